@@ -1,0 +1,3 @@
+//! A terminal workbench for people who work with coding agents.
+//!
+//! `docs/architecture.md` maps the modules and says which may use which.
