@@ -1,0 +1,217 @@
+//! The agents that can be launched: the built-in ones, with the user's changes and additions.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use rustix::fs::Access;
+
+use crate::config::{AgentSettings, WiringKind};
+
+/// The name of every session's directory of shims, so that an outer session's are known too.
+pub(super) const SHIMS: &str = "superterm-shims";
+
+const BUILT_IN: &str = include_str!("../../assets/agents.toml");
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Agent {
+    /// In lower case.
+    pub name: String,
+    pub title: String,
+    /// Empty for the user's own shell.
+    pub command: Vec<String>,
+    pub install: Option<String>,
+    pub wiring: WiringKind,
+    /// A command that speaks the Agent Client Protocol on stdio.
+    pub acp: Option<Vec<String>>,
+    /// Whether the launcher lists it even when it is not installed.
+    pub featured: bool,
+}
+
+impl Agent {
+    /// The real program on `path`, never one of our shims. `None` for the user's own shell.
+    pub fn locate(&self, path: &OsStr) -> Option<PathBuf> {
+        locate(self.command.first()?, path)
+    }
+
+    pub fn is_installed(&self, path: &OsStr) -> bool {
+        self.command.is_empty() || self.locate(path).is_some()
+    }
+
+    /// The error for an agent that [`Agent::locate`] does not find.
+    pub fn missing(&self) -> anyhow::Error {
+        let program = self.command.first().unwrap_or(&self.name);
+        let advice = self.install.as_ref().map(|how| format!("; install it with: {how}"));
+        anyhow!(
+            "{} is not installed (`{program}` not found){}",
+            self.title,
+            advice.unwrap_or_default()
+        )
+    }
+
+    fn named(name: &str) -> Self {
+        Self {
+            name: name.to_lowercase(),
+            title: name.to_owned(),
+            command: vec![name.to_owned()],
+            install: None,
+            wiring: WiringKind::Plain,
+            acp: None,
+            featured: true,
+        }
+    }
+
+    fn apply(&mut self, settings: AgentSettings) {
+        let AgentSettings { title, command, install, wiring, acp, featured } = settings;
+        if wiring == Some(WiringKind::Shell) {
+            self.command.clear();
+        }
+        if let Some(command) = command.filter(|words| !words.is_empty()) {
+            self.command = command;
+        }
+        if let Some(title) = title {
+            self.title = title;
+        }
+        self.install = install.or(self.install.take());
+        self.wiring = wiring.unwrap_or(self.wiring);
+        self.acp = acp.or(self.acp.take()).filter(|words| !words.is_empty());
+        self.featured = featured.unwrap_or(self.featured);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    agents: Vec<Agent>,
+}
+
+impl Catalog {
+    pub fn new(user: &BTreeMap<String, AgentSettings>) -> Self {
+        let mut agents = built_in();
+        for (name, settings) in user {
+            match agents.iter_mut().find(|agent| agent.name == name.to_lowercase()) {
+                Some(agent) => agent.apply(settings.clone()),
+                None => agents.push(declared(name, settings, &agents)),
+            }
+        }
+        Self { agents }
+    }
+
+    pub fn get(&self, name: &str) -> anyhow::Result<&Agent> {
+        let wanted = name.to_lowercase();
+        self.iter().find(|agent| agent.name == wanted).ok_or_else(|| {
+            let known: Vec<_> = self.iter().map(|agent| agent.name.as_str()).collect();
+            anyhow!("unknown agent {name:?}; the agents are {}", known.join(", "))
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter()
+    }
+}
+
+fn built_in() -> Vec<Agent> {
+    #[derive(serde::Deserialize)]
+    struct File {
+        agents: toml::Table,
+    }
+    let file: File = toml::from_str(BUILT_IN).expect("assets/agents.toml is TOML");
+    let agents = file.agents.into_iter().map(|(name, table)| {
+        let mut agent = Agent::named(&name);
+        agent.apply(table.try_into().expect("assets/agents.toml holds agent settings"));
+        agent
+    });
+    agents.collect()
+}
+
+/// A new agent that runs a known one's program is wired and installed like that one.
+fn declared(name: &str, settings: &AgentSettings, known: &[Agent]) -> Agent {
+    let mut agent = Agent::named(name);
+    let program = settings.command.iter().flatten().next().map(Path::new).and_then(Path::file_name);
+    if let Some(base) = known.iter().find(|base| program == Some(OsStr::new(&base.name))) {
+        agent.wiring = base.wiring;
+        agent.install.clone_from(&base.install);
+    }
+    agent.apply(settings.clone());
+    agent
+}
+
+pub(super) fn is_shim_dir(dir: &Path) -> bool {
+    dir.file_name() == Some(OsStr::new(SHIMS))
+}
+
+fn locate(program: &str, path: &OsStr) -> Option<PathBuf> {
+    let runnable =
+        |file: &PathBuf| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok();
+    if let Some(rest) = program.strip_prefix("~/") {
+        return Some(std::env::home_dir()?.join(rest)).filter(runnable);
+    }
+    if program.contains('/') {
+        return Some(PathBuf::from(program)).filter(runnable);
+    }
+    // An empty entry means the current directory; joining keeps a slash in the result.
+    let dirs = std::env::split_paths(path).filter(|dir| !is_shim_dir(dir));
+    dirs.map(|dir| if dir.as_os_str().is_empty() { ".".into() } else { dir })
+        .map(|dir| dir.join(program))
+        .find(runnable)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn catalog(settings: &str) -> Catalog {
+        Catalog::new(&toml::from_str(settings).unwrap())
+    }
+
+    #[test]
+    fn the_featured_agents_come_first_and_every_cli_can_be_installed() {
+        let catalog = catalog("");
+        let featured: Vec<_> = catalog.iter().take_while(|a| a.featured).map(|a| &a.name).collect();
+        assert_eq!(featured, ["shell", "codex", "claude", "kimi", "pi"]);
+        assert!(catalog.get("shell").unwrap().command.is_empty());
+        assert!(
+            catalog.iter().skip(1).all(|a| a.install.is_some() && a.command == [a.name.clone()])
+        );
+    }
+
+    #[test]
+    fn one_field_of_a_built_in_can_be_changed() {
+        let catalog = catalog("Claude.command = ['claude', '--verbose']");
+        let claude = catalog.get("CLAUDE").unwrap();
+        assert_eq!(claude.command, ["claude", "--verbose"]);
+        assert_eq!((claude.title.as_str(), claude.wiring), ("Claude Code", WiringKind::Claude));
+    }
+
+    #[test]
+    fn a_new_agent_is_wired_like_the_program_it_runs() {
+        let catalog = catalog("opus.command = ['/opt/claude', '--model', 'opus']\ncrush = {}");
+        assert_eq!(catalog.get("opus").unwrap().wiring, WiringKind::Claude);
+        let crush = catalog.get("crush").unwrap();
+        assert_eq!((crush.wiring, &crush.command), (WiringKind::Plain, &vec!["crush".to_owned()]));
+    }
+
+    #[test]
+    fn an_unknown_name_is_given_with_the_known_ones() {
+        let error = catalog("").get("clod").unwrap_err().to_string();
+        assert!(error.contains("\"clod\"") && error.contains("codex, claude"), "{error}");
+    }
+
+    #[test]
+    fn locating_skips_shims_and_files_that_cannot_run() {
+        let root = tempfile::tempdir().unwrap();
+        let dirs = [(SHIMS, 0o755), ("data", 0o644), ("bin", 0o755)].map(|(name, mode)| {
+            let dir = root.path().join(name);
+            fs::create_dir(&dir).unwrap();
+            fs::write(dir.join("pi"), "").unwrap();
+            fs::set_permissions(dir.join("pi"), fs::Permissions::from_mode(mode)).unwrap();
+            dir
+        });
+        let pi = catalog("").get("pi").unwrap().clone();
+        assert_eq!(pi.locate(&std::env::join_paths(&dirs).unwrap()), Some(dirs[2].join("pi")));
+        assert_eq!(pi.locate(&std::env::join_paths(&dirs[..2]).unwrap()), None);
+    }
+}

@@ -1,0 +1,3 @@
+//! The coding agents: which there are, and how each CLI is started and understood.
+
+pub mod catalog;

@@ -1,0 +1,5 @@
+//! The user's settings.
+
+mod agents;
+
+pub use agents::{AgentSettings, WiringKind};

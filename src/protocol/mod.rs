@@ -1,0 +1,3 @@
+//! The types that cross a session's socket.
+
+pub mod report;

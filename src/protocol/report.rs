@@ -1,0 +1,57 @@
+//! What a pane's program is doing, and the messages that tell its server.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Idle,
+    Working,
+    Blocked,
+    Done,
+    Error,
+    Unknown,
+    Exited,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Idle => "idle",
+            Self::Working => "working",
+            Self::Blocked => "blocked",
+            Self::Done => "done",
+            Self::Error => "error",
+            Self::Unknown => "unknown",
+            Self::Exited => "exited",
+        })
+    }
+}
+
+/// A message from inside a pane, or from something that watches its agent, to the server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    /// The wrapper is about to become the agent's CLI, which keeps this `pid`.
+    Started { agent: String, pid: u32, args: Vec<String>, watch: Option<Watch> },
+    /// The agent is now in this conversation.
+    Conversation {
+        id: String,
+        /// Where the CLI records it. The file may not exist before the first prompt.
+        log: Option<PathBuf>,
+        /// A socket on which the CLI takes prompts.
+        inbox: Option<PathBuf>,
+    },
+    /// The state of an agent that does not send OSC 7501.
+    Status { state: State, detail: Option<String> },
+}
+
+/// What the server has to follow for an agent that cannot report by itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Watch {
+    Kimi { home: PathBuf },
+}
