@@ -9,7 +9,7 @@ use rustix::fs::Access;
 
 use crate::config::{AgentSettings, WiringKind};
 
-/// The name of every session's directory of shims, so that an outer session's are known too.
+/// Holds a directory for each shim. Every session uses this name, so an outer one's are known too.
 pub(super) const SHIMS: &str = "superterm-shims";
 
 const BUILT_IN: &str = include_str!("../../assets/agents.toml");
@@ -137,10 +137,10 @@ fn declared(name: &str, settings: &AgentSettings, known: &[Agent]) -> Agent {
 }
 
 pub(super) fn is_shim_dir(dir: &Path) -> bool {
-    dir.file_name() == Some(OsStr::new(SHIMS))
+    dir.parent().and_then(Path::file_name) == Some(OsStr::new(SHIMS))
 }
 
-fn locate(program: &str, path: &OsStr) -> Option<PathBuf> {
+pub(super) fn locate(program: &str, path: &OsStr) -> Option<PathBuf> {
     let runnable =
         |file: &PathBuf| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok();
     if let Some(rest) = program.strip_prefix("~/") {
@@ -203,13 +203,14 @@ mod tests {
     #[test]
     fn locating_skips_shims_and_files_that_cannot_run() {
         let root = tempfile::tempdir().unwrap();
-        let dirs = [(SHIMS, 0o755), ("data", 0o644), ("bin", 0o755)].map(|(name, mode)| {
-            let dir = root.path().join(name);
-            fs::create_dir(&dir).unwrap();
-            fs::write(dir.join("pi"), "").unwrap();
-            fs::set_permissions(dir.join("pi"), fs::Permissions::from_mode(mode)).unwrap();
-            dir
-        });
+        let dirs =
+            [("superterm-shims/pi", 0o755), ("data", 0o644), ("bin", 0o755)].map(|(name, mode)| {
+                let dir = root.path().join(name);
+                fs::create_dir_all(&dir).unwrap();
+                fs::write(dir.join("pi"), "").unwrap();
+                fs::set_permissions(dir.join("pi"), fs::Permissions::from_mode(mode)).unwrap();
+                dir
+            });
         let pi = catalog("").get("pi").unwrap().clone();
         assert_eq!(pi.locate(&std::env::join_paths(&dirs).unwrap()), Some(dirs[2].join("pi")));
         assert_eq!(pi.locate(&std::env::join_paths(&dirs[..2]).unwrap()), None);

@@ -36,22 +36,20 @@ impl fmt::Display for State {
 #[serde(rename_all = "snake_case")]
 pub enum Report {
     /// The wrapper is about to become the agent's CLI, which keeps this `pid`.
-    Started { agent: String, pid: u32, args: Vec<String>, watch: Option<Watch> },
-    /// The agent is now in this conversation.
+    Started {
+        agent: String,
+        pid: u32,
+        args: Vec<String>,
+        /// For Codex, the directory where it locks each thread that it has open.
+        locks: Option<PathBuf>,
+    },
+    /// The agent that started as `pid` is now in this conversation.
     Conversation {
+        pid: u32,
         id: String,
         /// Where the CLI records it. The file may not exist before the first prompt.
         log: Option<PathBuf>,
-        /// A socket on which the CLI takes prompts.
-        inbox: Option<PathBuf>,
     },
-    /// The state of an agent that does not send OSC 7501.
-    Status { state: State, detail: Option<String> },
-}
-
-/// What the server has to follow for an agent that cannot report by itself.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Watch {
-    Kimi { home: PathBuf },
+    /// The agent has opened a conversation: the user's, or one for a sub-agent.
+    Opened { pid: u32, id: String },
 }

@@ -1,0 +1,123 @@
+//! Notices Codex opening a thread. Its hooks name one only at the first prompt, but it locks a
+//! file named after the thread as soon as it starts, resumes or forks it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::{RecursiveMode, Watcher};
+use tokio::sync::Notify;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use crate::protocol::report::Report;
+
+/// Time for Codex to lock a file that it has just opened, or to close one that it only probed.
+const SETTLE: Duration = Duration::from_millis(100);
+
+/// Watches until it is dropped.
+#[derive(Debug)]
+pub struct Follower(JoinHandle<()>);
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Watches an agent that has started, if it needs that. Must be called inside a tokio runtime.
+pub fn follow(started: &Report, send: impl Fn(Report) + Send + Sync + 'static) -> Option<Follower> {
+    let Report::Started { pid, locks: Some(locks), .. } = started else { return None };
+    let (pid, locks) = (*pid, locks.clone());
+    Some(Follower(tokio::spawn(async move {
+        if let Err(error) = watch(pid, locks, send).await {
+            tracing::warn!("cannot follow the threads of Codex: {error}");
+        }
+    })))
+}
+
+async fn watch(pid: u32, locks: PathBuf, send: impl Fn(Report)) -> anyhow::Result<()> {
+    let changed = Arc::new(Notify::new());
+    let (signal, directory) = (changed.clone(), locks.clone());
+    let _watcher = spawn_blocking(move || {
+        let mut watcher = notify::recommended_watcher(move |_| signal.notify_one())?;
+        watcher.watch(&directory, RecursiveMode::NonRecursive).map(|()| watcher)
+    })
+    .await??;
+
+    let mut known = BTreeSet::new();
+    loop {
+        let files = spawn_blocking(move || locked_files(pid)).await?;
+        let held: BTreeSet<_> = files.iter().filter_map(|file| thread(file, &locks)).collect();
+        // Ids sort by age, and a thread is older than the sub-agents that reopen with it.
+        if let Some(id) = held.difference(&known).next() {
+            send(Report::Opened { pid, id: id.clone() });
+        }
+        known = held;
+        changed.notified().await;
+        tokio::time::sleep(SETTLE).await;
+    }
+}
+
+fn thread(file: &Path, locks: &Path) -> Option<String> {
+    let id = file.strip_prefix(locks).ok()?.to_str()?.strip_suffix(".lock")?;
+    super::is_conversation_id(id).then(|| id.to_owned())
+}
+
+#[cfg(target_os = "linux")]
+fn locked_files(pid: u32) -> Vec<PathBuf> {
+    use std::fs;
+
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let locked = descriptors.filter(|fd| {
+        let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{}", fd.file_name().display()));
+        info.is_ok_and(|info| info.contains("\nlock:"))
+    });
+    locked.filter_map(|fd| fs::read_link(fd.path()).ok()).collect()
+}
+
+/// macOS does not say who holds a lock, so every open file counts.
+#[cfg(not(target_os = "linux"))]
+fn locked_files(pid: u32) -> Vec<PathBuf> {
+    let lsof = std::process::Command::new("/usr/sbin/lsof")
+        .arg(format!("-p{pid}"))
+        .args(["-nP", "-Fn"])
+        .output();
+    let listing = lsof.map(|output| output.stdout).unwrap_or_default();
+    let listing = String::from_utf8_lossy(&listing);
+    listing.lines().filter_map(|line| line.strip_prefix('n')).map(PathBuf::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn each_thread_that_the_agent_locks_is_reported_and_no_other() {
+        let directory = tempfile::tempdir().unwrap();
+        let locks = directory.path().canonicalize().unwrap();
+        let pid = std::process::id();
+        let started = Report::Started {
+            agent: "codex".into(),
+            pid,
+            args: vec![],
+            locks: Some(locks.clone()),
+        };
+        let (sender, mut reports) = tokio::sync::mpsc::unbounded_channel();
+        let follower = follow(&started, move |report| sender.send(report).unwrap());
+
+        let mut held = Vec::new();
+        for id in ["second", "first"] {
+            fs::write(locks.join(format!("another-{id}.lock")), "").unwrap();
+            let file = File::create(locks.join(format!("{id}.lock"))).unwrap();
+            file.lock().unwrap();
+            held.push(file);
+            let report = tokio::time::timeout(Duration::from_secs(30), reports.recv()).await;
+            assert_eq!(report.unwrap(), Some(Report::Opened { pid, id: id.into() }));
+        }
+        drop(follower);
+        assert_eq!(reports.recv().await, None);
+    }
+}

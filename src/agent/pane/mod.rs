@@ -1,0 +1,40 @@
+//! Agents in panes: how each CLI is started, and how we learn its state and conversation.
+//!
+//! The launcher and the shims on a pane's PATH both end in [`exec`], which adds a recipe to the
+//! user's command line and becomes the CLI. `docs/agents.md` gives the recipes and their reasons.
+
+mod arguments;
+mod follow;
+mod grammars;
+mod markers;
+mod recipe;
+mod status;
+mod tracker;
+mod wiring;
+mod wrapper;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+pub use follow::{Follower, follow};
+pub use tracker::Tracker;
+pub use wiring::Wiring;
+pub use wrapper::{exec, hook};
+
+pub type Env = BTreeMap<OsString, OsString>;
+
+/// The session's directory of wiring files.
+const WIRING_VARIABLE: &str = "SUPERTERM_WIRING";
+/// The pid of the pane's agent, for everything that it starts.
+const AGENT_VARIABLE: &str = "SUPERTERM_AGENT";
+/// From a shim to the wrapper: the user typed the program's name.
+const TYPED_VARIABLE: &str = "SUPERTERM_TYPED";
+/// From the server to the wrapper: the conversation to go on with.
+const RESUME_VARIABLE: &str = "SUPERTERM_RESUME";
+
+/// Ids end up in command lines and file names, so nothing else may pass for one.
+fn is_conversation_id(id: &str) -> bool {
+    id.len() <= 128
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}

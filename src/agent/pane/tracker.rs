@@ -1,0 +1,230 @@
+//! What is known of the program in one pane.
+
+use std::path::{Path, PathBuf};
+
+use super::is_conversation_id;
+use super::status::Records;
+use crate::protocol::report::{Report, State};
+
+#[derive(Clone, Debug, Default)]
+pub struct Tracker {
+    running: Option<Running>,
+    records: Records,
+    /// The records are the outcome of a program that has ended.
+    left_over: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Running {
+    agent: String,
+    pid: u32,
+    args: Vec<String>,
+    conversation: Option<String>,
+    log: Option<PathBuf>,
+}
+
+impl Tracker {
+    /// Takes what follows `7501;` in an OSC sequence.
+    pub fn status(&mut self, osc_7501_payload: &str) {
+        let mut fresh = Records::default();
+        if !self.left_over {
+            self.records.apply(osc_7501_payload);
+        } else if fresh.apply(osc_7501_payload) {
+            self.records = fresh;
+            self.left_over = false;
+        }
+    }
+
+    pub fn report(&mut self, report: Report) {
+        match report {
+            Report::Started { agent, pid, args, .. } => {
+                let running = Running { agent, pid, args, conversation: None, log: None };
+                *self = Self { running: Some(running), ..Self::default() };
+            }
+            Report::Conversation { pid, id, log } => self.enter(pid, id, log),
+            // In the middle of a turn it is a sub-agent's.
+            Report::Opened { .. } if self.state() == Some(State::Working) => {}
+            Report::Opened { pid, id } => self.enter(pid, id, None),
+        }
+    }
+
+    fn enter(&mut self, pid: u32, id: String, log: Option<PathBuf>) {
+        let Some(running) = self.running.as_mut() else { return };
+        if running.pid != pid || !is_conversation_id(&id) {
+            return;
+        }
+        if log.is_some() || running.conversation.as_ref() != Some(&id) {
+            running.log = log;
+        }
+        running.conversation = Some(id);
+    }
+
+    /// The program is gone. An agent leaves nothing; any other program's `done` or `error` stays
+    /// until [`Tracker::key_typed`], since a build says so just before it exits.
+    pub fn ended(&mut self) {
+        if self.running.take().is_some() {
+            self.records = Records::default();
+        }
+        self.records.keep_outcomes();
+        self.left_over = true;
+    }
+
+    pub fn key_typed(&mut self) {
+        if self.left_over {
+            *self = Self::default();
+        }
+    }
+
+    pub fn agent(&self) -> Option<&str> {
+        Some(&self.running.as_ref()?.agent)
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        Some(self.running.as_ref()?.pid)
+    }
+
+    pub fn args(&self) -> &[String] {
+        self.running.as_ref().map_or(&[], |running| &running.args)
+    }
+
+    /// `None` when no program reports, and `Unknown` for an agent that has not said.
+    pub fn state(&self) -> Option<State> {
+        let said = self.records.foremost().map(|record| record.state);
+        said.or(self.running.is_some().then_some(State::Unknown))
+    }
+
+    /// What a blocked program needs, or an error's cause: one short line, safe to draw.
+    pub fn detail(&self) -> Option<&str> {
+        self.records.foremost()?.detail.as_deref()
+    }
+
+    pub fn conversation(&self) -> Option<&str> {
+        self.running.as_ref()?.conversation.as_deref()
+    }
+
+    /// Where the CLI records the conversation, once it has said.
+    pub fn log(&self) -> Option<&Path> {
+        self.running.as_ref()?.log.as_deref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+
+    use super::*;
+
+    fn started(pid: u32) -> Report {
+        Report::Started { agent: "codex".into(), pid, args: vec!["--search".into()], locks: None }
+    }
+
+    fn conversation(pid: u32, id: &str) -> Report {
+        Report::Conversation { pid, id: id.into(), log: Some("log".into()) }
+    }
+
+    fn agent() -> Tracker {
+        let mut tracker = Tracker::default();
+        tracker.report(started(7));
+        tracker
+    }
+
+    fn after(payloads: &[&str]) -> Tracker {
+        let mut tracker = Tracker::default();
+        payloads.iter().for_each(|payload| tracker.status(payload));
+        tracker
+    }
+
+    #[test]
+    fn an_agent_is_unknown_until_it_speaks_and_leaves_nothing() {
+        let mut tracker = agent();
+        assert_eq!((tracker.agent(), tracker.state()), (Some("codex"), Some(State::Unknown)));
+        tracker.status("state=blocked:app=codex:kind=permission:msg=cm0=");
+        assert_eq!(
+            (tracker.state(), tracker.detail()),
+            (Some(State::Blocked), Some("needs approval"))
+        );
+        tracker.status("state=done");
+        tracker.key_typed();
+        assert_eq!((tracker.state(), tracker.detail()), (Some(State::Done), None));
+        tracker.ended();
+        assert_eq!((tracker.pid(), tracker.state(), tracker.args()), (None, None, &[][..]));
+    }
+
+    #[test]
+    fn a_programs_outcome_outlives_it_until_a_key_or_the_next_program() {
+        let mut tracker = after(&["state=working", "state=error:id=test"]);
+        tracker.ended();
+        tracker.status("?");
+        assert_eq!(tracker.state(), Some(State::Error));
+        let mut next = tracker.clone();
+        next.status("state=done:id=lint");
+        assert_eq!(next.state(), Some(State::Done));
+        tracker.key_typed();
+        assert_eq!(tracker.state(), None);
+    }
+
+    #[test]
+    fn a_blocked_part_outranks_the_whole_until_it_is_cleared() {
+        let mut tracker =
+            after(&["state=blocked:id=startup/trust", "state=idle", "state=working:id=a"]);
+        tracker.status("state=clear:id=start");
+        assert_eq!(tracker.state(), Some(State::Blocked));
+        tracker.status("state=clear:id=startup");
+        assert_eq!(tracker.state(), Some(State::Idle));
+        tracker.status("state=clear");
+        assert_eq!(tracker.state(), None);
+    }
+
+    #[test]
+    fn what_is_not_a_report_changes_nothing() {
+        let long = format!("state=done:msg={}", "A".repeat(5000));
+        let tracker = after(&["state=working", "", "?", "state=exited", "state", &long]);
+        assert_eq!(tracker.state(), Some(State::Working));
+    }
+
+    #[test]
+    fn a_flood_of_parts_pushes_out_old_ones_but_not_the_whole() {
+        let mut tracker = after(&["state=working", "state=blocked:id=old"]);
+        (0..100).for_each(|n| tracker.status(&format!("state=done:id={n}")));
+        assert_eq!(tracker.state(), Some(State::Working));
+    }
+
+    #[test]
+    fn a_cause_is_one_short_harmless_line() {
+        let detail = |text: &str| {
+            let tracker = after(&[&format!("state=error:msg={}", STANDARD.encode(text))]);
+            tracker.detail().map(str::to_owned)
+        };
+        assert_eq!(detail("401\r\n\x1b[2Jbad\u{202e}key").unwrap(), "401 [2Jbad key");
+        assert_eq!(detail(&"é".repeat(500)).unwrap(), "é".repeat(80) + "…");
+        assert_eq!(detail("\n"), None);
+    }
+
+    #[test]
+    fn only_the_panes_own_agent_names_the_conversation() {
+        let mut tracker = agent();
+        for report in [conversation(7, "mine"), conversation(8, "other"), conversation(7, "--flag")]
+        {
+            tracker.report(report);
+        }
+        assert_eq!(tracker.conversation(), Some("mine"));
+        tracker.report(started(9));
+        assert_eq!(tracker.conversation(), None);
+    }
+
+    #[test]
+    fn a_conversation_opened_during_a_turn_is_a_sub_agents() {
+        let mut tracker = agent();
+        tracker.report(conversation(7, "first"));
+        tracker.status("state=working");
+        tracker.report(Report::Opened { pid: 7, id: "child".into() });
+        assert_eq!(
+            (tracker.conversation(), tracker.log()),
+            (Some("first"), Some(Path::new("log")))
+        );
+        tracker.status("state=idle");
+        tracker.report(Report::Opened { pid: 7, id: "new".into() });
+        assert_eq!((tracker.conversation(), tracker.log()), (Some("new"), None));
+    }
+}

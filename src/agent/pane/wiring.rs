@@ -1,0 +1,140 @@
+//! A session's wiring files, and the command line and environment that put them to use.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::arguments::Arguments;
+use super::grammars::Grammar;
+use super::{Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, markers, recipe};
+use crate::agent::catalog::{self, Agent, Catalog, SHIMS};
+use crate::agent::shell::{self, Shell};
+use crate::config::WiringKind;
+
+/// The agents that are wired when typed at a prompt. The files in assets/shell repeat the list.
+const SHIMMED: [&str; 4] = ["claude", "codex", "kimi", "pi"];
+
+/// What `execvp` searches when there is no PATH.
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+#[derive(Clone, Debug)]
+pub struct Wiring {
+    dir: PathBuf,
+    exe: PathBuf,
+    shims: Vec<&'static str>,
+}
+
+impl Wiring {
+    /// Writes the files into `dir`, or brings them up to date under the running panes.
+    pub fn install(dir: &Path, exe: &Path, catalog: &Catalog) -> io::Result<Self> {
+        // `call` is our own text; the path is quoted for any bytes that it may hold.
+        let script = |before: &str, call: &str| {
+            let exe = exe.as_os_str().as_bytes().split(|byte| *byte == b'\'');
+            let exe = exe.collect::<Vec<_>>().join(&br"'\''"[..]);
+            [b"#!/bin/sh\n", before.as_bytes(), b" '", &exe, b"' internal ", call.as_bytes(), b"\n"]
+                .concat()
+        };
+        // Agents read a hook's output and status, and some let those block the prompt.
+        let hook = script("command", "hook \"$1\" >/dev/null 2>&1\nexit 0");
+        write(&dir.join(recipe::HOOK), &hook, 0o700)?;
+        for (name, text) in shell::FILES.iter().chain(&recipe::FILES) {
+            write(&dir.join(name), text.as_bytes(), 0o600)?;
+        }
+
+        let mut shims = Vec::new();
+        for name in SHIMMED {
+            let shim = dir.join(SHIMS).join(name).join(name);
+            if catalog.get(name).is_ok_and(|agent| Grammar::of(agent.wiring).is_some()) {
+                let before = format!("export {TYPED_VARIABLE}=1\nexec");
+                write(&shim, &script(&before, &format!("exec {name} -- \"$@\"")), 0o700)?;
+                shims.push(name);
+            } else if shim.exists() {
+                fs::remove_file(shim)?;
+            }
+        }
+        Ok(Self { dir: dir.to_owned(), exe: exe.to_owned(), shims })
+    }
+
+    /// The command line for a pane that runs `agent`. With `resume`, `args` are the ones that the
+    /// conversation was first started with.
+    pub fn launch(
+        &self,
+        agent: &Agent,
+        args: &[String],
+        resume: Option<&str>,
+        env: &mut Env,
+    ) -> anyhow::Result<Vec<OsString>> {
+        if agent.wiring == WiringKind::Shell {
+            let shell = Shell::choose(agent, args, env);
+            // Without our prompt hook, only a shim that is there from the start can wire a CLI
+            // that is installed later.
+            self.enter(env, !shell.is_integrated());
+            return Ok(shell.command(&self.dir, env));
+        }
+        self.prepare(env);
+        agent.locate(search_path(env)).ok_or_else(|| agent.missing())?;
+        let args = match resume.zip(Grammar::of(agent.wiring)) {
+            Some((id, grammar)) => {
+                env.insert(RESUME_VARIABLE.into(), id.into());
+                Arguments::parse(grammar, args).lasting()
+            }
+            None => args.to_vec(),
+        };
+        let mut argv = vec![self.exe.clone().into_os_string()];
+        argv.extend(["internal", "exec", &agent.name, "--"].map(OsString::from));
+        argv.extend(args.into_iter().map(OsString::from));
+        Ok(argv)
+    }
+
+    /// Readies the environment of a pane that runs any other command.
+    pub fn prepare(&self, env: &mut Env) {
+        self.enter(env, false);
+    }
+
+    fn enter(&self, env: &mut Env, shim_missing_agents: bool) {
+        markers::scrub(env);
+        let rest = without_shims(search_path(env));
+        let mut path = OsString::new();
+        for name in &self.shims {
+            if shim_missing_agents || catalog::locate(name, &rest).is_some() {
+                path.push(self.dir.join(SHIMS).join(name));
+                path.push(":");
+            }
+        }
+        path.push(rest);
+        env.insert("PATH".into(), path);
+        env.insert(WIRING_VARIABLE.into(), self.dir.clone().into());
+    }
+}
+
+fn search_path(env: &Env) -> &OsStr {
+    env.get(OsStr::new("PATH")).map_or(OsStr::new(DEFAULT_PATH), OsString::as_os_str)
+}
+
+pub(super) fn without_shims(path: &OsStr) -> OsString {
+    let dirs = std::env::split_paths(path).filter(|dir| !catalog::is_shim_dir(dir));
+    dirs.map(PathBuf::into_os_string).collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+/// A file that exists is replaced by renaming, because a pane may be reading it.
+fn write(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    let create = |path: &Path| {
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true).mode(mode).open(path)?.write_all(contents)
+    };
+    match fs::read(path) {
+        Ok(old) if old == contents => Ok(()),
+        Ok(_) => {
+            let draft = path.with_added_extension("new");
+            create(&draft)?;
+            fs::rename(draft, path)
+        }
+        Err(_) => {
+            DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+            create(path)
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The two commands that run inside a pane: the one that becomes an agent, and its hook.
+
+use std::convert::Infallible;
+use std::env;
+use std::ffi::OsString;
+use std::io::{IsTerminal, stdin, stdout};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Context;
+use serde::Deserialize;
+
+use super::arguments::Arguments;
+use super::grammars::Grammar;
+use super::wiring::without_shims;
+use super::{AGENT_VARIABLE, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE};
+use super::{is_conversation_id, recipe};
+use crate::agent::catalog::Agent;
+use crate::config::WiringKind;
+use crate::protocol::report::Report;
+
+/// Becomes the agent's CLI: wired if this is the pane's conversation, else exactly as asked.
+pub fn exec(
+    agent: &Agent,
+    args: Vec<OsString>,
+    report: &dyn Fn(Report),
+) -> anyhow::Result<Infallible> {
+    let mut agent = agent.clone();
+    if env::var_os(TYPED_VARIABLE).is_some() {
+        // The configured command is the launcher's. What the user types means what it says.
+        agent.command = vec![agent.name.clone()];
+    }
+    let path = env::var_os("PATH");
+    let program =
+        agent.locate(path.as_deref().unwrap_or_default()).ok_or_else(|| agent.missing())?;
+
+    let mut command = Command::new(&program);
+    command.arg0(&agent.command[0]).args(&agent.command[1..]);
+    command.env_remove(TYPED_VARIABLE).env_remove(RESUME_VARIABLE);
+    // An agent that this one starts is not the pane's, and a user's wrapper must not loop back.
+    command.envs(path.map(|path| ("PATH", without_shims(&path))));
+
+    if let Some(dir) = env::var_os(WIRING_VARIABLE)
+        && env::var_os(AGENT_VARIABLE).is_none()
+        && has_terminal(agent.wiring)
+    {
+        wire(&agent, &args, dir.into(), &mut command, report);
+    }
+    Err(command.args(args).exec()).with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// Claude Code takes a piped prompt and goes on at the terminal; the others do not.
+fn has_terminal(kind: WiringKind) -> bool {
+    stdout().is_terminal() && (stdin().is_terminal() || kind == WiringKind::Claude)
+}
+
+fn wire(
+    agent: &Agent,
+    args: &[OsString],
+    dir: PathBuf,
+    command: &mut Command,
+    report: &dyn Fn(Report),
+) {
+    let pid = std::process::id();
+    let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let mut locks = None;
+    if let Some(grammar) = Grammar::of(agent.wiring) {
+        let words = [&agent.command[1..], &args].concat();
+        let given = Arguments::parse(grammar, &words);
+        if !given.opens_conversation() {
+            return;
+        }
+        recipe::attach(agent.wiring, &given, &dir, command);
+        if let Some(id) = env::var(RESUME_VARIABLE).ok().filter(|id| is_conversation_id(id)) {
+            recipe::resume(agent.wiring, &id, command);
+        }
+        locks = recipe::locks(agent.wiring);
+    }
+    command.env(AGENT_VARIABLE, pid.to_string());
+    report(Report::Started { agent: agent.name.clone(), pid, args, locks });
+}
+
+/// The fields that Claude Code and Codex give a hook. Our Kimi and Pi scripts send the same.
+#[derive(Deserialize)]
+struct HookInput {
+    session_id: String,
+    transcript_path: Option<PathBuf>,
+    /// Present when the event is a sub-agent's.
+    agent_id: Option<String>,
+}
+
+/// Reports the conversation that a hook's `input` names. Anything else is ignored.
+pub fn hook(agent: &str, input: &[u8], report: &dyn Fn(Report)) {
+    let pid = env::var(AGENT_VARIABLE).ok().and_then(|pid| pid.parse().ok());
+    if let Some(conversation) = pid.and_then(|pid| conversation(agent, pid, input)) {
+        report(conversation);
+    }
+}
+
+fn conversation(agent: &str, pid: u32, input: &[u8]) -> Option<Report> {
+    let HookInput { session_id, transcript_path, agent_id } = serde_json::from_slice(input).ok()?;
+    // A Codex thread without a log is a side conversation, which cannot be resumed.
+    let aside = agent_id.is_some() || (agent == "codex" && transcript_path.is_none());
+    (!aside).then_some(Report::Conversation { pid, id: session_id, log: transcript_path })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hook_names_only_the_main_conversation() {
+        let main = br#"{"session_id":"s","transcript_path":"/s.jsonl","prompt":"hi"}"#;
+        let expected =
+            Report::Conversation { pid: 7, id: "s".into(), log: Some("/s.jsonl".into()) };
+        assert_eq!(conversation("codex", 7, main), Some(expected));
+        for input in [
+            r#"{"session_id":"s","transcript_path":"/s.jsonl","agent_id":"child"}"#,
+            r#"{"session_id":"s","transcript_path":null}"#,
+            r#"{"session_id":"#,
+        ] {
+            assert_eq!(conversation("codex", 7, input.as_bytes()), None, "{input}");
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Starts the user's shell as a login shell, with our integration for bash, zsh and fish.
+
+use std::ffi::{CStr, OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::catalog::{self, Agent};
+use super::pane::Env;
+
+const BASH: &str = "init.bash";
+
+pub(super) const FILES: [(&str, &str); 3] = [
+    (BASH, include_str!("../../assets/shell/init.bash")),
+    (".zshenv", include_str!("../../assets/shell/init.zsh")),
+    ("init.fish", include_str!("../../assets/shell/init.fish")),
+];
+
+pub(super) struct Shell {
+    argv: Vec<OsString>,
+    kind: Kind,
+}
+
+enum Kind {
+    Bash,
+    /// macOS's /bin/bash, which reads no `$ENV`.
+    AppleBash,
+    Zsh,
+    Fish,
+    /// Has no integration, but is known to take `-l`.
+    Login,
+    Plain,
+}
+
+impl Shell {
+    /// The agent's command, else `$SHELL`, else the account's shell. With arguments it runs as given.
+    pub fn choose(agent: &Agent, args: &[String], env: &Env) -> Self {
+        let variable = |name: &str| env.get(OsStr::new(name)).map(OsString::as_os_str);
+        let path = variable("PATH").unwrap_or_default();
+        let find = |name: &OsStr| catalog::locate(name.to_str()?, path);
+        let program = match agent.command.first() {
+            Some(name) => find(name.as_ref()).unwrap_or_else(|| name.into()),
+            None => variable("SHELL")
+                .and_then(find)
+                .or_else(|| find(&account_shell()?))
+                .unwrap_or_else(|| PathBuf::from("/bin/sh")),
+        };
+        let mut argv = vec![program.clone().into_os_string()];
+        argv.extend(agent.command.iter().skip(1).chain(args).map(OsString::from));
+        let kind = if argv.len() > 1 { Kind::Plain } else { Kind::of(&program) };
+        Self { argv, kind }
+    }
+
+    pub fn is_integrated(&self) -> bool {
+        !matches!(self.kind, Kind::Login | Kind::Plain)
+    }
+
+    /// The command line. `dir` holds [`FILES`].
+    pub fn command(self, dir: &Path, env: &mut Env) -> Vec<OsString> {
+        // Our file gives the variable back its own value before it reads the user's files.
+        let mut borrow = |name: &str, value: PathBuf| {
+            let saved = OsString::from(format!("SUPERTERM_USER_{name}"));
+            match env.insert(name.into(), value.into()) {
+                Some(users) => env.insert(saved, users),
+                None => env.remove(&saved),
+            };
+        };
+        let options: Vec<OsString> = match self.kind {
+            // A login bash ignores --rcfile, but in POSIX mode it reads $ENV and nothing else.
+            Kind::Bash => {
+                borrow("ENV", dir.join(BASH));
+                vec!["--login".into(), "--posix".into()]
+            }
+            Kind::AppleBash => vec!["--rcfile".into(), dir.join(BASH).into()],
+            Kind::Zsh => {
+                borrow("ZDOTDIR", dir.to_owned());
+                vec!["-l".into()]
+            }
+            Kind::Fish => {
+                vec!["-l".into(), "-C".into(), "source $SUPERTERM_WIRING/init.fish".into()]
+            }
+            Kind::Login => vec!["-l".into()],
+            Kind::Plain => Vec::new(),
+        };
+        [self.argv, options].concat()
+    }
+}
+
+impl Kind {
+    fn of(program: &Path) -> Self {
+        let mut magic = [0; 2];
+        let read = File::open(program).and_then(|mut file| file.read_exact(&mut magic));
+        if read.is_ok() && magic == *b"#!" {
+            return Self::Plain;
+        }
+        match program.file_name().and_then(OsStr::to_str).unwrap_or("") {
+            "bash" if cfg!(target_os = "macos") && program == Path::new("/bin/bash") => {
+                Self::AppleBash
+            }
+            "bash" => Self::Bash,
+            "zsh" => Self::Zsh,
+            "fish" => Self::Fish,
+            "sh" | "ash" | "csh" | "dash" | "ksh" | "mksh" | "nu" | "tcsh" | "yash" => Self::Login,
+            _ => Self::Plain,
+        }
+    }
+}
+
+fn account_shell() -> Option<OsString> {
+    let mut entry = std::mem::MaybeUninit::uninit();
+    let mut strings = vec![0; 16 * 1024];
+    let mut found: *mut libc::passwd = std::ptr::null_mut();
+    let uid = rustix::process::getuid().as_raw();
+    // SAFETY: every pointer is to a live local of the stated size. `found` is then null or points
+    // to the filled `entry`, whose strings are null or end in NUL inside `strings`.
+    let shell = unsafe {
+        libc::getpwuid_r(uid, entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &mut found);
+        CStr::from_ptr(std::ptr::NonNull::new(found.as_ref()?.pw_shell)?.as_ptr())
+    };
+    Some(OsStr::from_bytes(shell.to_bytes()).to_owned())
+}
