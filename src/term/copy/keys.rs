@@ -1,0 +1,170 @@
+//! The keys of copy mode, which are those of vi and of tmux's `copy-mode-vi`.
+
+use std::{iter, mem};
+
+use super::motion::Jump;
+use super::text::Text;
+use super::view::{Selection, Unit, View};
+use super::{CopyMode, CopyOutcome, Search};
+use crate::term::history::Point;
+use crate::term::{Key, KeyCode, Mods};
+
+/// The keys and what they do, for help and the manual.
+pub const COPY_KEYS: &[(&str, &str)] = &[
+    ("h j k l, arrows", "Move the cursor"),
+    ("w b e", "Next word, previous word, end of word"),
+    ("W B E", "The same, with only spaces between words"),
+    ("0 ^ $", "Start, first character, end of the line"),
+    ("g G", "Top, bottom of the history"),
+    ("H M L", "Top, middle, bottom of the pane"),
+    ("{ }", "Previous, next paragraph"),
+    ("f F t T", "Jump to a character in the line, or just short of it"),
+    ("; ,", "Repeat the jump, or reverse it"),
+    ("1-9", "Repeat the next key that many times"),
+    ("C-u C-d", "Half a page up, down"),
+    ("C-b C-f, PageUp PageDown", "A page up, down"),
+    ("C-y C-e", "Scroll a row up, down"),
+    ("v, Space", "Start a selection"),
+    ("V", "Select whole lines"),
+    ("C-v", "Select a rectangle"),
+    ("o", "Go to the other end of the selection"),
+    ("y, Enter", "Copy the selection and leave"),
+    ("/ ?", "Search down, up; a capital makes case matter"),
+    ("n N", "Next, previous match"),
+    ("Escape", "Clear the selection, or else leave"),
+    ("q, C-c", "Leave"),
+];
+
+const MAX_COUNT: usize = 99_999;
+
+/// The letter for a key that has one, and whether it is with Ctrl.
+fn letter(key: Key) -> Option<(char, bool)> {
+    let ctrl = key.mods == Mods::CTRL;
+    Some(match key.code {
+        KeyCode::Char(c) if ctrl || key.mods.is_empty() => (c, ctrl),
+        KeyCode::Up if ctrl => ('y', true),
+        KeyCode::Down if ctrl => ('e', true),
+        KeyCode::Left | KeyCode::Backspace => ('h', false),
+        KeyCode::Down => ('j', false),
+        KeyCode::Up => ('k', false),
+        KeyCode::Right => ('l', false),
+        KeyCode::Home => ('0', false),
+        KeyCode::End => ('$', false),
+        KeyCode::PageUp => ('b', true),
+        KeyCode::PageDown => ('f', true),
+        KeyCode::Enter => ('y', false),
+        _ => return None,
+    })
+}
+
+impl CopyMode {
+    pub(super) fn command(&mut self, key: Key) -> CopyOutcome {
+        let view = self.view.get_mut();
+        let typed = self.count.take();
+        let count = typed.unwrap_or(1);
+        if key.code == KeyCode::Esc && typed.is_none() && view.selection.take().is_none() {
+            return CopyOutcome::Exit;
+        }
+        let Some(letter) = letter(key) else { return CopyOutcome::Stay };
+        match letter {
+            ('q', false) | ('c', true) => return CopyOutcome::Exit,
+            ('y', false) | ('j', true) => {
+                return view.selected_text().map_or(CopyOutcome::Exit, CopyOutcome::Copy);
+            }
+            (digit @ '0'..='9', false) if digit != '0' || typed.is_some() => {
+                let digit = usize::from(digit as u8 - b'0');
+                self.count = Some((typed.unwrap_or(0) * 10 + digit).min(MAX_COUNT));
+            }
+            (c @ ('f' | 'F' | 't' | 'T'), false) => {
+                let (forward, short) = (c.is_lowercase(), matches!(c, 't' | 'T'));
+                self.pending_jump = Some(Jump { target: ' ', forward, short });
+                self.count = typed;
+            }
+            (c @ (';' | ','), false) => {
+                if let Some(jump) = self.last_jump {
+                    self.jump(Jump { forward: jump.forward == (c == ';'), ..jump }, count, true);
+                }
+            }
+            (c @ ('/' | '?'), false) => {
+                self.draft = Some(Search { query: String::new(), forward: c == '/' });
+            }
+            (c @ ('n' | 'N'), false) => self.find(self.search.forward == (c == 'n'), count),
+            ('v' | ' ', false) => {
+                // tmux users press `C-v` before starting a rectangle as often as after.
+                let unit = if view.selects_block() { Unit::Block } else { Unit::Characters };
+                view.selection = Some(Selection { anchor: view.cursor, unit });
+            }
+            ('V', false) => view.select(Unit::Lines { newline: true }),
+            ('v', true) if view.selects_block() => view.select(Unit::Characters),
+            ('v', true) => view.select(Unit::Block),
+            ('o', false) => {
+                if let Some(selection) = &mut view.selection {
+                    let anchor = mem::replace(&mut selection.anchor, view.cursor);
+                    view.move_to(anchor);
+                }
+            }
+            (c, true) => view.scroll_key(c, count as isize),
+            (c, false) => view.motion_key(c, count),
+        }
+        CopyOutcome::Stay
+    }
+}
+
+impl View {
+    /// Changes the kind of the selection, or starts one.
+    fn select(&mut self, unit: Unit) {
+        let anchor = self.selection.map_or(self.cursor, |selection| selection.anchor);
+        self.selection = Some(Selection { anchor, unit });
+    }
+
+    fn scroll_key(&mut self, key: char, count: isize) {
+        let height = self.height as isize;
+        // A page keeps two rows of the last one in sight.
+        let (half, page) = ((height / 2).max(1), (height - 2).max(1));
+        match key {
+            'y' => self.scroll(-count),
+            'e' => self.scroll(count),
+            'u' => self.page(-half * count),
+            'd' => self.page(half * count),
+            'b' => self.page(-page * count),
+            'f' => self.page(page * count),
+            _ => {}
+        }
+    }
+
+    fn motion_key(&mut self, key: char, count: usize) {
+        let (text, cursor) = (&self.text, self.cursor);
+        let (row, col) = text.locate(cursor);
+        let repeat = |step: &dyn Fn(&Text, Point) -> Option<Point>| {
+            let steps =
+                iter::successors(Some(cursor), |&from| step(text, from).filter(|&to| to != from));
+            steps.take(count + 1).last().unwrap_or(cursor)
+        };
+        let big = key.is_uppercase();
+        let target = match key {
+            'j' => return self.move_to_row(row + count),
+            'k' => return self.move_to_row(row.saturating_sub(count)),
+            // A rectangle may reach past the end of a short line.
+            'h' if self.selects_block() => text.point_at(row, col.saturating_sub(count)),
+            'l' if self.selects_block() => {
+                text.point_at(row, col + count.max(text.width_at(cursor)))
+            }
+            'h' => repeat(&Text::previous),
+            'l' => repeat(&Text::next),
+            'w' | 'W' => repeat(&|text, from| text.next_word(from, big)),
+            'e' | 'E' => repeat(&|text, from| text.word_edge(from, big, true)),
+            'b' | 'B' => repeat(&|text, from| text.word_edge(from, big, false)),
+            '{' | '}' => repeat(&|text, from| Some(text.paragraph_edge(from, key == '}'))),
+            '0' => Point { offset: 0, ..cursor },
+            '^' => text.first_non_blank(cursor.line),
+            '$' => Point { offset: text.line(cursor.line).last(), ..cursor },
+            'g' => Point::default(),
+            'G' => Point { line: text.line_count() - 1, offset: 0 },
+            'H' => text.point_at(self.top, 0),
+            'M' => text.point_at(self.top + (self.height - 1) / 2, 0),
+            'L' => text.point_at(self.top + self.height - 1, 0),
+            _ => return,
+        };
+        self.move_to(target);
+    }
+}

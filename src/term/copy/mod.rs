@@ -1,0 +1,208 @@
+//! Copy mode: reading, searching and selecting in a pane's history.
+
+mod keys;
+mod motion;
+#[cfg(test)]
+mod tests;
+mod text;
+mod view;
+
+use std::cell::RefCell;
+
+pub use keys::COPY_KEYS;
+pub(super) use view::Highlight;
+
+use super::{Cursor, KeyCode, KeyEvent, Mods, Terminal};
+use motion::Jump;
+use view::{Row, Selection, Unit, View};
+
+const MAX_QUERY_CHARS: usize = 1000;
+/// A steady block, which a blinking bar in a selection would not be mistaken for.
+const CURSOR_STYLE: u8 = 2;
+
+/// A view of a pane's text as it was on entry, so that nothing the program writes or erases
+/// moves it. It takes only its size from the live terminal.
+#[derive(Debug, Clone)]
+pub struct CopyMode {
+    /// Drawing may be the first to notice a resize, and then has to wrap the text again.
+    view: RefCell<View>,
+    /// The digits typed before a command.
+    count: Option<usize>,
+    /// A jump that waits for its target.
+    pending_jump: Option<Jump>,
+    last_jump: Option<Jump>,
+    /// The search being typed.
+    draft: Option<Search>,
+    search: Search,
+    not_found: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Search {
+    query: String,
+    forward: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum CopyOutcome {
+    Stay,
+    Exit,
+    /// Copy this text, and exit.
+    Copy(String),
+}
+
+impl CopyMode {
+    pub fn new(terminal: &Terminal) -> Self {
+        Self {
+            view: RefCell::new(View::new(terminal)),
+            count: None,
+            pending_jump: None,
+            last_jump: None,
+            draft: None,
+            search: Search::default(),
+            not_found: false,
+        }
+    }
+
+    pub fn key(&mut self, event: &KeyEvent, terminal: &Terminal) -> CopyOutcome {
+        if event.is_release() || event.is_modifier() {
+            return CopyOutcome::Stay;
+        }
+        self.fitted(terminal);
+        self.not_found = false;
+        if self.draft.is_some() {
+            self.edit_search(event);
+        } else if let Some(jump) = self.pending_jump.take() {
+            let count = self.count.take().unwrap_or(1);
+            if let Some(target) = event.text().and_then(|text| text.chars().next()) {
+                self.last_jump = Some(Jump { target, ..jump });
+                self.jump(Jump { target, ..jump }, count, false);
+            }
+        } else {
+            return self.command(event.base_key().unwrap_or(event.key()));
+        }
+        CopyOutcome::Stay
+    }
+
+    /// Scrolls by rows. A negative number goes back.
+    pub fn scroll(&mut self, lines: i32, terminal: &Terminal) {
+        self.fitted(terminal).scroll(lines as isize);
+    }
+
+    pub fn at_bottom(&self) -> bool {
+        self.position().0 == 0
+    }
+
+    /// A click. One selects nothing until it is dragged, two select a word and three a line.
+    pub fn press(&mut self, col: u16, row: u16, clicks: u8, terminal: &Terminal) {
+        let view = self.fitted(terminal);
+        let row = view.top + usize::from(row).min(view.height - 1);
+        let anchor = view.text.point_at(row, col.into());
+        view.move_to(anchor);
+        view.selection = match clicks {
+            ..=1 => None,
+            2 => Some(Selection { anchor, unit: Unit::Words }),
+            _ => Some(Selection { anchor, unit: Unit::Lines { newline: false } }),
+        };
+    }
+
+    /// Extends the selection to a place in the pane. Above or below it, the view scrolls.
+    pub fn drag(&mut self, col: i32, row: i32, terminal: &Terminal) {
+        let view = self.fitted(terminal);
+        view.selection.get_or_insert(Selection { anchor: view.cursor, unit: Unit::Characters });
+        let row = view.top.saturating_add_signed(row as isize);
+        view.move_to(view.text.point_at(row, col.max(0) as usize));
+    }
+
+    /// The selected text, with wrapped rows joined.
+    pub fn selection_text(&self, terminal: &Terminal) -> Option<String> {
+        let mut view = self.view.borrow_mut();
+        view.fit(terminal.size());
+        view.selected_text()
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        let view = self.view.borrow();
+        let (row, col) = view.text.locate(view.cursor);
+        Cursor { col: col as u16, row: (row - view.top) as u16, style: CURSOR_STYLE, color: None }
+    }
+
+    /// How many rows back the view is, and how many it can go.
+    pub fn position(&self) -> (usize, usize) {
+        let view = self.view.borrow();
+        (view.last_top() - view.top, view.last_top())
+    }
+
+    /// The search being typed, or word that the last one failed.
+    pub fn prompt(&self) -> Option<String> {
+        match &self.draft {
+            Some(Search { query, forward: true }) => Some(format!("/{query}")),
+            Some(Search { query, forward: false }) => Some(format!("?{query}")),
+            None => self.not_found.then(|| format!("not found: {}", self.search.query)),
+        }
+    }
+
+    /// Adds text to the search being typed, if there is one.
+    pub fn paste(&mut self, text: &str) {
+        if let Some(Search { query, .. }) = &mut self.draft {
+            let room = MAX_QUERY_CHARS - query.chars().count();
+            query.extend(text.chars().filter(|c| !c.is_control()).take(room));
+        }
+    }
+
+    pub(super) fn visible_rows(&self, terminal: &Terminal) -> Vec<Row> {
+        let mut view = self.view.borrow_mut();
+        view.fit(terminal.size());
+        view.visible_rows(&self.draft.as_ref().unwrap_or(&self.search).query)
+    }
+
+    fn fitted(&mut self, terminal: &Terminal) -> &mut View {
+        let view = self.view.get_mut();
+        view.fit(terminal.size());
+        view
+    }
+
+    fn edit_search(&mut self, event: &KeyEvent) {
+        let Some(Search { query, forward }) = &mut self.draft else { return };
+        let key = event.base_key().unwrap_or(event.key());
+        match (key.code, key.mods == Mods::CTRL) {
+            (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => {
+                // An empty search repeats the last one.
+                if !query.is_empty() {
+                    self.search.query = std::mem::take(query);
+                }
+                self.search.forward = *forward;
+                self.draft = None;
+                self.find(self.search.forward, 1);
+            }
+            (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g'), true) => self.draft = None,
+            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
+                if query.pop().is_none() {
+                    self.draft = None;
+                }
+            }
+            (KeyCode::Char('u'), true) => query.clear(),
+            (KeyCode::Char('w'), true) => {
+                query.truncate(query.trim_end().rfind(' ').map_or(0, |space| space + 1));
+            }
+            _ => self.paste(&event.text().unwrap_or_default()),
+        }
+    }
+
+    fn find(&mut self, forward: bool, count: usize) {
+        let view = self.view.get_mut();
+        if !self.search.query.is_empty() {
+            match view.text.search(view.cursor, &self.search.query, forward, count) {
+                Some(point) => view.leap_to(point),
+                None => self.not_found = true,
+            }
+        }
+    }
+
+    fn jump(&mut self, jump: Jump, count: usize, again: bool) {
+        let view = self.view.get_mut();
+        if let Some(point) = view.text.jump(view.cursor, jump, count, again) {
+            view.move_to(point);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use super::{CopyMode, CopyOutcome, Highlight};
+use crate::term::testing::{feed, rich_output, seeded, sizes, terminal};
+use crate::term::{Key, Size, Terminal, cell};
+
+const TEXT: &str = "one two.three\r\n  中文 four\r\n\r\na line that wraps around twice over\r\n$ ";
+
+fn pane() -> Terminal {
+    terminal(14, 3, TEXT)
+}
+
+/// Presses keys, named and separated by spaces, and returns what the last one led to.
+fn press(copy: &mut CopyMode, pane: &Terminal, keys: &str) -> CopyOutcome {
+    let keys = keys.split(' ').map(|name| name.parse::<Key>().unwrap().into());
+    keys.fold(CopyOutcome::Stay, |_, key| copy.key(&key, pane))
+}
+
+fn shown(copy: &CopyMode, pane: &Terminal) -> Vec<String> {
+    copy.visible_rows(pane).iter().map(|row| cell::text(&row.cells).collect()).collect()
+}
+
+#[test]
+fn motions_select_what_they_do_in_vi() {
+    for (keys, copied) in [
+        ("g v e", "one"),
+        ("g w v E", "two.three"),
+        ("g 3 w v $", "three"),
+        ("g $ v b", "three"),
+        ("g $ v B", "two.three"),
+        ("g 2 W Space l", "中文"),
+        ("g j ^ v $", "中文 four"),
+        ("g v f e ;", "one two.thre"),
+        ("g v t t ;", "one two."),
+        ("g $ v 2 F t ,", "three"),
+        ("g $ v T .", "three"),
+        ("g w v j", "two.three\n  中文"),
+        ("g v }", "one two.three\n  中文 four\n"),
+        ("G { j v $", "a line that wraps around twice over"),
+        ("k V", "a line that wraps around twice over\n"),
+        ("g l l C-v j l", "e tw\n中文"),
+        ("g w v e o b", "one two"),
+        ("g 1 0 l v", "r"),
+        ("g L H v", "o"),
+        ("g M ^ v", "中"),
+        ("? t w Enter v e", "twice"),
+        ("? t w Enter n v e", "two"),
+        ("g / T W C-u t w Enter N v e", "twice"),
+        ("g / w r a p s Enter v e", "wraps"),
+    ] {
+        let pane = pane();
+        let outcome = press(&mut CopyMode::new(&pane), &pane, &format!("{keys} y"));
+        assert_eq!(outcome, CopyOutcome::Copy(copied.into()), "{keys}");
+    }
+}
+
+#[test]
+fn leaving_copies_nothing() {
+    let pane = pane();
+    for keys in ["q", "C-c", "Escape", "Enter", "v Escape Escape", "/ q Escape q"] {
+        assert_eq!(press(&mut CopyMode::new(&pane), &pane, keys), CopyOutcome::Exit, "{keys}");
+    }
+    assert_eq!(press(&mut CopyMode::new(&pane), &pane, "v Escape"), CopyOutcome::Stay);
+}
+
+#[test]
+fn paging_moves_through_the_history() {
+    let pane = terminal(9, 10, "x\r\n".repeat(99));
+    let mut copy = CopyMode::new(&pane);
+    for (keys, back) in [("C-u", 5), ("PageUp", 13), ("2 C-y", 15), ("C-f", 7), ("g", 90), ("G", 0)]
+    {
+        press(&mut copy, &pane, keys);
+        assert_eq!((copy.position(), copy.at_bottom()), ((back, 90), back == 0), "{keys}");
+    }
+}
+
+#[test]
+fn a_search_is_prompted_highlighted_and_smart_about_case() {
+    let pane = pane();
+    let mut copy = CopyMode::new(&pane);
+    press(&mut copy, &pane, "?");
+    copy.paste("Four\n");
+    assert_eq!(copy.prompt().unwrap(), "?Four");
+    press(&mut copy, &pane, "Enter");
+    assert_eq!(copy.prompt().unwrap(), "not found: Four");
+    press(&mut copy, &pane, "? 文 Space f Enter");
+    assert_eq!((copy.prompt(), copy.cursor().col), (None, 4));
+    let row = &copy.visible_rows(&pane)[usize::from(copy.cursor().row)];
+    assert_eq!(row.highlights[0], (4..8, Highlight::Found));
+}
+
+#[test]
+fn the_mouse_selects_characters_words_and_lines() {
+    let pane = pane();
+    let mut copy = CopyMode::new(&pane);
+    copy.scroll(-99, &pane);
+    for (clicks, selected) in [(1, None), (2, Some("two.three")), (3, Some("one two.three"))] {
+        copy.press(5, 0, clicks, &pane);
+        assert_eq!(copy.selection_text(&pane).as_deref(), selected);
+    }
+    copy.press(5, 1, 1, &pane);
+    copy.drag(5, 3, &pane);
+    assert_eq!(copy.selection_text(&pane).unwrap(), "文 four\n\na line");
+    assert_eq!(copy.position(), (3, 4));
+}
+
+#[test]
+fn output_and_resizes_move_nothing() {
+    let mut pane = pane();
+    let mut copy = CopyMode::new(&pane);
+    press(&mut copy, &pane, "g j ^ v $ C-e");
+    feed(&mut pane, "more\r\n\x1b[2J\x1b[3J");
+    assert_eq!(shown(&copy, &pane)[0], "  中文 four");
+    pane.resize(Size { cols: 5, rows: 3 });
+    assert_eq!(shown(&copy, &pane), ["  中", "文 fo", "ur"]);
+    assert_eq!(copy.selection_text(&pane).unwrap(), "中文 four");
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn the_cursor_stays_in_the_pane(
+        output in vec(rich_output(), 0..30),
+        steps in vec((vec("[!-~]|C-[ubdfyev]|Enter", 1..15), sizes(), -3..30, -3..12), 1..5),
+    ) {
+        let mut pane = terminal(9, 4, output.concat());
+        let mut copy = CopyMode::new(&pane);
+        for (keys, size, col, row) in steps {
+            pane.resize(size);
+            for key in keys {
+                press(&mut copy, &pane, &key);
+                let cursor = copy.cursor();
+                prop_assert!(cursor.col < pane.size().cols && cursor.row < pane.size().rows);
+            }
+            copy.drag(col, row, &pane);
+            copy.selection_text(&pane);
+            prop_assert!(shown(&copy, &pane).len() <= usize::from(pane.size().rows));
+        }
+    }
+}

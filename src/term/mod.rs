@@ -1,0 +1,36 @@
+//! Terminals, on both sides of the multiplexer. Nothing here does I/O.
+//!
+//! A pane's output goes into a [`Terminal`], which a [`Canvas`] draws on the user's terminal.
+//! What the user types goes through a [`Decoder`], and the pane's [`Modes`] encode it again.
+
+mod canvas;
+mod cell;
+mod color;
+mod copy;
+mod emulator;
+mod history;
+mod input;
+mod pack;
+mod screen;
+mod sgr;
+mod terminal;
+#[cfg(test)]
+mod testing;
+
+use serde::{Deserialize, Serialize};
+
+pub use canvas::Canvas;
+pub use color::{ColorDepth, Palette, Rgb};
+pub use copy::{COPY_KEYS, CopyMode, CopyOutcome};
+pub use input::{
+    Button, Decoder, Input, Key, KeyCode, KeyEvent, MAX_PASTE, Modes, Mods, MouseEncoding,
+    MouseEvent, MouseKind, MouseTracking, Reply,
+};
+pub use terminal::{Cursor, Event, Host, Terminal};
+
+/// A size in cells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
+pub struct Size {
+    pub cols: u16,
+    pub rows: u16,
+}

@@ -1,0 +1,140 @@
+//! Writing characters into cells.
+
+use alacritty_terminal::index::Column;
+use alacritty_terminal::vte::ansi::StandardCharset;
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::Screen;
+use crate::term::cell::{self, Cell, Flags};
+
+/// The most characters that a cell holds after its first. The longest emoji has nine.
+const MAX_MARKS: usize = 15;
+const MAX_REPEAT: usize = 4096;
+const JOINER: char = '\u{200d}';
+const EMOJI_SELECTOR: char = '\u{fe0f}';
+
+impl Screen {
+    /// Prints a run of printable ASCII, a row at a time.
+    pub fn print_ascii(&mut self, mut text: &[u8]) {
+        if self.insert || self.grid().cursor.charsets[self.charset] != StandardCharset::Ascii {
+            return text.iter().for_each(|&byte| self.print(byte.into()));
+        }
+        self.last = text.last().map(|&byte| byte.into());
+        self.work += 20 + 2 * text.len();
+        let pen = self.grid().cursor.template.clone();
+        while !text.is_empty() {
+            if self.grid().cursor.input_needs_wrap && self.autowrap {
+                self.wrap();
+            }
+            let (run, rest) = text.split_at(text.len().min(self.cols() - self.position().1));
+            for (cell, &byte) in self.claim(run.len()).iter_mut().zip(run) {
+                *cell = Cell { c: byte.into(), ..pen.clone() };
+            }
+            text = rest;
+        }
+    }
+
+    pub fn print(&mut self, c: char) {
+        let c = self.grid().cursor.charsets[self.charset].map(c);
+        let Some(width) = c.width() else { return };
+        self.work += 25;
+        let after_joiner = self.last.replace(c) == Some(JOINER);
+        if width == 0 {
+            self.combine(c, |cluster| c == EMOJI_SELECTOR && cluster.width() == 2);
+            return;
+        }
+        let skin_tone = matches!(c, '\u{1f3fb}'..='\u{1f3ff}');
+        let flag_letter = matches!(c, '\u{1f1e6}'..='\u{1f1ff}');
+        // Indic letters also follow a joiner, and keep cells of their own.
+        let joined_symbol = after_joiner && c >= '\u{2190}';
+        if (skin_tone || flag_letter || joined_symbol) && self.continues_emoji(c, skin_tone) {
+            return self.combine(c, |_| true);
+        }
+        let cell = Cell { c, ..self.grid().cursor.template.clone() };
+        self.place(cell, width.min(2), self.insert);
+    }
+
+    /// REP: prints the last character again.
+    pub fn repeat(&mut self, count: usize) {
+        if let Some(c) = self.last {
+            (0..count.min(MAX_REPEAT)).for_each(|_| self.print(c));
+        }
+    }
+
+    fn place(&mut self, mut cell: Cell, width: usize, insert: bool) {
+        let fits = self.position().1 + width <= self.cols();
+        if self.autowrap && self.grid().cursor.input_needs_wrap {
+            self.wrap();
+        } else if self.autowrap && !fits {
+            self.claim(1)[0] = Cell { flags: Flags::LEADING_WIDE_CHAR_SPACER, ..Cell::default() };
+            self.wrap();
+        } else if !fits {
+            return;
+        }
+        if insert {
+            self.insert_blanks(width);
+        }
+        let cells = self.claim(width);
+        if width == 2 {
+            cell.flags.insert(Flags::WIDE_CHAR);
+            cells[1] = cell::spacer_for(&cell);
+        }
+        cells[0] = cell;
+    }
+
+    /// Moves the cursor over cells of its row, and returns them to be written.
+    #[inline]
+    fn claim(&mut self, count: usize) -> &mut [Cell] {
+        let (row, col) = self.position();
+        let (end, cols) = (col + count, self.cols());
+        self.cut_at(row, col);
+        self.cut_at(row, end);
+        let cursor = self.cursor_mut();
+        cursor.point.column = Column(end.min(cols - 1));
+        cursor.input_needs_wrap = end == cols;
+        self.cells_mut(row, col..end)
+    }
+
+    fn wrap(&mut self) {
+        let (row, cols) = (self.position().0, self.cols());
+        self.cells_mut(row, cols - 1..cols)[0].flags.insert(Flags::WRAPLINE);
+        self.line_feed();
+        self.go_to_col(0);
+    }
+
+    /// The row and column of the character before the cursor.
+    fn previous(&self) -> Option<(usize, usize)> {
+        let (row, col) = self.position();
+        let col = if self.grid().cursor.input_needs_wrap { col } else { col.checked_sub(1)? };
+        Some((row, col.saturating_sub(cell::is_spacer(&self.row(row)[col]).into())))
+    }
+
+    fn continues_emoji(&self, c: char, skin_tone: bool) -> bool {
+        self.previous().is_some_and(|(row, col)| {
+            let cluster: String = cell::chars(&self.row(row)[col]).chain([c]).collect();
+            // A skin tone forms a grapheme with anything, but an emoji only with a person.
+            cluster.graphemes(true).nth(1).is_none() && (!skin_tone || cluster.width() <= 2)
+                || skin_tone && cluster.contains(JOINER)
+        })
+    }
+
+    /// Adds `c` to the character before the cursor, which takes a second cell if `widens`.
+    fn combine(&mut self, c: char, widens: impl Fn(&str) -> bool) {
+        let Some((row, col)) = self.previous() else { return };
+        let mut cell = self.row(row)[col].clone();
+        if cell::marks(&cell).len() >= MAX_MARKS {
+            return;
+        }
+        self.work += 200;
+        cell.push_zerowidth(c);
+        cell.flags.remove(Flags::LEADING_WIDE_CHAR_SPACER);
+        if !cell::is_wide(&cell) && widens(&cell::chars(&cell).collect::<String>()) {
+            cell.flags.remove(Flags::WRAPLINE);
+            self.go_to_col(col);
+            self.place(cell, 2, false);
+        } else {
+            self.cells_mut(row, col..col + 1)[0] = cell;
+        }
+    }
+}

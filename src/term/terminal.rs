@@ -1,0 +1,171 @@
+//! A pane's terminal, as the rest of the program sees it.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::path::PathBuf;
+
+use super::emulator::{Emulator, Scanner};
+use super::screen::{Screen, rows_of};
+use super::{Modes, Palette, Rgb, Size, cell};
+
+/// What a program's queries about its surroundings are answered with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub struct Host {
+    pub palette: Palette,
+    /// A cell's width and height, if the user's terminal told them.
+    pub cell_pixels: Option<(u16, u16)>,
+}
+
+/// Something that a program asks of the world outside its screen.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Event {
+    Bell,
+    /// [`Terminal::title`] changed.
+    Title,
+    Clipboard(String),
+    /// The program's working directory (OSC 7).
+    Directory(PathBuf),
+    /// A desktop notification (OSC 9 or 777).
+    Notification(String),
+    /// A program status (OSC 7501), such as `state=blocked:app=codex`.
+    Status(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub struct Cursor {
+    pub col: u16,
+    pub row: u16,
+    /// The shape as DECSCUSR numbers it, 0 to 6. Zero is the user's own.
+    pub style: u8,
+    pub color: Option<Rgb>,
+}
+
+/// A terminal emulator: bytes go in, and a screen, replies and events come out.
+pub struct Terminal {
+    scanner: Scanner,
+    emulator: Emulator,
+}
+
+impl Terminal {
+    /// The size is kept between 2x1 and 1000x1000. The limit counts lines, however they wrap.
+    pub fn new(size: Size, history_limit: usize) -> Self {
+        Self { scanner: Scanner::default(), emulator: Emulator::new(size, history_limit) }
+    }
+
+    /// Interprets some of `bytes` and returns how many, which is zero only if there are none.
+    ///
+    /// It stops just after a synchronized frame, so that the caller can draw it, and after
+    /// about 200 microseconds of work, so that no pane can hold up the others.
+    pub fn feed(&mut self, bytes: &[u8], host: &Host) -> usize {
+        let cursor = self.cursor();
+        let consumed = self.scanner.feed(&mut self.emulator, host, bytes);
+        if self.cursor() != cursor {
+            self.emulator.screen.advance_generation();
+        }
+        consumed
+    }
+
+    /// The answers to the program's queries, to be written to it.
+    pub fn take_replies(&mut self) -> Vec<u8> {
+        mem::take(&mut self.emulator.replies)
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        mem::take(&mut self.emulator.events)
+    }
+
+    pub fn size(&self) -> Size {
+        self.screen().size()
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        self.emulator.screen.resize(size);
+    }
+
+    pub fn set_history_limit(&mut self, lines: usize) {
+        self.emulator.screen.history.set_limit(lines);
+    }
+
+    pub fn clear_history(&mut self) {
+        self.emulator.screen.history.clear();
+    }
+
+    /// The title that the program set, without control characters.
+    pub fn title(&self) -> &str {
+        &self.emulator.title
+    }
+
+    /// Whether the program is in the middle of a synchronized frame (mode 2026).
+    pub fn in_frame(&self) -> bool {
+        self.emulator.in_frame
+    }
+
+    /// Gives up on a frame that the program does not finish.
+    pub fn end_frame(&mut self) {
+        self.emulator.in_frame = false;
+    }
+
+    /// A number above zero that grows whenever the cells or the cursor change.
+    pub fn generation(&self) -> u64 {
+        self.screen().generation()
+    }
+
+    pub fn modes(&self) -> Modes {
+        self.emulator.modes()
+    }
+
+    /// Undoes what a program left behind, a half-written sequence included, for the next one.
+    /// The text and the history stay.
+    pub fn reset_modes(&mut self) {
+        self.scanner = Scanner::default();
+        self.emulator.reset_modes();
+    }
+
+    /// Turns off the keyboard protocols and the mouse and focus reports, and nothing else.
+    pub fn reset_input_modes(&mut self) {
+        self.emulator.reset_input_modes();
+    }
+
+    /// The cursor, unless it is hidden.
+    pub fn cursor(&self) -> Option<Cursor> {
+        self.emulator.cursor()
+    }
+
+    /// The screen as text: one line for each row.
+    pub fn screen_text(&self) -> String {
+        let mut text = String::new();
+        for row in rows_of(self.screen().grid()) {
+            text.extend(cell::text(row));
+            cell::trim_spaces(&mut text);
+            text.push('\n');
+        }
+        text
+    }
+
+    /// The history and the screen as text, with wrapped rows joined.
+    pub fn full_text(&self) -> String {
+        let mut text = String::new();
+        for line in self.screen().transcript().0.lines() {
+            text.extend(cell::text(&line.cells));
+            if !line.continues {
+                cell::trim_spaces(&mut text);
+                text.push('\n');
+            }
+        }
+        text
+    }
+
+    /// The output that turns a new terminal of this size into a copy of this one.
+    pub fn snapshot(&self) -> Vec<u8> {
+        self.emulator.snapshot()
+    }
+
+    pub(super) fn screen(&self) -> &Screen {
+        &self.emulator.screen
+    }
+
+    /// The colours that the program redefined, by [`cell::slot`].
+    pub(super) fn colors(&self) -> &BTreeMap<usize, Rgb> {
+        &self.emulator.colors
+    }
+}
