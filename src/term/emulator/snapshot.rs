@@ -122,7 +122,7 @@ impl Script {
         let (row, mut col) = (cursor.point.line.0 as usize, cursor.point.column.0);
         let cells = &grid[Line::from(row)][..];
         // Only writing the last character again leaves a wrap pending.
-        let rewrite = cursor.input_needs_wrap && row >= top && !cell::content(cells).1;
+        let rewrite = cursor.input_needs_wrap && !cell::content(cells).1;
         col -= usize::from(rewrite && cell::is_spacer(&cells[col]));
         self.push(&format!("\x1b[{};{}H", row.saturating_sub(top) + 1, col + 1));
         if rewrite {

@@ -49,6 +49,7 @@ fn sequences_edit_the_screen() {
         ("a\x1bMb", " b|a"),
         ("\x1b[2;3r\x1b[?6h\x1b[Ba\x1b[9Ab", "| b|a"),
         ("\x1b[3g\x1b[4G\x1bH\ra\tb\tc", "a  b c"),
+        ("\x1b[2;3r\x1b[?6h\x1b8a", "|a"),
         ("x\x1b[3b", "xxxx"),
         ("\x1b(0lq\x1b(Bq\x1b)0\x0ex\x0fx", "┌─q│x"),
         ("a\x1b7\r\nb\x1b8c", "ac|b"),

@@ -244,6 +244,8 @@ impl Screen {
 
     pub fn restore_cursor(&mut self) {
         self.term.restore_cursor_position();
+        let (rows, (row, _)) = (self.addressable(), self.position());
+        self.cursor_mut().point.line = Line::from(row.clamp(rows.start, rows.end - 1));
     }
 
     /// Resets how text is written, and leaves the text and the cursor's position alone.
