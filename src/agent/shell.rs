@@ -7,14 +7,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::catalog::{self, Agent};
-use super::pane::Env;
+use super::pane::{Env, WIRING_VARIABLE};
 
 const BASH: &str = "init.bash";
+const FISH: &str = "init.fish";
 
 pub(super) const FILES: [(&str, &str); 3] = [
     (BASH, include_str!("../../assets/shell/init.bash")),
     (".zshenv", include_str!("../../assets/shell/init.zsh")),
-    ("init.fish", include_str!("../../assets/shell/init.fish")),
+    (FISH, include_str!("../../assets/shell/init.fish")),
 ];
 
 pub(super) struct Shell {
@@ -69,7 +70,8 @@ impl Shell {
         let options: Vec<OsString> = match self.kind {
             // A login bash ignores --rcfile, but in POSIX mode it reads $ENV and nothing else.
             Kind::Bash => {
-                borrow("ENV", dir.join(BASH));
+                // Bash expands the value, so the directory's name cannot stand in it.
+                borrow("ENV", format!("${WIRING_VARIABLE}/{BASH}").into());
                 vec!["--login".into(), "--posix".into()]
             }
             Kind::AppleBash => vec!["--rcfile".into(), dir.join(BASH).into()],
@@ -78,7 +80,7 @@ impl Shell {
                 vec!["-l".into()]
             }
             Kind::Fish => {
-                vec!["-l".into(), "-C".into(), "source $SUPERTERM_WIRING/init.fish".into()]
+                vec!["-l".into(), "-C".into(), format!("source ${WIRING_VARIABLE}/{FISH}").into()]
             }
             Kind::Login => vec!["-l".into()],
             Kind::Plain => Vec::new(),

@@ -24,7 +24,7 @@ pub use wrapper::{exec, hook};
 pub type Env = BTreeMap<OsString, OsString>;
 
 /// The session's directory of wiring files.
-const WIRING_VARIABLE: &str = "SUPERTERM_WIRING";
+pub(super) const WIRING_VARIABLE: &str = "SUPERTERM_WIRING";
 /// The pid of the pane's agent, for everything that it starts.
 const AGENT_VARIABLE: &str = "SUPERTERM_AGENT";
 /// From a shim to the wrapper: the user typed the program's name.

@@ -130,3 +130,37 @@ fn holds(dir: &Path, depth: usize, name: &str) -> bool {
         _ => holds(&entry.path(), depth - 1, name),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::pane::grammars::Grammar;
+
+    fn added(kind: WiringKind, line: &str) -> String {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(HOOK), "").unwrap();
+        let words = shlex::split(line).unwrap();
+        let mut command = Command::new("agent");
+        attach(
+            kind,
+            &Arguments::parse(Grammar::of(kind).unwrap(), &words),
+            dir.path(),
+            &mut command,
+        );
+        command.get_args().map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn claude_is_never_given_a_second_settings_option() {
+        assert!(added(WiringKind::Claude, "--model opus").starts_with("--settings "));
+        assert!(added(WiringKind::Claude, "--settings={}").starts_with("--plugin-dir "));
+    }
+
+    #[test]
+    fn codex_gets_no_hook_where_it_would_clash_or_run_elsewhere() {
+        assert!(added(WiringKind::Codex, "-c model=x").contains("hooks.state"));
+        for line in ["-c hooks.Stop=[]", "resume --config=hooks.state={}", "--remote ws://h"] {
+            assert!(!added(WiringKind::Codex, line).contains("hooks"), "{line}");
+        }
+    }
+}

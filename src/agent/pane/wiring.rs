@@ -59,7 +59,7 @@ impl Wiring {
     }
 
     /// The command line for a pane that runs `agent`. With `resume`, `args` are the ones that the
-    /// conversation was first started with.
+    /// conversation was first started with; an empty id starts afresh without the first prompt.
     pub fn launch(
         &self,
         agent: &Agent,
