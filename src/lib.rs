@@ -1,7 +1,17 @@
 //! A terminal workbench for people who work with coding agents.
 //!
 //! `docs/architecture.md` maps the modules and says which may use which.
+
 pub mod agent;
+pub mod cli;
+mod client;
+pub mod command;
 pub mod config;
+mod git;
 pub mod protocol;
+mod pty;
+mod server;
+mod store;
 pub mod term;
+mod ui;
+mod workbench;

@@ -1,3 +1,8 @@
-//! The types that cross a session's socket.
+//! The types that cross a process boundary.
 
+pub mod dial;
+mod message;
 pub mod report;
+pub mod screen;
+
+pub use message::*;

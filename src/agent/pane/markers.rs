@@ -44,7 +44,7 @@ const LAUNCHERS: [Launcher; 3] = [
 /// Kimi sets no marker of its own, only this pair and `TERM=dumb`.
 const KIMI_IMPOSED: [(&str, &str); 2] = [("GIT_TERMINAL_PROMPT", "0"), ("NO_COLOR", "1")];
 
-pub(super) fn scrub(env: &mut Env) {
+pub fn scrub(env: &mut Env) {
     let is_set = |env: &Env, (name, value): &(&str, &str)| {
         env.get(OsStr::new(name)).is_some_and(|v| v == value)
     };

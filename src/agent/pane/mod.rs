@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 pub use follow::{Follower, follow};
+pub use markers::scrub;
 pub use tracker::Tracker;
 pub use wiring::Wiring;
 pub use wrapper::{exec, hook};

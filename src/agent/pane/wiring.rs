@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Arguments;
 use super::grammars::Grammar;
-use super::{Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, markers, recipe};
+use super::{Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, recipe};
 use crate::agent::catalog::{self, Agent, Catalog, SHIMS};
 use crate::agent::shell::{self, Shell};
 use crate::config::WiringKind;
@@ -95,7 +95,6 @@ impl Wiring {
     }
 
     fn enter(&self, env: &mut Env, shim_missing_agents: bool) {
-        markers::scrub(env);
         let rest = without_shims(search_path(env));
         let mut path = OsString::new();
         for name in &self.shims {

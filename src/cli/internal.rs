@@ -1,0 +1,46 @@
+//! The hidden commands that superterm's own processes run.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::agent::catalog::Catalog;
+use crate::agent::pane;
+use crate::command::Internal;
+use crate::config::Config;
+use crate::protocol::dial::Connection;
+use crate::protocol::report::Report;
+use crate::protocol::{MAX_TEXT, Request};
+use crate::server;
+use crate::store::Paths;
+use crate::term::Size;
+
+pub fn run(command: Internal, paths: Paths) -> Result<()> {
+    match command {
+        Internal::Server { name, size } => {
+            server::run(paths, &name, size.first_chunk().map(|&[cols, rows]| Size { cols, rows }))
+        }
+        Internal::Exec { agent, args } => {
+            // A mistake in config.toml must not keep `claude` from starting.
+            let agents =
+                Config::load(&paths.config).map(|config| config.agents).unwrap_or_default();
+            match pane::exec(Catalog::new(&agents).get(&agent)?, args, &report)? {}
+        }
+        Internal::Hook { agent } => {
+            let mut input = Vec::new();
+            io::stdin().take(MAX_TEXT as u64).read_to_end(&mut input)?;
+            pane::hook(&agent, &input, &report);
+            Ok(())
+        }
+    }
+}
+
+/// The agent must run as usual even if its server cannot be reached.
+fn report(report: Report) {
+    if let Some((socket, pane)) = std::env::var_os("SUPERTERM_SOCKET").zip(super::own_pane())
+        && let Ok(connection) = Connection::open(Path::new(&socket))
+    {
+        connection.call(&Request::Report { report, pane }).ok();
+    }
+}

@@ -1,0 +1,143 @@
+//! The command line.
+
+mod internal;
+mod print;
+
+use std::io::{self, Read};
+use std::process::ExitCode;
+use std::{env, path};
+
+use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, Parser};
+
+use crate::agent::catalog::Catalog;
+use crate::command::{Command, PaneCommand, SessionCommand};
+use crate::config::{self, Config};
+use crate::protocol::dial::{self, Connection};
+use crate::protocol::{MAX_TEXT, PaneId, Request};
+use crate::store::{Paths, SessionPaths};
+use crate::{client, git};
+
+/// A terminal workbench for people who work with coding agents.
+///
+/// With no command, attaches to the session, and starts it if need be.
+#[derive(Parser)]
+#[command(name = "superterm", version)]
+struct Arguments {
+    /// The session; by default the one that this runs inside, else the current project's
+    #[arg(short, long, global = true, value_name = "NAME")]
+    session: Option<String>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+pub fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.is::<print::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("superterm: {}", print::plain(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { session, command }: Arguments) -> Result<()> {
+    let paths = Paths::find()?;
+    let Some(mut command) = command else {
+        return client::attach(&paths, choose_session(&paths, session)?);
+    };
+    match command {
+        Command::Internal(command) => internal::run(command, paths),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "superterm", &mut script);
+            print::bytes(&script)
+        }
+        Command::Config => {
+            print::bytes(format!("{}\n", paths.config.join(config::FILE).display()).as_bytes())?;
+            Config::load(&paths.config).map(drop)
+        }
+        Command::Session(SessionCommand::List(listing)) => {
+            let running: Vec<_> = paths
+                .sessions()?
+                .iter()
+                .filter_map(|session| dial::probe(&session.socket))
+                .collect();
+            print::sessions(&running, listing)
+        }
+        Command::Session(SessionCommand::Kill { name, .. }) => {
+            running(&choose_session(&paths, name.or(session))?)?.stop()
+        }
+        _ => {
+            let session = choose_session(&paths, session)?;
+            resolve_arguments(&mut command, &paths)?;
+            let connection = if command.starts_session() {
+                client::connect_or_start(&session, None)?
+            } else {
+                running(&session)?
+            };
+            let listing = command.listing();
+            let inside = env::var("SUPERTERM_SESSION").is_ok_and(|name| name == session.name);
+            print::outcome(
+                connection
+                    .call(&Request::Command { command, pane: own_pane().filter(|_| inside) })?,
+                listing,
+            )
+        }
+    }
+}
+
+fn choose_session(paths: &Paths, named: Option<String>) -> Result<SessionPaths> {
+    if let Some(name) = named {
+        return paths.session(&name);
+    }
+    if let Some((name, socket)) =
+        env::var("SUPERTERM_SESSION").ok().zip(env::var_os("SUPERTERM_SOCKET"))
+    {
+        // A shell's rc files may have changed the variables that `paths` came from.
+        return Ok(SessionPaths { socket: socket.into(), ..paths.session(&name)? });
+    }
+    let directory = env::current_dir().context("the current directory is gone")?;
+    paths.project_session(git::root(&directory).unwrap_or(&directory))
+}
+
+fn own_pane() -> Option<PaneId> {
+    env::var("SUPERTERM_PANE").ok()?.parse().ok().map(PaneId)
+}
+
+fn running(session: &SessionPaths) -> Result<Connection> {
+    client::connect(session)?.with_context(|| format!("session {} is not running", session.name))
+}
+
+/// Fills in what only this process can know: its directory and its standard input.
+fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
+    match command {
+        Command::Pane(PaneCommand::New(new)) => {
+            // Checked here too, so that a typing mistake does not leave a session behind.
+            if let Some(agent) = &new.agent
+                && let Ok(config) = Config::load(&paths.config)
+            {
+                Catalog::new(&config.agents).get(agent)?;
+            }
+            if let Some(directory) =
+                new.cwd.as_mut().filter(|directory| !directory.starts_with("~"))
+            {
+                *directory = path::absolute(&directory)?;
+                ensure!(directory.is_dir(), "there is no directory {}", directory.display());
+            }
+        }
+        Command::Pane(PaneCommand::Send { text, .. }) if text == "-" => *text = standard_input()?,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn standard_input() -> Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_TEXT as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_TEXT, "the text is longer than {} MiB", MAX_TEXT >> 20);
+    let text = String::from_utf8(bytes).context("standard input is not UTF-8")?;
+    Ok(text.strip_prefix('\u{feff}').map_or(text.clone(), str::to_owned))
+}

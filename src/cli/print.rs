@@ -1,0 +1,112 @@
+//! Results on standard output, as tables or JSON.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::command::Listing;
+use crate::protocol::{Outcome, Welcome};
+
+#[derive(Debug)]
+pub struct ReaderLeft;
+
+impl fmt::Display for ReaderLeft {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("standard output was closed")
+    }
+}
+
+impl std::error::Error for ReaderLeft {}
+
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
+        result => Ok(result?),
+    }
+}
+
+/// Without anything that a terminal would act on.
+pub fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
+    match outcome {
+        Outcome::Done | Outcome::Left(_) => Ok(()),
+        Outcome::Text(text) => bytes(text.as_bytes()),
+        Outcome::Panes(panes) => list(
+            &panes,
+            listing,
+            ["ID", "NAME", "AGENT", "STATE", "TAB", "SIZE", "DIRECTORY"],
+            |pane| {
+                [
+                    format!("{}{}", pane.id, if pane.focused { "*" } else { "" }),
+                    pane.name.clone(),
+                    pane.agent.clone(),
+                    pane.state.to_string(),
+                    pane.tab.map_or("hidden".into(), |tab| tab.to_string()),
+                    format!("{}x{}", pane.cols, pane.rows),
+                    pane.cwd.display().to_string(),
+                ]
+            },
+        ),
+        Outcome::Tabs(tabs) => list(&tabs, listing, ["TAB", "NAME", "PANES"], |tab| {
+            let panes: Vec<String> = tab.panes.iter().map(ToString::to_string).collect();
+            [
+                format!("{}{}", tab.number, if tab.current { "*" } else { "" }),
+                tab.name.clone(),
+                panes.join(" "),
+            ]
+        }),
+    }
+}
+
+pub fn sessions(sessions: &[Welcome], listing: Listing) -> Result<()> {
+    list(
+        sessions,
+        listing,
+        ["NAME", "PID", "PANES", "NEED YOU", "CLIENTS", "DIRECTORY"],
+        |session| {
+            let [panes, needs_you, clients] =
+                [session.panes, session.needs_you, session.clients].map(|count| count.to_string());
+            [
+                session.name.clone(),
+                session.pid.to_string(),
+                panes,
+                needs_you,
+                clients,
+                session.directory.clone(),
+            ]
+        },
+    )
+}
+
+fn list<T: Serialize, const N: usize>(
+    items: &[T],
+    listing: Listing,
+    heads: [&str; N],
+    row: impl Fn(&T) -> [String; N],
+) -> Result<()> {
+    if listing.json {
+        return bytes((serde_json::to_string_pretty(items)? + "\n").as_bytes());
+    }
+    let heads = (!items.is_empty()).then(|| heads.map(str::to_owned));
+    let rows: Vec<_> = heads
+        .into_iter()
+        .chain(items.iter().map(|item| row(item).map(|cell| cell.replace(char::is_control, " "))))
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let lines = rows.iter().map(|row| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    });
+    bytes(lines.collect::<String>().as_bytes())
+}

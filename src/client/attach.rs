@@ -1,0 +1,108 @@
+//! An attached client. The server reads and draws the terminal; this only minds signals.
+
+use std::future::poll_fn;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::task::Poll;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::terminal::{self, Terminal};
+use crate::protocol::dial::Connection;
+use crate::protocol::{self, Attach, Departure, Outcome, Request};
+use crate::store::{Paths, SessionPaths};
+
+const FATAL: [i32; 7] = [
+    libc::SIGTERM,
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGALRM,
+];
+/// For the server to stop drawing, when a signal says to leave.
+const LEAVE_TIME: Duration = Duration::from_secs(1);
+
+struct Signals {
+    resized: Signal,
+    suspend: Signal,
+    fatal: Vec<Signal>,
+}
+
+/// Returns when the user detaches or the session ends.
+pub fn attach(paths: &Paths, session: SessionPaths) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let farewell = runtime.block_on(follow_sessions(paths, session));
+    runtime.shutdown_background();
+    writeln!(std::io::stdout(), "[{}]", farewell?).ok();
+    Ok(())
+}
+
+async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<String> {
+    let terminal = Terminal::find()?;
+    let listen = |number| signal(SignalKind::from_raw(number));
+    let fatal = FATAL.into_iter().map(listen).collect::<Result<_, _>>()?;
+    let mut signals =
+        Signals { resized: listen(libc::SIGWINCH)?, suspend: listen(libc::SIGTSTP)?, fatal };
+    let mut request = terminal.describe();
+    loop {
+        let mut connection = super::connect_or_start(&session, terminal.size())?;
+        let device = terminal.for_server()?;
+        terminal.take()?;
+        connection.send(&Request::Attach(request.clone()), Some(device.as_fd()))?;
+        drop(device);
+        let name = session.name.clone();
+        match stay(connection, &mut signals).await? {
+            Departure::Detached => return Ok(format!("detached from session {name}")),
+            Departure::Ended => return Ok(format!("session {name} ended")),
+            Departure::Stopped => {
+                return Ok(format!(
+                    "session {name} was stopped; `superterm -s {name}` brings it back"
+                ));
+            }
+            Departure::Suspended => {
+                terminal::give_back();
+                rustix::process::kill_process(
+                    rustix::process::getpid(),
+                    rustix::process::Signal::STOP,
+                )?;
+                request.needs_you = false;
+            }
+            Departure::Switch { session: next, needs_you } => {
+                session = paths.session(&next)?;
+                request = Attach { previous_session: Some(name), needs_you, ..request };
+            }
+        }
+    }
+}
+
+async fn stay(connection: Connection, signals: &mut Signals) -> Result<Departure> {
+    let mut stream = connection.stream().try_clone()?;
+    let mut say =
+        move |request| protocol::encode(&request).map(|line| stream.write_all(&line).ok());
+    let mut outcome = tokio::task::spawn_blocking(|| connection.outcome());
+    let leaving = loop {
+        let fatal = poll_fn(|cx| {
+            if signals.fatal.iter_mut().any(|signal| signal.poll_recv(cx).is_ready()) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        });
+        tokio::select! {
+            outcome = &mut outcome => match outcome?? {
+                Outcome::Left(departure) => return Ok(departure),
+                other => bail!("the server answered {other:?}"),
+            },
+            _ = signals.resized.recv() => say(Request::Resized)?,
+            _ = signals.suspend.recv() => break Departure::Suspended,
+            () = fatal => break Departure::Detached,
+        };
+    };
+    say(Request::Leave(leaving.clone()))?;
+    tokio::time::timeout(LEAVE_TIME, outcome).await.ok();
+    Ok(leaving)
+}

@@ -1,0 +1,80 @@
+//! Reaching a session's server, starting it if need be, and lending it the terminal.
+
+mod attach;
+mod terminal;
+
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Signal;
+
+pub use attach::attach;
+
+use crate::protocol::dial::Connection;
+use crate::server;
+use crate::store::SessionPaths;
+use crate::term::Size;
+
+/// For a server that holds the lock to make its socket, or to finish leaving.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// None if the session has no server.
+pub fn connect(session: &SessionPaths) -> Result<Option<Connection>> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let error = match Connection::open(&session.socket) {
+            Ok(connection) => return Ok(Some(connection)),
+            Err(error) => error,
+        };
+        let Some(pid) = server::holder(session) else { return Ok(None) };
+        ensure!(
+            Instant::now() < deadline,
+            "session {} has a server, process {}, but not at {}: {error}",
+            session.name,
+            pid.as_raw_pid(),
+            session.socket.display()
+        );
+        // Asks for a new socket. Any process that does not expect this signal ignores it.
+        rustix::process::kill_process(pid, Signal::URG).ok();
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// `size` is that of a terminal about to attach, so that the first shell needs no resize.
+pub fn connect_or_start(session: &SessionPaths, size: Option<Size>) -> Result<Connection> {
+    if let Some(connection) = connect(session)? {
+        return Ok(connection);
+    }
+    start_server(session, size)?;
+    connect(session)?
+        .with_context(|| format!("the server stopped at once; see {}", session.log().display()))
+}
+
+/// Returns once the server listens, or has found that another got there first.
+fn start_server(session: &SessionPaths, size: Option<Size>) -> Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["internal", "server", &session.name]);
+    command.args(size.iter().flat_map(|size| [size.cols.to_string(), size.rows.to_string()]));
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe {
+        // A second fork leaves the server to init, so that it is nobody's job and nobody's zombie.
+        command.pre_exec(|| match libc::fork() {
+            0 => Ok(rustix::process::setsid().map(drop)?),
+            -1 => Err(std::io::Error::last_os_error()),
+            _ => libc::_exit(0),
+        });
+    }
+    let mut child = command.spawn().context("cannot start the server")?;
+    let mut complaint = String::new();
+    child.stderr.take().context("the server has no stderr")?.read_to_string(&mut complaint)?;
+    child.wait()?;
+    if !complaint.is_empty() {
+        bail!("{}", complaint.trim().trim_start_matches("superterm: "));
+    }
+    Ok(())
+}

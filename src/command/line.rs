@@ -1,0 +1,93 @@
+//! Command lines as text: what keys are bound to, and what the palette takes.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{CommandFactory, Parser};
+
+use super::{Access, Command};
+
+#[derive(Parser)]
+#[command(name = "superterm", no_binary_name = true, disable_help_subcommand = true)]
+struct Line {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Parses a line for a key or the palette, with a shell's quoting.
+pub fn parse(line: &str) -> Result<Command> {
+    let words = shlex::split(line).context("a quote is not closed")?;
+    let command = Line::try_parse_from(words).map_err(|error| in_one_line(&error, line))?.command;
+    ensure!(command.access() != Access::Script, "`{line}` prints its result, so run it in a shell");
+    Ok(command)
+}
+
+fn in_one_line(error: &clap::Error, line: &str) -> anyhow::Error {
+    let text = error.to_string();
+    let Some(text) = text.strip_prefix("error: ") else {
+        return anyhow!("`{line}` is not a whole command");
+    };
+    let is_cause = |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
+    let parts = text.split("\n\n").take_while(is_cause);
+    let parts = parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
+    anyhow!(parts.collect::<Vec<_>>().join("; "))
+}
+
+/// One command that can be run, as the palette and the reference page show it.
+pub struct Entry {
+    /// Such as `pane new`.
+    pub name: String,
+    pub about: String,
+    pub definition: clap::Command,
+}
+
+pub fn entries() -> Vec<Entry> {
+    fn collect(parent: &clap::Command, prefix: &str, found: &mut Vec<Entry>) {
+        for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+            let name = format!("{prefix}{}", command.get_name());
+            if command.has_subcommands() {
+                collect(command, &format!("{name} "), found);
+            } else {
+                let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+                found.push(Entry { name, about, definition: command.clone() });
+            }
+        }
+    }
+    let mut root = Line::command();
+    root.build();
+    let mut found = Vec::new();
+    collect(&root, "", &mut found);
+    found
+}
+
+/// The help line of the command that `line` runs.
+pub fn summary<'a>(entries: &'a [Entry], line: &'a str) -> &'a str {
+    let runs = |entry: &&Entry| format!("{line} ").starts_with(&format!("{} ", entry.name));
+    entries.iter().find(runs).map_or(line, |entry| &entry.about)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::command::{NewPane, PaneCommand};
+
+    #[test]
+    fn quoting_follows_the_shell() {
+        let command = vec!["git".into(), "log --all".into()];
+        let expected = PaneCommand::New(NewPane { command, ..NewPane::default() });
+        assert_eq!(parse("pane new -- git 'log --all'").unwrap(), expected.into());
+    }
+
+    #[test]
+    fn mistakes_are_one_line_that_names_them() {
+        let error = |line| parse(line).unwrap_err().to_string();
+        assert!(error("pane zom").contains("'zom'") && error("pane zom").contains("'zoom'"));
+        assert!(!error("pane go").contains('\n') && error("pane go").contains("DIRECTION"));
+        assert_eq!(error("pane"), "`pane` is not a whole command");
+        assert_eq!(error("sh 'x"), "a quote is not closed");
+        assert!(error("pane list").contains("run it in a shell"));
+    }
+
+    #[test]
+    fn every_command_has_a_help_line() {
+        assert!(entries().iter().all(|entry| !entry.about.is_empty()));
+    }
+}

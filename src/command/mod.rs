@@ -1,0 +1,220 @@
+//! The command table. Keys, the palette, help, the command line and the reference page all come
+//! from these declarations; each doc comment is the command's help line.
+
+mod line;
+mod pane;
+mod values;
+
+use std::ffi::OsString;
+
+use clap::Subcommand;
+use serde::{Deserialize, Serialize};
+
+pub use line::{Entry, entries, parse, summary};
+pub use pane::{NewPane, PaneCommand, Target};
+pub use values::{Direction, Mode, Preset, Split};
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum Command {
+    /// Start, list, switch and end sessions
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// Open, arrange, read and type into panes
+    #[command(subcommand)]
+    Pane(PaneCommand),
+    /// Open, select and arrange tabs
+    #[command(subcommand)]
+    Tab(TabCommand),
+    /// Arrange the tab's panes
+    Layout {
+        /// Without one, choose from a list
+        #[arg(ignore_case = true)]
+        preset: Option<Preset>,
+    },
+    /// Choose the accent, and light or dark
+    Theme {
+        /// Without a name or a mode, choose from a list with a preview
+        name: Option<String>,
+        /// `auto` follows the terminal
+        #[arg(long, ignore_case = true)]
+        mode: Option<Mode>,
+    },
+    /// Choose an agent or a command for a new pane
+    Launcher,
+    /// Find a command, or type one
+    Palette,
+    /// Show the keys
+    Keys,
+    /// Run a shell command in the background, in the focused pane's directory
+    Sh {
+        /// Given to `sh -c`
+        script: String,
+    },
+    /// Print the path of config.toml, and check the file
+    Config,
+    /// Print a completion script
+    Completions {
+        #[serde(skip, default = "any_shell")]
+        shell: clap_complete::Shell,
+    },
+    #[command(subcommand, hide = true)]
+    Internal(Internal),
+}
+
+/// `completions` never crosses the socket, so its shell needs no wire form.
+fn any_shell() -> clap_complete::Shell {
+    clap_complete::Shell::Bash
+}
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum SessionCommand {
+    /// Start the session without attaching, and print its name
+    Start,
+    /// List the running sessions
+    List(Listing),
+    /// End the session and everything in it
+    Kill {
+        /// Another session than the current one
+        name: Option<String>,
+        /// Do not ask (scripts are never asked)
+        #[arg(long)]
+        force: bool,
+    },
+    /// Show another session in this terminal
+    Switch {
+        /// Started if need be; without a name, choose from a list
+        name: Option<String>,
+    },
+    /// Switch to the next session
+    Next,
+    /// Switch to the previous session
+    Previous,
+    /// Switch to the session shown before this one
+    Last,
+    /// Leave the session running and return to the shell
+    Detach,
+    /// Return to the shell until `fg`
+    Suspend,
+    /// Draw the whole screen again
+    Redraw,
+}
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum TabCommand {
+    /// List the tabs
+    List(Listing),
+    /// Show a tab
+    Select {
+        /// Its number or name
+        tab: String,
+    },
+    /// Show the next tab
+    Next,
+    /// Show the previous tab
+    Previous,
+    /// Show the tab shown before this one
+    Last,
+    /// Name the tab
+    Rename {
+        /// Empty to name it after its focused pane; asked for if left out
+        name: Option<String>,
+    },
+    /// Give the tab another number
+    Move {
+        /// Asked for if left out
+        number: Option<usize>,
+    },
+    /// Close the tab and end its panes
+    Close {
+        /// Its number or name; the current tab if left out
+        tab: Option<String>,
+        /// Do not ask, even if something is running
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+/// What superterm's own processes call each other with.
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum Internal {
+    Server {
+        name: String,
+        /// Columns and rows of the terminal that is about to attach.
+        size: Vec<u16>,
+    },
+    Exec {
+        agent: String,
+        #[arg(last = true)]
+        args: Vec<OsString>,
+    },
+    Hook {
+        agent: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+pub struct Listing {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Who may call a command, and what must exist first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Its result is printed, so it has no use as a key or in the palette.
+    Script,
+    /// Keys, scripts and programs in panes.
+    Anyone,
+    /// Not programs in panes, because it would show them what the user copied.
+    User,
+}
+
+impl Command {
+    pub fn access(&self) -> Access {
+        match self {
+            Self::Config
+            | Self::Completions { .. }
+            | Self::Internal(_)
+            | Self::Session(SessionCommand::Start | SessionCommand::List(_))
+            | Self::Tab(TabCommand::List(_))
+            | Self::Pane(
+                PaneCommand::List(_) | PaneCommand::Read { .. } | PaneCommand::Wait { .. },
+            ) => Access::Script,
+            Self::Pane(PaneCommand::Paste(_)) => Access::User,
+            _ => Access::Anyone,
+        }
+    }
+
+    pub fn listing(&self) -> Listing {
+        match self {
+            Self::Pane(PaneCommand::List(listing)) | Self::Tab(TabCommand::List(listing)) => {
+                *listing
+            }
+            _ => Listing::default(),
+        }
+    }
+
+    /// Whether the command line starts the session for it.
+    pub fn starts_session(&self) -> bool {
+        matches!(self, Self::Session(SessionCommand::Start) | Self::Pane(PaneCommand::New(_)))
+    }
+}
+
+impl From<PaneCommand> for Command {
+    fn from(command: PaneCommand) -> Self {
+        Self::Pane(command)
+    }
+}
+
+impl From<TabCommand> for Command {
+    fn from(command: TabCommand) -> Self {
+        Self::Tab(command)
+    }
+}
+
+impl From<SessionCommand> for Command {
+    fn from(command: SessionCommand) -> Self {
+        Self::Session(command)
+    }
+}

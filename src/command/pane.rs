@@ -1,0 +1,181 @@
+//! The `pane` commands.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use serde::{Deserialize, Serialize};
+
+use super::{Direction, Listing, Split};
+use crate::protocol::PaneId;
+use crate::protocol::report::State;
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum PaneCommand {
+    /// Open a pane, and print its id
+    New(NewPane),
+    /// List the panes
+    List(Listing),
+    /// Type into a pane
+    Send {
+        /// An id or a name
+        pane: String,
+        /// `-` reads standard input
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Press Enter afterwards
+        #[arg(long)]
+        enter: bool,
+        /// TEXT is key names with spaces between, such as `C-c Up Enter`
+        #[arg(long, conflicts_with = "enter")]
+        keys: bool,
+    },
+    /// Print a pane's screen, one line per row
+    Read {
+        /// An id or a name
+        pane: String,
+        /// Begin with the history, and join wrapped rows
+        #[arg(long)]
+        history: bool,
+    },
+    /// Wait until a pane is in one of these states, and print it
+    Wait {
+        /// An id or a name
+        pane: String,
+        /// States, with commas between
+        #[arg(long, required = true, value_delimiter = ',', ignore_case = true)]
+        state: Vec<State>,
+        /// Fail after this long
+        #[arg(long, value_name = "SECONDS", value_parser = super::values::seconds)]
+        timeout: Option<Duration>,
+    },
+    /// Close a pane and end its program
+    Close {
+        #[command(flatten)]
+        target: Target,
+        /// Do not ask, even if something is running (scripts are never asked)
+        #[arg(long)]
+        force: bool,
+        /// What a confirmed `tab close` runs.
+        #[arg(skip)]
+        whole_tab: bool,
+    },
+    /// Go to a pane, and bring it back if it is hidden
+    Focus {
+        /// An id or a name; without one, choose from all panes
+        pane: Option<String>,
+    },
+    /// Focus the neighbouring pane
+    Go {
+        #[arg(ignore_case = true)]
+        direction: Direction,
+    },
+    /// Focus the tab's next pane
+    Next,
+    /// Focus the pane that was focused before
+    Last,
+    /// Show the panes' ids, and focus the one typed
+    Numbers,
+    /// Go to the next pane that needs you, in any session
+    NeedsYou,
+    /// Move the pane's border
+    Resize {
+        #[arg(ignore_case = true)]
+        direction: Direction,
+        /// How far
+        #[arg(default_value_t = 1)]
+        cells: u16,
+    },
+    /// Swap the pane with the tab's next pane
+    Swap {
+        /// With this pane instead, from any tab
+        with: Option<String>,
+        /// With the previous pane instead
+        #[arg(long, conflicts_with = "with")]
+        previous: bool,
+    },
+    /// Move every pane of the tab on by one place
+    Rotate,
+    /// Fill the tab with a pane, or undo that
+    Zoom(Target),
+    /// Move a pane to another tab
+    Move {
+        #[command(flatten)]
+        target: Target,
+        /// A tab's number or name; without this or --new-tab, choose from a list
+        #[arg(long, value_name = "TAB")]
+        to: Option<String>,
+        /// To a tab of its own
+        #[arg(long, conflicts_with = "to")]
+        new_tab: bool,
+    },
+    /// Type into all of the tab's panes at once, or stop that
+    Sync {
+        /// Add or remove only this pane
+        pane: Option<String>,
+        /// Add or remove only the focused pane
+        #[arg(long, conflicts_with = "pane")]
+        this: bool,
+    },
+    /// Name a pane
+    Rename {
+        #[command(flatten)]
+        target: Target,
+        /// Empty to remove the name; asked for if left out
+        #[arg(long, value_name = "NAME")]
+        to: Option<String>,
+    },
+    /// Take a pane off the screen and leave it running
+    Hide(Target),
+    /// Run an exited pane's command again
+    Retry(Target),
+    /// Undo the terminal modes that a crashed program left on
+    Reset(Target),
+    /// Forget a pane's history
+    Clear(Target),
+    /// Scroll, search and copy
+    Copy {
+        /// Begin one page back
+        #[arg(long)]
+        page_up: bool,
+    },
+    /// Paste what was last copied
+    Paste(Target),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct Target {
+    /// An id or a name; the current pane if left out
+    pub pane: Option<String>,
+}
+
+impl From<PaneId> for Target {
+    fn from(id: PaneId) -> Self {
+        Self { pane: Some(id.to_string()) }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct NewPane {
+    /// shell, codex, claude, kimi, pi, or another from the catalog
+    #[arg(long)]
+    pub agent: Option<String>,
+    /// A name to use in place of the id
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Where to put it; by default, wherever there is room
+    #[arg(long, ignore_case = true)]
+    pub split: Option<Split>,
+    /// In a new tab
+    #[arg(long, conflicts_with = "split")]
+    pub tab: bool,
+    /// Its directory; by default, the current pane's
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub cwd: Option<PathBuf>,
+    /// Leave the focus where it is
+    #[arg(long, short = 'd')]
+    pub no_focus: bool,
+    /// A command to run, or with --agent, that agent's arguments
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<String>,
+}

@@ -1,0 +1,98 @@
+//! The fixed choices that commands take.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum Direction {
+    Left,
+    Right,
+    Up,
+    Down,
+}
+
+impl Direction {
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+            Self::Up => Self::Down,
+            Self::Down => Self::Up,
+        }
+    }
+
+    pub fn axis(self) -> Split {
+        match self {
+            Self::Left | Self::Right => Split::Right,
+            Self::Up | Self::Down => Split::Down,
+        }
+    }
+
+    /// Whether it points towards higher columns or rows.
+    pub fn is_forward(self) -> bool {
+        matches!(self, Self::Right | Self::Down)
+    }
+}
+
+/// Where a new pane goes, and so the way in which a row or column of panes runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    Right,
+    Down,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum Preset {
+    /// Two columns; opens a shell if there is one pane
+    TwoColumns,
+    /// The focused pane on the left, the rest stacked beside it
+    MainStack,
+    /// Three by two; opens shells to fill it
+    Six,
+    /// Four by three; opens shells to fill it
+    Twelve,
+    /// Side by side, equally wide
+    Columns,
+    /// One above another, equally high
+    Rows,
+    /// The focused pane on top, the rest in a row below
+    MainRow,
+    /// An even grid
+    Tiled,
+    /// The next of columns, rows, main-row, main-stack and tiled
+    Next,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum Mode {
+    Auto,
+    Light,
+    Dark,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Light => "light",
+            Self::Dark => "dark",
+        }
+    }
+}
+
+impl TryFrom<String> for Mode {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::from_str(&text, true).map_err(|_| format!("`{text}` is not auto, light or dark"))
+    }
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("not a number of seconds")
+}

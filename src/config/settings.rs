@@ -1,0 +1,173 @@
+//! config.toml, and the themes beside it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
+
+use super::keys::{KeyName, Keys};
+use super::source::{self, Source};
+use super::theme::{self, Theme};
+use super::{AgentSettings, FILE, THEMES};
+use crate::command::{self, Mode};
+
+const DEFAULTS: &str =
+    concat!(include_str!("../../assets/config.toml"), include_str!("../../assets/keys.toml"));
+const MAX_HISTORY: usize = 1_000_000;
+
+/// `assets/config.toml` says what each field means.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub prefix: KeyName,
+    pub theme: String,
+    pub mode: Mode,
+    pub mouse: bool,
+    pub history_lines: usize,
+    pub escape_ms: u16,
+    pub repeat_ms: u16,
+    pub quiet_seconds: u32,
+    pub clipboard_command: Vec<String>,
+    pub notify: Notify,
+    pub agents: BTreeMap<String, AgentSettings>,
+    pub keys: Keys,
+    #[serde(skip)]
+    pub themes: Vec<Theme>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notify {
+    pub terminal: TerminalNotice,
+    pub command: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TerminalNotice {
+    Osc9,
+    Osc777,
+    Bell,
+    Off,
+}
+
+impl Config {
+    pub fn defaults() -> Result<Self> {
+        Self::parse(&Source { path: Path::new(FILE), text: "" }, theme::built_in()?)
+    }
+
+    pub fn load(directory: &Path) -> Result<Self> {
+        let mut themes = theme::built_in()?;
+        theme::add_own(&mut themes, &directory.join(THEMES))?;
+        let path = directory.join(FILE);
+        Self::parse(&Source { path: &path, text: &source::read(&path)? }, themes)
+    }
+
+    fn parse(source: &Source, themes: Vec<Theme>) -> Result<Self> {
+        let config = Self { themes, ..source.over(DEFAULTS)? };
+        config.find_theme(&config.theme).map_err(|error| source.error_in("theme", error))?;
+        if config.history_lines > MAX_HISTORY {
+            return Err(source.error_in("history_lines", format!("the most is {MAX_HISTORY}")));
+        }
+        for (table, bindings) in [("prefix", &config.keys.prefix), ("direct", &config.keys.direct)]
+        {
+            // The defaults are checked by a test, which keeps that work out of every start.
+            let is_default = |run: &str| DEFAULTS.contains(&format!("run = \"{run}\""));
+            for (name, binding) in bindings.iter().filter(|(_, binding)| !is_default(&binding.run))
+            {
+                let key = format!("keys.{table}.{}", name.written);
+                command::parse(&binding.run).map_err(|error| source.error_in(&key, error))?;
+            }
+        }
+        Ok(config)
+    }
+
+    pub fn find_theme(&self, name: &str) -> Result<&Theme> {
+        self.themes.iter().find(|theme| theme.is_called(name)).ok_or_else(|| {
+            let names: Vec<_> = self.themes.iter().map(|theme| theme.name.as_str()).collect();
+            anyhow!("there is no theme `{name}`; there are {}", names.join(", "))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::term::{Key, Rgb};
+
+    fn load(text: &str) -> Result<Config> {
+        let home = tempfile::tempdir().unwrap();
+        fs::write(home.path().join(FILE), text).unwrap();
+        Config::load(home.path())
+    }
+
+    fn bound(config: &Config, key: &str) -> Option<(String, Option<String>)> {
+        let binding = config.keys.prefix.get(&key.parse::<Key>().unwrap().into())?;
+        Some((binding.run.clone(), binding.help.clone()))
+    }
+
+    #[test]
+    fn every_default_key_runs_a_command() {
+        for (name, binding) in Config::defaults().unwrap().keys.prefix.iter() {
+            assert!(command::parse(&binding.run).is_ok(), "{}", name.written);
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let clean = "prefix = \"C-a\"\n\nmode = \"dark\"\n[notify]\ncommand = '''\na\nb'''\n";
+        let windows = format!("\u{feff}{}", clean.replace("dark", "Dark").replace('\n', "\r\n"));
+        assert_eq!(load(&windows).unwrap(), load(clean).unwrap());
+        assert_eq!(load(clean).unwrap().notify.command, "a\nb");
+    }
+
+    #[test]
+    fn keys_are_added_replaced_and_unbound() {
+        let text =
+            "[keys.prefix]\n'|' = 'pane new'\nx = ''\n'Ctrl+o' = 'keys'\nz = { run = 'keys' }";
+        let config = load(text).unwrap();
+        assert_eq!(bound(&config, "|"), Some(("pane new".into(), None)));
+        assert_eq!(bound(&config, "x"), None);
+        assert_eq!(bound(&config, "C-o"), Some(("keys".into(), None)));
+        assert_eq!(bound(&config, "z"), Some(("keys".into(), None)));
+        assert!(bound(&config, "c").is_some());
+    }
+
+    #[test]
+    fn a_mistake_names_file_line_and_key() {
+        for (text, start, cause) in [
+            ("\nmouse = 3", "config.toml:2: mouse: ", "boolean"),
+            ("\n\nmuose = true", "config.toml:3: muose: ", "unknown field"),
+            ("\ntheme = mint", "config.toml:2: theme: ", "quoted"),
+            ("\ntheme = \"mnit\"", "config.toml:2: theme: ", "mnit"),
+            ("\nprefix = \"C-\"", "config.toml:2: prefix: ", "C-"),
+            ("\nhistory_lines = 2000000", "config.toml:2: history_lines: ", "1000000"),
+            ("\u{feff}\r\n[notify]\r\nterminal = 1", "config.toml:3: notify.terminal: ", ""),
+            ("[keys.prefix]\nx = 'pane clsoe'", "config.toml:2: keys.prefix.x: ", "clsoe"),
+            ("[keys.direct]\n\nHyperx = 'keys'", "config.toml:3: keys.direct.Hyperx: ", "Hyperx"),
+            ("[keys.prefix]\nx = { rnu = '' }", "config.toml:2: keys.prefix.x.rnu: ", "unknown"),
+            ("mouse = true\nmouse = false", "config.toml:2: mouse: ", "duplicate"),
+        ] {
+            let error = load(text).unwrap_err().to_string();
+            assert!(error.starts_with(start) && error.contains(cause), "{text:?}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_users_theme_needs_only_what_it_changes() {
+        let home = tempfile::tempdir().unwrap();
+        fs::create_dir(home.path().join(THEMES)).unwrap();
+        fs::write(home.path().join("themes/sea.toml"), "[dark]\naccent = '#010203'").unwrap();
+        let config = Config::load(home.path()).unwrap();
+        let sea = config.find_theme("Sea").unwrap();
+        assert_eq!((sea.title.as_str(), sea.dark.accent), ("sea", Rgb(1, 2, 3)));
+        assert_eq!(sea.light, config.find_theme("graphite").unwrap().light);
+
+        fs::write(home.path().join("themes/sea.toml"), "[dark]\naccent = 'blue'").unwrap();
+        let error = Config::load(home.path()).unwrap_err().to_string();
+        assert!(error.starts_with("sea.toml:2: dark.accent: "), "{error}");
+    }
+}

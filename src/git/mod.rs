@@ -1,0 +1,50 @@
+//! What can be learnt about a repository without starting git.
+
+use std::fs;
+use std::path::Path;
+
+/// The work tree that holds `directory`.
+pub fn root(directory: &Path) -> Option<&Path> {
+    directory.ancestors().find(|ancestor| {
+        let dot_git = ancestor.join(".git");
+        // Sandboxes leave empty `.git` directories behind.
+        dot_git.is_file() || dot_git.join("HEAD").is_file()
+    })
+}
+
+/// The branch that is checked out, or the start of the commit's id.
+pub fn branch(directory: &Path) -> Option<String> {
+    let root = root(directory)?;
+    let mut git_dir = root.join(".git");
+    if git_dir.is_file() {
+        git_dir = root.join(fs::read_to_string(&git_dir).ok()?.strip_prefix("gitdir:")?.trim());
+    }
+    let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
+    match head.trim().strip_prefix("ref: refs/heads/") {
+        // A reftable repository keeps this placeholder in HEAD.
+        Some(".invalid") => None,
+        Some(branch) => Some(branch.to_owned()),
+        None => head.get(..7).map(str::to_owned),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_branch_of_checkouts_and_worktrees() {
+        let temp = tempfile::tempdir().unwrap();
+        let (main, linked) = (temp.path().join("main"), temp.path().join("linked"));
+        for directory in [main.join(".git/worktrees/w"), main.join("src/.git"), linked.clone()] {
+            fs::create_dir_all(directory).unwrap();
+        }
+        fs::write(main.join(".git/HEAD"), "ref: refs/heads/fix/login\n").unwrap();
+        fs::write(main.join(".git/worktrees/w/HEAD"), "0123456789abcdef\n").unwrap();
+        fs::write(linked.join(".git"), "gitdir: ../main/.git/worktrees/w\n").unwrap();
+
+        assert_eq!(root(&main.join("src")), Some(main.as_path()));
+        assert_eq!(branch(&main.join("src")).as_deref(), Some("fix/login"));
+        assert_eq!(branch(&linked).as_deref(), Some("0123456"));
+    }
+}

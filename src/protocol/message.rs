@@ -1,0 +1,149 @@
+//! What crosses a session's socket: one JSON value per line.
+//!
+//! A caller writes [`Hello`] and, unless that is all it wants, one [`Request`]. The server writes
+//! [`Welcome`], then one [`Response`]: at once for most commands, and for an attached terminal
+//! when it leaves.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::report::{Report, State};
+use crate::command::Command;
+use crate::term::ColorDepth;
+
+/// Raised whenever a message other than the greetings changes its form.
+pub const PROTOCOL: u32 = 1;
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The most text that one command may carry.
+pub const MAX_TEXT: usize = 16 << 20;
+/// JSON writes a control character as six bytes.
+pub const MAX_MESSAGE: usize = 6 * MAX_TEXT + (1 << 20);
+
+/// Never changes, so that any version can find, name and stop any other.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub protocol: u32,
+    pub version: String,
+    /// End the session.
+    #[serde(default)]
+    pub stop: bool,
+}
+
+/// Never changes, like [`Hello`].
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Welcome {
+    pub name: String,
+    pub pid: u32,
+    pub protocol: u32,
+    pub version: String,
+    pub directory: String,
+    pub panes: usize,
+    pub needs_you: usize,
+    pub clients: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// The terminal's descriptor comes with the first bytes.
+    Attach(Attach),
+    Command {
+        command: Command,
+        /// The pane that the caller says it runs in.
+        pane: Option<PaneId>,
+    },
+    Report {
+        report: Report,
+        pane: PaneId,
+    },
+    /// From an attached client: its terminal has another size.
+    Resized,
+    /// From an attached client: let go of its terminal.
+    Leave(Departure),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Attach {
+    pub colors: ColorDepth,
+    /// The client's own values of the variables that describe a display or a login.
+    pub env: BTreeMap<String, String>,
+    /// Input, output, control and local flags from before raw mode, for a client that is killed.
+    pub cooked: [u64; 4],
+    pub previous_session: Option<String>,
+    /// Begin at a pane that needs the user.
+    pub needs_you: bool,
+}
+
+pub type Response = Result<Outcome, String>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    Text(String),
+    Panes(Vec<PaneInfo>),
+    Tabs(Vec<TabInfo>),
+    Left(Departure),
+}
+
+/// Why the server let go of a terminal.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Departure {
+    Detached,
+    Suspended,
+    Ended,
+    /// The server was told to exit by a signal; the session is saved.
+    Stopped,
+    Switch {
+        session: String,
+        needs_you: bool,
+    },
+}
+
+/// Never reused within a session, even across servers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PaneId(pub u32);
+
+impl fmt::Display for PaneId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PaneInfo {
+    pub id: PaneId,
+    pub name: String,
+    pub agent: String,
+    pub state: State,
+    pub detail: Option<String>,
+    pub needs_you: bool,
+    pub pid: Option<u32>,
+    pub cwd: PathBuf,
+    pub host: Option<String>,
+    pub cols: u16,
+    pub rows: u16,
+    /// None while it is hidden.
+    pub tab: Option<usize>,
+    pub focused: bool,
+    pub command: Vec<String>,
+    pub conversation: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TabInfo {
+    pub number: usize,
+    pub name: String,
+    pub panes: Vec<PaneId>,
+    pub current: bool,
+    pub zoomed: bool,
+}
+
+/// A message as its line.
+pub fn encode(message: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}

@@ -1,0 +1,85 @@
+//! Ending a pane's program, its foreground job and an agent's tools, and nothing that the user
+//! detached.
+
+use std::collections::HashSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal};
+
+use super::Pty;
+use super::process::{self, Process};
+
+/// Each signal, and how long programs get to act on it.
+const STEPS: [(Signal, Duration); 3] = [
+    (Signal::HUP, Duration::from_millis(700)),
+    (Signal::TERM, Duration::from_millis(1300)),
+    (Signal::KILL, Duration::from_millis(1000)),
+];
+
+impl Pty {
+    /// `agent` is the agent that runs here, if one does. Agents start their tools in sessions of
+    /// their own, so those are found by descent. `done` is called from another thread.
+    pub fn end(self, agent: Option<u32>, done: impl FnOnce() + Send + 'static) {
+        let (leader, foreground) = (self.pid(), self.foreground());
+        let Self { device, mut child, path, _slave: slave } = self;
+        let master = device.fd.into_inner();
+        thread::spawn(move || {
+            let everyone = process::all();
+            let agent_pid = agent.into_iter().collect();
+            let tools = with_descendants(&everyone, agent_pid);
+            let tool_sessions: HashSet<u32> = (everyone.iter())
+                .filter(|process| tools.contains(&process.pid) && process.session != leader)
+                .map(|process| process.session)
+                .collect();
+            let in_job = |process: &Process| {
+                (process.group == leader || Some(process.group) == foreground)
+                    // What `nohup` started ignores the hang-up and has let go of the terminal.
+                    && (!process::ignores_hangup(process.pid) || process::uses(process.pid, &path))
+            };
+            let mut left: Vec<Process> = everyone;
+            left.retain(|process| {
+                process.pid == leader
+                    || tools.contains(&process.pid)
+                    || tool_sessions.contains(&process.session)
+                    || in_job(process)
+            });
+            drop((master, slave));
+
+            for (signal, patience) in STEPS {
+                for process in &left {
+                    send(process.pid, signal);
+                    send(process.pid, Signal::CONT);
+                }
+                let deadline = Instant::now() + patience;
+                while !left.is_empty() && Instant::now() < deadline {
+                    thread::sleep(Duration::from_millis(5));
+                    child.try_wait().ok();
+                    left.retain(Process::is_alive);
+                }
+            }
+            child.wait().ok();
+            done();
+        });
+    }
+}
+
+fn with_descendants(everyone: &[Process], mut family: HashSet<u32>) -> HashSet<u32> {
+    loop {
+        let before = family.len();
+        for process in everyone {
+            if family.contains(&process.parent) {
+                family.insert(process.pid);
+            }
+        }
+        if family.len() == before {
+            return family;
+        }
+    }
+}
+
+fn send(pid: u32, signal: Signal) {
+    if let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
+        rustix::process::kill_process(pid, signal).ok();
+    }
+}

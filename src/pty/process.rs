@@ -1,0 +1,154 @@
+//! What the system tells about other processes.
+
+pub use system::{all, directory, find, ignores_hangup, uses};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub group: u32,
+    pub session: u32,
+    pub name: String,
+    /// Tells it from a later process with the same id.
+    started: u64,
+}
+
+impl Process {
+    pub fn is_alive(&self) -> bool {
+        find(self.pid).is_some_and(|now| now.started == self.started)
+    }
+}
+
+/// The process and those above it, nearest first.
+pub fn lineage(pid: u32) -> Vec<u32> {
+    const MAX_DEPTH: usize = 256;
+    let chain = std::iter::successors(find(pid), |process| find(process.parent));
+    chain.take(MAX_DEPTH).map(|process| process.pid).collect()
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::fs;
+    use std::path::{Path, PathBuf};
+
+    use super::Process;
+
+    /// None for a zombie too.
+    pub fn find(pid: u32) -> Option<Process> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+        let fields: Vec<&str> = rest.split_whitespace().collect();
+        let id = |index: usize| fields.get(index)?.parse::<u32>().ok();
+        (!matches!(*fields.first()?, "Z" | "X")).then_some(Process {
+            pid,
+            parent: id(1)?,
+            group: id(2)?,
+            session: id(3)?,
+            name: name.to_owned(),
+            started: fields.get(19)?.parse().ok()?,
+        })
+    }
+
+    pub fn all() -> Vec<Process> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| find(entry.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
+    pub fn directory(pid: u32) -> Option<PathBuf> {
+        let path = fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
+        Some(path).filter(|path| !path.to_string_lossy().ends_with(" (deleted)"))
+    }
+
+    pub fn ignores_hangup(pid: u32) -> bool {
+        let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+        mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+            .is_some_and(|mask| mask & 1 != 0)
+    }
+
+    /// Whether its standard input, output or error is this terminal.
+    pub fn uses(pid: u32, terminal: &Path) -> bool {
+        (0..3).any(|fd| {
+            fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|path| path == terminal)
+        })
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod system {
+    use std::ffi::OsString;
+    use std::mem::MaybeUninit;
+    use std::os::unix::ffi::OsStringExt;
+    use std::path::{Path, PathBuf};
+    use std::process::Command;
+
+    use super::Process;
+
+    /// # Safety
+    /// `T` must be the structure that `flavor` fills in.
+    unsafe fn info<T>(pid: u32, flavor: libc::c_int) -> Option<T> {
+        let mut value = MaybeUninit::<T>::zeroed();
+        let size = size_of::<T>() as libc::c_int;
+        // SAFETY: the buffer has the size given, and is read only if it was filled.
+        unsafe {
+            let filled =
+                libc::proc_pidinfo(pid as libc::c_int, flavor, 0, value.as_mut_ptr().cast(), size);
+            (filled == size).then(|| value.assume_init())
+        }
+    }
+
+    fn bytes(text: &[libc::c_char]) -> Vec<u8> {
+        text.iter().take_while(|byte| **byte != 0).map(|byte| *byte as u8).collect()
+    }
+
+    /// None for a zombie too.
+    pub fn find(pid: u32) -> Option<Process> {
+        // SAFETY: this flavor fills in a `proc_bsdinfo`.
+        let bsd: libc::proc_bsdinfo = unsafe { info(pid, libc::PROC_PIDTBSDINFO) }?;
+        let session =
+            rustix::process::getsid(Some(rustix::process::Pid::from_raw(pid as i32)?)).ok()?;
+        (bsd.pbi_status != libc::SZOMB).then(|| Process {
+            pid,
+            parent: bsd.pbi_ppid,
+            group: bsd.pbi_pgid,
+            session: session.as_raw_pid() as u32,
+            name: String::from_utf8_lossy(&bytes(&bsd.pbi_comm)).into_owned(),
+            started: bsd.pbi_start_tvsec * 1_000_000 + bsd.pbi_start_tvusec,
+        })
+    }
+
+    pub fn all() -> Vec<Process> {
+        output("/bin/ps", &["-axo", "pid="])
+            .lines()
+            .filter_map(|pid| find(pid.trim().parse().ok()?))
+            .collect()
+    }
+
+    pub fn directory(pid: u32) -> Option<PathBuf> {
+        // SAFETY: this flavor fills in a `proc_vnodepathinfo`.
+        let paths: libc::proc_vnodepathinfo = unsafe { info(pid, libc::PROC_PIDVNODEPATHINFO) }?;
+        Some(OsString::from_vec(bytes(paths.pvi_cdir.vip_path.as_flattened())).into())
+    }
+
+    /// macOS does not tell, so `uses` alone decides what was detached.
+    pub fn ignores_hangup(_pid: u32) -> bool {
+        true
+    }
+
+    /// Whether its output goes to this terminal; `nohup` leaves the input alone here.
+    pub fn uses(pid: u32, terminal: &Path) -> bool {
+        let files = output("/usr/sbin/lsof", &["-a", "-p", &pid.to_string(), "-d", "1,2", "-Fn"]);
+        files
+            .lines()
+            .any(|line| line.strip_prefix('n').is_some_and(|path| Path::new(path) == terminal))
+    }
+
+    fn output(program: &str, args: &[&str]) -> String {
+        let output = Command::new(program).args(args).output();
+        output
+            .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+            .unwrap_or_default()
+    }
+}

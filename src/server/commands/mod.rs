@@ -1,0 +1,192 @@
+//! Carries out the command table, for keys and scripts alike.
+
+mod arrange;
+mod pane;
+mod session;
+mod tab;
+
+use std::pin::Pin;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Client, ClientId, Server};
+use crate::command::{Access, Command, Mode, PaneCommand, Target};
+use crate::config;
+use crate::protocol::{Outcome, PaneId, Response};
+use crate::ui::{Overlay, menus};
+use crate::workbench::TabId;
+
+/// What is known of the process at the other end of a connection.
+pub struct Peer {
+    pub lineage: Vec<u32>,
+    pub claimed: Option<PaneId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Identity {
+    /// At the keyboard, and so can be asked questions.
+    Keys,
+    Script,
+    /// A program inside this pane.
+    Pane(PaneId),
+}
+
+/// Who runs a command, and what "current" means to them.
+#[derive(Debug, Clone, Copy)]
+struct Caller {
+    identity: Identity,
+    /// For a script, the client last typed in.
+    client: Option<ClientId>,
+    tab: TabId,
+    pane: PaneId,
+}
+
+/// None if the session ends first.
+pub type Answer = Pin<Box<dyn Future<Output = Option<Response>> + Send>>;
+
+impl Server {
+    /// A command from a key, a menu or the palette.
+    pub(super) fn run_for(&mut self, id: ClientId, command: Result<Command>) {
+        self.answer(id);
+        let result = command
+            .and_then(|command| self.execute(command, self.caller(Identity::Keys, Some(id))?));
+        if let Some((error, client)) = result.err().zip(self.client(id)) {
+            client.complain(error);
+        }
+    }
+
+    /// A command from the socket. It is answered once its effects are saved and its processes gone.
+    pub(super) fn request(&mut self, command: Command, peer: &Peer) -> Answer {
+        self.settle();
+        if let Command::Pane(PaneCommand::Wait { pane, state, timeout }) = command {
+            return match self.wait(&pane, state, timeout) {
+                Ok(answer) => Box::pin(async { answer.await.ok() }),
+                Err(error) => Box::pin(std::future::ready(Some(Err(error.to_string())))),
+            };
+        }
+        let inside = self
+            .links
+            .iter()
+            .find(|(_, link)| peer.lineage.contains(&link.pty.pid()))
+            .map(|(id, _)| *id);
+        let inside = inside.or(peer.claimed.filter(|id| self.workbench.panes.contains_key(id)));
+        let caller = self.caller(
+            inside.map_or(Identity::Script, Identity::Pane),
+            self.clients.last().map(|client| client.id),
+        );
+        let (panes, mut ending) = (self.workbench.panes.len(), self.ending.subscribe());
+        self.changed |= command.access() != Access::Script;
+        let response = caller
+            .and_then(|caller| self.execute(command, caller))
+            .map_err(|error| format!("{error:#}"));
+        self.settle();
+        let (written, closed_panes) = (self.saver.written(), self.workbench.panes.len() < panes);
+        Box::pin(async move {
+            written.await;
+            ending.wait_for(|count| *count == 0 || !closed_panes).await.ok();
+            Some(response)
+        })
+    }
+
+    fn caller(&self, identity: Identity, client: Option<ClientId>) -> Result<Caller> {
+        let shown = self
+            .clients
+            .iter()
+            .find(|known| Some(known.id) == client)
+            .map_or(self.current_tab, |client| client.tab);
+        let shown = self.workbench.tab(shown).context("the session has ended")?;
+        let pane = if let Identity::Pane(own) = identity { own } else { shown.focus() };
+        Ok(Caller { identity, client, tab: self.workbench.tab_of(pane).unwrap_or(shown).id, pane })
+    }
+
+    fn execute(&mut self, command: Command, caller: Caller) -> Result<Outcome> {
+        let in_pane = matches!(caller.identity, Identity::Pane(_));
+        ensure!(
+            !in_pane || command.access() != Access::User,
+            "a program in a pane may not read what you copied"
+        );
+        match command {
+            Command::Session(command) => return self.session_command(command, caller),
+            Command::Pane(command) => return self.pane_command(command, caller),
+            Command::Tab(command) => return self.tab_command(command, caller),
+            Command::Layout { preset: Some(preset) } => self.apply_preset(preset, caller)?,
+            Command::Layout { preset: None } => self.open(caller, menus::layouts())?,
+            Command::Theme { name: None, mode: None } => {
+                self.open(caller, menus::themes(&self.config))?
+            }
+            Command::Theme { name, mode } => self.choose_theme(name, mode)?,
+            Command::Launcher => {
+                let path =
+                    self.env.vars.get(std::ffi::OsStr::new("PATH")).cloned().unwrap_or_default();
+                self.open(caller, menus::launcher(&self.catalog, &path))?;
+            }
+            Command::Palette => self.open(caller, menus::palette(&self.config))?,
+            Command::Keys => self.open(caller, menus::keys(&self.config))?,
+            Command::Sh { script } => {
+                self.inspect(caller.pane);
+                self.run_in_background(
+                    self.shell_command(&script, caller.pane),
+                    format!("`{script}`"),
+                );
+            }
+            Command::Config | Command::Completions { .. } | Command::Internal(_) => {
+                bail!("that command needs no session")
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn terminal_of(&mut self, caller: Caller) -> Result<&mut Client> {
+        caller.client.and_then(|id| self.client(id)).context("that needs an attached terminal")
+    }
+
+    fn open(&mut self, caller: Caller, overlay: Overlay) -> Result<()> {
+        self.terminal_of(caller)?.overlay = Some(overlay);
+        Ok(())
+    }
+
+    fn target(&self, target: &Target, caller: Caller) -> Result<PaneId> {
+        target.pane.as_deref().map_or(Ok(caller.pane), |wanted| self.workbench.find_pane(wanted))
+    }
+
+    /// Closes the panes, or asks first if that would end something. `forced` is the command to
+    /// run on a yes; None if it has been given.
+    fn close_or_ask(
+        &mut self,
+        panes: &[PaneId],
+        what: &str,
+        forced: Option<Command>,
+        caller: Caller,
+    ) -> Result<()> {
+        panes.iter().for_each(|id| self.inspect(*id));
+        let running: Vec<&str> =
+            panes.iter().filter_map(|id| self.workbench.panes.get(id)?.running()).collect();
+        if let Some(command) =
+            forced.filter(|_| caller.identity == Identity::Keys && !running.is_empty())
+        {
+            let question = format!("Close {what} and end {}?", running.join(", "));
+            return self.open(caller, Overlay::Confirm { question, command });
+        }
+        panes.iter().for_each(|id| self.close_pane(*id));
+        Ok(())
+    }
+
+    /// Takes effect at once, and is written to config.toml for every session.
+    fn choose_theme(&mut self, name: Option<String>, mode: Option<Mode>) -> Result<()> {
+        let mut settings = Vec::new();
+        if let Some(name) = name {
+            self.config.theme = self.config.find_theme(&name)?.name.clone();
+            settings.push(("theme", self.config.theme.clone()));
+        }
+        if let Some(mode) = mode {
+            self.config.mode = mode;
+            settings.push(("mode", mode.name().to_owned()));
+        }
+        let directory = self.paths.config.clone();
+        self.jobs.background(
+            move || config::edit::set(&directory, &settings).context("the theme is not remembered"),
+            |server, written| written.unwrap_or_else(|error| server.report(error)),
+        );
+        Ok(())
+    }
+}

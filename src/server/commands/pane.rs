@@ -1,0 +1,231 @@
+//! The `pane` commands.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Caller, Identity};
+use crate::command::{NewPane, PaneCommand, Target};
+use crate::protocol::{Outcome, PaneId, PaneInfo};
+use crate::server::Server;
+use crate::server::programs::existing;
+use crate::term::{CopyMode, Key, KeyCode, Mods};
+use crate::ui::{Overlay, menus};
+use crate::workbench::{Copying, Pane, Place};
+
+impl Server {
+    pub(super) fn pane_command(&mut self, command: PaneCommand, caller: Caller) -> Result<Outcome> {
+        let current = caller.pane;
+        match command {
+            PaneCommand::New(new) => {
+                return Ok(Outcome::Text(format!("{}\n", self.new_pane(&new, caller)?)));
+            }
+            PaneCommand::List(_) => return Ok(Outcome::Panes(self.list_panes())),
+            PaneCommand::Read { pane, history } => {
+                let terminal = &self.workbench.pane(self.workbench.find_pane(&pane)?)?.terminal;
+                return Ok(Outcome::Text(if history {
+                    terminal.full_text()
+                } else {
+                    terminal.screen_text()
+                }));
+            }
+            PaneCommand::Wait { .. } => bail!("only a script can wait"),
+            PaneCommand::Send { pane, text, keys: true, .. } => {
+                self.send_keys(self.workbench.find_pane(&pane)?, &text)?
+            }
+            PaneCommand::Send { pane, text, enter, .. } => {
+                self.send_text(self.workbench.find_pane(&pane)?, &text, enter)?
+            }
+            PaneCommand::Close { target, whole_tab: true, .. } => {
+                let panes =
+                    self.workbench.tab_of_mut(self.target(&target, caller)?)?.layout.panes();
+                panes.into_iter().for_each(|id| self.close_pane(id));
+            }
+            PaneCommand::Close { target, force, .. } => {
+                let id = self.target(&target, caller)?;
+                let forced =
+                    PaneCommand::Close { target: id.into(), force: true, whole_tab: false };
+                self.close_or_ask(
+                    &[id],
+                    &format!("pane {id}"),
+                    (!force).then(|| forced.into()),
+                    caller,
+                )?;
+            }
+            PaneCommand::Focus { pane: Some(pane) } => {
+                self.reveal(self.workbench.find_pane(&pane)?, caller.client)?
+            }
+            PaneCommand::Focus { pane: None } => {
+                self.open(caller, menus::panes(&self.workbench, current))?
+            }
+            PaneCommand::Go { direction } => {
+                let tab = self.workbench.tab_of_mut(current)?;
+                tab.set_focus(tab.neighbour(current, direction).unwrap_or(current));
+            }
+            PaneCommand::Next => {
+                let tab = self.workbench.tab_of_mut(current)?;
+                tab.set_focus(tab.step(current, 1));
+            }
+            PaneCommand::Last => {
+                let tab = self.workbench.tab_of_mut(current)?;
+                tab.set_focus(tab.previous_focus().context("the tab has no other pane")?);
+            }
+            PaneCommand::Numbers => {
+                let panes = self.workbench.tab_of_mut(current)?.layout.panes();
+                self.open(caller, Overlay::Numbers { panes, typed: String::new() })?;
+            }
+            PaneCommand::NeedsYou => self.go_to_waiting(caller)?,
+            PaneCommand::Resize { direction, cells } => {
+                self.workbench.tab_of_mut(current)?.resize(current, direction, cells)
+            }
+            PaneCommand::Swap { with, previous } => {
+                self.swap(current, with.as_deref(), previous)?
+            }
+            PaneCommand::Rotate => {
+                let tab = self.workbench.tab_of_mut(current)?;
+                let before = tab.clone();
+                tab.relabel(&|id| before.step(id, 1));
+            }
+            PaneCommand::Zoom(target) => {
+                let id = self.target(&target, caller)?;
+                let tab = self.workbench.tab_of_mut(id)?;
+                tab.set_focus(id);
+                tab.zoomed = !tab.zoomed && tab.previous_focus().is_some();
+            }
+            PaneCommand::Move { target, to, new_tab } => {
+                self.move_pane(self.target(&target, caller)?, to.as_deref(), new_tab, caller)?
+            }
+            PaneCommand::Sync { pane, this } => {
+                let only = (this || pane.is_some())
+                    .then(|| self.target(&Target { pane }, caller))
+                    .transpose()?;
+                self.toggle_sync(only, caller)?;
+            }
+            PaneCommand::Rename { target, to } => {
+                self.rename(self.target(&target, caller)?, to, caller)?
+            }
+            PaneCommand::Hide(target) => self.hide(self.target(&target, caller)?)?,
+            PaneCommand::Retry(target) => self.retry(self.target(&target, caller)?)?,
+            PaneCommand::Reset(target) => self.targeted(&target, caller)?.terminal.reset_modes(),
+            PaneCommand::Clear(target) => self.targeted(&target, caller)?.terminal.clear_history(),
+            PaneCommand::Copy { page_up } => {
+                let pane = self.workbench.pane_mut(current)?;
+                let mut mode = pane
+                    .copying
+                    .take()
+                    .map_or_else(|| CopyMode::new(&pane.terminal), |copying| copying.mode);
+                if page_up {
+                    mode.scroll(-i32::from(pane.terminal.size().rows), &pane.terminal);
+                }
+                pane.copying = Some(Copying { mode, by_mouse: false, until: None });
+            }
+            PaneCommand::Paste(target) => {
+                let text = self.clipboard.text().context("nothing has been copied yet")?;
+                for id in self.workbench.typed_into(self.target(&target, caller)?) {
+                    self.type_into(id, |modes| modes.encode_paste(text.as_bytes()))?;
+                }
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn targeted(&mut self, target: &Target, caller: Caller) -> Result<&mut Pane> {
+        self.workbench.pane_mut(self.target(target, caller)?)
+    }
+
+    pub(super) fn directory_for(&mut self, near: PaneId) -> Result<std::path::PathBuf> {
+        self.inspect(near);
+        Ok(existing(&self.workbench.pane(near)?.directory))
+    }
+
+    fn new_pane(&mut self, new: &NewPane, caller: Caller) -> Result<PaneId> {
+        let mut directory = self.directory_for(caller.pane)?;
+        if let Some(wanted) = &new.cwd {
+            let home = std::env::home_dir().zip(wanted.strip_prefix("~").ok());
+            directory = home.map_or_else(|| directory.join(wanted), |(home, rest)| home.join(rest));
+            ensure!(directory.is_dir(), "there is no directory {}", directory.display());
+            directory = directory.canonicalize()?;
+        }
+        let place = match new.split {
+            Some(axis) => Place::Beside(caller.pane, axis),
+            None if new.tab => Place::NewTab(self.size),
+            None => self.workbench.roomy_place(caller.pane, self.size),
+        };
+        let id = self.open_pane(new, directory, place)?;
+        if !new.no_focus {
+            // A script in a tab that nobody shows does not pull the user over to it.
+            let stays = caller.identity != Identity::Keys && caller.tab != self.current_tab;
+            if stays {
+                self.workbench.tab_of_mut(id)?.set_focus(id)
+            } else {
+                self.reveal(id, caller.client)?
+            }
+        }
+        Ok(id)
+    }
+
+    fn list_panes(&mut self) -> Vec<PaneInfo> {
+        for id in self.links.keys().copied().collect::<Vec<_>>() {
+            self.inspect(id);
+        }
+        let describe = |pane: &Pane| {
+            let (tab, size) = (self.workbench.tab_of(pane.id), pane.terminal.size());
+            PaneInfo {
+                id: pane.id,
+                name: pane.label().into(),
+                agent: pane.agent().into(),
+                state: pane.state(),
+                detail: pane.detail().map(str::to_owned),
+                needs_you: pane.needs_you(),
+                pid: pane.pid(),
+                cwd: pane.directory.to_string_lossy().into_owned().into(),
+                host: None,
+                cols: size.cols,
+                rows: size.rows,
+                tab: tab.and_then(|tab| self.workbench.tab_number(tab.id)),
+                focused: tab
+                    .is_some_and(|tab| tab.id == self.current_tab && tab.focus() == pane.id),
+                command: pane.launch.words(),
+                conversation: pane.conversation().map(|known| known.id).filter(|id| !id.is_empty()),
+            }
+        };
+        self.workbench.panes.values().map(describe).collect()
+    }
+
+    fn send_keys(&mut self, id: PaneId, names: &str) -> Result<()> {
+        let keys: Vec<Key> = names
+            .split_whitespace()
+            .map(str::parse)
+            .collect::<Result<_, String>>()
+            .map_err(anyhow::Error::msg)?;
+        self.type_into(id, |modes| {
+            keys.iter().flat_map(|key| modes.encode_key(&(*key).into())).collect()
+        })
+    }
+
+    /// Agents take fast typing for a paste and swallow its Enter, and in any editor a line break
+    /// must not submit; so those get a real paste.
+    fn send_text(&mut self, id: PaneId, text: &str, enter: bool) -> Result<()> {
+        let body = text.strip_suffix('\n').map(|body| body.strip_suffix('\r').unwrap_or(body));
+        let (text, enter) = (body.unwrap_or(text), enter || body.is_some());
+        let pasted =
+            !text.is_empty() && (self.workbench.pane(id)?.is_agent() || text.contains('\n'));
+        self.type_into(id, |modes| {
+            let mut bytes = if pasted { modes.encode_paste(text.as_bytes()) } else { text.into() };
+            if enter {
+                bytes.extend(modes.encode_key(&Key::new(KeyCode::Enter, Mods::empty()).into()));
+            }
+            bytes
+        })
+    }
+
+    fn rename(&mut self, id: PaneId, name: Option<String>, caller: Caller) -> Result<()> {
+        let Some(name) = name else {
+            let now = self.workbench.pane(id)?.name.clone().unwrap_or_default();
+            let submit = move |name: &str| {
+                Ok(PaneCommand::Rename { target: id.into(), to: Some(name.into()) }.into())
+            };
+            return self.open(caller, Overlay::prompt(format!("Name pane {id}"), &now, submit));
+        };
+        self.workbench.pane_mut(id)?.name = self.workbench.check_pane_name(&name, Some(id))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! The `session` commands, and whatever else looks at other sessions.
+
+use anyhow::{Context, Result, bail};
+
+use super::{Caller, Identity};
+use crate::command::SessionCommand;
+use crate::protocol::{Departure, Outcome, Welcome, dial};
+use crate::server::{ClientId, Server};
+use crate::ui::{Overlay, menus};
+
+impl Server {
+    pub(super) fn session_command(
+        &mut self,
+        command: SessionCommand,
+        caller: Caller,
+    ) -> Result<Outcome> {
+        match command {
+            SessionCommand::Start => return Ok(Outcome::Text(format!("{}\n", self.session.name))),
+            SessionCommand::List(_) => bail!("that command needs no session"),
+            SessionCommand::Kill { name, force } => {
+                self.kill_session(name, force || caller.identity != Identity::Keys, caller)?
+            }
+            SessionCommand::Switch { name: Some(name) } => {
+                self.paths.session(&name)?;
+                let id = self.terminal_of(caller)?.id;
+                self.switch(id, name, false);
+            }
+            SessionCommand::Switch { name: None } => {
+                self.with_sessions(caller, |server, id, mut others| {
+                    others.push(server.welcome());
+                    others.sort_by(|one, other| one.name.cmp(&other.name));
+                    let menu = menus::sessions(&others, &server.session.name);
+                    server.client(id).context("the terminal has gone")?.overlay = Some(menu);
+                    Ok(())
+                })?
+            }
+            SessionCommand::Next | SessionCommand::Previous => {
+                self.with_sessions(caller, move |server, id, others| {
+                    let other = if command == SessionCommand::Next {
+                        others.first()
+                    } else {
+                        others.last()
+                    };
+                    server.switch(
+                        id,
+                        other.context("there is no other session")?.name.clone(),
+                        false,
+                    );
+                    Ok(())
+                })?
+            }
+            SessionCommand::Last => {
+                let previous = self.terminal_of(caller)?.previous_session.clone();
+                self.with_sessions(caller, move |server, id, others| {
+                    let other =
+                        others.into_iter().find(|other| Some(&other.name) == previous.as_ref());
+                    server.switch(
+                        id,
+                        other.context("no other running session has been shown")?.name,
+                        false,
+                    );
+                    Ok(())
+                })?;
+            }
+            SessionCommand::Detach | SessionCommand::Suspend => {
+                let id = self.terminal_of(caller)?.id;
+                self.release(
+                    id,
+                    if command == SessionCommand::Detach {
+                        Departure::Detached
+                    } else {
+                        Departure::Suspended
+                    },
+                );
+            }
+            SessionCommand::Redraw => {
+                let id = self.terminal_of(caller)?.id;
+                self.client_resized(id);
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn kill_session(
+        &mut self,
+        name: Option<String>,
+        confirmed: bool,
+        caller: Caller,
+    ) -> Result<()> {
+        let name = name.unwrap_or_else(|| self.session.name.clone());
+        let socket = self.paths.session(&name)?.socket;
+        if !confirmed {
+            let question = format!("End session {name} and everything in it?");
+            let command = SessionCommand::Kill { name: Some(name), force: true }.into();
+            return self.open(caller, Overlay::Confirm { question, command });
+        }
+        self.jobs.background(
+            move || {
+                dial::Connection::open(&socket)
+                    .with_context(|| format!("session {name} is not running"))?
+                    .stop()
+            },
+            |server, stopped| stopped.unwrap_or_else(|error| server.report(error)),
+        );
+        Ok(())
+    }
+
+    fn switch(&mut self, id: ClientId, session: String, needs_you: bool) {
+        if session != self.session.name {
+            self.release(id, Departure::Switch { session, needs_you });
+        }
+    }
+
+    /// Asks the other sessions about themselves. They come in order of name, beginning after ours.
+    fn with_sessions(
+        &mut self,
+        caller: Caller,
+        finish: impl FnOnce(&mut Self, ClientId, Vec<Welcome>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (id, paths, own) =
+            (self.terminal_of(caller)?.id, self.paths.clone(), self.session.name.clone());
+        let ask = move || {
+            let mut sessions = paths.sessions()?;
+            sessions.retain(|session| session.name != own);
+            sessions.sort_by_key(|session| session.name < own);
+            Ok(sessions.iter().filter_map(|session| dial::probe(&session.socket)).collect())
+        };
+        self.jobs.background(ask, move |server, others: Result<Vec<Welcome>>| {
+            server.answer(id);
+            if let Some((error, client)) =
+                others.and_then(|others| finish(server, id, others)).err().zip(server.client(id))
+            {
+                client.complain(error);
+            }
+        });
+        Ok(())
+    }
+
+    /// On through this session's panes, then the other sessions, then round to the first here.
+    pub(super) fn go_to_waiting(&mut self, caller: Caller) -> Result<()> {
+        let later = self.workbench.in_order().skip_while(|pane| pane.id != caller.pane).skip(1);
+        let next = { later }.find(|pane| pane.needs_you()).map(|pane| pane.id);
+        let first = self.workbench.in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
+        let is_new_round = !self.workbench.pane(caller.pane)?.needs_you();
+        if let Some(pane) = next.or(first.filter(|_| is_new_round)) {
+            return self.reveal(pane, caller.client);
+        }
+        self.with_sessions(caller, move |server, id, others| {
+            match (others.into_iter().find(|other| other.needs_you > 0), first) {
+                (Some(other), _) => server.switch(id, other.name, true),
+                (None, Some(pane)) if pane != caller.pane => {
+                    server.reveal(server.workbench.pane(pane)?.id, Some(id))?
+                }
+                (None, first) => {
+                    let client = server.client(id).context("the terminal has gone")?;
+                    client.tell(if first.is_some() {
+                        "No other pane needs you"
+                    } else {
+                        "No pane needs you"
+                    });
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! The `tab` commands.
+
+use anyhow::{Context, Result, ensure};
+
+use super::Caller;
+use crate::command::{PaneCommand, TabCommand};
+use crate::protocol::{Outcome, TabInfo};
+use crate::server::{ClientId, Server};
+use crate::ui::Overlay;
+use crate::workbench::{self, TabId};
+
+impl Server {
+    pub(super) fn tab_command(&mut self, command: TabCommand, caller: Caller) -> Result<Outcome> {
+        let count = self.workbench.tabs.len();
+        let index = self.workbench.tab_number(caller.tab).context("the tab has closed")? - 1;
+        match command {
+            TabCommand::List(_) => return Ok(Outcome::Tabs(self.list_tabs())),
+            TabCommand::Select { tab } => {
+                self.show_tab(self.workbench.find_tab(&tab)?, caller.client)
+            }
+            TabCommand::Next => {
+                self.show_tab(self.workbench.tabs[(index + 1) % count].id, caller.client)
+            }
+            TabCommand::Previous => {
+                self.show_tab(self.workbench.tabs[(index + count - 1) % count].id, caller.client)
+            }
+            TabCommand::Last => {
+                let previous = self
+                    .terminal_of(caller)?
+                    .previous_tab
+                    .filter(|tab| self.workbench.tab(*tab).is_some());
+                self.show_tab(previous.context("no other tab has been shown")?, caller.client);
+            }
+            TabCommand::Rename { name: Some(name) } => {
+                self.workbench.tabs[index].name = workbench::check_name(&name)?
+            }
+            TabCommand::Rename { name: None } => {
+                let now = self.workbench.tabs[index].name.clone().unwrap_or_default();
+                let submit = |name: &str| Ok(TabCommand::Rename { name: Some(name.into()) }.into());
+                self.open(
+                    caller,
+                    Overlay::prompt(format!("Name tab {}", index + 1), &now, submit),
+                )?;
+            }
+            TabCommand::Move { number: Some(number) } => {
+                ensure!((1..=count).contains(&number), "tabs are numbered from 1 to {count}");
+                let tab = self.workbench.tabs.remove(index);
+                self.workbench.tabs.insert(number - 1, tab);
+            }
+            TabCommand::Move { number: None } => {
+                let submit = |text: &str| {
+                    let number = text
+                        .trim()
+                        .parse()
+                        .ok()
+                        .with_context(|| format!("{text:?} is not a number"))?;
+                    Ok(TabCommand::Move { number: Some(number) }.into())
+                };
+                self.open(
+                    caller,
+                    Overlay::prompt(format!("Move tab {} to", index + 1), "", submit),
+                )?;
+            }
+            TabCommand::Close { tab, force } => {
+                let id = tab.map_or(Ok(caller.tab), |tab| self.workbench.find_tab(&tab))?;
+                let number = self.workbench.tab_number(id).unwrap_or_default();
+                let panes = self.workbench.tab_mut(id)?.layout.panes();
+                // By its panes' ids, because numbers shift if another tab closes during the question.
+                let forced =
+                    PaneCommand::Close { target: panes[0].into(), force: true, whole_tab: true };
+                self.close_or_ask(
+                    &panes,
+                    &format!("tab {number}"),
+                    (!force).then(|| forced.into()),
+                    caller,
+                )?;
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    pub(super) fn show_tab(&mut self, tab: TabId, client: Option<ClientId>) {
+        self.current_tab = tab;
+        if let Some(client) = client.and_then(|id| self.client(id)) {
+            client.show_tab(tab);
+        }
+    }
+
+    fn list_tabs(&self) -> Vec<TabInfo> {
+        let tabs = self.workbench.tabs.iter().zip(1..).map(|(tab, number)| TabInfo {
+            number,
+            name: self.workbench.tab_label(tab),
+            panes: tab.layout.panes(),
+            current: tab.id == self.current_tab,
+            zoomed: tab.zoomed,
+        });
+        tabs.collect()
+    }
+}

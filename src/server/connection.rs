@@ -1,0 +1,136 @@
+//! One caller, from its greeting to its answer.
+
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use serde::Serialize;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixStream;
+use tokio::sync::oneshot;
+
+use super::commands::Peer;
+use super::jobs::Jobs;
+use crate::protocol::{
+    self, Attach, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
+};
+use crate::pty::process;
+
+const MAX_HELLO: usize = 4096;
+const HELLO_TIME: Duration = Duration::from_secs(10);
+
+pub async fn serve(stream: UnixStream, jobs: Jobs) {
+    if let Err(error) = converse(stream, &jobs).await {
+        tracing::debug!("a connection ended: {error:#}");
+    }
+}
+
+async fn converse(mut stream: UnixStream, jobs: &Jobs) -> Result<()> {
+    let peer = stream.peer_cred()?;
+    ensure!(peer.uid() == rustix::process::geteuid().as_raw(), "user {} was refused", peer.uid());
+    let (first, terminal) = tokio::time::timeout(HELLO_TIME, first_bytes(&stream)).await??;
+    let (reader, mut writer) = stream.split();
+    let mut reader = BufReader::new(first.as_slice().chain(reader));
+
+    let hello: Hello = serde_json::from_slice(&line(&mut reader, MAX_HELLO).await?)?;
+    let welcome = jobs.ask(|server| server.welcome()).await.context("the session has ended")?;
+    write(&mut writer, &welcome).await?;
+    if hello.stop {
+        jobs.send(|server| server.over = Some(Departure::Ended));
+        // The caller learns that the server has gone when the process's exit closes this.
+        std::mem::forget(stream);
+        return Ok(());
+    }
+    ensure!(hello.protocol == PROTOCOL, "protocol {} was refused", hello.protocol);
+
+    let request = line(&mut reader, MAX_MESSAGE).await;
+    let response = match request.and_then(|line| Ok(serde_json::from_slice(&line)?)) {
+        Ok(Request::Attach(attach)) => attend(attach, terminal, &mut reader, jobs).await,
+        Ok(Request::Command { command, pane }) => {
+            let lineage =
+                peer.pid().map(|pid| process::lineage(pid.cast_unsigned())).unwrap_or_default();
+            let answer = jobs
+                .ask(move |server| server.request(command, &Peer { lineage, claimed: pane }))
+                .await;
+            tokio::select! {
+                biased;
+                response = async { answer?.await } => response,
+                // A script that stops waiting takes its wait with it.
+                _ = reader.read_u8() => return Ok(()),
+            }
+        }
+        Ok(Request::Report { report, pane }) => jobs
+            .ask(move |server| server.take_report(pane, report))
+            .await
+            .map(|()| Ok(Outcome::Done)),
+        Ok(Request::Resized | Request::Leave(_)) => Some(Err("no terminal is attached".into())),
+        Err(error) => Some(Err(format!("{error:#}"))),
+    };
+    write(&mut writer, &response.unwrap_or_else(|| Err("the session has ended".into()))).await
+}
+
+/// Stays with an attached client until the server lets go of its terminal.
+async fn attend(
+    attach: Attach,
+    terminal: Option<OwnedFd>,
+    reader: &mut (impl AsyncBufRead + Unpin),
+    jobs: &Jobs,
+) -> Option<Response> {
+    let (farewell, mut departure) = oneshot::channel();
+    let id = match jobs.ask(|server| server.attach(attach, terminal, farewell)).await? {
+        Ok(id) => id,
+        Err(error) => return Some(Err(format!("{error:#}"))),
+    };
+    loop {
+        let message = tokio::select! {
+            departure = &mut departure => return Some(Ok(Outcome::Left(departure.ok()?))),
+            message = line(reader, MAX_HELLO) => message,
+        };
+        match message.and_then(|line| Ok(serde_json::from_slice(&line)?)) {
+            Ok(Request::Resized) => jobs.send(move |server| server.client_resized(id)),
+            Ok(Request::Leave(departure)) => jobs.send(move |server| server.release(id, departure)),
+            _ => return jobs.ask(move |server| server.client_died(id)).await.and(None),
+        }
+    }
+}
+
+async fn first_bytes(stream: &UnixStream) -> io::Result<(Vec<u8>, Option<OwnedFd>)> {
+    #[cfg(target_os = "linux")]
+    const FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    const FLAGS: RecvFlags = RecvFlags::empty();
+
+    let receive = || {
+        let mut bytes = vec![0; MAX_HELLO];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut extra = RecvAncillaryBuffer::new(&mut space);
+        let length =
+            rustix::net::recvmsg(stream, &mut [IoSliceMut::new(&mut bytes)], &mut extra, FLAGS)?
+                .bytes;
+        bytes.truncate(length);
+        let terminal = extra.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+            _ => None,
+        });
+        if let Some(fd) = &terminal {
+            rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC)?;
+        }
+        Ok((bytes, terminal))
+    };
+    stream.async_io(Interest::READABLE, receive).await
+}
+
+async fn line(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Result<Vec<u8>> {
+    let mut line = Vec::new();
+    reader.take(limit as u64).read_until(b'\n', &mut line).await?;
+    ensure!(line.len() < limit, "a message has at most {limit} bytes");
+    ensure!(line.ends_with(b"\n"), "the caller has gone");
+    Ok(line)
+}
+
+async fn write(writer: &mut (impl AsyncWriteExt + Unpin), message: &impl Serialize) -> Result<()> {
+    Ok(writer.write_all(&protocol::encode(message)?).await?)
+}

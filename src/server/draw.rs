@@ -1,0 +1,332 @@
+//! Frames. Only what changed on a client's own tab is drawn, at a capped rate, except that the
+//! answer to a key goes out at once. A terminal that has not taken the last frame gets no next.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::input::Awaiting;
+use super::{Client, Server};
+use crate::protocol::PaneId;
+use crate::term::{Canvas, ColorDepth, Cursor, MouseTracking, Size};
+use crate::ui::{self, Look, Scene};
+use crate::workbench::{Pane, Workbench, interior};
+
+const FRAME_TIME: Duration = Duration::from_millis(16);
+/// Kitty keyboard flags: keys told apart, with their base layout.
+const KITTY_ALWAYS: u8 = 1 | 4;
+/// Plain letters too, so that the key after the prefix is known on any layout.
+const KITTY_AFTER_PREFIX: u8 = 8 | 16;
+
+/// What a client's terminal shows.
+pub struct Picture {
+    canvas: Canvas,
+    tiles: Vec<Tile>,
+    /// The bars, the borders or the layout need drawing.
+    stale: bool,
+    /// An overlay, or another palette, covers what the tiles drew.
+    covered: bool,
+    next_frame: Option<Instant>,
+    /// When the passing of time alone changes it.
+    pub outdated_at: Option<Instant>,
+    modes: Option<OuterModes>,
+    title: String,
+    bytes: Vec<u8>,
+}
+
+struct Tile {
+    pane: PaneId,
+    area: Rect,
+    /// Of the pane's terminal when it was last drawn; None to draw it all.
+    generation: Option<u64>,
+    /// It missed a frame by being in the middle of one of its own.
+    held: bool,
+}
+
+/// What the user's terminal is asked to report, which follows the focused pane.
+#[derive(Clone, Copy, PartialEq)]
+struct OuterModes {
+    mouse: MouseTracking,
+    kitty: Option<u8>,
+    app_keypad: bool,
+}
+
+impl Picture {
+    pub fn new(size: Size, depth: ColorDepth) -> Self {
+        Self {
+            canvas: Canvas::new(size, depth),
+            tiles: Vec::new(),
+            stale: true,
+            covered: true,
+            next_frame: None,
+            outdated_at: None,
+            modes: None,
+            title: String::new(),
+            bytes: Vec::new(),
+        }
+    }
+
+    pub fn invalidate(&mut self) {
+        self.stale = true;
+    }
+
+    pub fn hurry(&mut self) {
+        self.next_frame = None;
+    }
+
+    pub fn hold_until(&mut self, time: Instant) {
+        self.next_frame = Some(time);
+    }
+
+    fn set_modes(&mut self, modes: OuterModes) {
+        let before = self.modes.replace(modes);
+        if before.is_none_or(|before| before.mouse != modes.mouse) {
+            self.bytes.extend(match modes.mouse {
+                MouseTracking::Off => &b"\x1b[?1003l\x1b[?1002l"[..],
+                MouseTracking::Motion => b"\x1b[?1006h\x1b[?1003h",
+                MouseTracking::Click | MouseTracking::Drag => b"\x1b[?1003l\x1b[?1006h\x1b[?1002h",
+            });
+        }
+        if let Some(flags) =
+            modes.kitty.filter(|_| before.is_none_or(|before| before.kitty != modes.kitty))
+        {
+            write!(self.bytes, "\x1b[={flags}u").ok();
+        }
+        if before.is_none_or(|before| before.app_keypad != modes.app_keypad) {
+            self.bytes.extend(if modes.app_keypad { b"\x1b=" } else { b"\x1b>" });
+        }
+    }
+
+    /// The bars and borders; the insides of tiles that stay in place are left as they are.
+    fn draw_chrome(&mut self, scene: &Scene, buffer: &mut Buffer) {
+        scene.draw(buffer);
+        let places: Vec<_> = (scene.tab.tiles().into_iter())
+            .map(|(pane, tile)| {
+                (
+                    pane,
+                    interior(tile).intersection(Rect {
+                        height: buffer.area.height.saturating_sub(1),
+                        ..buffer.area
+                    }),
+                )
+            })
+            .collect();
+        if self.covered
+            || !self.tiles.iter().map(|tile| (tile.pane, tile.area)).eq(places.iter().copied())
+        {
+            self.tiles = places
+                .into_iter()
+                .map(|(pane, area)| Tile { pane, area, generation: None, held: false })
+                .collect();
+        }
+        for row in buffer.area.rows() {
+            let mut holes: Vec<Rect> = self
+                .tiles
+                .iter()
+                .map(|tile| tile.area)
+                .filter(|area| area.intersects(row))
+                .collect();
+            holes.sort_by_key(|hole| hole.x);
+            let mut x = 0;
+            for (start, end) in
+                holes.iter().map(|hole| (hole.left(), hole.right())).chain([(row.width, row.width)])
+            {
+                self.canvas.draw_buffer(buffer, Rect { x, width: start - x, ..row });
+                x = end;
+            }
+        }
+        let focus = scene.workbench.panes.get(&scene.tab.focus()).map_or("", Pane::label);
+        let title = format!("{} · {focus}", scene.session).replace(char::is_control, "");
+        if title != self.title {
+            write!(self.bytes, "\x1b]2;{title}\x1b\\").ok();
+            self.title = title;
+        }
+    }
+
+    fn cursor(&self, pane: &Pane) -> Option<Cursor> {
+        let area = self.tiles.iter().find(|tile| tile.pane == pane.id)?.area;
+        let cursor = match &pane.copying {
+            Some(copying) => copying.mode.cursor(),
+            None => pane
+                .terminal
+                .cursor()
+                .filter(|_| pane.pid().is_some() && !pane.terminal.in_frame())?,
+        };
+        (cursor.col < area.width && cursor.row < area.height).then(|| Cursor {
+            col: area.x + cursor.col,
+            row: area.y + cursor.row,
+            ..cursor
+        })
+    }
+}
+
+impl Tile {
+    /// Whether its pane has output that could be drawn now.
+    fn is_behind(&self, workbench: &Workbench) -> bool {
+        workbench.panes.get(&self.pane).is_some_and(|pane| {
+            pane.copying.is_none()
+                && !pane.terminal.in_frame()
+                && self.generation != Some(pane.terminal.generation())
+        })
+    }
+
+    fn draw(&mut self, pane: &Pane, canvas: &mut Canvas, look: Option<&Look>) {
+        let terminal = &pane.terminal;
+        match (&pane.copying, look) {
+            (Some(copying), Some(look)) => {
+                canvas.draw_copy(&copying.mode, terminal, self.area, look.selected, look.found);
+                self.generation = None;
+            }
+            (Some(_), None) => {}
+            (None, _) if terminal.in_frame() && self.generation.is_some() => self.held = true,
+            (None, _) => {
+                canvas.draw_terminal(terminal, self.area, self.generation.unwrap_or(0));
+                (self.generation, self.held) = (Some(terminal.generation()), false);
+            }
+        }
+    }
+}
+
+impl Server {
+    pub(super) fn scene<'a>(
+        &'a self,
+        client: &'a Client,
+        look: &'a Look,
+        now: Instant,
+    ) -> Option<Scene<'a>> {
+        Some(Scene {
+            session: &self.session.name,
+            workbench: &self.workbench,
+            tab: self.workbench.tab(client.tab)?,
+            config: &self.config,
+            look,
+            after_prefix: client.awaiting == Awaiting::Binding,
+            message: client
+                .message
+                .as_ref()
+                .map(|(message, _)| message)
+                .or(self.config_error.as_ref()),
+            now,
+        })
+    }
+
+    /// When the client should next get a frame, if it needs one.
+    pub(super) fn frame_deadline(&self, client: &Client, now: Instant) -> Option<Instant> {
+        let picture = &client.picture;
+        let needs_frame =
+            picture.stale || picture.tiles.iter().any(|tile| tile.is_behind(&self.workbench));
+        (needs_frame && client.device.backlog() == 0).then(|| picture.next_frame.unwrap_or(now))
+    }
+
+    pub(super) fn draw(&mut self, now: Instant) {
+        for index in 0..self.clients.len() {
+            if self.clients[index].device.backlog() == 0 {
+                self.draw_client(index, now);
+            }
+        }
+    }
+
+    fn draw_client(&mut self, index: usize, now: Instant) {
+        let client = &mut self.clients[index];
+        let picture = &mut client.picture;
+        let is_due = picture.next_frame.is_none_or(|time| time <= now);
+        if is_due {
+            // A pane that is always inside a frame of its own is drawn when that frame ends.
+            for tile in &mut picture.tiles {
+                tile.held |= self
+                    .workbench
+                    .panes
+                    .get(&tile.pane)
+                    .is_some_and(|pane| pane.terminal.in_frame());
+            }
+        }
+        let echo = client.echo.map(|(pane, _)| pane);
+        let is_chosen = |tile: &Tile| is_due || tile.held || Some(tile.pane) == echo;
+        let behind =
+            picture.tiles.iter().any(|tile| is_chosen(tile) && tile.is_behind(&self.workbench));
+        let whole = is_due && (picture.stale || (behind && client.overlay.is_some()));
+        if whole {
+            self.draw_whole(index, now);
+        } else if behind && !picture.stale && client.overlay.is_none() {
+            for tile in picture.tiles.iter_mut().filter(|tile| is_chosen(tile)) {
+                if let Some(pane) =
+                    self.workbench.panes.get(&tile.pane).filter(|_| tile.is_behind(&self.workbench))
+                {
+                    tile.draw(pane, &mut picture.canvas, None);
+                }
+            }
+        } else if behind && client.overlay.is_none() && !picture.covered {
+            self.draw_whole(index, now);
+        } else {
+            return;
+        }
+        self.send_frame(index, is_due.then_some(now + FRAME_TIME));
+    }
+
+    fn draw_whole(&mut self, index: usize, now: Instant) {
+        let client = &mut self.clients[index];
+        let mut picture = std::mem::replace(
+            &mut client.picture,
+            Picture::new(Size { cols: 2, rows: 1 }, client.depth),
+        );
+        let client = &self.clients[index];
+        let look = client.look(&self.config);
+        if let Some(scene) = self.scene(client, &look, now) {
+            let mut buffer = Buffer::empty(Rect::new(0, 0, client.size.cols, client.size.rows));
+            picture.canvas.set_paint(look.paints.then_some(look.palette));
+            picture.covered |= client.overlay.is_some();
+            picture.draw_chrome(&scene, &mut buffer);
+            picture.outdated_at = None;
+            for tile in &mut picture.tiles {
+                let Some(pane) = self.workbench.panes.get(&tile.pane) else { continue };
+                tile.draw(pane, &mut picture.canvas, Some(&look));
+                let changes = [
+                    ui::quiet_label_changes(pane, &self.config, now),
+                    pane.copying.as_ref().and_then(|copying| copying.until),
+                ];
+                picture.outdated_at =
+                    changes.into_iter().chain([picture.outdated_at]).flatten().min();
+            }
+            for area in client
+                .overlay
+                .iter()
+                .flat_map(|overlay| overlay.draw(&scene, &mut buffer))
+                .collect::<Vec<_>>()
+            {
+                picture.canvas.draw_buffer(&buffer, area);
+            }
+        }
+        (picture.stale, picture.covered) = (false, client.overlay.is_some());
+        self.clients[index].picture = picture;
+    }
+
+    fn send_frame(&mut self, index: usize, next_frame: Option<Instant>) {
+        let Self { clients, workbench, config, .. } = self;
+        let client = &mut clients[index];
+        let Some(focus) =
+            workbench.tab(client.tab).and_then(|tab| workbench.panes.get(&tab.focus()))
+        else {
+            return;
+        };
+        let (picture, modes) = (&mut client.picture, focus.terminal.modes());
+        let asked =
+            if client.awaiting == Awaiting::Binding { KITTY_AFTER_PREFIX } else { modes.kitty };
+        picture.set_modes(OuterModes {
+            mouse: match modes.mouse {
+                _ if !config.mouse => modes.mouse,
+                MouseTracking::Motion => MouseTracking::Motion,
+                _ => MouseTracking::Drag,
+            },
+            kitty: client.has_kitty_keys.then_some(KITTY_ALWAYS | asked),
+            app_keypad: modes.app_keypad,
+        });
+        let cursor = picture.cursor(focus).filter(|_| client.overlay.is_none());
+        picture.canvas.flush(cursor, &mut picture.bytes);
+        client.device.send(&picture.bytes);
+        picture.bytes.clear();
+        picture.next_frame = next_frame.or(picture.next_frame);
+        client.echo = client.echo.and_then(|(pane, frames)| Some((pane, frames.checked_sub(1)?)));
+    }
+}

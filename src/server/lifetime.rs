@@ -1,0 +1,237 @@
+//! From the lock that makes this the session's one server, to its exit.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use rustix::fs::FlockOperation;
+use rustix::process::{Flock, FlockType, Pid};
+use tokio::net::UnixListener;
+use tokio::sync::watch;
+
+use super::jobs::Jobs;
+use super::turn::Sources;
+use super::{ClientId, Server};
+use crate::agent::catalog::Catalog;
+use crate::agent::pane::{self, Wiring};
+use crate::command::NewPane;
+use crate::config::{self, Config};
+use crate::protocol::Departure;
+use crate::pty::env::PaneEnv;
+use crate::store::{self, Paths, Saver, SessionPaths};
+use crate::term::{Host, Size, Terminal};
+use crate::ui::Message;
+use crate::workbench::{Place, Saved, TabId, Unreadable, Workbench};
+
+/// Until a terminal attaches: room for agents that a script tiles.
+const DETACHED_SIZE: Size = Size { cols: 160, rows: 48 };
+const MAX_LOG: u64 = 1 << 20;
+/// For panes' programs to end, and again for callers to read their answers.
+const FAREWELL: Duration = Duration::from_secs(4);
+
+/// Serves until the session ends. Errors before the socket is ready go to the starting client
+/// through stderr, and closing stderr tells it to connect.
+pub fn run(paths: Paths, name: &str, size: Option<Size>) -> Result<()> {
+    portable_pty::unix::close_random_fds();
+    let session = paths.session(name)?;
+    store::create_private(&session.state)
+        .with_context(|| format!("cannot create {}", session.state.display()))?;
+    let lock = File::options().create(true).append(true).open(session.lock())?;
+    if rustix::fs::fcntl_lock(&lock, FlockOperation::NonBlockingLockExclusive).is_err() {
+        return Ok(());
+    }
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().thread_keep_alive(Duration::from_secs(1)).build()?;
+    let result = runtime.block_on(serve(paths, session, size, lock));
+    runtime.shutdown_background();
+    result
+}
+
+/// The process that is the session's server, whether or not it has a socket.
+pub fn holder(session: &SessionPaths) -> Option<Pid> {
+    let lock = File::open(session.lock()).ok()?;
+    rustix::process::fcntl_getlk(&lock, &Flock::from(FlockType::WriteLock)).ok()??.pid
+}
+
+async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: File) -> Result<()> {
+    let (saved, damage) = read_saved(&session)?;
+    fs::remove_dir_all(&session.runtime).ok();
+    let (jobs, queue) = Jobs::new();
+    let listener = Listener::bind(&session)?;
+    let mut sources = Sources::new(listener, queue)?;
+    let mut server = Server::new(paths, session, jobs, size.unwrap_or(DETACHED_SIZE))?;
+    log_to_file(&server.session)?;
+    std::env::set_current_dir("/")?;
+
+    match saved {
+        Some(saved) => server.restore(saved),
+        None => {
+            let directory = server.directory.clone();
+            server.open_pane(&NewPane::default(), directory, Place::NewTab(server.size))?;
+        }
+    }
+    if let Some(damage) = damage {
+        server.report(damage);
+    }
+    let jobs = server.jobs.clone();
+    config::watch(server.paths.config.clone(), move |loaded| {
+        jobs.send(|server| server.reconfigure(loaded))
+    });
+
+    let departure = server.turn_until_over(&mut sources).await;
+    server.close_down(departure, sources, lock).await;
+    Ok(())
+}
+
+/// A damaged file is put aside, and the second value says so.
+fn read_saved(session: &SessionPaths) -> Result<(Option<Saved>, Option<anyhow::Error>)> {
+    let path = session.saved();
+    let bytes = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok((None, None)),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    match Saved::parse(&bytes) {
+        Ok(saved) => Ok((Some(saved), None)),
+        Err(Unreadable::Newer(version)) => bail!(
+            "{} was saved by a newer superterm (format {version}); upgrade, or move that file away",
+            path.display()
+        ),
+        Err(Unreadable::Damaged(why)) => {
+            let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            let kept = path.with_extension(format!("damaged-{seconds}"));
+            fs::rename(&path, &kept)?;
+            Ok((
+                None,
+                Some(anyhow::anyhow!(
+                    "the saved session is damaged ({why}); kept as {}",
+                    kept.display()
+                )),
+            ))
+        }
+    }
+}
+
+fn log_to_file(session: &SessionPaths) -> Result<()> {
+    let log = File::options().create(true).append(true).open(session.log())?;
+    if log.metadata()?.len() > MAX_LOG {
+        log.set_len(0)?;
+    }
+    rustix::stdio::dup2_stderr(&log)?;
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    Ok(())
+}
+
+pub struct Listener {
+    pub socket: UnixListener,
+    inode: u64,
+}
+
+impl Listener {
+    /// Only the holder of the lock calls this, so whatever is at the path is stale.
+    fn bind(session: &SessionPaths) -> Result<Self> {
+        let path = &session.socket;
+        store::create_private(&session.runtime)?;
+        fs::remove_file(path).ok();
+        let socket = UnixListener::bind(path)
+            .with_context(|| format!("cannot listen on {}", path.display()))?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+        Ok(Self { socket, inode: fs::metadata(path)?.ino() })
+    }
+}
+
+impl Server {
+    fn new(paths: Paths, session: SessionPaths, jobs: Jobs, size: Size) -> Result<Self> {
+        let (config, config_error) = match Config::load(&paths.config) {
+            Ok(config) => (config, None),
+            Err(error) => {
+                (Config::defaults()?, Some(Message { text: format!("{error:#}"), is_error: true }))
+            }
+        };
+        let exe = std::env::current_exe()?;
+        let catalog = Catalog::new(&config.agents);
+        let mut inherited = std::env::vars_os().collect();
+        pane::scrub(&mut inherited);
+        let mut env = PaneEnv::new(inherited, &session.runtime);
+        env.vars.insert("SUPERTERM_SESSION".into(), session.name.clone().into());
+        env.vars.insert("SUPERTERM_SOCKET".into(), session.socket.clone().into());
+        let failures = jobs.clone();
+        let saver = Saver::new(session.saved(), move |error| {
+            failures.send(|server| {
+                server.report(anyhow::Error::new(error).context("cannot save the session"))
+            });
+        });
+        let palette = config.find_theme(&config.theme)?.dark.palette();
+        Ok(Self {
+            wiring: Wiring::install(&session.runtime, &exe, &catalog)?,
+            directory: std::env::current_dir().context("the current directory is gone")?,
+            host: Host { palette, cell_pixels: None },
+            workbench: Workbench::default(),
+            links: Default::default(),
+            clients: Vec::new(),
+            last_client: ClientId::default(),
+            current_tab: TabId(0),
+            unseen_error: None,
+            clipboard: Default::default(),
+            waits: Vec::new(),
+            ending: watch::Sender::new(0),
+            changed: true,
+            over: None,
+            paths,
+            session,
+            exe,
+            config,
+            config_error,
+            catalog,
+            env,
+            size,
+            jobs,
+            saver,
+        })
+    }
+
+    fn restore(&mut self, saved: Saved) {
+        self.current_tab = saved.current_tab;
+        self.workbench = saved.restore(|| Terminal::new(self.size, self.config.history_lines));
+        if let Ok(tab) = self.workbench.tab_mut(self.current_tab) {
+            tab.size = self.size;
+        }
+        self.fit_panes();
+        for id in self.workbench.panes.keys().copied().collect::<Vec<_>>() {
+            self.revive(id);
+        }
+    }
+
+    /// Makes the socket again if something, such as a cleaner of /tmp, has removed it.
+    pub(super) fn heal(&mut self, listener: &mut Listener) {
+        if fs::metadata(&self.session.socket).is_ok_and(|socket| socket.ino() == listener.inode) {
+            return;
+        }
+        match self.paths.sockets().and_then(|_| Listener::bind(&self.session)) {
+            Ok(fresh) => *listener = fresh,
+            Err(error) => return self.report(error),
+        }
+        self.rewire();
+    }
+
+    async fn close_down(mut self, departure: Departure, sources: Sources, lock: File) {
+        for id in self.links.keys().copied().collect::<Vec<_>>() {
+            self.end_program(id);
+        }
+        let Self { saver, session, clients, waits, ending, .. } = self;
+        saver.finish();
+        if departure == Departure::Ended {
+            fs::remove_file(session.saved()).ok();
+        }
+        fs::remove_file(&session.socket).ok();
+        fs::remove_dir_all(&session.runtime).ok();
+        let connections = sources.close();
+        // From here a new server may take the name.
+        drop((lock, waits));
+        clients.into_iter().for_each(|client| client.release(departure.clone()));
+        let mut ending = ending.subscribe();
+        tokio::time::timeout(FAREWELL, ending.wait_for(|count| *count == 0)).await.ok();
+        tokio::time::timeout(FAREWELL, connections.join_all()).await.ok();
+    }
+}

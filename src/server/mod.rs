@@ -1,0 +1,128 @@
+//! A session's server. One loop (`turn`) owns [`Server`]; whatever has to wait runs beside it and
+//! hands back a [`Job`].
+
+mod attached;
+mod clipboard;
+mod commands;
+mod connection;
+mod draw;
+mod input;
+mod jobs;
+mod lifetime;
+mod mouse;
+mod notify;
+mod output;
+mod programs;
+mod settle;
+mod turn;
+mod waits;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tokio::sync::watch;
+
+pub use lifetime::{holder, run};
+
+use self::attached::{Client, ClientId};
+use self::jobs::Jobs;
+use self::programs::Link;
+use crate::agent::catalog::Catalog;
+use crate::agent::pane::Wiring;
+use crate::config::Config;
+use crate::protocol::{Departure, PROTOCOL, PaneId, VERSION, Welcome};
+use crate::pty::env::PaneEnv;
+use crate::store::{Paths, Saver, SessionPaths};
+use crate::term::{Host, Size};
+use crate::ui::Message;
+use crate::workbench::{TabId, Workbench};
+
+struct Server {
+    paths: Paths,
+    session: SessionPaths,
+    /// Where the session was started.
+    directory: PathBuf,
+    exe: PathBuf,
+    config: Config,
+    /// Stays in the status bar until the file is mended.
+    config_error: Option<Message>,
+    catalog: Catalog,
+    wiring: Wiring,
+    env: PaneEnv,
+
+    workbench: Workbench,
+    /// The running program of each pane that has one.
+    links: BTreeMap<PaneId, Link>,
+    /// The one last typed in is last.
+    clients: Vec<Client>,
+    last_client: ClientId,
+    /// The tab, size and colours of the client last typed in, kept while nobody is attached.
+    current_tab: TabId,
+    size: Size,
+    host: Host,
+    /// For the next client, if none was attached when it came up.
+    unseen_error: Option<String>,
+
+    clipboard: clipboard::Clipboard,
+    waits: Vec<waits::Wait>,
+    jobs: Jobs,
+    saver: Saver,
+    /// How many closed panes still have processes to end.
+    ending: watch::Sender<usize>,
+    /// Something other than a pane's cells has changed, so `settle` is due.
+    changed: bool,
+    over: Option<Departure>,
+}
+
+impl Server {
+    fn welcome(&self) -> Welcome {
+        let panes = &self.workbench.panes;
+        Welcome {
+            name: self.session.name.clone(),
+            pid: std::process::id(),
+            protocol: PROTOCOL,
+            version: VERSION.into(),
+            directory: self.directory.to_string_lossy().into_owned(),
+            panes: panes.len(),
+            needs_you: panes.values().filter(|pane| pane.needs_you()).count(),
+            clients: self.clients.len(),
+        }
+    }
+
+    fn client(&mut self, id: ClientId) -> Option<&mut Client> {
+        self.clients.iter_mut().find(|client| client.id == id)
+    }
+
+    /// An error that belongs to no command.
+    fn report(&mut self, error: impl Into<anyhow::Error>) {
+        let text = format!("{:#}", error.into());
+        tracing::warn!("{text}");
+        self.clients.iter_mut().for_each(|client| client.complain(&text));
+        self.unseen_error = Some(text).filter(|_| self.clients.is_empty());
+    }
+
+    fn reconfigure(&mut self, loaded: anyhow::Result<Config>) {
+        self.changed = true;
+        self.config_error = loaded
+            .as_ref()
+            .err()
+            .map(|error| Message { text: format!("{error:#}"), is_error: true });
+        let Ok(config) = loaded else { return };
+        let agents_changed = config.agents != self.config.agents;
+        for pane in self.workbench.panes.values_mut() {
+            pane.terminal.set_history_limit(config.history_lines);
+        }
+        self.config = config;
+        if agents_changed {
+            self.catalog = Catalog::new(&self.config.agents);
+            self.rewire();
+        }
+    }
+
+    fn rewire(&mut self) {
+        match Wiring::install(&self.session.runtime, &self.exe, &self.catalog) {
+            Ok(wiring) => self.wiring = wiring,
+            Err(error) => self.report(error),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Telling the user about a pane that they are not looking at.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use tokio::process::Command;
+
+use super::{Server, jobs};
+use crate::config::TerminalNotice;
+use crate::protocol::PaneId;
+use crate::protocol::report::State;
+
+/// Between two notices, and between two bells, from one pane.
+const GAP: Duration = Duration::from_secs(1);
+const MAX_TEXT: usize = 200;
+
+#[derive(Default)]
+pub struct Pacing {
+    last_notice: Option<Instant>,
+    last_bell: Option<Instant>,
+    /// A notice that came too soon is made then, if it is still true.
+    pub due: Option<Instant>,
+}
+
+/// Whether `GAP` has passed since `last`, which then becomes now.
+fn is_time(last: &mut Option<Instant>) -> bool {
+    let passed = last.is_none_or(|last| last.elapsed() >= GAP);
+    if passed {
+        *last = Some(Instant::now());
+    }
+    passed
+}
+
+impl Server {
+    /// Says that the pane needs the user, if it does.
+    pub(super) fn notify(&mut self, id: PaneId) {
+        let Some(pane) =
+            self.workbench.panes.get(&id).filter(|pane| pane.needs_you() && !self.is_watched(id))
+        else {
+            return;
+        };
+        if let Some(pacing) = self.links.get_mut(&id).map(|link| &mut link.notice)
+            && !is_time(&mut pacing.last_notice)
+        {
+            pacing.due = pacing.last_notice.map(|last| last + GAP);
+            return;
+        }
+        let news = match (pane.state(), pane.detail()) {
+            (State::Blocked, detail) => detail.unwrap_or("needs you").to_owned(),
+            (State::Done, _) => "is done".to_owned(),
+            (_, detail) => {
+                format!("failed{}", detail.map(|cause| format!(": {cause}")).unwrap_or_default())
+            }
+        };
+        let text = format!("{} (pane {id}) {news}", pane.label());
+        if !self.config.notify.command.is_empty() {
+            let mut command = self.shell_command(&self.config.notify.command, id);
+            command.env("SUPERTERM_MESSAGE", &text).env("SUPERTERM_NAME", pane.label());
+            command.env("SUPERTERM_STATE", pane.state().to_string());
+            self.run_in_background(command, "notify.command".into());
+        }
+        self.notify_terminals(&text);
+    }
+
+    /// A program's own OSC 9 or 777. An agent's would repeat what `notify` says.
+    pub(super) fn pass_on_notice(&mut self, id: PaneId, text: &str) {
+        if let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get(&id))
+            && pane.tracker.state().is_none()
+            && is_time(&mut link.notice.last_notice)
+        {
+            self.notify_terminals(text);
+        }
+    }
+
+    pub(super) fn ring(&mut self, id: PaneId) {
+        if self.links.get_mut(&id).is_some_and(|link| is_time(&mut link.notice.last_bell)) {
+            self.clients.iter_mut().for_each(|client| _ = client.write(b"\x07"));
+        }
+    }
+
+    fn notify_terminals(&mut self, text: &str) {
+        let text: String = text.chars().filter(|c| !c.is_control()).take(MAX_TEXT).collect();
+        let title = format!("superterm {}", self.session.name);
+        let bytes = match self.config.notify.terminal {
+            TerminalNotice::Osc9 => format!("\x1b]9;{title}: {text}\x1b\\\x07"),
+            TerminalNotice::Osc777 => format!("\x1b]777;notify;{title};{text}\x1b\\\x07"),
+            TerminalNotice::Bell => "\x07".into(),
+            TerminalNotice::Off => return,
+        };
+        self.clients.iter_mut().for_each(|client| _ = client.write(bytes.as_bytes()));
+    }
+
+    /// A command of the user's, with a pane's directory and environment.
+    pub(super) fn shell_command(&self, script: &str, pane: PaneId) -> Command {
+        let directory =
+            self.workbench.panes.get(&pane).map_or(&self.directory, |pane| &pane.directory);
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]).current_dir(super::programs::existing(directory));
+        command.env_clear().envs(&self.env.vars).env("SUPERTERM_PANE", pane.to_string());
+        command
+    }
+
+    pub(super) fn run_in_background(&self, command: Command, name: String) {
+        let jobs = self.jobs.clone();
+        tokio::spawn(async move {
+            if let Err(error) =
+                jobs::run_quietly(command, b"").await.with_context(|| format!("{name} failed"))
+            {
+                jobs.send(|server| server.report(error));
+            }
+        });
+    }
+}

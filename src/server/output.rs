@@ -1,0 +1,144 @@
+//! Bytes between a pane's program and its terminal.
+
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::Server;
+use crate::protocol::PaneId;
+use crate::term::{Event, MAX_PASTE, Modes};
+
+/// A synchronized frame that is never ended is drawn after this long.
+const FRAME_PATIENCE: Duration = Duration::from_millis(500);
+/// Room for the largest paste, with its markers.
+const MAX_UNREAD_INPUT: usize = MAX_PASTE + 4096;
+/// Past this, a program that asks and never reads gets no more answers.
+const MAX_UNREAD_REPLIES: usize = 64 << 10;
+
+impl Server {
+    /// One bounded step of reading and writing; says whether anything happened.
+    pub(super) fn poll_pane(
+        &mut self,
+        id: PaneId,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> bool {
+        let Some(link) = self.links.get_mut(&id) else { return false };
+        let flushed = link.pty.device.poll_flush(cx);
+        if link.unparsed.is_empty() {
+            let Poll::Ready(length @ 1..) = link.pty.device.poll_read(cx, buffer) else {
+                return flushed;
+            };
+            link.unparsed.extend_from_slice(&buffer[..length]);
+        }
+        let mut unparsed = std::mem::take(&mut link.unparsed);
+        unparsed.drain(..self.feed(id, &unparsed));
+        if let Some(link) = self.links.get_mut(&id) {
+            link.unparsed = unparsed;
+        }
+        true
+    }
+
+    /// Parses all that an ended program left.
+    pub(super) fn drain(&mut self, id: PaneId) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        let bytes = [std::mem::take(&mut link.unparsed), link.pty.last_output()].concat();
+        self.feed_all(id, &bytes);
+    }
+
+    pub(super) fn feed_all(&mut self, id: PaneId, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            bytes = &bytes[self.feed(id, bytes)..];
+        }
+    }
+
+    /// Gives how many bytes were parsed.
+    fn feed(&mut self, id: PaneId, bytes: &[u8]) -> usize {
+        let Some(pane) = self.workbench.panes.get_mut(&id) else { return bytes.len() };
+        let (now, modes) = (Instant::now(), pane.terminal.modes());
+        let parsed = pane.terminal.feed(bytes, &self.host);
+        let was_quiet = (now - pane.last_output).as_secs() >= self.config.quiet_seconds.into();
+        pane.last_output = now;
+        let (replies, events) = (pane.terminal.take_replies(), pane.terminal.take_events());
+        let new_modes = pane.terminal.modes();
+        if let Some(link) = self.links.get_mut(&id) {
+            link.used(now);
+            link.frame_expires = pane
+                .terminal
+                .in_frame()
+                .then(|| link.frame_expires.unwrap_or(now + FRAME_PATIENCE));
+            link.unread_replies =
+                replies.len() + link.unread_replies.min(link.pty.device.backlog());
+            if link.unread_replies <= MAX_UNREAD_REPLIES {
+                link.pty.device.send(&replies);
+            }
+        }
+        let asks_terminal = |modes: &Modes| (modes.mouse, modes.kitty, modes.app_keypad);
+        if was_quiet || asks_terminal(&modes) != asks_terminal(&new_modes) {
+            self.invalidate_viewers(id);
+        }
+        for event in events {
+            self.take_event(id, event);
+        }
+        parsed
+    }
+
+    fn take_event(&mut self, id: PaneId, event: Event) {
+        match event {
+            Event::Bell => self.ring(id),
+            Event::Notification(text) => self.pass_on_notice(id, &text),
+            Event::Title => self.invalidate_viewers(id),
+            Event::Clipboard(text) => self.copy(text, None),
+            // The system is asked instead: after `ssh`, this would name a directory elsewhere.
+            Event::Directory(_) => {}
+            Event::Status(status) => {
+                if let Ok(pane) = self.workbench.pane_mut(id) {
+                    pane.tracker.status(&status);
+                }
+                self.state_may_have_changed(id);
+            }
+        }
+    }
+
+    fn invalidate_viewers(&mut self, id: PaneId) {
+        let Some(tab) = self.workbench.tab_of(id) else { return };
+        for client in self.clients.iter_mut().filter(|client| client.tab == tab.id) {
+            client.picture.invalidate();
+        }
+    }
+
+    /// Keys or text from the user or a script.
+    pub(super) fn type_into(
+        &mut self,
+        id: PaneId,
+        encode: impl Fn(&Modes) -> Vec<u8>,
+    ) -> Result<()> {
+        let pane = self.workbench.pane_mut(id)?;
+        let link = self.links.get_mut(&id).with_context(|| format!("pane {id} has exited"))?;
+        let bytes = encode(&pane.terminal.modes());
+        ensure!(
+            link.pty.device.backlog() + bytes.len() <= MAX_UNREAD_INPUT,
+            "pane {id} is not reading its input"
+        );
+        link.pty.device.send(&bytes);
+        let now = Instant::now();
+        link.used(now);
+        (link.typed_at, link.ever_typed) = (Some(now), true);
+        let before = pane.state();
+        pane.tracker.key_typed();
+        if pane.state() != before {
+            self.state_may_have_changed(id);
+        }
+        Ok(())
+    }
+
+    /// Reports that the program asked for, and can do without if it is not reading.
+    pub(super) fn send_to_program(&mut self, id: PaneId, encode: impl Fn(&Modes) -> Vec<u8>) {
+        if let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get(&id))
+            && link.pty.device.backlog() <= MAX_UNREAD_REPLIES
+        {
+            link.pty.device.send(&encode(&pane.terminal.modes()));
+        }
+    }
+}

@@ -1,0 +1,339 @@
+//! Panes' programs: starting them, learning what they do, and their end.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::Server;
+use crate::agent::pane::{self, Follower, Tracker};
+use crate::command::NewPane;
+use crate::git;
+use crate::protocol::report::{Report, State};
+use crate::protocol::{Departure, PaneId};
+use crate::pty::env::Env;
+use crate::pty::{Pty, process};
+use crate::term::{Size, Terminal};
+use crate::workbench::{Launch, Pane, Place, Program, SHELL};
+
+/// No signal tells that a job began or a directory changed, so a pane is looked at this soon after
+/// it is used, and once more when it has gone quiet. An idle pane costs nothing.
+const INSPECT_SOON: Duration = Duration::from_millis(100);
+const INSPECT_AGAIN: Duration = Duration::from_millis(600);
+
+/// A pane's connection to its running program.
+pub struct Link {
+    pub pty: Pty,
+    /// Read, and not yet parsed.
+    pub unparsed: Vec<u8>,
+    /// Bytes of answers to its queries that it has not read.
+    pub unread_replies: usize,
+    pub frame_expires: Option<Instant>,
+    inspect_at: Option<Instant>,
+    last_used: Instant,
+    /// When it was last typed into, unless its state has changed since.
+    pub typed_at: Option<Instant>,
+    pub ever_typed: bool,
+    /// Whether it was last told that it has the focus.
+    pub focused: bool,
+    pub noted_state: Option<State>,
+    pub notice: super::notify::Pacing,
+    follower: Option<Follower>,
+    /// An agent that was resumed in a shell's pane, and gives way to that shell.
+    stands_in: bool,
+}
+
+impl Link {
+    pub fn used(&mut self, now: Instant) {
+        self.last_used = now;
+        self.inspect_at =
+            Some(self.inspect_at.unwrap_or(now + INSPECT_SOON).min(now + INSPECT_SOON));
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        [self.inspect_at, self.frame_expires, self.notice.due].into_iter().flatten().min()
+    }
+}
+
+impl Server {
+    /// A program that cannot start still gets its pane, which says why.
+    pub(super) fn open_pane(
+        &mut self,
+        new: &NewPane,
+        directory: PathBuf,
+        place: Place,
+    ) -> Result<PaneId> {
+        self.workbench.check_place(place)?;
+        let id = self.create_pane(new, directory)?;
+        self.workbench.put(id, place)?;
+        self.fit_panes();
+        self.start(id);
+        Ok(id)
+    }
+
+    /// In no tab and not started.
+    pub(super) fn create_pane(&mut self, new: &NewPane, directory: PathBuf) -> Result<PaneId> {
+        let agent = new.agent.as_deref().map(|name| self.catalog.get(name)).transpose()?;
+        let launch = match (agent.map_or(SHELL, |agent| &agent.name), &new.command[..]) {
+            (SHELL, [_, ..]) => Launch::Command(new.command.clone()),
+            (name, args) => Launch::Agent { name: name.into(), args: args.into() },
+        };
+        let name = self.workbench.check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
+        let id = self.workbench.next_pane_id()?;
+        let terminal = Terminal::new(Size { cols: 2, rows: 1 }, self.config.history_lines);
+        self.workbench
+            .panes
+            .insert(id, Pane { name, ..Pane::new(id, launch, directory, terminal) });
+        self.changed = true;
+        Ok(id)
+    }
+
+    /// Shells and agents come back by themselves; another command might do harm twice.
+    pub(super) fn revive(&mut self, id: PaneId) {
+        let Ok(pane) = self.workbench.pane(id) else { return };
+        if pane.launch.is_shell()
+            || matches!(pane.launch, Launch::Agent { .. })
+            || pane.resume.is_some()
+        {
+            self.start(id);
+        } else {
+            self.show_exit(id, "not run again", "was running when the server stopped");
+        }
+    }
+
+    pub(super) fn start(&mut self, id: PaneId) {
+        let Ok(pane) = self.workbench.pane(id) else { return };
+        let mut env = self.env.vars.clone();
+        env.insert("SUPERTERM_PANE".into(), id.to_string().into());
+        let spawned = (self.command_line(pane, &mut env))
+            .and_then(|argv| Pty::spawn(&argv, &pane.directory, &env, pane.terminal.size()));
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        pane.terminal.reset_modes();
+        (pane.tracker, pane.seen, pane.last_output) = (Tracker::default(), None, Instant::now());
+        self.changed = true;
+        let pty = match spawned {
+            Ok(pty) => pty,
+            Err(_) if pane.launch.is_shell() && pane.resume.take().is_some() => {
+                return self.start(id);
+            }
+            Err(error) => {
+                return self.show_exit(id, "cannot start", &format!("cannot start: {error:#}"));
+            }
+        };
+        pane.program = Program::Running { pid: pty.pid(), job: None };
+        let mut link = Link {
+            pty,
+            unparsed: Vec::new(),
+            unread_replies: 0,
+            frame_expires: None,
+            inspect_at: None,
+            last_used: pane.last_output,
+            typed_at: None,
+            ever_typed: false,
+            focused: false,
+            noted_state: None,
+            notice: Default::default(),
+            follower: None,
+            stands_in: pane.launch.is_shell() && pane.resume.is_some(),
+        };
+        link.used(pane.last_output);
+        self.links.insert(id, link);
+        self.look_up_branch(id);
+    }
+
+    fn command_line(&self, pane: &Pane, env: &mut Env) -> Result<Vec<OsString>> {
+        match (&pane.resume, &pane.launch) {
+            (Some(resume), _) => self.wiring.launch(
+                self.catalog.get(&resume.agent)?,
+                &resume.args,
+                Some(&resume.id),
+                env,
+            ),
+            (None, Launch::Agent { name, args }) => {
+                self.wiring.launch(self.catalog.get(name)?, args, None, env)
+            }
+            (None, Launch::Command(argv)) => {
+                self.wiring.prepare(env);
+                Ok(argv.iter().map(OsString::from).collect())
+            }
+        }
+    }
+
+    pub(super) fn retry(&mut self, id: PaneId) -> Result<()> {
+        let pane = self.workbench.pane_mut(id)?;
+        ensure!(pane.pid().is_none(), "pane {id} is still running");
+        pane.directory = existing(&pane.directory);
+        self.start(id);
+        Ok(())
+    }
+
+    pub(super) fn collect_exits(&mut self) {
+        let exits =
+            self.links.iter_mut().filter_map(|(id, link)| Some((*id, link.pty.exit_status()?)));
+        for (id, status) in exits.collect::<Vec<_>>() {
+            self.program_exited(id, status);
+        }
+    }
+
+    fn program_exited(&mut self, id: PaneId, status: ExitStatus) {
+        self.drain(id);
+        let Some((link, pane)) = self.links.get(&id).zip(self.workbench.panes.get_mut(&id)) else {
+            return;
+        };
+        // A shell's status is that of its last command, unless it died before it was ever used.
+        let left_shell = pane.launch.is_shell() && link.ever_typed && status.code().is_some();
+        if link.stands_in {
+            pane.resume = None;
+            self.end_program(id);
+            self.start(id);
+        } else if status.success() || left_shell {
+            self.close_pane(id);
+        } else {
+            let conversation = pane.conversation().filter(|known| !known.id.is_empty());
+            pane.resume = conversation.filter(|_| !pane.launch.is_shell());
+            self.end_program(id);
+            let (short, long) = match (status.code(), status.signal()) {
+                (Some(code), _) => (format!("status {code}"), format!("exited with status {code}")),
+                (None, signal) => {
+                    (format!("signal {}", signal.unwrap_or(0)), format!("was killed by {status}"))
+                }
+            };
+            self.show_exit(id, &short, &long);
+        }
+    }
+
+    fn show_exit(&mut self, id: PaneId, short: &str, long: &str) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        pane.program = Program::Exited(short.into());
+        pane.terminal.end_frame();
+        let text = format!("{}: {long}", pane.launch.line()).replace(char::is_control, " ");
+        let gap = if pane.terminal.screen_text().trim().is_empty() { "" } else { "\r\n" };
+        // CAN ends a sequence that the program left half written.
+        let notice = format!(
+            "\x18\x1b[m\x1b(B\x1b[?7h{gap}\x1b[1m{text}\x1b[m\r\nPress r to retry, or x to close.\r\n"
+        );
+        self.feed_all(id, notice.as_bytes());
+        self.changed = true;
+        self.answer_waits();
+    }
+
+    /// Ends the processes and leaves the pane.
+    pub(super) fn end_program(&mut self, id: PaneId) {
+        let Some(link) = self.links.remove(&id) else { return };
+        let agent = self.workbench.panes.get(&id).filter(|pane| pane.is_agent()).and_then(|pane| {
+            let job = link
+                .pty
+                .foreground()
+                .filter(|job| !pane.launch.is_shell() || *job != link.pty.pid());
+            pane.tracker.pid().or(job)
+        });
+        let ending = self.ending.clone();
+        ending.send_modify(|count| *count += 1);
+        link.pty.end(agent, move || ending.send_modify(|count| *count -= 1));
+    }
+
+    pub(super) fn close_pane(&mut self, id: PaneId) {
+        self.end_program(id);
+        self.workbench.remove(id, self.size);
+        self.changed = true;
+        self.answer_waits();
+        if self.workbench.panes.is_empty() {
+            self.over = Some(Departure::Ended);
+        }
+    }
+
+    pub(super) fn take_report(&mut self, id: PaneId, report: Report) {
+        let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get_mut(&id))
+        else {
+            return;
+        };
+        if let Report::Started { pid, .. } = report {
+            // An agent on another terminal, as inside tmux in this pane, is not the pane's.
+            if process::find(pid).is_none_or(|agent| agent.session != link.pty.pid()) {
+                return;
+            }
+            let jobs = self.jobs.clone();
+            link.follower = pane::follow(&report, move |report| {
+                jobs.send(move |server| server.take_report(id, report))
+            });
+        }
+        link.used(Instant::now());
+        pane.tracker.report(report);
+        self.state_may_have_changed(id);
+    }
+
+    pub(super) fn run_pane_timers(&mut self, id: PaneId, now: Instant) {
+        let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get_mut(&id))
+        else {
+            return;
+        };
+        if link.frame_expires.take_if(|at| *at <= now).is_some() {
+            pane.terminal.end_frame();
+        }
+        let notice_is_due = link.notice.due.take_if(|at| *at <= now).is_some();
+        if link.inspect_at.take_if(|at| *at <= now).is_some() {
+            link.inspect_at = Some(link.last_used + INSPECT_AGAIN).filter(|at| *at > now);
+            self.inspect(id);
+        }
+        if notice_is_due {
+            self.notify(id);
+        }
+    }
+
+    /// Learns the pane's foreground job and directory, and whether its agent has left.
+    pub(super) fn inspect(&mut self, id: PaneId) {
+        let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get_mut(&id))
+        else {
+            return;
+        };
+        let (pid, foreground) = (link.pty.pid(), link.pty.foreground());
+        let job = foreground.filter(|job| *job != pid && pane.launch.is_shell());
+        // A pipeline outlives the process that named its group.
+        let job = job.map(|job| {
+            process::find(job).map_or_else(|| pane.job().unwrap_or("job").into(), |job| job.name)
+        });
+        let agent_left = match pane.tracker.pid() {
+            Some(agent) => agent != pid && process::find(agent).is_none(),
+            None => job.is_none() && pane.job().is_some(),
+        };
+        if agent_left {
+            pane.tracker.ended();
+            link.follower = None;
+        }
+        let directory = foreground.and_then(process::directory).or_else(|| process::directory(pid));
+        let moved = directory.filter(|directory| *directory != pane.directory);
+        if moved.is_some() || agent_left || job.as_deref() != pane.job() {
+            pane.program = Program::Running { pid, job };
+            pane.directory = moved.unwrap_or_else(|| pane.directory.clone());
+            self.state_may_have_changed(id);
+        } else if link.inspect_at.is_some() {
+            return;
+        }
+        self.look_up_branch(id);
+    }
+
+    fn look_up_branch(&mut self, id: PaneId) {
+        let Ok(directory) = self.workbench.pane(id).map(|pane| pane.directory.clone()) else {
+            return;
+        };
+        self.jobs.background(
+            move || git::branch(&directory),
+            move |server, branch| {
+                if let Some(pane) =
+                    server.workbench.panes.get_mut(&id).filter(|pane| pane.branch != branch)
+                {
+                    pane.branch = branch;
+                    server.changed = true;
+                }
+            },
+        );
+    }
+}
+
+/// The directory, or the nearest above it that is still there.
+pub fn existing(directory: &std::path::Path) -> PathBuf {
+    directory.ancestors().find(|ancestor| ancestor.is_dir()).unwrap_or(directory).to_owned()
+}

@@ -1,0 +1,177 @@
+//! The loop. A turn takes keys first, then jobs, then a bounded amount of panes' output; it ends
+//! by settling what changed and drawing.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::JoinSet;
+use tokio::time::Sleep;
+
+use super::jobs::Job;
+use super::lifetime::Listener;
+use super::{Server, connection};
+use crate::protocol::{Departure, PaneId};
+
+/// How long a turn goes on giving panes their share, so that a key never waits for all of them.
+const OUTPUT_TIME: Duration = Duration::from_micros(300);
+const JOBS_PER_TURN: usize = 16;
+const READ_SIZE: usize = 16 << 10;
+
+pub struct Sources {
+    listener: Listener,
+    connections: JoinSet<()>,
+    jobs: UnboundedReceiver<Job>,
+    child_exited: Signal,
+    /// Sent by a client that finds the lock held and no socket.
+    heal: Signal,
+    stop: [Signal; 3],
+    /// None while nothing is due, so that an idle server never wakes.
+    timer: Option<(Instant, Pin<Box<Sleep>>)>,
+    /// Where the last turn ran out of time.
+    resume_at: PaneId,
+    buffer: Vec<u8>,
+}
+
+impl Sources {
+    pub fn new(listener: Listener, jobs: UnboundedReceiver<Job>) -> Result<Self> {
+        Ok(Self {
+            listener,
+            connections: JoinSet::new(),
+            jobs,
+            child_exited: signal(SignalKind::child())?,
+            heal: signal(SignalKind::from_raw(libc::SIGURG))?,
+            stop: [
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::hangup())?,
+            ],
+            timer: None,
+            resume_at: PaneId(0),
+            buffer: vec![0; READ_SIZE],
+        })
+    }
+
+    /// Takes nothing more in; gives the connections that are still open.
+    pub fn close(self) -> JoinSet<()> {
+        self.connections
+    }
+
+    /// An alarm that turns out too early costs one turn; moving it for every key would cost more.
+    fn wake_at(&mut self, deadline: Option<Instant>) {
+        match (deadline, &self.timer) {
+            (Some(deadline), Some((armed, _))) if *armed <= deadline => {}
+            _ => {
+                self.timer = deadline.map(|at| (at, Box::pin(tokio::time::sleep_until(at.into()))))
+            }
+        }
+    }
+}
+
+impl Server {
+    pub(super) async fn turn_until_over(&mut self, sources: &mut Sources) -> Departure {
+        loop {
+            let now = Instant::now();
+            self.run_timers(now);
+            self.settle();
+            if let Some(departure) = self.over.take() {
+                return departure;
+            }
+            self.draw(now);
+            sources.wake_at(self.next_deadline(now));
+            // Lets tokio look at the descriptors again, even while a pane floods.
+            tokio::task::yield_now().await;
+            let work =
+                poll_fn(
+                    |cx| if self.take_in(sources, cx) { Poll::Ready(()) } else { Poll::Pending },
+                );
+            tokio::task::coop::unconstrained(work).await;
+        }
+    }
+
+    /// Says whether anything happened.
+    fn take_in(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
+        let mut busy = false;
+        for id in self.clients.iter().map(|client| client.id).collect::<Vec<_>>() {
+            busy |= self.poll_client(id, cx, &mut sources.buffer);
+        }
+        for _ in 0..JOBS_PER_TURN {
+            let Poll::Ready(Some(job)) = sources.jobs.poll_recv(cx) else { break };
+            job(self);
+            busy = true;
+        }
+        if let Poll::Ready(accepted) = sources.listener.socket.poll_accept(cx) {
+            if let Ok((stream, _)) = accepted {
+                sources.connections.spawn(connection::serve(stream, self.jobs.clone()));
+            }
+            busy = true;
+        }
+        while let Poll::Ready(Some(_)) = sources.connections.poll_join_next(cx) {}
+        if sources.stop.iter_mut().any(|signal| signal.poll_recv(cx).is_ready()) {
+            self.over = Some(Departure::Stopped);
+            return true;
+        }
+        if sources.child_exited.poll_recv(cx).is_ready() {
+            self.collect_exits();
+            busy = true;
+        }
+        if sources.heal.poll_recv(cx).is_ready() {
+            self.heal(&mut sources.listener);
+            busy = true;
+        }
+        if sources.timer.take_if(|(_, timer)| timer.as_mut().poll(cx).is_ready()).is_some() {
+            busy = true;
+        }
+        busy | self.poll_panes(sources, cx)
+    }
+
+    /// The pane last typed in goes first, and the rest take turns.
+    fn poll_panes(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
+        let typed_in = self.clients.last().and_then(|client| client.echo.map(|(pane, _)| pane));
+        if typed_in.is_some_and(|id| self.poll_pane(id, cx, &mut sources.buffer)) {
+            return true;
+        }
+        let (began, mut busy) = (Instant::now(), false);
+        let start = sources.resume_at;
+        let order: Vec<PaneId> =
+            self.links.range(start..).chain(self.links.range(..start)).map(|(id, _)| *id).collect();
+        for id in order {
+            if self.poll_pane(id, cx, &mut sources.buffer) {
+                busy = true;
+                if began.elapsed() > OUTPUT_TIME {
+                    sources.resume_at = PaneId(id.0 + 1);
+                    break;
+                }
+            }
+        }
+        busy
+    }
+
+    fn run_timers(&mut self, now: Instant) {
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|at| at <= now);
+        let panes = self.links.iter().filter(|(_, link)| is_due(link.deadline()));
+        for id in panes.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.run_pane_timers(id, now);
+        }
+        let clients = self.clients.iter().filter(|client| is_due(client.deadline()));
+        for id in clients.map(|client| client.id).collect::<Vec<_>>() {
+            self.run_client_timers(id, now);
+        }
+        if is_due(self.wait_deadline()) {
+            self.answer_waits();
+        }
+    }
+
+    fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        let panes = self.links.values().map(|link| link.deadline());
+        let clients = self
+            .clients
+            .iter()
+            .flat_map(|client| [client.deadline(), self.frame_deadline(client, now)]);
+        panes.chain(clients).chain([self.wait_deadline()]).flatten().min()
+    }
+}

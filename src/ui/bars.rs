@@ -1,0 +1,220 @@
+//! The tab bar and the status bar.
+
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Span;
+use ratatui::widgets::{Clear, Widget};
+
+use super::text::{self, fit};
+use super::{Look, Scene};
+use crate::protocol::report::State;
+use crate::workbench::{Pane, Tab, TabId};
+
+const TAB_NAME_WIDTHS: [usize; 4] = [24, 12, 6, 0];
+/// Most pressing first.
+const STATES: [State; 7] = [
+    State::Blocked,
+    State::Error,
+    State::Exited,
+    State::Done,
+    State::Working,
+    State::Idle,
+    State::Unknown,
+];
+const PREFIX_HINTS: [(&str, &str); 9] = [
+    ("keys", "keys"),
+    ("launcher", "launch"),
+    ("pane new --split right", "split"),
+    ("pane new --split down", "down"),
+    ("pane new --tab", "tab"),
+    ("pane zoom", "zoom"),
+    ("pane close", "close"),
+    ("session detach", "detach"),
+    ("palette", "commands"),
+];
+
+/// Shown in the status bar for a while.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    pub text: String,
+    pub is_error: bool,
+}
+
+/// Keys and what they do.
+pub fn hints(look: &Look, pairs: &[(impl AsRef<str>, &str)]) -> Vec<Span<'static>> {
+    let spans = pairs.iter().flat_map(|(key, meaning)| {
+        let key =
+            Span::styled(format!(" {} ", key.as_ref()), Style::reset().patch(look.accent.bold()));
+        [key, Span::styled(format!("{meaning} "), Style::reset().patch(look.muted))]
+    });
+    spans.collect()
+}
+
+/// The tabs that fit, with their columns; the current one is always among them.
+fn tab_labels(scene: &Scene, width: u16) -> Vec<(TabId, Range<usize>, Vec<Span<'static>>)> {
+    let tabs = &scene.workbench.tabs;
+    let mut labels: Vec<Vec<Span>> = Vec::new();
+    for name_width in TAB_NAME_WIDTHS {
+        labels = tabs
+            .iter()
+            .zip(1..)
+            .map(|(tab, number)| tab_label(scene, tab, number, name_width))
+            .collect();
+        if labels.iter().map(|label| text::width(label)).sum::<usize>() <= usize::from(width) {
+            break;
+        }
+    }
+    let current = tabs.iter().position(|tab| tab.id == scene.tab.id).unwrap_or(0);
+    let reaches_current = |first: &usize| {
+        let last = (current + 1).min(tabs.len() - 1);
+        labels[*first..=last].iter().map(|label| text::width(label)).sum::<usize>()
+            <= usize::from(width)
+    };
+    let first = (0..current).find(reaches_current).unwrap_or(current);
+    let mut column = 0;
+    let placed = tabs.iter().zip(labels).skip(first).map(|(tab, label)| {
+        let start = column;
+        column += text::width(&label);
+        (tab.id, start..column, label)
+    });
+    placed.collect()
+}
+
+fn tab_label(scene: &Scene, tab: &Tab, number: usize, name_width: usize) -> Vec<Span<'static>> {
+    let look = scene.look;
+    let current = tab.id == scene.tab.id;
+    let name_width = if current { name_width.max(12) } else { name_width };
+    let base = if current { look.selected.bold() } else { look.muted };
+    let label = format!(" {number} {}", fit(&scene.workbench.tab_label(tab), name_width));
+    let mut spans = vec![Span::styled(format!("{} ", label.trim_end()), base)];
+    let urgency =
+        |pane: &&Pane| (!pane.needs_you(), STATES.iter().position(|state| *state == pane.state()));
+    if let Some(pane) =
+        scene.workbench.panes_of(tab).filter(|pane| pane.is_agent()).min_by_key(urgency)
+    {
+        let (glyph, style) = look.state(pane.state());
+        spans.push(Span::styled(format!("{glyph} "), if current { base } else { style }));
+    }
+    spans
+}
+
+pub fn tab_at(scene: &Scene, width: u16, column: u16) -> Option<TabId> {
+    let mut labels = tab_labels(scene, width).into_iter();
+    labels.find(|(_, columns, _)| columns.contains(&usize::from(column))).map(|(id, ..)| id)
+}
+
+pub fn draw_tabs(scene: &Scene, buffer: &mut Buffer) {
+    let row = Rect { height: 1, ..buffer.area };
+    let labels = tab_labels(scene, row.width);
+    let used = labels.last().map_or(0, |(_, columns, _)| columns.end);
+    text::put(buffer, row, labels.into_iter().flat_map(|(.., spans)| spans).collect());
+
+    let branch =
+        scene.workbench.panes.get(&scene.tab.focus()).and_then(|pane| pane.branch.as_ref());
+    let place =
+        branch.map_or(scene.session.to_owned(), |branch| format!("{} · {branch}", scene.session));
+    let room = usize::from(row.width).saturating_sub(used + 3);
+    if room >= 4 {
+        text::put_right(buffer, row, vec![Span::styled(fit(&place, room) + " ", scene.look.muted)]);
+    }
+}
+
+pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
+    let look = scene.look;
+    let row = Rect { y: buffer.area.bottom().saturating_sub(1), height: 1, ..buffer.area };
+    Clear.render(row, buffer);
+    let copying =
+        scene.workbench.panes.get(&scene.tab.focus()).and_then(|pane| pane.copying.as_ref());
+    let left = if scene.after_prefix {
+        let keys = &scene.config.keys.prefix;
+        let pairs = PREFIX_HINTS
+            .iter()
+            .filter_map(|(line, meaning)| Some((keys.key_for(line)?.to_string(), *meaning)));
+        let prefix = Span::styled(format!(" {} ", scene.config.prefix.key), look.selected.bold());
+        whole_hints(vec![prefix], hints(look, &pairs.collect::<Vec<_>>()), row.width)
+    } else if let Some(message) = scene.message {
+        let (glyph, style) =
+            if message.is_error { ("✗ ", look.danger) } else { ("", look.accent) };
+        vec![Span::styled(fit(&format!(" {glyph}{}", message.text), row.width.into()), style)]
+    } else if let Some(prompt) = copying.and_then(|copying| copying.mode.prompt()) {
+        vec![Span::styled(fit(&format!(" {prompt}"), row.width.into()), look.accent)]
+    } else if copying.is_some() {
+        hints(
+            look,
+            &[
+                ("v", "select"),
+                ("y", "copy"),
+                ("/ ?", "search"),
+                ("g G", "top, end"),
+                ("q", "leave"),
+            ],
+        )
+    } else {
+        usual(scene)
+    };
+    let room = usize::from(row.width).saturating_sub(text::width(&left) + 1);
+    text::put(buffer, row, left);
+    if let Some(summary) = [true, false]
+        .map(|words| summary(scene, words))
+        .into_iter()
+        .find(|spans| text::width(spans) <= room)
+    {
+        text::put_right(buffer, row, summary);
+    }
+}
+
+/// Adds as many hints as fit whole.
+fn whole_hints(
+    mut spans: Vec<Span<'static>>,
+    hints: Vec<Span<'static>>,
+    width: u16,
+) -> Vec<Span<'static>> {
+    for hint in hints.chunks(2) {
+        if text::width(&spans) + text::width(hint) <= usize::from(width) {
+            spans.extend_from_slice(hint);
+        }
+    }
+    spans
+}
+
+fn usual(scene: &Scene) -> Vec<Span<'static>> {
+    let (look, workbench) = (scene.look, scene.workbench);
+    let hint =
+        |line, meaning| hints(look, scene.keys_for(line).map(|keys| (keys, meaning)).as_slice());
+    let mut spans = hint("keys", "keys");
+    let waiting = workbench.panes.values().filter(|pane| pane.needs_you()).count();
+    if waiting > 0 {
+        let verb = if waiting == 1 { "needs" } else { "need" };
+        spans.push(Span::styled(format!("  ▲ {waiting} {verb} you"), look.warning.bold()));
+        spans.extend(
+            scene
+                .keys_for("pane needs-you")
+                .map(|keys| Span::styled(format!(" ({keys}) "), look.muted)),
+        );
+    } else if !workbench.panes.values().any(Pane::is_agent) {
+        spans.extend(hint("launcher", "launch an agent"));
+    }
+    let hidden = workbench.hidden().count();
+    if hidden > 0 {
+        let keys =
+            scene.keys_for("pane focus").map(|keys| format!(" ({keys})")).unwrap_or_default();
+        spans.push(Span::styled(format!("  {hidden} hidden{keys} "), look.muted));
+    }
+    spans
+}
+
+/// How many agents are in each state.
+fn summary(scene: &Scene, with_words: bool) -> Vec<Span<'static>> {
+    let agents = || scene.workbench.panes.values().filter(|pane| pane.is_agent());
+    let spans = STATES.into_iter().filter_map(|state| {
+        let count = Some(agents().filter(|pane| pane.state() == state).count())
+            .filter(|count| *count > 0)?;
+        let (glyph, style) = scene.look.state(state);
+        let word = if with_words { format!(" {state}") } else { String::new() };
+        Some(Span::styled(format!(" {glyph} {count}{word} "), style))
+    });
+    spans.collect()
+}

@@ -1,0 +1,232 @@
+//! The lists that the user chooses from.
+
+use std::ffi::OsStr;
+
+use anyhow::Context;
+use clap::ValueEnum;
+
+use super::picker::{Action, Cell, Item, Picker};
+use super::{Overlay, border, text};
+use crate::agent::catalog::Catalog;
+use crate::command::{self, Command, Mode, NewPane, PaneCommand, Preset, SessionCommand};
+use crate::config::Config;
+use crate::protocol::report::State;
+use crate::protocol::{PaneId, Welcome};
+use crate::term::COPY_KEYS;
+use crate::workbench::{Pane, Workbench};
+
+fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -> Item {
+    Item { columns: columns.into(), action: Action::Run(command.into()) }
+}
+
+fn line_item(columns: impl Into<Vec<Cell>>, line: &str) -> Item {
+    let action =
+        command::parse(line).map_or_else(|_| Action::Complete(format!("{line} ")), Action::Run);
+    Item { columns: columns.into(), action }
+}
+
+/// The keys that run a command line, as in `C-b ?`.
+pub fn keys_for(config: &Config, line: &str) -> Option<String> {
+    let direct = config.keys.direct.key_for(line).map(|key| key.to_string());
+    direct.or_else(|| Some(format!("{} {}", config.prefix.key, config.keys.prefix.key_for(line)?)))
+}
+
+/// Every binding, as its keys, its help and its command line.
+pub fn bindings(config: &Config) -> Vec<(String, String, &str)> {
+    let entries = command::entries();
+    let tables = [
+        (String::new(), &config.keys.direct),
+        (format!("{} ", config.prefix.key), &config.keys.prefix),
+    ];
+    let mut rows = Vec::new();
+    for (prefix, table) in tables {
+        for (name, binding) in table.iter() {
+            let help =
+                binding.help.as_deref().unwrap_or_else(|| command::summary(&entries, &binding.run));
+            rows.push((format!("{prefix}{}", name.key), help.to_owned(), binding.run.as_str()));
+        }
+    }
+    rows
+}
+
+pub fn keys(config: &Config) -> Overlay {
+    let bound = bindings(config)
+        .into_iter()
+        .map(|(keys, help, line)| line_item([Cell::Key(keys), Cell::Plain(help)], line));
+    let note = |keys: String, help: String| Item {
+        action: Action::Refuse(format!("press {keys} itself")),
+        columns: vec![Cell::Key(keys), Cell::Plain(help)],
+    };
+    let prefix = config.prefix.key;
+    let twice = note(format!("{prefix} {prefix}"), format!("Send {prefix} to the pane"));
+    let copying =
+        COPY_KEYS.iter().map(|(keys, help)| note((*keys).into(), format!("Copy mode: {help}")));
+    Overlay::Picker(Picker::new("Keys", "run", bound.chain([twice]).chain(copying).collect()))
+}
+
+pub fn palette(config: &Config) -> Overlay {
+    let mut rows = bindings(config);
+    rows.retain(|(.., line)| *line != "palette" && !line.starts_with("tab select "));
+    let entries = command::entries();
+    for entry in &entries {
+        let is_for_scripts = entry
+            .definition
+            .get_arguments()
+            .any(|arg| arg.get_id() == "pane" && arg.is_required_set())
+            || (command::parse(&entry.name).is_err()
+                && !entry.definition.get_arguments().any(clap::Arg::is_required_set));
+        if !is_for_scripts
+            && entry.name != "completions"
+            && entry.name != "palette"
+            && rows.iter().all(|(.., line)| *line != entry.name)
+        {
+            rows.push((String::new(), entry.about.clone(), &entry.name));
+        }
+    }
+    let items = rows.into_iter().map(|(keys, help, line)| {
+        line_item([Cell::Plain(help), Cell::Muted(line.into()), Cell::Key(keys)], line)
+    });
+    let typed =
+        |line: &str| Ok((item([Cell::Plain(format!("Run: {line}"))], command::parse(line)?), true));
+    Overlay::Picker(
+        Picker::new("Commands", "run", items.collect())
+            .or_typed("search, or type a command line", Box::new(typed)),
+    )
+}
+
+pub fn launcher(catalog: &Catalog, path: &OsStr) -> Overlay {
+    let open = |agent: Option<&str>, command| {
+        PaneCommand::New(NewPane { agent: agent.map(str::to_owned), command, ..NewPane::default() })
+    };
+    let listed = catalog.iter().filter(|agent| agent.featured || agent.is_installed(path));
+    let items = listed.map(|agent| {
+        let title = Cell::Plain(agent.title.clone());
+        if agent.is_installed(path) {
+            return item(
+                [title, Cell::Muted(agent.name.clone())],
+                open(Some(&agent.name), Vec::new()),
+            );
+        }
+        let advice = agent.install.as_ref().map(|how| format!(": {how}")).unwrap_or_default();
+        let columns = vec![title, Cell::Muted(format!("not installed{advice}"))];
+        Item { columns, action: Action::Refuse(agent.missing().to_string()) }
+    });
+    let (known, path) = (catalog.clone(), path.to_owned());
+    let typed = move |line: &str| {
+        let words = shlex::split(line).context("A quote is not closed.")?;
+        let (first, args) = words.split_first().context("That is only a comment.")?;
+        let needs_shell = line.contains(|c| "|&;<>()$`*?~".contains(c)) || first.contains('=');
+        let agent = known.get(first).ok();
+        let is_program =
+            std::env::split_paths(&path).any(|directory| directory.join(first).is_file());
+        let command = match agent {
+            _ if needs_shell => open(None, vec!["sh".into(), "-c".into(), line.into()]),
+            Some(agent) => open(Some(&agent.name), args.to_vec()),
+            None => open(None, words.clone()),
+        };
+        // A real command line comes first; the start of an agent's name does not.
+        let begins_agent = args.is_empty()
+            && known.iter().any(|agent| agent.name.starts_with(&first.to_lowercase()));
+        let goes_first = !begins_agent && (needs_shell || is_program || agent.is_some());
+        Ok((item([Cell::Plain(format!("Run: {line}"))], command), goes_first))
+    };
+    Overlay::Picker(
+        Picker::new("Launch", "open", items.collect())
+            .or_typed("search, or type any command", Box::new(typed)),
+    )
+}
+
+pub fn panes(workbench: &Workbench, current: PaneId) -> Overlay {
+    let row = |pane: &Pane| {
+        let tab = workbench.tab_of(pane.id).and_then(|tab| workbench.tab_number(tab.id));
+        let columns = [
+            Cell::Key(pane.id.to_string()),
+            Cell::Plain(pane.kind().into()),
+            Cell::Plain(border::subject(pane, 40)),
+            Cell::State(pane.state(), pane.state().to_string()),
+            Cell::Muted(tab.map_or("hidden".into(), |number| format!("tab {number}"))),
+        ];
+        item(columns, PaneCommand::Focus { pane: Some(pane.id.to_string()) })
+    };
+    let selected = workbench.in_order().position(|pane| pane.id == current);
+    Overlay::Picker(
+        Picker::new("Panes", "go", workbench.in_order().map(row).collect()).selecting(selected),
+    )
+}
+
+pub fn destinations(workbench: &Workbench, pane: PaneId) -> Overlay {
+    let to =
+        |to: Option<String>| PaneCommand::Move { target: pane.into(), new_tab: to.is_none(), to };
+    let others = workbench.tabs.iter().zip(1..).filter(|(tab, _)| !tab.layout.contains(pane));
+    let tabs = others.map(|(tab, number): (_, usize)| {
+        item(
+            [Cell::Key(number.to_string()), Cell::Plain(workbench.tab_label(tab))],
+            to(Some(number.to_string())),
+        )
+    });
+    let new = item([Cell::Key("+".into()), Cell::Plain("New tab".into())], to(None));
+    Overlay::Picker(Picker::new("Move to tab", "move", tabs.chain([new]).collect()))
+}
+
+pub fn sessions(sessions: &[Welcome], current: &str) -> Overlay {
+    let switch = |name: &str| SessionCommand::Switch { name: Some(name.to_owned()) };
+    let items = sessions.iter().map(|session| {
+        let waiting = match session.needs_you {
+            0 => Cell::Muted(String::new()),
+            1 => Cell::State(State::Blocked, "1 needs you".into()),
+            count => Cell::State(State::Blocked, format!("{count} need you")),
+        };
+        let panes = format!("{} pane{}", session.panes, if session.panes == 1 { "" } else { "s" });
+        let directory = text::short_path(session.directory.as_ref(), 40);
+        item(
+            [
+                Cell::Plain(session.name.clone()),
+                Cell::Muted(panes),
+                waiting,
+                Cell::Muted(directory),
+            ],
+            switch(&session.name),
+        )
+    });
+    let typed = move |name: &str| {
+        Ok((item([Cell::Plain(format!("New session: {name}"))], switch(name)), false))
+    };
+    let picker = Picker::new("Sessions", "switch", items.collect())
+        .or_typed("search, or name a new one", Box::new(typed));
+    Overlay::Picker(picker.selecting(sessions.iter().position(|session| session.name == current)))
+}
+
+pub fn layouts() -> Overlay {
+    let items = Preset::value_variants()
+        .iter()
+        .filter(|preset| **preset != Preset::Next)
+        .filter_map(|preset| {
+            let value = preset.to_possible_value()?;
+            let columns =
+                [Cell::Plain(value.get_name().into()), Cell::Muted(value.get_help()?.to_string())];
+            Some(item(columns, Command::Layout { preset: Some(*preset) }))
+        });
+    Overlay::Picker(Picker::new("Layout", "apply", items.collect()))
+}
+
+pub fn themes(config: &Config) -> Overlay {
+    let mark = |in_use: bool| Cell::Muted(if in_use { "in use" } else { "" }.into());
+    let accents = config.themes.iter().map(|theme| {
+        let columns = [
+            Cell::Muted("accent".into()),
+            Cell::Plain(theme.title.clone()),
+            mark(theme.is_called(&config.theme)),
+        ];
+        item(columns, Command::Theme { name: Some(theme.name.clone()), mode: None })
+    });
+    let modes = [(Mode::Auto, "Follow the terminal"), (Mode::Light, "Light"), (Mode::Dark, "Dark")]
+        .map(|(mode, title)| {
+            let columns =
+                [Cell::Muted("mode".into()), Cell::Plain(title.into()), mark(mode == config.mode)];
+            item(columns, Command::Theme { name: None, mode: Some(mode) })
+        });
+    let selected = config.themes.iter().position(|theme| theme.is_called(&config.theme));
+    Overlay::Picker(
+        Picker::new("Theme", "keep", accents.chain(modes).collect()).selecting(selected),
+    )
+}

@@ -1,0 +1,221 @@
+//! What floats above the panes and takes the keyboard.
+
+use anyhow::Result;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::Span;
+use ratatui::widgets::{Block, BorderType, Clear, Paragraph, Widget, Wrap};
+use unicode_width::UnicodeWidthStr;
+
+use super::field::Field;
+use super::picker::{Action, Picker};
+use super::{Scene, bars, text};
+use crate::command::{Command, PaneCommand};
+use crate::protocol::PaneId;
+use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
+
+const MAX_WIDTH: usize = 110;
+const MAX_HEIGHT: usize = 32;
+
+pub type Submit = Box<dyn Fn(&str) -> Result<Command>>;
+
+pub enum Overlay {
+    Picker(Picker),
+    Prompt {
+        title: String,
+        field: Field,
+        submit: Submit,
+    },
+    Confirm {
+        question: String,
+        command: Command,
+    },
+    /// The ids of these panes, and the digits typed so far.
+    Numbers {
+        panes: Vec<PaneId>,
+        typed: String,
+    },
+}
+
+pub enum Step {
+    Stay,
+    Close,
+    /// Close, and run this.
+    Run(Command),
+    /// Stay, and show this error.
+    Refuse(String),
+}
+
+impl Overlay {
+    pub fn prompt(
+        title: String,
+        text: &str,
+        submit: impl Fn(&str) -> Result<Command> + 'static,
+    ) -> Self {
+        Self::Prompt { title, field: Field::new(text), submit: Box::new(submit) }
+    }
+
+    /// What Enter would run now, for a preview.
+    pub fn pending(&self) -> Option<&Command> {
+        let Self::Picker(picker) = self else { return None };
+        if let Action::Run(command) = picker.selected()? { Some(command) } else { None }
+    }
+
+    pub fn key(&mut self, event: &KeyEvent) -> Step {
+        let key = event.base_key().unwrap_or(event.key());
+        if let (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g' | '['), Mods::CTRL) =
+            (key.code, key.mods)
+        {
+            return Step::Close;
+        }
+        match (self, key.code) {
+            (Self::Picker(picker), _) => picker.key(event),
+            (Self::Prompt { field, submit, .. }, KeyCode::Enter) => {
+                submit(field.text()).map_or_else(|error| Step::Refuse(error.to_string()), Step::Run)
+            }
+            (Self::Prompt { field, .. }, _) => {
+                field.key(event);
+                Step::Stay
+            }
+            (Self::Confirm { command, .. }, KeyCode::Char('y' | 'Y')) => Step::Run(command.clone()),
+            (Self::Numbers { panes, typed }, KeyCode::Char(digit @ '0'..='9')) => {
+                typed.push(digit);
+                match panes
+                    .iter()
+                    .filter(|id| id.to_string().starts_with(&*typed))
+                    .collect::<Vec<_>>()[..]
+                {
+                    [] => Step::Close,
+                    [id] if id.to_string() == *typed => focus(typed),
+                    _ => Step::Stay,
+                }
+            }
+            (Self::Numbers { typed, .. }, KeyCode::Enter) if !typed.is_empty() => focus(typed),
+            (Self::Confirm { .. } | Self::Numbers { .. }, _) => Step::Close,
+        }
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        match self {
+            Self::Picker(picker) => picker.edit(|search| search.insert(text)),
+            Self::Prompt { field, .. } => field.insert(text),
+            Self::Confirm { .. } | Self::Numbers { .. } => {}
+        }
+    }
+
+    pub fn mouse(&mut self, event: &MouseEvent, screen: Rect) -> Step {
+        let frame = self.frame(screen);
+        let (inner, at) = (frame.inner(Margin::new(1, 1)), Position::new(event.col, event.row));
+        match (self, event.kind) {
+            (_, MouseKind::Press(_)) if !frame.contains(at) => return Step::Close,
+            (Self::Picker(picker), MouseKind::Press(Button::Left)) if inner.contains(at) => {
+                return picker.click(inner, at.y);
+            }
+            (Self::Picker(picker), MouseKind::WheelUp) => picker.step(-1, false),
+            (Self::Picker(picker), MouseKind::WheelDown) => picker.step(1, false),
+            _ => {}
+        }
+        Step::Stay
+    }
+
+    /// Its place, border included; the status bar stays free for errors.
+    fn frame(&self, screen: Rect) -> Rect {
+        let (width, height) = match self {
+            Self::Picker(picker) => picker.wanted_size(),
+            Self::Prompt { .. } => (50, 1),
+            Self::Confirm { question, .. } => {
+                let room = usize::from(screen.width.saturating_sub(12)).clamp(1, 70);
+                (question.width().clamp(26.min(room), room) + 2, question.width().div_ceil(room))
+            }
+            Self::Numbers { .. } => return Rect::default(),
+        };
+        let room = screen.inner(Margin::new(
+            if screen.width > 60 { 2 } else { 0 },
+            u16::from(screen.height > 6),
+        ));
+        let width = room.width.min((width + 2).min(MAX_WIDTH) as u16);
+        let height = room.height.min((height + 2).min(MAX_HEIGHT) as u16);
+        Rect::new(
+            room.x + (room.width - width) / 2,
+            room.y + (room.height - height) / 3,
+            width,
+            height,
+        )
+    }
+
+    /// Gives the areas that it covered.
+    pub fn draw(&self, scene: &Scene, buffer: &mut Buffer) -> Vec<Rect> {
+        let look = scene.look;
+        let (title, keys) = match self {
+            Self::Picker(picker) => {
+                (picker.title, vec![("↑↓", "move"), ("Enter", picker.verb), ("Esc", "close")])
+            }
+            Self::Prompt { title, .. } => {
+                (title.as_str(), vec![("Enter", "accept"), ("Esc", "cancel")])
+            }
+            Self::Confirm { .. } => ("Confirm", vec![("y", "yes"), ("n", "no")]),
+            Self::Numbers { .. } => return draw_numbers(scene, buffer),
+        };
+        let frame = self.frame(buffer.area);
+        let inner = frame.inner(Margin::new(1, 1));
+        Clear.render(frame, buffer);
+        Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(look.accent)
+            .render(frame, buffer);
+        if inner.is_empty() {
+            return vec![frame];
+        }
+        let (top, bottom) = (
+            Rect { y: frame.y, height: 1, ..inner },
+            Rect { y: inner.bottom(), height: 1, ..inner },
+        );
+        text::put(buffer, top, vec![Span::styled(format!(" {title} "), look.accent.bold())]);
+        text::put(buffer, bottom, bars::hints(look, &keys));
+        match self {
+            Self::Picker(picker) => {
+                text::put_right(
+                    buffer,
+                    top,
+                    vec![Span::styled(format!(" {} ", picker.position()), look.muted)],
+                );
+                picker.draw(look, inner, buffer);
+            }
+            Self::Prompt { field, .. } => field.draw(inner.inner(Margin::new(1, 0)), buffer),
+            Self::Confirm { question, .. } => {
+                paragraph(question, Style::new(), inner.inner(Margin::new(1, 0)), buffer)
+            }
+            Self::Numbers { .. } => {}
+        }
+        vec![frame]
+    }
+}
+
+pub fn paragraph(text: &str, style: Style, area: Rect, buffer: &mut Buffer) {
+    Paragraph::new(text.replace(char::is_control, " "))
+        .style(style)
+        .wrap(Wrap { trim: true })
+        .render(area, buffer);
+}
+
+fn focus(pane: &str) -> Step {
+    Step::Run(PaneCommand::Focus { pane: Some(pane.to_owned()) }.into())
+}
+
+fn draw_numbers(scene: &Scene, buffer: &mut Buffer) -> Vec<Rect> {
+    let badges = scene.tab.tiles().into_iter().map(|(id, tile)| {
+        let label = format!("   {id}   ");
+        let width = tile.width.min(label.len() as u16);
+        let middle =
+            Rect::new(tile.x + (tile.width - width) / 2, tile.y + tile.height / 2, width, 1);
+        let badge = Rect { y: middle.y.saturating_sub(1), height: 3, ..middle }
+            .intersection(tile)
+            .intersection(buffer.area);
+        Clear.render(badge, buffer);
+        buffer.set_style(badge, scene.look.selected.bold());
+        text::put(buffer, middle, vec![Span::raw(label)]);
+        badge
+    });
+    badges.collect()
+}

@@ -1,0 +1,214 @@
+//! A session's tabs and panes, as plain state: nothing here starts a process or draws.
+
+mod layout;
+mod pane;
+pub mod preset;
+mod saved;
+mod tab;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub use pane::{Conversation, Copying, Launch, Pane, Program, SHELL};
+pub use saved::{Saved, Unreadable};
+pub use tab::{Tab, TabId, interior};
+
+use crate::command::Split;
+use crate::protocol::PaneId;
+use crate::term::Size;
+
+pub const MAX_PANES: usize = 1000;
+const MAX_NAME: usize = 64;
+
+#[derive(Default)]
+pub struct Workbench {
+    /// A pane that is in no tab is hidden.
+    pub panes: BTreeMap<PaneId, Pane>,
+    pub tabs: Vec<Tab>,
+    last_pane: u32,
+    last_tab: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Place {
+    Beside(PaneId, Split),
+    NewTab(Size),
+}
+
+impl Workbench {
+    pub fn next_pane_id(&mut self) -> Result<PaneId> {
+        ensure!(self.panes.len() < MAX_PANES, "a session holds at most {MAX_PANES} panes");
+        self.last_pane += 1;
+        Ok(PaneId(self.last_pane))
+    }
+
+    pub fn pane(&self, id: PaneId) -> Result<&Pane> {
+        self.panes.get(&id).with_context(|| format!("there is no pane {id}"))
+    }
+
+    pub fn pane_mut(&mut self, id: PaneId) -> Result<&mut Pane> {
+        self.panes.get_mut(&id).with_context(|| format!("there is no pane {id}"))
+    }
+
+    /// By id, by the name that the user gave, or by what it runs if only one pane does.
+    pub fn find_pane(&self, wanted: &str) -> Result<PaneId> {
+        if let Ok(id) = wanted.parse() {
+            return Ok(self.pane(PaneId(id))?.id);
+        }
+        let named = self.panes.values().find(|pane| pane.name.as_deref() == Some(wanted));
+        let labelled = self.panes.values().filter(|pane| pane.label().eq_ignore_ascii_case(wanted));
+        match (named, &labelled.map(|pane| pane.id).collect::<Vec<_>>()[..]) {
+            (Some(pane), _) => Ok(pane.id),
+            (None, [id]) => Ok(*id),
+            (None, []) => bail!("there is no pane named {wanted:?}"),
+            (None, ids) => {
+                let ids: Vec<String> = ids.iter().map(PaneId::to_string).collect();
+                bail!("{wanted:?} could be any of the panes {}; use an id", ids.join(", "))
+            }
+        }
+    }
+
+    /// None for an empty name. `owner` is the pane that is to have it, if it exists yet.
+    pub fn check_pane_name(&self, name: &str, owner: Option<PaneId>) -> Result<Option<String>> {
+        let name = check_name(name)?;
+        let mut others = self.panes.values().filter(|pane| Some(pane.id) != owner);
+        if let Some(other) = others.find(|pane| name.is_some() && pane.name == name) {
+            bail!("pane {} is already named {:?}", other.id, other.label());
+        }
+        Ok(name)
+    }
+
+    pub fn tab(&self, id: TabId) -> Option<&Tab> {
+        self.tabs.iter().find(|tab| tab.id == id)
+    }
+
+    pub fn tab_mut(&mut self, id: TabId) -> Result<&mut Tab> {
+        self.tabs.iter_mut().find(|tab| tab.id == id).context("the tab has closed")
+    }
+
+    pub fn tab_of(&self, pane: PaneId) -> Option<&Tab> {
+        self.tabs.iter().find(|tab| tab.layout.contains(pane))
+    }
+
+    pub fn tab_of_mut(&mut self, pane: PaneId) -> Result<&mut Tab> {
+        let tab = self.tabs.iter_mut().find(|tab| tab.layout.contains(pane));
+        tab.with_context(|| format!("pane {pane} is hidden; focus it first"))
+    }
+
+    /// Counted from 1.
+    pub fn tab_number(&self, id: TabId) -> Option<usize> {
+        Some(self.tabs.iter().position(|tab| tab.id == id)? + 1)
+    }
+
+    pub fn find_tab(&self, wanted: &str) -> Result<TabId> {
+        let tab = match wanted.parse::<usize>() {
+            Ok(number) => number.checked_sub(1).and_then(|index| self.tabs.get(index)),
+            Err(_) => self.tabs.iter().find(|tab| self.tab_label(tab) == wanted),
+        };
+        Ok(tab.with_context(|| format!("there is no tab {wanted}"))?.id)
+    }
+
+    /// Its name, else what its focused pane runs, else that pane's directory.
+    pub fn tab_label(&self, tab: &Tab) -> String {
+        let of_pane = |pane: &Pane| match pane.name.as_deref().or(pane.running()) {
+            Some(name) => name.to_owned(),
+            None if pane.launch.is_shell() => pane.directory_name(),
+            None => pane.kind().to_owned(),
+        };
+        tab.name.clone().or_else(|| self.panes.get(&tab.focus()).map(of_pane)).unwrap_or_default()
+    }
+
+    pub fn panes_of<'a>(&'a self, tab: &Tab) -> impl Iterator<Item = &'a Pane> + use<'a> {
+        tab.layout.panes().into_iter().filter_map(|id| self.panes.get(&id))
+    }
+
+    pub fn hidden(&self) -> impl Iterator<Item = &Pane> {
+        self.panes.values().filter(|pane| self.tab_of(pane.id).is_none())
+    }
+
+    /// Tab by tab, then the hidden ones.
+    pub fn in_order(&self) -> impl Iterator<Item = &Pane> {
+        self.tabs.iter().flat_map(|tab| self.panes_of(tab)).chain(self.hidden())
+    }
+
+    /// Somewhere with room: in the tab of `near`, else in a new tab.
+    pub fn roomy_place(&self, near: PaneId, size: Size) -> Place {
+        let split = self.tab_of(near).and_then(|tab| tab.roomy_split(near));
+        split.map_or(Place::NewTab(size), |(pane, axis)| Place::Beside(pane, axis))
+    }
+
+    pub fn check_place(&self, place: Place) -> Result<()> {
+        let Place::Beside(pane, axis) = place else { return Ok(()) };
+        let tab = self
+            .tab_of(pane)
+            .with_context(|| format!("pane {pane} is hidden, so it cannot be split"))?;
+        ensure!(tab.can_split(pane, axis), "pane {pane} is too small to split");
+        Ok(())
+    }
+
+    /// Shows a pane that is in no tab.
+    pub fn put(&mut self, pane: PaneId, place: Place) -> Result<()> {
+        match place {
+            Place::Beside(target, axis) => self.tab_of_mut(target)?.split(target, axis, pane),
+            Place::NewTab(size) => {
+                self.last_tab += 1;
+                self.tabs.push(Tab::new(TabId(self.last_tab), pane, size));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a pane out of its tab, which closes if that empties it.
+    pub fn take(&mut self, pane: PaneId) {
+        if let Some(index) = self.tabs.iter().position(|tab| tab.layout.contains(pane))
+            && let Some(rest) = self.tabs.remove(index).without(pane)
+        {
+            self.tabs.insert(index, rest);
+        }
+        if let Some(pane) = self.panes.get_mut(&pane) {
+            pane.synced = false;
+        }
+    }
+
+    /// If only hidden panes are left, one comes back, so that the session goes on.
+    pub fn remove(&mut self, pane: PaneId, size: Size) {
+        self.take(pane);
+        self.panes.remove(&pane);
+        if let (true, Some(&hidden)) = (self.tabs.is_empty(), self.panes.keys().next()) {
+            self.put(hidden, Place::NewTab(size)).ok();
+        }
+    }
+
+    pub fn swap(&mut self, one: PaneId, other: PaneId) {
+        let swapped = |id| {
+            if id == one {
+                other
+            } else if id == other {
+                one
+            } else {
+                id
+            }
+        };
+        self.tabs.iter_mut().for_each(|tab| tab.relabel(&swapped));
+    }
+
+    /// The panes that get what is typed into `pane`.
+    pub fn typed_into(&self, pane: PaneId) -> Vec<PaneId> {
+        match self.panes.get(&pane).filter(|pane| pane.synced).and_then(|_| self.tab_of(pane)) {
+            Some(tab) => {
+                self.panes_of(tab).filter(|pane| pane.synced).map(|pane| pane.id).collect()
+            }
+            None => vec![pane],
+        }
+    }
+}
+
+/// None for an empty name.
+pub fn check_name(name: &str) -> Result<Option<String>> {
+    let name = name.trim();
+    ensure!(name.chars().count() <= MAX_NAME, "a name has at most {MAX_NAME} characters");
+    ensure!(!name.contains(char::is_control), "the name {name:?} holds a control character");
+    ensure!(name.parse::<u64>().is_err(), "the name {name:?} would be taken for a number");
+    Ok(Some(name.to_owned()).filter(|name| !name.is_empty()))
+}

@@ -1,0 +1,211 @@
+//! One terminal pane: what it runs, what it shows, and what state that adds up to.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::pane::Tracker;
+use crate::protocol::PaneId;
+use crate::protocol::report::State;
+use crate::term::{CopyMode, Terminal};
+
+pub const SHELL: &str = "shell";
+const KNOWN_SHELLS: [&str; 10] =
+    ["bash", "zsh", "fish", "sh", "dash", "ksh", "tcsh", "nu", "elvish", "xonsh"];
+
+/// What a pane was opened to run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Launch {
+    /// From the catalog; the user's shell is one.
+    Agent {
+        name: String,
+        args: Vec<String>,
+    },
+    Command(Vec<String>),
+}
+
+/// An agent's conversation, and how the agent was started.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub agent: String,
+    pub args: Vec<String>,
+    /// Empty if the agent has not named one; it then starts afresh, without its first prompt.
+    pub id: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Program {
+    Running {
+        pid: u32,
+        /// The name of the job that a shell has in the foreground.
+        job: Option<String>,
+    },
+    /// How it ended, in a few words.
+    Exited(String),
+}
+
+pub struct Copying {
+    pub mode: CopyMode,
+    /// Entered by the mouse, so scrolling back down leaves it.
+    pub by_mouse: bool,
+    /// A clicked word stays marked for a moment.
+    pub until: Option<Instant>,
+}
+
+pub struct Pane {
+    pub id: PaneId,
+    pub name: Option<String>,
+    pub launch: Launch,
+    pub directory: PathBuf,
+    pub branch: Option<String>,
+    pub program: Program,
+    pub terminal: Terminal,
+    pub copying: Option<Copying>,
+    pub tracker: Tracker,
+    /// To pick up at the next start; kept until the agent names a conversation or ends.
+    pub resume: Option<Conversation>,
+    /// Takes what is typed into the tab's other synced panes.
+    pub synced: bool,
+    /// The state that the user last looked at, until the state changes.
+    pub seen: Option<State>,
+    pub last_output: Instant,
+}
+
+impl Launch {
+    /// Whether it waits at a prompt, and runs other programs as jobs.
+    pub fn is_shell(&self) -> bool {
+        match self {
+            Self::Agent { name, .. } => name == SHELL,
+            Self::Command(argv) => {
+                let is_option = |arg: &String| {
+                    arg.starts_with("--") || (arg.starts_with('-') && !arg.contains('c'))
+                };
+                KNOWN_SHELLS.contains(&self.program()) && argv.iter().skip(1).all(is_option)
+            }
+        }
+    }
+
+    fn program(&self) -> &str {
+        match self {
+            Self::Agent { name, .. } => name,
+            Self::Command(argv) => {
+                argv.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+            }
+        }
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        match self {
+            Self::Agent { name, args } => [std::slice::from_ref(name), args].concat(),
+            Self::Command(argv) => argv.clone(),
+        }
+    }
+
+    /// As it would be typed.
+    pub fn line(&self) -> String {
+        let words = self.words();
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
+    }
+}
+
+impl Pane {
+    pub fn new(id: PaneId, launch: Launch, directory: PathBuf, terminal: Terminal) -> Self {
+        Self {
+            id,
+            name: None,
+            launch,
+            directory,
+            branch: None,
+            program: Program::Exited("not started".into()),
+            terminal,
+            copying: None,
+            tracker: Tracker::default(),
+            resume: None,
+            synced: false,
+            seen: None,
+            last_output: Instant::now(),
+        }
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        match self.program {
+            Program::Running { pid, .. } => Some(pid),
+            Program::Exited(_) => None,
+        }
+    }
+
+    pub fn job(&self) -> Option<&str> {
+        match &self.program {
+            Program::Running { job, .. } => job.as_deref(),
+            Program::Exited(_) => None,
+        }
+    }
+
+    /// The agent that runs here now, whether launched or typed at a prompt.
+    pub fn agent(&self) -> &str {
+        self.tracker.agent().unwrap_or(match &self.launch {
+            Launch::Agent { name, .. } => name,
+            Launch::Command(_) => SHELL,
+        })
+    }
+
+    /// Whether its state comes from a program's own signals.
+    pub fn is_agent(&self) -> bool {
+        self.agent() != SHELL || self.tracker.state().is_some()
+    }
+
+    /// What runs here, in a word.
+    pub fn kind(&self) -> &str {
+        self.tracker.agent().unwrap_or(self.launch.program())
+    }
+
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(self.kind())
+    }
+
+    pub fn state(&self) -> State {
+        match (&self.program, self.tracker.state()) {
+            (Program::Exited(_), _) => State::Exited,
+            (_, Some(state)) => state,
+            _ if self.is_agent() => State::Unknown,
+            (Program::Running { job: None, .. }, _) if self.launch.is_shell() => State::Idle,
+            _ => State::Working,
+        }
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        match &self.program {
+            Program::Exited(how) => Some(how),
+            Program::Running { .. } => self.tracker.detail(),
+        }
+    }
+
+    pub fn needs_you(&self) -> bool {
+        match self.state() {
+            State::Blocked => true,
+            state @ (State::Done | State::Error | State::Exited) => {
+                self.is_agent() && self.seen != Some(state)
+            }
+            _ => false,
+        }
+    }
+
+    /// What closing it would end, if that is more than a waiting shell.
+    pub fn running(&self) -> Option<&str> {
+        self.pid()?;
+        if self.launch.is_shell() { self.tracker.agent().or(self.job()) } else { Some(self.kind()) }
+    }
+
+    pub fn conversation(&self) -> Option<Conversation> {
+        let Some(agent) = self.tracker.agent() else { return self.resume.clone() };
+        let resumed = self.resume.as_ref().map(|resume| resume.id.as_str());
+        let id = self.tracker.conversation().or(resumed).unwrap_or_default();
+        Some(Conversation { agent: agent.into(), args: self.tracker.args().into(), id: id.into() })
+    }
+
+    pub fn directory_name(&self) -> String {
+        self.directory.file_name().map_or(Path::new("/"), Path::new).display().to_string()
+    }
+}

@@ -1,0 +1,123 @@
+//! The stored form of a session, `session.json`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Conversation, Launch, Pane, Tab, TabId, Workbench};
+use crate::protocol::PaneId;
+use crate::term::Terminal;
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Saved {
+    version: u32,
+    last_pane: u32,
+    pub current_tab: TabId,
+    tabs: Vec<Tab>,
+    panes: Vec<SavedPane>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct SavedPane {
+    id: PaneId,
+    name: Option<String>,
+    launch: Launch,
+    directory: String,
+    conversation: Option<Conversation>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Unreadable {
+    Newer(u32),
+    Damaged(String),
+}
+
+impl Saved {
+    pub fn of(workbench: &Workbench, current_tab: TabId) -> Self {
+        let panes = workbench.panes.values().map(|pane| SavedPane {
+            id: pane.id,
+            name: pane.name.clone(),
+            launch: pane.launch.clone(),
+            directory: pane.directory.to_string_lossy().into_owned(),
+            conversation: pane.conversation(),
+        });
+        let (last_pane, tabs) = (workbench.last_pane, workbench.tabs.clone());
+        Self { version: FORMAT, last_pane, current_tab, tabs, panes: panes.collect() }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
+        let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version > FORMAT {
+            return Err(Unreadable::Newer(version));
+        }
+        let saved: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        let mut unplaced: BTreeSet<PaneId> = saved.panes.iter().map(|pane| pane.id).collect();
+        let sound = !saved.tabs.is_empty()
+            && unplaced.iter().all(|id| id.0 <= saved.last_pane)
+            && saved.tabs.iter().all(Tab::is_sound)
+            && saved.tabs.iter().flat_map(|tab| tab.layout.panes()).all(|id| unplaced.remove(&id));
+        sound
+            .then_some(saved)
+            .ok_or_else(|| Unreadable::Damaged("its tabs and panes disagree".into()))
+    }
+
+    /// The session with nothing running yet.
+    pub fn restore(self, new_terminal: impl Fn() -> Terminal) -> Workbench {
+        let panes = self.panes.into_iter().map(|saved| {
+            let pane =
+                Pane::new(saved.id, saved.launch, PathBuf::from(saved.directory), new_terminal());
+            (saved.id, Pane { name: saved.name, resume: saved.conversation, ..pane })
+        });
+        let last_tab = self.tabs.iter().map(|tab| tab.id.0).max().unwrap_or(0);
+        Workbench { panes: panes.collect(), tabs: self.tabs, last_pane: self.last_pane, last_tab }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::term::Size;
+
+    /// Every later release must open this.
+    const VERSION_1: &str = r#"{"version":1,"last_pane":7,"current_tab":2,
+        "tabs":[{"id":2,"name":"api","layout":{"line":{"axis":"right","parts":[
+            {"share":0.25,"layout":{"pane":1}},{"share":0.75,"layout":{"pane":4}}]}},
+            "recent":[4,1],"zoomed":false,"size":{"cols":80,"rows":24}}],
+        "panes":[
+            {"id":1,"name":"left","launch":{"agent":{"name":"shell","args":[]}},"directory":"/a",
+             "conversation":{"agent":"pi","args":["-x"],"id":"c1"}},
+            {"id":4,"name":null,"launch":{"command":["make"]},"directory":"/b","conversation":null},
+            {"id":5,"name":null,"launch":{"command":["top"]},"directory":"/","conversation":null}]}"#;
+
+    #[test]
+    fn version_1_opens_whole() {
+        let terminal = || Terminal::new(Size { cols: 2, rows: 1 }, 0);
+        let mut workbench = Saved::parse(VERSION_1.as_bytes()).unwrap().restore(terminal);
+        let again = serde_json::to_value(Saved::of(&workbench, TabId(2))).unwrap();
+        assert_eq!(again, serde_json::from_str::<serde_json::Value>(VERSION_1).unwrap());
+        assert_eq!(workbench.hidden().map(|pane| pane.id).collect::<Vec<_>>(), [PaneId(5)]);
+        assert_eq!(workbench.next_pane_id().unwrap(), PaneId(8));
+    }
+
+    #[test]
+    fn newer_and_damaged_files_are_told_apart() {
+        let parse = |text: &str| Saved::parse(text.as_bytes()).unwrap_err();
+        assert_eq!(parse(r#"{"version":2}"#), Unreadable::Newer(2));
+        for text in [
+            "",
+            &VERSION_1[..99],
+            &VERSION_1.replace("[4,1]", "[]"),
+            &VERSION_1.replace("\"id\":4", "\"id\":6"),
+        ] {
+            assert!(matches!(parse(text), Unreadable::Damaged(_)), "{text}");
+        }
+    }
+}
