@@ -2,6 +2,12 @@
 
 pub mod model;
 pub mod sandbox;
+pub mod screen;
+pub mod workbench;
 
 pub use model::{Answer, Model, Request};
 pub use sandbox::Sandbox;
+pub use screen::{PREFIX, Screen};
+pub use workbench::{
+    BINARY, PROMPT, Workbench, eventually, is_running, process_state, signal, until,
+};

@@ -1,0 +1,341 @@
+//! Servers, clients, and what outlives them.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::{fs, thread};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn socket(bench: &Workbench) -> PathBuf {
+    bench.root().join("run/project.sock")
+}
+
+fn saved_file(bench: &Workbench) -> PathBuf {
+    let state =
+        if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
+    bench.home().join(state).join("superterm/sessions/project/session.json")
+}
+
+fn kill_server(bench: &Workbench, how: Signal) {
+    let pid = bench.server_pid();
+    signal(pid, how);
+    until("the server to go", || !is_running(pid));
+}
+
+#[test]
+fn detaching_leaves_panes_running_and_attaching_shows_them() {
+    let bench = Workbench::new();
+    let mut screen = bench.attach();
+    screen.enter("kept=$((6 * 7))");
+    screen.prefix("d");
+    assert!(screen.wait_exit().success());
+    screen.see("[detached from session project]");
+    assert!(screen.is_restored());
+
+    let screen = bench.attach();
+    screen.enter("echo is-$kept");
+    screen.see("is-42");
+}
+
+#[test]
+fn any_signal_to_the_client_restores_the_terminal_and_spares_the_panes() {
+    let bench = Workbench::new();
+    bench.run(&["session", "start"]);
+    let shell = bench.pane("1")["pid"].clone();
+    for how in [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::ABORT, Signal::KILL] {
+        // Under a shell, as in real use: a session leader's death would hang the terminal up.
+        let mut command = bench.command("sh");
+        command.args(["-c", "sh -c 'echo $$ > ../client; exec superterm'; exec sleep 99"]);
+        let screen = Screen::start(command, 80, 24);
+        screen.see(PROMPT);
+        assert!(!screen.is_restored());
+        signal(bench.wait_for_file("client").parse().unwrap(), how);
+        until(&format!("a restored terminal after {how:?}"), || screen.is_restored());
+        assert_eq!(bench.pane("1")["pid"], shell);
+    }
+}
+
+#[test]
+fn suspending_gives_the_terminal_back_until_continued() {
+    let bench = Workbench::new();
+    let screen = bench.attach();
+    screen.prefix("\x1a");
+    until("a stopped client", || process_state(screen.pid()) == Some('T') && screen.is_restored());
+    signal(screen.pid(), Signal::CONT);
+    screen.see(PROMPT);
+}
+
+#[test]
+fn a_server_that_dies_restores_the_terminal_and_says_so() {
+    let bench = Workbench::new();
+    let mut screen = bench.attach();
+    kill_server(&bench, Signal::KILL);
+    assert!(!screen.wait_exit().success());
+    screen.see("server has gone");
+    assert!(screen.is_restored());
+}
+
+#[test]
+fn each_client_has_its_own_tab() {
+    let bench = Workbench::new();
+    let (one, other) = (bench.attach(), bench.attach_sized(100, 30));
+    other.prefix("c");
+    other.see("2 shell");
+    one.enter("echo first-$SUPERTERM_PANE");
+    other.enter("echo second-$SUPERTERM_PANE");
+    one.see("first-1");
+    other.see("second-2");
+    assert_eq!([&bench.pane("1")["cols"], &bench.pane("2")["cols"]], [78, 98]);
+}
+
+#[test]
+fn the_client_last_typed_in_sets_the_size() {
+    let bench = Workbench::new();
+    let wide = bench.attach_sized(130, 40);
+    let narrow = bench.attach_sized(40, 20);
+    bench.expect("1", "cols", 38);
+    wide.enter("stty size");
+    wide.see("36 128");
+    narrow.send("x");
+    bench.expect("1", "cols", 38);
+    narrow.prefix("d");
+    bench.expect("1", "cols", 128);
+    wide.resize(90, 30);
+    bench.expect("1", "rows", 26);
+}
+
+#[test]
+fn the_session_list_shows_who_needs_you_and_switches_in_place() {
+    let bench = Workbench::new();
+    bench.run(&[
+        "-s",
+        "other",
+        "pane",
+        "new",
+        "--",
+        "sh",
+        "-c",
+        r"printf '\033]7501;state=blocked\033\\asking'; cat",
+    ]);
+    bench.run(&["-s", "other", "pane", "wait", "2", "--state", "blocked", "--timeout", "60"]);
+    let screen = bench.attach();
+    screen.prefix("s");
+    screen.see("2 panes  ▲ 1 needs you");
+    screen.enter("oth");
+    screen.see("asking");
+    screen.prefix("L");
+    screen.lose("asking");
+    screen.see(" project ");
+
+    bench.run(&["-s", "other", "pane", "new", "--tab"]);
+    screen.prefix("u");
+    screen.see("asking");
+}
+
+#[test]
+fn many_starts_at_once_give_one_server() {
+    let bench = Workbench::new();
+    let mut ids: Vec<String> = thread::scope(|scope| {
+        let starts: Vec<_> =
+            (0..8).map(|_| scope.spawn(|| bench.run(&["pane", "new", "--tab"]))).collect();
+        starts.into_iter().map(|start| start.join().unwrap()).collect()
+    });
+    ids.sort();
+    assert_eq!(ids, ["2", "3", "4", "5", "6", "7", "8", "9"]);
+    assert_eq!(bench.json(&["session", "list"]).len(), 1);
+}
+
+#[test]
+fn a_stale_or_removed_socket_heals() {
+    let bench = Workbench::new();
+    drop(UnixListener::bind(socket(&bench)).unwrap());
+    assert_eq!(bench.json(&["session", "list"]).len(), 0);
+    bench.run(&["session", "start"]);
+    let (server, shell) = (bench.server_pid(), bench.pane("1")["pid"].clone());
+
+    fs::remove_dir_all(bench.root().join("run")).unwrap();
+    assert_eq!(bench.pane("1")["pid"], shell);
+    assert_eq!(bench.server_pid(), server);
+}
+
+#[test]
+fn only_the_same_user_can_connect() {
+    let bench = Workbench::new();
+    bench.run(&["session", "start"]);
+    let mode = |path: PathBuf| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!(
+        [mode(bench.root().join("run")), mode(socket(&bench)), mode(saved_file(&bench))],
+        [0o700, 0o600, 0o600]
+    );
+
+    // Where the test can become another user, the server refuses even with the files opened up.
+    let set_modes = |mode| {
+        for path in [bench.root().to_owned(), bench.root().join("run"), socket(&bench)] {
+            fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+        }
+    };
+    set_modes(0o777);
+    #[cfg(target_os = "linux")]
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            // SAFETY: the bare system call changes only this thread's user, and the thread ends here.
+            if unsafe { libc::syscall(libc::SYS_setresuid, 65534, 65534, 65534) } == 0 {
+                assert_eq!(greet(UnixStream::connect(socket(&bench)).unwrap(), 1), None);
+            }
+        });
+    });
+    set_modes(0o700);
+    assert!(greet(UnixStream::connect(socket(&bench)).unwrap(), 1).is_some());
+}
+
+fn greet(mut stream: UnixStream, protocol: u32) -> Option<Value> {
+    writeln!(stream, "{}", json!({"protocol": protocol, "version": "9.9.9"})).ok()?;
+    serde_json::from_str(&BufReader::new(stream).lines().next()?.ok()?).ok()
+}
+
+#[test]
+fn a_server_of_another_version_is_named_listed_and_stopped() {
+    let bench = Workbench::new();
+    let listener = UnixListener::bind(socket(&bench)).unwrap();
+    let server = thread::spawn(move || {
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            let hello: Value =
+                serde_json::from_str(&BufReader::new(&stream).lines().next().unwrap().unwrap())
+                    .unwrap();
+            writeln!(
+                stream,
+                "{}",
+                json!({"name": "project", "pid": 1, "protocol": 999, "version": "9.9.9", "new": 1})
+            )
+            .unwrap();
+            if hello["stop"] == true {
+                return;
+            }
+        }
+    });
+    let error = bench.fail(&["pane", "list"]);
+    for part in
+        ["9.9.9 (protocol 999)", env!("CARGO_PKG_VERSION"), "superterm session kill project"]
+    {
+        assert!(error.contains(part), "{error}");
+    }
+    let mut screen = Screen::start(bench.command(BINARY), 200, 24);
+    assert!(!screen.wait_exit().success());
+    screen.see("9.9.9 (protocol 999)");
+    assert!(screen.is_restored());
+    assert_eq!(bench.json(&["session", "list"])[0]["version"], "9.9.9");
+    bench.run(&["session", "kill"]);
+    server.join().unwrap();
+}
+
+#[test]
+fn a_client_of_another_version_or_none_harms_nothing() {
+    let bench = Workbench::new();
+    bench.run(&["session", "start"]);
+    let welcome = greet(UnixStream::connect(socket(&bench)).unwrap(), 999).unwrap();
+    assert_eq!(welcome["version"], env!("CARGO_PKG_VERSION"));
+    UnixStream::connect(socket(&bench)).unwrap().write_all(&[0xff; 9000]).ok();
+    let _silent = UnixStream::connect(socket(&bench)).unwrap();
+    bench.expect("1", "state", "idle");
+}
+
+#[test]
+fn closing_the_last_pane_ends_the_session_and_forgets_it() {
+    let bench = Workbench::new();
+    let mut screen = bench.attach();
+    let server = bench.server_pid();
+    bench.run(&["pane", "rename", "1", "--to", "old"]);
+    screen.enter("false; exit");
+    assert!(screen.wait_exit().success());
+    until("the server to go", || !is_running(server) && screen.is_restored());
+    bench.run(&["session", "start"]);
+    assert_eq!(bench.pane("1")["name"], "shell");
+    bench.run(&["pane", "close", "1"]);
+    assert!(bench.fail(&["pane", "list"]).contains("session project is not running"));
+}
+
+#[test]
+fn a_session_comes_back_after_its_server_dies() {
+    for how in [Signal::KILL, Signal::TERM] {
+        let bench = Workbench::new();
+        bench.write("project/a b/file", "");
+        bench.run(&[
+            "pane",
+            "new",
+            "--split",
+            "down",
+            "--name",
+            "build",
+            "--",
+            "sh",
+            "-c",
+            "echo ran >> ../runs; cat",
+        ]);
+        bench.run(&["pane", "resize", "up", "5"]);
+        bench.run(&["pane", "new", "--name", "away"]);
+        bench.run(&["pane", "hide", "away"]);
+        bench.run(&["pane", "new", "--tab"]);
+        bench.enter("4", "cd 'a b'");
+        bench.expect("4", "cwd", bench.project().join("a b").to_str().unwrap());
+        bench.run(&["tab", "rename", "docs"]);
+        bench.run(&["pane", "close", &bench.run(&["pane", "new"])]);
+        bench.wait_for_file("runs");
+        let shape = || {
+            let panes = bench.panes().into_iter().map(|pane| {
+                let rows = Some(&pane["rows"]).filter(|_| !pane["tab"].is_null());
+                json!([
+                    pane["id"],
+                    pane["name"],
+                    pane["cwd"],
+                    pane["tab"],
+                    pane["command"],
+                    pane["focused"],
+                    rows
+                ])
+            });
+            (panes.collect::<Vec<_>>(), bench.json(&["tab", "list"]))
+        };
+        let before = shape();
+
+        kill_server(&bench, how);
+        bench.run(&["session", "start"]);
+
+        assert_eq!(shape(), before);
+        bench.see("away", PROMPT);
+        bench.see("build", "Press r to retry");
+        assert_eq!(bench.read("runs"), "ran\n");
+        assert_eq!(bench.run(&["pane", "new"]), "6");
+    }
+}
+
+#[test]
+fn a_damaged_saved_session_is_kept_and_a_newer_one_refused() {
+    let bench = Workbench::new();
+    let file = bench.write(saved_file(&bench), r#"{"version": 99}"#);
+    assert!(bench.fail(&["session", "start"]).contains("newer superterm"));
+    assert_eq!(bench.read(&file), r#"{"version": 99}"#);
+
+    bench.write(&file, "{\"vers");
+    bench.attach().see("the saved session is damaged");
+    let mut beside = fs::read_dir(file.parent().unwrap()).unwrap().flatten();
+    assert!(beside.any(|entry| fs::read(entry.path()).is_ok_and(|bytes| bytes == b"{\"vers")));
+}
+
+#[test]
+fn a_session_belongs_to_the_git_root_and_cannot_show_itself() {
+    let bench = Workbench::new();
+    bench.write("project/.git/HEAD", "ref: refs/heads/trunk\n");
+    let deep = bench.write("project/src/deep/file", "");
+    let mut command = bench.command(BINARY);
+    command.current_dir(deep.parent().unwrap());
+    let screen = Screen::start(command, 120, 24);
+    screen.see("project · trunk");
+    screen.enter("superterm");
+    screen.see("cannot show itself");
+    bench.expect("1", "cwd", deep.parent().unwrap().to_str().unwrap());
+}
