@@ -10,6 +10,7 @@ pub mod config;
 mod git;
 pub mod protocol;
 mod pty;
+pub mod run;
 mod server;
 mod store;
 pub mod term;

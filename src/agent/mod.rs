@@ -1,5 +1,8 @@
 //! The coding agents: which there are, and how each CLI is started and understood.
 
 pub mod catalog;
+pub mod confine;
+pub mod headless;
 pub mod pane;
+pub mod probe;
 mod shell;

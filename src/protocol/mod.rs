@@ -3,6 +3,7 @@
 pub mod dial;
 mod message;
 pub mod report;
+pub mod run;
 pub mod screen;
 
 pub use message::*;

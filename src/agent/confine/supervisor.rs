@@ -1,0 +1,111 @@
+//! Ends every process of a run.
+//!
+//! The CLIs start their tools in new sessions, so a process group does not hold them. Being a
+//! process of its own, this also cleans up after a server that was killed.
+
+use std::convert::Infallible;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use crate::pty::process::{self, Process};
+
+/// How long processes get to act on SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+/// A process of another user, or one stuck in the kernel, cannot be ended.
+const GIVE_UP: Duration = Duration::from_secs(10);
+
+enum End {
+    /// `alone` if it is certain that the command left nothing running.
+    Exited {
+        status: ExitStatus,
+        alone: bool,
+    },
+    Abandoned,
+}
+
+pub fn run(mut command: Command) -> io::Result<Infallible> {
+    // Away from any terminal, so that a run can neither prompt on one nor type into it.
+    rustix::process::setsid()?;
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let child = Pid::from_child(&command.spawn()?);
+
+    let (exited, end) = mpsc::channel();
+    let abandoned = exited.clone();
+    thread::spawn(move || {
+        while let Ok(Some((pid, status))) =
+            retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))
+        {
+            if pid == child {
+                let childless =
+                    matches!(rustix::process::wait(WaitOptions::NOHANG), Err(Errno::CHILD));
+                let alone = childless && cfg!(target_os = "linux");
+                let _ = exited
+                    .send(End::Exited { status: ExitStatus::from_raw(status.as_raw()), alone });
+            }
+        }
+    });
+    thread::spawn(move || {
+        // The writing end of a pipe wakes `poll` only when the reading end is closed.
+        let stderr = io::stderr();
+        let _ = retry_on_intr(|| {
+            rustix::event::poll(&mut [PollFd::new(&stderr, PollFlags::HUP)], None)
+        });
+        let _ = abandoned.send(End::Abandoned);
+    });
+
+    let (status, alone) = match end.recv() {
+        Ok(End::Exited { status, alone }) => (status, alone),
+        Ok(End::Abandoned) | Err(_) => (ExitStatus::from_raw(libc::SIGTERM), false),
+    };
+    if !alone {
+        end_descendants();
+    }
+    std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
+}
+
+fn end_descendants() {
+    let began = Instant::now();
+    let mut doomed = Vec::new();
+    while began.elapsed() < GIVE_UP {
+        doomed.retain(Process::is_alive);
+        let known = doomed.len();
+        add_descendants(&mut doomed);
+        if doomed.is_empty() {
+            return;
+        }
+        let (signal, targets) = match began.elapsed() < GRACE {
+            true => (Signal::TERM, &doomed[known..]),
+            false => (Signal::KILL, &doomed[..]),
+        };
+        for pid in targets.iter().filter_map(|process| Pid::from_raw(process.pid as i32)) {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// On Linux orphans become our children. Elsewhere they are known only by their session, or from
+/// an earlier call.
+fn add_descendants(found: &mut Vec<Process>) {
+    let us = std::process::id();
+    let mut others = process::all();
+    others.retain(|other| other.pid != us && found.iter().all(|known| known.pid != other.pid));
+    loop {
+        let ours = |pid| pid == us || found.iter().any(|known| known.pid == pid);
+        let next: Vec<_> =
+            others.extract_if(.., |other| ours(other.parent) || ours(other.session)).collect();
+        if next.is_empty() {
+            return;
+        }
+        found.extend(next);
+    }
+}

@@ -1,0 +1,50 @@
+//! Starts any agent that speaks the Agent Client Protocol. It is confined whole.
+
+mod client;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Launch, Site, files, homes};
+use crate::protocol::run::{Confinement, Permission};
+pub use client::{Client, Session};
+
+/// Where an agent may keep its conversations. Its settings, in the config directory, stay closed.
+const DATA: [(&str, &str); 3] = [
+    ("XDG_DATA_HOME", ".local/share"),
+    ("XDG_STATE_HOME", ".local/state"),
+    ("XDG_CACHE_HOME", ".cache"),
+];
+
+pub fn launch(mut site: Site) -> Result<Launch> {
+    let spec = site.spec;
+    let (title, name) = (&spec.agent.title, &spec.agent.name);
+    let command = spec.agent.acp.as_ref().with_context(|| {
+        format!("{title} cannot be run without a terminal: `agents.{name}.acp` names no command")
+    })?;
+
+    let program = files::name(command.first().map_or(name, |program| program).as_ref());
+    let bases =
+        DATA.iter().filter_map(|(variable, default)| homes::path_in(&spec.env, variable, default));
+    let data: Vec<_> = bases.map(|base| base.join(program)).collect();
+    let confinement = match site.confiner(&data) {
+        Some(confiner) => {
+            site.args(confiner);
+            Confinement::Landlock
+        }
+        None => {
+            ensure!(
+                spec.permission != Permission::ReadOnly,
+                "this system cannot hold {title} to `read-only`"
+            );
+            site.confinement()
+        }
+    };
+    site.program(command)?;
+    if confinement == Confinement::Landlock {
+        data.iter().try_for_each(std::fs::create_dir_all)?;
+    }
+    let mut session = Session::new(&site);
+    session.approve_all =
+        confinement == Confinement::Landlock && spec.permission == Permission::Workspace;
+    Ok(site.finish(confinement, Client::new(spec.agent.clone(), session)))
+}

@@ -1,0 +1,31 @@
+//! The items of a Codex turn that are tool steps.
+
+use serde_json::{Value, json};
+
+use crate::agent::headless::Lenient;
+use crate::protocol::run::Event;
+
+/// The tool's name and input, if the item is a tool step.
+pub fn call(item: &Value) -> Option<(String, Value)> {
+    Some(match item["type"].text() {
+        "commandExecution" => ("shell".into(), json!({"command": item["command"]})),
+        "fileChange" => ("apply_patch".into(), json!({"changes": item["changes"]})),
+        "mcpToolCall" => (
+            format!("mcp__{}__{}", item["server"].text(), item["tool"].text()),
+            item["arguments"].clone(),
+        ),
+        "collabAgentToolCall" => (item["tool"].text().into(), json!({"prompt": item["prompt"]})),
+        "webSearch" => ("web_search".into(), json!({"query": item["query"]})),
+        "imageView" => ("view_image".into(), json!({"path": item["path"]})),
+        "sleep" => ("sleep".into(), json!({})),
+        _ => return None,
+    })
+}
+
+pub fn ended(item: &Value) -> Event {
+    let diffs = item["changes"].list().iter().map(|change| change["diff"].text());
+    let mut output = item["result"]["content"].prose();
+    output.extend(diffs.chain([item["aggregatedOutput"].text(), item["error"]["message"].text()]));
+    let failed = matches!(item["status"].text(), "failed" | "declined");
+    Event::ToolEnded { id: item["id"].text().into(), output, failed }
+}

@@ -1,0 +1,153 @@
+//! The file work that several adapters share.
+
+use std::ffi::OsString;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// The paths in a directory; none if it cannot be read.
+pub fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The first path, exactly `depth` levels down, whose name `wanted` accepts.
+pub fn find(directory: &Path, depth: usize, wanted: &impl Fn(&str) -> bool) -> Option<PathBuf> {
+    entries(directory).find_map(|path| match depth {
+        ..=1 => wanted(name(&path)).then(|| path.clone()),
+        _ => find(&path, depth - 1, wanted),
+    })
+}
+
+pub fn name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// The first twelve hexadecimal digits of the SHA-256 of `text`.
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A file that the user edits, without its byte order mark. Empty if there is none.
+pub fn read_text(path: &Path) -> Result<String> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+pub fn read_toml(path: &Path) -> Result<toml::Table> {
+    // The parser's own message quotes the line, which can hold a key.
+    let broken =
+        |error: toml::de::Error| anyhow::anyhow!("{}: {}", path.display(), error.message());
+    read_text(path)?.parse().map_err(broken)
+}
+
+/// Writes a file for the user's eyes only, never through a link left in its place.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    let write = || {
+        remove(path)?;
+        OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o700)
+            .open(path)?
+            .write_all(contents.as_ref())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Links into `private` each entry of `real` that `shared` accepts, and drops older links.
+pub fn link_entries(real: &Path, private: &Path, shared: impl Fn(&str) -> bool) -> Result<()> {
+    fs::create_dir_all(private)?;
+    entries(private).filter(|path| path.is_symlink()).try_for_each(fs::remove_file)?;
+    for path in entries(real).filter(|path| shared(name(path))) {
+        let link = private.join(name(&path));
+        remove(&link)?;
+        symlink(&path, &link).with_context(|| format!("cannot create {}", link.display()))?;
+    }
+    Ok(())
+}
+
+/// A log of JSON lines up to the last record that `is_end` accepts, and that record.
+pub fn cut_after(path: &Path, is_end: impl Fn(&Value) -> bool) -> Result<Option<(Vec<u8>, Value)>> {
+    let mut log = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut length = log.len();
+    let end = log.split_inclusive(|byte| *byte == b'\n').rev().find_map(|line| {
+        let end = serde_json::from_slice(line).ok().filter(&is_end);
+        length -= if end.is_some() { 0 } else { line.len() };
+        end
+    });
+    log.truncate(length);
+    if !log.ends_with(b"\n") {
+        log.push(b'\n');
+    }
+    Ok(end.map(|end| (log, end)))
+}
+
+/// Writes a script that runs `words`, followed by `rest` as shell text.
+pub fn write_script(path: &Path, words: &[OsString], rest: &str) -> Result<()> {
+    let words = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
+    write(path, [b"#!/bin/sh\nexec ", &words[..], b" ", rest.as_bytes(), b"\n"].concat())
+}
+
+/// The instruction files for `directory`, from its repository's root down. A CLI that is told to
+/// ignore the project's settings drops these too, so they are handed over apart.
+pub fn instructions(directory: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let depth = directory.ancestors().position(|path| path.join(".git").exists()).unwrap_or(0);
+    let levels: Vec<_> = directory.ancestors().take(depth + 1).collect();
+    let paths =
+        levels.into_iter().rev().flat_map(|level| names.iter().map(|name| level.join(name)));
+    paths.filter(|path| path.is_file()).collect()
+}
+
+/// The texts of `paths`, each under its name.
+pub fn join_instructions(paths: &[PathBuf]) -> String {
+    let section = |path: &PathBuf| {
+        let text = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
+        Some(format!("# Instructions from {}\n\n{text}\n\n", path.display()))
+    };
+    paths.iter().filter_map(section).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_is_cut_after_its_last_end_whatever_follows() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let cut = |log: &str| {
+            fs::write(&file, log).unwrap();
+            let cut = cut_after(file.path(), |record| record == "end").unwrap();
+            cut.map(|(log, _)| String::from_utf8(log).unwrap())
+        };
+        assert_eq!(cut("\"end\"\n1\n\"end\"\n2\n{\"half").unwrap(), "\"end\"\n1\n\"end\"\n");
+        assert_eq!(cut("1\n\"end\"").unwrap(), "1\n\"end\"\n");
+        assert_eq!(cut("1\n"), None);
+    }
+
+    #[test]
+    fn writing_replaces_a_link_and_spares_its_target() {
+        let root = tempfile::tempdir().unwrap();
+        let (target, link) = (root.path().join("target"), root.path().join("link"));
+        fs::write(&target, "theirs").unwrap();
+        symlink(&target, &link).unwrap();
+        write(&link, "ours").unwrap();
+        assert_eq!([target, link].map(|path| read_text(&path).unwrap()), ["theirs", "ours"]);
+    }
+}

@@ -1,0 +1,149 @@
+//! Starts `kimi acp`. It has no flags for its tools or hooks, so it gets a home of its own that
+//! shares the user's login, and it is confined whole.
+
+mod journal;
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::acp::{Client, Session};
+use super::spec::MCP_CALL_LIMIT;
+use super::{Launch, Site, Start, files, homes};
+use crate::protocol::run::{Confinement, Permission};
+pub use journal::Journal;
+
+const HOME: &str = "kimi";
+const LOG: &str = "agents/main/wire.jsonl";
+
+/// A refreshed token is saved here, by rename. They hold no settings.
+const LOGIN: [&str; 2] = ["credentials", "oauth"];
+const SHARED: [&str; 7] =
+    ["AGENTS.md", "SYSTEM.md", "agents", "skills", "bin", "device_id", "region"];
+/// These start programs of the user's or the project's.
+const SHARED_WHEN_FULL: [&str; 3] = ["mcp.json", "plugins", "workspace-trust"];
+
+pub fn launch(mut site: Site) -> Result<Launch> {
+    let spec = site.spec;
+    let (real, home) = (site.real_home()?, site.state.join(HOME));
+    let login = LOGIN.map(|name| real.join(name));
+    if let Some(confiner) = site.confiner(&[&login[..], std::slice::from_ref(&home)].concat()) {
+        site.args(confiner);
+    }
+    site.program(&spec.agent.command)?;
+    site.args(["acp"]);
+
+    // An earlier run could write here, so nothing but its conversations is kept.
+    files::entries(&home)
+        .filter(|path| files::name(path) != "sessions")
+        .try_for_each(|path| files::remove(&path))?;
+    if real.is_dir() {
+        login
+            .iter()
+            .try_for_each(|path| fs::DirBuilder::new().recursive(true).mode(0o700).create(path))?;
+    }
+    files::link_entries(&real, &home, |name| {
+        LOGIN.contains(&name)
+            || SHARED.contains(&name)
+            || spec.permission == Permission::Full && SHARED_WHEN_FULL.contains(&name)
+    })?;
+    files::write(&home.join("config.toml"), config(&site, &real)?.to_string())?;
+    site.env.extend(homes::code_cache(spec.agent.wiring, &spec.env));
+    site.set("KIMI_CODE_HOME", &home);
+    site.set("KIMI_CODE_NO_AUTO_UPDATE", "1");
+    site.set("KIMI_MCP_TOOL_TIMEOUT_MS", MCP_CALL_LIMIT.as_millis().to_string());
+
+    let confinement = site.confinement();
+    let mut session = Session::new(&site);
+    // A resumed session keeps its old mode unless told.
+    let asks = matches!(confinement, Confinement::ToolList | Confinement::Approvals);
+    session.mode = Some(if asks { "default" } else { "auto" });
+    session.approve_all = !asks;
+    if let Start::Fork { conversation, state } = &spec.start {
+        let source = state.as_ref().map_or(real, |state| state.join(HOME));
+        session.start = fork(&source, conversation, &home, &site.directory)?
+            .map_or(Start::Fresh, Start::Resume);
+    }
+    let journal = Journal::new(spec.agent.clone(), home, &session.start);
+    let launch = site.finish(confinement, Client::new(spec.agent.clone(), session));
+    Ok(Launch { journal: Some(journal), ..launch })
+}
+
+/// The user's config, held to the permission.
+fn config(site: &Site, real: &Path) -> Result<toml::Table> {
+    let mut config = files::read_toml(&real.join("config.toml"))?;
+    config.remove("default_plan_mode");
+    if site.spec.permission == Permission::Full {
+        return Ok(config);
+    }
+    config.remove("hooks");
+    config.remove("permission");
+    let mut enabled: Vec<_> = ["Read", "Grep", "Glob", "TodoList"].map(String::from).into();
+    if site.spec.permission == Permission::Workspace {
+        enabled.extend(["Write", "Edit", "Bash"].map(String::from));
+    }
+    enabled.extend(site.spec.mcp_servers.iter().map(|server| format!("mcp__{}__*", server.name)));
+    let mut tools =
+        config.get("tools").and_then(toml::Value::as_table).cloned().unwrap_or_default();
+    tools.insert("enabled".into(), enabled.into());
+    config.insert("tools".into(), tools.into());
+    Ok(config)
+}
+
+fn find_session(home: &Path, id: &str) -> Option<PathBuf> {
+    files::entries(&home.join("sessions"))
+        .map(|workspace| workspace.join(id))
+        .find(|path| path.is_dir())
+}
+
+/// Copies a session up to its last finished turn, and gives the copy's id. Kimi's own fork can
+/// neither cut a session, nor move it to another directory, nor add MCP servers.
+fn fork(source: &Path, id: &str, home: &Path, directory: &Path) -> Result<Option<String>> {
+    let Some(original) = find_session(source, id).filter(|session| session.join(LOG).is_file())
+    else {
+        return Ok(None);
+    };
+    let finished =
+        |record: &Value| record["type"] == "turn.ended" && record["reason"] == "completed";
+    let Some((mut log, _)) = files::cut_after(&original.join(LOG), finished)? else {
+        return Ok(None);
+    };
+    let (id, workspace) = (format!("session_{}", Uuid::new_v4()), workspace_id(directory));
+    let binding = json!({"type": "runtime.set_binding", "workspaceId": workspace, "runtimeId": "local", "agentId": "main"});
+    log.extend(format!("{binding}\n").bytes());
+
+    let copy = home.join("sessions").join(&workspace).join(&id);
+    let state = original.join("state.json");
+    let mut state: serde_json::Map<_, _> = serde_json::from_str(&files::read_text(&state)?)
+        .with_context(|| state.display().to_string())?;
+    state.insert("id".into(), json!(id));
+    state.insert("cwd".into(), json!(directory.to_string_lossy()));
+    let main = copy.join("agents/main");
+    state.insert(
+        "agents".into(),
+        json!({"main": {"homedir": main.to_string_lossy(), "type": "main"}}),
+    );
+    fs::create_dir_all(&main)?;
+    files::write(&copy.join(LOG), log)?;
+    files::write(&copy.join("state.json"), Value::Object(state).to_string())?;
+    // Images and long results, which the log refers to.
+    for blob in files::entries(&original.join("agents/main/blobs")).filter(|path| path.is_file()) {
+        fs::create_dir_all(main.join("blobs"))?;
+        fs::copy(&blob, main.join("blobs").join(files::name(&blob)))?;
+    }
+    Ok(Some(id))
+}
+
+/// The name under which Kimi files a directory's sessions.
+fn workspace_id(directory: &Path) -> String {
+    let name = files::name(directory).to_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c));
+    let slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    let slug = format!("{:.40}", slug.trim_matches('-'));
+    let slug = Some(slug.trim_matches('-')).filter(|slug| !slug.is_empty()).unwrap_or("workspace");
+    format!("wd_{slug}_{}", files::digest(&directory.to_string_lossy()))
+}

@@ -1,0 +1,131 @@
+//! Starts `pi --mode rpc`. It keeps the user's config directory; an extension of ours confines its
+//! shell and its writes.
+
+mod rpc;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::spec::MCP_CALL_LIMIT;
+use super::{Env, Launch, Site, Start, files, homes};
+use crate::protocol::run::{Confinement, Permission};
+
+const EXTENSION: &str = include_str!("../../../assets/headless/pi.js");
+const SESSIONS: &str = "pi-sessions";
+
+pub fn launch(mut site: Site) -> Result<Launch> {
+    let spec = site.spec;
+    site.program(&spec.agent.command)?;
+    let sessions = site.state.join(SESSIONS);
+    site.args(["--mode", "rpc"]);
+    site.option("--session-dir", &sessions);
+    if let Some(model) = &spec.model {
+        site.option("--model", model);
+    }
+
+    // Always given, because a resumed session would keep the tools of its last permission.
+    let mut tools = match spec.permission {
+        Permission::ReadOnly => "read,grep,find,ls",
+        Permission::Workspace => "read,grep,find,ls,bash,edit,write",
+        Permission::Full => "+bash,+edit,+write",
+    }
+    .to_owned();
+    if spec.permission != Permission::Full {
+        tools.extend(spec.mcp_servers.iter().map(|server| format!(",mcp__{}__*", server.name)));
+        site.args(["--no-approve", "--no-extensions"]);
+    }
+    site.option("--tools", tools);
+
+    let confinement = site.confinement();
+    let shell = site.state.join("pi-shell");
+    let confiner = site.confiner(&[]).filter(|_| confinement == Confinement::Landlock);
+    if let Some(confiner) = &confiner {
+        let mut tmpdir = OsString::from("TMPDIR=");
+        tmpdir.push(site.scratch.path());
+        let words = [confiner, &["env".into(), tmpdir][..]].concat();
+        files::write_script(&shell, &words, r#"bash "$@""#)?;
+    }
+    // Pi itself starts much faster with the compiled code that it keeps in the user's TMPDIR.
+    site.env.remove(OsStr::new("TMPDIR"));
+    site.env
+        .extend(spec.env.get_key_value(OsStr::new("TMPDIR")).map(|(k, v)| (k.clone(), v.clone())));
+    if spec.permission == Permission::Workspace || !spec.mcp_servers.is_empty() {
+        let writable = site.writable.iter().map(PathBuf::as_path).chain([site.scratch.path()]);
+        let run = json!({
+            "permission": spec.permission,
+            "writable": writable.map(Path::to_string_lossy).collect::<Vec<_>>(),
+            "shell": confiner.map(|_| shell.to_string_lossy()),
+            "servers": spec.mcp_table(json!({"exposure": "direct", "timeout": MCP_CALL_LIMIT.as_secs()})),
+        });
+        let settings = site.state.join("pi-run.json");
+        files::write(&settings, run.to_string())?;
+        site.set("SUPERTERM_PI_RUN", settings);
+        site.option("--extension", install_extension(&spec.env)?);
+        site.args(["--superterm-run"]);
+    }
+
+    let has_history = match &spec.start {
+        Start::Fresh => false,
+        Start::Resume(id) => {
+            let log = find_session(&sessions, id)
+                .with_context(|| format!("there is no conversation {id}"))?;
+            site.option("--session", log);
+            true
+        }
+        Start::Fork { conversation, state } => {
+            let places = match state {
+                Some(state) => vec![state.join(SESSIONS)],
+                None => session_places(&site)?,
+            };
+            let log = places.iter().find_map(|place| find_session(place, conversation));
+            let finished = |entry: &Value| entry["message"]["stopReason"] == "stop";
+            match log.map(|log| files::cut_after(&log, finished)).transpose()?.flatten() {
+                Some((log, _)) => {
+                    let copy = site.scratch.path().join("source.jsonl");
+                    files::write(&copy, log)?;
+                    site.option("--fork", copy);
+                    true
+                }
+                None => false,
+            }
+        }
+    };
+    Ok(site.finish(confinement, rpc::Rpc::new(spec.agent.clone(), has_history)))
+}
+
+/// All runs share one file, because Pi compiles an extension anew for each path.
+fn install_extension(env: &Env) -> Result<PathBuf> {
+    let directory = homes::our_state(env).context("HOME is not set")?;
+    let path = directory.join(format!("pi-run-{}.js", files::digest(EXTENSION)));
+    if files::read_text(&path)? != EXTENSION {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(EXTENSION.as_bytes())?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}
+
+/// The directories in which the user's own sessions may be.
+fn session_places(site: &Site) -> Result<Vec<PathBuf>> {
+    let (home, env) = (site.real_home()?, &site.spec.env);
+    let mut places: Vec<_> = files::entries(&home.join("sessions")).collect();
+    places.extend(homes::path_in(env, "PI_CODING_AGENT_SESSION_DIR", ".pi/agent/sessions"));
+    for file in [home.join("settings.json"), site.directory.join(".pi/settings.json")] {
+        let settings: Value = serde_json::from_str(&files::read_text(&file)?).unwrap_or_default();
+        places.extend(
+            settings["sessionDir"].as_str().and_then(|place| homes::expand(env, place.as_ref())),
+        );
+    }
+    Ok(places.into_iter().map(|place| site.directory.join(place)).collect())
+}
+
+fn find_session(directory: &Path, id: &str) -> Option<PathBuf> {
+    files::find(directory, 1, &|name| name.ends_with(&format!("_{id}.jsonl")))
+}

@@ -1,0 +1,146 @@
+//! What a run may do, and what it reports.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Permission {
+    ReadOnly,
+    #[default]
+    Workspace,
+    Full,
+}
+
+/// What holds a run to its permission.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Confinement {
+    /// The agent has no tool that writes.
+    ToolList,
+    Landlock,
+    /// The CLI's own sandbox.
+    Sandbox,
+    /// This system cannot confine, so commands need approval.
+    Approvals,
+    /// The permission is `full`.
+    None,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// The CLI has opened the conversation. The first turn can start before this.
+    Started {
+        /// The id to resume or fork by.
+        conversation: String,
+        model: Option<String>,
+        confinement: Confinement,
+        /// False for a fresh run, and for a fork that found no finished turn to start from.
+        has_history: bool,
+    },
+    TurnStarted,
+    /// A message has to wait. Each leaves, oldest first, with a `Steered` or a `TurnStarted`.
+    Queued,
+    /// A message was handed to the turn under way.
+    Steered,
+    Text {
+        delta: String,
+    },
+    ToolBegan {
+        id: String,
+        tool: String,
+        input: Value,
+    },
+    ToolEnded {
+        id: String,
+        output: String,
+        failed: bool,
+    },
+    /// Open until it is answered or the turn ends.
+    ApprovalWanted {
+        id: u64,
+        tool: String,
+        input: Value,
+    },
+    /// Refused without asking: nobody can answer, or the run is read-only.
+    ApprovalDenied {
+        tool: String,
+        input: Value,
+    },
+    /// A request to the model failed, and the CLI is trying again.
+    Retrying {
+        message: String,
+    },
+    /// What was used since the last such event.
+    Usage(Usage),
+    TurnEnded {
+        outcome: Outcome,
+        /// Whether another turn follows, for messages already sent.
+        more: bool,
+    },
+    /// The last event. No process of the run is left.
+    Exited {
+        failure: Option<Failure>,
+    },
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Reply(String),
+    Stopped,
+    Failed(Failure),
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Usage {
+    /// Cached ones included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// In US dollars, where the CLI reports it.
+    pub cost: Option<f64>,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cost = self.cost.into_iter().chain(other.cost).reduce(|sum, cost| sum + cost);
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub struct Failure {
+    pub cause: Cause,
+    pub message: String,
+    /// What the user can do about it.
+    pub remedy: String,
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}\n{}", self.message, self.remedy)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Login,
+    Quota,
+    RateLimit,
+    /// The model is unknown, or it or its provider failed.
+    Model,
+    Network,
+    Crash,
+    Stall,
+    Missing,
+    TooOld,
+    /// The run cannot start as asked: its directory, conversation or permission.
+    Setup,
+}

@@ -1,0 +1,222 @@
+//! The task behind a run: it moves lines between the process and the conversation, and keeps time.
+
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::conversation::Conversation;
+use super::process::Process;
+use super::{Command, Spec};
+use crate::agent::headless::{self, Journal, Launch, Signal, failure};
+use crate::agent::probe;
+use crate::protocol::run::{Cause, Event, Failure, Outcome};
+
+/// How long a CLI gets to end its turn when interrupted, and then to exit, before it is signalled.
+const GRACE: Duration = Duration::from_secs(3);
+
+enum End {
+    Stopped,
+    Failed(Failure),
+    /// The CLI closed its output unasked.
+    Gone,
+}
+
+struct Driver<'a, F> {
+    spec: &'a Spec,
+    process: Process,
+    conversation: Conversation,
+    journal: Option<Journal>,
+    on_event: F,
+}
+
+pub async fn drive(
+    spec: Spec,
+    mut commands: UnboundedReceiver<Command>,
+    mut on_event: impl FnMut(Event),
+) {
+    let (launch, process) = match launch(&spec).await {
+        Ok(started) => started,
+        Err(failure) => {
+            if take_messages(&mut commands).next().is_some() {
+                on_event(Event::TurnStarted);
+                on_event(Event::TurnEnded {
+                    outcome: Outcome::Failed(failure.clone()),
+                    more: false,
+                });
+            }
+            return on_event(Event::Exited { failure: Some(failure) });
+        }
+    };
+    let Launch { protocol, confinement, journal, litter, .. } = launch;
+    let conversation = Conversation::open(&spec, protocol, confinement);
+    let mut driver = Driver { spec: &spec, process, conversation, journal, on_event };
+
+    let end = driver.converse(&mut commands).await;
+    // A message that crossed with a crash must not vanish without a word.
+    for text in take_messages(&mut commands).filter(|_| !matches!(end, End::Stopped)) {
+        driver.conversation.send(text);
+    }
+    driver.wind_down(&end).await;
+
+    let Driver { process, mut conversation, mut on_event, .. } = driver;
+    let (status, complaints) = process.end().await;
+    let opened = conversation.id.is_some();
+    let mut failure = match end {
+        End::Stopped => None,
+        End::Failed(failure) => Some(failure),
+        End::Gone => {
+            let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
+            let message = format!("{} ended unexpectedly{status}\n{complaints}", spec.agent.title);
+            Some(match opened {
+                true => failure::new(&spec.agent, Cause::Crash, message.trim()),
+                false => failure::at_start(&spec.agent, message.trim()),
+            })
+        }
+    };
+    // Asking for the version first would slow every run down.
+    if !opened && failure.is_some() && headless::oldest_version(spec.agent.wiring).is_some() {
+        let version = probe::version(&spec.agent, &spec.env).await;
+        failure = version.and_then(|version| failure::too_old(&spec.agent, &version)).or(failure);
+    }
+    let _ = spawn_blocking(|| drop(litter)).await;
+    conversation.close(failure);
+    conversation.events.drain(..).for_each(&mut on_event);
+}
+
+async fn launch(spec: &Spec) -> Result<(Launch, Process), Failure> {
+    let crash = |error: String| failure::new(&spec.agent, Cause::Crash, error);
+    let spec = spec.clone();
+    let start = move || {
+        let launch = headless::prepare(&spec)?;
+        let process =
+            Process::spawn(&spec.superterm, &launch.command, &launch.directory, &launch.env);
+        let message = |error| format!("cannot start {}: {error}", spec.superterm.display());
+        Ok((
+            launch,
+            process.map_err(|error| failure::new(&spec.agent, Cause::Setup, message(error)))?,
+        ))
+    };
+    spawn_blocking(start).await.map_err(|error| crash(error.to_string()))?
+}
+
+/// Refuses further commands, and gives the messages that were already sent.
+fn take_messages(commands: &mut UnboundedReceiver<Command>) -> impl Iterator<Item = String> {
+    commands.close();
+    std::iter::from_fn(|| commands.try_recv().ok()).filter_map(|command| match command {
+        Command::Send(text) => Some(text),
+        Command::Answer { .. } | Command::Stop => None,
+    })
+}
+
+impl<F: FnMut(Event)> Driver<'_, F> {
+    async fn converse(&mut self, commands: &mut UnboundedReceiver<Command>) -> End {
+        let mut silent_since = Instant::now();
+        loop {
+            self.consult_journal().await;
+            self.flush();
+            if let Some(failure) = self.conversation.fatal.take() {
+                return End::Failed(failure);
+            }
+            if std::mem::take(&mut self.conversation.progressed) {
+                silent_since = Instant::now();
+            }
+            let patience = self.spec.stall_timeout.saturating_sub(silent_since.elapsed());
+            if patience.is_zero() && self.conversation.can_stall() {
+                return End::Failed(self.stall());
+            }
+            tokio::select! {
+                biased;
+                command = commands.recv() => match command {
+                    Some(Command::Send(text)) => self.conversation.send(text),
+                    Some(Command::Answer { id, allow }) => self.conversation.answer(id, allow),
+                    Some(Command::Stop) | None => return End::Stopped,
+                },
+                message = self.process.next() => match message {
+                    Ok(Some(message)) => self.conversation.receive(&message),
+                    Ok(None) => return End::Gone,
+                    Err(error) => {
+                        let message = format!("cannot read {}: {error}", self.spec.agent.title);
+                        return End::Failed(failure::new(&self.spec.agent, Cause::Crash, message));
+                    }
+                },
+                () = sleep(patience), if self.conversation.can_stall() => {}
+            }
+        }
+    }
+
+    /// Lets the CLI end its turn and exit, so that it saves the conversation and cleans up.
+    async fn wind_down(&mut self, end: &End) {
+        self.conversation.stop();
+        let interrupt = async {
+            loop {
+                // The turn of a failed run ends with that failure, once the CLI is gone.
+                if let End::Failed(failure) = end
+                    && let Some(outcome) = self.ending()
+                {
+                    *outcome = Outcome::Failed(failure.clone());
+                }
+                self.flush();
+                if !self.conversation.is_running() {
+                    return;
+                }
+                let Ok(Some(message)) = self.process.next().await else { return };
+                self.conversation.receive(&message);
+            }
+        };
+        let _ = timeout(GRACE, interrupt).await;
+        self.process.close_input();
+        let _ =
+            timeout(GRACE, async { while let Ok(Some(_)) = self.process.next().await {} }).await;
+    }
+
+    /// The outcome that the protocol has just ended a turn with.
+    fn ending(&mut self) -> Option<&mut Outcome> {
+        self.conversation.outbox.signals.iter_mut().find_map(|signal| match signal {
+            Signal::Ended { outcome, .. } => Some(outcome),
+            _ => None,
+        })
+    }
+
+    async fn consult_journal(&mut self) {
+        let Some(claimed) = self.journal.is_some().then(|| self.ending().cloned()).flatten() else {
+            return;
+        };
+        let (Some(mut journal), Some(id)) = (self.journal.take(), self.conversation.id.clone())
+        else {
+            return;
+        };
+        match spawn_blocking(move || (journal.judge(&id, claimed), journal)).await {
+            Ok(((outcome, usage), journal)) => {
+                self.journal = Some(journal);
+                self.conversation
+                    .events
+                    .extend(usage.filter(|usage| usage.input_tokens > 0).map(Event::Usage));
+                if let Some(ending) = self.ending() {
+                    *ending = outcome;
+                }
+            }
+            Err(error) => {
+                self.conversation.fatal =
+                    Some(failure::new(&self.spec.agent, Cause::Crash, error.to_string()))
+            }
+        }
+    }
+
+    fn flush(&mut self) {
+        self.conversation.settle();
+        for message in self.conversation.outbox.messages.drain(..) {
+            self.process.send(&message);
+        }
+        self.conversation.events.drain(..).for_each(&mut self.on_event);
+    }
+
+    fn stall(&self) -> Failure {
+        self.conversation.last_retry().cloned().unwrap_or_else(|| {
+            let message =
+                format!("{} was silent for {:?}", self.spec.agent.title, self.spec.stall_timeout);
+            failure::new(&self.spec.agent, Cause::Stall, message)
+        })
+    }
+}

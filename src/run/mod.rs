@@ -1,0 +1,58 @@
+//! Runs: headless conversations with an agent CLI. `docs/runs.md` says what they promise.
+
+mod conversation;
+mod driver;
+mod process;
+
+use anyhow::{Result, anyhow, ensure};
+use tokio::sync::mpsc;
+
+use crate::agent::headless;
+pub use crate::agent::headless::{Env, McpServer, Spec, Start};
+use crate::protocol::run::Event;
+
+/// Starts a run on the current tokio runtime, and never blocks it. Whatever goes wrong comes as
+/// an event; the last one is always [`Event::Exited`].
+pub fn start(spec: Spec, on_event: impl FnMut(Event) + Send + 'static) -> Handle {
+    let (commands, receiver) = mpsc::unbounded_channel();
+    let prompt_limit = headless::prompt_limit(spec.agent.wiring);
+    tokio::spawn(driver::drive(spec, receiver, on_event));
+    Handle { commands, prompt_limit }
+}
+
+/// Dropping it stops the run.
+#[derive(Debug)]
+pub struct Handle {
+    commands: mpsc::UnboundedSender<Command>,
+    /// In MiB.
+    prompt_limit: usize,
+}
+
+#[derive(Debug)]
+enum Command {
+    Send(String),
+    Answer { id: u64, allow: bool },
+    Stop,
+}
+
+impl Handle {
+    /// Starts a turn, steers the one under way, or queues the text where the CLI cannot steer.
+    pub fn send(&self, text: impl Into<String>) -> Result<()> {
+        let text = text.into();
+        ensure!(!text.trim().is_empty(), "the message is empty");
+        let (size, limit) = (text.len(), self.prompt_limit);
+        ensure!(size <= limit << 20, "the message has {size} bytes; this agent takes {limit} MiB");
+        self.commands.send(Command::Send(text)).map_err(|_| anyhow!("the run has ended"))
+    }
+
+    /// Answers an [`Event::ApprovalWanted`]. One that is no longer open is ignored.
+    pub fn answer(&self, id: u64, allow: bool) {
+        let _ = self.commands.send(Command::Answer { id, allow });
+    }
+
+    /// Interrupts the turn, drops what is queued and ends every process of the run. The
+    /// conversation can be resumed once [`Event::Exited`] has come.
+    pub fn stop(&self) {
+        let _ = self.commands.send(Command::Stop);
+    }
+}
