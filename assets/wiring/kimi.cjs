@@ -1,12 +1,14 @@
 // Node loads this before Kimi. It reads the records that Kimi appends to its session logs, sends
-// the state as OSC 7501, and tells superterm the conversation. Kimi's own I/O is left as it is.
+// the state as OSC 7501, and tells superterm the conversation, prompts and replies. Kimi's own I/O
+// is left as it is. It also takes prompts from superterm, past the composer.
 "use strict";
 
-const { spawnSync } = require("node:child_process");
 const fs = require("node:fs");
+const modules = require("node:module");
 const path = require("node:path");
 const tty = require("node:tty");
 const { isMainThread } = require("node:worker_threads");
+const link = require("./link.cjs");
 
 const LOG = /\/sessions\/[^/]+\/([^/]+)\/agents\/([^/]+)\/wire\.jsonl$/;
 const TRACE = path.join(__dirname, "kimi-trace");
@@ -17,6 +19,8 @@ let inTurn = false;
 let compacting = false;
 let checkingTrust = false;
 let resting = "idle";
+/** The text of the step that the main agent is in. */
+let reply = "";
 /** The kind of each dialog that is open, by its id. */
 const dialogs = new Map();
 
@@ -33,8 +37,7 @@ function enter(id, log) {
   inTurn = compacting = false;
   resting = "idle";
   dialogs.clear();
-  const input = JSON.stringify({ session_id: id, transcript_path: log });
-  spawnSync(path.join(__dirname, "hook"), ["kimi"], { input, timeout: 2000 });
+  link.tell("kimi", { session_id: id, transcript_path: log });
 }
 
 function outcome({ reason, error }) {
@@ -42,6 +45,20 @@ function outcome({ reason, error }) {
   if (reason === "cancelled") return "idle";
   const cause = String(error?.message ?? reason).slice(0, 200);
   return `error:msg=${Buffer.from(cause).toString("base64")}`;
+}
+
+function textOf(parts) {
+  return parts.map((part) => (part.type === "text" ? part.text : "")).join("");
+}
+
+function followTurn({ type, turnId, input, event, reason }) {
+  const turn_id = String(turnId);
+  if (type === "turn.prompt") link.tell("kimi", { turn_id, prompt: textOf(input) });
+  if (type === "turn.prompt" || event?.type === "step.begin") reply = "";
+  if (event?.type === "content.part") reply += textOf([event.part]);
+  if (type === "turn.ended" && reason === "completed") {
+    link.tell("kimi", { turn_id, last_assistant_message: reply });
+  }
 }
 
 function onRecord(record, isMain) {
@@ -72,7 +89,10 @@ function onAppend(id, agent, log, data) {
   const begins = ({ type }) => type === "runtime.set_binding" || type === "turn.prompt";
   if (agent === "main" && records.some(begins)) enter(id, log);
   if (id !== conversation) return;
-  for (const record of records) onRecord(record, agent === "main");
+  for (const record of records) {
+    onRecord(record, agent === "main");
+    if (agent === "main") safely(() => followTurn(record));
+  }
   say();
 }
 
@@ -150,8 +170,35 @@ function observeStart() {
   };
 }
 
+/** Kimi exports nothing that takes a prompt, so one line added to its bundle hands us its interface. */
+function takePrompts() {
+  const handOver = Symbol.for("superterm");
+  globalThis[handOver] = ({ prototype }) => {
+    const finishStartup = prototype?.finishStartup;
+    if (!(finishStartup && prototype.ensureSession && prototype.sendMessage)) return;
+    prototype.finishStartup = function (...args) {
+      link.openInbox("kimi", async (text) => {
+        const session = await this.ensureSession();
+        if (session) this.sendMessage(session, text);
+        this.state.ui.requestRender();
+      });
+      return finishStartup.apply(this, args);
+    };
+  };
+  const line = `\n;if (typeof KimiTUI === "function") globalThis[Symbol.for("superterm")](KimiTUI);`;
+  const hooks = modules.registerHooks({
+    load(url, context, nextLoad) {
+      const loaded = nextLoad(url, context);
+      if (!url.endsWith("/dist/main.mjs")) return loaded;
+      hooks.deregister();
+      return { ...loaded, source: Buffer.concat([loaded.source, line].map((part) => Buffer.from(part))) };
+    },
+  });
+}
+
 if (isMainThread && tty.isatty(1)) {
   observeLogs();
   observeStart();
-  require("node:module").syncBuiltinESMExports();
+  safely(takePrompts);
+  modules.syncBuiltinESMExports();
 }

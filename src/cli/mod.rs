@@ -128,7 +128,11 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
                 ensure!(directory.is_dir(), "there is no directory {}", directory.display());
             }
         }
-        Command::Pane(PaneCommand::Send { text, .. }) if text == "-" => *text = standard_input()?,
+        Command::Pane(PaneCommand::Send { text, .. } | PaneCommand::Ask { text, .. })
+            if text == "-" =>
+        {
+            *text = standard_input()?
+        }
         _ => {}
     }
     Ok(())

@@ -179,7 +179,10 @@ impl Command {
             | Self::Session(SessionCommand::Start | SessionCommand::List(_))
             | Self::Tab(TabCommand::List(_))
             | Self::Pane(
-                PaneCommand::List(_) | PaneCommand::Read { .. } | PaneCommand::Wait { .. },
+                PaneCommand::List(_)
+                | PaneCommand::Read { .. }
+                | PaneCommand::Wait { .. }
+                | PaneCommand::Ask { .. },
             ) => Access::Script,
             Self::Pane(PaneCommand::Paste(_)) => Access::User,
             _ => Access::Anyone,

@@ -49,6 +49,17 @@ pub enum PaneCommand {
         #[arg(long, value_name = "SECONDS", value_parser = super::values::seconds)]
         timeout: Option<Duration>,
     },
+    /// Give a pane's agent a prompt once it is free, and print its exact reply
+    Ask {
+        /// An id or a name
+        pane: String,
+        /// At most 1 MiB; `-` reads standard input
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Fail after this long
+        #[arg(long, value_name = "SECONDS", value_parser = super::values::seconds)]
+        timeout: Option<Duration>,
+    },
     /// Close a pane and end its program
     Close {
         #[command(flatten)]

@@ -52,4 +52,24 @@ pub enum Report {
     },
     /// The agent has opened a conversation: the user's, or one for a sub-agent.
     Opened { pid: u32, id: String },
+    /// The agent takes prompts at this socket, past its composer.
+    Inbox { pid: u32, socket: PathBuf },
+    /// The agent has taken a prompt into `turn`, which is the CLI's own name for it.
+    Prompted { pid: u32, turn: String, text: String },
+    /// The agent's closing words in `turn`.
+    Replied { pid: u32, turn: String, text: String },
+}
+
+impl Report {
+    /// The agent that it is about.
+    pub fn pid(&self) -> u32 {
+        match self {
+            Self::Started { pid, .. }
+            | Self::Conversation { pid, .. }
+            | Self::Opened { pid, .. }
+            | Self::Inbox { pid, .. }
+            | Self::Prompted { pid, .. }
+            | Self::Replied { pid, .. } => *pid,
+        }
+    }
 }

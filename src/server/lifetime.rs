@@ -174,6 +174,7 @@ impl Server {
             current_tab: TabId(0),
             unseen_error: None,
             clipboard: Default::default(),
+            asks: Default::default(),
             waits: Vec::new(),
             ending: watch::Sender::new(0),
             changed: true,
@@ -219,6 +220,7 @@ impl Server {
         for id in self.links.keys().copied().collect::<Vec<_>>() {
             self.end_program(id);
         }
+        self.end_asks();
         let Self { saver, session, clients, waits, ending, .. } = self;
         saver.finish();
         if departure == Departure::Ended {

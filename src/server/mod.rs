@@ -1,6 +1,7 @@
 //! A session's server. One loop (`turn`) owns [`Server`]; whatever has to wait runs beside it and
 //! hands back a [`Job`].
 
+mod ask;
 mod attached;
 mod clipboard;
 mod commands;
@@ -64,6 +65,7 @@ struct Server {
     unseen_error: Option<String>,
 
     clipboard: clipboard::Clipboard,
+    asks: ask::Asks,
     waits: Vec<waits::Wait>,
     jobs: Jobs,
     saver: Saver,

@@ -124,7 +124,7 @@ impl Server {
         link.pty.device.send(&bytes);
         let now = Instant::now();
         link.used(now);
-        (link.typed_at, link.ever_typed) = (Some(now), true);
+        (link.typed_at, link.last_input) = (Some(now), Some(now));
         let before = pane.state();
         pane.tracker.key_typed();
         if pane.state() != before {

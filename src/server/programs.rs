@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::Server;
-use crate::agent::pane::{self, Follower, Tracker};
+use crate::agent::pane::{self, Follower};
 use crate::command::NewPane;
 use crate::git;
 use crate::protocol::report::{Report, State};
@@ -36,7 +36,7 @@ pub struct Link {
     last_used: Instant,
     /// When it was last typed into, unless its state has changed since.
     pub typed_at: Option<Instant>,
-    pub ever_typed: bool,
+    pub last_input: Option<Instant>,
     /// Whether it was last told that it has the focus.
     pub focused: bool,
     pub noted_state: Option<State>,
@@ -112,7 +112,8 @@ impl Server {
             .and_then(|argv| Pty::spawn(&argv, &pane.directory, &env, pane.terminal.size()));
         let Ok(pane) = self.workbench.pane_mut(id) else { return };
         pane.terminal.reset_modes();
-        (pane.tracker, pane.seen, pane.last_output) = (Tracker::default(), None, Instant::now());
+        pane.tracker.reset();
+        (pane.seen, pane.last_output) = (None, Instant::now());
         self.changed = true;
         let pty = match spawned {
             Ok(pty) => pty,
@@ -132,7 +133,7 @@ impl Server {
             inspect_at: None,
             last_used: pane.last_output,
             typed_at: None,
-            ever_typed: false,
+            last_input: None,
             focused: false,
             noted_state: None,
             notice: Default::default(),
@@ -184,7 +185,8 @@ impl Server {
             return;
         };
         // A shell's status is that of its last command, unless it died before it was ever used.
-        let left_shell = pane.launch.is_shell() && link.ever_typed && status.code().is_some();
+        let left_shell =
+            pane.launch.is_shell() && link.last_input.is_some() && status.code().is_some();
         if link.stands_in {
             pane.resume = None;
             self.end_program(id);
@@ -246,6 +248,7 @@ impl Server {
     }
 
     pub(super) fn take_report(&mut self, id: PaneId, report: Report) {
+        self.tell_asks(id, &report);
         let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get_mut(&id))
         else {
             return;

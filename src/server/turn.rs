@@ -77,6 +77,7 @@ impl Server {
         loop {
             let now = Instant::now();
             self.run_timers(now);
+            self.advance_asks(now);
             self.settle();
             if let Some(departure) = self.over.take() {
                 return departure;
@@ -172,6 +173,6 @@ impl Server {
             .clients
             .iter()
             .flat_map(|client| [client.deadline(), self.frame_deadline(client, now)]);
-        panes.chain(clients).chain([self.wait_deadline()]).flatten().min()
+        panes.chain(clients).chain([self.asks.deadline, self.wait_deadline()]).flatten().min()
     }
 }

@@ -142,6 +142,19 @@ impl Terminal {
         text
     }
 
+    /// Like [`Terminal::screen_text`], with spaces for faint text, which programs use for hints.
+    pub fn bright_text(&self) -> String {
+        let mut text = String::new();
+        for row in rows_of(self.screen().grid()) {
+            for cell in row.iter().filter(|cell| !cell::is_spacer(cell)) {
+                text.push(if cell.flags.contains(cell::Flags::DIM) { ' ' } else { cell.c });
+            }
+            cell::trim_spaces(&mut text);
+            text.push('\n');
+        }
+        text
+    }
+
     /// The history and the screen as text, with wrapped rows joined.
     pub fn full_text(&self) -> String {
         let mut text = String::new();

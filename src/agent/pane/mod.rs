@@ -4,9 +4,11 @@
 //! user's command line and becomes the CLI. `docs/agents.md` gives the recipes and their reasons.
 
 mod arguments;
+mod composer;
 mod follow;
 mod grammars;
 mod markers;
+mod question;
 mod recipe;
 mod status;
 mod tracker;
@@ -16,8 +18,10 @@ mod wrapper;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+pub use composer::Composer;
 pub use follow::{Follower, follow};
 pub use markers::scrub;
+pub use question::{MAX_PROMPT, Question, Step};
 pub use tracker::Tracker;
 pub use wiring::Wiring;
 pub use wrapper::{exec, hook};

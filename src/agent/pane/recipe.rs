@@ -20,7 +20,8 @@ const CLAUDE_HOOKS: &str = "superterm/hooks/hooks.json";
 const KIMI_PRELOAD: &str = "kimi.cjs";
 const PI_EXTENSION: &str = "superterm.js";
 
-pub(super) const FILES: [(&str, &str); 3] = [
+pub(super) const FILES: [(&str, &str); 4] = [
+    ("link.cjs", include_str!("../../../assets/wiring/link.cjs")),
     (CLAUDE_HOOKS, include_str!("../../../assets/wiring/claude.json")),
     (KIMI_PRELOAD, include_str!("../../../assets/wiring/kimi.cjs")),
     (PI_EXTENSION, include_str!("../../../assets/wiring/pi.js")),
@@ -73,16 +74,20 @@ fn codex_settings(given: &Arguments) -> Vec<String> {
     }
     // Through sh, because the user's own shell reads this and need not be a POSIX one.
     let run = serde_json::Value::from(format!("sh -c '\"${WIRING_VARIABLE}/{HOOK}\" codex'"));
-    // Codex runs a hook unasked only when given the hash of this form of it.
-    let hash = Sha256::digest(format!(
-        r#"{{"event_name":"user_prompt_submit","hooks":[{{"async":false,"command":{run},"timeout":10,"type":"command"}}]}}"#
-    ));
-    settings.extend([
-        format!(r#"hooks.UserPromptSubmit=[{{hooks=[{{type="command",command={run},timeout=10}}]}}]"#),
-        format!(
-            r#"hooks.state={{"/<session-flags>/config.toml:user_prompt_submit:0:0"={{trusted_hash="sha256:{hash:x}"}}}}"#
-        ),
-    ]);
+    let mut trusted = Vec::new();
+    for (name, event) in [("UserPromptSubmit", "user_prompt_submit"), ("Stop", "stop")] {
+        settings.push(format!(
+            r#"hooks.{name}=[{{hooks=[{{type="command",command={run},timeout=10}}]}}]"#
+        ));
+        // Codex runs a hook unasked only when given the hash of this form of it.
+        let hash = Sha256::digest(format!(
+            r#"{{"event_name":"{event}","hooks":[{{"async":false,"command":{run},"timeout":10,"type":"command"}}]}}"#
+        ));
+        trusted.push(format!(
+            r#""/<session-flags>/config.toml:{event}:0:0"={{trusted_hash="sha256:{hash:x}"}}"#
+        ));
+    }
+    settings.push(format!("hooks.state={{{}}}", trusted.join(",")));
     settings
 }
 

@@ -10,6 +10,7 @@ const MAX_PAYLOAD: usize = 4096;
 /// The fewest records that the protocol lets a terminal keep.
 const MAX_RECORDS: usize = 64;
 const MAX_DETAIL_CHARS: usize = 80;
+const NEEDS_LOGIN: &str = "needs login";
 
 #[derive(Clone, Debug)]
 pub(super) struct Record {
@@ -17,6 +18,17 @@ pub(super) struct Record {
     id: String,
     pub state: State,
     pub detail: Option<String>,
+}
+
+impl Record {
+    /// Whether no turn is under way. Claude Code stays blocked after one that lacked a login.
+    pub fn is_resting(&self) -> bool {
+        match self.state {
+            State::Working => false,
+            State::Blocked => self.id.is_empty() && self.detail.as_deref() == Some(NEEDS_LOGIN),
+            _ => true,
+        }
+    }
 }
 
 /// Least recently updated first.
@@ -81,7 +93,7 @@ fn need(kind: &str) -> Option<String> {
     match kind {
         "permission" => Some("needs approval".into()),
         "question" => Some("has a question".into()),
-        "auth" => Some("needs login".into()),
+        "auth" => Some(NEEDS_LOGIN.into()),
         _ => None,
     }
 }

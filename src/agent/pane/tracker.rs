@@ -12,6 +12,8 @@ pub struct Tracker {
     records: Records,
     /// The records are the outcome of a program that has ended.
     left_over: bool,
+    in_turn: bool,
+    turns: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -21,6 +23,7 @@ struct Running {
     args: Vec<String>,
     conversation: Option<String>,
     log: Option<PathBuf>,
+    inbox: Option<PathBuf>,
 }
 
 impl Tracker {
@@ -33,18 +36,35 @@ impl Tracker {
             self.records = fresh;
             self.left_over = false;
         }
+        if self.state() == Some(State::Working) {
+            self.in_turn = true;
+        } else if self.is_resting() && std::mem::take(&mut self.in_turn) {
+            self.turns += 1;
+        }
+    }
+
+    /// Forgets all but the count of turns, for the pane's next program.
+    pub fn reset(&mut self) {
+        *self = Self { turns: self.turns, ..Self::default() };
     }
 
     pub fn report(&mut self, report: Report) {
         match report {
             Report::Started { agent, pid, args, .. } => {
-                let running = Running { agent, pid, args, conversation: None, log: None };
-                *self = Self { running: Some(running), ..Self::default() };
+                self.reset();
+                self.running =
+                    Some(Running { agent, pid, args, conversation: None, log: None, inbox: None });
             }
             Report::Conversation { pid, id, log } => self.enter(pid, id, log),
             // In the middle of a turn it is a sub-agent's.
             Report::Opened { .. } if self.state() == Some(State::Working) => {}
             Report::Opened { pid, id } => self.enter(pid, id, None),
+            Report::Inbox { pid, socket } => {
+                if let Some(running) = self.running.as_mut().filter(|running| running.pid == pid) {
+                    running.inbox = Some(socket);
+                }
+            }
+            Report::Prompted { .. } | Report::Replied { .. } => {}
         }
     }
 
@@ -66,12 +86,12 @@ impl Tracker {
             self.records = Records::default();
         }
         self.records.keep_outcomes();
-        self.left_over = true;
+        (self.left_over, self.in_turn) = (true, false);
     }
 
     pub fn key_typed(&mut self) {
         if self.left_over {
-            *self = Self::default();
+            self.reset();
         }
     }
 
@@ -91,6 +111,20 @@ impl Tracker {
     pub fn state(&self) -> Option<State> {
         let said = self.records.foremost().map(|record| record.state);
         said.or(self.running.is_some().then_some(State::Unknown))
+    }
+
+    /// Whether the program has said that it is between turns.
+    pub fn is_resting(&self) -> bool {
+        self.records.foremost().is_some_and(|record| record.is_resting())
+    }
+
+    /// How many turns have ended in this pane, in any way. It never falls while the server runs.
+    pub fn turns(&self) -> u64 {
+        self.turns
+    }
+
+    pub(super) fn inbox(&self) -> Option<&Path> {
+        self.running.as_ref()?.inbox.as_deref()
     }
 
     /// What a blocked program needs, or an error's cause: one short line, safe to draw.
@@ -174,6 +208,20 @@ mod tests {
         assert_eq!(tracker.state(), Some(State::Idle));
         tracker.status("state=clear");
         assert_eq!(tracker.state(), None);
+    }
+
+    #[test]
+    fn a_turn_counts_once_however_it_ends_and_the_count_outlives_the_agent() {
+        let mut tracker = after(&["state=idle", "state=working", "state=blocked:kind=permission"]);
+        assert_eq!(tracker.turns(), 0);
+        for (end, turns) in ["done", "idle", "error", "blocked:kind=auth"].into_iter().zip(1..) {
+            for state in ["working", end, end] {
+                tracker.status(&format!("state={state}"));
+            }
+            assert_eq!(tracker.turns(), turns);
+        }
+        tracker.report(started(9));
+        assert_eq!(tracker.turns(), 4);
     }
 
     #[test]

@@ -84,25 +84,42 @@ fn wire(
 /// The fields that Claude Code and Codex give a hook. Our Kimi and Pi scripts send the same.
 #[derive(Deserialize)]
 struct HookInput {
-    session_id: String,
+    session_id: Option<String>,
     transcript_path: Option<PathBuf>,
     /// Present when the event is a sub-agent's.
     agent_id: Option<String>,
+    /// Claude Code's name for `turn_id`.
+    prompt_id: Option<String>,
+    turn_id: Option<String>,
+    prompt: Option<String>,
+    last_assistant_message: Option<String>,
+    inbox: Option<PathBuf>,
 }
 
-/// Reports the conversation that a hook's `input` names. Anything else is ignored.
+/// Reports what a hook's `input` says of the pane's conversation. Anything else is ignored.
 pub fn hook(agent: &str, input: &[u8], report: &dyn Fn(Report)) {
     let pid = env::var(AGENT_VARIABLE).ok().and_then(|pid| pid.parse().ok());
-    if let Some(conversation) = pid.and_then(|pid| conversation(agent, pid, input)) {
-        report(conversation);
+    if let Some((pid, mut input)) = pid.zip(serde_json::from_slice::<HookInput>(input).ok()) {
+        if agent == "claude" {
+            input.inbox = env::var_os("CLAUDE_CODE_MESSAGING_SOCKET").map(PathBuf::from);
+        }
+        reports(agent, pid, input).into_iter().for_each(report);
     }
 }
 
-fn conversation(agent: &str, pid: u32, input: &[u8]) -> Option<Report> {
-    let HookInput { session_id, transcript_path, agent_id } = serde_json::from_slice(input).ok()?;
+fn reports(agent: &str, pid: u32, input: HookInput) -> Vec<Report> {
     // A Codex thread without a log is a side conversation, which cannot be resumed.
-    let aside = agent_id.is_some() || (agent == "codex" && transcript_path.is_none());
-    (!aside).then_some(Report::Conversation { pid, id: session_id, log: transcript_path })
+    if input.agent_id.is_some() || (agent == "codex" && input.transcript_path.is_none()) {
+        return Vec::new();
+    }
+    let turn = input.prompt_id.or(input.turn_id).unwrap_or_default();
+    let reports = [
+        input.session_id.map(|id| Report::Conversation { pid, id, log: input.transcript_path }),
+        input.inbox.map(|socket| Report::Inbox { pid, socket }),
+        input.prompt.map(|text| Report::Prompted { pid, turn: turn.clone(), text }),
+        input.last_assistant_message.map(|text| Report::Replied { pid, turn, text }),
+    ];
+    reports.into_iter().flatten().collect()
 }
 
 #[cfg(test)]
@@ -110,17 +127,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hook_names_only_the_main_conversation() {
-        let main = br#"{"session_id":"s","transcript_path":"/s.jsonl","prompt":"hi"}"#;
-        let expected =
-            Report::Conversation { pid: 7, id: "s".into(), log: Some("/s.jsonl".into()) };
-        assert_eq!(conversation("codex", 7, main), Some(expected));
+    fn a_hook_speaks_only_of_the_main_conversation() {
+        let reports = |input| reports("codex", 7, serde_json::from_str(input).unwrap());
+        assert_eq!(
+            reports(r#"{"session_id":"s","transcript_path":"/s","turn_id":"t","prompt":"hi"}"#),
+            [
+                Report::Conversation { pid: 7, id: "s".into(), log: Some("/s".into()) },
+                Report::Prompted { pid: 7, turn: "t".into(), text: "hi".into() }
+            ]
+        );
         for input in [
-            r#"{"session_id":"s","transcript_path":"/s.jsonl","agent_id":"child"}"#,
-            r#"{"session_id":"s","transcript_path":null}"#,
-            r#"{"session_id":"#,
+            r#"{"session_id":"s","transcript_path":"/s","agent_id":"child","prompt":"hi"}"#,
+            r#"{"session_id":"s","transcript_path":null,"last_assistant_message":"A title"}"#,
         ] {
-            assert_eq!(conversation("codex", 7, input.as_bytes()), None, "{input}");
+            assert_eq!(reports(input), [], "{input}");
         }
     }
 }

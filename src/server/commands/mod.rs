@@ -64,6 +64,12 @@ impl Server {
                 Err(error) => Box::pin(std::future::ready(Some(Err(error.to_string())))),
             };
         }
+        if let Command::Pane(PaneCommand::Ask { pane, text, timeout }) = command {
+            let asked = self.ask_for_script(&pane, text, timeout, &peer.lineage);
+            return asked.unwrap_or_else(|error| {
+                Box::pin(std::future::ready(Some(Err(error.to_string()))))
+            });
+        }
         let inside = self
             .links
             .iter()

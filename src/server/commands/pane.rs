@@ -27,7 +27,7 @@ impl Server {
                     terminal.screen_text()
                 }));
             }
-            PaneCommand::Wait { .. } => bail!("only a script can wait"),
+            PaneCommand::Wait { .. } | PaneCommand::Ask { .. } => bail!("only a script can wait"),
             PaneCommand::Send { pane, text, keys: true, .. } => {
                 self.send_keys(self.workbench.find_pane(&pane)?, &text)?
             }

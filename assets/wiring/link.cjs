@@ -1,0 +1,29 @@
+// How the scripts inside Kimi and Pi talk to superterm: the same hook events and inbox as Claude Code.
+"use strict";
+
+const { spawnSync } = require("node:child_process");
+const fs = require("node:fs");
+const net = require("node:net");
+const path = require("node:path");
+
+/** Waits for the hook, so that superterm has the event before the state that follows it. */
+function tell(agent, event) {
+  spawnSync(path.join(__dirname, "hook"), [agent], { input: JSON.stringify(event), timeout: 10000 });
+}
+
+/** Gives each prompt that superterm posts to `take`. Only the user can enter this directory. */
+function openInbox(agent, take) {
+  const inbox = path.join(__dirname, `${process.pid}.in`);
+  fs.rmSync(inbox, { force: true });
+  const server = net.createServer(async (socket) => {
+    try {
+      await take(JSON.parse(Buffer.concat(await socket.toArray())).message.content);
+    } catch {
+      // superterm reports a prompt that no turn confirms.
+    }
+  });
+  server.on("error", () => {});
+  return server.listen(inbox, () => tell(agent, { inbox })).unref();
+}
+
+module.exports = { tell, openInbox };

@@ -1,0 +1,210 @@
+//! One prompt for a live agent: when and how it goes, which turn is its own, and how that ended.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::Tracker;
+use super::composer::{self, Composer};
+use crate::config::WiringKind;
+use crate::protocol::report::{Report, State};
+
+/// In bytes. Codex takes no more.
+pub const MAX_PROMPT: usize = 1 << 20;
+
+/// For an agent to start, or to begin on a prompt. Time that it spends busy does not count.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// For a composer to be drawn after the agent has said that it is ready.
+const DRAWING_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub struct Question {
+    kind: WiringKind,
+    text: String,
+    phase: Phase,
+    /// When this phase began, or the agent last changed between starting, busy and resting.
+    since: Instant,
+    activity: Option<Activity>,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Unsent,
+    Sent,
+    Taken {
+        /// The CLI's name for the turn.
+        turn: String,
+        turns_before: u64,
+        /// The latest: a hook of the user's can make a turn go on after a reply.
+        reply: Option<String>,
+        overtaken: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Activity {
+    Starting,
+    Busy,
+    Resting,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    /// Until something happens, or until then.
+    Wait(Option<Instant>),
+    /// Paste this, and press Enter in the same write.
+    Type(String),
+    /// Write this line to the agent's inbox.
+    Post(PathBuf, String),
+    Finish(Result<String>),
+}
+
+impl Question {
+    pub fn new(kind: WiringKind, text: &str, now: Instant) -> Result<Self> {
+        ensure!(text.len() <= MAX_PROMPT, "a prompt has at most {} MiB", MAX_PROMPT >> 20);
+        let text: String = text.trim().replace("\r\n", "\n").chars().map(visible).collect();
+        ensure!(!text.is_empty(), "the prompt is empty");
+        Ok(Self { kind, text, phase: Phase::Unsent, since: now, activity: None })
+    }
+
+    pub fn kind(&self) -> WiringKind {
+        self.kind
+    }
+
+    pub fn is_sent(&self) -> bool {
+        !matches!(self.phase, Phase::Unsent)
+    }
+
+    /// Takes a report from the pane's agent.
+    pub fn hear(&mut self, report: &Report, tracker: &Tracker, now: Instant) {
+        match (&mut self.phase, report) {
+            (Phase::Sent, Report::Prompted { turn, text, .. })
+                if is_same_prompt(self.kind, &self.text, text) =>
+            {
+                let (turn, turns_before) = (turn.clone(), tracker.turns());
+                self.phase = Phase::Taken { turn, turns_before, reply: None, overtaken: false };
+                self.since = now;
+            }
+            (Phase::Taken { overtaken: true, .. }, _) => {}
+            (Phase::Taken { turn: own, reply, .. }, Report::Replied { turn, text, .. })
+                if turn == own =>
+            {
+                *reply = Some(text.clone());
+            }
+            // A prompt that the user queued can follow ours with no rest between them.
+            (Phase::Taken { overtaken, .. }, Report::Replied { .. })
+            | (Phase::Taken { overtaken, reply: Some(_), .. }, Report::Prompted { .. }) => {
+                *overtaken = true;
+            }
+            _ => {}
+        }
+    }
+
+    /// `keys_shown` is when the screen can be trusted to show all that was typed into the pane.
+    pub fn step(
+        &mut self,
+        tracker: &Tracker,
+        composer: impl FnOnce() -> Option<Composer>,
+        keys_shown: Option<Instant>,
+        now: Instant,
+    ) -> Step {
+        let activity = match tracker.state() {
+            None | Some(State::Unknown) => Activity::Starting,
+            _ if tracker.is_resting() => Activity::Resting,
+            _ => Activity::Busy,
+        };
+        if self.activity.replace(activity) != Some(activity) {
+            self.since = now;
+        }
+        match &mut self.phase {
+            Phase::Taken { turns_before, reply, overtaken, .. }
+                if *overtaken || tracker.turns() > *turns_before =>
+            {
+                Step::Finish(outcome(reply.take(), *overtaken, tracker))
+            }
+            _ if activity == Activity::Busy => Step::Wait(None),
+            Phase::Taken { .. } => self.fail_after(
+                PATIENCE,
+                now,
+                "it began no turn; a hook may have refused the prompt",
+            ),
+            Phase::Sent => self.fail_after(
+                PATIENCE,
+                now,
+                "it did not confirm the prompt, which was sent once; see what the pane shows",
+            ),
+            Phase::Unsent if activity == Activity::Starting => {
+                self.fail_after(PATIENCE, now, "it has not said that it is ready; nothing was sent")
+            }
+            Phase::Unsent => self.send(tracker, composer(), keys_shown, now),
+        }
+    }
+
+    fn send(
+        &mut self,
+        tracker: &Tracker,
+        composer: Option<Composer>,
+        keys_shown: Option<Instant>,
+        now: Instant,
+    ) -> Step {
+        let step = match (composer, tracker.inbox()) {
+            (Some(_), _) if keys_shown.is_some_and(|at| now < at) => return Step::Wait(keys_shown),
+            (Some(Composer::Empty), _) => Step::Type(composer::defuse(self.kind, &self.text)),
+            (Some(Composer::Draft) | None, Some(inbox)) => {
+                let message = serde_json::json!({"role": "user", "content": self.text});
+                let line = serde_json::json!({"type": "user", "message": message});
+                Step::Post(inbox.to_owned(), format!("{line}\n"))
+            }
+            (composer, _) => {
+                let why = match composer {
+                    Some(Composer::Draft) => "it has a half-typed draft; nothing was sent",
+                    Some(_) => "a menu or dialog has its keyboard; nothing was sent",
+                    None => "this version of it takes no prompts from outside",
+                };
+                return self.fail_after(DRAWING_TIME, now, why);
+            }
+        };
+        (self.phase, self.since) = (Phase::Sent, now);
+        step
+    }
+
+    fn fail_after(&self, patience: Duration, now: Instant, why: &'static str) -> Step {
+        match self.since + patience {
+            deadline if now < deadline => Step::Wait(Some(deadline)),
+            _ => Step::Finish(Err(anyhow!(why))),
+        }
+    }
+}
+
+/// A control character would act as a key, so it goes as its picture.
+fn visible(c: char) -> char {
+    match c {
+        '\n' | '\t' => c,
+        '\r' => '\n',
+        '\0'..' ' => char::from_u32(0x2400 + u32::from(c)).unwrap_or(c),
+        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    }
+}
+
+/// The CLIs change white space, and Claude Code puts tags around a long paste or a posted prompt.
+fn is_same_prompt(kind: WiringKind, sent: &str, heard: &str) -> bool {
+    let squeeze = |text: &str| text.split_whitespace().collect::<String>();
+    let (typed, sent, heard) =
+        (squeeze(&composer::defuse(kind, sent)), squeeze(sent), squeeze(heard));
+    [typed, sent].iter().any(|form| {
+        heard == *form || (kind == WiringKind::Claude && heard.contains(&format!(">{form}</")))
+    })
+}
+
+fn outcome(reply: Option<String>, overtaken: bool, tracker: &Tracker) -> Result<String> {
+    match (reply, tracker.state().filter(|_| !overtaken)) {
+        (Some(reply), _) => Ok(reply),
+        (None, Some(State::Error | State::Blocked)) => {
+            Err(anyhow!("the turn failed: {}", tracker.detail().unwrap_or("the pane shows why")))
+        }
+        (None, Some(State::Done)) => Err(anyhow!("the turn ended without a reply")),
+        (None, _) => Err(anyhow!("the turn was interrupted")),
+    }
+}
