@@ -1,5 +1,5 @@
 # superterm's bash integration. Bash reads this in place of its login files.
-# shellcheck shell=bash disable=SC1090,SC1091
+# shellcheck shell=bash disable=SC1090,SC1091,SC2016
 
 if shopt -oq posix; then
     # POSIX mode only served to get this file read, so undo all that it changed.
@@ -10,11 +10,20 @@ if shopt -oq posix; then
     unset SUPERTERM_USER_ENV
 fi
 
+# The secret signs our marks. Its file then serves to read the history without a subshell.
+__superterm_secret='' __superterm_file=${SUPERTERM_SECRET_FILE-}
+unset SUPERTERM_SECRET_FILE
+if [[ -s $__superterm_file ]]; then
+    read -r __superterm_secret <"$__superterm_file"
+    : >|"$__superterm_file"
+fi
+__superterm_serial=0 __superterm_start='' __superterm_history=''
+
 # Functions come before the user's files, whose aliases would be expanded in them.
 
 # Puts first on PATH the shim of each agent that is installed, and no other.
-__superterm_prompt() {
-    local status=$? root=${SUPERTERM_WIRING-}/superterm-shims
+__superterm_shims() {
+    local root=${SUPERTERM_WIRING-}/superterm-shims
     local rest=${PATH-}: dir name dirs=() front='' path=''
     while [[ $rest ]]; do
         dir=${rest%%:*} rest=${rest#*:}
@@ -31,7 +40,69 @@ __superterm_prompt() {
     done
     # Assigning empties the table of hashed commands.
     [[ ${PATH-} == "$front${path#:}" ]] || PATH=$front${path#:}
+}
+
+# Sends a mark: its kind, a status and a text.
+__superterm_mark() {
+    builtin printf '\e]777;mark;%s;%d;%s;%s;%s\a' \
+        "$__superterm_secret" "$((++__superterm_serial))" "$1" "${2-}" "${3-}" >/dev/tty
+}
+
+# Says that the command has ended, once for each prompt, and leaves $? as it was.
+__superterm_end() {
+    local status=$? text='' code char
+    [[ $__superterm_history ]] || return "$status"
+    # A command that the history left out is read from the screen.
+    if ((${HISTCMD:-0} == __superterm_history + 1)) && [[ -f $__superterm_file ]]; then
+        HISTTIMEFORMAT='' builtin history 1 >|"$__superterm_file"
+        IFS='' builtin read -r -d '' -n 20000 text <"$__superterm_file" || :
+        : >|"$__superterm_file"
+        text=${text#*[0-9][ *] }
+        for code in 25 07 09 0A 0D 18 1A 1B; do
+            builtin printf -v char %b "\\x$code"
+            text=${text//"$char"/%$code}
+        done
+    fi
+    __superterm_history=''
+    __superterm_mark end "$status" "$text"
     return "$status"
+}
+
+# Runs after the user's hooks, which may have written the prompt strings anew.
+__superterm_prompt() {
+    __superterm_end || :
+    __superterm_shims
+    [[ $__superterm_secret ]] || return 0
+    __superterm_mark prompt
+    local input='\[\e]777;mark;input\a\]' more='\[\e]777;mark;more\a\]'
+    PS0=${PS0-} PS1=${PS1-} PS2=${PS2-}
+    PS0=${PS0//"$__superterm_start"/} PS1=${PS1//"$input"/}$input PS2=${PS2//"$more"/}$more
+    __superterm_start="\\e]777;mark;$__superterm_secret;$((++__superterm_serial));start;;\\a"
+    PS0+=$__superterm_start
+    __superterm_history=${HISTCMD:-0}
+    # Under `set -a` an assignment exports.
+    export -n PS0 __superterm_start __superterm_serial __superterm_history
+}
+
+# Lets us see a command's end before the user's hooks print or read the history, and hides our
+# hooks from their DEBUG trap. $1 is that trap, as `trap -p` prints it.
+__superterm_join_hooks() {
+    local hooks=${PROMPT_COMMAND[*]}
+    if [[ $hooks == *[![:space:]]* ]]; then
+        hooks+=$1$(unset -f __superterm_join_hooks && declare -f)
+        # Hooks that read PIPESTATUS, or know themselves by PROMPT_COMMAND's text, stay first.
+        local compares='BASH_COMMAND[^[:cntrl:]]*PROMPT_COMMAND'
+        if [[ $hooks != *PIPESTATUS* && ! $hooks =~ $compares ]]; then
+            # The argument keeps $_, and in a list a failure sets off no ERR trap.
+            local first='{ __superterm_end "$_" && __superterm_end "$_"; } 2>/dev/null'
+            PROMPT_COMMAND[0]=$first$'\n'${PROMPT_COMMAND[0]}
+        fi
+    fi
+    # bash-preexec takes the trap over, and knows prompt hooks from commands.
+    if [[ $1 && ! ${bash_preexec_imported-}${__bp_imported-} ]]; then
+        eval "set -- $1"
+        __superterm_trap="case \$BASH_COMMAND in __superterm_*) ;; *) $3"$'\n;; esac'
+    fi
 }
 
 # The shim of an agent that is not installed says how to get it.
@@ -51,12 +122,13 @@ __superterm_attach() {
     if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)); then
         # Element 0 is left to files that treat the variable as a string.
         PROMPT_COMMAND[0]=${PROMPT_COMMAND[0]-}
-        PROMPT_COMMAND+=(__superterm_prompt)
+        __superterm_join_hooks "$1"
+        PROMPT_COMMAND+=('{ __superterm_prompt; } 2>/dev/null')
     else
         # Through a variable, which is empty in a child shell that inherits PROMPT_COMMAND.
         # shellcheck disable=SC2034
-        __superterm_hook=__superterm_prompt
-        # shellcheck disable=SC2016,SC2179
+        __superterm_hook=__superterm_shims
+        # shellcheck disable=SC2179
         PROMPT_COMMAND+=$'\n''${__superterm_hook-}'
     fi
     if ! declare -F command_not_found_handle >/dev/null; then
@@ -73,4 +145,6 @@ elif [[ -r ~/.bash_login ]]; then
 elif [[ -r ~/.profile ]]; then
     builtin source ~/.profile
 fi
-__superterm_attach
+__superterm_attach "$(trap -p DEBUG)"
+# shellcheck disable=SC2064
+if [[ ${__superterm_trap-} ]]; then trap -- "$__superterm_trap" DEBUG; fi

@@ -1,5 +1,37 @@
 # superterm's fish integration, read after the user's configuration.
 
+# The secret signs our marks.
+if test -s "$SUPERTERM_SECRET_FILE"
+    read --global --unexport __superterm_secret <$SUPERTERM_SECRET_FILE
+    true >$SUPERTERM_SECRET_FILE
+end
+set -e SUPERTERM_SECRET_FILE
+set -g __superterm_serial 0
+
+function __superterm_mark -a kind code text
+    set -q __superterm_secret; or return 0
+    set -l fish_trace
+    set __superterm_serial (math $__superterm_serial + 1)
+    set text (string escape --style=url -- "$text")
+    printf '\e]777;mark;%s;%d;%s;%s;%s\a' \
+        $__superterm_secret $__superterm_serial $kind "$code" "$text" >/dev/tty
+end
+
+function __superterm_prompt --on-event fish_prompt
+    # `read` raises this event too, in the middle of a command.
+    set -q __superterm_running; or __superterm_mark prompt
+end
+
+function __superterm_start --on-event fish_preexec
+    set -g __superterm_running
+    __superterm_mark start '' $argv[1]
+end
+
+function __superterm_end --on-event fish_postexec
+    __superterm_mark end $status
+    set -e __superterm_running
+end
+
 # Puts first on PATH the shim of each agent that is installed, and no other. It runs before a
 # command too, since a later prompt hook may change PATH again.
 function __superterm_shims --on-event fish_prompt --on-event fish_preexec

@@ -8,6 +8,53 @@ else
     unset ZDOTDIR
 fi
 
+# The secret signs our marks.
+typeset -g __superterm_secret=
+typeset -gi __superterm_serial=0
+if [[ -s ${SUPERTERM_SECRET_FILE-} ]]; then
+    read -r __superterm_secret <$SUPERTERM_SECRET_FILE
+    : >|$SUPERTERM_SECRET_FILE
+fi
+unset SUPERTERM_SECRET_FILE
+
+# Sends a mark: its kind, a status and a text.
+__superterm_mark() {
+    emulate -L zsh -o no_xtrace
+    [[ -n $__superterm_secret ]] || return 0
+    local text=${3[1,20000]} code char
+    for code in 25 07 09 0A 0D 18 1A 1B; do
+        builtin printf -v char %b "\\x$code"
+        text=${text//"$char"/%$code}
+    done
+    builtin printf '\e]777;mark;%s;%d;%s;%s;%s\a' \
+        $__superterm_secret $((++__superterm_serial)) $1 "$2" "$text" >/dev/tty
+}
+
+__superterm_end() {
+    __superterm_mark end $?
+}
+
+# Runs after the user's hooks, and keeps ours around any that they have added.
+__superterm_prompt() {
+    emulate -L zsh
+    precmd_functions=(
+        __superterm_end ${precmd_functions:#__superterm_(attach|end|prompt)} __superterm_prompt
+    )
+    preexec_functions=(${preexec_functions:#__superterm_start} __superterm_start)
+    __superterm_shims
+    # Zsh draws this sign before it runs any hook, so the output ends where the sign begins.
+    local eol=$'%{\e]777;mark;eol\a%}' sign=${PROMPT_EOL_MARK-%B%S%#%s%b}
+    typeset -g PROMPT_EOL_MARK=$eol${sign//"$eol"}
+    __superterm_mark prompt
+}
+
+__superterm_start() {
+    emulate -L zsh
+    # A later prompt hook may have changed PATH again.
+    __superterm_shims
+    __superterm_mark start '' "${1:-$3}"
+}
+
 # Puts first on PATH the shim of each agent that is installed, and no other.
 __superterm_shims() {
     emulate -L zsh
@@ -31,10 +78,7 @@ __superterm_shims() {
 # Runs at the first prompt, when the user's files have been read.
 __superterm_attach() {
     emulate -L zsh
-    # Before a command too, since a later prompt hook may change PATH again.
-    precmd_functions=(${precmd_functions:#__superterm_attach} __superterm_shims)
-    preexec_functions+=(__superterm_shims)
-    __superterm_shims
+    __superterm_prompt
     (( ${+functions[command_not_found_handler]} )) && return
     # The shim of an agent that is not installed says how to get it.
     command_not_found_handler() {

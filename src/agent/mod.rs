@@ -5,4 +5,4 @@ pub mod confine;
 pub mod headless;
 pub mod pane;
 pub mod probe;
-mod shell;
+pub mod shell;

@@ -2,15 +2,19 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
 
 use super::catalog::{self, Agent};
 use super::pane::{Env, WIRING_VARIABLE};
 
 const BASH: &str = "init.bash";
 const FISH: &str = "init.fish";
+/// Names the file of a shell's [`Secret`]. The shell removes it from its environment.
+const SECRET_VARIABLE: &str = "SUPERTERM_SECRET_FILE";
 
 pub(super) const FILES: [(&str, &str); 3] = [
     (BASH, include_str!("../../assets/shell/init.bash")),
@@ -59,6 +63,9 @@ impl Shell {
 
     /// The command line. `dir` holds [`FILES`].
     pub fn command(self, dir: &Path, env: &mut Env) -> Vec<OsString> {
+        if self.is_integrated() {
+            env.insert(SECRET_VARIABLE.into(), OsString::new());
+        }
         // Our file gives the variable back its own value before it reads the user's files.
         let mut borrow = |name: &str, value: PathBuf| {
             let saved = OsString::from(format!("SUPERTERM_USER_{name}"));
@@ -86,6 +93,33 @@ impl Shell {
             Kind::Plain => Vec::new(),
         };
         [self.argv, options].concat()
+    }
+}
+
+/// What a shell signs its marks with. It travels in a file, which the shell empties, because an
+/// environment is inherited and can be read for as long as its process lives.
+pub struct Secret {
+    pub text: String,
+    file: TempPath,
+}
+
+impl Secret {
+    /// Makes one if `env` is that of a shell with our integration. A shell also runs without.
+    pub fn offer(env: &mut Env) -> Option<Self> {
+        env.remove(OsStr::new(SECRET_VARIABLE))?;
+        let dir = env.get(OsStr::new(WIRING_VARIABLE))?;
+        let secret = Self::write(dir.as_ref())
+            .inspect_err(|error| tracing::warn!("commands are not recorded: {error:#}"))
+            .ok()?;
+        env.insert(SECRET_VARIABLE.into(), secret.file.as_os_str().into());
+        Some(secret)
+    }
+
+    fn write(dir: &Path) -> anyhow::Result<Self> {
+        let text = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+        let mut file = tempfile::Builder::new().prefix("secret-").tempfile_in(dir)?;
+        writeln!(file, "{text}")?;
+        Ok(Self { text, file: file.into_temp_path() })
     }
 }
 

@@ -54,6 +54,12 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 ]
             },
         ),
+        Outcome::Records(records) => {
+            list(&records, listing, ["NUMBER", "STATUS", "TIME", "COMMAND"], |record| {
+                let (number, status) = (record.number.to_string(), record.status.to_string());
+                [number, status, record.took(), record.command.clone()]
+            })
+        }
         Outcome::Tabs(tabs) => list(&tabs, listing, ["TAB", "NAME", "PANES"], |tab| {
             let panes: Vec<String> = tab.panes.iter().map(ToString::to_string).collect();
             [

@@ -11,7 +11,7 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
 pub use line::{Entry, entries, parse, summary};
-pub use pane::{NewPane, PaneCommand, Target};
+pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use values::{Direction, Mode, Preset, Split};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
@@ -181,6 +181,7 @@ impl Command {
             | Self::Pane(
                 PaneCommand::List(_)
                 | PaneCommand::Read { .. }
+                | PaneCommand::Records { .. }
                 | PaneCommand::Wait { .. }
                 | PaneCommand::Ask { .. },
             ) => Access::Script,
@@ -191,9 +192,8 @@ impl Command {
 
     pub fn listing(&self) -> Listing {
         match self {
-            Self::Pane(PaneCommand::List(listing)) | Self::Tab(TabCommand::List(listing)) => {
-                *listing
-            }
+            Self::Pane(PaneCommand::List(listing) | PaneCommand::Records { listing, .. })
+            | Self::Tab(TabCommand::List(listing)) => *listing,
             _ => Listing::default(),
         }
     }

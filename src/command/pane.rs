@@ -142,7 +142,7 @@ pub enum PaneCommand {
     Retry(Target),
     /// Undo the terminal modes that a crashed program left on
     Reset(Target),
-    /// Forget a pane's history
+    /// Forget a pane's history and its command records
     Clear(Target),
     /// Scroll, search and copy
     Copy {
@@ -152,6 +152,31 @@ pub enum PaneCommand {
     },
     /// Paste what was last copied
     Paste(Target),
+    /// List the commands that a pane's shell has run; the JSON has their output
+    Records {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Choose from the commands that the pane's shell has run
+    Commands(Target),
+    /// Show what can be done with a command that has run
+    Record {
+        /// As `pane records` lists it
+        number: u64,
+        #[command(flatten)]
+        target: Target,
+        /// Copy this part of it instead
+        #[arg(long, ignore_case = true, value_name = "PART")]
+        copy: Option<RecordPart>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+pub enum RecordPart {
+    Output,
+    Command,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]

@@ -85,6 +85,7 @@ pub enum Outcome {
     Text(String),
     Panes(Vec<PaneInfo>),
     Tabs(Vec<TabInfo>),
+    Records(Vec<super::record::Record>),
     Left(Departure),
 }
 
@@ -120,6 +121,8 @@ pub struct PaneInfo {
     pub state: State,
     pub detail: Option<String>,
     pub needs_you: bool,
+    /// Its shell has said that it waits for a command.
+    pub at_prompt: bool,
     pub pid: Option<u32>,
     pub cwd: PathBuf,
     pub host: Option<String>,

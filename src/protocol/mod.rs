@@ -2,6 +2,7 @@
 
 pub mod dial;
 mod message;
+pub mod record;
 pub mod report;
 pub mod run;
 pub mod screen;

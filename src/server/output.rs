@@ -92,6 +92,7 @@ impl Server {
             Event::Clipboard(text) => self.copy(text, None),
             // The system is asked instead: after `ssh`, this would name a directory elsewhere.
             Event::Directory(_) => {}
+            Event::Shell(event) => self.take_shell_event(id, event),
             Event::Status(status) => {
                 if let Ok(pane) = self.workbench.pane_mut(id) {
                     pane.tracker.status(&status);

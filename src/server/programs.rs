@@ -10,13 +10,14 @@ use anyhow::{Result, ensure};
 
 use super::Server;
 use crate::agent::pane::{self, Follower};
+use crate::agent::shell::Secret;
 use crate::command::NewPane;
 use crate::git;
 use crate::protocol::report::{Report, State};
 use crate::protocol::{Departure, PaneId};
 use crate::pty::env::Env;
 use crate::pty::{Pty, process};
-use crate::term::{Size, Terminal};
+use crate::term::{ShellEvent, Size, Terminal};
 use crate::workbench::{Launch, Pane, Place, Program, SHELL};
 
 /// No signal tells that a job began or a directory changed, so a pane is looked at this soon after
@@ -42,6 +43,8 @@ pub struct Link {
     pub noted_state: Option<State>,
     pub notice: super::notify::Pacing,
     follower: Option<Follower>,
+    /// Held for its file, which the shell goes on using.
+    _secret: Option<Secret>,
     /// An agent that was resumed in a shell's pane, and gives way to that shell.
     stands_in: bool,
 }
@@ -108,10 +111,15 @@ impl Server {
         let Ok(pane) = self.workbench.pane(id) else { return };
         let mut env = self.env.vars.clone();
         env.insert("SUPERTERM_PANE".into(), id.to_string().into());
-        let spawned = (self.command_line(pane, &mut env))
-            .and_then(|argv| Pty::spawn(&argv, &pane.directory, &env, pane.terminal.size()));
+        let mut secret = None;
+        let spawned = self.command_line(pane, &mut env).and_then(|argv| {
+            secret = Secret::offer(&mut env);
+            Pty::spawn(&argv, &pane.directory, &env, pane.terminal.size())
+        });
         let Ok(pane) = self.workbench.pane_mut(id) else { return };
         pane.terminal.reset_modes();
+        pane.terminal.expect_marks(secret.as_ref().map(|secret| secret.text.clone()));
+        pane.shell.restart();
         pane.tracker.reset();
         (pane.seen, pane.last_output) = (None, Instant::now());
         self.changed = true;
@@ -138,6 +146,7 @@ impl Server {
             noted_state: None,
             notice: Default::default(),
             follower: None,
+            _secret: secret,
             stands_in: pane.launch.is_shell() && pane.resume.is_some(),
         };
         link.used(pane.last_output);
@@ -265,6 +274,16 @@ impl Server {
         }
         link.used(Instant::now());
         pane.tracker.report(report);
+        self.state_may_have_changed(id);
+    }
+
+    pub(super) fn take_shell_event(&mut self, id: PaneId, event: ShellEvent) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        let job_is_over = matches!(event, ShellEvent::Finished { .. }) && pane.running().is_some();
+        pane.shell.note(event, Instant::now());
+        if job_is_over {
+            self.inspect(id);
+        }
         self.state_may_have_changed(id);
     }
 

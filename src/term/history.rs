@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::cell::{self, Cell};
+use super::excerpt::Excerpt;
 use super::pack::{pack, unpack};
 
 /// A longer line is kept in pieces, so that no single one is slow to unpack or cannot be dropped.
@@ -24,6 +25,10 @@ pub struct History {
     dropped: u32,
     limit: usize,
     scratch: Vec<u8>,
+    /// How many lines were dropped from the front.
+    first: usize,
+    /// Is handed the running command's lines before they are dropped.
+    pub excerpt: Option<Excerpt>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -40,6 +45,16 @@ pub struct Point {
     pub line: usize,
     /// Cells from the start of the line.
     pub offset: usize,
+}
+
+impl Point {
+    /// Where the next row starts, if one of this many cells starts here.
+    pub fn after(self, cells: usize, continues: bool) -> Self {
+        match self.offset + cells {
+            offset if continues && offset < usize::from(MAX_LINE_CELLS) => Self { offset, ..self },
+            _ => Self { line: self.line + 1, offset: 0 },
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -81,7 +96,32 @@ impl History {
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.limit);
+        (0..self.len()).for_each(|index| self.let_go(index));
+        *self = Self { first: self.first, excerpt: self.excerpt.take(), ..Self::new(self.limit) };
+    }
+
+    /// The number of the oldest line, counting those that were dropped.
+    pub fn first(&self) -> usize {
+        self.first
+    }
+
+    /// Where the next row will start, counted in the same way.
+    pub fn end(&self) -> Point {
+        let Some(last) = self.entries.back() else { return Point { line: self.first, offset: 0 } };
+        Point { line: self.first + self.len() - 1, offset: 0 }
+            .after(last.cells.into(), last.continues)
+    }
+
+    /// Accounts for the oldest line, which is about to be dropped.
+    #[inline]
+    fn let_go(&mut self, index: usize) {
+        // A line that goes on on the screen keeps its number.
+        let open = index + 1 == self.len() && self.end().offset > 0;
+        if self.excerpt.as_ref().is_some_and(|excerpt| excerpt.wants(self.first)) {
+            let line = self.line(index);
+            self.excerpt.iter_mut().for_each(|excerpt| excerpt.take(&line, None, open));
+        }
+        self.first += usize::from(!open);
     }
 
     /// Adds a row without enforcing the limit, and returns where it starts.
@@ -109,6 +149,7 @@ impl History {
     pub fn trim(&mut self) {
         let max_bytes = self.limit.saturating_mul(BYTES_PER_LINE).clamp(MIN_BYTES, MAX_BYTES);
         while self.entries.len() > self.limit || self.bytes.len() > max_bytes {
+            self.let_go(0);
             let length = self.span(0).end;
             self.bytes.drain(..length);
             self.dropped = self.dropped.wrapping_add(length as u32);

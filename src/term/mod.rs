@@ -8,6 +8,7 @@ mod cell;
 mod color;
 mod copy;
 mod emulator;
+mod excerpt;
 mod history;
 mod input;
 mod pack;
@@ -26,7 +27,7 @@ pub use input::{
     Button, Decoder, Input, Key, KeyCode, KeyEvent, MAX_PASTE, Modes, Mods, MouseEncoding,
     MouseEvent, MouseKind, MouseTracking, Reply,
 };
-pub use terminal::{Cursor, Event, Host, Terminal};
+pub use terminal::{Cursor, Event, Host, ShellEvent, Terminal};
 
 /// A size in cells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]

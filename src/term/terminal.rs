@@ -5,6 +5,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use super::emulator::{Emulator, Scanner};
+use super::history::Point;
 use super::screen::{Screen, rows_of};
 use super::{Modes, Palette, Rgb, Size, cell};
 
@@ -29,6 +30,15 @@ pub enum Event {
     Notification(String),
     /// A program status (OSC 7501), such as `state=blocked:app=codex`.
     Status(String),
+    Shell(ShellEvent),
+}
+
+/// What the pane's own shell says of itself. No other program can.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum ShellEvent {
+    Prompt,
+    Started { is_exec: bool },
+    Finished { command: String, output: String, status: i32 },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -121,9 +131,9 @@ impl Terminal {
         self.emulator.reset_modes();
     }
 
-    /// Turns off the keyboard protocols and the mouse and focus reports, and nothing else.
-    pub fn reset_input_modes(&mut self) {
-        self.emulator.reset_input_modes();
+    /// Believes the shell's marks that carry this secret, and no earlier one.
+    pub fn expect_marks(&mut self, secret: Option<String>) {
+        self.emulator.expect_marks(secret);
     }
 
     /// The cursor, unless it is hidden.
@@ -171,6 +181,14 @@ impl Terminal {
     /// The output that turns a new terminal of this size into a copy of this one.
     pub fn snapshot(&self) -> Vec<u8> {
         self.emulator.snapshot()
+    }
+
+    /// Where the shell's prompts are in the screen's transcript.
+    pub(super) fn prompts(&self) -> Vec<Point> {
+        let first = self.screen().history.first();
+        let place = |at: &Point| Some(Point { line: at.line.checked_sub(first)?, ..*at });
+        let prompts = self.emulator.marks.prompts.iter().filter_map(place);
+        prompts.filter(|_| self.screen().hidden().is_none()).collect()
     }
 
     pub(super) fn screen(&self) -> &Screen {

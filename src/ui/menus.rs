@@ -15,7 +15,7 @@ use crate::protocol::{PaneId, Welcome};
 use crate::term::COPY_KEYS;
 use crate::workbench::{Pane, Workbench};
 
-fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -> Item {
+pub(super) fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -> Item {
     Item { columns: columns.into(), action: Action::Run(command.into()) }
 }
 

@@ -8,6 +8,7 @@ mod look;
 pub mod menus;
 mod overlay;
 mod picker;
+pub mod records;
 mod text;
 
 use std::time::Instant;

@@ -3,6 +3,7 @@
 mod layout;
 mod pane;
 pub mod preset;
+mod records;
 mod saved;
 mod tab;
 

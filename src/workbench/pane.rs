@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::records::ShellLog;
 use crate::agent::pane::Tracker;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
@@ -64,6 +65,7 @@ pub struct Pane {
     pub terminal: Terminal,
     pub copying: Option<Copying>,
     pub tracker: Tracker,
+    pub shell: ShellLog,
     /// To pick up at the next start; kept until the agent names a conversation or ends.
     pub resume: Option<Conversation>,
     /// Takes what is typed into the tab's other synced panes.
@@ -122,6 +124,7 @@ impl Pane {
             terminal,
             copying: None,
             tracker: Tracker::default(),
+            shell: ShellLog::default(),
             resume: None,
             synced: false,
             seen: None,
@@ -170,6 +173,7 @@ impl Pane {
             (Program::Exited(_), _) => State::Exited,
             (_, Some(state)) => state,
             _ if self.is_agent() => State::Unknown,
+            _ if self.shell_is_busy() => State::Working,
             (Program::Running { job: None, .. }, _) if self.launch.is_shell() => State::Idle,
             _ => State::Working,
         }
@@ -178,7 +182,8 @@ impl Pane {
     pub fn detail(&self) -> Option<&str> {
         match &self.program {
             Program::Exited(how) => Some(how),
-            Program::Running { .. } => self.tracker.detail(),
+            Program::Running { .. } if self.is_agent() => self.tracker.detail(),
+            Program::Running { .. } => self.shell.failure(),
         }
     }
 

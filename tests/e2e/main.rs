@@ -7,4 +7,5 @@ mod cli;
 mod closing;
 mod looks;
 mod panes;
+mod records;
 mod sessions;

@@ -2,6 +2,7 @@
 
 mod arrange;
 mod pane;
+mod records;
 mod session;
 mod tab;
 

@@ -105,7 +105,20 @@ impl Server {
             PaneCommand::Hide(target) => self.hide(self.target(&target, caller)?)?,
             PaneCommand::Retry(target) => self.retry(self.target(&target, caller)?)?,
             PaneCommand::Reset(target) => self.targeted(&target, caller)?.terminal.reset_modes(),
-            PaneCommand::Clear(target) => self.targeted(&target, caller)?.terminal.clear_history(),
+            PaneCommand::Clear(target) => {
+                let pane = self.targeted(&target, caller)?;
+                pane.terminal.clear_history();
+                pane.shell.forget();
+            }
+            PaneCommand::Records { target, .. } => {
+                return Ok(Outcome::Records(self.targeted(&target, caller)?.records().to_vec()));
+            }
+            PaneCommand::Commands(target) => {
+                self.choose_record(self.target(&target, caller)?, caller)?
+            }
+            PaneCommand::Record { number, target, copy } => {
+                self.use_record(self.target(&target, caller)?, number, copy, caller)?
+            }
             PaneCommand::Copy { page_up } => {
                 let pane = self.workbench.pane_mut(current)?;
                 let mut mode = pane
@@ -175,6 +188,7 @@ impl Server {
                 state: pane.state(),
                 detail: pane.detail().map(str::to_owned),
                 needs_you: pane.needs_you(),
+                at_prompt: pane.at_prompt(),
                 pid: pane.pid(),
                 cwd: pane.directory.to_string_lossy().into_owned().into(),
                 host: None,

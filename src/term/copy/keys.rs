@@ -18,6 +18,7 @@ pub const COPY_KEYS: &[(&str, &str)] = &[
     ("g G", "Top, bottom of the history"),
     ("H M L", "Top, middle, bottom of the pane"),
     ("{ }", "Previous, next paragraph"),
+    ("[ ]", "Previous, next prompt"),
     ("f F t T", "Jump to a character in the line, or just short of it"),
     ("; ,", "Repeat the jump, or reverse it"),
     ("1-9", "Repeat the next key that many times"),
@@ -103,6 +104,7 @@ impl CopyMode {
                     view.move_to(anchor);
                 }
             }
+            (c @ ('[' | ']'), false) => view.go_to_prompt(c == ']', count),
             (c, true) => view.scroll_key(c, count as isize),
             (c, false) => view.motion_key(c, count),
         }
@@ -115,6 +117,23 @@ impl View {
     fn select(&mut self, unit: Unit) {
         let anchor = self.selection.map_or(self.cursor, |selection| selection.anchor);
         self.selection = Some(Selection { anchor, unit });
+    }
+
+    fn go_to_prompt(&mut self, forward: bool, count: usize) {
+        let (text, line) = (&self.text, self.cursor.line);
+        // Many prompts begin with an empty line.
+        let prompts = self.prompts.iter().filter(|at| at.line < text.line_count()).map(|&at| {
+            let is_gap = text.line(at.line).length <= at.offset && at.line + 1 < text.line_count();
+            if is_gap { Point { line: at.line + 1, offset: 0 } } else { at }
+        });
+        let found = if forward {
+            prompts.filter(|at| at.line > line).take(count).last()
+        } else {
+            prompts.rev().filter(|at| at.line < line).take(count).last()
+        };
+        if let Some(prompt) = found {
+            self.leap_to(prompt);
+        }
     }
 
     fn scroll_key(&mut self, key: char, count: isize) {

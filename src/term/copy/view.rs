@@ -18,6 +18,7 @@ pub struct View {
     /// The column that moving up and down aims for.
     goal: usize,
     pub selection: Option<Selection>,
+    pub prompts: Vec<Point>,
 }
 
 /// Everything from the anchor to the cursor, both included.
@@ -67,8 +68,15 @@ impl View {
         let (row, col) = screen.position();
         let text = Text::new(lines, screen.cols());
         let cursor = text.point_at(text.locate(starts[row]).0, col);
-        let mut view =
-            Self { text, height: screen.rows(), top: 0, cursor, goal: col, selection: None };
+        let mut view = Self {
+            text,
+            height: screen.rows(),
+            top: 0,
+            cursor,
+            goal: col,
+            selection: None,
+            prompts: terminal.prompts(),
+        };
         view.top = view.last_top();
         view.reveal_cursor();
         view

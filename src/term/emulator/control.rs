@@ -101,7 +101,10 @@ impl Emulator {
             ([], 'G' | '`') => screen.go_to_col(count - 1),
             ([], 'H' | 'f') => screen.go_to(count - 1, second.saturating_sub(1).into()),
             ([], 'I') => screen.tab_forward(count),
-            ([] | [b'?'], 'J') => screen.erase_display(first),
+            ([] | [b'?'], 'J') => {
+                screen.erase_display(first);
+                self.marks_erased(first);
+            }
             ([] | [b'?'], 'K') => screen.erase_line(first),
             ([], 'L') => screen.insert_lines(count),
             ([], 'M') => screen.delete_lines(count),

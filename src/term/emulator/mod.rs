@@ -1,6 +1,7 @@
 //! What a program's output means: the sequences, and the state that they keep beside the screen.
 
 mod control;
+mod marks;
 mod modes;
 mod osc;
 mod query;
@@ -32,6 +33,7 @@ pub struct Emulator {
     pub title: String,
     pub colors: BTreeMap<usize, Rgb>,
     pub in_frame: bool,
+    pub marks: marks::Marks,
     /// The input modes, apart from those that depend on which screen is up.
     input: Modes,
     /// Kitty keyboard flags, for the main screen and the alternate one. The last is in force.
@@ -54,6 +56,7 @@ impl Emulator {
             title: String::new(),
             colors: BTreeMap::new(),
             in_frame: false,
+            marks: marks::Marks::default(),
             input: Modes::default(),
             kitty: Default::default(),
             cursor_visible: true,

@@ -147,6 +147,7 @@ impl Emulator {
     pub(super) fn hard_reset(&mut self) {
         self.reset_modes();
         self.screen.hard_reset();
+        self.marks_erased(2);
         self.titles.clear();
         self.set_title(String::new());
     }
@@ -162,11 +163,21 @@ impl Emulator {
         self.screen.touch_all();
     }
 
-    pub fn reset_input_modes(&mut self) {
-        self.kitty = Default::default();
-        self.input.modify_other_keys = 0;
-        self.input.mouse = MouseTracking::Off;
-        self.input.mouse_encoding = MouseEncoding::Bytes;
-        self.input.focus = false;
+    /// Turns off each keyboard and mouse mode that is not as it was `before`.
+    pub(super) fn undo_input_modes(&mut self, before: Modes) {
+        if self.modes().kitty != before.kitty {
+            self.kitty = Default::default();
+        }
+        let input = &mut self.input;
+        if input.modify_other_keys != before.modify_other_keys {
+            input.modify_other_keys = 0;
+        }
+        if (input.mouse, input.mouse_encoding) != (before.mouse, before.mouse_encoding) {
+            (input.mouse, input.mouse_encoding) = (MouseTracking::Off, MouseEncoding::Bytes);
+        }
+        input.focus &= before.focus;
+        input.app_cursor &= before.app_cursor;
+        input.app_keypad &= before.app_keypad;
+        input.scheme_reports &= before.scheme_reports;
     }
 }

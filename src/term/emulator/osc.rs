@@ -32,6 +32,9 @@ impl Emulator {
         if let Some(request) = command.strip_prefix(b"52;") {
             return clipboard(request).into_iter().for_each(|text| self.emit(text));
         }
+        if let Some(mark) = command.strip_prefix(b"777;mark;") {
+            return self.mark(mark);
+        }
         let whole = command.len() <= MAX_TEXT;
         let mut command = String::from_utf8_lossy(&command[..command.len().min(MAX_TEXT)]);
         if command.contains(char::is_control) {
@@ -143,15 +146,19 @@ fn clipboard(request: &[u8]) -> Option<Event> {
 /// The path in a `file://host/path` URL.
 fn directory(url: &str) -> Option<PathBuf> {
     let location = url.strip_prefix("file://")?;
-    let mut pieces = location[location.find('/')?..].split('%');
-    let mut path = pieces.next()?.as_bytes().to_vec();
+    Some(OsString::from_vec(percent_decode(&location[location.find('/')?..])).into())
+}
+
+pub(super) fn percent_decode(text: &str) -> Vec<u8> {
+    let mut pieces = text.split('%');
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
     for piece in pieces {
         match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => path.extend([byte].iter().chain(&piece.as_bytes()[2..])),
-            None => path.extend(b"%".iter().chain(piece.as_bytes())),
+            Some(byte) => bytes.extend([byte].iter().chain(&piece.as_bytes()[2..])),
+            None => bytes.extend(b"%".iter().chain(piece.as_bytes())),
         }
     }
-    Some(OsString::from_vec(path).into())
+    bytes
 }
 
 /// A link whose parts are printable ASCII, so that they cannot end a sequence that carries them.

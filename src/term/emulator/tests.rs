@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use crate::term::cell::{self, Color, Flags, Hyperlink, Style};
 use crate::term::screen::rows_of;
 use crate::term::testing::{feed, rich_output, seeded, sizes, terminal};
-use crate::term::{Event, Host, Modes, MouseTracking, Palette, Rgb, Size, Terminal};
+use crate::term::{Event, Host, Modes, Palette, Rgb, Size, Terminal};
 
 fn screen(cols: u16, rows: u16, output: &str) -> String {
     terminal(cols, rows, output).screen_text().trim_end().replace('\n', "|")
@@ -218,10 +218,6 @@ fn a_cleared_screen_stays_clear_when_it_grows() {
 fn resets_keep_the_text() {
     let modes = "\x1b[>1u\x1b[>4;2m\x1b[?1;1003;1004;2004h\x1b[?25l\x1b(0";
     let mut terminal = terminal(9, 2, format!("kept\x1b[?1049h{modes}\x1b]2;cut off"));
-    terminal.reset_input_modes();
-    let left = terminal.modes();
-    assert_eq!((left.kitty, left.modify_other_keys, left.mouse), (0, 0, MouseTracking::Off));
-    assert!(left.alt_screen && left.bracketed_paste && !left.focus);
     terminal.reset_modes();
     feed(&mut terminal, "q");
     assert_eq!((terminal.modes(), terminal.screen_text()), (Modes::default(), "keptq\n\n".into()));

@@ -5,6 +5,7 @@
 //! leave, records which rows changed, and keeps wide characters whole.
 
 mod edit;
+mod lines;
 mod print;
 mod reflow;
 
