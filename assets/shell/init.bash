@@ -98,7 +98,7 @@ __superterm_join_hooks() {
             PROMPT_COMMAND[0]=$first$'\n'${PROMPT_COMMAND[0]}
         fi
     fi
-    # bash-preexec takes the trap over, and knows prompt hooks from commands.
+    # bash-preexec takes the trap over, and needs it as it is.
     if [[ $1 && ! ${bash_preexec_imported-}${__bp_imported-} ]]; then
         eval "set -- $1"
         __superterm_trap="case \$BASH_COMMAND in __superterm_*) ;; *) $3"$'\n;; esac'
@@ -123,7 +123,8 @@ __superterm_attach() {
         # Element 0 is left to files that treat the variable as a string.
         PROMPT_COMMAND[0]=${PROMPT_COMMAND[0]-}
         __superterm_join_hooks "$1"
-        PROMPT_COMMAND+=('{ __superterm_prompt; } 2>/dev/null')
+        # This hides it from `set -x`, and from bash-preexec, which goes by standard output.
+        PROMPT_COMMAND+=('{ __superterm_prompt; } >/dev/null 2>&1')
     else
         # Through a variable, which is empty in a child shell that inherits PROMPT_COMMAND.
         # shellcheck disable=SC2034

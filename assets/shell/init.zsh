@@ -36,7 +36,7 @@ __superterm_end() {
 
 # Runs after the user's hooks, and keeps ours around any that they have added.
 __superterm_prompt() {
-    emulate -L zsh
+    emulate -L zsh -o no_xtrace
     precmd_functions=(
         __superterm_end ${precmd_functions:#__superterm_(attach|end|prompt)} __superterm_prompt
     )
@@ -49,7 +49,7 @@ __superterm_prompt() {
 }
 
 __superterm_start() {
-    emulate -L zsh
+    emulate -L zsh -o no_xtrace
     # A later prompt hook may have changed PATH again.
     __superterm_shims
     __superterm_mark start '' "${1:-$3}"

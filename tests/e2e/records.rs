@@ -244,12 +244,25 @@ fn bash_hooks_and_traps_see_what_they_would_without_us() {
         before() { [[ $armed ]] && echo "run $BASH_COMMAND" >>~/notes; armed=; }
         after() { echo "was ${PIPESTATUS[*]}" >>~/notes; armed=1; }
         PROMPT_COMMAND=after
-        trap before DEBUG"#;
-    let shell = Shell::start("bash", rc);
-    shell.bench.write("home/notes", "");
-    shell.check("false | true", "", 0);
-    shell.check("false", "", 1);
-    assert_eq!(shell.bench.read("home/notes"), "run false\nwas 1 0\nrun false\nwas 1\n");
+        "#;
+    // The second is set at the first prompt and looks for a terminal, as bash-preexec's does.
+    let late = r#"PROMPT_COMMAND='PROMPT_COMMAND=after; trap "[[ -t 1 ]] && before" DEBUG; after'"#;
+    for trap in ["trap before DEBUG", late] {
+        let shell = Shell::start("bash", &format!("{rc}{trap}"));
+        shell.bench.write("home/notes", "");
+        shell.check("false | true", "", 0);
+        shell.check("false", "", 1);
+        assert_eq!(shell.bench.read("home/notes"), "run false\nwas 1 0\nrun false\nwas 1\n");
+    }
+}
+
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "needs bash 5.1; run tests/run")]
+fn bash_gives_the_text_that_ran_where_the_screen_differs() {
+    let shell = Shell::start("bash", "");
+    let record = shell.record(|| shell.screen.send(": 'a\x16\tb\x16\x07c%0A'\r"));
+    assert_eq!(record["command"], ": 'a\tb\x07c%0A'");
+    assert_eq!(shell.run("!! again")["command"], ": 'a\tb\x07c%0A' again");
 }
 
 #[test]
