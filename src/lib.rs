@@ -13,6 +13,7 @@ mod pty;
 pub mod run;
 mod server;
 mod store;
+pub mod task;
 pub mod term;
-mod ui;
+pub mod ui;
 mod workbench;

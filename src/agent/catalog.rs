@@ -35,6 +35,10 @@ impl Agent {
         locate(self.command.first()?, path)
     }
 
+    pub fn can_run_headless(&self) -> bool {
+        self.acp.is_some() || !matches!(self.wiring, WiringKind::Shell | WiringKind::Plain)
+    }
+
     pub fn is_installed(&self, path: &OsStr) -> bool {
         self.command.is_empty() || self.locate(path).is_some()
     }

@@ -5,4 +5,5 @@ pub mod confine;
 pub mod headless;
 pub mod pane;
 pub mod probe;
+pub mod project;
 pub mod shell;

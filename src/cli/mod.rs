@@ -1,5 +1,6 @@
 //! The command line.
 
+mod agents;
 mod internal;
 mod print;
 
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
+use crate::command::{AgentCommand, TaskCommand};
 use crate::command::{Command, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
 use crate::protocol::dial::{self, Connection};
@@ -67,6 +69,7 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
                 .collect();
             print::sessions(&running, listing)
         }
+        Command::Agent(AgentCommand::List(listing)) => agents::list(&paths, listing),
         Command::Session(SessionCommand::Kill { name, .. }) => {
             running(&choose_session(&paths, name.or(session))?)?.stop()
         }
@@ -113,27 +116,28 @@ fn running(session: &SessionPaths) -> Result<Connection> {
 
 /// Fills in what only this process can know: its directory and its standard input.
 fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
-    match command {
-        Command::Pane(PaneCommand::New(new)) => {
-            // Checked here too, so that a typing mistake does not leave a session behind.
-            if let Some(agent) = &new.agent
-                && let Ok(config) = Config::load(&paths.config)
-            {
-                Catalog::new(&config.agents).get(agent)?;
-            }
-            if let Some(directory) =
-                new.cwd.as_mut().filter(|directory| !directory.starts_with("~"))
-            {
-                *directory = path::absolute(&directory)?;
-                ensure!(directory.is_dir(), "there is no directory {}", directory.display());
-            }
-        }
+    let (agent, directory, text) = match command {
+        Command::Pane(PaneCommand::New(new)) => (new.agent.as_ref(), new.cwd.as_mut(), None),
         Command::Pane(PaneCommand::Send { text, .. } | PaneCommand::Ask { text, .. })
-            if text == "-" =>
-        {
-            *text = standard_input()?
+        | Command::Task(TaskCommand::Send { text, .. }) => (None, None, Some(text)),
+        Command::Task(TaskCommand::Run(task)) => {
+            (task.agent.as_ref(), Some(&mut task.cwd), Some(&mut task.text))
         }
-        _ => {}
+        Command::Task(TaskCommand::Set { cwd, .. }) => (None, cwd.as_mut(), None),
+        _ => return Ok(()),
+    };
+    // Checked here too, so that a typing mistake does not leave a session behind.
+    if let Some(agent) = agent
+        && let Ok(config) = Config::load(&paths.config)
+    {
+        Catalog::new(&config.agents).get(agent)?;
+    }
+    if let Some(directory) = directory.filter(|directory| !directory.starts_with("~")) {
+        *directory = path::absolute(&directory)?;
+        ensure!(directory.is_dir(), "there is no directory {}", directory.display());
+    }
+    if let Some(text) = text.filter(|text| *text == "-") {
+        *text = standard_input()?;
     }
     Ok(())
 }

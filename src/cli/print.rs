@@ -1,7 +1,7 @@
 //! Results on standard output, as tables or JSON.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -31,13 +31,31 @@ pub fn bytes(bytes: &[u8]) -> Result<()> {
 
 /// Without anything that a terminal would act on.
 pub fn plain(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', " ")
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ")
 }
 
 pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
     match outcome {
         Outcome::Done | Outcome::Left(_) => Ok(()),
         Outcome::Text(text) => bytes(text.as_bytes()),
+        Outcome::Reply { text, notes } => {
+            notes.iter().for_each(|note| eprintln!("superterm: {}", plain(note)));
+            // A pipe gets the reply exactly; a terminal gets nothing that it would act on.
+            let text = if io::stdout().is_terminal() { plain(&text) } else { text };
+            bytes(format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)).as_bytes())
+        }
+        Outcome::Tasks(tasks) => {
+            list(&tasks, listing, ["ID", "KIND", "STATE", "ROUTE", "TITLE"], |task| {
+                let state = if task.queued { "queued".into() } else { task.state.to_string() };
+                [
+                    task.id.to_string(),
+                    task.kind.clone(),
+                    state,
+                    task.route.clone().unwrap_or_default(),
+                    task.title.clone(),
+                ]
+            })
+        }
         Outcome::Panes(panes) => list(
             &panes,
             listing,
@@ -91,7 +109,7 @@ pub fn sessions(sessions: &[Welcome], listing: Listing) -> Result<()> {
     )
 }
 
-fn list<T: Serialize, const N: usize>(
+pub fn list<T: Serialize, const N: usize>(
     items: &[T],
     listing: Listing,
     heads: [&str; N],

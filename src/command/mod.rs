@@ -3,6 +3,7 @@
 
 mod line;
 mod pane;
+mod task;
 mod values;
 
 use std::ffi::OsString;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
+pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use values::{Direction, Mode, Preset, Split};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
@@ -25,6 +27,14 @@ pub enum Command {
     /// Open, select and arrange tabs
     #[command(subcommand)]
     Tab(TabCommand),
+    /// Give work to headless agents
+    #[command(subcommand)]
+    Task(TaskCommand),
+    /// See which agents are installed and logged in
+    #[command(subcommand)]
+    Agent(AgentCommand),
+    /// Explain, fix or hand over the selection, or else the last command
+    Excerpt(Excerpt),
     /// Arrange the tab's panes
     Layout {
         /// Without one, choose from a list
@@ -166,7 +176,7 @@ pub enum Access {
     Script,
     /// Keys, scripts and programs in panes.
     Anyone,
-    /// Not programs in panes, because it would show them what the user copied.
+    /// Not programs in panes: it would show them what the user copied, or approve for the user.
     User,
 }
 
@@ -178,6 +188,8 @@ impl Command {
             | Self::Internal(_)
             | Self::Session(SessionCommand::Start | SessionCommand::List(_))
             | Self::Tab(TabCommand::List(_))
+            | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
+            | Self::Agent(AgentCommand::List(_))
             | Self::Pane(
                 PaneCommand::List(_)
                 | PaneCommand::Read { .. }
@@ -185,7 +197,9 @@ impl Command {
                 | PaneCommand::Wait { .. }
                 | PaneCommand::Ask { .. },
             ) => Access::Script,
-            Self::Pane(PaneCommand::Paste(_)) => Access::User,
+            Self::Pane(PaneCommand::Paste(_))
+            | Self::Excerpt(_)
+            | Self::Task(TaskCommand::Answer { .. }) => Access::User,
             _ => Access::Anyone,
         }
     }
@@ -193,31 +207,38 @@ impl Command {
     pub fn listing(&self) -> Listing {
         match self {
             Self::Pane(PaneCommand::List(listing) | PaneCommand::Records { listing, .. })
-            | Self::Tab(TabCommand::List(listing)) => *listing,
+            | Self::Tab(TabCommand::List(listing))
+            | Self::Task(TaskCommand::List(listing)) => *listing,
             _ => Listing::default(),
         }
     }
 
     /// Whether the command line starts the session for it.
     pub fn starts_session(&self) -> bool {
-        matches!(self, Self::Session(SessionCommand::Start) | Self::Pane(PaneCommand::New(_)))
+        matches!(
+            self,
+            Self::Session(SessionCommand::Start)
+                | Self::Pane(PaneCommand::New(_))
+                | Self::Task(TaskCommand::Run(_))
+                | Self::Agent(AgentCommand::Separate { .. })
+        )
     }
 }
 
-impl From<PaneCommand> for Command {
-    fn from(command: PaneCommand) -> Self {
-        Self::Pane(command)
-    }
+macro_rules! into_command {
+    ($($variant:ident($family:ty)),* $(,)?) => {$(
+        impl From<$family> for Command {
+            fn from(command: $family) -> Self {
+                Self::$variant(command)
+            }
+        }
+    )*};
 }
 
-impl From<TabCommand> for Command {
-    fn from(command: TabCommand) -> Self {
-        Self::Tab(command)
-    }
-}
-
-impl From<SessionCommand> for Command {
-    fn from(command: SessionCommand) -> Self {
-        Self::Session(command)
-    }
+into_command! {
+    Session(SessionCommand),
+    Pane(PaneCommand),
+    Tab(TabCommand),
+    Task(TaskCommand),
+    Agent(AgentCommand),
 }

@@ -1,7 +1,8 @@
 //! config.toml, and the themes beside it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
@@ -11,6 +12,7 @@ use super::source::{self, Source};
 use super::theme::{self, Theme};
 use super::{AgentSettings, FILE, THEMES};
 use crate::command::{self, Mode};
+use crate::protocol::Route;
 
 const DEFAULTS: &str =
     concat!(include_str!("../../assets/config.toml"), include_str!("../../assets/keys.toml"));
@@ -29,6 +31,10 @@ pub struct Config {
     pub repeat_ms: u16,
     pub quiet_seconds: u32,
     pub clipboard_command: Vec<String>,
+    pub default_route: Option<Route>,
+    pub max_tasks: NonZeroUsize,
+    pub writable_paths: Vec<PathBuf>,
+    pub stall_seconds: NonZeroU32,
     pub notify: Notify,
     pub agents: BTreeMap<String, AgentSettings>,
     pub keys: Keys,

@@ -10,7 +10,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::RunId;
 use super::report::{Report, State};
+use super::run::{Permission, Usage};
 use crate::command::Command;
 use crate::term::ColorDepth;
 
@@ -86,6 +88,12 @@ pub enum Outcome {
     Panes(Vec<PaneInfo>),
     Tabs(Vec<TabInfo>),
     Records(Vec<super::record::Record>),
+    Tasks(Vec<TaskInfo>),
+    /// An agent's reply, and remarks for standard error.
+    Reply {
+        text: String,
+        notes: Vec<String>,
+    },
     Left(Departure),
 }
 
@@ -142,6 +150,20 @@ pub struct TabInfo {
     pub panes: Vec<PaneId>,
     pub current: bool,
     pub zoomed: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskInfo {
+    pub id: RunId,
+    pub kind: String,
+    pub title: String,
+    pub state: State,
+    pub queued: bool,
+    pub route: Option<String>,
+    pub permission: Permission,
+    pub cwd: String,
+    pub pane: Option<PaneId>,
+    pub usage: Usage,
 }
 
 /// A message as its line.

@@ -4,7 +4,9 @@ pub mod dial;
 mod message;
 pub mod record;
 pub mod report;
+mod route;
 pub mod run;
 pub mod screen;
 
 pub use message::*;
+pub use route::{Route, RunId};

@@ -5,13 +5,38 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    Deserialize,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Permission {
+    /// Changes no file
     ReadOnly,
+    /// Writes only inside its directory
     #[default]
     Workspace,
+    /// May do anything, unasked
     Full,
+}
+
+impl std::fmt::Display for Permission {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::ReadOnly => "read-only",
+            Self::Workspace => "workspace",
+            Self::Full => "full",
+        })
+    }
 }
 
 /// What holds a run to its permission.
@@ -143,4 +168,21 @@ pub enum Cause {
     TooOld,
     /// The run cannot start as asked: its directory, conversation or permission.
     Setup,
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Login => "login",
+            Self::Quota => "quota",
+            Self::RateLimit => "rate limit",
+            Self::Model => "model",
+            Self::Network => "network",
+            Self::Crash => "crash",
+            Self::Stall => "stall",
+            Self::Missing => "missing",
+            Self::TooOld => "too old",
+            Self::Setup => "setup",
+        })
+    }
 }

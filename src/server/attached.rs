@@ -204,6 +204,9 @@ impl Server {
         let waiting = self.workbench.in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
         if let Some(pane) = waiting.filter(|_| attach.needs_you) {
             self.reveal(pane, Some(self.last_client))?;
+        } else if let Some(subject) = self.world().waiting().pop().filter(|_| attach.needs_you) {
+            let near = self.focus_of(self.last_client).context("the session has ended")?;
+            self.show_view(subject, near, Some(self.last_client))?;
         }
         Ok(self.last_client)
     }

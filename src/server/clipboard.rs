@@ -43,6 +43,11 @@ fn native_tools(env: &BTreeMap<String, String>) -> Vec<Vec<String>> {
 impl Server {
     /// `by` is None when a pane's program copies, which goes to the client last typed in.
     pub(super) fn copy(&mut self, text: String, by: Option<ClientId>) {
+        if let Some(pane) =
+            by.and_then(|id| self.focus_of(id)).and_then(|id| self.workbench.panes.get_mut(&id))
+        {
+            pane.copied = Some(text.clone());
+        }
         self.clipboard.text = Some(text.into());
         self.clipboard.next = by.or(self.clients.last().map(|client| client.id));
         self.export_clipboard();

@@ -103,6 +103,7 @@ impl Picture {
     fn draw_chrome(&mut self, scene: &Scene, buffer: &mut Buffer) {
         scene.draw(buffer);
         let places: Vec<_> = (scene.tab.tiles().into_iter())
+            .filter(|(pane, _)| scene.workbench.panes.contains_key(pane))
             .map(|(pane, tile)| {
                 (
                     pane,
@@ -138,6 +139,7 @@ impl Picture {
             }
         }
         let focus = scene.workbench.panes.get(&scene.tab.focus()).map_or("", Pane::label);
+        let focus = scene.workbench.views.get(&scene.tab.focus()).map_or(focus, |view| view.kind());
         let title = format!("{} · {focus}", scene.session).replace(char::is_control, "");
         if title != self.title {
             write!(self.bytes, "\x1b]2;{title}\x1b\\").ok();
@@ -199,6 +201,8 @@ impl Server {
         Some(Scene {
             session: &self.session.name,
             workbench: &self.workbench,
+            world: self.world(),
+            views: &self.views,
             tab: self.workbench.tab(client.tab)?,
             config: &self.config,
             look,
@@ -278,7 +282,7 @@ impl Server {
             picture.canvas.set_paint(look.paints.then_some(look.palette));
             picture.covered |= client.overlay.is_some();
             picture.draw_chrome(&scene, &mut buffer);
-            picture.outdated_at = None;
+            picture.outdated_at = scene.is_ticking().then(|| now + Duration::from_secs(1));
             for tile in &mut picture.tiles {
                 let Some(pane) = self.workbench.panes.get(&tile.pane) else { continue };
                 tile.draw(pane, &mut picture.canvas, Some(&look));
@@ -305,12 +309,9 @@ impl Server {
     fn send_frame(&mut self, index: usize, next_frame: Option<Instant>) {
         let Self { clients, workbench, config, .. } = self;
         let client = &mut clients[index];
-        let Some(focus) =
-            workbench.tab(client.tab).and_then(|tab| workbench.panes.get(&tab.focus()))
-        else {
-            return;
-        };
-        let (picture, modes) = (&mut client.picture, focus.terminal.modes());
+        let focus = workbench.tab(client.tab).and_then(|tab| workbench.panes.get(&tab.focus()));
+        let (picture, modes) =
+            (&mut client.picture, focus.map(|pane| pane.terminal.modes()).unwrap_or_default());
         let asked =
             if client.awaiting == Awaiting::Binding { KITTY_AFTER_PREFIX } else { modes.kitty };
         picture.set_modes(OuterModes {
@@ -322,7 +323,8 @@ impl Server {
             kitty: client.has_kitty_keys.then_some(KITTY_ALWAYS | asked),
             app_keypad: modes.app_keypad,
         });
-        let cursor = picture.cursor(focus).filter(|_| client.overlay.is_none());
+        let cursor =
+            focus.and_then(|pane| picture.cursor(pane)).filter(|_| client.overlay.is_none());
         picture.canvas.flush(cursor, &mut picture.bytes);
         client.device.send(&picture.bytes);
         picture.bytes.clear();

@@ -9,6 +9,7 @@ use crate::config::Binding;
 use crate::protocol::{Departure, PaneId};
 use crate::term::{CopyOutcome, Input, KeyCode, KeyEvent, MAX_PASTE, Modes, Mods};
 use crate::ui::Step;
+use crate::ui::views::{View, World};
 
 /// A program may answer a key in several writes.
 const ECHO_FRAMES: u8 = 4;
@@ -161,10 +162,25 @@ impl Server {
                 client.overlay = None;
                 self.run_for(id, Ok(command));
             }
+            Step::Submit(command) => {
+                let form = client.overlay.take();
+                if !self.run_for(id, Ok(command))
+                    && let Some(client) = self.client(id)
+                {
+                    client.overlay = form;
+                }
+            }
+            Step::Open(overlay) => client.overlay = Some(overlay),
         }
     }
 
     fn key_to_pane(&mut self, id: ClientId, event: &KeyEvent) {
+        let to_view = |view: &mut dyn View, world: &World| {
+            if event.is_modifier() { Step::Stay } else { view.key(event, world) }
+        };
+        if self.focus_of(id).is_some_and(|focus| self.give_to_view(id, focus, to_view)) {
+            return;
+        }
         let Some(pane) = self.focus_of(id).and_then(|pane| self.workbench.panes.get_mut(&pane))
         else {
             return;
@@ -186,10 +202,10 @@ impl Server {
             return self.answer(id);
         }
         if pane.pid().is_none() {
-            let key = event.base_key().unwrap_or(event.key());
+            let key = event.chord();
             match (key.code, key.mods == Mods::empty()) {
                 (KeyCode::Char('r'), true) => {
-                    self.run_for(id, Ok(PaneCommand::Retry(focus.into()).into()))
+                    _ = self.run_for(id, Ok(PaneCommand::Retry(focus.into()).into()))
                 }
                 (KeyCode::Char('x'), true) => self.close_pane(focus),
                 _ => {}
@@ -232,6 +248,13 @@ impl Server {
                 copying.mode.paste(&String::from_utf8_lossy(bytes))
             }
             _ => {
+                let to_view = |view: &mut dyn View, _: &World| {
+                    view.paste(&String::from_utf8_lossy(bytes));
+                    Step::Stay
+                };
+                if self.give_to_view(id, focus, to_view) {
+                    return;
+                }
                 if let Ok(pane) = self.workbench.pane_mut(focus) {
                     self.changed |= pane.copying.take().is_some();
                 }

@@ -21,8 +21,11 @@ use crate::config::{self, Config};
 use crate::protocol::Departure;
 use crate::pty::env::PaneEnv;
 use crate::store::{self, Paths, Saver, SessionPaths};
+use crate::store::{Contents, Database};
+use crate::task::Runs;
 use crate::term::{Host, Size, Terminal};
 use crate::ui::Message;
+use crate::workbench::Drafts;
 use crate::workbench::{Place, Saved, TabId, Unreadable, Workbench};
 
 /// Until a terminal attaches: room for agents that a script tiles.
@@ -65,9 +68,18 @@ async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: Fi
     log_to_file(&server.session)?;
     std::env::set_current_dir("/")?;
 
+    if let Err(error) = server.load_store() {
+        let error = error.context(format!(
+            "cannot read {}; it is left as it is",
+            server.session.store().display()
+        ));
+        server.store_fault = Some(format!("{error:#}"));
+        server.report(error);
+    }
     match saved {
         Some(saved) => server.restore(saved),
         None => {
+            server.forget_closed_panes();
             let directory = server.directory.clone();
             server.open_pane(&NewPane::default(), directory, Place::NewTab(server.size))?;
         }
@@ -162,6 +174,10 @@ impl Server {
                 server.report(anyhow::Error::new(error).context("cannot save the session"))
             });
         });
+        let failures = jobs.clone();
+        let database = Database::new(session.store(), move |error| {
+            failures.send(|server| server.report(error))
+        });
         let palette = config.find_theme(&config.theme)?.dark.palette();
         Ok(Self {
             wiring: Wiring::install(&session.runtime, &exe, &catalog)?,
@@ -176,6 +192,14 @@ impl Server {
             clipboard: Default::default(),
             asks: Default::default(),
             waits: Vec::new(),
+            views: Default::default(),
+            drafts: Default::default(),
+            runs: Default::default(),
+            processes: Default::default(),
+            finishers: Vec::new(),
+            library: Default::default(),
+            database,
+            store_fault: None,
             ending: watch::Sender::new(0),
             changed: true,
             over: None,
@@ -192,6 +216,12 @@ impl Server {
         })
     }
 
+    fn load_store(&mut self) -> Result<()> {
+        let mut contents = Contents::read(&self.session.store())?;
+        (self.runs, self.drafts) = (Runs::load(&mut contents)?, Drafts::load(&mut contents)?);
+        Ok(())
+    }
+
     fn restore(&mut self, saved: Saved) {
         self.current_tab = saved.current_tab;
         self.workbench = saved.restore(|| Terminal::new(self.size, self.config.history_lines));
@@ -201,6 +231,9 @@ impl Server {
         self.fit_panes();
         for id in self.workbench.panes.keys().copied().collect::<Vec<_>>() {
             self.revive(id);
+        }
+        for id in self.workbench.views.keys().copied().collect::<Vec<_>>() {
+            self.start_view(id);
         }
     }
 
@@ -221,8 +254,10 @@ impl Server {
             self.end_program(id);
         }
         self.end_asks();
-        let Self { saver, session, clients, waits, ending, .. } = self;
+        self.save_store();
+        let Self { database, saver, session, clients, waits, ending, .. } = self;
         saver.finish();
+        database.finish();
         if departure == Departure::Ended {
             fs::remove_file(session.saved()).ok();
         }

@@ -9,13 +9,16 @@ mod connection;
 mod draw;
 mod input;
 mod jobs;
+mod library;
 mod lifetime;
 mod mouse;
 mod notify;
 mod output;
 mod programs;
+mod runs;
 mod settle;
 mod turn;
+mod views;
 mod waits;
 
 use std::collections::BTreeMap;
@@ -31,11 +34,16 @@ use self::programs::Link;
 use crate::agent::catalog::Catalog;
 use crate::agent::pane::Wiring;
 use crate::config::Config;
+use crate::protocol::RunId;
 use crate::protocol::{Departure, PROTOCOL, PaneId, VERSION, Welcome};
 use crate::pty::env::PaneEnv;
+use crate::store::Database;
 use crate::store::{Paths, Saver, SessionPaths};
+use crate::task::{Library, Runs};
 use crate::term::{Host, Size};
 use crate::ui::Message;
+use crate::ui::views::View;
+use crate::workbench::Drafts;
 use crate::workbench::{TabId, Workbench};
 
 struct Server {
@@ -64,6 +72,17 @@ struct Server {
     /// For the next client, if none was attached when it came up.
     unseen_error: Option<String>,
 
+    /// The user's place in each of `workbench.views`.
+    views: BTreeMap<PaneId, Box<dyn View>>,
+    drafts: Drafts,
+    runs: Runs,
+    processes: BTreeMap<RunId, runs::Process>,
+    finishers: Vec<(RunId, runs::Finisher)>,
+    library: Library,
+    database: Database,
+    /// Why the store could not be read. It is then left untouched, and nothing that needs it starts.
+    store_fault: Option<String>,
+
     clipboard: clipboard::Clipboard,
     asks: ask::Asks,
     waits: Vec<waits::Wait>,
@@ -86,9 +105,14 @@ impl Server {
             version: VERSION.into(),
             directory: self.directory.to_string_lossy().into_owned(),
             panes: panes.len(),
-            needs_you: panes.values().filter(|pane| pane.needs_you()).count(),
+            needs_you: panes.values().filter(|pane| pane.needs_you()).count()
+                + self.world().waiting().len(),
             clients: self.clients.len(),
         }
+    }
+
+    fn check_store(&self) -> anyhow::Result<()> {
+        self.store_fault.clone().map_or(Ok(()), |fault| Err(anyhow::Error::msg(fault)))
     }
 
     fn client(&mut self, id: ClientId) -> Option<&mut Client> {
@@ -119,6 +143,8 @@ impl Server {
             self.catalog = Catalog::new(&self.config.agents);
             self.rewire();
         }
+        self.find_routes();
+        self.admit_runs();
     }
 
     fn rewire(&mut self) {

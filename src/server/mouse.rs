@@ -9,7 +9,7 @@ use crate::command::Direction;
 use crate::protocol::PaneId;
 use crate::term::{Button, CopyMode, Key, KeyCode, Mods, MouseEvent, MouseKind, MouseTracking};
 use crate::ui;
-use crate::workbench::{Copying, interior};
+use crate::workbench::{Copying, Pane, interior};
 
 const WHEEL_LINES: i32 = 3;
 const DOUBLE_CLICK: Duration = Duration::from_millis(400);
@@ -91,11 +91,19 @@ impl Server {
             self.answer(id);
             self.settle();
         }
-        let found = self.workbench.pane(pane).ok()?;
-        let wants_mouse =
-            found.terminal.modes().mouse != MouseTracking::Off && found.pid().is_some();
+        if area.contains(at)
+            && event.kind != MouseKind::Move
+            && self.give_to_view(id, pane, |view, world| view.mouse(&event, world))
+        {
+            return None;
+        }
+        let wants_mouse = |pane: &Pane| {
+            pane.terminal.modes().mouse != MouseTracking::Off
+                && pane.pid().is_some()
+                && pane.copying.is_none()
+        };
         let is_for_program =
-            wants_mouse && found.copying.is_none() && !event.mods.contains(Mods::SHIFT);
+            self.workbench.pane(pane).is_ok_and(wants_mouse) && !event.mods.contains(Mods::SHIFT);
         match event.kind {
             MouseKind::Press(Button::Left) if !area.contains(at) => {
                 let across = [

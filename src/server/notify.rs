@@ -9,6 +9,7 @@ use super::{Server, jobs};
 use crate::config::TerminalNotice;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
+use crate::workbench::Subject;
 
 /// Between two notices, and between two bells, from one pane.
 const GAP: Duration = Duration::from_secs(1);
@@ -52,14 +53,27 @@ impl Server {
                 format!("failed{}", detail.map(|cause| format!(": {cause}")).unwrap_or_default())
             }
         };
-        let text = format!("{} (pane {id}) {news}", pane.label());
+        let (name, state) = (pane.label().to_owned(), pane.state());
+        self.announce(&format!("{name} (pane {id}) {news}"), &name, state, Some(id));
+    }
+
+    /// Says that a task, a group or the like needs the user, unless they are looking at it.
+    pub(super) fn notify_of(&mut self, subject: &Subject, name: &str, state: State, news: &str) {
+        if !self.is_subject_watched(subject) {
+            self.announce(&format!("{name} {news}"), name, state, self.workbench.view_of(subject));
+        }
+    }
+
+    fn announce(&mut self, text: &str, name: &str, state: State, pane: Option<PaneId>) {
         if !self.config.notify.command.is_empty() {
-            let mut command = self.shell_command(&self.config.notify.command, id);
-            command.env("SUPERTERM_MESSAGE", &text).env("SUPERTERM_NAME", pane.label());
-            command.env("SUPERTERM_STATE", pane.state().to_string());
+            let mut command = self.shell_command(&self.config.notify.command, pane);
+            command
+                .env("SUPERTERM_MESSAGE", text.replace(char::is_control, " "))
+                .env("SUPERTERM_NAME", name);
+            command.env("SUPERTERM_STATE", state.to_string());
             self.run_in_background(command, "notify.command".into());
         }
-        self.notify_terminals(&text);
+        self.notify_terminals(text);
     }
 
     /// A program's own OSC 9 or 777. An agent's would repeat what `notify` says.
@@ -91,12 +105,16 @@ impl Server {
     }
 
     /// A command of the user's, with a pane's directory and environment.
-    pub(super) fn shell_command(&self, script: &str, pane: PaneId) -> Command {
-        let directory =
-            self.workbench.panes.get(&pane).map_or(&self.directory, |pane| &pane.directory);
+    pub(super) fn shell_command(&self, script: &str, pane: Option<PaneId>) -> Command {
+        let directory = pane
+            .and_then(|id| self.workbench.panes.get(&id))
+            .map_or(&self.directory, |pane| &pane.directory);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).current_dir(super::programs::existing(directory));
-        command.env_clear().envs(&self.env.vars).env("SUPERTERM_PANE", pane.to_string());
+        command
+            .env_clear()
+            .envs(&self.env.vars)
+            .envs(pane.map(|id| ("SUPERTERM_PANE", id.to_string())));
         command
     }
 

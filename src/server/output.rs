@@ -126,6 +126,7 @@ impl Server {
         let now = Instant::now();
         link.used(now);
         (link.typed_at, link.last_input) = (Some(now), Some(now));
+        pane.copied = None;
         let before = pane.state();
         pane.tracker.key_typed();
         if pane.state() != before {

@@ -109,10 +109,10 @@ impl Server {
 
     pub(super) fn start(&mut self, id: PaneId) {
         let Ok(pane) = self.workbench.pane(id) else { return };
-        let mut env = self.env.vars.clone();
-        env.insert("SUPERTERM_PANE".into(), id.to_string().into());
         let mut secret = None;
-        let spawned = self.command_line(pane, &mut env).and_then(|argv| {
+        let spawned = self.agent_env().and_then(|mut env| {
+            env.insert("SUPERTERM_PANE".into(), id.to_string().into());
+            let argv = self.command_line(pane, &mut env)?;
             secret = Secret::offer(&mut env);
             Pty::spawn(&argv, &pane.directory, &env, pane.terminal.size())
         });
@@ -249,11 +249,17 @@ impl Server {
     pub(super) fn close_pane(&mut self, id: PaneId) {
         self.end_program(id);
         self.workbench.remove(id, self.size);
+        self.views.remove(&id);
+        self.forget_closed_panes();
         self.changed = true;
         self.answer_waits();
-        if self.workbench.panes.is_empty() {
+        if self.workbench.tabs.is_empty() {
             self.over = Some(Departure::Ended);
         }
+    }
+
+    pub(super) fn forget_closed_panes(&mut self) {
+        self.runs.forget_panes(|id| self.workbench.panes.contains_key(&id));
     }
 
     pub(super) fn take_report(&mut self, id: PaneId, report: Report) {
@@ -358,4 +364,10 @@ impl Server {
 /// The directory, or the nearest above it that is still there.
 pub fn existing(directory: &std::path::Path) -> PathBuf {
     directory.ancestors().find(|ancestor| ancestor.is_dir()).unwrap_or(directory).to_owned()
+}
+
+/// A path as the user typed it: from their home if it begins with `~`, else from `base`.
+pub fn expand_home(path: &std::path::Path, base: &std::path::Path) -> PathBuf {
+    let home = std::env::home_dir().zip(path.strip_prefix("~").ok());
+    home.map_or_else(|| base.join(path), |(home, rest)| home.join(rest))
 }

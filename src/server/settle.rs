@@ -30,12 +30,18 @@ impl Server {
                 self.send_to_program(id, |modes| modes.encode_focus(watched));
             }
         }
+        self.mark_views_seen();
+        self.save_store();
         match serde_json::to_vec(&Saved::of(&self.workbench, self.current_tab)) {
             Ok(contents) => self.saver.save(contents),
             Err(error) => self.report(error),
         }
         self.clients.iter_mut().for_each(|client| client.picture.invalidate());
         self.changed = false;
+    }
+
+    pub(super) fn save_store(&mut self) {
+        self.runs.save(&mut self.database);
     }
 
     /// Whether the pane has the focus in a terminal that has the focus.

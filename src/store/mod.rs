@@ -1,5 +1,6 @@
 //! Where superterm keeps things, and how it writes them.
 
+mod database;
 mod paths;
 mod saver;
 
@@ -8,6 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
+pub use database::{Contents, Database};
 pub use paths::{Paths, SessionPaths};
 pub use saver::Saver;
 

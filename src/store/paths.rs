@@ -128,6 +128,10 @@ impl SessionPaths {
         self.state.join("session.json")
     }
 
+    pub fn store(&self) -> PathBuf {
+        self.state.join("store.db")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.state.join("server.log")
     }

@@ -147,6 +147,7 @@ pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
             &[
                 ("v", "select"),
                 ("y", "copy"),
+                (scene.keys_for("excerpt").as_deref().unwrap_or(":excerpt"), "explain"),
                 ("/ ?", "search"),
                 ("g G", "top, end"),
                 ("q", "leave"),
@@ -167,7 +168,7 @@ pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
 }
 
 /// Adds as many hints as fit whole.
-fn whole_hints(
+pub fn whole_hints(
     mut spans: Vec<Span<'static>>,
     hints: Vec<Span<'static>>,
     width: u16,
@@ -185,7 +186,8 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
     let hint =
         |line, meaning| hints(look, scene.keys_for(line).map(|keys| (keys, meaning)).as_slice());
     let mut spans = hint("keys", "keys");
-    let waiting = workbench.panes.values().filter(|pane| pane.needs_you()).count();
+    let waiting = workbench.panes.values().filter(|pane| pane.needs_you()).count()
+        + scene.world.waiting().len();
     if waiting > 0 {
         let verb = if waiting == 1 { "needs" } else { "need" };
         spans.push(Span::styled(format!("  ▲ {waiting} {verb} you"), look.warning.bold()));
@@ -196,6 +198,14 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
         );
     } else if !workbench.panes.values().any(Pane::is_agent) {
         spans.extend(hint("launcher", "launch an agent"));
+    }
+    let (working, queued) = (scene.world.runs.slots_in_use(), scene.world.runs.queued().count());
+    if working + queued > 0 {
+        let more = if queued > 0 { format!(" +{queued} queued") } else { String::new() };
+        spans.push(Span::styled(
+            format!("  tasks {working}/{}{more} ", scene.config.max_tasks),
+            look.info,
+        ));
     }
     let hidden = workbench.hidden().count();
     if hidden > 0 {

@@ -10,53 +10,110 @@ use ratatui::widgets::{Block, BorderType, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::Scene;
+use super::bars;
 use super::text::{self, fit};
+use super::views::{Heading, View};
 use crate::config::Config;
+use crate::protocol::PaneId;
 use crate::protocol::report::State;
 use crate::workbench::{Pane, Program};
 
-pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
+/// What the top edge says.
+struct Caption<'a> {
+    id: PaneId,
+    kind: &'a str,
+    /// Given the room that it has.
+    subject: &'a dyn Fn(usize) -> String,
+    /// How much of the subject matters more than the state's details: the user's own name for it.
+    named: usize,
+    /// With ways to say it, the fullest first.
+    state: Option<(State, Vec<String>)>,
+    needs_you: bool,
+}
+
+/// Gives the bottom edge, for keys and marks.
+fn draw_frame(scene: &Scene, caption: Caption, tile: Rect, buffer: &mut Buffer) -> Option<Rect> {
     let look = scene.look;
-    let focused = pane.id == scene.tab.focus();
-    let (kind, line) = match () {
-        () if focused => (look.focus_border, look.accent),
-        () if pane.needs_you() => (BorderType::Rounded, look.state(pane.state()).1.not_bold()),
-        () => (BorderType::Rounded, look.border),
+    let focused = caption.id == scene.tab.focus();
+    let (kind, line) = match &caption.state {
+        _ if focused => (look.focus_border, look.accent),
+        Some((state, _)) if caption.needs_you => {
+            (BorderType::Rounded, look.state(*state).1.not_bold())
+        }
+        _ => (BorderType::Rounded, look.border),
     };
     Block::bordered()
         .border_type(kind)
         .border_style(line)
         .render(tile.intersection(buffer.area), buffer);
     if tile.width < 4 || tile.height < 2 {
-        return;
+        return None;
     }
     let top = Rect::new(tile.x + 1, tile.y, tile.width - 2, 1);
-    let room = usize::from(top.width);
+    let mut room = usize::from(top.width);
 
-    let name = format!("{} {}", pane.id, pane.kind());
-    let (glyph, style) = look.state(pane.state());
-    let mut states = state_texts(scene, pane).into_iter().map(|words| format!(" {glyph} {words} "));
-    let wanted = name.width() + 3 + pane.name.as_ref().map_or(0, |name| name.width().min(16) + 3);
-    let state =
-        states.find(|state| state.width() + wanted <= room).unwrap_or_else(|| format!(" {glyph} "));
+    let name = format!("{} {}", caption.id, caption.kind);
+    if let Some((state, texts)) = caption.state {
+        let (glyph, style) = look.state(state);
+        let wanted =
+            name.width() + 3 + if caption.named > 0 { caption.named.min(16) + 3 } else { 0 };
+        let mut texts = texts.into_iter().map(|words| format!(" {glyph} {words} "));
+        let state = texts
+            .find(|state| state.width() + wanted <= room)
+            .unwrap_or_else(|| format!(" {glyph} "));
+        room = room.saturating_sub(state.width());
+        text::put_right(buffer, top, vec![Span::styled(state, Style::reset().patch(style))]);
+    }
 
-    let room = room.saturating_sub(state.width() + 2);
     let title_style = if focused { look.accent.bold() } else { Style::reset() };
-    let mut title = vec![Span::styled(format!(" {} ", fit(&name, room)), title_style)];
-    let room = room.saturating_sub(name.width() + 4);
-    let subject = subject(pane, room);
+    let mut title =
+        vec![Span::styled(format!(" {} ", fit(&name, room.saturating_sub(2))), title_style)];
+    let room = room.saturating_sub(name.width() + 6);
+    let subject = (caption.subject)(room);
     if room >= 3 && !subject.is_empty() {
-        let style =
-            if pane.name.is_some() { title_style } else { Style::reset().patch(look.muted) };
+        let style = if caption.named > 0 { title_style } else { Style::reset().patch(look.muted) };
         title.push(Span::styled(format!("· {} ", fit(&subject, room)), style));
     }
-    text::put_right(buffer, top, vec![Span::styled(state, Style::reset().patch(style))]);
     text::put(buffer, top, title);
+    Some(Rect { y: tile.bottom() - 1, ..top })
+}
 
-    let bottom = Rect { y: tile.bottom() - 1, ..top };
+pub fn draw_view(scene: &Scene, id: PaneId, view: &dyn View, tile: Rect, buffer: &mut Buffer) {
+    let Some(subject) = scene.workbench.views.get(&id) else { return };
+    let Heading { title, state } = view.heading(&scene.world);
+    let state = state.map(|(state, detail)| {
+        let fuller = detail.map(|detail| format!("{state} · {detail}"));
+        (state, fuller.into_iter().chain([state.to_string()]).collect())
+    });
+    let needs_you = scene.world.waiting().contains(subject);
+    let caption = Caption {
+        id,
+        kind: subject.kind(),
+        subject: &|_| title.clone(),
+        named: 0,
+        state,
+        needs_you,
+    };
+    if let Some(bottom) = draw_frame(scene, caption, tile, buffer) {
+        let hints = bars::hints(scene.look, &view.hints(&scene.world));
+        text::put(buffer, bottom, bars::whole_hints(Vec::new(), hints, bottom.width));
+    }
+}
+
+pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
+    let look = scene.look;
+    let caption = Caption {
+        id: pane.id,
+        kind: pane.kind(),
+        subject: &|room| subject(pane, room),
+        named: pane.name.as_ref().map_or(0, |name| name.width()),
+        state: Some((pane.state(), state_texts(scene, pane))),
+        needs_you: pane.needs_you(),
+    };
+    let Some(bottom) = draw_frame(scene, caption, tile, buffer) else { return };
     let mut marks = Vec::new();
     if let Program::Exited(_) = pane.program {
-        text::put(buffer, bottom, super::bars::hints(look, &[("r", "retry"), ("x", "close")]));
+        text::put(buffer, bottom, bars::hints(look, &[("r", "retry"), ("x", "close")]));
     }
     if let Some(copying) = &pane.copying {
         let (back, total) = copying.mode.position();

@@ -1,47 +1,99 @@
-//! A line of text being typed.
+//! Text being typed: one line, or several.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::widgets::Widget;
-use ratatui_textarea::{CursorMove, Input, Key as AreaKey, TextArea};
+use ratatui_textarea::{CursorMove, Input, Key as AreaKey, TextArea, WrapMode};
 
+use super::text;
 use crate::term::{Key, KeyCode, KeyEvent, Mods};
 
-/// More than anybody types; a mistaken paste stops here.
-const MAX_LENGTH: usize = 4096;
+/// More than anybody types on one line; a mistaken paste stops here.
+const MAX_LINE: usize = 4096;
 
-pub struct Field(TextArea<'static>);
+pub struct Field {
+    area: TextArea<'static>,
+    multiline: bool,
+}
 
 impl Field {
     pub fn new(text: &str) -> Self {
-        let mut area = TextArea::new(vec![text.to_owned()]);
-        area.set_cursor_line_style(Style::new());
-        area.move_cursor(CursorMove::End);
-        Self(area)
+        Self::of(text, false)
     }
 
+    /// Shift+Enter, Alt+Enter and C-j break the line.
+    pub fn multiline(text: &str) -> Self {
+        Self::of(text, true)
+    }
+
+    fn of(text: &str, multiline: bool) -> Self {
+        let mut area = TextArea::default();
+        area.set_cursor_line_style(Style::new());
+        area.set_wrap_mode(if multiline { WrapMode::WordOrGlyph } else { WrapMode::None });
+        let mut field = Self { area, multiline };
+        field.insert(text);
+        field
+    }
+
+    /// The first line.
     pub fn text(&self) -> &str {
-        self.0.lines().first().map_or("", String::as_str)
+        self.area.lines().first().map_or("", String::as_str)
+    }
+
+    pub fn whole_text(&self) -> String {
+        self.area.lines().join("\n")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.area.is_empty()
+    }
+
+    pub fn go_to_start(&mut self) {
+        self.area.move_cursor(CursorMove::Jump(0, 0));
+        self.area.move_cursor(CursorMove::End);
     }
 
     pub fn insert(&mut self, text: &str) {
-        let room = MAX_LENGTH.saturating_sub(self.text().len());
-        let text = text.trim_end_matches(['\r', '\n']);
-        self.0.insert_str(text[..text.floor_char_boundary(room)].replace(char::is_control, " "));
+        if self.multiline {
+            // Terminals paste line ends as CR.
+            let text = text.replace("\r\n", "\n").replace('\r', "\n");
+            self.area.insert_str(
+                text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}"),
+            );
+        } else {
+            let (text, room) =
+                (text.trim_end_matches(['\r', '\n']), MAX_LINE.saturating_sub(self.text().len()));
+            self.area
+                .insert_str(text[..text.floor_char_boundary(room)].replace(char::is_control, " "));
+        }
     }
 
-    /// Readline's editing keys.
-    pub fn key(&mut self, event: &KeyEvent) {
+    /// Readline's editing keys. False for an Up or Down that has no line to go to.
+    pub fn key(&mut self, event: &KeyEvent) -> bool {
         if let Some(text) = event.text() {
-            return self.insert(&text);
+            self.insert(&text);
+            return true;
         }
-        let Key { code, mods } = event.base_key().unwrap_or(event.key());
+        let Key { code, mods } = event.chord();
         let (ctrl, alt) = (mods.contains(Mods::CTRL), mods.contains(Mods::ALT));
         let key = match code {
-            // The text area has readline's C-u on C-j.
+            KeyCode::Enter | KeyCode::Char('j' | 'm') if ctrl || code == KeyCode::Enter => {
+                self.insert("\n");
+                return true;
+            }
+            KeyCode::Up | KeyCode::Down => {
+                let row = self.area.screen_cursor().row;
+                self.area.move_cursor(if code == KeyCode::Up {
+                    CursorMove::Up
+                } else {
+                    CursorMove::Down
+                });
+                return self.area.screen_cursor().row != row;
+            }
+            // The text area has readline's C-u on C-j, and undo on C-u.
             KeyCode::Char('u') if ctrl => AreaKey::Char('j'),
-            KeyCode::Char('m') if ctrl => return,
+            KeyCode::Char('z') if ctrl => AreaKey::Char('u'),
             KeyCode::Char(c) if ctrl || alt => AreaKey::Char(c),
             KeyCode::Backspace => AreaKey::Backspace,
             KeyCode::Delete => AreaKey::Delete,
@@ -49,14 +101,32 @@ impl Field {
             KeyCode::Right => AreaKey::Right,
             KeyCode::Home => AreaKey::Home,
             KeyCode::End => AreaKey::End,
-            _ => return,
+            _ => return true,
         };
-        self.0.input(Input { key, ctrl, alt, shift: false });
+        self.area.input(Input { key, ctrl, alt, shift: false });
+        true
+    }
+
+    /// The rows that it needs at this width, up to `most`.
+    pub fn height(&self, width: u16, most: u16) -> u16 {
+        let (width, most) = (usize::from(width.max(2)) - 1, usize::from(most.max(1)));
+        let rows = self.area.lines().iter().take(most).map(|line| {
+            text::wrap(&line[..line.floor_char_boundary(4 * width * most)], Style::new(), width)
+                .len()
+                .max(1)
+        });
+        rows.sum::<usize>().min(most) as u16
     }
 
     pub fn draw(&self, area: Rect, buffer: &mut Buffer) {
         if !area.is_empty() {
-            self.0.render(area, buffer);
+            self.area.render(area, buffer);
         }
+    }
+
+    /// Without its cursor.
+    pub fn draw_unfocused(&self, area: Rect, buffer: &mut Buffer) {
+        self.draw(area, buffer);
+        buffer.set_style(area, Style::new().not_reversed());
     }
 }

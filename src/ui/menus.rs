@@ -1,19 +1,25 @@
 //! The lists that the user chooses from.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 use anyhow::Context;
 use clap::ValueEnum;
 
+use super::Form;
 use super::picker::{Action, Cell, Item, Picker};
+use super::views::{View, World};
 use super::{Overlay, border, text};
 use crate::agent::catalog::Catalog;
 use crate::command::{self, Command, Mode, NewPane, PaneCommand, Preset, SessionCommand};
+use crate::command::{Excerpt, TaskCommand, Treatment};
 use crate::config::Config;
+use crate::protocol::Route;
 use crate::protocol::report::State;
 use crate::protocol::{PaneId, Welcome};
+use crate::task::{Phase, Runs};
 use crate::term::COPY_KEYS;
-use crate::workbench::{Pane, Workbench};
+use crate::workbench::Workbench;
 
 pub(super) fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -> Item {
     Item { columns: columns.into(), action: Action::Run(command.into()) }
@@ -136,21 +142,34 @@ pub fn launcher(catalog: &Catalog, path: &OsStr) -> Overlay {
     )
 }
 
-pub fn panes(workbench: &Workbench, current: PaneId) -> Overlay {
-    let row = |pane: &Pane| {
-        let tab = workbench.tab_of(pane.id).and_then(|tab| workbench.tab_number(tab.id));
+pub fn panes(world: &World, views: &BTreeMap<PaneId, Box<dyn View>>, current: PaneId) -> Overlay {
+    let workbench = world.workbench;
+    let row = |id: PaneId| {
+        let (kind, title, state) = match workbench.panes.get(&id) {
+            Some(pane) => (pane.kind(), border::subject(pane, 40), Some(pane.state())),
+            None => {
+                let heading = views.get(&id)?.heading(world);
+                (
+                    workbench.views.get(&id)?.kind(),
+                    text::fit(&heading.title, 40),
+                    heading.state.map(|(state, _)| state),
+                )
+            }
+        };
+        let tab = workbench.tab_of(id).and_then(|tab| workbench.tab_number(tab.id));
         let columns = [
-            Cell::Key(pane.id.to_string()),
-            Cell::Plain(pane.kind().into()),
-            Cell::Plain(border::subject(pane, 40)),
-            Cell::State(pane.state(), pane.state().to_string()),
+            Cell::Key(id.to_string()),
+            Cell::Plain(kind.into()),
+            Cell::Plain(title),
+            state.map_or(Cell::Muted(String::new()), |state| Cell::State(state, state.to_string())),
             Cell::Muted(tab.map_or("hidden".into(), |number| format!("tab {number}"))),
         ];
-        item(columns, PaneCommand::Focus { pane: Some(pane.id.to_string()) })
+        Some(item(columns, PaneCommand::Focus { pane: Some(id.to_string()) }))
     };
-    let selected = workbench.in_order().position(|pane| pane.id == current);
+    let selected = workbench.ids_in_order().position(|id| id == current);
     Overlay::Picker(
-        Picker::new("Panes", "go", workbench.in_order().map(row).collect()).selecting(selected),
+        Picker::new("Panes", "go", workbench.ids_in_order().filter_map(row).collect())
+            .selecting(selected),
     )
 }
 
@@ -229,4 +248,94 @@ pub fn themes(config: &Config) -> Overlay {
     Overlay::Picker(
         Picker::new("Theme", "keep", accents.chain(modes).collect()).selecting(selected),
     )
+}
+
+/// The routes that the agents report, or any that is typed.
+pub fn routes(
+    world: &World,
+    current: Option<&Route>,
+    choose: impl Fn(Route) -> Command + 'static,
+) -> Overlay {
+    let routes = world.library.routes(world.catalog);
+    let selected = routes.iter().position(|route| Some(route) == current);
+    let items = routes.into_iter().map(|route| {
+        let note = if route.model.is_none() { "its default model" } else { "" };
+        item([Cell::Plain(route.to_string()), Cell::Muted(note.into())], choose(route))
+    });
+    let items = items.collect();
+    let typed = move |text: &str| {
+        Ok((
+            item(
+                [Cell::Plain(format!("Use {text}"))],
+                choose(text.parse().map_err(anyhow::Error::msg)?),
+            ),
+            false,
+        ))
+    };
+    Overlay::Picker(
+        Picker::new("Route", "use", items)
+            .or_typed("search, or type AGENT:MODEL", Box::new(typed))
+            .selecting(selected),
+    )
+}
+
+/// Newest first.
+pub fn tasks(runs: &Runs) -> Overlay {
+    let items = runs.iter().rev().filter(|record| !record.title().is_empty()).map(|record| {
+        let state = if record.phase == Phase::Queued {
+            "queued".into()
+        } else {
+            record.state().to_string()
+        };
+        let columns = [
+            Cell::Key(record.id.to_string()),
+            Cell::Muted(record.setup.purpose.name().into()),
+            Cell::Plain(text::fit(record.title(), 60)),
+            Cell::State(record.state(), state),
+            Cell::Muted(record.route_name().unwrap_or_default()),
+        ];
+        item(columns, TaskCommand::Open { task: Some(record.id) })
+    });
+    Overlay::Picker(
+        Picker::new("Tasks", "open", items.collect())
+            .when_empty("No task yet. Open a terminal's AI task to give one."),
+    )
+}
+
+/// What can be done with a piece of a pane's output.
+pub fn treatment_items(pane: PaneId, text: &str) -> impl Iterator<Item = Item> {
+    Treatment::value_variants().iter().filter_map(move |treatment| {
+        let excerpt = Excerpt {
+            treatment: Some(*treatment),
+            pane: Some(pane.to_string()),
+            to: None,
+            text: Some(text.into()),
+        };
+        Some(item(
+            [Cell::Plain(treatment.to_possible_value()?.get_help()?.to_string())],
+            Command::Excerpt(excerpt),
+        ))
+    })
+}
+
+pub fn treatments(pane: PaneId, text: &str) -> Overlay {
+    Overlay::Picker(Picker::new("This output", "preview", treatment_items(pane, text).collect()))
+}
+
+/// Shows a message, and sends it to the agent pane that the user picks.
+pub fn send_form(workbench: &Workbench, message: &str) -> anyhow::Result<Overlay> {
+    let agents = || workbench.in_order().filter(|pane| pane.tracker.agent().is_some());
+    let ids: Vec<PaneId> = agents().map(|pane| pane.id).collect();
+    anyhow::ensure!(!ids.is_empty(), "no pane runs an agent; launch one first");
+    let form = Form::new("Send to an agent pane", "send", move |form| {
+        let to = form.picked("To").first().map(|index| ids[*index].to_string());
+        Ok(Command::Excerpt(Excerpt {
+            treatment: Some(Treatment::Send),
+            pane: None,
+            to,
+            text: Some(form.text("Message")),
+        }))
+    });
+    let names = agents().map(|pane| format!("{} {}", pane.id, pane.label())).collect();
+    Ok(Overlay::Form(form.choice("To", names, 0).lines("Message", message, 12)))
 }

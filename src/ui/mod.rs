@@ -3,30 +3,46 @@
 
 mod bars;
 mod border;
+mod composer;
 mod field;
+mod form;
 mod look;
+mod markdown;
 pub mod menus;
 mod overlay;
 mod picker;
 pub mod records;
+mod scroll;
 mod text;
+mod transcript;
+pub mod views;
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use ratatui::buffer::Buffer;
 
 pub use bars::{Message, tab_at};
 pub use border::quiet_label_changes;
+pub use form::Form;
 pub use look::{Look, TerminalColors};
 pub use overlay::{Overlay, Step};
 
+use self::views::{View, World};
 use crate::config::Config;
+use crate::protocol::PaneId;
+use crate::protocol::report::State;
+use crate::workbench::interior;
 use crate::workbench::{Tab, Workbench};
+
+const MIN_VIEW_WIDTH: u16 = 8;
 
 /// Everything that one client's screen is drawn from.
 pub struct Scene<'a> {
     pub session: &'a str,
     pub workbench: &'a Workbench,
+    pub world: World<'a>,
+    pub views: &'a BTreeMap<PaneId, Box<dyn View>>,
     pub tab: &'a Tab,
     pub config: &'a Config,
     pub look: &'a Look,
@@ -41,10 +57,22 @@ impl Scene<'_> {
         for (id, tile) in self.tab.tiles() {
             if let Some(pane) = self.workbench.panes.get(&id) {
                 border::draw(self, pane, tile, buffer);
+            } else if let Some(view) = self.views.get(&id) {
+                border::draw_view(self, id, view.as_ref(), tile, buffer);
+                let area = interior(tile).intersection(buffer.area);
+                if area.width >= MIN_VIEW_WIDTH && area.height > 0 {
+                    view.draw(&self.world, self.look, id == self.tab.focus(), area, buffer);
+                }
             }
         }
         bars::draw_tabs(self, buffer);
         bars::draw_status(self, buffer);
+    }
+
+    /// Whether a view on screen shows a running clock.
+    pub fn is_ticking(&self) -> bool {
+        let mut views = self.tab.tiles().into_iter().filter_map(|(id, _)| self.views.get(&id));
+        views.any(|view| matches!(view.heading(&self.world).state, Some((State::Working, _))))
     }
 
     /// The keys that run a command line, as in `C-b ?`.

@@ -9,6 +9,7 @@ use ratatui::widgets::{Block, BorderType, Clear, Paragraph, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::field::Field;
+use super::form::{self, Form};
 use super::picker::{Action, Picker};
 use super::{Scene, bars, text};
 use crate::command::{Command, PaneCommand};
@@ -22,9 +23,10 @@ pub type Submit = Box<dyn Fn(&str) -> Result<Command>>;
 
 pub enum Overlay {
     Picker(Picker),
+    Form(Form),
     Prompt {
         title: String,
-        field: Field,
+        field: Box<Field>,
         submit: Submit,
     },
     Confirm {
@@ -43,6 +45,9 @@ pub enum Step {
     Close,
     /// Close, and run this.
     Run(Command),
+    /// Run this, and keep what was typed if it fails.
+    Submit(Command),
+    Open(Overlay),
     /// Stay, and show this error.
     Refuse(String),
 }
@@ -53,7 +58,7 @@ impl Overlay {
         text: &str,
         submit: impl Fn(&str) -> Result<Command> + 'static,
     ) -> Self {
-        Self::Prompt { title, field: Field::new(text), submit: Box::new(submit) }
+        Self::Prompt { title, field: Box::new(Field::new(text)), submit: Box::new(submit) }
     }
 
     /// What Enter would run now, for a preview.
@@ -63,7 +68,7 @@ impl Overlay {
     }
 
     pub fn key(&mut self, event: &KeyEvent) -> Step {
-        let key = event.base_key().unwrap_or(event.key());
+        let key = event.chord();
         if let (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g' | '['), Mods::CTRL) =
             (key.code, key.mods)
         {
@@ -71,9 +76,9 @@ impl Overlay {
         }
         match (self, key.code) {
             (Self::Picker(picker), _) => picker.key(event),
-            (Self::Prompt { field, submit, .. }, KeyCode::Enter) => {
-                submit(field.text()).map_or_else(|error| Step::Refuse(error.to_string()), Step::Run)
-            }
+            (Self::Form(form), _) => form.key(event),
+            (Self::Prompt { field, submit, .. }, KeyCode::Enter) => submit(field.text())
+                .map_or_else(|error| Step::Refuse(error.to_string()), Step::Submit),
             (Self::Prompt { field, .. }, _) => {
                 field.key(event);
                 Step::Stay
@@ -100,6 +105,7 @@ impl Overlay {
         match self {
             Self::Picker(picker) => picker.edit(|search| search.insert(text)),
             Self::Prompt { field, .. } => field.insert(text),
+            Self::Form(form) => form.paste(text),
             Self::Confirm { .. } | Self::Numbers { .. } => {}
         }
     }
@@ -108,6 +114,8 @@ impl Overlay {
         let frame = self.frame(screen);
         let (inner, at) = (frame.inner(Margin::new(1, 1)), Position::new(event.col, event.row));
         match (self, event.kind) {
+            // A stray click must not cost what has been typed.
+            (Self::Form(_), _) => {}
             (_, MouseKind::Press(_)) if !frame.contains(at) => return Step::Close,
             (Self::Picker(picker), MouseKind::Press(Button::Left)) if inner.contains(at) => {
                 return picker.click(inner, at.y);
@@ -124,6 +132,9 @@ impl Overlay {
         let (width, height) = match self {
             Self::Picker(picker) => picker.wanted_size(),
             Self::Prompt { .. } => (50, 1),
+            Self::Form(form) => {
+                (form::WIDTH.into(), form.height(form::WIDTH.min(screen.width.saturating_sub(6))))
+            }
             Self::Confirm { question, .. } => {
                 let room = usize::from(screen.width.saturating_sub(12)).clamp(1, 70);
                 (question.width().clamp(26.min(room), room) + 2, question.width().div_ceil(room))
@@ -154,6 +165,7 @@ impl Overlay {
             Self::Prompt { title, .. } => {
                 (title.as_str(), vec![("Enter", "accept"), ("Esc", "cancel")])
             }
+            Self::Form(form) => (form.title.as_str(), form.hints()),
             Self::Confirm { .. } => ("Confirm", vec![("y", "yes"), ("n", "no")]),
             Self::Numbers { .. } => return draw_numbers(scene, buffer),
         };
@@ -182,6 +194,7 @@ impl Overlay {
                 );
                 picker.draw(look, inner, buffer);
             }
+            Self::Form(form) => form.draw(look, inner, buffer),
             Self::Prompt { field, .. } => field.draw(inner.inner(Margin::new(1, 0)), buffer),
             Self::Confirm { question, .. } => {
                 paragraph(question, Style::new(), inner.inner(Margin::new(1, 0)), buffer)

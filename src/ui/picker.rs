@@ -75,7 +75,7 @@ pub struct Picker {
     placeholder: &'static str,
     items: Vec<Item>,
     typed: Option<Typed>,
-    search: Field,
+    search: Box<Field>,
     shown: Vec<Item>,
     /// Why nothing is shown.
     empty: String,
@@ -84,7 +84,7 @@ pub struct Picker {
 
 impl Picker {
     pub fn new(title: &'static str, verb: &'static str, items: Vec<Item>) -> Self {
-        let (search, shown) = (Field::new(""), items.clone());
+        let (search, shown) = (Box::new(Field::new("")), items.clone());
         Self {
             title,
             verb,
@@ -93,13 +93,18 @@ impl Picker {
             typed: None,
             search,
             shown,
-            empty: String::new(),
+            empty: "Nothing to choose from.".into(),
             selected: 0,
         }
     }
 
     pub fn or_typed(self, placeholder: &'static str, typed: Typed) -> Self {
         Self { placeholder, typed: Some(typed), ..self }
+    }
+
+    /// What to do next, for a list with no entries.
+    pub fn when_empty(self, advice: &str) -> Self {
+        Self { empty: advice.into(), ..self }
     }
 
     pub fn selecting(self, index: Option<usize>) -> Self {
@@ -111,7 +116,7 @@ impl Picker {
     }
 
     pub fn key(&mut self, event: &KeyEvent) -> Step {
-        let key = event.base_key().unwrap_or(event.key());
+        let key = event.chord();
         match (key.code, key.mods) {
             (KeyCode::Enter, _) => return self.choose(),
             (KeyCode::Up, _) | (KeyCode::Tab, Mods::SHIFT) | (KeyCode::Char('p'), Mods::CTRL) => {
@@ -122,7 +127,7 @@ impl Picker {
             }
             (KeyCode::PageUp, _) => self.step(-PAGE, false),
             (KeyCode::PageDown, _) => self.step(PAGE, false),
-            _ => self.edit(|search| search.key(event)),
+            _ => self.edit(|search| _ = search.key(event)),
         }
         Step::Stay
     }

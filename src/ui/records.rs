@@ -1,12 +1,13 @@
 //! The list of a pane's commands, and what can be done with one.
 
-use super::menus::item;
+use super::menus::{item, treatment_items};
 use super::picker::{Cell, Picker};
 use super::{Overlay, text};
 use crate::command::{PaneCommand, RecordPart};
 use crate::protocol::PaneId;
 use crate::protocol::record::Record;
 use crate::protocol::report::State;
+use crate::task::excerpt;
 use crate::workbench::Pane;
 
 /// More than the widest list shows.
@@ -37,9 +38,10 @@ pub fn menu(pane: PaneId, record: &Record) -> Overlay {
     let copy = |label: &str, about: String, part| {
         item([Cell::Plain(label.into()), Cell::Muted(about)], act(pane, record, Some(part)))
     };
-    let items = vec![
+    let mut items = vec![
         copy("Copy output", lines, RecordPart::Output),
         copy("Copy command", text::fit(record.command.trim(), 50), RecordPart::Command),
     ];
+    items.extend(treatment_items(pane, &excerpt::of_command(record)));
     Overlay::Picker(Picker::new("Command", "run", items))
 }

@@ -4,10 +4,13 @@ use std::path::Path;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
+
+use crate::protocol::run::Usage;
 
 /// On one line, and cut with `…` to at most `width` cells.
 pub fn fit(text: &str, width: usize) -> String {
@@ -45,6 +48,96 @@ pub fn short_path(path: &Path, width: usize) -> String {
     tails
         .find(|tail| tail.width() <= width)
         .unwrap_or_else(|| whole.rsplit('/').next().unwrap_or_default().to_owned())
+}
+
+/// Breaks at line ends, at spaces where it can, and inside a word where it must.
+pub fn wrap_spans(spans: &[Span], width: usize) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    let mut row: Vec<(&str, Style)> = Vec::new();
+    let mut end_row = |cells: &[(&str, Style)]| {
+        let runs = cells.chunk_by(|one, next| one.1 == next.1);
+        lines.push(
+            runs.map(|run| {
+                Span::styled(run.iter().map(|cell| cell.0).collect::<String>(), run[0].1)
+            })
+            .collect(),
+        );
+    };
+    let mut used = 0;
+    for (grapheme, style) in spans
+        .iter()
+        .flat_map(|span| span.content.graphemes(true).map(|grapheme| (grapheme, span.style)))
+    {
+        let (grapheme, count) = match grapheme {
+            "\n" | "\r\n" => {
+                end_row(&std::mem::take(&mut row));
+                used = 0;
+                continue;
+            }
+            "\t" => (" ", 4),
+            _ if grapheme.contains(char::is_control) => ("\u{fffd}", 1),
+            _ => (grapheme, 1),
+        };
+        for _ in 0..count {
+            if used + grapheme.width() > width && !row.is_empty() {
+                if grapheme == " " {
+                    row.push(("", style));
+                    continue;
+                }
+                let gap = row
+                    .iter()
+                    .rposition(|cell| matches!(cell.0, " " | ""))
+                    .filter(|gap| *gap > 0 && grapheme.width() < 2);
+                let rest = row.split_off(gap.map_or(row.len(), |gap| gap + 1));
+                end_row(&std::mem::replace(&mut row, rest));
+                used = row.iter().map(|cell| cell.0.width()).sum();
+            }
+            used += grapheme.width();
+            row.push((grapheme, style));
+        }
+    }
+    if !row.is_empty() {
+        end_row(&row);
+    }
+    lines
+}
+
+pub fn wrap(text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
+    wrap_spans(&[Span::styled(text, style)], width)
+}
+
+/// Puts `first` before the first line, and as many spaces before the others.
+pub fn hang(first: Span<'static>, mut lines: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    let indent = Span::raw(" ".repeat(first.width()));
+    for (line, margin) in lines.iter_mut().zip([first].into_iter().chain(std::iter::repeat(indent)))
+    {
+        line.spans.insert(0, margin);
+    }
+    lines
+}
+
+/// As `42s`, `3m05s` or `1h20m`.
+pub fn duration(time: std::time::Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// Time, and then tokens and cost where the agent reported them.
+pub fn spending(time: std::time::Duration, usage: &Usage) -> String {
+    let tokens = match usage.input_tokens.saturating_add(usage.output_tokens) {
+        0 => None,
+        count @ ..1000 => Some(format!("{count} tok")),
+        count @ ..1_000_000 => Some(format!("{:.1}k tok", count as f64 / 1e3)),
+        count => Some(format!("{:.1}M tok", count as f64 / 1e6)),
+    };
+    let cost = usage
+        .cost
+        .filter(|cost| *cost > 0.0)
+        .map(|cost| if cost < 0.01 { "<$0.01".into() } else { format!("${cost:.2}") });
+    [Some(duration(time)), tokens, cost].into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
 pub fn width(spans: &[Span]) -> usize {

@@ -5,14 +5,16 @@ mod pane;
 pub mod preset;
 mod records;
 mod saved;
+mod subject;
 mod tab;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub use pane::{Conversation, Copying, Launch, Pane, Program, SHELL};
 pub use saved::{Saved, Unreadable};
+pub use subject::{Drafts, Subject};
 pub use tab::{Tab, TabId, interior};
 
 use crate::command::Split;
@@ -24,8 +26,9 @@ const MAX_NAME: usize = 64;
 
 #[derive(Default)]
 pub struct Workbench {
-    /// A pane that is in no tab is hidden.
+    /// The terminals. A pane, of either kind, that is in no tab is hidden.
     pub panes: BTreeMap<PaneId, Pane>,
+    pub views: BTreeMap<PaneId, Subject>,
     pub tabs: Vec<Tab>,
     last_pane: u32,
     last_tab: u32,
@@ -45,17 +48,29 @@ impl Workbench {
     }
 
     pub fn pane(&self, id: PaneId) -> Result<&Pane> {
-        self.panes.get(&id).with_context(|| format!("there is no pane {id}"))
+        self.panes.get(&id).ok_or_else(|| no_terminal(id, &self.views))
     }
 
     pub fn pane_mut(&mut self, id: PaneId) -> Result<&mut Pane> {
-        self.panes.get_mut(&id).with_context(|| format!("there is no pane {id}"))
+        self.panes.get_mut(&id).ok_or_else(|| no_terminal(id, &self.views))
+    }
+
+    pub fn view_of(&self, wanted: &Subject) -> Option<PaneId> {
+        self.views.iter().find(|(_, subject)| *subject == wanted).map(|(id, _)| *id)
+    }
+
+    /// Terminals and views.
+    pub fn ids(&self) -> impl Iterator<Item = PaneId> {
+        self.panes.keys().chain(self.views.keys()).copied()
     }
 
     /// By id, by the name that the user gave, or by what it runs if only one pane does.
     pub fn find_pane(&self, wanted: &str) -> Result<PaneId> {
-        if let Ok(id) = wanted.parse() {
-            return Ok(self.pane(PaneId(id))?.id);
+        if let Ok(id) = wanted.parse().map(PaneId) {
+            return self
+                .ids()
+                .find(|known| *known == id)
+                .with_context(|| format!("there is no pane {id}"));
         }
         let named = self.panes.values().find(|pane| pane.name.as_deref() == Some(wanted));
         let labelled = self.panes.values().filter(|pane| pane.label().eq_ignore_ascii_case(wanted));
@@ -117,20 +132,29 @@ impl Workbench {
             None if pane.launch.is_shell() => pane.directory_name(),
             None => pane.kind().to_owned(),
         };
-        tab.name.clone().or_else(|| self.panes.get(&tab.focus()).map(of_pane)).unwrap_or_default()
+        let of_view = || self.views.get(&tab.focus()).map(|subject| subject.kind().to_owned());
+        tab.name
+            .clone()
+            .or_else(|| self.panes.get(&tab.focus()).map(of_pane))
+            .or_else(of_view)
+            .unwrap_or_default()
     }
 
     pub fn panes_of<'a>(&'a self, tab: &Tab) -> impl Iterator<Item = &'a Pane> + use<'a> {
         tab.layout.panes().into_iter().filter_map(|id| self.panes.get(&id))
     }
 
-    pub fn hidden(&self) -> impl Iterator<Item = &Pane> {
-        self.panes.values().filter(|pane| self.tab_of(pane.id).is_none())
+    pub fn hidden(&self) -> impl Iterator<Item = PaneId> {
+        self.ids().filter(|id| self.tab_of(*id).is_none())
     }
 
     /// Tab by tab, then the hidden ones.
+    pub fn ids_in_order(&self) -> impl Iterator<Item = PaneId> {
+        self.tabs.iter().flat_map(|tab| tab.layout.panes()).chain(self.hidden())
+    }
+
     pub fn in_order(&self) -> impl Iterator<Item = &Pane> {
-        self.tabs.iter().flat_map(|tab| self.panes_of(tab)).chain(self.hidden())
+        self.ids_in_order().filter_map(|id| self.panes.get(&id))
     }
 
     /// Somewhere with room: in the tab of `near`, else in a new tab.
@@ -176,7 +200,9 @@ impl Workbench {
     pub fn remove(&mut self, pane: PaneId, size: Size) {
         self.take(pane);
         self.panes.remove(&pane);
-        if let (true, Some(&hidden)) = (self.tabs.is_empty(), self.panes.keys().next()) {
+        self.views.remove(&pane);
+        let first = self.ids().next();
+        if let Some(hidden) = first.filter(|_| self.tabs.is_empty()) {
             self.put(hidden, Place::NewTab(size)).ok();
         }
     }
@@ -212,4 +238,12 @@ pub fn check_name(name: &str) -> Result<Option<String>> {
     ensure!(!name.contains(char::is_control), "the name {name:?} holds a control character");
     ensure!(name.parse::<u64>().is_err(), "the name {name:?} would be taken for a number");
     Ok(Some(name.to_owned()).filter(|name| !name.is_empty()))
+}
+
+fn no_terminal(id: PaneId, views: &BTreeMap<PaneId, Subject>) -> anyhow::Error {
+    if views.contains_key(&id) {
+        anyhow!("pane {id} is not a terminal")
+    } else {
+        anyhow!("there is no pane {id}")
+    }
 }

@@ -64,6 +64,8 @@ pub struct Pane {
     pub program: Program,
     pub terminal: Terminal,
     pub copying: Option<Copying>,
+    /// What the user last copied here, until they type on.
+    pub copied: Option<String>,
     pub tracker: Tracker,
     pub shell: ShellLog,
     /// To pick up at the next start; kept until the agent names a conversation or ends.
@@ -123,6 +125,7 @@ impl Pane {
             program: Program::Exited("not started".into()),
             terminal,
             copying: None,
+            copied: None,
             tracker: Tracker::default(),
             shell: ShellLog::default(),
             resume: None,

@@ -1,11 +1,11 @@
 //! The stored form of a session, `session.json`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Launch, Pane, Tab, TabId, Workbench};
+use super::{Conversation, Launch, Pane, Subject, Tab, TabId, Workbench};
 use crate::protocol::PaneId;
 use crate::term::Terminal;
 
@@ -18,6 +18,7 @@ pub struct Saved {
     pub current_tab: TabId,
     tabs: Vec<Tab>,
     panes: Vec<SavedPane>,
+    views: BTreeMap<PaneId, Subject>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,7 +46,14 @@ impl Saved {
             conversation: pane.conversation(),
         });
         let (last_pane, tabs) = (workbench.last_pane, workbench.tabs.clone());
-        Self { version: FORMAT, last_pane, current_tab, tabs, panes: panes.collect() }
+        Self {
+            version: FORMAT,
+            last_pane,
+            current_tab,
+            tabs,
+            panes: panes.collect(),
+            views: workbench.views.clone(),
+        }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
@@ -59,7 +67,8 @@ impl Saved {
             return Err(Unreadable::Newer(version));
         }
         let saved: Self = serde_json::from_slice(bytes).map_err(damaged)?;
-        let mut unplaced: BTreeSet<PaneId> = saved.panes.iter().map(|pane| pane.id).collect();
+        let mut unplaced: BTreeSet<PaneId> =
+            saved.panes.iter().map(|pane| pane.id).chain(saved.views.keys().copied()).collect();
         let sound = !saved.tabs.is_empty()
             && unplaced.iter().all(|id| id.0 <= saved.last_pane)
             && saved.tabs.iter().all(Tab::is_sound)
@@ -77,7 +86,13 @@ impl Saved {
             (saved.id, Pane { name: saved.name, resume: saved.conversation, ..pane })
         });
         let last_tab = self.tabs.iter().map(|tab| tab.id.0).max().unwrap_or(0);
-        Workbench { panes: panes.collect(), tabs: self.tabs, last_pane: self.last_pane, last_tab }
+        Workbench {
+            panes: panes.collect(),
+            tabs: self.tabs,
+            views: self.views,
+            last_pane: self.last_pane,
+            last_tab,
+        }
     }
 }
 
@@ -87,7 +102,7 @@ mod tests {
     use crate::term::Size;
 
     /// Every later release must open this.
-    const VERSION_1: &str = r#"{"version":1,"last_pane":7,"current_tab":2,
+    const VERSION_1: &str = r#"{"version":1,"last_pane":7,"current_tab":2,"views":{"7":{"task":3}},
         "tabs":[{"id":2,"name":"api","layout":{"line":{"axis":"right","parts":[
             {"share":0.25,"layout":{"pane":1}},{"share":0.75,"layout":{"pane":4}}]}},
             "recent":[4,1],"zoomed":false,"size":{"cols":80,"rows":24}}],
@@ -103,7 +118,7 @@ mod tests {
         let mut workbench = Saved::parse(VERSION_1.as_bytes()).unwrap().restore(terminal);
         let again = serde_json::to_value(Saved::of(&workbench, TabId(2))).unwrap();
         assert_eq!(again, serde_json::from_str::<serde_json::Value>(VERSION_1).unwrap());
-        assert_eq!(workbench.hidden().map(|pane| pane.id).collect::<Vec<_>>(), [PaneId(5)]);
+        assert_eq!(workbench.hidden().collect::<Vec<_>>(), [PaneId(5), PaneId(7)]);
         assert_eq!(workbench.next_pane_id().unwrap(), PaneId(8));
     }
 

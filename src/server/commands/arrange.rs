@@ -81,8 +81,8 @@ impl Server {
             None => self.workbench.tab_mut(caller.tab)?.layout.panes(),
         };
         let synced = !panes.iter().any(|id| self.workbench.pane(*id).is_ok_and(|pane| pane.synced));
-        for id in panes {
-            self.workbench.pane_mut(id)?.synced = synced;
+        for pane in self.workbench.panes.values_mut().filter(|pane| panes.contains(&pane.id)) {
+            pane.synced = synced;
         }
         Ok(())
     }

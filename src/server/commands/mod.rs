@@ -1,16 +1,20 @@
 //! Carries out the command table, for keys and scripts alike.
 
 mod arrange;
+mod excerpt;
 mod pane;
 mod records;
 mod session;
 mod tab;
+mod task;
 
 use std::pin::Pin;
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::oneshot;
 
 use super::{Client, ClientId, Server};
+use crate::command::TaskCommand;
 use crate::command::{Access, Command, Mode, PaneCommand, Target};
 use crate::config;
 use crate::protocol::{Outcome, PaneId, Response};
@@ -46,31 +50,69 @@ struct Caller {
 pub type Answer = Pin<Box<dyn Future<Output = Option<Response>> + Send>>;
 
 impl Server {
-    /// A command from a key, a menu or the palette.
-    pub(super) fn run_for(&mut self, id: ClientId, command: Result<Command>) {
+    /// A command from a key, a menu or the palette. Says whether it succeeded.
+    pub(super) fn run_for(&mut self, id: ClientId, command: Result<Command>) -> bool {
         self.answer(id);
         let result = command
             .and_then(|command| self.execute(command, self.caller(Identity::Keys, Some(id))?));
-        if let Some((error, client)) = result.err().zip(self.client(id)) {
+        if let Some((error, client)) = result.as_ref().err().zip(self.client(id)) {
             client.complain(error);
         }
+        result.is_ok()
+    }
+
+    /// For a script that waits: where its answer goes, and what it waits on. `abandoned` is called
+    /// if the script goes away first.
+    pub(super) fn reply_later(
+        &self,
+        abandoned: impl FnOnce(&mut Self) + Send + 'static,
+    ) -> (oneshot::Sender<Response>, oneshot::Receiver<Response>) {
+        let ((reply, finished), (mut forward, answer)) = (oneshot::channel(), oneshot::channel());
+        let jobs = self.jobs.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                response = finished => drop(response.map(|response| forward.send(response))),
+                () = forward.closed() => jobs.send(abandoned),
+            }
+        });
+        (reply, answer)
     }
 
     /// A command from the socket. It is answered once its effects are saved and its processes gone.
     pub(super) fn request(&mut self, command: Command, peer: &Peer) -> Answer {
         self.settle();
-        if let Command::Pane(PaneCommand::Wait { pane, state, timeout }) = command {
-            return match self.wait(&pane, state, timeout) {
-                Ok(answer) => Box::pin(async { answer.await.ok() }),
-                Err(error) => Box::pin(std::future::ready(Some(Err(error.to_string())))),
+        let later = match command {
+            Command::Pane(PaneCommand::Wait { pane, state, timeout }) => {
+                self.wait(&pane, state, timeout)
+            }
+            Command::Task(TaskCommand::Run(task)) => self.run_task(task),
+            Command::Pane(PaneCommand::Ask { pane, text, timeout }) => {
+                match self.ask_for_script(&pane, text, timeout, &peer.lineage) {
+                    Ok(answer) => return answer,
+                    Err(error) => Err(error),
+                }
+            }
+            command => return self.request_now(command, peer),
+        };
+        let jobs = self.jobs.clone();
+        Box::pin(async move {
+            let response = match later {
+                Ok(answer) => answer.await.ok()?,
+                Err(error) => Err(format!("{error:#}")),
             };
-        }
-        if let Command::Pane(PaneCommand::Ask { pane, text, timeout }) = command {
-            let asked = self.ask_for_script(&pane, text, timeout, &peer.lineage);
-            return asked.unwrap_or_else(|error| {
-                Box::pin(std::future::ready(Some(Err(error.to_string()))))
-            });
-        }
+            jobs.ask(Self::saved).await?.await;
+            Some(response)
+        })
+    }
+
+    /// Resolves once all that has happened so far is on disk.
+    fn saved(&mut self) -> impl Future<Output = ()> + use<> {
+        self.settle();
+        let (session, store) = (self.saver.written(), self.database.written());
+        async { tokio::join!(session, store).0 }
+    }
+
+    fn request_now(&mut self, command: Command, peer: &Peer) -> Answer {
         let inside = self
             .links
             .iter()
@@ -86,8 +128,7 @@ impl Server {
         let response = caller
             .and_then(|caller| self.execute(command, caller))
             .map_err(|error| format!("{error:#}"));
-        self.settle();
-        let (written, closed_panes) = (self.saver.written(), self.workbench.panes.len() < panes);
+        let (written, closed_panes) = (self.saved(), self.workbench.panes.len() < panes);
         Box::pin(async move {
             written.await;
             ending.wait_for(|count| *count == 0 || !closed_panes).await.ok();
@@ -110,12 +151,15 @@ impl Server {
         let in_pane = matches!(caller.identity, Identity::Pane(_));
         ensure!(
             !in_pane || command.access() != Access::User,
-            "a program in a pane may not read what you copied"
+            "a program in a pane may not read what you copied, or answer for you"
         );
         match command {
             Command::Session(command) => return self.session_command(command, caller),
             Command::Pane(command) => return self.pane_command(command, caller),
             Command::Tab(command) => return self.tab_command(command, caller),
+            Command::Task(command) => return self.task_command(command, caller),
+            Command::Agent(command) => return self.agent_command(command, caller),
+            Command::Excerpt(request) => self.treat_excerpt(request, caller)?,
             Command::Layout { preset: Some(preset) } => self.apply_preset(preset, caller)?,
             Command::Layout { preset: None } => self.open(caller, menus::layouts())?,
             Command::Theme { name: None, mode: None } => {
@@ -132,7 +176,7 @@ impl Server {
             Command::Sh { script } => {
                 self.inspect(caller.pane);
                 self.run_in_background(
-                    self.shell_command(&script, caller.pane),
+                    self.shell_command(&script, Some(caller.pane)),
                     format!("`{script}`"),
                 );
             }

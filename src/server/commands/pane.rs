@@ -6,9 +6,10 @@ use super::{Caller, Identity};
 use crate::command::{NewPane, PaneCommand, Target};
 use crate::protocol::{Outcome, PaneId, PaneInfo};
 use crate::server::Server;
-use crate::server::programs::existing;
+use crate::server::programs::{existing, expand_home};
 use crate::term::{CopyMode, Key, KeyCode, Mods};
 use crate::ui::{Overlay, menus};
+use crate::workbench::Subject;
 use crate::workbench::{Copying, Pane, Place};
 
 impl Server {
@@ -54,7 +55,7 @@ impl Server {
                 self.reveal(self.workbench.find_pane(&pane)?, caller.client)?
             }
             PaneCommand::Focus { pane: None } => {
-                self.open(caller, menus::panes(&self.workbench, current))?
+                self.open(caller, menus::panes(&self.world(), &self.views, current))?
             }
             PaneCommand::Go { direction } => {
                 let tab = self.workbench.tab_of_mut(current)?;
@@ -146,14 +147,20 @@ impl Server {
 
     pub(super) fn directory_for(&mut self, near: PaneId) -> Result<std::path::PathBuf> {
         self.inspect(near);
-        Ok(existing(&self.workbench.pane(near)?.directory))
+        let directory = match self.workbench.views.get(&near) {
+            None => &self.workbench.pane(near)?.directory,
+            Some(Subject::Task(id)) => {
+                self.runs.get(*id).map_or(&self.directory, |record| &record.setup.directory)
+            }
+            Some(_) => &self.directory,
+        };
+        Ok(existing(directory))
     }
 
     fn new_pane(&mut self, new: &NewPane, caller: Caller) -> Result<PaneId> {
         let mut directory = self.directory_for(caller.pane)?;
         if let Some(wanted) = &new.cwd {
-            let home = std::env::home_dir().zip(wanted.strip_prefix("~").ok());
-            directory = home.map_or_else(|| directory.join(wanted), |(home, rest)| home.join(rest));
+            directory = expand_home(wanted, &directory);
             ensure!(directory.is_dir(), "there is no directory {}", directory.display());
             directory = directory.canonicalize()?;
         }

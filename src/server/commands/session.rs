@@ -4,9 +4,11 @@ use anyhow::{Context, Result, bail};
 
 use super::{Caller, Identity};
 use crate::command::SessionCommand;
+use crate::protocol::PaneId;
 use crate::protocol::{Departure, Outcome, Welcome, dial};
 use crate::server::{ClientId, Server};
 use crate::ui::{Overlay, menus};
+use crate::workbench::Pane;
 
 impl Server {
     pub(super) fn session_command(
@@ -138,10 +140,21 @@ impl Server {
 
     /// On through this session's panes, then the other sessions, then round to the first here.
     pub(super) fn go_to_waiting(&mut self, caller: Caller) -> Result<()> {
-        let later = self.workbench.in_order().skip_while(|pane| pane.id != caller.pane).skip(1);
-        let next = { later }.find(|pane| pane.needs_you()).map(|pane| pane.id);
-        let first = self.workbench.in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
-        let is_new_round = !self.workbench.pane(caller.pane)?.needs_you();
+        let subjects = self.world().waiting();
+        if let Some(unshown) =
+            subjects.iter().find(|subject| self.workbench.view_of(subject).is_none())
+        {
+            return self.show_view(unshown.clone(), caller.pane, caller.client).map(drop);
+        }
+        let workbench = &self.workbench;
+        let needs_you = |id: &PaneId| {
+            workbench.pane(*id).is_ok_and(Pane::needs_you)
+                || workbench.views.get(id).is_some_and(|subject| subjects.contains(subject))
+        };
+        let next =
+            workbench.ids_in_order().skip_while(|id| *id != caller.pane).skip(1).find(needs_you);
+        let (first, is_new_round) =
+            (workbench.ids_in_order().find(needs_you), !needs_you(&caller.pane));
         if let Some(pane) = next.or(first.filter(|_| is_new_round)) {
             return self.reveal(pane, caller.client);
         }
@@ -149,7 +162,7 @@ impl Server {
             match (others.into_iter().find(|other| other.needs_you > 0), first) {
                 (Some(other), _) => server.switch(id, other.name, true),
                 (None, Some(pane)) if pane != caller.pane => {
-                    server.reveal(server.workbench.pane(pane)?.id, Some(id))?
+                    server.reveal(server.workbench.find_pane(&pane.to_string())?, Some(id))?
                 }
                 (None, first) => {
                     let client = server.client(id).context("the terminal has gone")?;

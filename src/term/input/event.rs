@@ -105,6 +105,11 @@ impl KeyEvent {
         Some(Key::new(KeyCode::Char(c), key.mods))
     }
 
+    /// The key to match shortcuts against, on any keyboard layout.
+    pub fn chord(&self) -> Key {
+        self.base_key().unwrap_or(self.key())
+    }
+
     pub fn is_release(&self) -> bool {
         self.action == Action::Release
     }

@@ -1,0 +1,39 @@
+//! A project's own agent config: logins, settings and conversations apart from the user's.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use sha2::{Digest, Sha256};
+
+use super::headless::Env;
+use crate::store;
+
+/// Kept outside the project's tree. Switching it off deletes nothing.
+pub struct SeparateConfig(PathBuf);
+
+impl SeparateConfig {
+    pub fn of(state: &Path, project: &Path) -> Self {
+        let digest = format!("{:x}", Sha256::digest(project.as_os_str().as_bytes()));
+        Self(state.join("agents").join(&digest[..16]))
+    }
+
+    fn switch(&self) -> PathBuf {
+        self.0.join("on")
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.switch().exists()
+    }
+
+    pub fn set(&self, on: bool) -> io::Result<()> {
+        store::create_private(&self.0)?;
+        fs::write(self.switch(), "")?;
+        if on { Ok(()) } else { fs::remove_file(self.switch()) }
+    }
+
+    /// What points the four CLIs at it; nothing while it is off.
+    pub fn variables(&self) -> io::Result<Env> {
+        if self.is_on() { super::probe::separate_config(&self.0) } else { Ok(Env::new()) }
+    }
+}

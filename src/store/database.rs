@@ -1,0 +1,202 @@
+//! A session's SQLite file, `store.db`: tasks, conversations and whatever else outlives a layout.
+//!
+//! The server keeps its state in memory and reads this only when it starts. Each row is one JSON
+//! document, or one part of a long one, so that a transcript is written piece by piece.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+/// SQLite's `user_version`. It covers the documents' forms as well as the table's.
+const SCHEMA: u32 = 1;
+const TABLE: &str = "CREATE TABLE IF NOT EXISTS documents (
+    kind TEXT NOT NULL, id INTEGER NOT NULL, part INTEGER NOT NULL, json TEXT NOT NULL,
+    PRIMARY KEY (kind, id, part))";
+
+enum Change {
+    Put { kind: &'static str, id: u32, part: u32, json: String },
+    Delete { kind: &'static str, id: u32 },
+}
+
+/// What the file held at the start.
+#[derive(Default)]
+pub struct Contents(BTreeMap<String, Vec<(u32, String)>>);
+
+impl Contents {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut contents = Self::default();
+        if path.exists() {
+            let connection = open(path)?;
+            let mut query = connection
+                .prepare("SELECT kind, id, json FROM documents ORDER BY kind, id, part")?;
+            let mut rows = query.query([])?;
+            while let Some(row) = rows.next()? {
+                contents.0.entry(row.get(0)?).or_default().push((row.get(1)?, row.get(2)?));
+            }
+        }
+        Ok(contents)
+    }
+
+    /// In order of id, then of part.
+    pub fn take<T: DeserializeOwned>(&mut self, kind: &str) -> Result<Vec<(u32, T)>> {
+        let parse = |(id, json): (u32, String)| {
+            Ok((
+                id,
+                serde_json::from_str(&json).with_context(|| format!("{kind} {id} is damaged"))?,
+            ))
+        };
+        self.0.remove(kind).unwrap_or_default().into_iter().map(parse).collect()
+    }
+}
+
+/// Writes from a thread of its own. The file is made at the first write.
+pub struct Database {
+    queue: mpsc::Sender<Change>,
+    thread: thread::JoinHandle<()>,
+    sent: u64,
+    attempted: watch::Receiver<u64>,
+}
+
+impl Database {
+    pub fn new(path: PathBuf, on_error: impl Fn(anyhow::Error) + Send + 'static) -> Self {
+        let (queue, pending) = mpsc::channel();
+        let (progress, attempted) = watch::channel(0);
+        let thread = thread::spawn(move || {
+            let (mut connection, mut unwritten) = (None, Vec::new());
+            while let Ok(first) = pending.recv() {
+                let batch: Vec<Change> = [first].into_iter().chain(pending.try_iter()).collect();
+                let count = batch.len() as u64;
+                // What a full disk refused is tried again with the next change.
+                batch.into_iter().for_each(|change| supersede(&mut unwritten, change));
+                match write(&path, &mut connection, &unwritten) {
+                    Ok(()) => unwritten.clear(),
+                    Err(error) => {
+                        on_error(error.context(format!("cannot write {}", path.display())))
+                    }
+                }
+                progress.send_modify(|attempted| *attempted += count);
+            }
+        });
+        Self { queue, thread, sent: 0, attempted }
+    }
+
+    pub fn put(&mut self, kind: &'static str, id: u32, document: &impl Serialize) {
+        self.put_part(kind, id, 0, document);
+    }
+
+    pub fn put_part(
+        &mut self,
+        kind: &'static str,
+        id: u32,
+        part: usize,
+        document: &impl Serialize,
+    ) {
+        match serde_json::to_string(document) {
+            Ok(json) => self.send(Change::Put { kind, id, part: part as u32, json }),
+            Err(error) => tracing::error!("{kind} {id} cannot be stored: {error}"),
+        }
+    }
+
+    /// With all its parts.
+    pub fn delete(&mut self, kind: &'static str, id: u32) {
+        self.send(Change::Delete { kind, id });
+    }
+
+    fn send(&mut self, change: Change) {
+        self.sent += 1;
+        self.queue.send(change).ok();
+    }
+
+    /// Resolves once every change so far has been written, or has failed.
+    pub fn written(&self) -> impl Future<Output = ()> + use<> {
+        let (mut attempted, sent) = (self.attempted.clone(), self.sent);
+        async move { drop(attempted.wait_for(|attempted| *attempted >= sent).await) }
+    }
+
+    /// Waits for the last write.
+    pub fn finish(self) {
+        drop(self.queue);
+        self.thread.join().ok();
+    }
+}
+
+/// Adds a change, less the earlier versions of the same row.
+fn supersede(changes: &mut Vec<Change>, change: Change) {
+    let row = |change: &Change| match change {
+        Change::Put { kind, id, part, .. } => Some((*kind, *id, *part)),
+        Change::Delete { .. } => None,
+    };
+    changes.retain(|earlier| row(earlier).is_none() || row(earlier) != row(&change));
+    changes.push(change);
+}
+
+fn open(path: &Path) -> Result<Connection> {
+    let connection = Connection::open(path)?;
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    ensure!(version <= SCHEMA, "a newer superterm wrote it (schema {version})");
+    if version < SCHEMA {
+        connection.execute_batch(&format!(
+            "PRAGMA journal_mode = WAL; BEGIN; {TABLE}; PRAGMA user_version = {SCHEMA}; COMMIT"
+        ))?;
+    }
+    Ok(connection)
+}
+
+fn write(path: &Path, connection: &mut Option<Connection>, changes: &[Change]) -> Result<()> {
+    let connection = match connection {
+        Some(connection) => connection,
+        None => {
+            File::options().create(true).append(true).mode(0o600).open(path)?;
+            connection.insert(open(path)?)
+        }
+    };
+    let transaction = connection.transaction()?;
+    for change in changes {
+        match change {
+            Change::Put { kind, id, part, json } => transaction.execute(
+                "REPLACE INTO documents VALUES (?, ?, ?, ?)",
+                params![kind, id, part, json],
+            ),
+            Change::Delete { kind, id } => transaction
+                .execute("DELETE FROM documents WHERE kind = ? AND id = ?", params![kind, id]),
+        }?;
+    }
+    Ok(transaction.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn documents_come_back_in_order_and_in_their_last_version() {
+        let home = tempfile::tempdir().unwrap();
+        let path = home.path().join("store.db");
+        let mut database = Database::new(path.clone(), |error| panic!("{error:#}"));
+        for (id, part, text) in [(2, 1, "d"), (2, 0, "old"), (1, 0, "gone"), (2, 0, "c'); --")] {
+            database.put_part("entry", id, part, &text);
+        }
+        database.delete("entry", 1);
+        database.put("entry", 1, &"a");
+        database.finish();
+        let entries = Contents::read(&path).unwrap().take::<String>("entry").unwrap();
+        assert_eq!(entries, [(1, "a".into()), (2, "c'); --".into()), (2, "d".into())]);
+    }
+
+    #[test]
+    fn a_newer_schema_is_refused() {
+        let home = tempfile::tempdir().unwrap();
+        let path = home.path().join("store.db");
+        Connection::open(&path).unwrap().pragma_update(None, "user_version", SCHEMA + 1).unwrap();
+        assert!(Contents::read(&path).err().unwrap().to_string().contains("newer superterm"));
+    }
+}

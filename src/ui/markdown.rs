@@ -1,0 +1,242 @@
+//! Markdown as styled lines of a given width. Nothing is cut: what is too long wraps.
+
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::{Look, text};
+
+type Spans = Vec<Span<'static>>;
+
+struct Writer<'a> {
+    look: &'a Look,
+    width: usize,
+    lines: Vec<Line<'static>>,
+    /// The paragraph or cell being read.
+    spans: Spans,
+    styles: Vec<Style>,
+    /// For each open quote or list item: what its next line begins with, and the lines after.
+    margins: Vec<(String, String)>,
+    /// For each open list, its next number.
+    lists: Vec<Option<u64>>,
+    links: Vec<String>,
+    table: Vec<Vec<Spans>>,
+    wants_gap: bool,
+}
+
+pub fn render(source: &str, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let mut writer = Writer {
+        look,
+        width,
+        lines: Vec::new(),
+        spans: Vec::new(),
+        styles: Vec::new(),
+        margins: Vec::new(),
+        lists: Vec::new(),
+        links: Vec::new(),
+        table: Vec::new(),
+        wants_gap: false,
+    };
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    for event in Parser::new_ext(source, options) {
+        match event {
+            Event::Start(tag) => writer.start(tag),
+            Event::End(tag) => writer.end(tag),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                writer.add(&text, Style::new())
+            }
+            Event::Code(text) => writer.add(&text, look.info),
+            // Agents break lines where they mean to, as in a chat.
+            Event::SoftBreak | Event::HardBreak => writer.add("\n", Style::new()),
+            Event::TaskListMarker(done) => {
+                writer.add(if done { "[x] " } else { "[ ] " }, look.muted)
+            }
+            Event::Rule => {
+                writer.flush();
+                writer.add(&"─".repeat(writer.room().min(24)), look.border);
+                writer.end(TagEnd::Paragraph);
+            }
+            _ => {}
+        }
+    }
+    writer.flush();
+    writer.lines
+}
+
+impl Writer<'_> {
+    fn add(&mut self, text: &str, style: Style) {
+        let inherited = self.styles.iter().fold(Style::new(), |style, inner| style.patch(*inner));
+        self.spans.push(Span::styled(text.to_owned(), inherited.patch(style)));
+    }
+
+    fn start(&mut self, tag: Tag) {
+        let plain = Style::new();
+        let style = match tag {
+            Tag::Emphasis => plain.italic(),
+            Tag::Strong | Tag::TableHead => plain.bold(),
+            Tag::Strikethrough => plain.crossed_out(),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.links.push(dest_url.into_string());
+                plain.underlined()
+            }
+            block => {
+                self.flush();
+                self.start_block(&block)
+            }
+        };
+        self.styles.push(style);
+    }
+
+    fn start_block(&mut self, tag: &Tag) -> Style {
+        match tag {
+            Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. } => {
+                return self.look.accent.bold();
+            }
+            Tag::Heading { .. } => return Style::new().bold(),
+            Tag::CodeBlock(_) => {
+                self.margins.push(("  ".into(), "  ".into()));
+                return self.look.info;
+            }
+            Tag::BlockQuote(_) => self.margins.push(("│ ".into(), "│ ".into())),
+            Tag::List(first) => self.lists.push(*first),
+            Tag::Item => {
+                let number = self
+                    .lists
+                    .last_mut()
+                    .and_then(Option::as_mut)
+                    .map(|next| std::mem::replace(next, *next + 1));
+                let marker = number.map_or("• ".into(), |number| format!("{number}. "));
+                self.margins.push((marker.clone(), " ".repeat(marker.width())));
+            }
+            Tag::Table(_) => self.table = vec![Vec::new()],
+            Tag::TableRow => self.table.push(Vec::new()),
+            _ => {}
+        }
+        Style::new()
+    }
+
+    fn end(&mut self, tag: TagEnd) {
+        self.styles.pop();
+        match tag {
+            TagEnd::Emphasis
+            | TagEnd::Strong
+            | TagEnd::Strikethrough
+            | TagEnd::TableHead
+            | TagEnd::TableRow => {}
+            TagEnd::Link | TagEnd::Image => {
+                let url = self
+                    .links
+                    .pop()
+                    .filter(|url| self.spans.last().is_none_or(|span| span.content != *url));
+                url.inspect(|url| self.add(&format!(" ({url})"), self.look.muted));
+            }
+            TagEnd::TableCell => {
+                let cell = std::mem::take(&mut self.spans);
+                self.table.last_mut().into_iter().for_each(|row| row.push(cell.clone()));
+            }
+            block => {
+                if block == TagEnd::Table {
+                    self.lay_out_table();
+                }
+                self.flush();
+                match block {
+                    TagEnd::CodeBlock | TagEnd::BlockQuote(_) | TagEnd::Item => {
+                        drop(self.margins.pop())
+                    }
+                    TagEnd::List(_) => _ = self.lists.pop(),
+                    _ => {}
+                }
+                self.wants_gap |= block != TagEnd::Item && self.lists.is_empty();
+            }
+        }
+    }
+
+    /// In columns if they fit, else each row as a list of `heading: cell`.
+    fn lay_out_table(&mut self) {
+        let table = std::mem::take(&mut self.table);
+        let columns = table.first().map_or(0, Vec::len);
+        let widest = |column: usize| {
+            table.iter().filter_map(|row| row.get(column)).map(|cell| text::width(cell)).max()
+        };
+        let widths: Vec<usize> = (0..columns).filter_map(widest).collect();
+        let fits = widths.iter().map(|width| width + 2).sum::<usize>() <= self.room() + 2;
+        for row in table.iter().skip(usize::from(!fits && table.len() > 1)) {
+            for ((cell, width), heading) in row.iter().zip(&widths).zip(&table[0]) {
+                if !fits {
+                    self.spans.extend(heading.iter().cloned().chain([Span::raw(": ")]));
+                }
+                self.spans.extend(cell.iter().cloned());
+                self.spans.push(Span::raw(if fits {
+                    " ".repeat(width + 2 - text::width(cell))
+                } else {
+                    "\n".into()
+                }));
+            }
+            self.flush();
+            self.wants_gap = !fits;
+        }
+    }
+
+    /// Deep nesting may take at most half of the width.
+    fn margin(&mut self) -> String {
+        let parts =
+            self.margins.iter_mut().map(|(next, rest)| std::mem::replace(next, rest.clone()));
+        parts.flat_map(|part| part.chars().collect::<Vec<_>>()).take(self.width / 2).collect()
+    }
+
+    fn room(&self) -> usize {
+        self.width
+            - self.margins.iter().map(|(_, rest)| rest.width()).sum::<usize>().min(self.width / 2)
+    }
+
+    fn flush(&mut self) {
+        if self.spans.is_empty() {
+            return;
+        }
+        if std::mem::take(&mut self.wants_gap) {
+            self.lines.push(Line::default());
+        }
+        for mut line in text::wrap_spans(&std::mem::take(&mut self.spans), self.room()) {
+            line.spans.insert(0, Span::styled(self.margin(), self.look.muted));
+            self.lines.push(line);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::term::ColorDepth;
+
+    fn plain(source: &str, width: usize) -> String {
+        let config = Config::defaults().unwrap();
+        let look = Look::new(&config.themes[0], config.mode, &Default::default(), ColorDepth::True);
+        let lines = render(source, width, &look);
+        assert!(lines.iter().all(|line| line.width() <= width.max(2)));
+        lines.iter().map(|line| line.to_string().trim_end().to_owned() + "\n").collect()
+    }
+
+    #[test]
+    fn blocks_keep_their_shape_when_wrapped() {
+        let source = "# Plan\nUse **one** [lock](u).\n\n1. first of all things\n   - inner\n2. `b`\n\n> so\n\n```\nif x {\n\ty\n}\n```";
+        let expected = "Plan\n\nUse one lock\n(u).\n\n1. first of all\n   things\n   • inner\n2. b\n\n│ so\n\n  if x {\n      y\n  }\n";
+        assert_eq!(plain(source, 16), expected);
+    }
+
+    #[test]
+    fn a_table_too_wide_becomes_a_list() {
+        let table = "| Name | Use |\n|-|-|\n| a | quick work |\n| b | none |";
+        assert_eq!(plain(table, 16), "Name  Use\na     quick work\nb     none\n");
+        assert_eq!(plain(table, 15), "Name: a\nUse: quick work\n\nName: b\nUse: none\n");
+    }
+
+    #[test]
+    fn nothing_is_cut_and_no_control_character_is_left() {
+        let text = plain(&format!("{}{}\x1b[2J<b>", "> ".repeat(40), "中x".repeat(50)), 9);
+        assert_eq!((text.matches('中').count(), text.matches('x').count()), (50, 50));
+        assert!(!text.contains('\x1b') && text.replace(['\n', '│', ' '], "").ends_with("[2J<b>"));
+    }
+}

@@ -1,0 +1,80 @@
+//! Panes that superterm draws itself. A view holds only what is the user's place in it (scroll,
+//! selection, a draft); it reads the [`World`] and answers keys with commands.
+
+mod library;
+mod task;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{Look, Step};
+use crate::agent::catalog::Catalog;
+use crate::config::Config;
+use crate::protocol::report::State;
+use crate::task::{Library, Runs};
+use crate::term::{KeyEvent, MouseEvent};
+use crate::workbench::{Subject, Workbench};
+
+/// The state that views show.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub workbench: &'a Workbench,
+    pub config: &'a Config,
+    pub catalog: &'a Catalog,
+    pub runs: &'a Runs,
+    pub library: &'a Library,
+}
+
+impl World<'_> {
+    /// What needs the user apart from terminals, whether or not a view shows it.
+    pub fn waiting(&self) -> Vec<Subject> {
+        self.runs
+            .iter()
+            .filter(|record| record.needs_you())
+            .map(|record| Subject::Task(record.id))
+            .collect()
+    }
+}
+
+/// For a view's border, its tab and the list of panes.
+#[derive(Default)]
+pub struct Heading {
+    pub title: String,
+    /// With a few words that say more than the state's name.
+    pub state: Option<(State, Option<String>)>,
+}
+
+pub trait View {
+    fn heading(&self, world: &World) -> Heading;
+
+    /// Keys and what they do now, the most useful first.
+    fn hints(&self, world: &World) -> Vec<(&'static str, &'static str)>;
+
+    /// `area` is never empty.
+    fn draw(&self, world: &World, look: &Look, focused: bool, area: Rect, buffer: &mut Buffer);
+
+    /// `Step::Close` closes the view.
+    fn key(&mut self, event: &KeyEvent, world: &World) -> Step;
+
+    /// In screen coordinates, like the area that it was drawn in.
+    fn mouse(&mut self, _event: &MouseEvent, _world: &World) -> Step {
+        Step::Stay
+    }
+
+    fn paste(&mut self, _text: &str) {}
+
+    /// The command of its `Step::Submit` succeeded.
+    fn accepted(&mut self) {}
+
+    /// Unsent text, which is stored and given to the subject's next view.
+    fn draft(&self) -> String {
+        String::new()
+    }
+}
+
+pub fn open(subject: &Subject, draft: &str) -> Box<dyn View> {
+    match subject {
+        Subject::Task(id) => Box::new(task::TaskView::new(*id, draft)),
+        Subject::Library => Box::new(library::LibraryView::default()),
+    }
+}

@@ -1,0 +1,68 @@
+//! What a view pane shows, and the unsent text that belongs to it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::RunId;
+use crate::store::{Contents, Database};
+
+const DRAFT: &str = "draft";
+
+/// At most one view shows each.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Task(RunId),
+    Library,
+}
+
+impl Subject {
+    /// In a word, as a terminal's agent is.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Task(_) => "task",
+            Self::Library => "agents",
+        }
+    }
+
+    /// Whether it needs a whole screen rather than a place beside a terminal.
+    pub fn wants_tab(&self) -> bool {
+        !matches!(self, Self::Task(_))
+    }
+}
+
+/// Drafts outlive their views. Each has the id of its row in the store.
+#[derive(Default)]
+pub struct Drafts(BTreeMap<Subject, (u32, String)>);
+
+impl Drafts {
+    pub fn load(contents: &mut Contents) -> Result<Self> {
+        Ok(Self(
+            contents
+                .take(DRAFT)?
+                .into_iter()
+                .map(|(row, (subject, text))| (subject, (row, text)))
+                .collect(),
+        ))
+    }
+
+    pub fn get(&self, subject: &Subject) -> &str {
+        self.0.get(subject).map_or("", |(_, text)| text)
+    }
+
+    pub fn set(&mut self, subject: Subject, text: String, database: &mut Database) {
+        if text == self.get(&subject) {
+            return;
+        }
+        let row = self.0.remove(&subject).map(|(row, _)| row);
+        let row = row.unwrap_or_else(|| self.0.values().map(|(row, _)| row + 1).max().unwrap_or(0));
+        if text.is_empty() {
+            database.delete(DRAFT, row);
+        } else {
+            database.put(DRAFT, row, &(&subject, &text));
+            self.0.insert(subject, (row, text));
+        }
+    }
+}
