@@ -59,7 +59,7 @@ impl Terminal {
     }
 
     pub fn describe(&self) -> Attach {
-        let names = PER_LOGIN.into_iter().chain([SSH_AGENT, "PATH", "XDG_RUNTIME_DIR"]);
+        let names = PER_LOGIN.into_iter().chain([SSH_AGENT, "PATH", "TMUX", "XDG_RUNTIME_DIR"]);
         let env: BTreeMap<_, _> =
             names.filter_map(|name| Some((name.to_owned(), env::var(name).ok()?))).collect();
         let colors = color_depth(|name| env::var(name).unwrap_or_default());

@@ -47,6 +47,8 @@ pub struct Client {
     pub depth: ColorDepth,
     colors: TerminalColors,
     pub has_kitty_keys: bool,
+    /// Whether it has told all that it will of itself.
+    pub has_answered: bool,
     /// Whether its window has the focus, as far as it has said.
     pub in_front: bool,
 
@@ -137,7 +139,10 @@ impl Client {
             Reply::SchemeChanged => self.ask_about_terminal(),
             Reply::CellPixels(width, height) => self.cell_pixels = Some((width, height)),
             Reply::Kitty(_) => self.has_kitty_keys = true,
-            Reply::Attributes => self.picture.hurry(),
+            Reply::Attributes => {
+                self.has_answered = true;
+                self.picture.hurry();
+            }
         }
     }
 }
@@ -178,6 +183,7 @@ impl Server {
             depth: attach.colors,
             colors: TerminalColors::default(),
             has_kitty_keys: false,
+            has_answered: false,
             in_front: true,
             tab: self.current_tab,
             previous_tab: None,

@@ -1,6 +1,7 @@
 //! Copying: to our own buffer, and to the clipboard of the machine that the user sits at.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,11 +11,14 @@ use tokio::process::Command;
 use super::{ClientId, Server, jobs};
 
 const TOOL_TIME: Duration = Duration::from_secs(3);
+/// After each copy, so that a pane that copies without end leaves the terminal time for frames.
+const REST: Duration = Duration::from_millis(100);
+const REST_PER_BYTE: Duration = Duration::from_micros(1);
 
 #[derive(Default)]
 pub struct Clipboard {
     text: Option<Arc<str>>,
-    /// One tool runs at a time; of what is copied meanwhile, only the latest matters.
+    /// One copy goes out at a time; of what is copied meanwhile, only the latest matters.
     busy: bool,
     next: Option<ClientId>,
 }
@@ -25,19 +29,47 @@ impl Clipboard {
     }
 }
 
+type Variables = BTreeMap<String, String>;
+
+fn has(env: &Variables, name: &str) -> bool {
+    env.get(name).is_some_and(|value| !value.is_empty())
+}
+
 /// The programs that may reach the client's clipboard. Over SSH they would reach the wrong one.
-fn native_tools(env: &BTreeMap<String, String>) -> Vec<Vec<String>> {
-    let has = |name: &str| env.get(name).is_some_and(|value| !value.is_empty());
-    let tools = [
-        (cfg!(target_os = "macos"), "pbcopy"),
-        (has("WAYLAND_DISPLAY"), "wl-copy"),
-        (has("DISPLAY"), "xclip -selection clipboard"),
-        (has("DISPLAY"), "xsel --clipboard --input"),
+fn native_tools(env: &Variables) -> Vec<&'static [&'static str]> {
+    let tools: [(bool, &[&str]); 4] = [
+        (cfg!(target_os = "macos"), &["pbcopy"]),
+        (has(env, "WAYLAND_DISPLAY"), &["wl-copy"]),
+        (has(env, "DISPLAY"), &["xclip", "-selection", "clipboard"]),
+        (has(env, "DISPLAY"), &["xsel", "--clipboard", "--input"]),
     ];
-    let usable = tools
-        .into_iter()
-        .filter(|(usable, _)| *usable && !has("SSH_CONNECTION") && !has("SSH_TTY"));
-    usable.map(|(_, line)| line.split(' ').map(str::to_owned).collect()).collect()
+    let is_local = !has(env, "SSH_CONNECTION") && !has(env, "SSH_TTY");
+    tools.into_iter().filter(|(usable, _)| *usable && is_local).map(|(_, argv)| argv).collect()
+}
+
+async fn pipe_to(argv: &[impl AsRef<OsStr>], env: &Variables, text: &str) -> bool {
+    let mut command = Command::new(&argv[0]);
+    command.args(&argv[1..]).envs(env).kill_on_drop(true);
+    let ran = tokio::time::timeout(TOOL_TIME, jobs::run_quietly(command, text.as_bytes()));
+    matches!(ran.await, Ok(Ok(())))
+}
+
+/// Says whether the text is known to have reached the clipboard.
+async fn run_tools(chosen: &[String], env: &Variables, text: &str) -> bool {
+    if chosen.is_empty() {
+        for tool in native_tools(env) {
+            if pipe_to(tool, env, text).await {
+                return true;
+            }
+        }
+    } else if pipe_to(chosen, env, text).await {
+        return true;
+    }
+    // By default tmux drops an OSC 52 from its panes, and sends its own only when asked.
+    if has(env, "TMUX") {
+        pipe_to(&["tmux", "load-buffer", "-w", "-"], env, text).await;
+    }
+    false
 }
 
 impl Server {
@@ -61,46 +93,33 @@ impl Server {
             return;
         };
         let Some(client) = self.clients.iter().find(|client| client.id == id) else { return };
-        let chosen = &self.config.clipboard_command;
-        let tools =
-            if chosen.is_empty() { native_tools(&client.env) } else { vec![chosen.clone()] };
-        let commands: Vec<Command> = (tools.iter())
-            .map(|argv| {
-                let mut command = Command::new(&argv[0]);
-                command.args(&argv[1..]).envs(&client.env).kill_on_drop(true);
-                command
-            })
-            .collect();
+        let (chosen, env) = (self.config.clipboard_command.clone(), client.env.clone());
         self.clipboard.busy = true;
         let jobs = self.jobs.clone();
         tokio::spawn(async move {
-            let mut confirmed = false;
-            for command in commands {
-                let ran =
-                    tokio::time::timeout(TOOL_TIME, jobs::run_quietly(command, text.as_bytes()));
-                confirmed = matches!(ran.await, Ok(Ok(())));
-                if confirmed {
-                    break;
-                }
-            }
-            jobs.send(move |server| server.finish_copy(id, &text, confirmed));
+            let confirmed = run_tools(&chosen, &env, &text).await;
+            let rest = REST + REST_PER_BYTE * text.len() as u32;
+            jobs.send(move |server| server.announce_copy(id, &text, confirmed));
+            tokio::time::sleep(rest).await;
+            jobs.send(|server| {
+                server.clipboard.busy = false;
+                server.export_clipboard();
+            });
         });
     }
 
-    fn finish_copy(&mut self, id: ClientId, text: &str, confirmed: bool) {
-        if let Some(client) = self.client(id) {
-            let count = text.chars().count();
-            let amount = format!("{count} character{}", if count == 1 { "" } else { "s" });
-            if confirmed {
-                client.tell(format!("Copied {amount}"));
-            } else if client
-                .write(format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(text)).as_bytes())
-            {
-                // A terminal never says whether it took it.
-                client.tell(format!("Sent {amount} to your terminal's clipboard (OSC 52)"));
-            }
+    fn announce_copy(&mut self, id: ClientId, text: &str, confirmed: bool) {
+        let Some(client) = self.client(id) else { return };
+        let count = text.chars().count();
+        let amount = format!("{count} character{}", if count == 1 { "" } else { "s" });
+        let request = || format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(text));
+        if confirmed {
+            client.tell(format!("Copied {amount}"));
+        } else if client.write(request().as_bytes()) {
+            // A terminal never says whether it took it.
+            client.tell(format!("Sent {amount} to your terminal's clipboard (OSC 52)"));
+        } else {
+            client.complain("your terminal was too far behind to take the copied text");
         }
-        self.clipboard.busy = false;
-        self.export_clipboard();
     }
 }

@@ -43,6 +43,8 @@ struct Tile {
     generation: Option<u64>,
     /// It missed a frame by being in the middle of one of its own.
     held: bool,
+    /// As it was last drawn, so that it stays put while the pane is inside a frame.
+    cursor: Option<Cursor>,
 }
 
 /// What the user's terminal is asked to report, which follows the focused pane.
@@ -119,7 +121,13 @@ impl Picture {
         {
             self.tiles = places
                 .into_iter()
-                .map(|(pane, area)| Tile { pane, area, generation: None, held: false })
+                .map(|(pane, area)| Tile {
+                    pane,
+                    area,
+                    generation: None,
+                    held: false,
+                    cursor: None,
+                })
                 .collect();
         }
         for row in buffer.area.rows() {
@@ -148,13 +156,10 @@ impl Picture {
     }
 
     fn cursor(&self, pane: &Pane) -> Option<Cursor> {
-        let area = self.tiles.iter().find(|tile| tile.pane == pane.id)?.area;
+        let Tile { area, cursor, .. } = self.tiles.iter().find(|tile| tile.pane == pane.id)?;
         let cursor = match &pane.copying {
             Some(copying) => copying.mode.cursor(),
-            None => pane
-                .terminal
-                .cursor()
-                .filter(|_| pane.pid().is_some() && !pane.terminal.in_frame())?,
+            None => cursor.filter(|_| pane.pid().is_some())?,
         };
         (cursor.col < area.width && cursor.row < area.height).then(|| Cursor {
             col: area.x + cursor.col,
@@ -186,6 +191,7 @@ impl Tile {
             (None, _) => {
                 canvas.draw_terminal(terminal, self.area, self.generation.unwrap_or(0));
                 (self.generation, self.held) = (Some(terminal.generation()), false);
+                self.cursor = terminal.cursor();
             }
         }
     }

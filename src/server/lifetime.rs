@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::FlockOperation;
@@ -30,6 +30,8 @@ use crate::workbench::{Place, Saved, TabId, Unreadable, Workbench};
 
 /// Until a terminal attaches: room for agents that a script tiles.
 const DETACHED_SIZE: Size = Size { cols: 160, rows: 48 };
+/// For a terminal to tell its colours, over a slow link.
+const COLORS_TIME: Duration = Duration::from_secs(1);
 const MAX_LOG: u64 = 1 << 20;
 /// For panes' programs to end, and again for callers to read their answers.
 const FAREWELL: Duration = Duration::from_secs(4);
@@ -65,6 +67,7 @@ async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: Fi
     let listener = Listener::bind(&session)?;
     let mut sources = Sources::new(listener, queue)?;
     let mut server = Server::new(paths, session, jobs, size.unwrap_or(DETACHED_SIZE))?;
+    server.colors_due = size.map(|_| Instant::now() + COLORS_TIME);
     log_to_file(&server.session)?;
     std::env::set_current_dir("/")?;
 
@@ -183,6 +186,7 @@ impl Server {
             wiring: Wiring::install(&session.runtime, &exe, &catalog)?,
             directory: std::env::current_dir().context("the current directory is gone")?,
             host: Host { palette, cell_pixels: None },
+            colors_due: None,
             workbench: Workbench::default(),
             links: Default::default(),
             clients: Vec::new(),

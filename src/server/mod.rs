@@ -23,6 +23,7 @@ mod waits;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use tokio::sync::watch;
 
@@ -69,6 +70,8 @@ struct Server {
     current_tab: TabId,
     size: Size,
     host: Host,
+    /// Until then, questions about colours wait for the terminal that started the session.
+    colors_due: Option<Instant>,
     /// For the next client, if none was attached when it came up.
     unseen_error: Option<String>,
 

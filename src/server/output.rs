@@ -16,6 +16,11 @@ const MAX_UNREAD_INPUT: usize = MAX_PASTE + 4096;
 /// Past this, a program that asks and never reads gets no more answers.
 const MAX_UNREAD_REPLIES: usize = 64 << 10;
 
+/// Every such query ends in this way.
+fn asks_for_color(output: &[u8]) -> bool {
+    output.windows(3).any(|end| matches!(end, b";?\x07" | b";?\x1b"))
+}
+
 impl Server {
     /// One bounded step of reading and writing; says whether anything happened.
     pub(super) fn poll_pane(
@@ -31,6 +36,9 @@ impl Server {
                 return flushed;
             };
             link.unparsed.extend_from_slice(&buffer[..length]);
+        }
+        if self.colors_due.is_some() && asks_for_color(&link.unparsed) {
+            return flushed;
         }
         let mut unparsed = std::mem::take(&mut link.unparsed);
         unparsed.drain(..self.feed(id, &unparsed));

@@ -34,6 +34,8 @@ pub struct Sources {
     timer: Option<(Instant, Pin<Box<Sleep>>)>,
     /// Where the last turn ran out of time.
     resume_at: PaneId,
+    /// Whether the last turn went to the pane last typed in.
+    favoured: bool,
     buffer: Vec<u8>,
 }
 
@@ -52,6 +54,7 @@ impl Sources {
             ],
             timer: None,
             resume_at: PaneId(0),
+            favoured: false,
             buffer: vec![0; READ_SIZE],
         })
     }
@@ -130,10 +133,12 @@ impl Server {
         busy | self.poll_panes(sources, cx)
     }
 
-    /// The pane last typed in goes first, and the rest take turns.
+    /// The pane last typed in gets a turn to itself, but never two in a row. The rest take turns.
     fn poll_panes(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
         let typed_in = self.clients.last().and_then(|client| client.echo.map(|(pane, _)| pane));
-        if typed_in.is_some_and(|id| self.poll_pane(id, cx, &mut sources.buffer)) {
+        sources.favoured = !sources.favoured
+            && typed_in.is_some_and(|id| self.poll_pane(id, cx, &mut sources.buffer));
+        if sources.favoured {
             return true;
         }
         let (began, mut busy) = (Instant::now(), false);
@@ -154,6 +159,8 @@ impl Server {
 
     fn run_timers(&mut self, now: Instant) {
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|at| at <= now);
+        let has_colors = self.clients.iter().any(|client| client.has_answered);
+        self.colors_due.take_if(|at| has_colors || *at <= now);
         let panes = self.links.iter().filter(|(_, link)| is_due(link.deadline()));
         for id in panes.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.run_pane_timers(id, now);
@@ -173,6 +180,10 @@ impl Server {
             .clients
             .iter()
             .flat_map(|client| [client.deadline(), self.frame_deadline(client, now)]);
-        panes.chain(clients).chain([self.asks.deadline, self.wait_deadline()]).flatten().min()
+        panes
+            .chain(clients)
+            .chain([self.asks.deadline, self.wait_deadline(), self.colors_due])
+            .flatten()
+            .min()
     }
 }

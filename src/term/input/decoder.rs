@@ -175,7 +175,7 @@ fn token(bytes: &[u8], last: bool) -> Option<Token> {
 }
 
 fn with_alt(event: KeyEvent) -> KeyEvent {
-    KeyEvent { mods: event.mods | Mods::ALT, ..event }
+    KeyEvent { mods: event.mods | Mods::ALT, escaped: true, ..event }
 }
 
 fn character(bytes: &[u8], last: bool) -> Option<(usize, KeyEvent)> {

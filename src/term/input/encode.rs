@@ -117,7 +117,8 @@ impl Modes {
             .into();
         }
         match code_point(code) {
-            Some(number) if self.modifies(code, mods) => {
+            // Left as it came, Esc and a key in one packet still leaves vim's insert mode.
+            Some(number) if self.modifies(code, mods) && !event.escaped => {
                 format!("\x1b[27;{parameter};{number}~").into()
             }
             _ => self.legacy_key(code, mods),

@@ -53,6 +53,20 @@ pub const APPLICATION_KEYPAD: &[u8] = b"pqrstuvwxynojmkMXl";
 const US_PLAIN: &str = "`1234567890-=[]\\;',./";
 const US_SHIFTED: &str = "~!@#$%^&*()_+{}|:\"<>?";
 
+/// Letters, and the US keys in their places, for terminals that do not tell: the standard
+/// Russian, Ukrainian and Belarusian, Greek, and Hebrew layouts.
+const LAYOUTS: [(&str, &str); 4] = [
+    ("ёйцукенгшщзхъфывапролджэячсмитьбю", "`qwertyuiop[]asdfghjkl;'zxcvbnm,."),
+    ("іїєў", "s]'o"),
+    ("ςερτυθιοπασδφγηξκλζχψωβνμ", "wertyuiopasdfghjklzxcvbnm"),
+    ("קראטוןםפשדגכעיחלךףזסבהנמצתץ", "ertyuiopasdfghjkl;zxcvbnm,."),
+];
+
+fn us_key_for(letter: char) -> Option<char> {
+    let mut pairs = LAYOUTS.iter().flat_map(|(letters, keys)| letters.chars().zip(keys.chars()));
+    pairs.find_map(|(known, key)| (known == letter).then_some(key))
+}
+
 /// Numbered as in the kitty protocol.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Action {
@@ -75,12 +89,14 @@ pub struct KeyEvent {
     /// Whether it came from a keypad in application mode. Terminals that speak kitty's protocol
     /// type plain digits whatever the mode, and programs rely on that.
     pub(super) application: bool,
+    /// Whether Alt came as a leading escape, which may also have been Esc, typed just before.
+    pub(super) escaped: bool,
 }
 
 impl KeyEvent {
     pub(super) fn new(code: KeyCode, mods: Mods) -> Self {
-        let action = Action::Press;
-        Self { code, mods, action, shifted: None, base: None, text: None, application: false }
+        let (action, application, escaped) = (Action::Press, false, false);
+        Self { code, mods, action, shifted: None, base: None, text: None, application, escaped }
     }
 
     /// The chord as typed. Keypad keys become their plain twins.
@@ -93,15 +109,18 @@ impl KeyEvent {
         }
     }
 
-    /// The same chord on the US layout, if the typed one is not ASCII and the terminal told.
+    /// The same chord on the US layout, if the typed one is not ASCII and its place is known.
     pub fn base_key(&self) -> Option<Key> {
         let key = self.key();
-        let base = self.base.filter(|_| matches!(key.code, KeyCode::Char(c) if !c.is_ascii()))?;
+        let KeyCode::Char(typed @ '\u{80}'..) = key.code else { return None };
+        let base = self.base.or_else(|| us_key_for(lowercase(typed)))?;
         let shifted = match US_PLAIN.find(base) {
             Some(place) => US_SHIFTED.as_bytes()[place].into(),
             None => uppercase(base),
         };
-        let c = if self.mods.contains(Mods::SHIFT) { shifted } else { base };
+        // Without kitty's protocol, a capital is the only sign of Shift.
+        let shift = self.mods.contains(Mods::SHIFT) || self.base.is_none() && typed.is_uppercase();
+        let c = if shift { shifted } else { base };
         Some(Key::new(KeyCode::Char(c), key.mods))
     }
 

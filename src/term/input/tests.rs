@@ -257,6 +257,8 @@ proptest! {
     fn keys_survive_modify_other_keys(key in keys()) {
         prop_assume!(!matches!(key.code, KeyCode::F(21..)));
         let bytes = modes("\x1b[>4;2m").encode_key(&key.into());
+        // A Ctrl chord goes by its key's place, so that it works on any layout.
+        let key = if key.mods.contains(Mods::CTRL) { KeyEvent::from(key).chord() } else { key };
         prop_assert_eq!(events(bytes).iter().map(KeyEvent::key).collect::<Vec<_>>(), [key]);
     }
 
