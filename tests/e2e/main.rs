@@ -5,7 +5,14 @@ pub mod support;
 
 mod cli;
 mod closing;
+mod copying;
+mod environment;
+mod fidelity;
+mod keyboard;
+mod load;
 mod looks;
 mod panes;
+mod probe;
+mod programs;
 mod records;
 mod sessions;
