@@ -12,6 +12,7 @@ pub mod protocol;
 mod pty;
 pub mod run;
 mod server;
+pub mod skill;
 mod store;
 pub mod task;
 pub mod term;

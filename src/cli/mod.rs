@@ -2,6 +2,7 @@
 
 mod agents;
 mod internal;
+pub mod mcp;
 mod print;
 
 use std::io::{self, Read};

@@ -51,6 +51,8 @@ pub enum Command {
     },
     /// Choose an agent or a command for a new pane
     Launcher,
+    /// Open the status pane: self-check, runs and the skill model table
+    Status,
     /// Find a command, or type one
     Palette,
     /// Show the keys

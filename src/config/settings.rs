@@ -12,7 +12,7 @@ use super::source::{self, Source};
 use super::theme::{self, Theme};
 use super::{AgentSettings, FILE, THEMES};
 use crate::command::{self, Mode};
-use crate::protocol::Route;
+use crate::protocol::{Pin, Route};
 
 const DEFAULTS: &str =
     concat!(include_str!("../../assets/config.toml"), include_str!("../../assets/keys.toml"));
@@ -36,6 +36,7 @@ pub struct Config {
     pub writable_paths: Vec<PathBuf>,
     pub stall_seconds: NonZeroU32,
     pub notify: Notify,
+    pub skills: BTreeMap<String, Pin>,
     pub agents: BTreeMap<String, AgentSettings>,
     pub keys: Keys,
     #[serde(skip)]

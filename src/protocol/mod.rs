@@ -7,6 +7,9 @@ pub mod report;
 mod route;
 pub mod run;
 pub mod screen;
+mod skill;
 
 pub use message::*;
 pub use route::{Route, RunId};
+
+pub use skill::Pin;

@@ -107,7 +107,7 @@ impl Server {
             match subject {
                 _ if !self.is_subject_watched(&subject) => {}
                 Subject::Task(id) => _ = self.runs.get_mut(id).map(|record| record.unseen = false),
-                Subject::Library => {}
+                Subject::Library | Subject::Status => {}
             }
         }
     }

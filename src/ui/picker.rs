@@ -47,7 +47,7 @@ pub enum Cell {
 }
 
 impl Cell {
-    fn span(&self, look: &Look) -> Span<'static> {
+    pub fn span(&self, look: &Look) -> Span<'static> {
         match self {
             Self::Plain(text) => Span::raw(text.clone()),
             Self::Muted(text) => Span::styled(text.clone(), look.muted),

@@ -16,6 +16,7 @@ const DRAFT: &str = "draft";
 pub enum Subject {
     Task(RunId),
     Library,
+    Status,
 }
 
 impl Subject {
@@ -24,6 +25,7 @@ impl Subject {
         match self {
             Self::Task(_) => "task",
             Self::Library => "agents",
+            Self::Status => "status",
         }
     }
 

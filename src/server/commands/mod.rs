@@ -19,7 +19,7 @@ use crate::command::{Access, Command, Mode, PaneCommand, Target};
 use crate::config;
 use crate::protocol::{Outcome, PaneId, Response};
 use crate::ui::{Overlay, menus};
-use crate::workbench::TabId;
+use crate::workbench::{Subject, TabId};
 
 /// What is known of the process at the other end of a connection.
 pub struct Peer {
@@ -171,6 +171,7 @@ impl Server {
                     self.env.vars.get(std::ffi::OsStr::new("PATH")).cloned().unwrap_or_default();
                 self.open(caller, menus::launcher(&self.catalog, &path))?;
             }
+            Command::Status => _ = self.show_view(Subject::Status, caller.pane, caller.client)?,
             Command::Palette => self.open(caller, menus::palette(&self.config))?,
             Command::Keys => self.open(caller, menus::keys(&self.config))?,
             Command::Sh { script } => {

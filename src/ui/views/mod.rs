@@ -2,6 +2,7 @@
 //! selection, a draft); it reads the [`World`] and answers keys with commands.
 
 mod library;
+mod status;
 mod task;
 
 use ratatui::buffer::Buffer;
@@ -75,6 +76,7 @@ pub trait View {
 pub fn open(subject: &Subject, draft: &str) -> Box<dyn View> {
     match subject {
         Subject::Task(id) => Box::new(task::TaskView::new(*id, draft)),
+        Subject::Status => Box::new(status::StatusView::default()),
         Subject::Library => Box::new(library::LibraryView::default()),
     }
 }

@@ -1,0 +1,56 @@
+//! The skill model table, as settings and commands name its entries.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Route;
+
+/// What one row of the table says.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Pin {
+    /// Follow the row for other child agents.
+    #[default]
+    Default,
+    /// Reuse the parent's route, even when that row has one.
+    Parent,
+    Route(Route),
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => formatter.write_str("default"),
+            Self::Parent => formatter.write_str("parent"),
+            Self::Route(route) => route.fmt(formatter),
+        }
+    }
+}
+
+impl FromStr for Pin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "default" => Ok(Self::Default),
+            "parent" => Ok(Self::Parent),
+            _ => text.parse().map(Self::Route),
+        }
+    }
+}
+
+impl TryFrom<String> for Pin {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Pin> for String {
+    fn from(pin: Pin) -> Self {
+        pin.to_string()
+    }
+}
