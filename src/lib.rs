@@ -8,6 +8,7 @@ mod client;
 pub mod command;
 pub mod config;
 mod git;
+mod group;
 pub mod protocol;
 mod pty;
 pub mod run;

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
+use crate::command::GroupCommand;
 use crate::command::{AgentCommand, TaskCommand};
 use crate::command::{Command, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
@@ -123,6 +124,12 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         | Command::Task(TaskCommand::Send { text, .. }) => (None, None, Some(text)),
         Command::Task(TaskCommand::Run(task)) => {
             (task.agent.as_ref(), Some(&mut task.cwd), Some(&mut task.text))
+        }
+        Command::Group(GroupCommand::Ask(question)) => (None, None, Some(&mut question.text)),
+        Command::Group(GroupCommand::Edit { text, .. }) => (None, None, text.as_mut()),
+        Command::Group(GroupCommand::Export { file: Some(file), .. }) => {
+            *file = path::absolute(&file)?;
+            return Ok(());
         }
         Command::Task(TaskCommand::Set { cwd, .. }) => (None, cwd.as_mut(), None),
         _ => return Ok(()),

@@ -44,6 +44,14 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
             let text = if io::stdout().is_terminal() { plain(&text) } else { text };
             bytes(format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)).as_bytes())
         }
+        Outcome::Groups(groups) => {
+            list(&groups, listing, ["NAME", "STATE", "QUESTIONS", "PANES"], |group| {
+                let state =
+                    if group.archived { "archived".into() } else { group.state.to_string() };
+                let panes: Vec<String> = group.members.iter().map(ToString::to_string).collect();
+                [group.name.clone(), state, group.questions.to_string(), panes.join(" ")]
+            })
+        }
         Outcome::Tasks(tasks) => {
             list(&tasks, listing, ["ID", "KIND", "STATE", "ROUTE", "TITLE"], |task| {
                 let state = if task.queued { "queued".into() } else { task.state.to_string() };

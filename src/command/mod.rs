@@ -1,6 +1,7 @@
 //! The command table. Keys, the palette, help, the command line and the reference page all come
 //! from these declarations; each doc comment is the command's help line.
 
+mod group;
 mod line;
 mod pane;
 mod task;
@@ -11,6 +12,7 @@ use std::ffi::OsString;
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
+pub use group::{AskGroup, GroupCommand};
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
@@ -30,6 +32,9 @@ pub enum Command {
     /// Give work to headless agents
     #[command(subcommand)]
     Task(TaskCommand),
+    /// Have up to six panes discuss a question
+    #[command(subcommand)]
+    Group(GroupCommand),
     /// See which agents are installed and logged in
     #[command(subcommand)]
     Agent(AgentCommand),
@@ -192,6 +197,7 @@ impl Command {
             | Self::Tab(TabCommand::List(_))
             | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
             | Self::Agent(AgentCommand::List(_))
+            | Self::Group(GroupCommand::List(_) | GroupCommand::Show { .. })
             | Self::Pane(
                 PaneCommand::List(_)
                 | PaneCommand::Read { .. }
@@ -210,7 +216,8 @@ impl Command {
         match self {
             Self::Pane(PaneCommand::List(listing) | PaneCommand::Records { listing, .. })
             | Self::Tab(TabCommand::List(listing))
-            | Self::Task(TaskCommand::List(listing)) => *listing,
+            | Self::Task(TaskCommand::List(listing))
+            | Self::Group(GroupCommand::List(listing)) => *listing,
             _ => Listing::default(),
         }
     }
@@ -241,6 +248,7 @@ into_command! {
     Session(SessionCommand),
     Pane(PaneCommand),
     Tab(TabCommand),
+    Group(GroupCommand),
     Task(TaskCommand),
     Agent(AgentCommand),
 }

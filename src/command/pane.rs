@@ -144,6 +144,8 @@ pub enum PaneCommand {
     Reset(Target),
     /// Forget a pane's history and its command records
     Clear(Target),
+    /// Show what can be done with the pane
+    Menu,
     /// Scroll, search and copy
     Copy {
         /// Begin one page back

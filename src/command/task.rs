@@ -110,8 +110,8 @@ pub struct Excerpt {
     /// The pane that it comes from; the current one if left out
     #[arg(long)]
     pub pane: Option<String>,
-    /// For `send`: the agent pane that gets it
-    #[arg(long, value_name = "PANE")]
+    /// The pane for `send`, or the group for `discuss`
+    #[arg(long)]
     pub to: Option<String>,
     /// In place of the selection or the failed command
     #[arg(long)]
@@ -128,4 +128,6 @@ pub enum Treatment {
     Handle,
     /// Send it to an agent pane
     Send,
+    /// Put it to a discussion group
+    Discuss,
 }

@@ -89,6 +89,7 @@ pub enum Outcome {
     Tabs(Vec<TabInfo>),
     Records(Vec<super::record::Record>),
     Tasks(Vec<TaskInfo>),
+    Groups(Vec<GroupInfo>),
     /// An agent's reply, and remarks for standard error.
     Reply {
         text: String,
@@ -164,6 +165,15 @@ pub struct TaskInfo {
     pub cwd: String,
     pub pane: Option<PaneId>,
     pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GroupInfo {
+    pub name: String,
+    pub state: State,
+    pub members: Vec<PaneId>,
+    pub questions: usize,
+    pub archived: bool,
 }
 
 /// A message as its line.

@@ -10,6 +10,5 @@ pub mod screen;
 mod skill;
 
 pub use message::*;
-pub use route::{Route, RunId};
-
+pub use route::{GroupId, Route, RunId};
 pub use skill::Pin;

@@ -1,4 +1,4 @@
-//! Names for runs, and for who serves them.
+//! Names for runs and groups, and for who serves them.
 
 use std::fmt;
 use std::num::ParseIntError;
@@ -22,6 +22,9 @@ impl FromStr for RunId {
         text.parse().map(Self)
     }
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GroupId(pub u32);
 
 /// An agent and a model, written `AGENT[:MODEL]`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

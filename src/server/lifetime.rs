@@ -18,10 +18,12 @@ use crate::agent::catalog::Catalog;
 use crate::agent::pane::{self, Wiring};
 use crate::command::NewPane;
 use crate::config::{self, Config};
+use crate::group::Groups;
 use crate::protocol::Departure;
 use crate::pty::env::PaneEnv;
 use crate::store::{self, Paths, Saver, SessionPaths};
 use crate::store::{Contents, Database};
+use crate::task::Purpose;
 use crate::task::Runs;
 use crate::term::{Host, Size, Terminal};
 use crate::ui::Message;
@@ -202,6 +204,8 @@ impl Server {
             processes: Default::default(),
             finishers: Vec::new(),
             library: Default::default(),
+            groups: Default::default(),
+            group_waiters: Vec::new(),
             database,
             store_fault: None,
             ending: watch::Sender::new(0),
@@ -223,6 +227,11 @@ impl Server {
     fn load_store(&mut self) -> Result<()> {
         let mut contents = Contents::read(&self.session.store())?;
         (self.runs, self.drafts) = (Runs::load(&mut contents)?, Drafts::load(&mut contents)?);
+        self.groups = Groups::load(&mut contents, &self.runs)?;
+        let seats = self.runs.iter().filter(|record| record.setup.purpose == Purpose::Seat);
+        for seat in seats.map(|record| record.id).collect::<Vec<_>>() {
+            self.delete_run(seat);
+        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod attached;
 mod clipboard;
 mod commands;
 mod connection;
+mod discussion;
 mod draw;
 mod input;
 mod jobs;
@@ -35,6 +36,7 @@ use self::programs::Link;
 use crate::agent::catalog::Catalog;
 use crate::agent::pane::Wiring;
 use crate::config::Config;
+use crate::group::Groups;
 use crate::protocol::RunId;
 use crate::protocol::{Departure, PROTOCOL, PaneId, VERSION, Welcome};
 use crate::pty::env::PaneEnv;
@@ -82,6 +84,8 @@ struct Server {
     processes: BTreeMap<RunId, runs::Process>,
     finishers: Vec<(RunId, runs::Finisher)>,
     library: Library,
+    groups: Groups,
+    group_waiters: Vec<discussion::GroupWaiter>,
     database: Database,
     /// Why the store could not be read. It is then left untouched, and nothing that needs it starts.
     store_fault: Option<String>,

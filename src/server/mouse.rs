@@ -6,6 +6,7 @@ use ratatui::layout::{Position, Rect};
 
 use super::{ClientId, Server};
 use crate::command::Direction;
+use crate::command::PaneCommand;
 use crate::protocol::PaneId;
 use crate::term::{Button, CopyMode, Key, KeyCode, Mods, MouseEvent, MouseKind, MouseTracking};
 use crate::ui;
@@ -125,6 +126,10 @@ impl Server {
             }
             MouseKind::Press(Button::Left) => {
                 self.press(id, pane, Position::new(at.x - area.x, at.y - area.y))
+            }
+            MouseKind::Press(Button::Right) => {
+                self.run_for(id, Ok(PaneCommand::Menu.into()));
+                None
             }
             MouseKind::Press(Button::Middle) => {
                 self.take_paste(id, self.clipboard.text()?.as_bytes());

@@ -259,6 +259,7 @@ impl Server {
     }
 
     pub(super) fn forget_closed_panes(&mut self) {
+        self.remove_closed_members();
         self.runs.forget_panes(|id| self.workbench.panes.contains_key(&id));
     }
 

@@ -41,6 +41,8 @@ impl Server {
     }
 
     pub(super) fn save_store(&mut self) {
+        // First, so that a seat is not deleted before its last words are in its group.
+        self.groups.save(&mut self.database);
         self.runs.save(&mut self.database);
     }
 

@@ -16,6 +16,7 @@ impl Server {
             catalog: &self.catalog,
             runs: &self.runs,
             library: &self.library,
+            groups: &self.groups,
         }
     }
 
@@ -107,6 +108,7 @@ impl Server {
             match subject {
                 _ if !self.is_subject_watched(&subject) => {}
                 Subject::Task(id) => _ = self.runs.get_mut(id).map(|record| record.unseen = false),
+                Subject::Group(id) => _ = self.groups.get_mut(id).map(|group| group.unseen = false),
                 Subject::Library | Subject::Status => {}
             }
         }

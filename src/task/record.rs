@@ -128,6 +128,8 @@ pub struct Record {
     /// Whether its fork found a finished turn to start from.
     pub has_history: bool,
     pub usage: Usage,
+    /// How many have ended.
+    pub turns: u64,
     pub phase: Phase,
     /// Of the last turn; a reply's text is in the entries as well.
     pub outcome: Option<Outcome>,
@@ -158,6 +160,7 @@ impl Record {
             confinement: None,
             has_history: false,
             usage: Usage::default(),
+            turns: 0,
             phase: Phase::Idle,
             outcome: None,
             unseen: false,
@@ -331,6 +334,7 @@ impl Record {
         self.unseen = outcome != Outcome::Stopped
             && matches!(self.setup.purpose, Purpose::Task | Purpose::Explanation);
         (self.worked, self.began) = (self.time(), None);
+        self.turns += 1;
         (self.phase, self.outcome) = (Phase::Idle, Some(outcome));
     }
 

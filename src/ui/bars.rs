@@ -207,6 +207,11 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
             look.info,
         ));
     }
+    for (group, progress) in
+        scene.world.groups.iter().filter_map(|group| Some((group, group.progress()?)))
+    {
+        spans.push(Span::styled(format!("  {}: {progress} ", fit(&group.name, 16)), look.info));
+    }
     let hidden = workbench.hidden().count();
     if hidden > 0 {
         let keys =

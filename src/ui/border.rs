@@ -111,6 +111,12 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
         needs_you: pane.needs_you(),
     };
     let Some(bottom) = draw_frame(scene, caption, tile, buffer) else { return };
+    let groups = scene
+        .world
+        .groups
+        .of_pane(pane.id)
+        .map(|group| Span::styled(format!(" ◆ {} ", fit(&group.name, 20)), look.info));
+    text::put(buffer, bottom, groups.collect());
     let mut marks = Vec::new();
     if let Program::Exited(_) = pane.program {
         text::put(buffer, bottom, bars::hints(look, &[("r", "retry"), ("x", "close")]));

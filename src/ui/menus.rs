@@ -25,7 +25,7 @@ pub(super) fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -
     Item { columns: columns.into(), action: Action::Run(command.into()) }
 }
 
-fn line_item(columns: impl Into<Vec<Cell>>, line: &str) -> Item {
+pub(super) fn line_item(columns: impl Into<Vec<Cell>>, line: &str) -> Item {
     let action =
         command::parse(line).map_or_else(|_| Action::Complete(format!("{line} ")), Action::Run);
     Item { columns: columns.into(), action }

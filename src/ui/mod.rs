@@ -6,6 +6,7 @@ mod border;
 mod composer;
 mod field;
 mod form;
+pub mod group_menus;
 mod look;
 mod markdown;
 pub mod menus;

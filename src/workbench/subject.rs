@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::GroupId;
 use crate::protocol::RunId;
 use crate::store::{Contents, Database};
 
@@ -15,6 +16,7 @@ const DRAFT: &str = "draft";
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Task(RunId),
+    Group(GroupId),
     Library,
     Status,
 }
@@ -24,6 +26,7 @@ impl Subject {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Task(_) => "task",
+            Self::Group(_) => "group",
             Self::Library => "agents",
             Self::Status => "status",
         }

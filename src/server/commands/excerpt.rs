@@ -8,6 +8,7 @@ use crate::protocol::PaneId;
 use crate::protocol::run::Permission;
 use crate::server::Server;
 use crate::task::{Purpose, Setup, excerpt};
+use crate::ui::group_menus;
 use crate::ui::menus;
 use crate::workbench::Subject;
 
@@ -30,6 +31,14 @@ impl Server {
                 })?
             }
             Treatment::Handle => self.task_of(pane)?,
+            Treatment::Discuss => {
+                let Some(name) = request.to else {
+                    return self.open(caller, group_menus::for_excerpt(&self.groups, pane, &text));
+                };
+                let subject = Subject::Group(self.groups.find(&name)?.id);
+                self.prefill(&subject, &excerpt::message(treatment, &text));
+                return self.show_view(subject, pane, caller.client).map(drop);
+            }
             Treatment::Send => {
                 return match request.to {
                     Some(to) => self.send_to_agent(self.workbench.find_pane(&to)?, text),

@@ -2,6 +2,7 @@
 
 mod arrange;
 mod excerpt;
+mod group;
 mod pane;
 mod records;
 mod session;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
 
 use super::{Client, ClientId, Server};
+use crate::command::GroupCommand;
 use crate::command::TaskCommand;
 use crate::command::{Access, Command, Mode, PaneCommand, Target};
 use crate::config;
@@ -86,6 +88,10 @@ impl Server {
                 self.wait(&pane, state, timeout)
             }
             Command::Task(TaskCommand::Run(task)) => self.run_task(task),
+            Command::Group(GroupCommand::Ask(question)) => self.ask_group_and_wait(question),
+            Command::Group(GroupCommand::Conclude { name, by }) => {
+                self.conclude_and_wait(&name, &by)
+            }
             Command::Pane(PaneCommand::Ask { pane, text, timeout }) => {
                 match self.ask_for_script(&pane, text, timeout, &peer.lineage) {
                     Ok(answer) => return answer,
@@ -158,6 +164,7 @@ impl Server {
             Command::Pane(command) => return self.pane_command(command, caller),
             Command::Tab(command) => return self.tab_command(command, caller),
             Command::Task(command) => return self.task_command(command, caller),
+            Command::Group(command) => return self.group_command(command, caller),
             Command::Agent(command) => return self.agent_command(command, caller),
             Command::Excerpt(request) => self.treat_excerpt(request, caller)?,
             Command::Layout { preset: Some(preset) } => self.apply_preset(preset, caller)?,

@@ -8,6 +8,7 @@ use crate::protocol::{Outcome, PaneId, PaneInfo};
 use crate::server::Server;
 use crate::server::programs::{existing, expand_home};
 use crate::term::{CopyMode, Key, KeyCode, Mods};
+use crate::ui::group_menus;
 use crate::ui::{Overlay, menus};
 use crate::workbench::Subject;
 use crate::workbench::{Copying, Pane, Place};
@@ -72,6 +73,9 @@ impl Server {
             PaneCommand::Numbers => {
                 let panes = self.workbench.tab_of_mut(current)?.layout.panes();
                 self.open(caller, Overlay::Numbers { panes, typed: String::new() })?;
+            }
+            PaneCommand::Menu => {
+                self.open(caller, group_menus::pane_menu(&self.world(), current))?
             }
             PaneCommand::NeedsYou => self.go_to_waiting(caller)?,
             PaneCommand::Resize { direction, cells } => {
@@ -145,7 +149,7 @@ impl Server {
         self.workbench.pane_mut(self.target(target, caller)?)
     }
 
-    pub(super) fn directory_for(&mut self, near: PaneId) -> Result<std::path::PathBuf> {
+    pub(in crate::server) fn directory_for(&mut self, near: PaneId) -> Result<std::path::PathBuf> {
         self.inspect(near);
         let directory = match self.workbench.views.get(&near) {
             None => &self.workbench.pane(near)?.directory,

@@ -1,6 +1,7 @@
 //! Panes that superterm draws itself. A view holds only what is the user's place in it (scroll,
 //! selection, a draft); it reads the [`World`] and answers keys with commands.
 
+mod group;
 mod library;
 mod status;
 mod task;
@@ -11,6 +12,7 @@ use ratatui::layout::Rect;
 use super::{Look, Step};
 use crate::agent::catalog::Catalog;
 use crate::config::Config;
+use crate::group::Groups;
 use crate::protocol::report::State;
 use crate::task::{Library, Runs};
 use crate::term::{KeyEvent, MouseEvent};
@@ -24,6 +26,7 @@ pub struct World<'a> {
     pub catalog: &'a Catalog,
     pub runs: &'a Runs,
     pub library: &'a Library,
+    pub groups: &'a Groups,
 }
 
 impl World<'_> {
@@ -33,6 +36,12 @@ impl World<'_> {
             .iter()
             .filter(|record| record.needs_you())
             .map(|record| Subject::Task(record.id))
+            .chain(
+                self.groups
+                    .iter()
+                    .filter(|group| group.unseen)
+                    .map(|group| Subject::Group(group.id)),
+            )
             .collect()
     }
 }
@@ -77,6 +86,7 @@ pub fn open(subject: &Subject, draft: &str) -> Box<dyn View> {
     match subject {
         Subject::Task(id) => Box::new(task::TaskView::new(*id, draft)),
         Subject::Status => Box::new(status::StatusView::default()),
+        Subject::Group(id) => Box::new(group::GroupView::new(*id, draft)),
         Subject::Library => Box::new(library::LibraryView::default()),
     }
 }

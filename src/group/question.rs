@@ -1,0 +1,161 @@
+//! One question, and the turns taken on it.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::MemberId;
+use crate::protocol::RunId;
+use crate::protocol::run::Usage;
+use crate::task::{Entry, Record, Runs};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Question {
+    pub text: String,
+    pub rounds: u8,
+    pub speakers: Vec<MemberId>,
+    /// At most one for each speaker and round; a retry takes the place of what failed.
+    pub turns: Vec<Turn>,
+    /// Stopped or interrupted: no further turn begins unasked.
+    pub halted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// The run is answering. It had this many entries, and had spent this much, before.
+    Pending {
+        run: RunId,
+        entries: usize,
+        time: Duration,
+        usage: Usage,
+    },
+    Answered,
+    Failed(String),
+    Stopped,
+    Interrupted,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Turn {
+    pub member: MemberId,
+    pub round: u8,
+    pub status: Status,
+    /// The answer, or what had arrived of it.
+    pub text: String,
+    pub route: Option<String>,
+    /// The pane had no finished turn to fork, so the seat knew nothing of its work.
+    pub fresh: bool,
+    pub time: Duration,
+    pub usage: Usage,
+}
+
+impl Question {
+    pub fn is_busy(&self) -> bool {
+        self.turns.iter().any(Turn::is_pending)
+    }
+
+    pub fn position(&self, member: MemberId, round: u8) -> Option<usize> {
+        self.turns.iter().position(|turn| (turn.member, turn.round) == (member, round))
+    }
+
+    /// With their positions.
+    pub fn answers(&self) -> impl Iterator<Item = (usize, &Turn)> {
+        self.turns.iter().enumerate().filter(|(_, turn)| turn.status == Status::Answered)
+    }
+
+    /// Round 2 begins when round 1 is over, for those who answered, if they have anybody to read.
+    pub(super) fn due(&self) -> Vec<(MemberId, u8)> {
+        let first: Vec<MemberId> = self
+            .answers()
+            .filter(|(_, turn)| turn.round == 1)
+            .map(|(_, turn)| turn.member)
+            .collect();
+        let first_is_over = !self.turns.iter().any(|turn| turn.round == 1 && turn.is_pending());
+        let second = first.iter().filter(|_| self.rounds > 1 && first_is_over && first.len() > 1);
+        let all = self
+            .speakers
+            .iter()
+            .map(|member| (*member, 1))
+            .chain(second.map(|member| (*member, 2)));
+        all.filter(|(member, round)| !self.halted && self.position(*member, *round).is_none())
+            .collect()
+    }
+
+    /// Gives its position.
+    pub fn put(&mut self, turn: Turn) -> usize {
+        let index = self.position(turn.member, turn.round).unwrap_or(self.turns.len());
+        self.turns.splice(index..self.turns.len().min(index + 1), [turn]);
+        index
+    }
+}
+
+impl Turn {
+    pub fn new(member: MemberId, round: u8, status: Status) -> Self {
+        Self {
+            member,
+            round,
+            status,
+            text: String::new(),
+            route: None,
+            fresh: false,
+            time: Duration::ZERO,
+            usage: Usage::default(),
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.status, Status::Pending { .. })
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        match &self.status {
+            Status::Pending { .. } | Status::Answered => None,
+            Status::Failed(cause) => Some(cause),
+            Status::Stopped => Some("stopped"),
+            Status::Interrupted => Some("interrupted: the server stopped"),
+        }
+    }
+
+    /// With what its run has said and spent so far.
+    pub fn live(&self, runs: &Runs) -> Cow<'_, Self> {
+        let Status::Pending { run, entries, time, usage } = self.status else {
+            return Cow::Borrowed(self);
+        };
+        let Ok(record) = runs.get(run) else { return Cow::Borrowed(self) };
+        let said = record.entries.iter().skip(entries).filter_map(|entry| {
+            if let Entry::Reply(text) = entry { Some(text.as_str()) } else { None }
+        });
+        Cow::Owned(Self {
+            text: said.collect::<Vec<_>>().join("\n\n"),
+            route: record.route_name(),
+            fresh: record.conversation.is_some() && !record.has_history,
+            time: record.time().saturating_sub(time),
+            usage: Usage {
+                input_tokens: record.usage.input_tokens.saturating_sub(usage.input_tokens),
+                output_tokens: record.usage.output_tokens.saturating_sub(usage.output_tokens),
+                cost: record.usage.cost.map(|cost| cost - usage.cost.unwrap_or(0.0)),
+            },
+            ..self.clone()
+        })
+    }
+
+    /// Keeps what has arrived. A turn that has ended stays as it is.
+    pub fn end(&mut self, status: Status, runs: &Runs) {
+        if self.is_pending() {
+            *self = Self { status, ..self.live(runs).into_owned() };
+        }
+    }
+}
+
+impl Status {
+    pub fn pending(record: &Record) -> Self {
+        Self::Pending {
+            run: record.id,
+            entries: record.entries.len(),
+            time: record.time(),
+            usage: record.usage,
+        }
+    }
+}
