@@ -7,6 +7,7 @@ pub mod cli;
 mod client;
 pub mod command;
 pub mod config;
+mod daemon;
 mod git;
 mod group;
 pub mod protocol;

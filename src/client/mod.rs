@@ -3,19 +3,17 @@
 mod attach;
 mod terminal;
 
-use std::io::Read;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
 pub use attach::attach;
 
+use crate::daemon;
 use crate::protocol::dial::Connection;
-use crate::server;
 use crate::store::SessionPaths;
 use crate::term::Size;
 
@@ -30,7 +28,7 @@ pub fn connect(session: &SessionPaths) -> Result<Option<Connection>> {
             Ok(connection) => return Ok(Some(connection)),
             Err(error) => error,
         };
-        let Some(pid) = server::holder(session) else { return Ok(None) };
+        let Some(pid) = daemon::holder(session) else { return Ok(None) };
         ensure!(
             Instant::now() < deadline,
             "session {} has a server, process {}, but not at {}: {error}",
@@ -59,22 +57,5 @@ fn start_server(session: &SessionPaths, size: Option<Size>) -> Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["internal", "server", &session.name]);
     command.args(size.iter().flat_map(|size| [size.cols.to_string(), size.rows.to_string()]));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe {
-        // A second fork leaves the server to init, so that it is nobody's job and nobody's zombie.
-        command.pre_exec(|| match libc::fork() {
-            0 => Ok(rustix::process::setsid().map(drop)?),
-            -1 => Err(std::io::Error::last_os_error()),
-            _ => libc::_exit(0),
-        });
-    }
-    let mut child = command.spawn().context("cannot start the server")?;
-    let mut complaint = String::new();
-    child.stderr.take().context("the server has no stderr")?.read_to_string(&mut complaint)?;
-    child.wait()?;
-    if !complaint.is_empty() {
-        bail!("{}", complaint.trim().trim_start_matches("superterm: "));
-    }
-    Ok(())
+    daemon::spawn(command)
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use serde::Serialize;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::io::{AsyncBufRead, AsyncReadExt, BufReader, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
 use super::commands::Peer;
 use super::jobs::Jobs;
+use crate::daemon::{line, write};
 use crate::protocol::{
-    self, Attach, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
+    Attach, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
 };
 use crate::pty::process;
 
@@ -121,16 +121,4 @@ async fn first_bytes(stream: &UnixStream) -> io::Result<(Vec<u8>, Option<OwnedFd
         Ok((bytes, terminal))
     };
     stream.async_io(Interest::READABLE, receive).await
-}
-
-async fn line(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Result<Vec<u8>> {
-    let mut line = Vec::new();
-    reader.take(limit as u64).read_until(b'\n', &mut line).await?;
-    ensure!(line.len() < limit, "a message has at most {limit} bytes");
-    ensure!(line.ends_with(b"\n"), "the caller has gone");
-    Ok(line)
-}
-
-async fn write(writer: &mut (impl AsyncWriteExt + Unpin), message: &impl Serialize) -> Result<()> {
-    Ok(writer.write_all(&protocol::encode(message)?).await?)
 }

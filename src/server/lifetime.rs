@@ -2,13 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::FlockOperation;
-use rustix::process::{Flock, FlockType, Pid};
-use tokio::net::UnixListener;
 use tokio::sync::watch;
 
 use super::jobs::Jobs;
@@ -18,11 +14,12 @@ use crate::agent::catalog::Catalog;
 use crate::agent::pane::{self, Wiring};
 use crate::command::NewPane;
 use crate::config::{self, Config};
+use crate::daemon::{self, Listener};
 use crate::group::Groups;
 use crate::protocol::Departure;
 use crate::pty::env::PaneEnv;
-use crate::store::{self, Paths, Saver, SessionPaths};
 use crate::store::{Contents, Database};
+use crate::store::{Paths, Saver, SessionPaths};
 use crate::task::Purpose;
 use crate::task::Runs;
 use crate::term::{Host, Size, Terminal};
@@ -34,7 +31,6 @@ use crate::workbench::{Place, Saved, TabId, Unreadable, Workbench};
 const DETACHED_SIZE: Size = Size { cols: 160, rows: 48 };
 /// For a terminal to tell its colours, over a slow link.
 const COLORS_TIME: Duration = Duration::from_secs(1);
-const MAX_LOG: u64 = 1 << 20;
 /// For panes' programs to end, and again for callers to read their answers.
 const FAREWELL: Duration = Duration::from_secs(4);
 
@@ -43,23 +39,8 @@ const FAREWELL: Duration = Duration::from_secs(4);
 pub fn run(paths: Paths, name: &str, size: Option<Size>) -> Result<()> {
     portable_pty::unix::close_random_fds();
     let session = paths.session(name)?;
-    store::create_private(&session.state)
-        .with_context(|| format!("cannot create {}", session.state.display()))?;
-    let lock = File::options().create(true).append(true).open(session.lock())?;
-    if rustix::fs::fcntl_lock(&lock, FlockOperation::NonBlockingLockExclusive).is_err() {
-        return Ok(());
-    }
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().thread_keep_alive(Duration::from_secs(1)).build()?;
-    let result = runtime.block_on(serve(paths, session, size, lock));
-    runtime.shutdown_background();
-    result
-}
-
-/// The process that is the session's server, whether or not it has a socket.
-pub fn holder(session: &SessionPaths) -> Option<Pid> {
-    let lock = File::open(session.lock()).ok()?;
-    rustix::process::fcntl_getlk(&lock, &Flock::from(FlockType::WriteLock)).ok()??.pid
+    let Some(lock) = daemon::claim(&session)? else { return Ok(()) };
+    daemon::block_on(serve(paths, session, size, lock))
 }
 
 async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: File) -> Result<()> {
@@ -70,7 +51,7 @@ async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: Fi
     let mut sources = Sources::new(listener, queue)?;
     let mut server = Server::new(paths, session, jobs, size.unwrap_or(DETACHED_SIZE))?;
     server.colors_due = size.map(|_| Instant::now() + COLORS_TIME);
-    log_to_file(&server.session)?;
+    daemon::log_to_file(&server.session)?;
     std::env::set_current_dir("/")?;
 
     if let Err(error) = server.load_store() {
@@ -127,34 +108,6 @@ fn read_saved(session: &SessionPaths) -> Result<(Option<Saved>, Option<anyhow::E
                 )),
             ))
         }
-    }
-}
-
-fn log_to_file(session: &SessionPaths) -> Result<()> {
-    let log = File::options().create(true).append(true).open(session.log())?;
-    if log.metadata()?.len() > MAX_LOG {
-        log.set_len(0)?;
-    }
-    rustix::stdio::dup2_stderr(&log)?;
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
-    Ok(())
-}
-
-pub struct Listener {
-    pub socket: UnixListener,
-    inode: u64,
-}
-
-impl Listener {
-    /// Only the holder of the lock calls this, so whatever is at the path is stale.
-    fn bind(session: &SessionPaths) -> Result<Self> {
-        let path = &session.socket;
-        store::create_private(&session.runtime)?;
-        fs::remove_file(path).ok();
-        let socket = UnixListener::bind(path)
-            .with_context(|| format!("cannot listen on {}", path.display()))?;
-        fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
-        Ok(Self { socket, inode: fs::metadata(path)?.ino() })
     }
 }
 
@@ -252,7 +205,7 @@ impl Server {
 
     /// Makes the socket again if something, such as a cleaner of /tmp, has removed it.
     pub(super) fn heal(&mut self, listener: &mut Listener) {
-        if fs::metadata(&self.session.socket).is_ok_and(|socket| socket.ino() == listener.inode) {
+        if listener.is_reachable(&self.session) {
             return;
         }
         match self.paths.sockets().and_then(|_| Listener::bind(&self.session)) {

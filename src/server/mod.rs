@@ -28,7 +28,7 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-pub use lifetime::{holder, run};
+pub use lifetime::run;
 
 use self::attached::{Client, ClientId};
 use self::jobs::Jobs;

@@ -13,8 +13,8 @@ use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
 use super::jobs::Job;
-use super::lifetime::Listener;
 use super::{Server, connection};
+use crate::daemon::Listener;
 use crate::protocol::{Departure, PaneId};
 
 /// How long a turn goes on giving panes their share, so that a key never waits for all of them.
