@@ -56,7 +56,7 @@ pub fn new_group(world: &World, current: PaneId) -> Overlay {
     let here = workbench.tab_of(current).into_iter().flat_map(|tab| workbench.panes_of(tab));
     let agents: Vec<PaneId> =
         here.filter(|pane| pane.is_agent()).map(|pane| pane.id).take(MAX_MEMBERS).collect();
-    let ids: Vec<PaneId> = workbench.in_order().map(|pane| pane.id).collect();
+    let ids: Vec<PaneId> = workbench.panes.values().map(|pane| pane.id).collect();
     let unused = ('a'..='z')
         .map(|letter| format!("group-{letter}"))
         .find(|name| world.groups.find(name).is_err());
@@ -66,7 +66,7 @@ pub fn new_group(world: &World, current: PaneId) -> Overlay {
             form.picked("Members").into_iter().map(|index| ids[index].to_string()).collect();
         Ok(GroupCommand::New { name: Some(name.unwrap_or_default()), panes }.into())
     });
-    let ticks = workbench.in_order().map(|pane| {
+    let ticks = workbench.panes.values().map(|pane| {
         (caption(pane), agents.contains(&pane.id) || (agents.is_empty() && pane.id == current))
     });
     let note = "One to six panes. Each speaks through a read-only fork of its conversation, so you can go on working in it.";
