@@ -6,7 +6,7 @@ use super::{ClientId, Server};
 use crate::protocol::PaneId;
 use crate::ui::Step;
 use crate::ui::views::{self, View, World};
-use crate::workbench::{Place, Subject};
+use crate::workbench::{Place, Subject, VIEW_ROOM};
 
 impl Server {
     pub(super) fn world(&self) -> World<'_> {
@@ -33,7 +33,7 @@ impl Server {
                 let place = if subject.wants_tab() {
                     Place::NewTab(self.size)
                 } else {
-                    self.workbench.roomy_place(near, self.size)
+                    self.workbench.roomy_place(near, VIEW_ROOM, self.size)
                 };
                 let id = self.workbench.next_pane_id()?;
                 self.workbench.put(id, place)?;

@@ -368,7 +368,16 @@ pub fn describe_step(tool: &str, input: &Value) -> String {
         .iter()
         .find_map(|key| input[key].as_str());
     match telling.or(input.as_str()) {
-        Some(text) => format!("{tool} {text}"),
+        Some(text) => match shlex::split(text).as_deref() {
+            Some([shell, flags, script])
+                if shell.starts_with('/')
+                    && shell.ends_with("sh")
+                    && ["-c", "-lc"].contains(&flags.as_str()) =>
+            {
+                format!("{tool} {script}")
+            }
+            _ => format!("{tool} {text}"),
+        },
         None if input.is_null() => tool.to_owned(),
         None => format!("{tool} {input}"),
     }

@@ -95,8 +95,14 @@ pub fn draw_view(scene: &Scene, id: PaneId, view: &dyn View, tile: Rect, buffer:
         needs_you,
     };
     if let Some(bottom) = draw_frame(scene, caption, tile, buffer) {
+        let mark = Span::styled(alone_mark(scene).unwrap_or_default(), scene.look.warning);
         let hints = bars::hints(scene.look, &view.hints(&scene.world));
-        text::put(buffer, bottom, bars::whole_hints(Vec::new(), hints, bottom.width));
+        text::put(
+            buffer,
+            bottom,
+            bars::whole_hints(Vec::new(), hints, bottom.width.saturating_sub(mark.width() as u16)),
+        );
+        text::put_right(buffer, bottom, vec![mark]);
     }
 }
 
@@ -128,15 +134,18 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
     if pane.synced {
         marks.push(" synced ".into());
     }
-    let shown = scene.tab.tiles().len();
-    if shown < scene.tab.layout.panes().len() {
-        marks.push(if scene.tab.zoomed { " zoomed " } else { " no room for the rest " }.into());
-    }
+    marks.extend(alone_mark(scene).map(Into::into));
     text::put_right(
         buffer,
         bottom,
         marks.into_iter().map(|mark| Span::styled(mark, look.warning)).collect(),
     );
+}
+
+/// Why the tab's other panes are not on screen, if they are not.
+fn alone_mark(scene: &Scene) -> Option<&'static str> {
+    let why = if scene.tab.zoomed { " zoomed " } else { " no room for the rest " };
+    (scene.tab.tiles().len() < scene.tab.layout.panes().len()).then_some(why)
 }
 
 /// What the pane is about, beside its kind.

@@ -60,13 +60,13 @@ pub fn keys(config: &Config) -> Overlay {
         .into_iter()
         .map(|(keys, help, line)| line_item([Cell::Key(keys), Cell::Plain(help)], line));
     let note = |keys: String, help: String| Item {
-        action: Action::Refuse(format!("press {keys} itself")),
+        action: Action::Refuse("that is not a command; press its keys".into()),
         columns: vec![Cell::Key(keys), Cell::Plain(help)],
     };
     let prefix = config.prefix.key;
     let twice = note(format!("{prefix} {prefix}"), format!("Send {prefix} to the pane"));
     let copying =
-        COPY_KEYS.iter().map(|(keys, help)| note((*keys).into(), format!("Copy mode: {help}")));
+        COPY_KEYS.iter().map(|(keys, help)| note("copy mode".into(), format!("{keys}: {help}")));
     Overlay::Picker(Picker::new("Keys", "run", bound.chain([twice]).chain(copying).collect()))
 }
 

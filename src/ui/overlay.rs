@@ -133,7 +133,7 @@ impl Overlay {
             Self::Picker(picker) => picker.wanted_size(),
             Self::Prompt { .. } => (50, 1),
             Self::Form(form) => {
-                (form::WIDTH.into(), form.height(form::WIDTH.min(screen.width.saturating_sub(6))))
+                (form::WIDTH.into(), form.height(form::WIDTH.min(screen.width.saturating_sub(2))))
             }
             Self::Confirm { question, .. } => {
                 let room = usize::from(screen.width.saturating_sub(12)).clamp(1, 70);
@@ -141,11 +141,10 @@ impl Overlay {
             }
             Self::Numbers { .. } => return Rect::default(),
         };
-        let room = screen.inner(Margin::new(
-            if screen.width > 60 { 2 } else { 0 },
-            u16::from(screen.height > 6),
-        ));
-        let width = room.width.min((width + 2).min(MAX_WIDTH) as u16);
+        let room = screen.inner(Margin::new(0, u16::from(screen.height > 6)));
+        // A sliver of the panes on each side would be only noise.
+        let width = (width + 2).min(MAX_WIDTH) as u16;
+        let width = if width + 8 > room.width { room.width } else { width };
         let height = room.height.min((height + 2).min(MAX_HEIGHT) as u16);
         Rect::new(
             room.x + (room.width - width) / 2,

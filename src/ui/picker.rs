@@ -247,9 +247,19 @@ impl Picker {
 
         let room = usize::from(area.width);
         let mut widths = Self::widths(&self.items);
-        // The widest column gives way first.
+        // The widest column gives way first, and asides count double.
+        let is_aside = |column: usize| {
+            matches!(
+                self.items.first().and_then(|item| item.columns.get(column)),
+                Some(Cell::Muted(_))
+            )
+        };
         for _ in room..widths.iter().map(|width| width + GAP).sum() {
-            if let Some(widest) = widths.iter_mut().max() {
+            if let Some((_, widest)) = widths
+                .iter_mut()
+                .enumerate()
+                .max_by_key(|(column, width)| **width << u8::from(is_aside(*column)))
+            {
                 *widest = widest.saturating_sub(1);
             }
         }

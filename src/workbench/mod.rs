@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 pub use pane::{Conversation, Copying, Launch, Pane, Program, SHELL};
 pub use saved::{Saved, Unreadable};
 pub use subject::{Drafts, Subject};
-pub use tab::{Tab, TabId, interior};
+pub use tab::{TERMINAL_ROOM, Tab, TabId, VIEW_ROOM, interior};
 
 use crate::command::Split;
 use crate::protocol::PaneId;
@@ -158,8 +158,8 @@ impl Workbench {
     }
 
     /// Somewhere with room: in the tab of `near`, else in a new tab.
-    pub fn roomy_place(&self, near: PaneId, size: Size) -> Place {
-        let split = self.tab_of(near).and_then(|tab| tab.roomy_split(near));
+    pub fn roomy_place(&self, near: PaneId, room: Size, size: Size) -> Place {
+        let split = self.tab_of(near).and_then(|tab| tab.roomy_split(near, room));
         split.map_or(Place::NewTab(size), |(pane, axis)| Place::Beside(pane, axis))
     }
 

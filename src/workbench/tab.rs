@@ -11,7 +11,8 @@ use crate::protocol::PaneId;
 use crate::term::Size;
 
 /// What a pane should get when nobody said where to put it.
-const COMFORTABLE: Size = Size { cols: 40, rows: 10 };
+pub const TERMINAL_ROOM: Size = Size { cols: 40, rows: 10 };
+pub const VIEW_ROOM: Size = Size { cols: 40, rows: 16 };
 
 /// Unlike a tab's number, this stays the same when others close or move.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,12 +89,14 @@ impl Tab {
     }
 
     /// Where a new pane has room: beside `near`, else beside the largest pane.
-    pub fn roomy_split(&self, near: PaneId) -> Option<(PaneId, Split)> {
+    pub fn roomy_split(&self, near: PaneId, room: Size) -> Option<(PaneId, Split)> {
         let largest =
             self.layout.tiles(self.area()).into_iter().max_by_key(|(_, tile)| tile.area())?;
         [(near, self.place(near)), largest].into_iter().find_map(|(pane, tile)| {
-            let right = (tile.width >= 2 * COMFORTABLE.cols).then_some(Split::Right);
-            let down = (tile.height >= 2 * COMFORTABLE.rows).then_some(Split::Down);
+            let right =
+                (tile.width >= 2 * room.cols && tile.height >= room.rows).then_some(Split::Right);
+            let down =
+                (tile.height >= 2 * room.rows && tile.width >= room.cols).then_some(Split::Down);
             // Cells are about twice as high as wide, and text wants width.
             let axis = if tile.width >= 3 * tile.height { right.or(down) } else { down.or(right) };
             Some((pane, axis?))
@@ -102,7 +105,7 @@ impl Tab {
 
     /// Like `roomy_split`, but settles for any room at all.
     pub fn any_split(&self) -> Option<(PaneId, Split)> {
-        self.roomy_split(self.focus()).or_else(|| {
+        self.roomy_split(self.focus(), TERMINAL_ROOM).or_else(|| {
             let (pane, tile) =
                 self.layout.tiles(self.area()).into_iter().max_by_key(|(_, tile)| tile.area())?;
             let axes = if tile.width >= 3 * tile.height {

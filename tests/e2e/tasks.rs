@@ -51,7 +51,7 @@ fn a_task_fixes_a_failing_test_by_keys_and_survives_a_restart() {
     });
     let screen = bench.attach_sized(160, 40);
     screen.prefix("i");
-    screen.see("claude · workspace · ");
+    screen.see("claude · workspace in");
     screen.enter("check this project\x1b[13;2uand fix the failing tests");
     screen.see("It subtracted.");
     screen.see("✗ ▸ Bash sh test.sh");

@@ -11,6 +11,7 @@ use crate::term::{CopyMode, Key, KeyCode, Mods};
 use crate::ui::group_menus;
 use crate::ui::{Overlay, menus};
 use crate::workbench::Subject;
+use crate::workbench::TERMINAL_ROOM;
 use crate::workbench::{Copying, Pane, Place};
 
 impl Server {
@@ -171,7 +172,7 @@ impl Server {
         let place = match new.split {
             Some(axis) => Place::Beside(caller.pane, axis),
             None if new.tab => Place::NewTab(self.size),
-            None => self.workbench.roomy_place(caller.pane, self.size),
+            None => self.workbench.roomy_place(caller.pane, TERMINAL_ROOM, self.size),
         };
         let id = self.open_pane(new, directory, place)?;
         if !new.no_focus {

@@ -179,7 +179,10 @@ fn facts(record: &Record, look: &Look, width: usize) -> Vec<Span<'static>> {
         Span::styled(record.route_name().unwrap_or_else(|| "no route yet".into()), look.accent),
         Span::styled(format!(" · {permission}{held_by}"), style),
         Span::styled(
-            format!(" · {}", text::short_path(&record.setup.directory, width.saturating_sub(2))),
+            format!(
+                " in\u{a0}{}",
+                text::short_path(&record.setup.directory, width.saturating_sub(3))
+            ),
             look.muted,
         ),
     ]
