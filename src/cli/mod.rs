@@ -15,7 +15,7 @@ use clap::{CommandFactory, Parser};
 use crate::agent::catalog::Catalog;
 use crate::command::GroupCommand;
 use crate::command::{AgentCommand, TaskCommand};
-use crate::command::{Command, PaneCommand, SessionCommand};
+use crate::command::{Command, HandoffCommand, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
 use crate::protocol::dial::{self, Connection};
 use crate::protocol::{MAX_TEXT, PaneId, Request};
@@ -131,6 +131,17 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
             *file = path::absolute(&file)?;
             return Ok(());
         }
+        Command::Handoff(HandoffCommand::New(new)) => {
+            let here = env::current_dir().context("the current directory is gone")?;
+            let directory = new.cwd.get_or_insert(here);
+            if let Some(pane) = &new.executor.pane {
+                eprintln!("superterm: pane {} works in place", print::plain(pane));
+            } else if directory.canonicalize().is_ok_and(|real| git::root(&real).is_none()) {
+                eprintln!("superterm: outside git the work happens in place, and has no diff");
+            }
+            (None, Some(directory), new.goal.as_mut())
+        }
+        Command::Handoff(HandoffCommand::Rework { text, .. }) => (None, None, Some(text)),
         Command::Task(TaskCommand::Set { cwd, .. }) => (None, cwd.as_mut(), None),
         _ => return Ok(()),
     };

@@ -52,6 +52,31 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 [group.name.clone(), state, group.questions.to_string(), panes.join(" ")]
             })
         }
+        Outcome::Patch(patch) if io::stdout().is_terminal() => {
+            bytes(plain(&String::from_utf8_lossy(&patch).replace('\t', "    ")).as_bytes())
+        }
+        Outcome::Patch(patch) => bytes(&patch),
+        Outcome::Handoff(handoff) if listing.json => {
+            bytes((serde_json::to_string_pretty(&handoff)? + "\n").as_bytes())
+        }
+        Outcome::Handoff(handoff) => bytes(plain(&handoff.to_string()).as_bytes()),
+        Outcome::Handoffs(all) => {
+            list(&all, listing, ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "GOAL"], |it| {
+                let goal = it.goal.lines().next().unwrap_or_default().chars().take(60).collect();
+                [
+                    it.id.to_string(),
+                    it.run.to_string(),
+                    it.check.to_string(),
+                    it.acceptance.to_string(),
+                    it.executor.clone(),
+                    goal,
+                ]
+            })
+        }
+        Outcome::Worktrees(all) => list(&all, listing, ["NAME", "BRANCH", "PANES", "PATH"], |it| {
+            let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
+            [it.name.clone(), it.branch.clone(), panes.join(" "), it.path.clone()]
+        }),
         Outcome::Tasks(tasks) => {
             list(&tasks, listing, ["ID", "KIND", "STATE", "ROUTE", "TITLE"], |task| {
                 let state = if task.queued { "queued".into() } else { task.state.to_string() };

@@ -2,6 +2,7 @@
 //! from these declarations; each doc comment is the command's help line.
 
 mod group;
+mod handoff;
 mod line;
 mod pane;
 mod task;
@@ -13,6 +14,9 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
 pub use group::{AskGroup, GroupCommand};
+pub use handoff::{
+    Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
+};
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
@@ -40,6 +44,14 @@ pub enum Command {
     Agent(AgentCommand),
     /// Explain, fix or hand over the selection, or else the last command
     Excerpt(Excerpt),
+    /// Hand a goal to an agent, then check, review and accept its work
+    #[command(subcommand)]
+    Handoff(HandoffCommand),
+    /// List, review and remove worktrees
+    #[command(subcommand)]
+    Worktree(WorktreeCommand),
+    /// Review the changes in a pane's directory
+    Review(ReviewTarget),
     /// Arrange the tab's panes
     Layout {
         /// Without one, choose from a list
@@ -195,6 +207,10 @@ impl Command {
             | Self::Internal(_)
             | Self::Session(SessionCommand::Start | SessionCommand::List(_))
             | Self::Tab(TabCommand::List(_))
+            | Self::Handoff(
+                HandoffCommand::List(_) | HandoffCommand::Show { .. } | HandoffCommand::Diff { .. },
+            )
+            | Self::Worktree(WorktreeCommand::List(_))
             | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
             | Self::Agent(AgentCommand::List(_))
             | Self::Group(GroupCommand::List(_) | GroupCommand::Show { .. })
@@ -216,8 +232,10 @@ impl Command {
         match self {
             Self::Pane(PaneCommand::List(listing) | PaneCommand::Records { listing, .. })
             | Self::Tab(TabCommand::List(listing))
-            | Self::Task(TaskCommand::List(listing))
-            | Self::Group(GroupCommand::List(listing)) => *listing,
+            | Self::Group(GroupCommand::List(listing))
+            | Self::Handoff(HandoffCommand::List(listing) | HandoffCommand::Show { listing, .. })
+            | Self::Worktree(WorktreeCommand::List(listing))
+            | Self::Task(TaskCommand::List(listing)) => *listing,
             _ => Listing::default(),
         }
     }
@@ -229,6 +247,8 @@ impl Command {
             Self::Session(SessionCommand::Start)
                 | Self::Pane(PaneCommand::New(_))
                 | Self::Task(TaskCommand::Run(_))
+                | Self::Handoff(_)
+                | Self::Worktree(_)
                 | Self::Agent(AgentCommand::Separate { .. })
         )
     }

@@ -210,6 +210,9 @@ pub struct NewPane {
     /// Its directory; by default, the current pane's
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub cwd: Option<PathBuf>,
+    /// In the git worktree of this name, which is made if need be
+    #[arg(long, value_name = "NAME")]
+    pub worktree: Option<String>,
     /// Leave the focus where it is
     #[arg(long, short = 'd')]
     pub no_focus: bool,

@@ -2,6 +2,7 @@
 
 mod agents;
 pub mod edit;
+mod handoff;
 mod keys;
 mod settings;
 mod source;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
+use super::handoff::{HandoffSettings, WorktreeSettings};
 use super::keys::{KeyName, Keys};
 use super::source::{self, Source};
 use super::theme::{self, Theme};
@@ -37,6 +38,8 @@ pub struct Config {
     pub stall_seconds: NonZeroU32,
     pub notify: Notify,
     pub skills: BTreeMap<String, Pin>,
+    pub handoff: HandoffSettings,
+    pub worktree: WorktreeSettings,
     pub agents: BTreeMap<String, AgentSettings>,
     pub keys: Keys,
     #[serde(skip)]

@@ -1,7 +1,19 @@
-//! What can be learnt about a repository without starting git.
+//! Git. What is in this file reads a file or two; everything on [`Repo`] starts git and blocks.
+
+mod diff;
+mod merge;
+mod repo;
+mod snapshot;
+#[cfg(test)]
+pub mod testing;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+pub use diff::{Change, Diff, FileDiff};
+pub use merge::Merge;
+pub use repo::{Oid, Repo};
+pub use snapshot::Snapshot;
 
 /// The work tree that holds `directory`.
 pub fn root(directory: &Path) -> Option<&Path> {
@@ -12,14 +24,18 @@ pub fn root(directory: &Path) -> Option<&Path> {
     })
 }
 
+/// The git directory that a work tree's `.git` is, or names.
+pub fn git_dir(root: &Path) -> Option<PathBuf> {
+    let dot_git = root.join(".git");
+    if !dot_git.is_file() {
+        return Some(dot_git);
+    }
+    Some(root.join(fs::read_to_string(&dot_git).ok()?.strip_prefix("gitdir:")?.trim()))
+}
+
 /// The branch that is checked out, or the start of the commit's id.
 pub fn branch(directory: &Path) -> Option<String> {
-    let root = root(directory)?;
-    let mut git_dir = root.join(".git");
-    if git_dir.is_file() {
-        git_dir = root.join(fs::read_to_string(&git_dir).ok()?.strip_prefix("gitdir:")?.trim());
-    }
-    let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
+    let head = fs::read_to_string(git_dir(root(directory)?)?.join("HEAD")).ok()?;
     match head.trim().strip_prefix("ref: refs/heads/") {
         // A reftable repository keeps this placeholder in HEAD.
         Some(".invalid") => None,

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::RunId;
+use super::handoff::{HandoffInfo, WorktreeInfo};
 use super::report::{Report, State};
 use super::run::{Permission, Usage};
 use crate::command::Command;
@@ -87,6 +88,10 @@ pub enum Outcome {
     Text(String),
     Panes(Vec<PaneInfo>),
     Tabs(Vec<TabInfo>),
+    Handoff(Box<HandoffInfo>),
+    Handoffs(Vec<HandoffInfo>),
+    Worktrees(Vec<WorktreeInfo>),
+    Patch(Vec<u8>),
     Records(Vec<super::record::Record>),
     Tasks(Vec<TaskInfo>),
     Groups(Vec<GroupInfo>),

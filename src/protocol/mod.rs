@@ -1,6 +1,7 @@
 //! The types that cross a process boundary.
 
 pub mod dial;
+pub mod handoff;
 mod message;
 pub mod record;
 pub mod report;

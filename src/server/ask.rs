@@ -106,7 +106,12 @@ impl Server {
         }))
     }
 
-    fn give_up(&mut self, id: u64) {
+    /// The id of the prompt that `ask` last queued.
+    pub(super) fn last_ask(&self) -> u64 {
+        self.asks.last_id
+    }
+
+    pub(super) fn give_up(&mut self, id: u64) {
         let is_sent = self.asks.queue.iter().any(|ask| ask.id == id && ask.question.is_sent());
         let fate = if is_sent { "the prompt was sent" } else { "nothing was sent" };
         self.finish_ask(id, Err(anyhow!("timed out; {fate}")));

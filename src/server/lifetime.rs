@@ -16,6 +16,7 @@ use crate::command::NewPane;
 use crate::config::{self, Config};
 use crate::daemon::{self, Listener};
 use crate::group::Groups;
+use crate::handoff::Handoffs;
 use crate::protocol::Departure;
 use crate::pty::env::PaneEnv;
 use crate::store::{Contents, Database};
@@ -159,6 +160,12 @@ impl Server {
             library: Default::default(),
             groups: Default::default(),
             group_waiters: Vec::new(),
+            handoffs: Default::default(),
+            at_work: Default::default(),
+            reviews: Default::default(),
+            looks: Default::default(),
+            after_setup: Default::default(),
+            later: None,
             database,
             store_fault: None,
             ending: watch::Sender::new(0),
@@ -185,6 +192,7 @@ impl Server {
         for seat in seats.map(|record| record.id).collect::<Vec<_>>() {
             self.delete_run(seat);
         }
+        self.handoffs = Handoffs::load(&mut contents)?;
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod commands;
 mod connection;
 mod discussion;
 mod draw;
+mod handoffs;
 mod input;
 mod jobs;
 mod library;
@@ -16,6 +17,7 @@ mod mouse;
 mod notify;
 mod output;
 mod programs;
+mod reviews;
 mod runs;
 mod settle;
 mod turn;
@@ -26,7 +28,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 pub use lifetime::run;
 
@@ -37,8 +39,9 @@ use crate::agent::catalog::Catalog;
 use crate::agent::pane::Wiring;
 use crate::config::Config;
 use crate::group::Groups;
+use crate::handoff::{Handoffs, Review};
 use crate::protocol::RunId;
-use crate::protocol::{Departure, PROTOCOL, PaneId, VERSION, Welcome};
+use crate::protocol::{Departure, PROTOCOL, PaneId, Response, VERSION, Welcome};
 use crate::pty::env::PaneEnv;
 use crate::store::Database;
 use crate::store::{Paths, Saver, SessionPaths};
@@ -47,7 +50,7 @@ use crate::term::{Host, Size};
 use crate::ui::Message;
 use crate::ui::views::View;
 use crate::workbench::Drafts;
-use crate::workbench::{TabId, Workbench};
+use crate::workbench::{Launch, Subject, TabId, Workbench};
 
 struct Server {
     paths: Paths,
@@ -86,6 +89,14 @@ struct Server {
     library: Library,
     groups: Groups,
     group_waiters: Vec<discussion::GroupWaiter>,
+    handoffs: Handoffs,
+    at_work: handoffs::Progress,
+    reviews: BTreeMap<Subject, Review>,
+    looks: reviews::Looks,
+    /// What each pane that runs a worktree's setup command was opened for, and where.
+    after_setup: BTreeMap<PaneId, (Launch, PathBuf)>,
+    /// The answer to the command that is being carried out, if it comes later.
+    later: Option<oneshot::Receiver<Response>>,
     database: Database,
     /// Why the store could not be read. It is then left untouched, and nothing that needs it starts.
     store_fault: Option<String>,

@@ -77,13 +77,17 @@ impl Server {
         Ok(id)
     }
 
-    /// In no tab and not started.
-    pub(super) fn create_pane(&mut self, new: &NewPane, directory: PathBuf) -> Result<PaneId> {
+    pub(super) fn launch_of(&self, new: &NewPane) -> Result<Launch> {
         let agent = new.agent.as_deref().map(|name| self.catalog.get(name)).transpose()?;
-        let launch = match (agent.map_or(SHELL, |agent| &agent.name), &new.command[..]) {
+        Ok(match (agent.map_or(SHELL, |agent| &agent.name), &new.command[..]) {
             (SHELL, [_, ..]) => Launch::Command(new.command.clone()),
             (name, args) => Launch::Agent { name: name.into(), args: args.into() },
-        };
+        })
+    }
+
+    /// In no tab and not started.
+    pub(super) fn create_pane(&mut self, new: &NewPane, directory: PathBuf) -> Result<PaneId> {
+        let launch = self.launch_of(new)?;
         let name = self.workbench.check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
         let id = self.workbench.next_pane_id()?;
         let terminal = Terminal::new(Size { cols: 2, rows: 1 }, self.config.history_lines);
@@ -200,6 +204,12 @@ impl Server {
             pane.resume = None;
             self.end_program(id);
             self.start(id);
+        } else if status.success()
+            && let Some((launch, directory)) = self.after_setup.remove(&id)
+        {
+            (pane.launch, pane.directory) = (launch, directory);
+            self.end_program(id);
+            self.start(id);
         } else if status.success() || left_shell {
             self.close_pane(id);
         } else {
@@ -250,6 +260,7 @@ impl Server {
         self.end_program(id);
         self.workbench.remove(id, self.size);
         self.views.remove(&id);
+        self.after_setup.remove(&id);
         self.forget_closed_panes();
         self.changed = true;
         self.answer_waits();

@@ -232,7 +232,7 @@ impl Server {
         record.waiting.iter().try_for_each(|text| process.handle.send(text.clone()))
     }
 
-    fn spec(&self, record: &Record) -> Result<Spec> {
+    pub(super) fn spec(&self, record: &Record) -> Result<Spec> {
         let setup = &record.setup;
         let route = setup.route.as_ref().context("the run has no route")?;
         let start = match (&record.conversation, &setup.fork) {

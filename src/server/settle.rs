@@ -31,6 +31,8 @@ impl Server {
             }
         }
         self.mark_views_seen();
+        self.follow_executors();
+        self.refresh_reviews();
         self.save_store();
         match serde_json::to_vec(&Saved::of(&self.workbench, self.current_tab)) {
             Ok(contents) => self.saver.save(contents),
@@ -44,6 +46,7 @@ impl Server {
         // First, so that a seat is not deleted before its last words are in its group.
         self.groups.save(&mut self.database);
         self.runs.save(&mut self.database);
+        self.handoffs.save(&mut self.database);
     }
 
     /// Whether the pane has the focus in a terminal that has the focus.

@@ -17,6 +17,8 @@ impl Server {
             runs: &self.runs,
             library: &self.library,
             groups: &self.groups,
+            handoffs: &self.handoffs,
+            reviews: &self.reviews,
         }
     }
 
@@ -53,6 +55,7 @@ impl Server {
         self.views.insert(id, views::open(subject, self.drafts.get(subject)));
         match subject {
             Subject::Library => self.check_agents(true),
+            Subject::Handoff(_) => self.check_agents(false),
             _ => self.find_routes(),
         }
     }
@@ -109,7 +112,8 @@ impl Server {
                 _ if !self.is_subject_watched(&subject) => {}
                 Subject::Task(id) => _ = self.runs.get_mut(id).map(|record| record.unseen = false),
                 Subject::Group(id) => _ = self.groups.get_mut(id).map(|group| group.unseen = false),
-                Subject::Library | Subject::Status => {}
+                Subject::Handoff(id) => _ = self.handoffs.get_mut(id).map(|it| it.unseen = false),
+                Subject::Library | Subject::Status | Subject::Review(..) => {}
             }
         }
     }

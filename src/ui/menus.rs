@@ -117,6 +117,9 @@ pub fn launcher(catalog: &Catalog, path: &OsStr) -> Overlay {
         let columns = vec![title, Cell::Muted(format!("not installed{advice}"))];
         Item { columns, action: Action::Refuse(agent.missing().to_string()) }
     });
+    let isolated =
+        [Cell::Plain("In a worktree…".into()), Cell::Muted("on a branch of its own".into())];
+    let items = items.chain([item(isolated, command::WorktreeCommand::New)]);
     let (known, path) = (catalog.clone(), path.to_owned());
     let typed = move |line: &str| {
         let words = shlex::split(line).context("A quote is not closed.")?;

@@ -4,9 +4,11 @@
 mod bars;
 mod border;
 mod composer;
+mod diff;
 mod field;
 mod form;
 pub mod group_menus;
+pub mod handoffs;
 mod look;
 mod markdown;
 pub mod menus;

@@ -137,7 +137,8 @@ impl Overlay {
             }
             Self::Confirm { question, .. } => {
                 let room = usize::from(screen.width.saturating_sub(12)).clamp(1, 70);
-                (question.width().clamp(26.min(room), room) + 2, question.width().div_ceil(room))
+                let width = question.width().clamp(26.min(room), room);
+                (width + 2, text::wrap(question, Style::new(), width).len())
             }
             Self::Numbers { .. } => return Rect::default(),
         };
@@ -196,7 +197,9 @@ impl Overlay {
             Self::Form(form) => form.draw(look, inner, buffer),
             Self::Prompt { field, .. } => field.draw(inner.inner(Margin::new(1, 0)), buffer),
             Self::Confirm { question, .. } => {
-                paragraph(question, Style::new(), inner.inner(Margin::new(1, 0)), buffer)
+                let area = inner.inner(Margin::new(1, 0));
+                Paragraph::new(text::wrap(question, Style::new(), area.width.into()))
+                    .render(area, buffer)
             }
             Self::Numbers { .. } => {}
         }

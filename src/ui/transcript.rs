@@ -68,7 +68,7 @@ impl Transcript {
         true
     }
 
-    fn select(&mut self, record: &Record, older: bool) {
+    pub fn select(&mut self, record: &Record, older: bool) {
         let mut steps = (0..record.entries.len()).filter(|index| folds(&record.entries[*index]));
         let from = self.selected.unwrap_or(usize::MAX);
         self.selected = if older {

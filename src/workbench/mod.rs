@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub use pane::{Conversation, Copying, Launch, Pane, Program, SHELL};
 pub use saved::{Saved, Unreadable};
-pub use subject::{Drafts, Subject};
+pub use subject::{Drafts, Reader, Subject};
 pub use tab::{TERMINAL_ROOM, Tab, TabId, VIEW_ROOM, interior};
 
 use crate::command::Split;

@@ -1,12 +1,14 @@
 //! What a view pane shows, and the unsent text that belongs to it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::GroupId;
-use crate::protocol::RunId;
+use crate::protocol::handoff::HandoffId;
+use crate::protocol::{PaneId, RunId};
 use crate::store::{Contents, Database};
 
 const DRAFT: &str = "draft";
@@ -19,6 +21,17 @@ pub enum Subject {
     Group(GroupId),
     Library,
     Status,
+    Handoff(HandoffId),
+    /// The top of a checkout.
+    Review(PathBuf, Option<Reader>),
+}
+
+/// Who gets a review's notes. A shell's go to its AI task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reader {
+    Pane(PaneId),
+    Task(RunId),
 }
 
 impl Subject {
@@ -29,6 +42,8 @@ impl Subject {
             Self::Group(_) => "group",
             Self::Library => "agents",
             Self::Status => "status",
+            Self::Handoff(_) => "hand-off",
+            Self::Review(..) => "review",
         }
     }
 

@@ -113,6 +113,13 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     Ok(launch)
 }
 
+pub fn hand_over(site: &Site, id: &str) -> Result<()> {
+    let home = site.state.join(HOME);
+    // With a login in the keyring, it has been in the user's home all along.
+    let Some(log) = find_log(&home, id) else { return Ok(()) };
+    files::copy_log(&log, &site.real_home()?.join(log.strip_prefix(&home)?))
+}
+
 /// The keyring files a login under the path of its home, so no other home can use it.
 fn login_is_in_keyring(home: &Path) -> Result<bool> {
     let config = files::read_toml(&home.join("config.toml"))?;

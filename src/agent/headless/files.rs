@@ -63,6 +63,16 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Copies a log that only grows, unless the copy has gone on by itself.
+pub fn copy_log(log: &Path, copy: &Path) -> Result<()> {
+    let contents = fs::read(log).with_context(|| format!("cannot read {}", log.display()))?;
+    if fs::read(copy).is_ok_and(|there| there == contents || !contents.starts_with(&there)) {
+        return Ok(());
+    }
+    fs::create_dir_all(copy.parent().unwrap_or(copy))?;
+    write(copy, contents)
+}
+
 pub fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::acp::{Client, Session};
@@ -73,6 +74,25 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     Ok(Launch { journal: Some(journal), ..launch })
 }
 
+pub fn hand_over(site: &Site, id: &str) -> Result<String> {
+    let (original, log) = finished_part(&site.state.join(HOME), id)?
+        .context("the conversation has no finished turn")?;
+    // The log would bring back the run's `auto` mode, which only its confinement made safe.
+    let is_kept = |line: &&[u8]| {
+        let record: Value = serde_json::from_slice(line).unwrap_or_default();
+        record["type"].as_str().is_some_and(|kind| !kind.starts_with("permission."))
+    };
+    let log =
+        log.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect::<Vec<_>>().concat();
+    // Named after its contents, so that a second time finds the copy, and what was said in it.
+    let id = format!("session_{}", Uuid::from_slice(&Sha256::digest(&log)[..16])?);
+    let home = site.real_home()?;
+    if find_session(&home, &id).is_none() {
+        copy_session(&original, log, &id, &home, &site.directory)?;
+    }
+    Ok(id)
+}
+
 /// The user's config, held to the permission.
 fn config(site: &Site, real: &Path) -> Result<toml::Table> {
     let mut config = files::read_toml(&real.join("config.toml"))?;
@@ -103,20 +123,35 @@ fn find_session(home: &Path, id: &str) -> Option<PathBuf> {
 /// Copies a session up to its last finished turn, and gives the copy's id. Kimi's own fork can
 /// neither cut a session, nor move it to another directory, nor add MCP servers.
 fn fork(source: &Path, id: &str, home: &Path, directory: &Path) -> Result<Option<String>> {
+    let Some((original, log)) = finished_part(source, id)? else { return Ok(None) };
+    let id = format!("session_{}", Uuid::new_v4());
+    copy_session(&original, log, &id, home, directory)?;
+    Ok(Some(id))
+}
+
+/// A session's directory, and its log up to the last finished turn.
+fn finished_part(source: &Path, id: &str) -> Result<Option<(PathBuf, Vec<u8>)>> {
     let Some(original) = find_session(source, id).filter(|session| session.join(LOG).is_file())
     else {
         return Ok(None);
     };
     let finished =
         |record: &Value| record["type"] == "turn.ended" && record["reason"] == "completed";
-    let Some((mut log, _)) = files::cut_after(&original.join(LOG), finished)? else {
-        return Ok(None);
-    };
-    let (id, workspace) = (format!("session_{}", Uuid::new_v4()), workspace_id(directory));
+    Ok(files::cut_after(&original.join(LOG), finished)?.map(|(log, _)| (original, log)))
+}
+
+fn copy_session(
+    original: &Path,
+    mut log: Vec<u8>,
+    id: &str,
+    home: &Path,
+    directory: &Path,
+) -> Result<()> {
+    let workspace = workspace_id(directory);
     let binding = json!({"type": "runtime.set_binding", "workspaceId": workspace, "runtimeId": "local", "agentId": "main"});
     log.extend(format!("{binding}\n").bytes());
 
-    let copy = home.join("sessions").join(&workspace).join(&id);
+    let copy = home.join("sessions").join(&workspace).join(id);
     let state = original.join("state.json");
     let mut state: serde_json::Map<_, _> = serde_json::from_str(&files::read_text(&state)?)
         .with_context(|| state.display().to_string())?;
@@ -135,7 +170,7 @@ fn fork(source: &Path, id: &str, home: &Path, directory: &Path) -> Result<Option
         fs::create_dir_all(main.join("blobs"))?;
         fs::copy(&blob, main.join("blobs").join(files::name(&blob)))?;
     }
-    Ok(Some(id))
+    Ok(())
 }
 
 /// The name under which Kimi files a directory's sessions.

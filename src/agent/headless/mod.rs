@@ -139,6 +139,22 @@ pub fn prepare(spec: &Spec) -> Result<Launch, Failure> {
     })
 }
 
+/// Puts the conversation that `spec` resumes where the user's own CLI finds it, and gives its id
+/// there. This blocks.
+pub fn hand_over(spec: &Spec) -> anyhow::Result<String> {
+    let Start::Resume(id) = &spec.start else { anyhow::bail!("there is no conversation yet") };
+    let site = Site::new(spec)?;
+    match spec.agent.wiring {
+        WiringKind::Claude => Ok(id.clone()),
+        WiringKind::Codex => codex::hand_over(&site, id).map(|()| id.clone()),
+        WiringKind::Kimi => kimi::hand_over(&site, id),
+        WiringKind::Pi => pi::hand_over(&site, id).map(|()| id.clone()),
+        WiringKind::Shell | WiringKind::Plain => {
+            anyhow::bail!("{} cannot go on with a conversation in a pane", spec.agent.title)
+        }
+    }
+}
+
 /// The longest message, in MiB. Codex refuses more.
 pub fn prompt_limit(wiring: WiringKind) -> usize {
     if wiring == WiringKind::Codex { 1 } else { 4 }

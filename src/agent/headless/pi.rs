@@ -99,6 +99,21 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     Ok(site.finish(confinement, rpc::Rpc::new(spec.agent.clone(), has_history)))
 }
 
+pub fn hand_over(site: &Site, id: &str) -> Result<()> {
+    let log = find_session(&site.state.join(SESSIONS), id)
+        .with_context(|| format!("there is no conversation {id}"))?;
+    let (home, env) = (site.real_home()?, &site.spec.env);
+    let settings = files::read_text(&home.join("settings.json"))?;
+    let settings: Value = serde_json::from_str(&settings).unwrap_or_default();
+    let variable = env.get(OsStr::new("PI_CODING_AGENT_SESSION_DIR")).filter(|it| !it.is_empty());
+    let chosen = variable.map(Path::new).or(settings["sessionDir"].as_str().map(Path::new));
+    let place = chosen.and_then(|place| homes::expand(env, place)).unwrap_or_else(|| {
+        let name = site.directory.to_string_lossy()[1..].replace(['/', '\\', ':'], "-");
+        home.join("sessions").join(format!("--{name}--"))
+    });
+    files::copy_log(&log, &site.directory.join(place).join(files::name(&log)))
+}
+
 /// All runs share one file, because Pi compiles an extension anew for each path.
 fn install_extension(env: &Env) -> Result<PathBuf> {
     let directory = homes::our_state(env).context("HOME is not set")?;

@@ -3,16 +3,22 @@
 mod arrange;
 mod excerpt;
 mod group;
+mod handoff;
+mod later;
 mod pane;
 mod records;
+mod review;
 mod session;
 mod tab;
 mod task;
+mod worktree;
 
 use std::pin::Pin;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
+
+pub use later::Owed;
 
 use super::{Client, ClientId, Server};
 use crate::command::GroupCommand;
@@ -100,6 +106,10 @@ impl Server {
             }
             command => return self.request_now(command, peer),
         };
+        self.once_saved(later)
+    }
+
+    fn once_saved(&self, later: Result<oneshot::Receiver<Response>>) -> Answer {
         let jobs = self.jobs.clone();
         Box::pin(async move {
             let response = match later {
@@ -134,6 +144,9 @@ impl Server {
         let response = caller
             .and_then(|caller| self.execute(command, caller))
             .map_err(|error| format!("{error:#}"));
+        if let Some(later) = self.later.take().filter(|_| response.is_ok()) {
+            return self.once_saved(Ok(later));
+        }
         let (written, closed_panes) = (self.saved(), self.workbench.panes.len() < panes);
         Box::pin(async move {
             written.await;
@@ -166,6 +179,9 @@ impl Server {
             Command::Task(command) => return self.task_command(command, caller),
             Command::Group(command) => return self.group_command(command, caller),
             Command::Agent(command) => return self.agent_command(command, caller),
+            Command::Handoff(command) => return self.handoff_command(command, caller),
+            Command::Worktree(command) => self.worktree_command(command, caller)?,
+            Command::Review(target) => self.review(target, caller)?,
             Command::Excerpt(request) => self.treat_excerpt(request, caller)?,
             Command::Layout { preset: Some(preset) } => self.apply_preset(preset, caller)?,
             Command::Layout { preset: None } => self.open(caller, menus::layouts())?,

@@ -18,6 +18,9 @@ impl Server {
     pub(super) fn pane_command(&mut self, command: PaneCommand, caller: Caller) -> Result<Outcome> {
         let current = caller.pane;
         match command {
+            PaneCommand::New(ref new @ NewPane { worktree: Some(ref name), .. }) => {
+                self.new_pane_in_worktree(name.clone(), new.clone(), caller)?
+            }
             PaneCommand::New(new) => {
                 return Ok(Outcome::Text(format!("{}\n", self.new_pane(&new, caller)?)));
             }
@@ -157,18 +160,32 @@ impl Server {
             Some(Subject::Task(id)) => {
                 self.runs.get(*id).map_or(&self.directory, |record| &record.setup.directory)
             }
+            Some(Subject::Handoff(id)) => {
+                self.handoffs.get(*id).map_or(&self.directory, |handoff| &handoff.brief.directory)
+            }
+            Some(Subject::Review(root, _)) => root,
             Some(_) => &self.directory,
         };
         Ok(existing(directory))
     }
 
-    fn new_pane(&mut self, new: &NewPane, caller: Caller) -> Result<PaneId> {
+    /// What a `--cwd` names, or without one, the caller's directory.
+    pub(super) fn chosen_directory(
+        &mut self,
+        cwd: Option<&std::path::Path>,
+        caller: Caller,
+    ) -> Result<std::path::PathBuf> {
         let mut directory = self.directory_for(caller.pane)?;
-        if let Some(wanted) = &new.cwd {
+        if let Some(wanted) = cwd {
             directory = expand_home(wanted, &directory);
             ensure!(directory.is_dir(), "there is no directory {}", directory.display());
             directory = directory.canonicalize()?;
         }
+        Ok(directory)
+    }
+
+    pub(super) fn new_pane(&mut self, new: &NewPane, caller: Caller) -> Result<PaneId> {
+        let directory = self.chosen_directory(new.cwd.as_deref(), caller)?;
         let place = match new.split {
             Some(axis) => Place::Beside(caller.pane, axis),
             None if new.tab => Place::NewTab(self.size),

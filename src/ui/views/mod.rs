@@ -1,10 +1,15 @@
 //! Panes that superterm draws itself. A view holds only what is the user's place in it (scroll,
 //! selection, a draft); it reads the [`World`] and answers keys with commands.
 
+mod changes;
 mod group;
+mod handoff;
 mod library;
+mod review;
 mod status;
 mod task;
+
+use std::collections::BTreeMap;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -13,6 +18,7 @@ use super::{Look, Step};
 use crate::agent::catalog::Catalog;
 use crate::config::Config;
 use crate::group::Groups;
+use crate::handoff::{Handoffs, Review};
 use crate::protocol::report::State;
 use crate::task::{Library, Runs};
 use crate::term::{KeyEvent, MouseEvent};
@@ -27,6 +33,9 @@ pub struct World<'a> {
     pub runs: &'a Runs,
     pub library: &'a Library,
     pub groups: &'a Groups,
+    pub handoffs: &'a Handoffs,
+    /// For the views that are open.
+    pub reviews: &'a BTreeMap<Subject, Review>,
 }
 
 impl World<'_> {
@@ -42,6 +51,7 @@ impl World<'_> {
                     .filter(|group| group.unseen)
                     .map(|group| Subject::Group(group.id)),
             )
+            .chain(self.handoffs.iter().filter(|it| it.unseen).map(|it| Subject::Handoff(it.id)))
             .collect()
     }
 }
@@ -87,6 +97,10 @@ pub fn open(subject: &Subject, draft: &str) -> Box<dyn View> {
         Subject::Task(id) => Box::new(task::TaskView::new(*id, draft)),
         Subject::Status => Box::new(status::StatusView::default()),
         Subject::Group(id) => Box::new(group::GroupView::new(*id, draft)),
+        Subject::Handoff(id) => Box::new(handoff::HandoffView::new(*id, draft)),
+        Subject::Review(root, reader) => {
+            Box::new(review::ReviewView::new(root.clone(), *reader, draft))
+        }
         Subject::Library => Box::new(library::LibraryView::default()),
     }
 }

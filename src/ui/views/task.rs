@@ -8,7 +8,7 @@ use ratatui::text::Span;
 use ratatui::widgets::{Paragraph, Widget};
 
 use super::{Heading, View, World};
-use crate::command::{Command, TaskCommand, Verdict};
+use crate::command::{Command, ReviewTarget, TaskCommand, Verdict};
 use crate::protocol::run::{Confinement, Outcome, Permission};
 use crate::protocol::{Route, RunId};
 use crate::task::{Choice, Phase, Purpose, Record, excerpt};
@@ -47,6 +47,7 @@ impl TaskView {
             'c' if record.phase != Phase::Idle => Step::Run(TaskCommand::Stop { task }.into()),
             'r' => Step::Open(routes(record, world)),
             'o' => Step::Open(options(record)),
+            'g' => Step::Run(review(task)),
             'p' => Step::Open(Overlay::Picker(Picker::new(
                 "Put on the prompt",
                 "put",
@@ -87,6 +88,7 @@ impl View for TaskView {
             (!suggestions(record).is_empty(), "C-p", "put on prompt"),
             (busy, "C-c", "stop"),
             (!busy, "Enter", "send"),
+            (!busy && !record.entries.is_empty(), "C-g", "review"),
             (true, "C-o", "options"),
             (!record.entries.is_empty(), "Tab", "steps"),
             (true, "C-r", "route"),
@@ -197,6 +199,10 @@ fn set(
     TaskCommand::Set { task, route, permission, cwd: cwd.map(Into::into) }.into()
 }
 
+fn review(task: RunId) -> Command {
+    Command::Review(ReviewTarget { task: Some(task), ..ReviewTarget::default() })
+}
+
 fn routes(record: &Record, world: &World) -> Overlay {
     let task = record.id;
     crate::ui::menus::routes(world, record.setup.route.as_ref(), move |route| {
@@ -231,6 +237,7 @@ fn options(record: &Record) -> Overlay {
             TaskCommand::New(pane.into()),
         ));
     }
+    items.push(item(row("Review the changes", ""), review(task)));
     items.push(item(row("Copy the last reply", ""), TaskCommand::Copy { task }));
     items.push(item(row("Other tasks", ""), TaskCommand::Pick));
     Overlay::Picker(Picker::new("Task", "choose", items))

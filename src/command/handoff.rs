@@ -1,0 +1,165 @@
+//! The `handoff`, `worktree` and `review` commands.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde::{Deserialize, Serialize};
+
+use super::{Command, Listing};
+use crate::protocol::RunId;
+use crate::protocol::handoff::HandoffId;
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum HandoffCommand {
+    /// Hand a goal to an agent, wait for its work and the check, and print the id
+    New(NewHandoff),
+    /// Fill in a hand-off, and confirm it
+    Form(Draft),
+    /// Review a hand-off
+    Open {
+        /// Without one, choose from a list
+        id: Option<HandoffId>,
+    },
+    /// List the hand-offs
+    List(Listing),
+    /// Print a hand-off's run, check, acceptance and report
+    Show {
+        id: HandoffId,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Print a hand-off's changes as a patch
+    Diff { id: HandoffId },
+    /// Merge a hand-off's changes into your files
+    Accept {
+        id: HandoffId,
+        /// The tree that was on screen, so that no other is accepted unseen.
+        #[arg(skip)]
+        reviewed: Option<String>,
+    },
+    /// Send notes to the executor or another, and wait for the new work
+    Rework {
+        id: HandoffId,
+        /// `-` reads standard input
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        #[command(flatten)]
+        executor: ExecutorChoice,
+    },
+    /// Run a hand-off's check again
+    Check { id: HandoffId },
+    /// Stop a hand-off, and keep what it has done
+    Stop { id: HandoffId },
+    /// Give up a hand-off, and remove its worktree
+    Discard {
+        id: HandoffId,
+        /// Even if work exists only there
+        #[arg(long)]
+        force: bool,
+    },
+    /// Go on with the executor's conversation in a pane, and print the pane's id
+    Pane { id: HandoffId },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct NewHandoff {
+    /// What is to be done; `-` reads standard input
+    #[arg(required_unless_present = "group")]
+    pub goal: Option<String>,
+    /// Take the goal and the criteria from this group's conclusion
+    #[arg(long, value_name = "NAME")]
+    pub group: Option<String>,
+    /// What must hold for you to accept the work
+    #[arg(
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        required_unless_present = "group"
+    )]
+    pub criteria: Option<String>,
+    /// A shell command that must pass; superterm runs it
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    #[command(flatten)]
+    pub executor: ExecutorChoice,
+    /// Where to start from; by default, the current directory
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct ExecutorChoice {
+    /// The executor, as AGENT or AGENT:MODEL
+    #[arg(long)]
+    pub agent: Option<String>,
+    /// The agent in this pane instead, which works in place
+    #[arg(long, conflicts_with = "agent")]
+    pub pane: Option<String>,
+}
+
+/// What the form opens with.
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct Draft {
+    pub goal: Option<String>,
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub criteria: Option<String>,
+    /// The group whose conclusion this is
+    #[arg(long, value_name = "NAME")]
+    pub group: Option<String>,
+    /// By default, the current pane's directory
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum WorktreeCommand {
+    /// Start an agent in a worktree of its own
+    New,
+    /// Review a worktree
+    Open {
+        /// Its name or path; without one, choose from a list
+        worktree: Option<String>,
+    },
+    /// List the worktrees of all projects
+    List(Listing),
+    /// Merge a worktree's changes into the files that it was made from
+    Accept {
+        /// Its name or path
+        worktree: String,
+        /// The tree that was on screen, so that no other is accepted unseen.
+        #[arg(skip)]
+        reviewed: Option<String>,
+    },
+    /// Close a worktree's panes and remove it; its branch stays if it holds work
+    Remove {
+        /// Its name or path; without one, choose from a list
+        worktree: Option<String>,
+        /// Even if it has panes, or work exists only there
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct ReviewTarget {
+    /// An id or a name; the current pane if left out
+    pub pane: Option<String>,
+    /// An AI task instead
+    #[arg(long, conflicts_with = "pane")]
+    pub task: Option<RunId>,
+    /// Send these notes to its agent, and open nothing
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub notes: Option<String>,
+}
+
+impl From<HandoffCommand> for Command {
+    fn from(command: HandoffCommand) -> Self {
+        Self::Handoff(command)
+    }
+}
+
+impl From<WorktreeCommand> for Command {
+    fn from(command: WorktreeCommand) -> Self {
+        Self::Worktree(command)
+    }
+}

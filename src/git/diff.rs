@@ -1,0 +1,114 @@
+//! The difference between two trees, by file.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::repo::{fields, path};
+use super::{Oid, Repo};
+
+/// A larger file is listed like a binary one.
+const LARGEST_SHOWN: &str = "4m";
+const SUBMODULE: &str = "160000";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Diff {
+    pub files: Vec<FileDiff>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    Added,
+    Deleted,
+    Modified,
+    RenamedFrom(PathBuf),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FileDiff {
+    pub path: PathBuf,
+    pub change: Change,
+    /// Before and after, in octal; all zeros where there is no file.
+    pub modes: [String; 2],
+    pub binary: bool,
+    /// Each begins with `@`, a space, `+`, `-` or `\`.
+    pub lines: Vec<String>,
+}
+
+impl FileDiff {
+    /// Lines added and removed.
+    pub fn counts(&self) -> (usize, usize) {
+        let count = |sign| self.lines.iter().filter(|line| line.starts_with(sign)).count();
+        (count('+'), count('-'))
+    }
+
+    pub fn is_submodule(&self) -> bool {
+        self.modes.iter().any(|mode| mode == SUBMODULE)
+    }
+}
+
+impl Repo {
+    pub fn diff(&self, from: &Oid, to: &Oid) -> Result<Diff> {
+        let mut files = self.changes(from, to, "-M")?;
+        let shown = self.clone().with_setting("core.bigFileThreshold", LARGEST_SHOWN);
+        let patch = shown.compare(from, to, &["-M", "-p"])?;
+        let patch = String::from_utf8_lossy(&patch);
+        let (mut count, mut header, mut in_hunks) = (0, "", false);
+        for line in patch.split_terminator('\n') {
+            if line.starts_with("diff --git ") {
+                // A file that became a link has two parts under one header.
+                count += usize::from(line != header);
+                (header, in_hunks) = (line, false);
+                continue;
+            }
+            let file =
+                files.get_mut(count.wrapping_sub(1)).context("git's patch has a stray part")?;
+            in_hunks |= line.starts_with("@@");
+            if in_hunks {
+                file.lines.push(line.to_owned());
+            } else {
+                file.binary |= line.starts_with("Binary files ");
+            }
+        }
+        ensure!(count == files.len(), "git's patch leaves out a file");
+        Ok(Diff { files })
+    }
+
+    /// The whole difference, for `git apply`.
+    pub fn patch(&self, from: &Oid, to: &Oid) -> Result<Vec<u8>> {
+        self.compare(from, to, &["-M", "-p", "--binary"])
+    }
+
+    /// The files that differ, without their lines. A rename is a deletion and an addition.
+    pub fn changed_files(&self, from: &Oid, to: &Oid) -> Result<Vec<FileDiff>> {
+        self.changes(from, to, "--no-renames")
+    }
+
+    fn changes(&self, from: &Oid, to: &Oid, renames: &str) -> Result<Vec<FileDiff>> {
+        let listing = self.compare(from, to, &[renames, "--raw", "-z"])?;
+        let (mut fields, mut files) = (fields(&listing), Vec::new());
+        while let Some((facts, name)) = fields.next().zip(fields.next()) {
+            let facts = String::from_utf8_lossy(&facts[1..]);
+            let facts: Vec<&str> = facts.split(' ').collect();
+            let [old_mode, new_mode, _, _, status] = facts[..] else { continue };
+            let (change, name) = match status.as_bytes() {
+                [b'A'] => (Change::Added, name),
+                [b'D'] => (Change::Deleted, name),
+                [b'R', ..] => (Change::RenamedFrom(path(name)), fields.next().unwrap_or(name)),
+                _ => (Change::Modified, name),
+            };
+            let modes = [old_mode.into(), new_mode.into()];
+            files.push(FileDiff { path: path(name), change, modes, binary: false, lines: vec![] });
+        }
+        Ok(files)
+    }
+
+    /// Away from the checkout, so that its `.gitattributes` cannot hide a change as binary.
+    fn compare(&self, from: &Oid, to: &Oid, options: &[&str]) -> Result<Vec<u8>> {
+        let scratch = tempfile::tempdir()?;
+        let fixed =
+            ["diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
+        let repo = self.apart(scratch.path())?.with_setting("diff.suppressBlankEmpty", "false");
+        repo.run(&[&fixed[..], options, &[from.as_str(), to.as_str()]].concat())
+    }
+}

@@ -1,0 +1,128 @@
+//! Merging a change into the files of a checkout, with its HEAD and index left alone.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::Access;
+
+use super::{Change, FileDiff, Oid, Repo, Snapshot};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Merge {
+    /// The files that were written or deleted.
+    Done(Vec<PathBuf>),
+    /// Nothing was changed, because of these files.
+    Conflicts(Vec<PathBuf>),
+}
+
+impl Repo {
+    /// Brings in the difference from `base` to `work`.
+    pub fn merge_into_files(&self, base: &Oid, work: &Oid) -> Result<Merge> {
+        self.merge_into(&self.snapshot()?, base, work)
+    }
+
+    pub(super) fn merge_into(&self, now: &Snapshot, base: &Oid, work: &Oid) -> Result<Merge> {
+        // `merge-tree` would be simpler, but needs git 2.38.
+        let scratch = tempfile::tempdir()?;
+        let apart = self.apart(scratch.path())?.with_setting("merge.directoryRenames", "false");
+        apart.run(&["read-tree", now.tree.as_str()])?;
+        let args = ["merge-recursive", base.as_str(), "--", now.tree.as_str(), work.as_str()];
+        if let Err(error) = apart.run(&args) {
+            let args = ["diff-files", "--name-only", "--diff-filter=U", "-z"];
+            let unmerged = apart.paths(&args)?;
+            return if unmerged.is_empty() { Err(error) } else { Ok(Merge::Conflicts(unmerged)) };
+        }
+        let merged = apart.write_tree()?;
+
+        let changes = self.changed_files(&now.tree, &merged)?;
+        let obstacles = self.obstacles(&changes);
+        if !obstacles.is_empty() {
+            return Ok(Merge::Conflicts(obstacles));
+        }
+        let mut modes = Vec::new();
+        for file in &changes {
+            let path = self.work_tree.join(&file.path);
+            let holder = path.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(&path);
+            let writable = rustix::fs::access(holder, Access::WRITE_OK).is_ok();
+            ensure!(writable, "{} is not writable, so nothing was changed", holder.display());
+            if let Some(before) = path.symlink_metadata().ok().filter(|it| it.is_file())
+                && file.modes[0] == file.modes[1]
+            {
+                modes.push((path, before.permissions().mode()));
+            }
+        }
+        // Git looks at every file before it writes one, and refuses if any is newer than `now`.
+        let checkout = now.indexed.clone().with_setting("core.sparseCheckout", "false");
+        checkout.run(&["read-tree", "-m", "-u", now.tree.as_str(), merged.as_str()]).with_context(
+            || format!("try again (your files as they were are in git, as tree {})", now.tree),
+        )?;
+        // Git makes each file anew, which would open a private one to everybody.
+        for (path, mode) in modes {
+            fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
+        }
+        Ok(Merge::Done(changes.into_iter().map(|file| file.path).collect()))
+    }
+
+    /// Ignored files, which git would overwrite without a word, and submodules, which it would
+    /// leave as they are.
+    fn obstacles(&self, changes: &[FileDiff]) -> Vec<PathBuf> {
+        let of_kind = |kind: Change| changes.iter().filter(move |file| file.change == kind);
+        let deleted: BTreeSet<PathBuf> =
+            of_kind(Change::Deleted).map(|file| self.real_name(&file.path)).collect();
+        let mut found: BTreeSet<PathBuf> =
+            changes.iter().filter(|file| file.is_submodule()).map(|it| it.path.clone()).collect();
+        for file in of_kind(Change::Added) {
+            let is_no_directory = |name: &&Path| {
+                self.work_tree.join(name).symlink_metadata().is_ok_and(|it| !it.is_dir())
+            };
+            let place = file.path.ancestors().filter(is_no_directory).last().unwrap_or(&file.path);
+            if self.holds_more_than(place, &deleted) {
+                found.insert(place.into());
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    fn holds_more_than(&self, name: &Path, deleted: &BTreeSet<PathBuf>) -> bool {
+        let path = self.work_tree.join(name);
+        match path.symlink_metadata() {
+            Ok(it) if it.is_dir() => fs::read_dir(path).map_or(true, |entries| {
+                entries
+                    .flatten()
+                    .any(|it| self.holds_more_than(&name.join(it.file_name()), deleted))
+            }),
+            Ok(_) => !deleted.contains(&self.real_name(name)),
+            Err(_) => false,
+        }
+    }
+
+    /// As the file system spells it, which matters where it ignores letter case.
+    fn real_name(&self, name: &Path) -> PathBuf {
+        let path = self.work_tree.join(name);
+        if path.is_symlink() { path } else { path.canonicalize().unwrap_or(path) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::git::testing::{Project, files, git, write};
+
+    #[test]
+    fn a_file_saved_during_the_merge_stops_it() {
+        let project = Project::new(&[("a", "old"), ("b", "old")]);
+        let repo = project.repo();
+        let base = repo.snapshot().unwrap().tree;
+        ["a", "b"].iter().for_each(|name| write(&project.root, name, "theirs"));
+        let work = repo.snapshot().unwrap().tree;
+        git(&project.root, &["checkout", "."]);
+
+        let now = repo.snapshot().unwrap();
+        write(&project.root, "b", "new");
+        let before = files(&project.root);
+        assert!(repo.merge_into(&now, &base, &work).is_err());
+        assert_eq!(files(&project.root), before);
+    }
+}

@@ -1,0 +1,307 @@
+//! Hand-offs: a goal given to an executor, checked by superterm and accepted by the user. This is
+//! their state and what follows from it; the server starts the work.
+
+mod attempt;
+pub mod check;
+mod prompt;
+mod review;
+mod site;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+pub use attempt::{Attempt, Executor, Reason};
+pub use review::{Review, Reviewed};
+pub use site::Site;
+
+use crate::git::Oid;
+use crate::protocol::handoff::{
+    Acceptance, AttemptInfo, CheckState, HandoffId, HandoffInfo, RunState,
+};
+use crate::protocol::report::State;
+use crate::store::{Contents, Database};
+
+const KIND: &str = "handoff";
+/// Of a goal, criteria or notes. With a report and a check's output, a prompt stays under 1 MiB.
+const MAX_TEXT: usize = 200 << 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Brief {
+    pub goal: String,
+    pub criteria: String,
+    pub check: Option<String>,
+    /// The discussion that it came from.
+    pub group: Option<String>,
+    /// Where the user was.
+    pub directory: PathBuf,
+    /// Even in git, there is no worktree.
+    pub in_place: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Handoff {
+    pub id: HandoffId,
+    pub brief: Brief,
+    /// None until it has been made.
+    pub site: Option<Site>,
+    /// Whether the setup command has succeeded, or there is none.
+    pub prepared: bool,
+    /// Oldest first.
+    pub earlier: Vec<Attempt>,
+    pub attempt: Attempt,
+    pub acceptance: Acceptance,
+    /// The files as last recorded, for when the worktree is gone.
+    pub result: Option<Oid>,
+    /// The files that kept the last accept from happening.
+    pub conflicts: Vec<String>,
+    /// It came to rest, and the user has not looked since.
+    pub unseen: bool,
+    /// It is being accepted or discarded.
+    #[serde(skip)]
+    pub closing: bool,
+}
+
+/// What the server is to start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    Prepare,
+    Execute,
+    Check,
+    Rest,
+}
+
+impl Handoff {
+    /// The first line of its goal.
+    pub fn title(&self) -> &str {
+        self.brief.goal.lines().next().unwrap_or_default()
+    }
+
+    pub fn commit_message(&self) -> String {
+        let title: String = self.title().chars().take(72).collect();
+        let (number, executor) = (self.earlier.len() + 1, &self.attempt.executor);
+        format!("{title}\n\nHand-off {}, attempt {number}, by {executor}.", self.id)
+    }
+
+    pub fn site(&self) -> Result<&Site> {
+        self.site.as_ref().with_context(|| format!("hand-off {} has no work yet", self.id))
+    }
+
+    pub fn attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
+        self.earlier.iter().chain([&self.attempt])
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.attempt.is_busy() || self.closing
+    }
+
+    /// Whether it can be accepted, reworked, checked or discarded now.
+    pub fn ensure_open(&self) -> Result<()> {
+        let id = self.id;
+        ensure!(self.acceptance == Acceptance::Pending, "hand-off {id} is {}", self.acceptance);
+        ensure!(!self.is_busy(), "hand-off {id} is still at work; wait, or stop it");
+        Ok(())
+    }
+
+    /// Its three facts as one.
+    pub fn standing(&self) -> (State, &'static str) {
+        match (self.acceptance, self.attempt.run, self.attempt.check) {
+            (Acceptance::Accepted, ..) => (State::Done, "accepted"),
+            (Acceptance::Discarded, ..) => (State::Idle, "discarded"),
+            (_, RunState::Preparing, _) => (State::Working, "preparing"),
+            (_, RunState::Queued, _) => (State::Working, "queued"),
+            (_, RunState::Running, _) => (State::Working, "working"),
+            (.., CheckState::Running) => (State::Working, "checking"),
+            _ if !self.conflicts.is_empty() => (State::Error, "conflicts"),
+            (.., CheckState::NeedsApproval) => (State::Blocked, "check needs approval"),
+            (.., CheckState::Failed) => (State::Error, "check failed"),
+            (_, RunState::Failed, _) => (State::Error, "run failed"),
+            (_, RunState::Stopped, _) => (State::Idle, "stopped"),
+            (_, RunState::Interrupted, _) => (State::Error, "interrupted"),
+            (_, RunState::Succeeded, _) => (State::Blocked, "ready for review"),
+        }
+    }
+
+    /// Begins another attempt. The same executor goes on with its conversation.
+    pub fn rework(&mut self, notes: &str, executor: Option<Executor>) -> Result<Next> {
+        self.ensure_open()?;
+        let reason = Reason::Notes(checked("the notes", notes)?);
+        Ok(self.again(reason, executor.unwrap_or_else(|| self.attempt.executor.clone())))
+    }
+
+    /// The user wrote to the executor's run directly, so there is new work to check.
+    pub fn followed_up(&mut self) {
+        self.again(Reason::Message, self.attempt.executor.clone());
+    }
+
+    fn again(&mut self, reason: Reason, executor: Executor) -> Next {
+        let mut attempt = Attempt::new(executor, reason, &self.brief);
+        attempt.task = self.attempt.task.filter(|_| attempt.executor == self.attempt.executor);
+        self.earlier.push(std::mem::replace(&mut self.attempt, attempt));
+        self.conflicts.clear();
+        self.unseen = false;
+        if self.prepared { self.ready() } else { Next::Prepare }
+    }
+
+    /// Its site is made and set up.
+    pub fn ready(&mut self) -> Next {
+        (self.prepared, self.attempt.run) = (true, RunState::Queued);
+        self.attempt.output.clear();
+        Next::Execute
+    }
+
+    /// `report` is the executor's last reply, or why there is none.
+    pub fn run_ended(&mut self, run: RunState, report: String, can_confine: bool) -> Next {
+        (self.attempt.run, self.attempt.report) = (run, report);
+        if run != RunState::Succeeded || self.brief.check.is_none() {
+            return self.rest();
+        }
+        if can_confine {
+            return self.begin_check();
+        }
+        // The check runs code that the executor wrote.
+        self.attempt.check = CheckState::NeedsApproval;
+        self.rest()
+    }
+
+    pub fn begin_check(&mut self) -> Next {
+        self.attempt.check = CheckState::Running;
+        self.attempt.output.clear();
+        Next::Check
+    }
+
+    /// A failure goes back to the executor at most `returns` times after each word from the user.
+    pub fn check_ended(&mut self, failure: Option<String>, returns: usize) -> Next {
+        self.attempt.check =
+            if failure.is_some() { CheckState::Failed } else { CheckState::Passed };
+        self.attempt.check_failure = failure;
+        let returned = self.attempts().rev().take_while(|it| it.reason == Reason::Check).count();
+        if self.attempt.check == CheckState::Failed && returned < returns {
+            return self.again(Reason::Check, self.attempt.executor.clone());
+        }
+        self.rest()
+    }
+
+    /// Ends whichever step is under way. `how` is `Stopped` or `Interrupted`.
+    pub fn halt(&mut self, how: RunState) {
+        if self.attempt.check == CheckState::Running {
+            self.attempt.check = CheckState::Pending;
+        } else if self.attempt.is_busy() {
+            self.attempt.run = how;
+        } else {
+            return;
+        }
+        self.unseen = how == RunState::Interrupted;
+    }
+
+    pub fn info(&self) -> HandoffInfo {
+        let (brief, attempt) = (self.brief.clone(), self.attempt.clone());
+        let describe = |attempt: &Attempt| AttemptInfo {
+            executor: attempt.executor.to_string(),
+            notes: if let Reason::Notes(notes) = &attempt.reason {
+                Some(notes.clone())
+            } else {
+                None
+            },
+            run: attempt.run,
+            check: attempt.check,
+        };
+        HandoffInfo {
+            id: self.id,
+            run: attempt.run,
+            check: attempt.check,
+            acceptance: self.acceptance,
+            goal: brief.goal,
+            criteria: brief.criteria,
+            group: brief.group,
+            executor: attempt.executor.to_string(),
+            directory: self.site.as_ref().map(|site| site.directory.display().to_string()),
+            branch: self.site.as_ref().and_then(|site| site.branch.clone()),
+            report: attempt.report,
+            check_command: brief.check,
+            check_output: attempt.output,
+            conflicts: self.conflicts.clone(),
+            attempts: self.attempts().map(describe).collect(),
+        }
+    }
+
+    fn rest(&mut self) -> Next {
+        self.unseen = self.attempt.run != RunState::Stopped;
+        Next::Rest
+    }
+}
+
+fn checked(what: &str, text: &str) -> Result<String> {
+    ensure!(!text.trim().is_empty(), "{what} cannot be empty");
+    ensure!(text.len() <= MAX_TEXT, "{what} cannot be longer than {} KiB", MAX_TEXT >> 10);
+    Ok(text.trim().to_owned())
+}
+
+#[derive(Default)]
+pub struct Handoffs {
+    all: BTreeMap<HandoffId, Handoff>,
+    unsaved: BTreeSet<HandoffId>,
+}
+
+impl Handoffs {
+    /// What was under way is marked interrupted, and nothing starts again unasked.
+    pub fn load(contents: &mut Contents) -> Result<Self> {
+        let stored = contents.take::<Handoff>(KIND)?.into_iter();
+        let mut all: BTreeMap<_, _> = stored.map(|(_, handoff)| (handoff.id, handoff)).collect();
+        all.values_mut().for_each(|handoff| handoff.halt(RunState::Interrupted));
+        Ok(Self { all, unsaved: BTreeSet::new() })
+    }
+
+    pub fn save(&mut self, database: &mut Database) {
+        for id in std::mem::take(&mut self.unsaved) {
+            database.put(KIND, id.0, &self.all[&id]);
+        }
+    }
+
+    /// Its first step is [`Next::Prepare`].
+    pub fn create(&mut self, brief: Brief, executor: Executor) -> Result<HandoffId> {
+        let check = brief.check.as_deref().filter(|check| !check.trim().is_empty());
+        let brief = Brief {
+            goal: checked("the goal", &brief.goal)?,
+            criteria: checked("the criteria", &brief.criteria)?,
+            check: check.map(|check| checked("the check", check)).transpose()?,
+            ..brief
+        };
+        let id = HandoffId(self.all.keys().last().map_or(1, |last| last.0 + 1));
+        let handoff = Handoff {
+            id,
+            attempt: Attempt::new(executor, Reason::Goal, &brief),
+            brief,
+            site: None,
+            prepared: false,
+            earlier: Vec::new(),
+            acceptance: Acceptance::Pending,
+            result: None,
+            conflicts: Vec::new(),
+            unseen: false,
+            closing: false,
+        };
+        self.all.insert(id, handoff);
+        self.unsaved.insert(id);
+        Ok(id)
+    }
+
+    pub fn get(&self, id: HandoffId) -> Result<&Handoff> {
+        self.all.get(&id).with_context(|| format!("there is no hand-off {id}"))
+    }
+
+    pub fn get_mut(&mut self, id: HandoffId) -> Result<&mut Handoff> {
+        let handoff =
+            self.all.get_mut(&id).with_context(|| format!("there is no hand-off {id}"))?;
+        self.unsaved.insert(id);
+        Ok(handoff)
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Handoff> {
+        self.all.values()
+    }
+}

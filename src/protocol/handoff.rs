@@ -1,0 +1,133 @@
+//! What scripts are told of hand-offs and worktrees.
+
+use std::fmt;
+use std::num::ParseIntError;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::PaneId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct HandoffId(pub u32);
+
+impl fmt::Display for HandoffId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl FromStr for HandoffId {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIntError> {
+        text.parse().map(Self)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Preparing,
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Stopped,
+    /// By the end of the server.
+    Interrupted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckState {
+    /// There is no check command.
+    None,
+    Pending,
+    /// This system cannot confine it.
+    NeedsApproval,
+    Running,
+    Passed,
+    Failed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Acceptance {
+    Pending,
+    Accepted,
+    Discarded,
+}
+
+macro_rules! display_as_stored {
+    ($($state:ty),*) => {$(
+        impl fmt::Display for $state {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )*};
+}
+
+display_as_stored!(RunState, CheckState, Acceptance);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HandoffInfo {
+    pub id: HandoffId,
+    pub run: RunState,
+    pub check: CheckState,
+    pub acceptance: Acceptance,
+    pub goal: String,
+    pub criteria: String,
+    pub group: Option<String>,
+    pub executor: String,
+    pub directory: Option<String>,
+    /// None if the work happens in place.
+    pub branch: Option<String>,
+    pub report: String,
+    pub check_command: Option<String>,
+    pub check_output: String,
+    pub conflicts: Vec<String>,
+    /// Oldest first, the current one included.
+    pub attempts: Vec<AttemptInfo>,
+}
+
+impl fmt::Display for HandoffInfo {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { run, check, acceptance, executor, .. } = self;
+        writeln!(formatter, "run: {run}\ncheck: {check}\nacceptance: {acceptance}")?;
+        writeln!(formatter, "executor: {executor}\nattempts: {}", self.attempts.len())?;
+        for (name, value) in [("directory", &self.directory), ("branch", &self.branch)] {
+            value.iter().try_for_each(|value| writeln!(formatter, "{name}: {value}"))?;
+        }
+        let parts = [
+            ("Conflicts", &self.conflicts.join("\n")),
+            ("Goal", &self.goal),
+            ("Criteria", &self.criteria),
+            ("Report", &self.report),
+            ("Output", &self.check_output),
+        ];
+        let mut parts = parts.into_iter().filter(|(_, text)| !text.is_empty());
+        parts.try_for_each(|(name, text)| writeln!(formatter, "\n{name}:\n{text}"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AttemptInfo {
+    pub executor: String,
+    pub notes: Option<String>,
+    pub run: RunState,
+    pub check: CheckState,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorktreeInfo {
+    pub name: String,
+    pub branch: String,
+    pub path: String,
+    /// The checkout that it was made from.
+    pub origin: String,
+    /// Of this session.
+    pub panes: Vec<PaneId>,
+    pub handoff: Option<HandoffId>,
+}

@@ -1,0 +1,64 @@
+//! Commands whose result comes after work outside the loop, for keys and scripts alike.
+
+use anyhow::Result;
+use tokio::sync::oneshot;
+
+use super::{Caller, Identity};
+use crate::command::Command;
+use crate::protocol::{Outcome, Response};
+use crate::server::Server;
+
+/// Who is owed a command's result.
+pub struct Owed {
+    pub(super) caller: Caller,
+    /// None for keys.
+    script: Option<oneshot::Sender<Response>>,
+}
+
+impl Server {
+    /// The command that is being carried out is not answered until `pay`.
+    pub(super) fn owe(&mut self, caller: Caller) -> Owed {
+        let (script, answer) = (caller.identity != Identity::Keys).then(oneshot::channel).unzip();
+        self.later = answer;
+        Owed { caller, script }
+    }
+
+    /// At the keyboard, an error or a text is shown in the status bar.
+    pub(in crate::server) fn pay(&mut self, owed: Owed, result: Result<Outcome>) {
+        self.changed = true;
+        match (owed.script, owed.caller.client.and_then(|id| self.client(id)), result) {
+            (Some(script), _, result) => {
+                _ = script.send(result.map_err(|error| format!("{error:#}")))
+            }
+            (None, Some(client), Err(error)) => client.complain(format!("{error:#}")),
+            (None, Some(client), Ok(Outcome::Text(text))) => client.tell(text.trim_end()),
+            (None, None, Err(error)) => self.report(error),
+            (None, _, Ok(_)) => {}
+        }
+    }
+
+    /// Does `work` on another thread, and answers with what `finish` makes of it.
+    pub(super) fn answer_after<T: Send + 'static>(
+        &mut self,
+        caller: Caller,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+        finish: impl FnOnce(&mut Self, T) -> Result<Outcome> + Send + 'static,
+    ) {
+        let owed = self.owe(caller);
+        self.jobs.background(work, |server, done| {
+            let result = done.and_then(|done| finish(server, done));
+            server.pay(owed, result);
+        });
+    }
+
+    /// Carries out another command in place of the one that is owed.
+    pub(super) fn execute_for(&mut self, owed: Owed, command: Command) {
+        let result = self.caller_now(owed.caller).and_then(|caller| self.execute(command, caller));
+        match (self.later.take(), owed.script) {
+            (Some(later), Some(script)) if result.is_ok() => {
+                tokio::spawn(async { later.await.map(|response| script.send(response)) });
+            }
+            (_, script) => self.pay(Owed { script, ..owed }, result),
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! Takes each hand-off through its steps: prepare, execute, record, check.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::oneshot;
+
+use super::Server;
+use super::commands::Owed;
+use super::programs::expand_home;
+use crate::agent::confine::{self, Policy};
+use crate::handoff::check::Script;
+use crate::handoff::{Executor, Handoff, Next, Site};
+use crate::protocol::Outcome;
+use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
+use crate::protocol::run;
+use crate::task::{Phase, Purpose, Setup};
+use crate::workbench::Subject;
+
+/// For each hand-off that is at work.
+pub type Progress = BTreeMap<HandoffId, Work>;
+
+#[derive(Default)]
+pub struct Work {
+    /// The step under way is the last.
+    stopping: bool,
+    /// Dropping it ends the setup command or the check.
+    script: Option<oneshot::Sender<()>>,
+    ask: Option<u64>,
+    /// Scripts, and what each prints once it has come to rest.
+    waiting: Vec<(Owed, Outcome)>,
+}
+
+impl Server {
+    pub(super) fn advance_handoff(&mut self, id: HandoffId, next: Next) {
+        self.changed = true;
+        let stopping = self.at_work.entry(id).or_default().stopping;
+        let begun = match next {
+            Next::Rest => return self.rest_handoff(id),
+            _ if stopping => return self.halt_handoff(id),
+            Next::Prepare => self.prepare_handoff(id),
+            Next::Execute => self.start_executor(id),
+            Next::Check => self.start_check(id),
+        };
+        match begun {
+            Err(error) if next == Next::Check => self.end_check(id, Err(error)),
+            Err(error) => self.end_run(id, RunState::Failed, format!("{error:#}")),
+            Ok(()) => {}
+        }
+    }
+
+    pub(super) fn await_handoff(&mut self, id: HandoffId, owed: Owed, outcome: Outcome) {
+        self.at_work.entry(id).or_default().waiting.push((owed, outcome));
+    }
+
+    /// It counts as stopped once its processes are gone. A live agent is left to finish its turn.
+    pub(super) fn stop_handoff(&mut self, id: HandoffId) -> Result<()> {
+        let task = self.handoffs.get(id)?.attempt.task;
+        let work =
+            self.at_work.get_mut(&id).with_context(|| format!("hand-off {id} is not at work"))?;
+        (work.stopping, work.script) = (true, None);
+        if let Some(ask) = work.ask.take() {
+            self.give_up(ask);
+        }
+        task.into_iter().for_each(|task| self.stop_run(task));
+        Ok(())
+    }
+
+    fn step(&mut self, id: HandoffId, decide: impl FnOnce(&mut Handoff) -> Next) {
+        if let Ok(next) = self.handoffs.get_mut(id).map(decide) {
+            self.advance_handoff(id, next);
+        }
+    }
+
+    fn is_stopping(&self, id: HandoffId) -> bool {
+        self.at_work.get(&id).is_some_and(|work| work.stopping)
+    }
+
+    fn halt_handoff(&mut self, id: HandoffId) {
+        self.step(id, |handoff| {
+            handoff.halt(RunState::Stopped);
+            Next::Rest
+        });
+    }
+
+    fn rest_handoff(&mut self, id: HandoffId) {
+        let waiting = self.at_work.remove(&id).unwrap_or_default().waiting;
+        let Ok(handoff) = self.handoffs.get(id) else { return };
+        let (attempt, unseen, (state, news)) =
+            (handoff.attempt.clone(), handoff.unseen, handoff.standing());
+        let is_idle = |task: &_| self.runs.get(*task).is_ok_and(|it| it.phase == Phase::Idle);
+        if let Some(task) = attempt.task.filter(is_idle) {
+            self.retire_process(task);
+        }
+        for (owed, outcome) in waiting {
+            let result = match attempt.run {
+                RunState::Succeeded => Ok(outcome),
+                RunState::Failed => Err(anyhow!("hand-off {id} failed: {}", attempt.report)),
+                _ => Err(anyhow!("hand-off {id} was stopped")),
+            };
+            self.pay(owed, result);
+        }
+        if unseen {
+            self.notify_of(&Subject::Handoff(id), &format!("hand-off {id}:"), state, news);
+        }
+    }
+
+    fn prepare_handoff(&mut self, id: HandoffId) -> Result<()> {
+        let handoff = self.handoffs.get(id)?;
+        let (brief, site) = (handoff.brief.clone(), handoff.site.clone());
+        let (store, settings) = (self.worktrees(), self.config.worktree.clone());
+        let make = move || {
+            let preparation = settings.preparation(&brief.directory);
+            let name = format!("handoff-{id}");
+            let site =
+                site.map_or_else(|| Site::make(&brief, &name, &preparation.copy, &store), Ok)?;
+            anyhow::Ok((preparation.setup.filter(|_| site.branch.is_some()), site))
+        };
+        self.jobs.background(make, move |server, made| {
+            let (setup, site) = match made {
+                Ok(made) => made,
+                Err(error) => return server.end_run(id, RunState::Failed, format!("{error:#}")),
+            };
+            let script = setup.map(|setup| server.script(setup, &site.root, None));
+            _ = server.handoffs.get_mut(id).map(|handoff| handoff.site = Some(site));
+            match script {
+                None => server.step(id, Handoff::ready),
+                Some(script) => server.run_script(id, script, move |server, ended| match ended {
+                    Ok(()) => server.step(id, Handoff::ready),
+                    Err(_) if server.is_stopping(id) => server.halt_handoff(id),
+                    Err(error) => server.end_run(
+                        id,
+                        RunState::Failed,
+                        format!("the setup command failed: {error:#}"),
+                    ),
+                }),
+            }
+        });
+        Ok(())
+    }
+
+    fn start_executor(&mut self, id: HandoffId) -> Result<()> {
+        let handoff = self.handoffs.get(id)?;
+        let (prompt, root) = (handoff.prompt(), handoff.site()?.root.clone());
+        match (handoff.attempt.executor.clone(), handoff.attempt.task) {
+            (Executor::Pane(pane), _) => {
+                self.ask(pane, prompt, move |server, reply| match reply {
+                    Ok(report) => server.record_work(id, RunState::Succeeded, report),
+                    Err(_) if server.is_stopping(id) => {
+                        server.record_work(id, RunState::Stopped, String::new())
+                    }
+                    Err(error) => server.record_work(id, RunState::Failed, format!("{error:#}")),
+                })?;
+                self.at_work.entry(id).or_default().ask = Some(self.last_ask());
+                self.handoffs.get_mut(id)?.attempt.run = RunState::Running;
+            }
+            (Executor::Run(route), task) => {
+                let setup = Setup { route: Some(route), ..Setup::new(Purpose::Handoff, root) };
+                let task = task.map_or_else(|| self.create_run(setup), Ok)?;
+                self.handoffs.get_mut(id)?.attempt.task = Some(task);
+                self.say(task, prompt)?;
+                self.when_finished(task, move |server, outcome| {
+                    server.executor_finished(id, outcome)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn executor_finished(&mut self, id: HandoffId, outcome: run::Outcome) {
+        match outcome {
+            run::Outcome::Reply(report) => self.record_work(id, RunState::Succeeded, report),
+            run::Outcome::Stopped => self.record_work(id, RunState::Stopped, String::new()),
+            run::Outcome::Failed(failure) => {
+                self.record_work(id, RunState::Failed, failure.to_string())
+            }
+        }
+    }
+
+    /// However the turn ended, what it left is committed.
+    fn record_work(&mut self, id: HandoffId, run: RunState, report: String) {
+        let Ok(handoff) = self.handoffs.get(id) else { return };
+        let (site, message, store) =
+            (handoff.site().cloned(), handoff.commit_message(), self.worktrees());
+        self.jobs.background(
+            move || site?.record(&message, &store),
+            move |server, result| match result {
+                Ok(result) => {
+                    _ = server
+                        .handoffs
+                        .get_mut(id)
+                        .map(|it| it.result = result.or(it.result.take()));
+                    server.end_run(id, run, report);
+                }
+                Err(error) => {
+                    let report = format!("its work cannot be recorded: {error:#}\n\n{report}");
+                    server.end_run(id, RunState::Failed, report)
+                }
+            },
+        );
+    }
+
+    fn end_run(&mut self, id: HandoffId, run: RunState, report: String) {
+        self.step(id, |handoff| handoff.run_ended(run, report, confine::landlock_abi().is_some()));
+    }
+
+    fn start_check(&mut self, id: HandoffId) -> Result<()> {
+        let handoff = self.handoffs.get(id)?;
+        let site = handoff.site()?.clone();
+        let listed = self.config.writable_paths.iter().map(|path| expand_home(path, &site.root));
+        let writable = listed.filter(|path| path.exists()).chain([site.root.clone()]).collect();
+        let policy =
+            confine::landlock_abi().map(|abi| Policy { abi, writable, sockets: Vec::new() });
+        let check = handoff.brief.check.clone().context("there is no check")?;
+        let (script, store) = (self.script(check, &site.directory, policy), self.worktrees());
+        self.run_script(id, script, move |server, ended| {
+            server.jobs.background(
+                move || site.files(&store),
+                move |server, files| {
+                    _ = server
+                        .handoffs
+                        .get_mut(id)
+                        .map(|it| it.attempt.checked = files.ok().flatten());
+                    server.end_check(id, ended);
+                },
+            )
+        });
+        Ok(())
+    }
+
+    fn end_check(&mut self, id: HandoffId, ended: Result<()>) {
+        if ended.is_err() && self.is_stopping(id) {
+            return self.halt_handoff(id);
+        }
+        let returns = self.config.handoff.check_returns.into();
+        self.step(id, |it| it.check_ended(ended.err().map(|error| format!("{error:#}")), returns));
+    }
+
+    fn script(
+        &self,
+        text: String,
+        directory: &std::path::Path,
+        confinement: Option<Policy>,
+    ) -> Script {
+        let mut env = self.env.vars.clone();
+        env.retain(|name, _| name != "SUPERTERM_SESSION" && name != "SUPERTERM_SOCKET");
+        env.insert("PWD".into(), directory.into());
+        let time_limit = Duration::from_secs(self.config.handoff.check_seconds.get().into());
+        Script {
+            text,
+            directory: directory.into(),
+            env,
+            confinement,
+            time_limit,
+            superterm: self.exe.clone(),
+        }
+    }
+
+    fn run_script(
+        &mut self,
+        id: HandoffId,
+        script: Script,
+        done: impl FnOnce(&mut Self, Result<()>) + Send + 'static,
+    ) {
+        let (work, (running, stop)) = (self.at_work.entry(id).or_default(), oneshot::channel());
+        work.script = Some(running).filter(|_| !work.stopping);
+        let jobs = self.jobs.clone();
+        tokio::spawn(async move {
+            let show = |output| {
+                jobs.send(move |server| {
+                    _ = server.handoffs.get_mut(id).map(|handoff| handoff.attempt.output = output);
+                    server.changed = true;
+                })
+            };
+            let ended = script.run(stop, show).await;
+            jobs.send(|server| done(server, ended));
+        });
+    }
+
+    /// Keeps hand-offs in step with their runs, which the user can also reach as tasks.
+    pub(super) fn follow_executors(&mut self) {
+        let open = self.handoffs.iter().filter(|it| it.acceptance == Acceptance::Pending);
+        let phases = open.filter_map(|it| {
+            let record = self.runs.get(it.attempt.task?).ok()?;
+            Some((it.id, record.id, it.attempt.run, it.is_busy(), record.phase))
+        });
+        for (id, task, run, is_busy, phase) in phases.collect::<Vec<_>>() {
+            if (run, phase) == (RunState::Queued, Phase::Working) {
+                _ = self.handoffs.get_mut(id).map(|it| it.attempt.run = RunState::Running);
+            } else if !is_busy && phase != Phase::Idle {
+                _ = self.handoffs.get_mut(id).map(Handoff::followed_up);
+                self.at_work.entry(id).or_default();
+                self.when_finished(task, move |server, outcome| {
+                    server.executor_finished(id, outcome)
+                });
+            }
+        }
+    }
+}

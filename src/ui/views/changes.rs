@@ -1,0 +1,188 @@
+//! What every review has: the diff, and the notes written on it.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+use ratatui::widgets::{Paragraph, Widget};
+
+use crate::handoff::Review;
+use crate::term::{KeyCode, KeyEvent, MouseEvent};
+use crate::ui::composer::Composer;
+use crate::ui::diff::{self, DiffView};
+use crate::ui::{Look, handoffs, text};
+
+enum Mode {
+    Reading,
+    /// A note on one place, which joins the others.
+    Noting {
+        place: String,
+        line: Option<String>,
+        note: Box<Composer>,
+    },
+    Sending,
+}
+
+pub struct Changes {
+    diff: DiffView,
+    notes: Composer,
+    mode: Mode,
+}
+
+impl Changes {
+    pub fn new(draft: &str) -> Self {
+        Self { diff: DiffView::default(), notes: Composer::new(draft), mode: Mode::Reading }
+    }
+
+    pub fn notes(&self) -> String {
+        self.notes.text()
+    }
+
+    pub fn is_writing(&self) -> bool {
+        !matches!(self.mode, Mode::Reading)
+    }
+
+    pub fn is_sending(&self) -> bool {
+        matches!(self.mode, Mode::Sending)
+    }
+
+    /// Opens the notes, with the cursor after them.
+    pub fn compose(&mut self) {
+        self.add("");
+        self.mode = Mode::Sending;
+    }
+
+    fn add(&mut self, note: &str) {
+        let all = format!("{}\n{note}", self.notes.text().trim_end());
+        self.notes = Composer::new("");
+        self.notes.paste(all.trim_start());
+    }
+
+    pub fn sent(&mut self) {
+        (self.notes, self.mode) = (Composer::new(""), Mode::Reading);
+    }
+
+    /// While it is writing. Gives the notes when they are to be sent.
+    pub fn write(&mut self, event: &KeyEvent) -> Option<String> {
+        match &mut self.mode {
+            _ if event.key().code == KeyCode::Esc => self.mode = Mode::Reading,
+            Mode::Noting { place, line, note } => {
+                let quote = line.as_ref().map(|line| format!("\n  > {line}")).unwrap_or_default();
+                let note = format!("- {place}: {}{quote}", note.key(event, &[])?.trim());
+                self.add(&note);
+                self.mode = Mode::Reading;
+            }
+            Mode::Sending | Mode::Reading => return self.notes.key(event, &[]),
+        }
+        None
+    }
+
+    /// Moves in the diff, or with `c` begins a note at the cursor.
+    pub fn browse(&mut self, event: &KeyEvent, review: Option<&Review>, takes_notes: bool) {
+        let Some(reviewed) = review.and_then(Review::reviewed) else { return };
+        if !self.diff.key(event)
+            && takes_notes
+            && event.text().as_deref() == Some("c")
+            && let Some((place, line)) = self.diff.place(&reviewed.changes.diff)
+        {
+            self.mode = Mode::Noting { place, line, note: Box::new(Composer::new("")) };
+        }
+    }
+
+    pub fn mouse(&mut self, event: &MouseEvent) {
+        self.diff.mouse(event);
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        match &mut self.mode {
+            Mode::Reading => {}
+            Mode::Noting { note, .. } => note.paste(text),
+            Mode::Sending => self.notes.paste(text),
+        }
+    }
+
+    /// None while it is not writing.
+    pub fn hints(&self) -> Option<Vec<(&'static str, &'static str)>> {
+        match self.mode {
+            Mode::Reading => None,
+            Mode::Noting { .. } => {
+                Some(vec![("Enter", "add to notes"), ("C-j", "new line"), ("Esc", "cancel")])
+            }
+            Mode::Sending => {
+                Some(vec![("Enter", "send"), ("C-j", "new line"), ("Esc", "keep for later")])
+            }
+        }
+    }
+
+    /// Draws at the bottom of `area`, and gives what is left above. `to` is who gets the notes.
+    pub fn draw_notes(
+        &self,
+        to: &str,
+        look: &Look,
+        focused: bool,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) -> Rect {
+        let (composer, title) = match &self.mode {
+            Mode::Noting { place, note, .. } => (&**note, format!("Note on {place}")),
+            Mode::Sending => (&self.notes, format!("Notes to {to}")),
+            Mode::Reading if self.notes.is_empty() || area.height < 2 => return area,
+            Mode::Reading => {
+                let count =
+                    self.notes.text().lines().filter(|line| line.starts_with("- ")).count().max(1);
+                let reminder = format!(
+                    " {count} unsent note{} · r to send",
+                    if count == 1 { "" } else { "s" }
+                );
+                let last = Rect { y: area.bottom() - 1, height: 1, ..area };
+                text::put(buffer, last, vec![Span::styled(reminder, look.warning)]);
+                return Rect { height: area.height - 1, ..area };
+            }
+        };
+        let above = composer.draw("What should change?", focused, look, area, buffer);
+        let rule = Rect { x: area.x + 1, y: above.bottom(), height: 1, ..area }.intersection(area);
+        text::put(
+            buffer,
+            rule,
+            vec![Span::styled(text::fit(&format!(" {title} "), rule.width.into()), look.accent)],
+        );
+        above
+    }
+
+    pub fn draw_diff(
+        &self,
+        review: Option<&Review>,
+        look: &Look,
+        mut area: Rect,
+        buffer: &mut Buffer,
+    ) {
+        let say = |words: &str, style, area: Rect, buffer: &mut Buffer| {
+            Paragraph::new(text::wrap(words, style, area.width.into())).render(area, buffer)
+        };
+        let Some((shown, revision)) = review.and_then(|it| Some((it.shown.as_ref()?, it.revision)))
+        else {
+            return say("Looking…", look.muted, area, buffer);
+        };
+        let changes = match shown {
+            Ok(reviewed) => &reviewed.changes,
+            Err(error) => return say(error, look.warning, area, buffer),
+        };
+        if !changes.nested.is_empty() && area.height > 1 {
+            let names: Vec<_> = changes.nested.iter().map(|name| name.to_string_lossy()).collect();
+            area.height -= 1;
+            let words = format!("Repositories of their own are left out: {}", names.join(", "));
+            say(&words, look.warning, Rect { y: area.bottom(), height: 1, ..area }, buffer);
+        }
+        if changes.diff.files.is_empty() {
+            return say("Nothing has changed.", look.muted, area, buffer);
+        }
+        self.diff.draw(&changes.diff, revision, look, area, buffer);
+    }
+}
+
+/// As `3 files +12 -3`.
+pub fn totals(review: Option<&Review>, look: &Look) -> Vec<Span<'static>> {
+    let Some(reviewed) = review.and_then(Review::reviewed) else { return Vec::new() };
+    let files = &reviewed.changes.diff.files;
+    let sum = files.iter().map(|file| file.counts()).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
+    [vec![Span::raw(handoffs::files(files.len()))], diff::counts(sum, look)].concat()
+}

@@ -1,0 +1,392 @@
+//! The review of a hand-off: its summary, changes, check and steps, and the user's decision.
+
+mod pages;
+
+use std::cell::RefCell;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Paragraph, Widget};
+
+use super::changes::{self, Changes};
+use super::{Heading, View, World};
+use crate::command::{
+    Command, ExecutorChoice, HandoffCommand, ReviewTarget, TaskCommand, Verdict, WorktreeCommand,
+};
+use crate::handoff::{Executor, Handoff, Review};
+use crate::protocol::Route;
+use crate::protocol::handoff::{Acceptance, CheckState, HandoffId, RunState};
+use crate::protocol::report::State;
+use crate::task::Record;
+use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
+use crate::ui::scroll::Scroll;
+use crate::ui::transcript::Transcript;
+use crate::ui::{Look, Overlay, Step, handoffs, text};
+use crate::workbench::Subject;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Page {
+    Summary,
+    Changes,
+    Check,
+    Steps,
+}
+
+const PAGES: [(Page, &str); 4] = [
+    (Page::Summary, "Summary"),
+    (Page::Changes, "Changes"),
+    (Page::Check, "Check"),
+    (Page::Steps, "Steps"),
+];
+
+pub struct HandoffView {
+    id: HandoffId,
+    /// None while it follows the work.
+    chosen: Option<Page>,
+    summary: Scroll,
+    check: Scroll,
+    changes: Changes,
+    /// With the number of the attempt that it is laid out for.
+    steps: RefCell<(usize, Transcript)>,
+    /// How many places after the current executor the notes go.
+    executor: usize,
+    tabs: RefCell<Vec<(Rect, Page)>>,
+}
+
+impl HandoffView {
+    pub fn new(id: HandoffId, draft: &str) -> Self {
+        let mut summary = Scroll::default();
+        summary.show(0);
+        let (check, steps, tabs) = Default::default();
+        Self {
+            id,
+            chosen: None,
+            summary,
+            check,
+            changes: Changes::new(draft),
+            steps,
+            executor: 0,
+            tabs,
+        }
+    }
+
+    fn page(&self, handoff: &Handoff) -> Page {
+        self.chosen.unwrap_or(match (handoff.attempt.run, handoff.attempt.check) {
+            (RunState::Queued | RunState::Running, _) if handoff.attempt.task.is_some() => {
+                Page::Steps
+            }
+            (_, CheckState::Running) => Page::Check,
+            _ => Page::Summary,
+        })
+    }
+
+    fn review<'a>(&self, world: &World<'a>) -> Option<&'a Review> {
+        world.reviews.get(&Subject::Handoff(self.id))
+    }
+
+    /// The current one, then the installed agents, then the live ones in its directory.
+    fn next_executor(&self, handoff: &Handoff, world: &World) -> Executor {
+        let is_installed =
+            |name: &str| world.library.reports.get(name).is_some_and(|it| it.installed);
+        let agents =
+            world.catalog.iter().filter(|it| it.can_run_headless() && is_installed(&it.name));
+        let panes = world.workbench.in_order().filter(|pane| {
+            pane.is_agent()
+                && handoff.site.as_ref().is_some_and(|it| pane.directory.starts_with(&it.root))
+        });
+        let others = agents
+            .map(|it| Executor::Run(Route::of(&it.name)))
+            .chain(panes.map(|it| Executor::Pane(it.id)));
+        let mut all = vec![handoff.attempt.executor.clone()];
+        all.extend(others.filter(|other| *other != handoff.attempt.executor));
+        all.swap_remove(self.executor % all.len())
+    }
+
+    fn write(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Step {
+        if self.changes.is_sending() && event.key().code == KeyCode::Tab {
+            self.executor += 1;
+            return Step::Stay;
+        }
+        let Some(text) = self.changes.write(event) else { return Step::Stay };
+        let executor = match self.next_executor(handoff, world) {
+            Executor::Run(route) => ExecutorChoice { agent: Some(route.to_string()), pane: None },
+            Executor::Pane(id) => ExecutorChoice { agent: None, pane: Some(id.to_string()) },
+        };
+        Step::Submit(HandoffCommand::Rework { id: self.id, text, executor }.into())
+    }
+
+    fn accept(&self, handoff: &Handoff, world: &World) -> anyhow::Result<Step> {
+        handoff.ensure_open()?;
+        let (site, reviewed) = (handoff.site()?, self.review(world).and_then(Review::reviewed));
+        let deed = match reviewed {
+            _ if site.branch.is_none() => "Accept the work? It is already in your files.".into(),
+            None => anyhow::bail!("the changes are not shown yet"),
+            Some(reviewed) => format!(
+                "Merge {} into {}? Nothing is staged or committed.",
+                handoffs::files(reviewed.changes.diff.files.len()),
+                text::short_path(&site.origin, 40)
+            ),
+        };
+        let doubt = match (handoff.attempt.run, handoff.attempt.check) {
+            (_, CheckState::Failed) => "The check failed. ",
+            (RunState::Succeeded, CheckState::Pending | CheckState::NeedsApproval) => {
+                "The check has not run. "
+            }
+            _ if pages::is_check_stale(handoff, reviewed) => "The files changed after the check. ",
+            (RunState::Succeeded, _) => "",
+            _ => "The run did not finish. ",
+        };
+        let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
+        let command = HandoffCommand::Accept { id: self.id, reviewed }.into();
+        Ok(Step::Open(Overlay::Confirm { question: format!("{doubt}{deed}"), command }))
+    }
+
+    fn act(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Option<Step> {
+        let (id, key) = (self.id, event.chord());
+        let answer = |verdict| {
+            let record = record(handoff, world)?;
+            let approval = Some(record.open_approval()?.0);
+            Some(Step::Run(TaskCommand::Answer { task: record.id, verdict, approval }.into()))
+        };
+        let command = match (event.text().as_deref(), key.code, key.mods) {
+            (_, KeyCode::Char('y'), Mods::CTRL) if self.page(handoff) == Page::Steps => {
+                return answer(Verdict::Allow);
+            }
+            (_, KeyCode::Char('n'), Mods::CTRL) => return answer(Verdict::Deny),
+            (_, KeyCode::Char('c'), Mods::CTRL) => HandoffCommand::Stop { id }.into(),
+            (Some("q"), ..) | (_, KeyCode::Esc, _) => return Some(Step::Close),
+            (Some("a"), ..) => {
+                return Some(
+                    self.accept(handoff, world).unwrap_or_else(|it| Step::Refuse(it.to_string())),
+                );
+            }
+            (Some("r"), ..) if handoff.acceptance == Acceptance::Pending => {
+                self.changes.compose();
+                return Some(Step::Stay);
+            }
+            (Some("t"), ..) => {
+                self.chosen = None;
+                HandoffCommand::Check { id }.into()
+            }
+            (Some("o"), ..) => HandoffCommand::Pane { id }.into(),
+            (Some("R"), ..) => Command::Review(ReviewTarget::default()),
+            (Some("x"), ..) if handoff.acceptance == Acceptance::Pending => {
+                HandoffCommand::Discard { id, force: false }.into()
+            }
+            (Some("x"), ..) => {
+                let worktree =
+                    self.review(world)?.reviewed()?.worktree.as_ref()?.path.display().to_string();
+                WorktreeCommand::Remove { worktree: Some(worktree), force: false }.into()
+            }
+            _ => return None,
+        };
+        Some(Step::Run(command))
+    }
+
+    fn draw_tabs(&self, page: Page, look: &Look, row: Rect, buffer: &mut Buffer) -> Rect {
+        let (mut rest, mut tabs) = (row, self.tabs.borrow_mut());
+        tabs.clear();
+        for (each, name) in PAGES {
+            let label = Span::styled(
+                format!(" {name} "),
+                if each == page { look.selected.bold() } else { look.muted },
+            );
+            let place = Rect { width: label.width() as u16, ..rest }.intersection(rest);
+            text::put(buffer, place, vec![label]);
+            tabs.push((place, each));
+            rest = Rect { x: place.right(), width: rest.width - place.width, ..rest };
+        }
+        rest
+    }
+}
+
+fn record<'a>(handoff: &Handoff, world: &World<'a>) -> Option<&'a Record> {
+    world.runs.get(handoff.attempt.task?).ok()
+}
+
+fn scroll_by_key(scroll: &mut Scroll, event: &KeyEvent) {
+    match event.key().code {
+        KeyCode::Down | KeyCode::Char('j') => scroll.by(1),
+        KeyCode::Up | KeyCode::Char('k') => scroll.by(-1),
+        KeyCode::Home | KeyCode::Char('g') => scroll.show(0),
+        KeyCode::End | KeyCode::Char('G') => scroll.follow(),
+        _ => _ = scroll.key(event),
+    }
+}
+
+impl View for HandoffView {
+    fn heading(&self, world: &World) -> Heading {
+        let Ok(handoff) = world.handoffs.get(self.id) else { return Heading::default() };
+        let (state, words) = match (handoff.standing(), record(handoff, world)) {
+            (_, Some(record)) if record.open_approval().is_some() => {
+                (State::Blocked, "needs approval".into())
+            }
+            (_, Some(record)) if handoff.attempt.run == RunState::Running => {
+                (State::Working, text::spending(record.time(), &record.usage))
+            }
+            ((state, words), _) => (state, words.into()),
+        };
+        Heading {
+            title: format!("#{} {}", self.id, text::fit(handoff.title(), 100)),
+            state: Some((state, Some(words))),
+        }
+    }
+
+    fn hints(&self, world: &World) -> Vec<(&'static str, &'static str)> {
+        let Ok(handoff) = world.handoffs.get(self.id) else { return Vec::new() };
+        if let Some(mut hints) = self.changes.hints() {
+            hints.splice(1..1, self.changes.is_sending().then_some(("Tab", "executor")));
+            return hints;
+        }
+        let (page, pending) = (self.page(handoff), handoff.acceptance == Acceptance::Pending);
+        let (open, attempt) = (pending && !handoff.is_busy(), &handoff.attempt);
+        let asking = record(handoff, world).is_some_and(|record| record.open_approval().is_some());
+        let has_worktree =
+            self.review(world).and_then(Review::reviewed).is_some_and(|it| it.worktree.is_some());
+        let hints = [
+            (asking && page == Page::Steps, "C-y", "allow"),
+            (asking, "C-n", "deny"),
+            (true, "Tab", "page"),
+            (attempt.is_busy(), "C-c", "stop"),
+            (open, "a", "accept"),
+            (open, "r", "rework"),
+            (pending && page == Page::Changes, "c", "note"),
+            (page == Page::Changes, "n p", "file"),
+            (page == Page::Steps, "↑↓ Enter", "unfold"),
+            (open, "x", "discard"),
+            (!pending && has_worktree, "x", "remove worktree"),
+            (open && attempt.check != CheckState::None, "t", "check"),
+            (open || !pending && has_worktree, "o", "as pane"),
+            (true, "Esc", "close"),
+        ];
+        hints.into_iter().filter(|hint| hint.0).map(|(_, key, meaning)| (key, meaning)).collect()
+    }
+
+    fn draw(&self, world: &World, look: &Look, focused: bool, area: Rect, buffer: &mut Buffer) {
+        let Ok(handoff) = world.handoffs.get(self.id) else { return };
+        let (page, review) = (self.page(handoff), self.review(world));
+        let (reviewed, to) =
+            (review.and_then(Review::reviewed), self.next_executor(handoff, world).to_string());
+        let area =
+            self.changes.draw_notes(&to, look, focused, area, buffer).inner(Margin::new(1, 0));
+        let below = |rows: u16| Rect { y: area.y + rows, ..area }.intersection(area);
+        let width = usize::from(area.width);
+        let facts = text::wrap_spans(&pages::facts(handoff, reviewed, look), width);
+        let head = facts.len() as u16;
+        Paragraph::new(facts).render(area, buffer);
+        let body = below(head + 2);
+        if body.is_empty() {
+            return;
+        }
+        let rest = self.draw_tabs(page, look, Rect { height: 1, ..below(head) }, buffer);
+        let mut standing = vec![Span::styled(
+            format!("{} · attempt {}  ", handoff.attempt.executor, handoff.earlier.len() + 1),
+            look.muted,
+        )];
+        standing.extend(changes::totals(review, look));
+        standing.drain(..usize::from(text::width(&standing) > usize::from(rest.width)));
+        if text::width(&standing) <= usize::from(rest.width) {
+            text::put_right(buffer, rest, standing);
+        }
+        let mut show = |scroll: &Scroll, lines: Vec<Line>| {
+            scroll.draw(&lines.iter().collect::<Vec<_>>(), look, body, buffer)
+        };
+        match (page, record(handoff, world)) {
+            (Page::Summary, _) => {
+                show(&self.summary, pages::summary(handoff, reviewed, width, look))
+            }
+            (Page::Check, _) => show(&self.check, pages::check_output(handoff, width, look)),
+            (Page::Changes, _) if handoff.site.is_none() => {
+                show(&self.check, text::wrap("There is no work yet.", look.muted, width))
+            }
+            (Page::Changes, _) => self.changes.draw_diff(review, look, body, buffer),
+            (Page::Steps, Some(record)) => {
+                let mut steps = self.steps.borrow_mut();
+                if steps.0 != handoff.earlier.len() {
+                    *steps = (handoff.earlier.len(), Transcript::default());
+                }
+                steps.1.draw(record, look, body, buffer);
+            }
+            (Page::Steps, None) => {
+                let words = match handoff.attempt.executor {
+                    Executor::Pane(id) => format!("The agent works in pane {id}. o goes there."),
+                    Executor::Run(_) => "The executor has not started.".into(),
+                };
+                show(&self.check, text::wrap(&words, look.muted, width))
+            }
+        }
+    }
+
+    fn key(&mut self, event: &KeyEvent, world: &World) -> Step {
+        let Ok(handoff) = world.handoffs.get(self.id) else { return Step::Close };
+        if self.changes.is_writing() {
+            return self.write(event, handoff, world);
+        }
+        if let Some(step) = self.act(event, handoff, world) {
+            return step;
+        }
+        let (page, key) = (self.page(handoff), event.key());
+        let turned = |by: usize| Some(PAGES[(page as usize + by) % PAGES.len()].0);
+        match (key.code, page) {
+            (KeyCode::Tab, _) if key.mods.contains(Mods::SHIFT) => {
+                self.chosen = turned(PAGES.len() - 1)
+            }
+            (KeyCode::Left | KeyCode::Char('h'), _) => self.chosen = turned(PAGES.len() - 1),
+            (KeyCode::Tab | KeyCode::Right | KeyCode::Char('l'), _) => self.chosen = turned(1),
+            (KeyCode::Char(digit @ '1'..='4'), _) => {
+                self.chosen = Some(PAGES[digit as usize - '1' as usize].0)
+            }
+            (_, Page::Summary) => scroll_by_key(&mut self.summary, event),
+            (_, Page::Check) => scroll_by_key(&mut self.check, event),
+            (_, Page::Changes) => self.changes.browse(
+                event,
+                self.review(world),
+                handoff.acceptance == Acceptance::Pending,
+            ),
+            (code, Page::Steps) => {
+                let Some(record) = record(handoff, world) else { return Step::Stay };
+                let steps = &mut self.steps.get_mut().1;
+                match code {
+                    KeyCode::Up | KeyCode::Char('k') => steps.select(record, true),
+                    KeyCode::Down | KeyCode::Char('j') => steps.select(record, false),
+                    _ => _ = steps.key(event, record),
+                }
+            }
+        }
+        Step::Stay
+    }
+
+    fn mouse(&mut self, event: &MouseEvent, world: &World) -> Step {
+        let Ok(handoff) = world.handoffs.get(self.id) else { return Step::Stay };
+        let tab = self
+            .tabs
+            .get_mut()
+            .iter()
+            .find(|(place, _)| place.contains((event.col, event.row).into()));
+        match (tab.map(|tab| tab.1), self.page(handoff)) {
+            (Some(page), _) if event.kind == MouseKind::Press(Button::Left) => {
+                self.chosen = Some(page)
+            }
+            (_, Page::Summary) => _ = self.summary.mouse(event),
+            (_, Page::Check) => _ = self.check.mouse(event),
+            (_, Page::Changes) => self.changes.mouse(event),
+            (_, Page::Steps) => self.steps.get_mut().1.mouse(event),
+        }
+        Step::Stay
+    }
+
+    fn paste(&mut self, text: &str) {
+        self.changes.paste(text);
+    }
+
+    fn accepted(&mut self) {
+        self.changes.sent();
+        self.summary.show(0);
+        (self.chosen, self.executor) = (None, 0);
+    }
+
+    fn draft(&self) -> String {
+        self.changes.notes()
+    }
+}

@@ -1,0 +1,197 @@
+//! A hand-off's facts, summary and check, as lines.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use crate::handoff::{Attempt, Handoff, Reason, Reviewed};
+use crate::protocol::handoff::{Acceptance, CheckState, RunState};
+use crate::protocol::report::State;
+use crate::ui::{Look, diff, markdown, text};
+
+const FILES_IN_SUMMARY: usize = 12;
+const OUTPUT_IN_SUMMARY: usize = 8;
+
+fn marked(state: State, words: impl ToString, look: &Look) -> Span<'static> {
+    let (glyph, style) = look.state(state);
+    Span::styled(format!("{glyph} {}", words.to_string().replace('_', " ")), style)
+}
+
+fn run(attempt: &Attempt, look: &Look) -> Span<'static> {
+    let state = match attempt.run {
+        RunState::Preparing | RunState::Queued | RunState::Running => State::Working,
+        RunState::Succeeded => State::Done,
+        RunState::Failed | RunState::Interrupted => State::Error,
+        RunState::Stopped => State::Idle,
+    };
+    marked(state, attempt.run, look)
+}
+
+fn check(attempt: &Attempt, look: &Look) -> Span<'static> {
+    let state = match attempt.check {
+        CheckState::None | CheckState::Pending => State::Idle,
+        CheckState::NeedsApproval => State::Blocked,
+        CheckState::Running => State::Working,
+        CheckState::Passed => State::Done,
+        CheckState::Failed => State::Error,
+    };
+    marked(state, attempt.check, look)
+}
+
+pub fn is_check_stale(handoff: &Handoff, reviewed: Option<&Reviewed>) -> bool {
+    let trees = handoff.attempt.checked.as_ref().zip(reviewed);
+    handoff.attempt.check == CheckState::Passed
+        && trees.is_some_and(|(it, now)| *it != now.changes.tree)
+}
+
+/// Run, check and acceptance, which are separate facts.
+pub fn facts(handoff: &Handoff, reviewed: Option<&Reviewed>, look: &Look) -> Vec<Span<'static>> {
+    let label = |name| Span::styled(name, look.muted);
+    let check = match is_check_stale(handoff, reviewed) {
+        true => marked(State::Blocked, "passed on older files", look),
+        false => check(&handoff.attempt, look),
+    };
+    let state = if handoff.acceptance == Acceptance::Accepted { State::Done } else { State::Idle };
+    let acceptance = marked(state, handoff.acceptance, look);
+    vec![
+        label("Run "),
+        run(&handoff.attempt, look),
+        label("   Check "),
+        check,
+        label("   Acceptance "),
+        acceptance,
+    ]
+}
+
+/// What the user must know before anything else.
+fn notice(handoff: &Handoff, reviewed: Option<&Reviewed>) -> Option<String> {
+    let branch = handoff.site.as_ref().and_then(|site| site.branch.as_deref()).unwrap_or_default();
+    Some(match (handoff.acceptance, handoff.attempt.run) {
+        (Acceptance::Accepted, _) if reviewed.is_some_and(|it| it.worktree.is_some()) => {
+            "Its worktree is still there. x shows what it holds, and removes it.".into()
+        }
+        (Acceptance::Accepted | Acceptance::Discarded, _) => return None,
+        _ if !handoff.conflicts.is_empty() => format!(
+            "Nothing was merged, because of conflicts in {}. Undo or move your own changes there \
+             and accept again, or commit them and run: git merge {branch}",
+            handoff.conflicts.join(", ")
+        ),
+        (_, RunState::Interrupted | RunState::Stopped) => {
+            "The work so far is kept. r goes on with it.".into()
+        }
+        _ if handoff.attempt.check == CheckState::NeedsApproval => {
+            "This system cannot confine the check, which runs what the agent wrote. Read the \
+             changes; t then runs it unconfined."
+                .into()
+        }
+        _ => return None,
+    })
+}
+
+pub fn summary(
+    handoff: &Handoff,
+    reviewed: Option<&Reviewed>,
+    width: usize,
+    look: &Look,
+) -> Vec<Line<'static>> {
+    let (attempt, brief, inner) =
+        (&handoff.attempt, &handoff.brief, width.saturating_sub(2).max(2));
+    let mut lines = text::wrap(&notice(handoff, reviewed).unwrap_or_default(), look.warning, width);
+    let mut section = |title: &str, body: Vec<Line<'static>>| {
+        if !body.is_empty() {
+            lines.extend((!lines.is_empty()).then(Line::default));
+            lines.push(Line::styled(text::fit(title, width), look.accent.bold()));
+            lines.extend(text::hang(Span::raw("  "), body));
+        }
+    };
+    match attempt.run {
+        RunState::Failed => {
+            section("Why it failed", text::wrap(&attempt.report, look.danger, inner))
+        }
+        _ => section(
+            &format!("Report by {}", attempt.executor),
+            markdown::render(&attempt.report, inner, look),
+        ),
+    }
+    if attempt.check == CheckState::Failed || !handoff.prepared {
+        let start =
+            attempt.output.rmatch_indices('\n').nth(OUTPUT_IN_SUMMARY - 1).map_or(0, |it| it.0 + 1);
+        section(&command_line(handoff), text::wrap(&attempt.output[start..], Style::new(), inner));
+    }
+    section("Criteria", text::wrap(&brief.criteria, Style::new(), inner));
+    let files = reviewed.map_or(&[][..], |reviewed| &reviewed.changes.diff.files);
+    let listed = files.iter().take(FILES_IN_SUMMARY).map(|file| diff::listed(file, inner, look));
+    let more = files
+        .len()
+        .checked_sub(FILES_IN_SUMMARY + 1)
+        .map(|more| Line::styled(format!("and {} more", more + 1), look.muted));
+    section("Changes", listed.chain(more).collect());
+    let title =
+        brief.group.as_ref().map_or("Goal".into(), |group| format!("Goal, from group {group}"));
+    section(&title, markdown::render(&brief.goal, inner, look));
+    if !handoff.earlier.is_empty() {
+        let described =
+            handoff.attempts().zip(1..).flat_map(|(it, number)| history(it, number, inner, look));
+        section("Attempts", described.collect());
+    }
+    if let Some(site) = &handoff.site {
+        let place =
+            site.branch.as_ref().map_or("In place".into(), |branch| format!("On branch {branch}"));
+        section(
+            "Where",
+            text::wrap(
+                &format!("{place}, in {}", text::short_path(&site.directory, 200)),
+                look.muted,
+                inner,
+            ),
+        );
+    }
+    lines
+}
+
+fn history(attempt: &Attempt, number: usize, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let (why, notes) = match &attempt.reason {
+        Reason::Goal => ("", ""),
+        Reason::Check => (", after the check failed", ""),
+        Reason::Message => (", after your message", ""),
+        Reason::Notes(notes) => (", with your notes", notes.as_str()),
+    };
+    let label = |name| Span::styled(name, look.muted);
+    let who = Span::raw(format!("{number}. {}{why}", attempt.executor));
+    let mut lines = text::wrap_spans(
+        &[who, label("  run "), run(attempt, look), label("  check "), check(attempt, look)],
+        width,
+    );
+    lines.extend(text::hang(
+        Span::raw("   "),
+        text::wrap(notes, look.muted, width.saturating_sub(3).max(2)),
+    ));
+    lines
+}
+
+fn command_line(handoff: &Handoff) -> String {
+    let failure = handoff
+        .attempt
+        .check_failure
+        .as_ref()
+        .filter(|_| handoff.attempt.check == CheckState::Failed);
+    match (&handoff.brief.check, failure) {
+        _ if !handoff.prepared => "The setup command".into(),
+        (None, _) => "There is no check command.".into(),
+        (Some(command), None) => format!("$ {command}"),
+        (Some(command), Some(failure)) => format!("$ {command}  ({failure})"),
+    }
+}
+
+/// The command and its output. Until this attempt has any, the last attempt's.
+pub fn check_output(handoff: &Handoff, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let mut lines = text::wrap(&command_line(handoff), look.accent.bold(), width);
+    let mut output = &handoff.attempt.output;
+    if handoff.attempt.check == CheckState::Pending
+        && let Some(last) = handoff.earlier.last().filter(|last| !last.output.is_empty())
+    {
+        lines.push(Line::styled("In the last attempt:", look.muted));
+        output = &last.output;
+    }
+    lines.extend(text::wrap(output, Style::new(), width));
+    lines
+}

@@ -1,0 +1,247 @@
+//! Checkouts of our own, each on its own branch, kept outside the project. Everything here blocks.
+//!
+//! What is known of a worktree is recorded beside it, where a run cannot write; its `.git` file is
+//! read once, before anything has run there.
+
+mod create;
+mod remove;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub use create::check_name;
+pub use remove::Loss;
+
+use crate::git::{Diff, Merge, Oid, Repo};
+use crate::store;
+
+const FORMAT: u32 = 1;
+/// No worktree's name begins with a dot.
+const RECORDS: &str = ".records";
+
+/// All the user's worktrees, as `PROJECT/NAME` under one directory.
+#[derive(Debug, Clone)]
+pub struct Worktrees {
+    root: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Worktree {
+    format: u32,
+    /// Tells it from a later worktree of the same name.
+    pub id: String,
+    pub name: String,
+    pub path: PathBuf,
+    pub branch: String,
+    /// The checkout that it was made from, and that accepting merges into.
+    pub origin: PathBuf,
+    /// What its changes are measured from: the starting snapshot, or what was last accepted.
+    pub base: Oid,
+    /// The origin's HEAD at the start.
+    forked_at: Option<Oid>,
+    git_dir: PathBuf,
+    origin_git_dir: PathBuf,
+    common_dir: PathBuf,
+    /// The ignored files that were copied in.
+    copied: Vec<PathBuf>,
+    /// It is half made or half removed, so what its directory lacks is nobody's change.
+    pub partial: bool,
+}
+
+/// What has changed in a checkout.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Changes {
+    pub diff: Diff,
+    /// The files that `diff` leads to.
+    pub tree: Oid,
+    /// Repositories inside it, which the diff does not enter.
+    pub nested: Vec<PathBuf>,
+}
+
+impl Changes {
+    pub fn since(repo: &Repo, base: &Oid) -> Result<Self> {
+        let now = repo.snapshot()?;
+        Ok(Self { diff: repo.diff(base, &now.tree)?, tree: now.tree, nested: now.nested })
+    }
+}
+
+impl Worktrees {
+    pub fn new(state: &Path) -> Self {
+        Self { root: state.join("worktrees") }
+    }
+
+    /// The checkout that holds `directory`; None outside git.
+    pub fn repo(&self, directory: &Path) -> Result<Option<Repo>> {
+        match self.holding(directory)? {
+            Some(worktree) => worktree.repo().map(Some),
+            None => Repo::discover(directory),
+        }
+    }
+
+    pub fn holding(&self, directory: &Path) -> Result<Option<Worktree>> {
+        let Ok(root) = self.root.canonicalize() else { return Ok(None) };
+        let path = directory.ancestors().find(|it| it.ancestors().nth(2) == Some(&root));
+        path.map(record_of).filter(|record| record.exists()).map(|it| load(&it)).transpose()
+    }
+
+    /// Those of every project, by path. One whose record cannot be read is left out.
+    pub fn all(&self) -> Vec<Worktree> {
+        let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().flatten();
+        let records =
+            entries(&self.root).flat_map(|project| entries(&project.path().join(RECORDS)));
+        let mut all: Vec<Worktree> = records.filter_map(|it| load(&it.path()).ok()).collect();
+        all.sort_by(|one, other| one.path.cmp(&other.path));
+        all
+    }
+
+    /// By its path, or by its name: in the repository that holds `near`, else in the only one
+    /// that has such a name.
+    pub fn find(&self, wanted: &str, near: &Path) -> Result<Worktree> {
+        let mut found = self.all();
+        found.retain(|worktree| worktree.name == wanted || worktree.path == Path::new(wanted));
+        if found.len() > 1 {
+            let here = self.repo(near)?.map(|repo| repo.common_dir()).transpose()?;
+            found.retain(|worktree| Some(&worktree.common_dir) == here.as_ref());
+            ensure!(
+                !found.is_empty(),
+                "several projects have a worktree `{wanted}`; give its path"
+            );
+        }
+        found.pop().with_context(|| format!("there is no worktree `{wanted}`"))
+    }
+
+    fn project_directory(&self, common_dir: &Path) -> Result<PathBuf> {
+        let digest = Sha256::digest(common_dir.as_os_str().as_encoded_bytes());
+        let project = common_dir.parent().filter(|_| common_dir.ends_with(".git"));
+        let name = project.unwrap_or(common_dir).file_name().unwrap_or_default().to_string_lossy();
+        // Many build scripts break on a space in their path.
+        let name: String =
+            name.chars().filter(|c| c.is_alphanumeric() || *c == '-').take(40).collect();
+        let directory = self.root.join(format!("{name}-{}", &format!("{digest:x}")[..8]));
+        store::create_private(&directory.join(RECORDS))
+            .with_context(|| format!("cannot create {}", directory.display()))?;
+        Ok(directory.canonicalize()?)
+    }
+}
+
+impl Worktree {
+    pub fn repo(&self) -> Result<Repo> {
+        ensure!(!self.partial, "worktree `{}` is incomplete; remove it", self.name);
+        Repo::open(&self.git_dir, &self.path)
+    }
+
+    pub fn changes(&self) -> Result<Changes> {
+        Changes::since(&self.repo()?, &self.base)
+    }
+
+    /// The place here that matches `directory` in the origin.
+    pub fn counterpart(&self, directory: &Path) -> PathBuf {
+        let inner = directory.strip_prefix(&self.origin).ok().map(|inner| self.path.join(inner));
+        let inner = inner.and_then(|inner| inner.canonicalize().ok());
+        inner.filter(|inner| inner.starts_with(&self.path)).unwrap_or_else(|| self.path.clone())
+    }
+
+    /// Commits the files as they are to the worktree's branch, and gives that commit.
+    pub fn commit(&self, message: &str) -> Result<Oid> {
+        let repo = self.repo()?;
+        let tree = repo.snapshot()?.tree;
+        let (tip, head) = (repo.resolve(&self.branch_ref())?, repo.resolve("HEAD")?);
+        let mut parents: Vec<Oid> = tip.iter().chain(&head).cloned().collect();
+        parents.dedup();
+        if parents.iter().eq(&self.forked_at) {
+            // The user's uncommitted changes get a commit of their own, under the agent's.
+            parents = vec![self.base.clone()];
+        }
+        let commit = match &parents[..] {
+            [only] if repo.tree_of(only)? == tree => only.clone(),
+            _ => repo.commit(&tree, &parents, message)?,
+        };
+        let is_checked_out = repo.text(&["branch", "--show-current"])? == self.branch;
+        ensure!(
+            is_checked_out || !self.branch_is_in_use(&repo)?,
+            "{} is checked out elsewhere, so nothing can be committed to it",
+            self.branch
+        );
+        let old = tip.as_ref().map_or("", Oid::as_str);
+        repo.run(&["update-ref", "--no-deref", &self.branch_ref(), commit.as_str(), old])?;
+        if is_checked_out {
+            repo.run(&["read-tree", "--reset", commit.as_str()])?;
+        }
+        Ok(commit)
+    }
+
+    /// Merges the changes up to `reviewed`, a tree or a commit, into the origin's files. They then
+    /// no longer count as changes.
+    pub fn accept(&mut self, reviewed: &Oid) -> Result<Merge> {
+        let origin = Repo::open(&self.origin_git_dir, &self.origin)?;
+        let tree = origin.tree_of(reviewed)?;
+        let merge = origin.merge_into_files(&origin.tree_of(&self.base)?, &tree)?;
+        if let Merge::Done(_) = merge {
+            self.base = if tree == *reviewed {
+                origin.commit(&tree, std::slice::from_ref(&self.base), "Accepted changes")?
+            } else {
+                reviewed.clone()
+            };
+            origin.run(&["update-ref", "--no-deref", &self.base_ref(), self.base.as_str()])?;
+            self.save()?;
+        }
+        Ok(merge)
+    }
+
+    /// Accepts the files as they are, and commits nothing to the branch. It is refused if they are
+    /// no longer the `reviewed` tree.
+    pub fn accept_files(&mut self, reviewed: Option<&str>) -> Result<Merge> {
+        let tree = self.repo()?.snapshot()?.tree;
+        ensure_reviewed(&tree, reviewed)?;
+        self.accept(&tree)
+    }
+
+    fn branch_ref(&self) -> String {
+        format!("refs/heads/{}", self.branch)
+    }
+
+    /// Keeps the base from `git gc`.
+    fn base_ref(&self) -> String {
+        format!("refs/superterm/base/{}", self.name)
+    }
+
+    fn branch_is_in_use(&self, repo: &Repo) -> Result<bool> {
+        Ok(!repo
+            .text(&["for-each-ref", "--format=%(worktreepath)", &self.branch_ref()])?
+            .is_empty())
+    }
+
+    fn save(&self) -> Result<()> {
+        let record = record_of(&self.path);
+        store::replace_file(&record, &serde_json::to_vec_pretty(self)?)
+            .with_context(|| format!("cannot write {}", record.display()))
+    }
+}
+
+pub fn ensure_reviewed(tree: &Oid, reviewed: Option<&str>) -> Result<()> {
+    ensure!(
+        reviewed.is_none_or(|reviewed| reviewed == tree.as_str()),
+        "the files changed after they were shown; look again, then accept"
+    );
+    Ok(())
+}
+
+fn record_of(worktree: &Path) -> PathBuf {
+    let record = worktree.with_file_name(RECORDS).join(worktree.file_name().unwrap_or_default());
+    record.with_added_extension("json")
+}
+
+fn load(record: &Path) -> Result<Worktree> {
+    let read = || -> Result<Worktree> {
+        let worktree: Worktree = serde_json::from_slice(&fs::read(record)?)?;
+        ensure!(worktree.format == FORMAT, "it is from another version of superterm");
+        Ok(worktree)
+    };
+    read().with_context(|| format!("cannot read {}", record.display()))
+}

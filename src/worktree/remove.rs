@@ -1,0 +1,164 @@
+//! Removing a worktree: what that would lose, and doing it so that it can be tried again.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Worktree, record_of};
+use crate::git::Repo;
+use crate::pty::process;
+
+/// What exists only in a worktree.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Loss {
+    /// The subjects of commits that were not accepted and are on no other branch. They stay on its
+    /// own.
+    pub commits: Vec<String>,
+    /// Changed and untracked files. They are committed to its branch.
+    pub uncommitted: Vec<PathBuf>,
+    /// Ignored files and nested repositories, or everything if git has lost the worktree. They are
+    /// deleted.
+    pub deleted: Vec<PathBuf>,
+}
+
+impl Loss {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Each kind that there is, as a heading and its items.
+    pub fn describe(&self, branch: &str) -> Vec<(String, Vec<String>)> {
+        let names = |paths: &[PathBuf]| paths.iter().map(|it| it.display().to_string()).collect();
+        let kinds: [(String, Vec<String>); 3] = [
+            ("Deleted for good, because git does not track them".into(), names(&self.deleted)),
+            (format!("Uncommitted, and will be saved on {branch}"), names(&self.uncommitted)),
+            (format!("Unmerged commits, which stay on {branch}"), self.commits.clone()),
+        ];
+        kinds.into_iter().filter(|(_, items)| !items.is_empty()).collect()
+    }
+}
+
+impl Worktree {
+    pub fn loss(&self) -> Result<Loss> {
+        let mut loss = Loss::default();
+        if let Some(shared) = self.shared()? {
+            loss.commits = self.unmerged(&shared, &self.branch_ref())?;
+        }
+        if self.partial || !self.path.exists() {
+            return Ok(loss);
+        }
+        if !self.is_registered() {
+            loss.deleted =
+                fs::read_dir(&self.path)?.flatten().map(|it| it.file_name().into()).collect();
+            loss.deleted.retain(|name| name != Path::new(".git"));
+            return Ok(loss);
+        }
+        let repo = self.repo()?;
+        let now = repo.snapshot()?;
+        if repo.text(&["branch", "--show-current"])?.is_empty() {
+            let detached = self.unmerged(&repo, "HEAD")?;
+            loss.commits.retain(|subject| !detached.contains(subject));
+            loss.commits.extend(detached);
+        }
+        if now.tree != repo.tree_of(&self.base)? {
+            let head = repo.resolve("HEAD")?.filter(|head| Some(head) != self.forked_at.as_ref());
+            let changed = repo.changed_files(head.as_ref().unwrap_or(&self.base), &now.tree)?;
+            loss.uncommitted = changed.into_iter().map(|file| file.path).collect();
+        }
+        let ignored = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"];
+        loss.deleted = repo.paths(&[&ignored[..], &["--no-empty-directory", "-z"]].concat())?;
+        loss.deleted.retain(|name| !self.is_unchanged_copy(name));
+        loss.deleted.extend(now.nested);
+        Ok(loss)
+    }
+
+    /// Gives the branch if it was kept, which it is whenever it holds work that is nowhere else.
+    pub fn remove(&mut self) -> Result<Option<String>> {
+        let is_inside = |process: &process::Process| {
+            process::directory(process.pid).is_some_and(|it| it.starts_with(&self.path))
+        };
+        let users = process::all().into_iter().filter(is_inside);
+        let users: Vec<String> = users.map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
+        ensure!(users.is_empty(), "worktree `{}` is in use by {}", self.name, users.join(", "));
+
+        if !self.partial {
+            let loss = self.loss()?;
+            let has_work = !(loss.uncommitted.is_empty() && loss.commits.is_empty());
+            if has_work && self.path.exists() && self.is_registered() {
+                self.commit("Uncommitted changes when the worktree was removed")?;
+            }
+            self.partial = true;
+            self.save()?;
+        }
+        delete(&self.path)?;
+        if self.is_registered() {
+            delete(&self.git_dir)?;
+        }
+        let mut kept = None;
+        if let Some(shared) = self.shared()? {
+            let branch = self.branch_ref();
+            if self.unmerged(&shared, &branch)?.is_empty() && !self.branch_is_in_use(&shared)? {
+                shared.run(&["update-ref", "--no-deref", "-d", &branch])?;
+            } else {
+                kept = Some(self.branch.clone());
+            }
+            shared.run(&["update-ref", "--no-deref", "-d", &self.base_ref()])?;
+        }
+        fs::remove_file(record_of(&self.path))?;
+        Ok(kept)
+    }
+
+    /// For refs and objects alone. None if the repository is gone.
+    pub fn shared(&self) -> Result<Option<Repo>> {
+        let directory = &self.common_dir;
+        directory.join("HEAD").exists().then(|| Repo::open(directory, directory)).transpose()
+    }
+
+    /// After `git worktree prune`, the git directory is gone or belongs to another worktree.
+    fn is_registered(&self) -> bool {
+        let Ok(named) = fs::read_to_string(self.git_dir.join("gitdir")) else { return false };
+        let named = self.git_dir.join(named.trim_end_matches('\n'));
+        // It may be relative, and what it names may be gone.
+        let project = named.ancestors().nth(2).and_then(|project| project.canonicalize().ok());
+        named.ends_with(Path::new(&self.name).join(".git"))
+            && project.as_deref() == self.path.parent()
+    }
+
+    fn unmerged(&self, repo: &Repo, tip: &str) -> Result<Vec<String>> {
+        let Some(tip) = repo.resolve(tip)? else { return Ok(Vec::new()) };
+        let own = format!("--exclude={}", self.branch);
+        let others = [self.base.as_str(), &own, "--branches", "--remotes", "--tags", "--"];
+        let args = ["rev-list", "--ignore-missing", "--pretty=oneline", tip.as_str(), "--not"];
+        let listing = repo.text(&[&args[..], &others].concat())?;
+        Ok(listing.lines().map(|it| it.split_once(' ').map_or("", |it| it.1).into()).collect())
+    }
+
+    fn is_unchanged_copy(&self, name: &Path) -> bool {
+        let (here, there) = (self.path.join(name), self.origin.join(name));
+        self.copied.iter().any(|copied| copied == name)
+            && here.is_file()
+            && there.is_file()
+            && fs::read(here).is_ok_and(|ours| fs::read(there).is_ok_and(|theirs| ours == theirs))
+    }
+}
+
+fn delete(directory: &Path) -> Result<()> {
+    let deleted = fs::remove_dir_all(directory).or_else(|error| match error.kind() {
+        io::ErrorKind::NotFound => Ok(()),
+        _ => {
+            unlock(directory);
+            fs::remove_dir_all(directory)
+        }
+    });
+    deleted.with_context(|| format!("cannot delete all of {}; try again", directory.display()))
+}
+
+/// Some package caches are made read-only.
+fn unlock(directory: &Path) {
+    if directory.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        fs::set_permissions(directory, fs::Permissions::from_mode(0o700)).ok();
+        fs::read_dir(directory).into_iter().flatten().flatten().for_each(|it| unlock(&it.path()));
+    }
+}

@@ -1,0 +1,241 @@
+//! Hand-offs, with the real CLIs as executors.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{Answer, Sandbox, Workbench, eventually, is_running, signal, until};
+use crate::worktrees::{git, in_git, only_worktree};
+
+fn with_agents() -> Workbench {
+    Workbench::within(Sandbox::new().with_agents())
+}
+
+#[track_caller]
+fn hand_off(bench: &Workbench, goal: &str, options: &[&str]) -> String {
+    bench.run(&[&["handoff", "new", goal, "--criteria", "It greets"], options].concat())
+}
+
+#[track_caller]
+fn show(bench: &Workbench, id: &str) -> Value {
+    serde_json::from_str(&bench.run(&["handoff", "show", id, "--json"])).unwrap()
+}
+
+/// Waits for the run, the check and the acceptance.
+#[track_caller]
+fn expect(bench: &Workbench, id: &str, facts: [&str; 3]) -> Value {
+    eventually(|| {
+        let shown = show(bench, id);
+        let now = json!([shown["run"], shown["check"], shown["acceptance"]]);
+        if now == json!(facts) { Ok(shown) } else { Err(shown.to_string()) }
+    })
+}
+
+#[test]
+fn bad_input_is_refused_and_a_missing_agent_is_named() {
+    let bench = in_git(Workbench::new());
+    let new = |options: &[&str]| bench.fail(&[&["handoff", "new"], options].concat());
+    assert!(new(&["goal", "--agent", "pi"]).contains("--criteria"));
+    assert!(new(&[" ", "--criteria", "c", "--agent", "pi"]).contains("goal cannot be empty"));
+    assert!(new(&["goal", "--criteria", "c", "--agent", "nobody"]).contains("nobody"));
+    assert!(new(&["goal", "--criteria", "c", "--pane", "1"]).contains("runs no agent"));
+    assert!(new(&["--group", "auth", "--agent", "pi"]).contains("auth"));
+    assert!(bench.fail(&["handoff", "accept", "1"]).contains("no hand-off 1"));
+
+    assert!(new(&["goal", "--criteria", "c", "--agent", "pi"]).contains("hand-off 1 failed"));
+    expect(&bench, "1", ["failed", "none", "pending"]);
+    bench.run(&["handoff", "discard", "1"]);
+    expect(&bench, "1", ["failed", "none", "discarded"]);
+    assert_eq!(git(&bench, &["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
+}
+
+#[test]
+fn a_setup_command_that_fails_or_is_stopped_starts_no_agent() {
+    let bench = in_git(Workbench::new());
+    bench.configure("[worktree]\nsetup = 'test -e tried || { touch tried; echo no-net; exit 3; }; echo $$ > ~/pid; sleep 99'");
+    let refusal = bench.fail(&["handoff", "new", "goal", "--criteria", "c", "--agent", "pi"]);
+    assert!(refusal.contains("setup command failed: exit status 3"), "{refusal}");
+    assert_eq!(show(&bench, "1")["check_output"], "no-net");
+    std::thread::scope(|scope| {
+        let rework = scope.spawn(|| bench.fail(&["handoff", "rework", "1", "again"]));
+        let pid = bench.wait_for_file("home/pid").parse().unwrap();
+        assert!(bench.fail(&["worktree", "remove", "handoff-1", "--force"]).contains("stop it"));
+        bench.run(&["handoff", "stop", "1"]);
+        assert!(rework.join().unwrap().contains("was stopped") && !is_running(pid));
+    });
+    assert_eq!(bench.run(&["task", "list"]), "");
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn by_keys_a_failed_check_goes_back_and_another_executor_reworks_it() {
+    let bench = in_git(with_agents());
+    bench.configure("default_route = 'pi'\n[handoff]\ncheck_returns = 1");
+    bench.write("project/draft.txt", "mine\n");
+    let index = std::fs::read(bench.project().join(".git/index")).unwrap();
+    let screen = bench.attach();
+    screen.prefix("h");
+    screen.enter("New hand");
+    screen.see("Criteria");
+    screen.send("Greet @@sh cat draft.txt > hello.txt@@ @@say First try@@\tIt says hello\t");
+    screen.enter("grep hello hello.txt || { echo no-greeting; exit 4; }");
+    screen.see("Check ✗ failed");
+    assert_eq!(
+        expect(&bench, "1", ["succeeded", "failed", "pending"])["attempts"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    let returned = bench.model().wait_for(|request| request.prompt().contains("exit status 4"));
+    assert!(returned.prompt().contains("no-greeting") && returned.mentions("First try"));
+    assert!(!bench.project().join("hello.txt").exists());
+
+    screen.send("2");
+    screen.see("+mine");
+    screen.enter("Gc@@sh echo hello > hello.txt@@ @@say Mended@@");
+    screen.send("r");
+    screen.see("Notes to pi");
+    eventually(|| {
+        screen.send("\t");
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        screen.text().contains("Notes to codex").then_some(()).ok_or(screen.text())
+    });
+    screen.send("\r");
+    screen.see("Check ✓ passed");
+    screen.see("Mended");
+    let reworked = bench.model().wait_for(|request| request.prompt().contains("hello.txt:1"));
+    assert!(reworked.prompt().contains("It says hello"));
+    assert_eq!(show(&bench, "1")["executor"], "codex");
+
+    screen.send("2");
+    screen.see("+hello");
+    screen.send("a");
+    screen.see("Merge 1 file");
+    screen.send("y");
+    screen.see("Merged 1 file");
+    expect(&bench, "1", ["succeeded", "passed", "accepted"]);
+    assert_eq!(bench.read("project/hello.txt"), "hello\n");
+    assert_eq!(std::fs::read(bench.project().join(".git/index")).unwrap(), index);
+    assert_eq!(git(&bench, &["log", "--all", "--format=%s"]), "Start");
+    assert!(bench.run(&["handoff", "diff", "1"]).ends_with("+hello"));
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn the_check_is_confined_a_conflict_changes_nothing_and_discarding_keeps_the_branch() {
+    let bench = in_git(with_agents());
+    let check = format!("echo x > out.log && ! touch {}/escaped", bench.project().display());
+    let id = hand_off(
+        &bench,
+        "@@sh echo theirs | tee greeting.txt other.txt@@",
+        &["--agent", "claude", "--check", &check],
+    );
+    if superterm::agent::confine::landlock_abi().is_some() {
+        expect(&bench, &id, ["succeeded", "passed", "pending"]);
+    }
+    assert!(!bench.project().join("escaped").exists());
+    bench.write("project/greeting.txt", "ours\n");
+    assert!(bench.fail(&["handoff", "accept", &id]).contains("conflicts in greeting.txt"));
+    assert_eq!(git(&bench, &["status", "--porcelain"]), " M greeting.txt");
+    assert_eq!(bench.read("project/greeting.txt"), "ours\n");
+
+    let path = only_worktree(&bench);
+    let refusal = bench.fail(&["handoff", "discard", &id]);
+    assert!(
+        refusal.contains("out.log") && refusal.contains("Unmerged") && path.exists(),
+        "{refusal}"
+    );
+    bench.run(&["handoff", "discard", &id, "--force"]);
+    assert!(!path.exists());
+    assert_eq!(git(&bench, &["show", "superterm/handoff-1:other.txt"]), "theirs");
+    assert!(bench.fail(&["handoff", "accept", &id]).contains("is discarded"));
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn outside_git_and_with_a_live_pane_the_work_happens_in_place() {
+    let bench = with_agents();
+    let new = [
+        "handoff",
+        "new",
+        "@@write a.txt hi@@",
+        "--criteria",
+        "c",
+        "--agent",
+        "pi",
+        "--check",
+        "test -e a.txt",
+    ];
+    assert!(String::from_utf8(bench.output(&new, b"").stderr).unwrap().contains("in place"));
+    assert!(bench.fail(&["handoff", "diff", "1"]).contains("outside git"));
+    bench.run(&["handoff", "accept", "1"]);
+    expect(&bench, "1", ["succeeded", "passed", "accepted"]);
+
+    let bench = in_git(bench);
+    bench.write("project/draft.txt", "mine\n");
+    let pane = bench.run(&["pane", "new", "--agent", "pi"]);
+    bench.model().answer_with(|request| {
+        let is_due = request.prompt().contains("The check failed") && request.results().is_empty();
+        is_due.then(|| Answer::shell(request, "echo live > b.txt; superterm handoff accept 2"))
+    });
+    let id = hand_off(&bench, "Make b", &["--pane", &pane, "--check", "test -e b.txt"]);
+    assert_eq!(expect(&bench, &id, ["succeeded", "passed", "pending"])["branch"], Value::Null);
+    bench.model().wait_for(|request| request.mentions("only you can accept"));
+    let diff = bench.run(&["handoff", "diff", &id]);
+    assert!(diff.contains("+live") && !diff.contains("mine"), "{diff}");
+    bench.run(&["handoff", "discard", &id]);
+    assert_eq!(bench.read("project/b.txt"), "live\n");
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn each_executors_conversation_goes_on_in_a_pane() {
+    let bench = in_git(with_agents());
+    for agent in ["claude", "codex", "kimi", "pi"] {
+        let id = hand_off(&bench, &format!("@@say word-of-{agent}@@"), &["--agent", agent]);
+        let directory = show(&bench, &id)["directory"].as_str().unwrap().to_owned();
+        bench.trust(directory.as_ref());
+        let pane = bench.run(&["handoff", "pane", &id]);
+        bench.see(&pane, &format!("word-of-{agent}"));
+        assert_eq!(bench.pane(&pane)["cwd"], directory);
+        assert_eq!(bench.run(&["handoff", "pane", &id]), pane);
+        let question = format!("Go on, {agent}");
+        bench.run(&["pane", "ask", &pane, &question, "--timeout", "60"]);
+        let asked =
+            bench.model().wait_for(|it| it.prompt().contains(&question) && !it.tools().is_empty());
+        assert!(asked.mentions(&format!("word-of-{agent}")));
+        if agent == "kimi" {
+            // Its run approved everything, which only confinement made safe.
+            bench.enter(&pane, "@@sh touch unasked@@");
+            bench.expect(&pane, "state", "blocked");
+        }
+        bench.run(&["pane", "close", &pane]);
+    }
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn after_a_crash_in_mid_run_the_work_is_whole_and_nothing_reruns() {
+    let bench = in_git(with_agents());
+    bench.run(&["session", "start"]);
+    std::thread::scope(|scope| {
+        let goal = "@@write half.txt done@@ @@hold never@@";
+        let new = ["handoff", "new", goal, "--criteria", "c", "--agent", "pi", "--check", "true"];
+        let bench = &bench;
+        scope.spawn(move || bench.fail(&new));
+        bench.model().wait_for(|request| !request.results().is_empty());
+        expect(bench, "1", ["running", "pending", "pending"]);
+        let server = bench.server_pid();
+        signal(server, Signal::KILL);
+        until("the server's end", || !is_running(server));
+    });
+    let asked = bench.model().requests().len();
+    expect(&bench, "1", ["interrupted", "pending", "pending"]);
+    assert!(bench.run(&["handoff", "diff", "1"]).contains("+done"));
+    assert_eq!(bench.model().requests().len(), asked);
+    bench.model().release("never");
+    bench.run(&["handoff", "rework", "1", "Go on"]);
+    bench.run(&["handoff", "accept", "1"]);
+    expect(&bench, "1", ["succeeded", "passed", "accepted"]);
+    assert_eq!(bench.read("project/half.txt"), "done");
+}
