@@ -1,5 +1,6 @@
 //! A pane's border: who it is on the left, its state on the right, and its keys below.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
@@ -150,17 +151,28 @@ fn alone_mark(scene: &Scene) -> Option<&'static str> {
 
 /// What the pane is about, beside its kind.
 pub(super) fn subject(pane: &Pane, width: usize) -> String {
-    // Agents begin their titles with spinners and their own names.
-    let title = pane.terminal.title().trim_start_matches(|c: char| !c.is_alphanumeric());
-    let says_more = !title.is_empty()
-        && !title.to_lowercase().starts_with(pane.kind())
-        && !title.ends_with(&pane.directory_name());
+    let topic = topic(pane.terminal.title(), &pane.directory);
     match (&pane.name, pane.job()) {
         (Some(name), _) => name.clone(),
-        _ if pane.is_agent() && says_more => title.to_owned(),
+        _ if pane.is_agent() && !topic.is_empty() => topic,
         (_, Some(job)) if !pane.is_agent() => job.to_owned(),
         _ => text::short_path(&pane.directory, width),
     }
+}
+
+/// An agent's title without what the border shows anyway: a spinner, its name, state and project.
+fn topic(title: &str, directory: &Path) -> String {
+    const NO_NEWS: [&str; 5] = ["Claude Code", "Codex", "Kimi Code", "π", "Action Required"];
+    let is_place = |part: &str| {
+        let (last, cut) = (part.rsplit('/').next(), part.strip_suffix("..."));
+        let mut names = directory.iter().filter_map(|name| name.to_str());
+        names.any(|name| last == Some(name) || cut.is_some_and(|start| name.starts_with(start)))
+    };
+    let parts = title.split(" | ").flat_map(|part| part.split(" - "));
+    let parts =
+        parts.map(|part| part.trim_start_matches(|c: char| !c.is_alphanumeric()).trim_end());
+    let news = parts.filter(|part| !(part.is_empty() || NO_NEWS.contains(part) || is_place(part)));
+    news.collect::<Vec<_>>().join(" - ")
 }
 
 /// Ways to say the state, the fullest first.
@@ -191,4 +203,23 @@ pub fn quiet_label_changes(pane: &Pane, config: &Config, now: Instant) -> Option
         Some(seconds) => (seconds / 3600 + 1) * 3600,
     };
     Some(pane.last_output + Duration::from_secs(seconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_keeps_only_its_topic() {
+        for (title, expected) in [
+            ("✳ Claude Code", ""),
+            ("⠋ Fix login | api", "Fix login"),
+            ("[ ! ] Action Required | Fix login | api", "Fix login"),
+            ("π - src", ""),
+            ("Pick a colour ", "Pick a colour"),
+            ("me@host: ~/api/src", ""),
+        ] {
+            assert_eq!(topic(title, Path::new("/home/me/api/src")), expected);
+        }
+    }
 }

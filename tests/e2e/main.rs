@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod agents;
+mod ask;
 mod cli;
 mod closing;
 mod copying;
@@ -19,5 +21,6 @@ mod programs;
 mod records;
 mod review;
 mod sessions;
+mod state;
 mod tasks;
 mod worktrees;

@@ -38,6 +38,10 @@ fn claude(terminal: &Terminal) -> Option<Composer> {
     let bottom = rows.iter().rposition(is_rule)?;
     let first = rows[..bottom].iter().rposition(is_rule)? + 1;
     let shown = rows[first].strip_prefix("❯\u{a0}")?;
+    // The arrow keys can move into the footer, which then says what Enter does there.
+    if rows[bottom..].iter().any(|row| row.to_lowercase().contains("enter to ")) {
+        return None;
+    }
     let typed: String = bright.lines().nth(first)?.chars().skip(2).collect();
     let is_hint = typed.chars().count() == 1 && shown.len() > typed.len();
     let is_empty = first + 1 == bottom && (typed.is_empty() || is_hint);
@@ -86,6 +90,7 @@ mod tests {
             ("❯\u{a0}\x1b[7mT\x1b[m", Composer::Draft),
             ("❯\u{a0}\n  second line", Composer::Draft),
             ("!\u{a0}", Composer::Covered),
+            ("❯\u{a0}\n───\n  1 shell · enter to view tasks", Composer::Covered),
             (" ❯ 1. Yes", Composer::Covered),
         ] {
             let output = format!("───\n{inside}\n───\n  footer");

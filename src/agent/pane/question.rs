@@ -208,3 +208,73 @@ fn outcome(reply: Option<String>, overtaken: bool, tracker: &Tracker) -> Result<
         (None, _) => Err(anyhow!("the turn was interrupted")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn prompted(turn: &str, text: &str) -> Report {
+        Report::Prompted { pid: 7, turn: turn.into(), text: text.into() }
+    }
+
+    fn replied(turn: &str, text: &str) -> Report {
+        Report::Replied { pid: 7, turn: turn.into(), text: text.into() }
+    }
+
+    /// How "go on", typed into Codex, stands long after these reports and then the state `end`.
+    fn ending(reports: &[Report], end: &str) -> String {
+        let (now, mut tracker) = (Instant::now(), Tracker::default());
+        let mut question = Question::new(WiringKind::Codex, "go on", now).unwrap();
+        let empty = || Some(Composer::Empty);
+        tracker.status("state=idle");
+        assert!(matches!(question.step(&tracker, empty, None, now), Step::Type(_)));
+        tracker.status("state=working");
+        reports.iter().for_each(|report| question.hear(report, &tracker, now));
+        tracker.status(&format!("state={end}"));
+        let step = match question.step(&tracker, empty, None, now) {
+            Step::Wait(_) => question.step(&tracker, empty, None, now + PATIENCE),
+            step => step,
+        };
+        match step {
+            Step::Finish(result) => result.unwrap_or_else(|error| error.to_string()),
+            step => format!("{step:?}"),
+        }
+    }
+
+    #[test]
+    fn the_reply_is_the_last_in_the_turn_that_took_this_very_prompt() {
+        let reports = [
+            prompted("1", "go on then"),
+            replied("1", "theirs"),
+            prompted("2", "go on"),
+            replied("2", "first try"),
+            replied("2", "ours"),
+            prompted("3", "go on"),
+            replied("3", "a queued prompt's"),
+        ];
+        assert!(ending(&reports[..2], "done").contains("did not confirm"));
+        assert_eq!(ending(&reports[..4], "working"), "Wait(None)");
+        assert_eq!(ending(&reports[..5], "done"), "ours");
+        assert_eq!(ending(&reports, "working"), "ours");
+    }
+
+    #[test]
+    fn a_turn_without_a_reply_fails_with_its_cause() {
+        let reports = [prompted("1", "go on"), prompted("2", "no"), replied("2", "theirs")];
+        assert_eq!(ending(&reports, "done"), "the turn was interrupted");
+        assert_eq!(ending(&reports[..1], "idle"), "the turn was interrupted");
+        assert_eq!(ending(&reports[..1], "error:msg=NDI5"), "the turn failed: 429");
+        assert_eq!(ending(&reports[..1], "blocked:kind=permission"), "Wait(None)");
+    }
+
+    #[test]
+    fn nothing_is_typed_before_the_users_last_key_can_be_seen() {
+        let (now, mut tracker) = (Instant::now(), Tracker::default());
+        tracker.status("state=idle");
+        let mut question = Question::new(WiringKind::Claude, "/a\r\n\x1b[201~\x03", now).unwrap();
+        let shown = now + Duration::from_secs(1);
+        let mut step = |at| question.step(&tracker, || Some(Composer::Empty), Some(shown), at);
+        assert!(matches!(step(now), Step::Wait(until) if until == Some(shown)));
+        assert!(matches!(step(shown), Step::Type(text) if text == "\\/a\n␛[201~␃ "));
+    }
+}

@@ -49,7 +49,10 @@ impl Records {
         let message = || field("msg").and_then(decode);
         let (state, detail) = match field("state") {
             Some("idle") => (State::Idle, None),
-            Some("working") => (State::Working, None),
+            Some("working") => match message().filter(|_| field("app") == Some("claude-code")) {
+                Some(message) if is_after_turn(&message) => (State::Done, Some(message)),
+                _ => (State::Working, None),
+            },
             Some("done") => (State::Done, None),
             Some("error") => (State::Error, message()),
             Some("blocked") => (State::Blocked, field("kind").and_then(need).or_else(message)),
@@ -87,6 +90,14 @@ impl Records {
 fn is_within(id: &str, ancestor: &str) -> bool {
     ancestor.is_empty()
         || id.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Claude Code says `working` for as long as a background shell lives, such as a development server.
+fn is_after_turn(message: &str) -> bool {
+    message.split_once(' ').is_some_and(|(count, rest)| {
+        count.parse::<u32>().is_ok()
+            && matches!(rest, "shell still running" | "shells still running")
+    })
 }
 
 fn need(kind: &str) -> Option<String> {
