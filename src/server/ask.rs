@@ -54,7 +54,9 @@ impl Server {
         self.inspect(pane);
         let asked = self.workbench.pane(pane)?;
         ensure!(asked.pid().is_some(), "pane {pane} has exited");
-        let kind = self.catalog.get(asked.agent())?.wiring;
+        // Just after a restart, a shell's pane is still starting the agent that was typed there.
+        let agent = asked.conversation().map_or(asked.agent().to_owned(), |known| known.agent);
+        let kind = self.catalog.get(&agent)?.wiring;
         ensure!(
             !matches!(kind, WiringKind::Shell | WiringKind::Plain),
             "pane {pane} runs {}; only Claude Code, Codex, Kimi and Pi can be asked",

@@ -31,7 +31,7 @@ const ESC: &str = "\x1b";
 /// A workbench where Claude Code asks before a command, and so does Pi before a `touch`.
 pub fn bench() -> Workbench {
     let bench = Workbench::within(Sandbox::new().with_agents());
-    bench.write("home/.claude/settings.json", r#"{"permissions": {"defaultMode": "default"}}"#);
+    bench.write("home/.claude/settings.json", r#"{"permissions": {"disableAutoMode": "disable"}}"#);
     let gate = r#"export default (pi) => pi.on("tool_call", async ({ input }, { ui }) => ({
         block: input.command.startsWith("touch") && !(await ui.confirm("Run?", input.command)),
     }));"#;

@@ -102,7 +102,7 @@ fn the_user_is_never_disturbed(agent: &str) {
     asking.replies("after the dialog");
 
     bench.enter(PANE, "/model ");
-    bench.see(PANE, if agent == "pi" { "m2" } else { "Select" });
+    bench.see(PANE, if agent == "pi" { "Enter to select" } else { "Select" });
     let asking = Asking::start(&bench, "@@say past the menu@@");
     match agent {
         "claude" | "codex" => asking.fails("a menu or dialog"),
@@ -185,7 +185,8 @@ fn a_draft_is_neither_sent_nor_lost() {
 
 #[test]
 fn an_ask_ends_with_its_agent_its_pane_or_its_session() {
-    let ends: [(fn(&Workbench), &str); 3] = [
+    type End = fn(&Workbench);
+    let ends: [(End, &str); 3] = [
         (
             |bench| {
                 let pid = bench.pane(PANE)["pid"].as_u64().unwrap() as u32;

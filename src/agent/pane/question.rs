@@ -148,6 +148,10 @@ impl Question {
         keys_shown: Option<Instant>,
         now: Instant,
     ) -> Step {
+        if self.kind == WiringKind::Claude && tracker.conversation().is_none() {
+            let why = "its hooks are off, so it cannot give a reply; nothing was sent";
+            return self.fail_after(PATIENCE, now, why);
+        }
         let step = match (composer, tracker.inbox()) {
             (Some(_), _) if keys_shown.is_some_and(|at| now < at) => return Step::Wait(keys_shown),
             (Some(Composer::Empty), _) => Step::Type(composer::defuse(self.kind, &self.text)),
@@ -156,13 +160,23 @@ impl Question {
                 let line = serde_json::json!({"type": "user", "message": message});
                 Step::Post(inbox.to_owned(), format!("{line}\n"))
             }
-            (composer, _) => {
-                let why = match composer {
-                    Some(Composer::Draft) => "it has a half-typed draft; nothing was sent",
-                    Some(_) => "a menu or dialog has its keyboard; nothing was sent",
-                    None => "this version of it takes no prompts from outside",
-                };
+            (Some(Composer::Draft), None) => {
+                return self.fail_after(
+                    DRAWING_TIME,
+                    now,
+                    "it has a half-typed draft; nothing was sent",
+                );
+            }
+            (Some(Composer::Covered), _) => {
+                let why = "a menu or dialog has its keyboard; nothing was sent";
                 return self.fail_after(DRAWING_TIME, now, why);
+            }
+            (None, None) => {
+                return self.fail_after(
+                    PATIENCE,
+                    now,
+                    "this build of it takes no prompts from outside",
+                );
             }
         };
         (self.phase, self.since) = (Phase::Sent, now);
@@ -268,13 +282,23 @@ mod tests {
     }
 
     #[test]
+    fn claude_is_sent_nothing_while_its_hooks_are_silent() {
+        let (now, mut tracker) = (Instant::now(), Tracker::default());
+        tracker.status("state=idle");
+        let mut question = Question::new(WiringKind::Claude, "go on", now).unwrap();
+        let mut step = |at| question.step(&tracker, || Some(Composer::Empty), None, at);
+        assert!(matches!(step(now), Step::Wait(_)));
+        assert!(matches!(step(now + PATIENCE), Step::Finish(Err(_))));
+    }
+
+    #[test]
     fn nothing_is_typed_before_the_users_last_key_can_be_seen() {
         let (now, mut tracker) = (Instant::now(), Tracker::default());
         tracker.status("state=idle");
-        let mut question = Question::new(WiringKind::Claude, "/a\r\n\x1b[201~\x03", now).unwrap();
+        let mut question = Question::new(WiringKind::Codex, "/a\r\n\x1b[201~\x03", now).unwrap();
         let shown = now + Duration::from_secs(1);
         let mut step = |at| question.step(&tracker, || Some(Composer::Empty), Some(shown), at);
         assert!(matches!(step(now), Step::Wait(until) if until == Some(shown)));
-        assert!(matches!(step(shown), Step::Type(text) if text == "\\/a\n␛[201~␃ "));
+        assert!(matches!(step(shown), Step::Type(text) if text == " /a\n␛[201~␃ "));
     }
 }
