@@ -36,13 +36,9 @@ struct Caption<'a> {
 fn draw_frame(scene: &Scene, caption: Caption, tile: Rect, buffer: &mut Buffer) -> Option<Rect> {
     let look = scene.look;
     let focused = caption.id == scene.tab.focus();
-    let (kind, line) = match &caption.state {
-        _ if focused => (look.focus_border, look.accent),
-        Some((state, _)) if caption.needs_you => {
-            (BorderType::Rounded, look.state(*state).1.not_bold())
-        }
-        _ => (BorderType::Rounded, look.border),
-    };
+    let unfocused = if caption.needs_you { look.warning } else { look.border };
+    let (kind, line) =
+        if focused { (look.focus_border, look.accent) } else { (BorderType::Rounded, unfocused) };
     Block::bordered()
         .border_type(kind)
         .border_style(line)
