@@ -130,4 +130,6 @@ pub enum Treatment {
     Send,
     /// Put it to a discussion group
     Discuss,
+    /// Hand it off
+    Handoff,
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Group, Question};
+use super::{Conclusion, Group, Question};
 use crate::task::Runs;
 
 pub fn answers(group: &Group, question: &Question, runs: &Runs) -> String {
@@ -67,13 +67,26 @@ pub fn json(group: &Group, runs: &Runs) -> Value {
     })
 }
 
-/// The conclusion, with the question that it answers, for an agent that was not there.
-pub fn brief(group: &Group) -> Option<String> {
-    let conclusion = group.conclusion.as_ref()?;
+fn with_question(group: &Group, conclusion: &Conclusion) -> Option<String> {
     let question = group.questions.get(conclusion.after_question.checked_sub(1)?)?;
     Some(format!(
-        "## The question\n\n{}\n\n## What the discussion concluded\n\n{}",
+        "## What was asked\n\n{}\n\n## What the discussion concluded\n\n{}",
         question.text.trim(),
         conclusion.markdown()
+    ))
+}
+
+/// The conclusion, with the question that it answers, for an agent that was not there.
+pub fn brief(group: &Group) -> Option<String> {
+    with_question(group, group.conclusion.as_ref()?)
+}
+
+/// What a hand-off of the conclusion proposes.
+pub fn goal_and_criteria(group: &Group) -> Option<(String, String)> {
+    let mut conclusion = group.conclusion.clone()?;
+    let criteria = std::mem::take(&mut conclusion.criteria).join("\n");
+    Some((
+        format!("Carry out the action items below.\n\n{}", with_question(group, &conclusion)?),
+        criteria,
     ))
 }

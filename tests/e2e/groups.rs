@@ -4,6 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::worktrees::in_git;
 
 const AGENTS: [&str; 6] = ["claude", "codex", "kimi", "pi", "claude", "codex"];
 /// What each pane has been working on, and so what its seat must know.
@@ -50,7 +51,8 @@ fn verdict() -> String {
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]
 fn six_real_agents_discuss_conclude_and_hand_off_by_keys() {
-    let bench = Workbench::within(Sandbox::new().with_agents());
+    let bench = in_git(Workbench::within(Sandbox::new().with_agents()));
+    bench.configure("default_route = 'claude'\n[handoff]\ncheck_returns = 0");
     bench.model().answer_with(|request| match (round_of(request), topic_of(request)) {
         _ if request.prompt().contains("as a neutral chair") => Some(Answer::say(verdict())),
         (Some(1), Some(topic)) if request.results().is_empty() => {
@@ -110,6 +112,23 @@ fn six_real_agents_discuss_conclude_and_hand_off_by_keys() {
     let sent =
         bench.model().wait_for(|request| request.prompt().contains("has concluded as follows"));
     assert!(topic_of(&sent) == Some("damson") && sent.prompt().contains("Write greeting.txt."));
+
+    screen.send("\x14");
+    screen.see("Hand off from g");
+    screen.enter("\t\tgrep hello greeting.txt");
+    screen.see("Check ✗ failed");
+    assert!(bench.model().requests().iter().any(|request| request.prompt().contains("Carry out")
+        && request.prompt().contains("It says hello.")));
+    screen.enter("r@@sh echo hello > greeting.txt@@");
+    screen.see("Check ✓ passed");
+    screen.send("2");
+    screen.see("+hello");
+    assert_ne!(bench.read("project/greeting.txt"), "hello\n");
+    screen.send("a");
+    screen.see("Merge 1 file");
+    screen.send("y");
+    screen.see("Merged 1 file");
+    assert_eq!(bench.read("project/greeting.txt"), "hello\n");
     screen.prefix("1");
     screen.see("◆ g");
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::Caller;
+use crate::command::Draft;
 use crate::command::{Excerpt, Target, Treatment};
 use crate::protocol::PaneId;
 use crate::protocol::run::Permission;
@@ -31,6 +32,11 @@ impl Server {
                 })?
             }
             Treatment::Handle => self.task_of(pane)?,
+            Treatment::Handoff => {
+                let (goal, cwd) =
+                    (Some(excerpt::message(treatment, &text)), Some(self.directory_for(pane)?));
+                return self.handoff_form(Draft { goal, cwd, ..Draft::default() }, caller);
+            }
             Treatment::Discuss => {
                 let Some(name) = request.to else {
                     return self.open(caller, group_menus::for_excerpt(&self.groups, pane, &text));

@@ -1,12 +1,13 @@
 //! The `handoff` commands.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::worktree::merged;
 use super::{Caller, Identity};
 use crate::agent::headless;
 use crate::command::{Draft, ExecutorChoice, HandoffCommand, NewHandoff, NewPane};
 use crate::git::Merge;
+use crate::group::report;
 use crate::handoff::{Brief, Executor, Handoff, Next};
 use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::protocol::{MAX_TEXT, Outcome, PaneId, Route};
@@ -87,11 +88,17 @@ impl Server {
 
     /// The goal and the criteria that a group's conclusion proposes.
     fn conclusion_of(&self, group: &str) -> Result<(String, String)> {
-        bail!("there is no group `{group}`")
+        report::goal_and_criteria(self.groups.find(group)?)
+            .with_context(|| format!("group {group} has no conclusion yet"))
     }
 
     /// Opens the form, filled in from a conclusion, a selection or nothing.
-    pub(super) fn handoff_form(&mut self, draft: Draft, caller: Caller) -> Result<()> {
+    pub(super) fn handoff_form(&mut self, mut draft: Draft, caller: Caller) -> Result<()> {
+        if let Some(group) = &draft.group {
+            let (goal, criteria) = self.conclusion_of(group)?;
+            draft.goal.get_or_insert(goal);
+            draft.criteria.get_or_insert(criteria);
+        }
         let directory = self.chosen_directory(draft.cwd.as_deref(), caller)?;
         let routes = self.executor_routes(caller.pane);
         let form = handoffs::form(&self.world(), draft, directory, routes)?;

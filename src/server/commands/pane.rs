@@ -164,6 +164,14 @@ impl Server {
                 self.handoffs.get(*id).map_or(&self.directory, |handoff| &handoff.brief.directory)
             }
             Some(Subject::Review(root, _)) => root,
+            Some(Subject::Group(id)) => {
+                let first = self
+                    .groups
+                    .get(*id)?
+                    .present()
+                    .find_map(|(_, member)| self.workbench.panes.get(&member.pane));
+                first.map_or(&self.directory, |pane| &pane.directory)
+            }
             Some(_) => &self.directory,
         };
         Ok(existing(directory))

@@ -12,6 +12,7 @@ use ratatui::widgets::{Paragraph, Widget};
 
 use super::{Heading, View, World};
 use crate::command::{AskGroup, GroupCommand};
+use crate::command::{Draft, HandoffCommand};
 use crate::group::{Group, GroupId};
 use crate::protocol::PaneId;
 use crate::term::{KeyCode, KeyEvent, Mods, MouseEvent};
@@ -96,6 +97,9 @@ impl GroupView {
                         .map(|_| GroupCommand::Send { name: name(), pane: pane.to_string() })
                 }))
             }
+            't' if concluded => Step::Run(
+                HandoffCommand::Form(Draft { group: Some(name()), ..Draft::default() }).into(),
+            ),
             'o' => Step::Open(options(group, world)),
             _ => return None,
         })
@@ -175,6 +179,7 @@ impl View for GroupView {
         let hints = [
             (busy, "C-c", "stop"),
             (can_retry(group), "C-y", "retry"),
+            (concluded, "C-t", "hand off"),
             (concluded, "C-p", "send to pane"),
             (concluded, "C-x", "edit"),
             (can_conclude(group), "C-l", "conclude"),
