@@ -16,6 +16,7 @@ mod pty;
 pub mod run;
 mod server;
 pub mod skill;
+pub mod ssh;
 mod store;
 pub mod task;
 pub mod term;

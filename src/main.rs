@@ -7,5 +7,5 @@ fn main() -> ExitCode {
         eprintln!("superterm: {error:#}");
         return ExitCode::FAILURE;
     }
-    superterm::cli::main()
+    superterm::ssh::askpass().unwrap_or_else(superterm::cli::main)
 }

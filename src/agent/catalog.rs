@@ -109,6 +109,19 @@ impl Catalog {
         })
     }
 
+    /// The programs to look for on another machine.
+    pub fn programs(&self) -> Vec<String> {
+        self.iter().filter_map(|agent| agent.command.first().cloned()).collect()
+    }
+
+    /// The shell, and the agents that run one of these programs.
+    pub fn among(&self, programs: &[String]) -> impl Iterator<Item = &Agent> {
+        self.iter().filter(|agent| {
+            agent.wiring == WiringKind::Shell
+                || agent.command.first().is_some_and(|program| programs.contains(program))
+        })
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Agent> {
         self.agents.iter()
     }

@@ -4,6 +4,7 @@ mod agents;
 mod internal;
 pub mod mcp;
 mod print;
+mod ssh;
 
 use std::io::{self, Read};
 use std::process::ExitCode;
@@ -14,6 +15,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
 use crate::command::GroupCommand;
+use crate::command::SshCommand;
 use crate::command::{AgentCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
@@ -71,6 +73,10 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
                 .collect();
             print::sessions(&running, listing)
         }
+        Command::Ssh(SshCommand::Check { host, dir, listing }) => {
+            ssh::check(&paths, &host, &dir, listing)
+        }
+        Command::Ssh(SshCommand::List { host, listing }) => ssh::list(&paths, &host, listing),
         Command::Agent(AgentCommand::List(listing)) => agents::list(&paths, listing),
         Command::Session(SessionCommand::Kill { name, .. }) => {
             running(&choose_session(&paths, name.or(session))?)?.stop()
@@ -119,7 +125,9 @@ fn running(session: &SessionPaths) -> Result<Connection> {
 /// Fills in what only this process can know: its directory and its standard input.
 fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
     let (agent, directory, text) = match command {
-        Command::Pane(PaneCommand::New(new)) => (new.agent.as_ref(), new.cwd.as_mut(), None),
+        Command::Pane(PaneCommand::New(new)) => {
+            (new.agent.as_ref(), new.cwd.as_mut().filter(|_| new.host.is_none()), None)
+        }
         Command::Pane(PaneCommand::Send { text, .. } | PaneCommand::Ask { text, .. })
         | Command::Task(TaskCommand::Send { text, .. }) => (None, None, Some(text)),
         Command::Task(TaskCommand::Run(task)) => {

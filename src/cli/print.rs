@@ -101,7 +101,11 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                     pane.state.to_string(),
                     pane.tab.map_or("hidden".into(), |tab| tab.to_string()),
                     format!("{}x{}", pane.cols, pane.rows),
-                    pane.cwd.display().to_string(),
+                    format!(
+                        "{}{}",
+                        pane.host.as_ref().map_or(String::new(), |host| format!("{host}:")),
+                        pane.cwd.display()
+                    ),
                 ]
             },
         ),

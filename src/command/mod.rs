@@ -5,6 +5,7 @@ mod group;
 mod handoff;
 mod line;
 mod pane;
+mod ssh;
 mod task;
 mod values;
 
@@ -19,6 +20,7 @@ pub use handoff::{
 };
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
+pub use ssh::SshCommand;
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use values::{Direction, Mode, Preset, Split};
 
@@ -52,6 +54,9 @@ pub enum Command {
     Worktree(WorktreeCommand),
     /// Review the changes in a pane's directory
     Review(ReviewTarget),
+    /// Work on other machines
+    #[command(subcommand)]
+    Ssh(SshCommand),
     /// Arrange the tab's panes
     Layout {
         /// Without one, choose from a list
@@ -214,6 +219,7 @@ impl Command {
             | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
             | Self::Agent(AgentCommand::List(_))
             | Self::Group(GroupCommand::List(_) | GroupCommand::Show { .. })
+            | Self::Ssh(SshCommand::Check { .. } | SshCommand::List { .. })
             | Self::Pane(
                 PaneCommand::List(_)
                 | PaneCommand::Read { .. }
@@ -246,6 +252,7 @@ impl Command {
             self,
             Self::Session(SessionCommand::Start)
                 | Self::Pane(PaneCommand::New(_))
+                | Self::Ssh(SshCommand::Adopt { .. })
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Handoff(_)
                 | Self::Worktree(_)
@@ -269,6 +276,7 @@ into_command! {
     Pane(PaneCommand),
     Tab(TabCommand),
     Group(GroupCommand),
+    Ssh(SshCommand),
     Task(TaskCommand),
     Agent(AgentCommand),
 }

@@ -67,6 +67,9 @@ pub enum PaneCommand {
         /// Do not ask, even if something is running (scripts are never asked)
         #[arg(long)]
         force: bool,
+        /// If the program runs on a host, leave it running there
+        #[arg(long)]
+        leave: bool,
         /// What a confirmed `tab close` runs.
         #[arg(skip)]
         whole_tab: bool,
@@ -138,7 +141,7 @@ pub enum PaneCommand {
     },
     /// Take a pane off the screen and leave it running
     Hide(Target),
-    /// Run an exited pane's command again
+    /// Run an exited pane's command again, or reconnect now
     Retry(Target),
     /// Undo the terminal modes that a crashed program left on
     Reset(Target),
@@ -213,6 +216,9 @@ pub struct NewPane {
     /// In the git worktree of this name, which is made if need be
     #[arg(long, value_name = "NAME")]
     pub worktree: Option<String>,
+    /// Run it on this SSH host: an alias, or user@host[:port]
+    #[arg(long, conflicts_with = "worktree")]
+    pub host: Option<String>,
     /// Leave the focus where it is
     #[arg(long, short = 'd')]
     pub no_focus: bool,

@@ -40,6 +40,7 @@ pub struct Config {
     pub skills: BTreeMap<String, Pin>,
     pub handoff: HandoffSettings,
     pub worktree: WorktreeSettings,
+    pub ssh: Ssh,
     pub agents: BTreeMap<String, AgentSettings>,
     pub keys: Keys,
     #[serde(skip)]
@@ -60,6 +61,21 @@ pub enum TerminalNotice {
     Osc777,
     Bell,
     Off,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ssh {
+    config_file: PathBuf,
+}
+
+impl Ssh {
+    /// A relative path starts at `directory`, which holds config.toml.
+    pub fn config_file(&self, directory: &Path) -> Option<PathBuf> {
+        let file = Some(&self.config_file).filter(|file| !file.as_os_str().is_empty())?;
+        let home = std::env::home_dir().zip(file.strip_prefix("~").ok());
+        Some(home.map_or_else(|| directory.join(file), |(home, rest)| home.join(rest)))
+    }
 }
 
 impl Config {

@@ -15,6 +15,7 @@ pub enum State {
     Error,
     Unknown,
     Exited,
+    Disconnected,
 }
 
 impl fmt::Display for State {
@@ -27,6 +28,7 @@ impl fmt::Display for State {
             Self::Error => "error",
             Self::Unknown => "unknown",
             Self::Exited => "exited",
+            Self::Disconnected => "disconnected",
         })
     }
 }

@@ -53,6 +53,10 @@ impl Server {
     ) -> Result<()> {
         self.inspect(pane);
         let asked = self.workbench.pane(pane)?;
+        ensure!(
+            asked.remote.is_none(),
+            "pane {pane} is on another machine, where an agent's exact reply cannot be had; use `pane send`"
+        );
         ensure!(asked.pid().is_some(), "pane {pane} has exited");
         // Just after a restart, a shell's pane is still starting the agent that was typed there.
         let agent = asked.conversation().map_or(asked.agent().to_owned(), |known| known.agent);

@@ -164,7 +164,11 @@ impl Server {
             .context("no terminal came with the request")?;
         let own = rustix::fs::fstat(&terminal)?.st_rdev;
         ensure!(
-            !self.links.values().any(|link| rustix::fs::stat(link.pty.path()).is_ok_and(|pane| pane.st_rdev == own)),
+            !self
+                .links
+                .values()
+                .filter_map(|link| link.source.pty())
+                .any(|pty| rustix::fs::stat(pty.path()).is_ok_and(|pane| pane.st_rdev == own)),
             "this is a pane of session {}, which cannot show itself; `superterm -s NAME` opens another",
             self.session.name
         );
@@ -205,6 +209,7 @@ impl Server {
             client.picture.hold_until(Instant::now() + ANSWER_TIME);
         }
         self.env.refresh(&client.env);
+        self.ssh();
         self.clients.push(client);
         self.changed = true;
         let waiting = self.workbench.in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);

@@ -204,6 +204,11 @@ impl Server {
         if pane.pid().is_none() {
             let key = event.chord();
             match (key.code, key.mods == Mods::empty()) {
+                // The user may be typing on, so no letter may mean anything.
+                (KeyCode::Enter, true) if pane.is_disconnected() => {
+                    self.retry_remote(focus, Some(id))
+                }
+                _ if pane.is_disconnected() => {}
                 (KeyCode::Char('r'), true) => {
                     _ = self.run_for(id, Ok(PaneCommand::Retry(focus.into()).into()))
                 }

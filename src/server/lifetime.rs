@@ -145,6 +145,7 @@ impl Server {
             colors_due: None,
             workbench: Workbench::default(),
             links: Default::default(),
+            remotes: Default::default(),
             clients: Vec::new(),
             last_client: ClientId::default(),
             current_tab: TabId(0),
@@ -225,6 +226,9 @@ impl Server {
 
     async fn close_down(mut self, departure: Departure, sources: Sources, lock: File) {
         for id in self.links.keys().copied().collect::<Vec<_>>() {
+            if departure != Departure::Ended {
+                self.let_go(id);
+            }
             self.end_program(id);
         }
         self.end_asks();

@@ -17,9 +17,11 @@ mod mouse;
 mod notify;
 mod output;
 mod programs;
+mod remote;
 mod reviews;
 mod runs;
 mod settle;
+mod source;
 mod turn;
 mod views;
 mod waits;
@@ -68,6 +70,7 @@ struct Server {
     workbench: Workbench,
     /// The running program of each pane that has one.
     links: BTreeMap<PaneId, Link>,
+    remotes: remote::Remotes,
     /// The one last typed in is last.
     clients: Vec<Client>,
     last_client: ClientId,

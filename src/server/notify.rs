@@ -108,6 +108,7 @@ impl Server {
     pub(super) fn shell_command(&self, script: &str, pane: Option<PaneId>) -> Command {
         let directory = pane
             .and_then(|id| self.workbench.panes.get(&id))
+            .filter(|pane| pane.remote.is_none())
             .map_or(&self.directory, |pane| &pane.directory);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).current_dir(super::programs::existing(directory));

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 
 use super::Server;
+use super::source::Source;
 use crate::protocol::PaneId;
+use crate::ssh::pane::Event as RemoteEvent;
 use crate::term::{Event, MAX_PASTE, Modes};
 
 /// A synchronized frame that is never ended is drawn after this long.
@@ -30,15 +32,28 @@ impl Server {
         buffer: &mut [u8],
     ) -> bool {
         let Some(link) = self.links.get_mut(&id) else { return false };
-        let flushed = link.pty.device.poll_flush(cx);
-        if link.unparsed.is_empty() {
-            let Poll::Ready(length @ 1..) = link.pty.device.poll_read(cx, buffer) else {
-                return flushed;
-            };
-            link.unparsed.extend_from_slice(&buffer[..length]);
-        }
-        if self.colors_due.is_some() && asks_for_color(&link.unparsed) {
-            return flushed;
+        match &mut link.source {
+            Source::Local(pty) => {
+                let flushed = pty.device.poll_flush(cx);
+                if link.unparsed.is_empty() {
+                    let Poll::Ready(length @ 1..) = pty.device.poll_read(cx, buffer) else {
+                        return flushed;
+                    };
+                    link.unparsed.extend_from_slice(&buffer[..length]);
+                }
+                if self.colors_due.is_some() && asks_for_color(&link.unparsed) {
+                    return flushed;
+                }
+            }
+            Source::Remote(_) if !link.unparsed.is_empty() => {}
+            Source::Remote(remote) => match remote.poll_event(cx) {
+                Some(RemoteEvent::Output(bytes)) => link.unparsed = bytes,
+                Some(event) => {
+                    self.take_remote_event(id, event);
+                    return true;
+                }
+                None => return false,
+            },
         }
         let mut unparsed = std::mem::take(&mut link.unparsed);
         unparsed.drain(..self.feed(id, &unparsed));
@@ -51,7 +66,11 @@ impl Server {
     /// Parses all that an ended program left.
     pub(super) fn drain(&mut self, id: PaneId) {
         let Some(link) = self.links.get_mut(&id) else { return };
-        let bytes = [std::mem::take(&mut link.unparsed), link.pty.last_output()].concat();
+        let bytes = [
+            std::mem::take(&mut link.unparsed),
+            link.source.pty().map(|pty| pty.last_output()).unwrap_or_default(),
+        ]
+        .concat();
         self.feed_all(id, &bytes);
     }
 
@@ -76,10 +95,10 @@ impl Server {
                 .terminal
                 .in_frame()
                 .then(|| link.frame_expires.unwrap_or(now + FRAME_PATIENCE));
-            link.unread_replies =
-                replies.len() + link.unread_replies.min(link.pty.device.backlog());
-            if link.unread_replies <= MAX_UNREAD_REPLIES {
-                link.pty.device.send(&replies);
+            link.unread_replies = replies.len() + link.unread_replies.min(link.source.backlog());
+            // On a host, tmux has answered already; a late answer would be taken for typing.
+            if link.unread_replies <= MAX_UNREAD_REPLIES && pane.remote.is_none() {
+                link.source.send(&replies);
             }
         }
         let asks_terminal = |modes: &Modes| (modes.mouse, modes.kitty, modes.app_keypad);
@@ -125,12 +144,13 @@ impl Server {
     ) -> Result<()> {
         let pane = self.workbench.pane_mut(id)?;
         let link = self.links.get_mut(&id).with_context(|| format!("pane {id} has exited"))?;
+        ensure!(!pane.is_disconnected(), "pane {id} is disconnected");
         let bytes = encode(&pane.terminal.modes());
         ensure!(
-            link.pty.device.backlog() + bytes.len() <= MAX_UNREAD_INPUT,
+            link.source.backlog() + bytes.len() <= MAX_UNREAD_INPUT,
             "pane {id} is not reading its input"
         );
-        link.pty.device.send(&bytes);
+        link.source.send(&bytes);
         let now = Instant::now();
         link.used(now);
         (link.typed_at, link.last_input) = (Some(now), Some(now));
@@ -146,9 +166,9 @@ impl Server {
     /// Reports that the program asked for, and can do without if it is not reading.
     pub(super) fn send_to_program(&mut self, id: PaneId, encode: impl Fn(&Modes) -> Vec<u8>) {
         if let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get(&id))
-            && link.pty.device.backlog() <= MAX_UNREAD_REPLIES
+            && link.source.backlog() <= MAX_UNREAD_REPLIES
         {
-            link.pty.device.send(&encode(&pane.terminal.modes()));
+            link.source.send(&encode(&pane.terminal.modes()));
         }
     }
 }

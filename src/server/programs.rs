@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::Server;
+use super::source::Source;
+use super::{ClientId, Server};
 use crate::agent::pane::{self, Follower};
 use crate::agent::shell::Secret;
 use crate::command::NewPane;
@@ -27,7 +28,7 @@ const INSPECT_AGAIN: Duration = Duration::from_millis(600);
 
 /// A pane's connection to its running program.
 pub struct Link {
-    pub pty: Pty,
+    pub source: Source,
     /// Read, and not yet parsed.
     pub unparsed: Vec<u8>,
     /// Bytes of answers to its queries that it has not read.
@@ -50,6 +51,25 @@ pub struct Link {
 }
 
 impl Link {
+    pub fn new(source: Source) -> Self {
+        Self {
+            source,
+            unparsed: Vec::new(),
+            unread_replies: 0,
+            frame_expires: None,
+            inspect_at: None,
+            last_used: Instant::now(),
+            typed_at: None,
+            last_input: None,
+            focused: false,
+            noted_state: None,
+            notice: Default::default(),
+            follower: None,
+            _secret: None,
+            stands_in: false,
+        }
+    }
+
     pub fn used(&mut self, now: Instant) {
         self.last_used = now;
         self.inspect_at =
@@ -101,7 +121,9 @@ impl Server {
     /// Shells and agents come back by themselves; another command might do harm twice.
     pub(super) fn revive(&mut self, id: PaneId) {
         let Ok(pane) = self.workbench.pane(id) else { return };
-        if pane.launch.is_shell()
+        if pane.remote.is_some() {
+            self.connect(id, None);
+        } else if pane.launch.is_shell()
             || matches!(pane.launch, Launch::Agent { .. })
             || pane.resume.is_some()
         {
@@ -137,22 +159,8 @@ impl Server {
             }
         };
         pane.program = Program::Running { pid: pty.pid(), job: None };
-        let mut link = Link {
-            pty,
-            unparsed: Vec::new(),
-            unread_replies: 0,
-            frame_expires: None,
-            inspect_at: None,
-            last_used: pane.last_output,
-            typed_at: None,
-            last_input: None,
-            focused: false,
-            noted_state: None,
-            notice: Default::default(),
-            follower: None,
-            _secret: secret,
-            stands_in: pane.launch.is_shell() && pane.resume.is_some(),
-        };
+        let stands_in = pane.launch.is_shell() && pane.resume.is_some();
+        let mut link = Link { _secret: secret, stands_in, ..Link::new(Source::Local(pty)) };
         link.used(pane.last_output);
         self.links.insert(id, link);
         self.look_up_branch(id);
@@ -176,23 +184,29 @@ impl Server {
         }
     }
 
-    pub(super) fn retry(&mut self, id: PaneId) -> Result<()> {
+    pub(super) fn retry(&mut self, id: PaneId, asked: Option<ClientId>) -> Result<()> {
         let pane = self.workbench.pane_mut(id)?;
         ensure!(pane.pid().is_none(), "pane {id} is still running");
-        pane.directory = existing(&pane.directory);
-        self.start(id);
+        if pane.remote.is_some() {
+            self.retry_remote(id, asked);
+        } else {
+            pane.directory = existing(&pane.directory);
+            self.start(id);
+        }
         Ok(())
     }
 
     pub(super) fn collect_exits(&mut self) {
-        let exits =
-            self.links.iter_mut().filter_map(|(id, link)| Some((*id, link.pty.exit_status()?)));
+        let exits = self.links.iter_mut().filter_map(|(id, link)| match &mut link.source {
+            Source::Local(pty) => Some((*id, pty.exit_status()?)),
+            Source::Remote(_) => None,
+        });
         for (id, status) in exits.collect::<Vec<_>>() {
             self.program_exited(id, status);
         }
     }
 
-    fn program_exited(&mut self, id: PaneId, status: ExitStatus) {
+    pub(super) fn program_exited(&mut self, id: PaneId, status: ExitStatus) {
         self.drain(id);
         let Some((link, pane)) = self.links.get(&id).zip(self.workbench.panes.get_mut(&id)) else {
             return;
@@ -226,7 +240,7 @@ impl Server {
         }
     }
 
-    fn show_exit(&mut self, id: PaneId, short: &str, long: &str) {
+    pub(super) fn show_exit(&mut self, id: PaneId, short: &str, long: &str) {
         let Ok(pane) = self.workbench.pane_mut(id) else { return };
         pane.program = Program::Exited(short.into());
         pane.terminal.end_frame();
@@ -244,16 +258,14 @@ impl Server {
     /// Ends the processes and leaves the pane.
     pub(super) fn end_program(&mut self, id: PaneId) {
         let Some(link) = self.links.remove(&id) else { return };
+        let Source::Local(pty) = link.source else { return self.end_remote(id) };
         let agent = self.workbench.panes.get(&id).filter(|pane| pane.is_agent()).and_then(|pane| {
-            let job = link
-                .pty
-                .foreground()
-                .filter(|job| !pane.launch.is_shell() || *job != link.pty.pid());
+            let job = pty.foreground().filter(|job| !pane.launch.is_shell() || *job != pty.pid());
             pane.tracker.pid().or(job)
         });
         let ending = self.ending.clone();
         ending.send_modify(|count| *count += 1);
-        link.pty.end(agent, move || ending.send_modify(|count| *count -= 1));
+        pty.end(agent, move || ending.send_modify(|count| *count -= 1));
     }
 
     pub(super) fn close_pane(&mut self, id: PaneId) {
@@ -282,7 +294,9 @@ impl Server {
         };
         if let Report::Started { pid, .. } = report {
             // An agent on another terminal, as inside tmux in this pane, is not the pane's.
-            if process::find(pid).is_none_or(|agent| agent.session != link.pty.pid()) {
+            if process::find(pid)
+                .is_none_or(|agent| Some(agent.session) != link.source.pty().map(Pty::pid))
+            {
                 return;
             }
             let jobs = self.jobs.clone();
@@ -329,7 +343,8 @@ impl Server {
         else {
             return;
         };
-        let (pid, foreground) = (link.pty.pid(), link.pty.foreground());
+        let Some(pty) = link.source.pty() else { return };
+        let (pid, foreground) = (pty.pid(), pty.foreground());
         let job = foreground.filter(|job| *job != pid && pane.launch.is_shell());
         // A pipeline outlives the process that named its group.
         let job = job.map(|job| {

@@ -19,7 +19,7 @@ impl Server {
             let watched = self.is_watched(id);
             let Ok(pane) = self.workbench.pane_mut(id) else { continue };
             pane.copying.take_if(|copying| copying.until.is_some_and(|until| until <= now));
-            if watched {
+            if watched && !pane.is_disconnected() {
                 pane.seen = Some(pane.state());
             }
             if self
@@ -87,6 +87,7 @@ impl Server {
             let dark = self.host.palette.background.is_dark();
             for id in self.links.keys().copied().collect::<Vec<_>>() {
                 self.send_to_program(id, |modes| modes.encode_scheme(dark));
+                self.send_colors(id);
             }
         }
     }
@@ -107,7 +108,7 @@ impl Server {
                     pane.terminal.resize(size);
                     self.links
                         .get(&id)
-                        .inspect(|link| link.pty.resize(size, self.host.cell_pixels));
+                        .inspect(|link| link.source.resize(size, self.host.cell_pixels));
                 }
             }
         }
@@ -120,7 +121,8 @@ impl Server {
         else {
             return;
         };
-        if link.noted_state.replace(pane.state()) != Some(pane.state()) {
+        // What a pane comes back with is news only if it differs from before.
+        if !pane.is_disconnected() && link.noted_state.replace(pane.state()) != Some(pane.state()) {
             (pane.seen, link.typed_at) = (None, None);
             self.answer_waits();
             self.notify(id);

@@ -15,10 +15,11 @@ use crate::workbench::{Pane, Tab, TabId};
 
 const TAB_NAME_WIDTHS: [usize; 4] = [24, 12, 6, 0];
 /// Most pressing first.
-const STATES: [State; 7] = [
+const STATES: [State; 8] = [
     State::Blocked,
     State::Error,
     State::Exited,
+    State::Disconnected,
     State::Done,
     State::Working,
     State::Idle,

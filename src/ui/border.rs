@@ -109,7 +109,8 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
         id: pane.id,
         kind: pane.kind(),
         subject: &|room| subject(pane, room),
-        named: pane.name.as_ref().map_or(0, |name| name.width()),
+        named: pane.name.as_ref().map_or(0, |name| name.width())
+            + pane.host().map_or(0, |host| host.to_string().width()),
         state: Some((pane.state(), state_texts(scene, pane))),
         needs_you: pane.needs_you(),
     };
@@ -123,6 +124,9 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
     let mut marks = Vec::new();
     if let Program::Exited(_) = pane.program {
         text::put(buffer, bottom, bars::hints(look, &[("r", "retry"), ("x", "close")]));
+    }
+    if pane.is_disconnected() {
+        text::put(buffer, bottom, bars::hints(look, &[("Enter", "connect now")]));
     }
     if let Some(copying) = &pane.copying {
         let (back, total) = copying.mode.position();
@@ -147,6 +151,11 @@ fn alone_mark(scene: &Scene) -> Option<&'static str> {
 
 /// What the pane is about, beside its kind.
 pub(super) fn subject(pane: &Pane, width: usize) -> String {
+    if let Some(host) = pane.host() {
+        let name = pane.name.as_ref().map_or(String::new(), |name| format!("{name} · "));
+        let room = width.saturating_sub(name.width());
+        return name + &text::remote_path(host, &pane.directory.to_string_lossy(), room);
+    }
     let topic = topic(pane.terminal.title(), &pane.directory);
     match (&pane.name, pane.job()) {
         (Some(name), _) => name.clone(),

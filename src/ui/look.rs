@@ -90,6 +90,7 @@ impl Look {
             State::Done => ("✓", self.success),
             State::Error => ("✗", self.danger),
             State::Unknown => ("?", self.muted),
+            State::Disconnected => ("⊘", self.warning),
             State::Exited => ("■", self.danger),
         }
     }

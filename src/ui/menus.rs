@@ -134,13 +134,14 @@ pub fn launcher(catalog: &Catalog, path: &OsStr) -> Overlay {
             None => open(None, words.clone()),
         };
         // A real command line comes first; the start of an agent's name does not.
-        let begins_agent = args.is_empty()
-            && known.iter().any(|agent| agent.name.starts_with(&first.to_lowercase()));
+        let mut entries = known.iter().map(|agent| agent.name.as_str()).chain(["ssh"]);
+        let begins_agent =
+            args.is_empty() && entries.any(|name| name.starts_with(&first.to_lowercase()));
         let goes_first = !begins_agent && (needs_shell || is_program || agent.is_some());
         Ok((item([Cell::Plain(format!("Run: {line}"))], command), goes_first))
     };
     Overlay::Picker(
-        Picker::new("Launch", "open", items.collect())
+        Picker::new("Launch", "open", items.chain([super::remote::launcher_item()]).collect())
             .or_typed("search, or type any command", Box::new(typed)),
     )
 }

@@ -15,6 +15,7 @@ pub mod menus;
 mod overlay;
 mod picker;
 pub mod records;
+pub mod remote;
 mod scroll;
 mod text;
 mod transcript;

@@ -11,6 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::field::Field;
 use super::form::{self, Form};
 use super::picker::{Action, Picker};
+use super::remote::{self, Login};
 use super::{Scene, bars, text};
 use crate::command::{Command, PaneCommand};
 use crate::protocol::PaneId;
@@ -24,6 +25,7 @@ pub type Submit = Box<dyn Fn(&str) -> Result<Command>>;
 pub enum Overlay {
     Picker(Picker),
     Form(Form),
+    Login(Box<Login>),
     Prompt {
         title: String,
         field: Box<Field>,
@@ -77,6 +79,7 @@ impl Overlay {
         match (self, key.code) {
             (Self::Picker(picker), _) => picker.key(event),
             (Self::Form(form), _) => form.key(event),
+            (Self::Login(login), _) => login.key(event),
             (Self::Prompt { field, submit, .. }, KeyCode::Enter) => submit(field.text())
                 .map_or_else(|error| Step::Refuse(error.to_string()), Step::Submit),
             (Self::Prompt { field, .. }, _) => {
@@ -106,6 +109,7 @@ impl Overlay {
             Self::Picker(picker) => picker.edit(|search| search.insert(text)),
             Self::Prompt { field, .. } => field.insert(text),
             Self::Form(form) => form.paste(text),
+            Self::Login(login) => login.paste(text),
             Self::Confirm { .. } | Self::Numbers { .. } => {}
         }
     }
@@ -115,7 +119,7 @@ impl Overlay {
         let (inner, at) = (frame.inner(Margin::new(1, 1)), Position::new(event.col, event.row));
         match (self, event.kind) {
             // A stray click must not cost what has been typed.
-            (Self::Form(_), _) => {}
+            (Self::Form(_) | Self::Login(_), _) => {}
             (_, MouseKind::Press(_)) if !frame.contains(at) => return Step::Close,
             (Self::Picker(picker), MouseKind::Press(Button::Left)) if inner.contains(at) => {
                 return picker.click(inner, at.y);
@@ -131,6 +135,10 @@ impl Overlay {
     fn frame(&self, screen: Rect) -> Rect {
         let (width, height) = match self {
             Self::Picker(picker) => picker.wanted_size(),
+            Self::Login(login) => (
+                remote::WIDTH.into(),
+                login.height(remote::WIDTH.min(screen.width.saturating_sub(6))),
+            ),
             Self::Prompt { .. } => (50, 1),
             Self::Form(form) => {
                 (form::WIDTH.into(), form.height(form::WIDTH.min(screen.width.saturating_sub(2))))
@@ -166,6 +174,7 @@ impl Overlay {
                 (title.as_str(), vec![("Enter", "accept"), ("Esc", "cancel")])
             }
             Self::Form(form) => (form.title.as_str(), form.hints()),
+            Self::Login(login) => (login.title.as_str(), login.hints()),
             Self::Confirm { .. } => ("Confirm", vec![("y", "yes"), ("n", "no")]),
             Self::Numbers { .. } => return draw_numbers(scene, buffer),
         };
@@ -195,6 +204,7 @@ impl Overlay {
                 picker.draw(look, inner, buffer);
             }
             Self::Form(form) => form.draw(look, inner, buffer),
+            Self::Login(login) => login.draw(look, inner, buffer),
             Self::Prompt { field, .. } => field.draw(inner.inner(Margin::new(1, 0)), buffer),
             Self::Confirm { question, .. } => {
                 let area = inner.inner(Margin::new(1, 0));

@@ -41,6 +41,17 @@ pub fn short_path(path: &Path, width: usize) -> String {
         Some(rest) => format!("~/{}", rest.display()),
         None => path.display().to_string(),
     };
+    path_tail(whole, width)
+}
+
+/// As `host:directory`. The directory gives way first.
+pub fn remote_path(host: &impl std::fmt::Display, directory: &str, width: usize) -> String {
+    let host = format!("{host}:");
+    let directory = path_tail(directory.into(), width.saturating_sub(host.width()));
+    host + &directory
+}
+
+fn path_tail(whole: String, width: usize) -> String {
     if whole.width() <= width {
         return whole;
     }

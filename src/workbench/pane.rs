@@ -9,6 +9,8 @@ use super::records::ShellLog;
 use crate::agent::pane::Tracker;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
+use crate::ssh::Destination;
+use crate::ssh::pane::Place;
 use crate::term::{CopyMode, Terminal};
 
 pub const SHELL: &str = "shell";
@@ -45,6 +47,8 @@ pub enum Program {
     },
     /// How it ended, in a few words.
     Exited(String),
+    /// It is on a host that is out of reach; says what is being done about that.
+    Disconnected(String),
 }
 
 pub struct Copying {
@@ -59,7 +63,9 @@ pub struct Pane {
     pub id: PaneId,
     pub name: Option<String>,
     pub launch: Launch,
+    /// On its host, if it has one.
     pub directory: PathBuf,
+    pub remote: Option<Place>,
     pub branch: Option<String>,
     pub program: Program,
     pub terminal: Terminal,
@@ -78,6 +84,11 @@ pub struct Pane {
 }
 
 impl Launch {
+    /// From the JSON that a host keeps with a program. What cannot be read passes for a shell.
+    pub fn recall(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or(Self::Agent { name: SHELL.into(), args: Vec::new() })
+    }
+
     /// Whether it waits at a prompt, and runs other programs as jobs.
     pub fn is_shell(&self) -> bool {
         match self {
@@ -121,6 +132,7 @@ impl Pane {
             name: None,
             launch,
             directory,
+            remote: None,
             branch: None,
             program: Program::Exited("not started".into()),
             terminal,
@@ -135,17 +147,26 @@ impl Pane {
         }
     }
 
+    pub fn host(&self) -> Option<&Destination> {
+        Some(&self.remote.as_ref()?.host)
+    }
+
+    pub fn is_disconnected(&self) -> bool {
+        matches!(self.program, Program::Disconnected(_))
+    }
+
+    /// On its host, if it has one.
     pub fn pid(&self) -> Option<u32> {
         match self.program {
             Program::Running { pid, .. } => Some(pid),
-            Program::Exited(_) => None,
+            Program::Exited(_) | Program::Disconnected(_) => None,
         }
     }
 
     pub fn job(&self) -> Option<&str> {
         match &self.program {
             Program::Running { job, .. } => job.as_deref(),
-            Program::Exited(_) => None,
+            Program::Exited(_) | Program::Disconnected(_) => None,
         }
     }
 
@@ -174,6 +195,7 @@ impl Pane {
     pub fn state(&self) -> State {
         match (&self.program, self.tracker.state()) {
             (Program::Exited(_), _) => State::Exited,
+            (Program::Disconnected(_), _) => State::Disconnected,
             (_, Some(state)) => state,
             _ if self.is_agent() => State::Unknown,
             _ if self.shell_is_busy() => State::Working,
@@ -184,7 +206,7 @@ impl Pane {
 
     pub fn detail(&self) -> Option<&str> {
         match &self.program {
-            Program::Exited(how) => Some(how),
+            Program::Exited(how) | Program::Disconnected(how) => Some(how),
             Program::Running { .. } if self.is_agent() => self.tracker.detail(),
             Program::Running { .. } => self.shell.failure(),
         }

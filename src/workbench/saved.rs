@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conversation, Launch, Pane, Subject, Tab, TabId, Workbench};
 use crate::protocol::PaneId;
+use crate::ssh::pane::Place;
 use crate::term::Terminal;
 
 const FORMAT: u32 = 1;
@@ -28,6 +29,8 @@ struct SavedPane {
     launch: Launch,
     directory: String,
     conversation: Option<Conversation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remote: Option<Place>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -44,6 +47,7 @@ impl Saved {
             launch: pane.launch.clone(),
             directory: pane.directory.to_string_lossy().into_owned(),
             conversation: pane.conversation(),
+            remote: pane.remote.clone(),
         });
         let (last_pane, tabs) = (workbench.last_pane, workbench.tabs.clone());
         Self {
@@ -83,7 +87,10 @@ impl Saved {
         let panes = self.panes.into_iter().map(|saved| {
             let pane =
                 Pane::new(saved.id, saved.launch, PathBuf::from(saved.directory), new_terminal());
-            (saved.id, Pane { name: saved.name, resume: saved.conversation, ..pane })
+            (
+                saved.id,
+                Pane { name: saved.name, resume: saved.conversation, remote: saved.remote, ..pane },
+            )
         });
         let last_tab = self.tabs.iter().map(|tab| tab.id.0).max().unwrap_or(0);
         Workbench {
@@ -110,7 +117,8 @@ mod tests {
             {"id":1,"name":"left","launch":{"agent":{"name":"shell","args":[]}},"directory":"/a",
              "conversation":{"agent":"pi","args":["-x"],"id":"c1"}},
             {"id":4,"name":null,"launch":{"command":["make"]},"directory":"/b","conversation":null},
-            {"id":5,"name":null,"launch":{"command":["top"]},"directory":"/","conversation":null}]}"#;
+            {"id":5,"name":null,"launch":{"command":["top"]},"directory":"/","conversation":null,
+             "remote":{"host":"me@b:22","id":"1f","owner":"2e","started":true}}]}"#;
 
     #[test]
     fn version_1_opens_whole() {

@@ -3,6 +3,7 @@
 pub mod model;
 pub mod sandbox;
 pub mod screen;
+pub mod sshd;
 pub mod workbench;
 
 pub use model::{Answer, Model, Request};

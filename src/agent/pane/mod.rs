@@ -10,6 +10,7 @@ mod grammars;
 mod markers;
 mod question;
 mod recipe;
+pub mod remote;
 mod status;
 mod tracker;
 mod wiring;

@@ -16,7 +16,7 @@ use crate::config::WiringKind;
 pub(super) const HOOK: &str = "hook";
 
 const CLAUDE_PLUGIN: &str = "superterm";
-const CLAUDE_HOOKS: &str = "superterm/hooks/hooks.json";
+pub(super) const CLAUDE_HOOKS: &str = "superterm/hooks/hooks.json";
 const KIMI_PRELOAD: &str = "kimi.cjs";
 const PI_EXTENSION: &str = "superterm.js";
 

@@ -68,6 +68,15 @@ impl Tracker {
         }
     }
 
+    /// An agent on another machine is noticed after it has begun to report, and has no pid here.
+    pub fn recognize(&mut self, agent: &str) {
+        if self.agent() != Some(agent) {
+            let records = (!self.left_over).then(|| self.records.clone());
+            self.report(Report::Started { agent: agent.into(), pid: 0, args: vec![], locks: None });
+            self.records = records.unwrap_or_default();
+        }
+    }
+
     fn enter(&mut self, pid: u32, id: String, log: Option<PathBuf>) {
         let Some(running) = self.running.as_mut() else { return };
         if running.pid != pid || !is_conversation_id(&id) {

@@ -15,7 +15,7 @@ use crate::agent::shell::{self, Shell};
 use crate::config::WiringKind;
 
 /// The agents that are wired when typed at a prompt. The files in assets/shell repeat the list.
-const SHIMMED: [&str; 4] = ["claude", "codex", "kimi", "pi"];
+pub(super) const SHIMMED: [&str; 4] = ["claude", "codex", "kimi", "pi"];
 
 /// What `execvp` searches when there is no PATH.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

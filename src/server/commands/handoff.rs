@@ -169,7 +169,7 @@ impl Server {
         let default = || self.executor_routes(caller.pane).into_iter().next().map(Executor::Run);
         let executor = executor.or_else(default).context(handoffs::NO_AGENT)?;
         let (directory, in_place) = match executor {
-            Executor::Pane(id) => (self.directory_for(id)?, true),
+            Executor::Pane(id) => (self.local_directory(id)?, true),
             Executor::Run(_) => (self.chosen_directory(new.cwd.as_deref(), caller)?, false),
         };
         ensure!(directory.to_str().is_some(), "{} is not UTF-8", directory.display());

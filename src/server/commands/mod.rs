@@ -9,6 +9,7 @@ mod pane;
 mod records;
 mod review;
 mod session;
+mod ssh;
 mod tab;
 mod task;
 mod worktree;
@@ -132,7 +133,9 @@ impl Server {
         let inside = self
             .links
             .iter()
-            .find(|(_, link)| peer.lineage.contains(&link.pty.pid()))
+            .find(|(_, link)| {
+                link.source.pty().is_some_and(|pty| peer.lineage.contains(&pty.pid()))
+            })
             .map(|(id, _)| *id);
         let inside = inside.or(peer.claimed.filter(|id| self.workbench.panes.contains_key(id)));
         let caller = self.caller(
@@ -148,7 +151,13 @@ impl Server {
             return self.once_saved(Ok(later));
         }
         let (written, closed_panes) = (self.saved(), self.workbench.panes.len() < panes);
+        let (late, jobs) = (self.remotes.late_answer.take(), self.jobs.clone());
         Box::pin(async move {
+            if let Some(late) = late {
+                let response = late.await.ok();
+                jobs.ask(Self::saved).await?.await;
+                return response;
+            }
             written.await;
             ending.wait_for(|count| *count == 0 || !closed_panes).await.ok();
             Some(response)
@@ -175,6 +184,7 @@ impl Server {
         match command {
             Command::Session(command) => return self.session_command(command, caller),
             Command::Pane(command) => return self.pane_command(command, caller),
+            Command::Ssh(command) => return self.ssh_command(command, caller),
             Command::Tab(command) => return self.tab_command(command, caller),
             Command::Task(command) => return self.task_command(command, caller),
             Command::Group(command) => return self.group_command(command, caller),
@@ -233,6 +243,10 @@ impl Server {
         forced: Option<Command>,
         caller: Caller,
     ) -> Result<()> {
+        let asked = forced.as_ref().filter(|_| caller.identity == Identity::Keys);
+        if let Some(choice) = asked.and_then(|end| self.remote_closing(panes, end)) {
+            return self.open(caller, choice);
+        }
         panes.iter().for_each(|id| self.inspect(*id));
         let running: Vec<&str> =
             panes.iter().filter_map(|id| self.workbench.panes.get(id)?.running()).collect();

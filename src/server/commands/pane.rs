@@ -40,15 +40,24 @@ impl Server {
             PaneCommand::Send { pane, text, enter, .. } => {
                 self.send_text(self.workbench.find_pane(&pane)?, &text, enter)?
             }
-            PaneCommand::Close { target, whole_tab: true, .. } => {
+            PaneCommand::Close { target, whole_tab: true, leave, .. } => {
                 let panes =
                     self.workbench.tab_of_mut(self.target(&target, caller)?)?.layout.panes();
+                panes.iter().filter(|_| leave).for_each(|id| self.let_go(*id));
                 panes.into_iter().for_each(|id| self.close_pane(id));
             }
-            PaneCommand::Close { target, force, .. } => {
+            PaneCommand::Close { target, force, leave, .. } => {
                 let id = self.target(&target, caller)?;
-                let forced =
-                    PaneCommand::Close { target: id.into(), force: true, whole_tab: false };
+                let force = force || (leave && self.workbench.pane(id)?.remote.is_some());
+                if leave {
+                    self.let_go(id);
+                }
+                let forced = PaneCommand::Close {
+                    target: id.into(),
+                    force: true,
+                    leave: false,
+                    whole_tab: false,
+                };
                 self.close_or_ask(
                     &[id],
                     &format!("pane {id}"),
@@ -112,9 +121,15 @@ impl Server {
                 self.rename(self.target(&target, caller)?, to, caller)?
             }
             PaneCommand::Hide(target) => self.hide(self.target(&target, caller)?)?,
-            PaneCommand::Retry(target) => self.retry(self.target(&target, caller)?)?,
+            PaneCommand::Retry(target) => {
+                self.retry(self.target(&target, caller)?, caller.asked())?
+            }
             PaneCommand::Reset(target) => self.targeted(&target, caller)?.terminal.reset_modes(),
             PaneCommand::Clear(target) => {
+                self.order_remote(
+                    self.target(&target, caller)?,
+                    crate::ssh::pane::Order::ClearHistory,
+                );
                 let pane = self.targeted(&target, caller)?;
                 pane.terminal.clear_history();
                 pane.shell.forget();
@@ -156,6 +171,7 @@ impl Server {
     pub(in crate::server) fn directory_for(&mut self, near: PaneId) -> Result<std::path::PathBuf> {
         self.inspect(near);
         let directory = match self.workbench.views.get(&near) {
+            None if self.workbench.pane(near)?.remote.is_some() => &self.directory,
             None => &self.workbench.pane(near)?.directory,
             Some(Subject::Task(id)) => {
                 self.runs.get(*id).map_or(&self.directory, |record| &record.setup.directory)
@@ -177,6 +193,14 @@ impl Server {
         Ok(existing(directory))
     }
 
+    /// For work that reads the pane's own files.
+    pub(super) fn local_directory(&mut self, id: PaneId) -> Result<std::path::PathBuf> {
+        if let Some(host) = self.workbench.panes.get(&id).and_then(Pane::host) {
+            bail!("pane {id} is on {host}, and this works only on this machine");
+        }
+        self.directory_for(id)
+    }
+
     /// What a `--cwd` names, or without one, the caller's directory.
     pub(super) fn chosen_directory(
         &mut self,
@@ -193,13 +217,18 @@ impl Server {
     }
 
     pub(super) fn new_pane(&mut self, new: &NewPane, caller: Caller) -> Result<PaneId> {
-        let directory = self.chosen_directory(new.cwd.as_deref(), caller)?;
         let place = match new.split {
             Some(axis) => Place::Beside(caller.pane, axis),
             None if new.tab => Place::NewTab(self.size),
             None => self.workbench.roomy_place(caller.pane, TERMINAL_ROOM, self.size),
         };
-        let id = self.open_pane(new, directory, place)?;
+        let id = match self.open_remote(new, place, caller)? {
+            Some(id) => id,
+            None => {
+                let directory = self.chosen_directory(new.cwd.as_deref(), caller)?;
+                self.open_pane(new, directory, place)?
+            }
+        };
         if !new.no_focus {
             // A script in a tab that nobody shows does not pull the user over to it.
             let stays = caller.identity != Identity::Keys && caller.tab != self.current_tab;
@@ -226,9 +255,9 @@ impl Server {
                 detail: pane.detail().map(str::to_owned),
                 needs_you: pane.needs_you(),
                 at_prompt: pane.at_prompt(),
-                pid: pane.pid(),
+                pid: pane.pid().filter(|_| pane.remote.is_none()),
                 cwd: pane.directory.to_string_lossy().into_owned().into(),
-                host: None,
+                host: pane.host().map(ToString::to_string),
                 cols: size.cols,
                 rows: size.rows,
                 tab: tab.and_then(|tab| self.workbench.tab_number(tab.id)),

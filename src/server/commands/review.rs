@@ -23,7 +23,7 @@ impl Server {
         };
         let directory = match reader {
             Reader::Task(task) => self.runs.get(task)?.setup.directory.clone(),
-            Reader::Pane(pane) => self.directory_for(pane)?,
+            Reader::Pane(pane) => self.local_directory(pane)?,
         };
         let root = git::root(&directory).unwrap_or(&directory);
         ensure!(root.to_str().is_some(), "{} is not UTF-8", root.display());

@@ -66,8 +66,12 @@ impl Server {
                 let number = self.workbench.tab_number(id).unwrap_or_default();
                 let panes = self.workbench.tab_mut(id)?.layout.panes();
                 // By its panes' ids, because numbers shift if another tab closes during the question.
-                let forced =
-                    PaneCommand::Close { target: panes[0].into(), force: true, whole_tab: true };
+                let forced = PaneCommand::Close {
+                    target: panes[0].into(),
+                    force: true,
+                    leave: false,
+                    whole_tab: true,
+                };
                 self.close_or_ask(
                     &panes,
                     &format!("tab {number}"),

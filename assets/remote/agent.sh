@@ -1,0 +1,30 @@
+# agent NAME WIRING PROGRAM [ARGUMENT…]: becomes an agent's CLI, with what it needs to tell its
+# state from inside tmux.
+# shellcheck shell=sh
+
+name=$1 wiring=$2 program=$3 dir=$SUPERTERM_WIRING
+shift 3
+PATH=$(printf %s "$PATH" | tr : '\n' | grep -v /superterm-shims/ | paste -s -d : -)
+if ! command -v -- "$program" >/dev/null; then
+    echo "$program is not installed on this host" >&2
+    exit 127
+fi
+
+if [ -t 1 ] && [ -z "${SUPERTERM_AGENT-}" ]; then
+    export SUPERTERM_AGENT=$$
+    state_file=
+    case $wiring in
+    claude)
+        state_file=${CLAUDE_CONFIG_DIR:-$HOME/.claude}/sessions/$$.json
+        case " $* " in
+        *' --settings'*) set -- --plugin-dir "$dir/superterm" "$@" ;;
+        *) set -- --settings "$dir/superterm/hooks/hooks.json" "$@" ;;
+        esac
+        ;;
+    kimi) export NODE_OPTIONS="${NODE_OPTIONS-} --require \"$dir/kimi.cjs\"" ;;
+    pi) export PI_PROGRAM_STATUS=1 ;;
+    esac
+    "$dir/tmux" -S "$dir/socket" set -g @agent "$$ $name" \; set -g @state_file "$state_file" \; \
+        set -g @outcome idle
+fi
+exec "$program" "$@"

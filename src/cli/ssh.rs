@@ -1,0 +1,87 @@
+//! `ssh check` and `ssh list`, which connect by themselves and so need no session.
+
+use std::env;
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use rustix::termios::{self, LocalModes, OptionalActions};
+use serde_json::json;
+
+use super::print;
+use crate::agent::catalog::Catalog;
+use crate::command::Listing;
+use crate::config::Config;
+use crate::ssh::{Asker, Checked, Client, Options, Question, Reply};
+use crate::store::Paths;
+use crate::workbench::Launch;
+
+fn connect(paths: &Paths, host: &str, directory: &str) -> Result<(Checked, Catalog)> {
+    let host = host.parse().map_err(anyhow::Error::msg)?;
+    let config = Config::load(&paths.config)?;
+    let catalog = Catalog::new(&config.agents);
+    let client = Client::default();
+    client.configure(Options {
+        config_file: config.ssh.config_file(&paths.config),
+        env: env::vars_os().collect(),
+        exe: env::current_exe()?,
+        sockets: None,
+    });
+    let at_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
+    let asker =
+        if at_terminal { Asker::new(|question| _ = ask(question)) } else { Asker::nobody() };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let checked = runtime.block_on(client.check(&host, directory, &catalog.programs(), &asker));
+    runtime.shutdown_background();
+    Ok((checked?, catalog))
+}
+
+fn ask(question: Question) -> io::Result<()> {
+    let usual = termios::tcgetattr(io::stdin())?;
+    let mut modes = usual.clone();
+    if question.reply == Reply::Secret {
+        // Ctrl+C then ends the line, not the process, and so the echo comes back.
+        modes.local_modes -= LocalModes::ECHO | LocalModes::ISIG;
+        modes.special_codes[termios::SpecialCodeIndex::VEOL] = 3;
+    }
+    termios::tcsetattr(io::stdin(), OptionalActions::Now, &modes)?;
+    eprint!("{} ", print::plain(&question.text));
+    let mut line = [0; 1024];
+    let count = match question.reply {
+        Reply::None => Ok(0),
+        _ => rustix::io::read(io::stdin(), &mut line),
+    };
+    termios::tcsetattr(io::stdin(), OptionalActions::Now, &usual)?;
+    if question.reply != Reply::YesOrNo {
+        eprintln!();
+    }
+    if let Some(answer) = line[..count?].strip_suffix(b"\n") {
+        question.answer.send(String::from_utf8_lossy(answer).into()).ok();
+    }
+    Ok(())
+}
+
+pub fn check(paths: &Paths, host: &str, directory: &str, listing: Listing) -> Result<()> {
+    let (Checked { transport, tmux, directory, programs, .. }, catalog) =
+        connect(paths, host, directory)?;
+    let agents: Vec<_> = catalog.among(&programs).map(|agent| agent.name.as_str()).collect();
+    let text = if listing.json {
+        let transport = transport.name();
+        let all = json!({"transport": transport, "tmux": tmux, "cwd": directory, "agents": agents});
+        format!("{all:#}\n")
+    } else {
+        let (transport, agents) = (transport.name(), agents.join(" "));
+        print::plain(&format!(
+            "connected  through {transport}\ntmux       {tmux}\ndirectory  {directory}\nagents     {agents}\n"
+        ))
+    };
+    print::bytes(text.as_bytes())
+}
+
+pub fn list(paths: &Paths, host: &str, listing: Listing) -> Result<()> {
+    let left = connect(paths, host, "~")?.0.left.into_iter().map(|left| {
+        json!({"id": left.id, "command": Launch::recall(&left.about).line(), "cwd": left.directory})
+    });
+    print::list(&left.collect::<Vec<_>>(), listing, ["ID", "COMMAND", "DIRECTORY"], |left| {
+        ["id", "command", "cwd"].map(|field| left[field].as_str().unwrap_or_default().to_owned())
+    })
+}

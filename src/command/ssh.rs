@@ -1,0 +1,41 @@
+//! The `ssh` commands.
+
+use clap::Subcommand;
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum SshCommand {
+    /// Check that a pane can open on a host, and print what is there
+    Check {
+        /// An alias from your ssh config, or user@host[:port]
+        host: String,
+        /// Absolute, or beginning with ~
+        #[arg(default_value = "~")]
+        dir: String,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Choose a host, a directory and a program for a new pane
+    Open {
+        /// Without one, choose from your ssh config
+        host: Option<String>,
+        /// Asked for if left out
+        dir: Option<String>,
+    },
+    /// List the programs that were left running on a host
+    List {
+        /// An alias from your ssh config, or user@host[:port]
+        host: String,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Open a pane on a program that was left running, and print its id
+    Adopt {
+        /// An alias from your ssh config, or user@host[:port]
+        host: String,
+        /// As `ssh list` gives it
+        id: String,
+    },
+}

@@ -1,0 +1,28 @@
+//! Other machines: reaching them, and the tmux that keeps a pane's program alive there.
+//!
+//! [`Client::exec`] runs a script on a host and gives its bytes, through libssh2 (`native`) where
+//! that can do all that the user's settings ask, and through the system's `ssh` otherwise. All the
+//! rest is built on that. `docs/ssh.md` says what the user can rely on.
+
+mod channel;
+mod check;
+mod client;
+mod destination;
+mod failure;
+mod hosts;
+mod known;
+mod native;
+pub mod pane;
+mod question;
+pub mod script;
+mod settings;
+mod system;
+mod tmux;
+
+pub use channel::{Channel, Transport};
+pub use check::{Checked, Left};
+pub use client::{Client, Options};
+pub use destination::Destination;
+pub use failure::{Cause, Failure};
+pub use hosts::configured_hosts;
+pub use question::{Asker, Question, Reply, askpass};

@@ -1,0 +1,72 @@
+//! What runs in a remote pane. The options named here are set by the scripts in assets/remote.
+
+use super::{Sections, heading};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Facts {
+    /// Of the pane's program, on the host.
+    pub pid: u32,
+    /// The name of another program that has the keyboard.
+    pub job: Option<String>,
+    pub directory: String,
+    pub agent: Option<String>,
+    /// For an agent that keeps its state in a file: that file, and how its last turn ended.
+    pub agent_file: Option<(String, String)>,
+    /// Once the program has exited.
+    pub status: Option<u8>,
+}
+
+impl Facts {
+    /// Nothing here starts a process on the host, since keys wait behind it. A command that fails
+    /// takes the rest of its line with it.
+    pub(super) fn request(tag: &str, has_proc: bool, with_file: bool) -> String {
+        let read = |name: &str, path: &str| {
+            let heading = heading(tag, name, "");
+            format!("loadb -b {name} '{path}' ; {heading} ; showb -b {name} ; deleteb -b {name}\n")
+        };
+        let mut request = String::new();
+        if has_proc {
+            request += &read("stat", "/proc/#{pane_pid}/stat");
+        }
+        if with_file {
+            request += &read("file", "#{@state_file}");
+        }
+        let headings = [
+            ("process", "#{@pid}:#{pane_pid}:#{@status}:#{@outcome}:#{b:default-shell}"),
+            ("command", "#{pane_current_command}"),
+            ("directory", "#{pane_current_path}"),
+            ("agent", "#{@agent}"),
+            ("path", "#{@state_file}"),
+            ("end", "facts"),
+        ];
+        request + &headings.map(|(name, format)| heading(tag, name, format)).join(" ; ") + "\n"
+    }
+
+    pub(super) fn read(sections: &Sections) -> Option<Self> {
+        let (process, stat) = (sections.text("process"), sections.text("stat"));
+        let [pid, first, status, outcome, shell] = process.splitn(5, ':').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let command = sections.text("command");
+        // The sixth field after the name is the terminal's foreground process group.
+        let foreground = stat.rsplit_once(')').and_then(|(_, rest)| rest.split(' ').nth(6));
+        let has_job = match foreground {
+            Some(group) => group != pid && group != first,
+            None => command != shell,
+        };
+        let agent = sections.text("agent");
+        let agent = agent.split_once(' ').filter(|(agent, _)| {
+            *agent == pid || foreground.map_or(has_job, |group| group == *agent)
+        });
+        let has_file = agent.is_some() && !sections.text("path").is_empty();
+        Some(Self {
+            pid: pid.parse().ok()?,
+            job: has_job.then_some(command),
+            directory: sections.text("directory"),
+            agent: agent.map(|(_, name)| name.into()),
+            agent_file: has_file.then(|| (sections.text("file"), outcome.into())),
+            status: status.parse().ok(),
+        })
+    }
+}
