@@ -352,7 +352,11 @@ impl Server {
         });
         let agent_left = match pane.tracker.pid() {
             Some(agent) => agent != pid && process::find(agent).is_none(),
-            None => job.is_none() && pane.job().is_some(),
+            // A program can report and be gone between two looks.
+            None => {
+                let has_run = pane.job().is_some() || pane.tracker.has_new_outcome();
+                pane.launch.is_shell() && job.is_none() && has_run
+            }
         };
         if agent_left {
             pane.tracker.ended();

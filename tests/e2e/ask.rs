@@ -86,7 +86,7 @@ fn the_user_is_never_disturbed(agent: &str) {
     Asking::start(&bench, "@@say hello@@").replies("hello");
 
     bench.enter(PANE, "mine @@hold mine@@ @@say for the user@@ ");
-    turn_with(&bench, "mine");
+    bench.expect(PANE, "state", "working");
     let asking = Asking::start(&bench, "later @@say for the script@@");
     assert_held_back(&bench, "withdrawn");
     bench.model().release("mine");

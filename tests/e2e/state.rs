@@ -149,9 +149,8 @@ fn the_users_command_is_told_while_detached_and_text_stays_text() {
 fn a_program_at_a_prompt_may_report_and_its_outcome_stays_until_a_key() {
     let bench = Workbench::new();
     let screen = bench.attach();
-    screen.enter(r"sh -c 'read -r line; printf \\033]7501\;state=error\\007'");
-    screen.see("◐ working");
-    screen.enter("");
+    // A builtin, so that no job is ever seen.
+    screen.enter(r"printf '\033]7501;state=error\007'");
     screen.see("✗ error");
     until("the shell's own state", || {
         screen.send(" ");

@@ -98,6 +98,11 @@ impl Tracker {
         (self.left_over, self.in_turn) = (true, false);
     }
 
+    /// Whether a `done` or `error` has come since [`Tracker::ended`].
+    pub fn has_new_outcome(&self) -> bool {
+        !self.left_over && matches!(self.state(), Some(State::Done | State::Error))
+    }
+
     pub fn key_typed(&mut self) {
         if self.left_over {
             self.reset();
