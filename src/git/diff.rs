@@ -84,7 +84,7 @@ impl Repo {
         self.changes(from, to, "--no-renames")
     }
 
-    fn changes(&self, from: &Oid, to: &Oid, renames: &str) -> Result<Vec<FileDiff>> {
+    pub(super) fn changes(&self, from: &Oid, to: &Oid, renames: &str) -> Result<Vec<FileDiff>> {
         let listing = self.compare(from, to, &[renames, "--raw", "-z"])?;
         let (mut fields, mut files) = (fields(&listing), Vec::new());
         while let Some((facts, name)) = fields.next().zip(fields.next()) {

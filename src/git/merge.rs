@@ -12,7 +12,7 @@ use super::{Change, FileDiff, Oid, Repo, Snapshot};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Merge {
-    /// The files that were written or deleted.
+    /// The files that changed; a renamed one by its new name.
     Done(Vec<PathBuf>),
     /// Nothing was changed, because of these files.
     Conflicts(Vec<PathBuf>),
@@ -42,6 +42,7 @@ impl Repo {
         if !obstacles.is_empty() {
             return Ok(Merge::Conflicts(obstacles));
         }
+        let merged_files = self.changes(&now.tree, &merged, "-M")?;
         let mut modes = Vec::new();
         for file in &changes {
             let path = self.work_tree.join(&file.path);
@@ -63,7 +64,7 @@ impl Repo {
         for (path, mode) in modes {
             fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
         }
-        Ok(Merge::Done(changes.into_iter().map(|file| file.path).collect()))
+        Ok(Merge::Done(merged_files.into_iter().map(|file| file.path).collect()))
     }
 
     /// Ignored files, which git would overwrite without a word, and submodules, which it would

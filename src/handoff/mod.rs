@@ -122,7 +122,7 @@ impl Handoff {
             (_, RunState::Failed, _) => (State::Error, "run failed"),
             (_, RunState::Stopped, _) => (State::Idle, "stopped"),
             (_, RunState::Interrupted, _) => (State::Error, "interrupted"),
-            (_, RunState::Succeeded, _) => (State::Blocked, "ready for review"),
+            (_, RunState::Succeeded, _) => (State::Done, "ready for review"),
         }
     }
 

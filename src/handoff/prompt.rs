@@ -48,7 +48,8 @@ impl Handoff {
         if let Some(site) = self.site.as_ref().filter(|site| site.branch.is_some()) {
             parts.push(format!(
                 "## Where\n\nIn {}. That is in your own git worktree, which stands for {}: where \
-                 the goal names a path there, use the same file in the worktree.",
+                 the goal names a path there, use the same file in the worktree. Git \
+                 commands that write do not work in it.",
                 site.directory.display(),
                 site.origin.display()
             ));

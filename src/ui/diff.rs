@@ -290,10 +290,14 @@ fn render(file: &FileDiff, kind: Kind, width: usize, look: &Look) -> Vec<Line<'s
         Some(b' ') => (Style::new(), number.to_string()),
         _ => (look.info, String::new()),
     };
+    // The sign has a column of its own, so that a wrapped line cannot seem to have one.
+    let (sign, line) = if number.is_empty() { ("", line) } else { line.split_at(1) };
     let (shown, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
     let rest =
         if rest.is_empty() { String::new() } else { format!(" … and {} bytes more", rest.len()) };
     let spans = [Span::styled(shown, style), Span::styled(rest, look.muted)];
     let gutter = Span::styled(format!("{number:>0$} ", GUTTER - 1), look.muted);
-    text::hang(gutter, text::wrap_spans(&spans, width.saturating_sub(GUTTER).max(2)))
+    let mut lines = text::wrap_spans(&spans, width.saturating_sub(GUTTER + 1).max(2));
+    lines.resize(lines.len().max(1), Line::default());
+    text::hang(gutter, text::hang(Span::styled(sign.to_owned(), style), lines))
 }

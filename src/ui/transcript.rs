@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::scroll::Scroll;
 use super::{Look, markdown, text};
-use crate::task::{Entry, Record, describe_step};
+use crate::task::{Entry, Purpose, Record, describe_step};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 
 /// All that can change in an entry or in how it is shown, so that it is laid out only then.
@@ -37,8 +37,13 @@ pub struct Transcript {
     laid: RefCell<Laid>,
 }
 
-fn folds(entry: &Entry) -> bool {
-    matches!(entry, Entry::Tool { .. } | Entry::Approval { .. })
+fn folds(record: &Record, index: usize) -> bool {
+    match record.entries[index] {
+        Entry::Tool { .. } | Entry::Approval { .. } => true,
+        // superterm wrote these, and they would fill the screen.
+        Entry::User(_) => record.setup.purpose == Purpose::Handoff,
+        _ => false,
+    }
 }
 
 impl Transcript {
@@ -69,7 +74,7 @@ impl Transcript {
     }
 
     pub fn select(&mut self, record: &Record, older: bool) {
-        let mut steps = (0..record.entries.len()).filter(|index| folds(&record.entries[*index]));
+        let mut steps = (0..record.entries.len()).filter(|index| folds(record, *index));
         let from = self.selected.unwrap_or(usize::MAX);
         self.selected = if older {
             steps.rfind(|index| *index < from).or(self.selected)
@@ -135,8 +140,8 @@ impl Transcript {
                 selected: self.selected == Some(index),
             };
             if laid.entries.get(index).is_none_or(|(known, _)| *known != version) {
-                let mut lines = lay_out(entry, &version, width, look);
-                if index > 0 && !(folds(entry) && folds(&record.entries[index - 1])) {
+                let mut lines = lay_out(entry, folds(record, index), &version, width, look);
+                if index > 0 && !(folds(record, index) && folds(record, index - 1)) {
                     lines.insert(0, Line::default());
                 }
                 let replaced = index..laid.entries.len().min(index + 1);
@@ -159,11 +164,21 @@ impl Transcript {
     }
 }
 
-fn lay_out(entry: &Entry, version: &Version, width: usize, look: &Look) -> Vec<Line<'static>> {
+fn lay_out(
+    entry: &Entry,
+    folds: bool,
+    version: &Version,
+    width: usize,
+    look: &Look,
+) -> Vec<Line<'static>> {
     let marked = |mark: &'static str, style: Style, text: &str| {
         text::hang(Span::styled(mark, style), text::wrap(text, style, width))
     };
     let (glyph, style, title, input, output) = match entry {
+        Entry::User(message) if folds => {
+            let first = message.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']);
+            ("›", look.accent, first.to_owned(), &Value::Null, Some(message.as_str()))
+        }
         Entry::User(message) => return marked("› ", look.accent, message),
         Entry::Reply(reply) => {
             return text::hang(Span::raw("  "), markdown::render(reply, width, look));

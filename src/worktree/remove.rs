@@ -1,5 +1,6 @@
 //! Removing a worktree: what that would lose, and doing it so that it can be tried again.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -7,7 +8,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 
 use super::{Worktree, record_of};
-use crate::git::Repo;
+use crate::git::{Oid, Repo};
 use crate::pty::process;
 
 /// What exists only in a worktree.
@@ -62,16 +63,28 @@ impl Worktree {
             loss.commits.retain(|subject| !detached.contains(subject));
             loss.commits.extend(detached);
         }
-        if now.tree != repo.tree_of(&self.base)? {
-            let head = repo.resolve("HEAD")?.filter(|head| Some(head) != self.forked_at.as_ref());
-            let changed = repo.changed_files(head.as_ref().unwrap_or(&self.base), &now.tree)?;
-            loss.uncommitted = changed.into_iter().map(|file| file.path).collect();
-        }
+        loss.uncommitted = self.uncommitted(&repo, &now.tree)?;
         let ignored = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"];
         loss.deleted = repo.paths(&[&ignored[..], &["--no-empty-directory", "-z"]].concat())?;
         loss.deleted.retain(|name| !self.is_unchanged_copy(name));
         loss.deleted.extend(now.nested);
         Ok(loss)
+    }
+
+    /// Less what the origin's files hold as well.
+    fn uncommitted(&self, repo: &Repo, now: &Oid) -> Result<Vec<PathBuf>> {
+        let differing = |from: &Oid| -> Result<BTreeSet<PathBuf>> {
+            Ok(repo.changed_files(from, now)?.into_iter().map(|file| file.path).collect())
+        };
+        let head = repo.resolve("HEAD")?;
+        let mut files = differing(head.as_ref().unwrap_or(&self.base))?;
+        let origin = || Repo::open(&self.origin_git_dir, &self.origin)?.snapshot();
+        if !files.is_empty()
+            && let Ok(origin) = origin()
+        {
+            files = &files & &differing(&origin.tree)?;
+        }
+        Ok(files.into_iter().collect())
     }
 
     /// Gives the branch if it was kept, which it is whenever it holds work that is nowhere else.
@@ -88,6 +101,8 @@ impl Worktree {
             let has_work = !(loss.uncommitted.is_empty() && loss.commits.is_empty());
             if has_work && self.path.exists() && self.is_registered() {
                 self.commit("Uncommitted changes when the worktree was removed")?;
+                // All that is on the branch now counts, the starting snapshot included.
+                self.base = self.forked_at.clone().unwrap_or(self.base.clone());
             }
             self.partial = true;
             self.save()?;

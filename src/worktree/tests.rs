@@ -223,6 +223,17 @@ fn removal_lists_three_kinds_of_loss_and_keeps_the_work() {
 }
 
 #[test]
+fn changes_that_the_user_has_since_dropped_from_the_origin_are_kept() {
+    let project = Project::new(&[("a", "1")]);
+    write(&project.root, "a", "moved to the worktree");
+    let mut worktree = create(&project);
+    git(&project.root, &["checkout", "."]);
+    assert_eq!(worktree.loss().unwrap().uncommitted, names(["a"]));
+    worktree.remove().unwrap();
+    assert_eq!(git(&project.root, &["show", "superterm/work:a"]), "moved to the worktree");
+}
+
+#[test]
 fn commits_on_a_detached_head_are_kept() {
     let project = Project::new(&[("a", "1")]);
     let mut worktree = create(&project);

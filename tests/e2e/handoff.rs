@@ -134,6 +134,9 @@ fn the_check_is_confined_a_conflict_changes_nothing_and_discarding_keeps_the_bra
         expect(&bench, &id, ["succeeded", "passed", "pending"]);
     }
     assert!(!bench.project().join("escaped").exists());
+    bench.run(&["task", "send", "1", "@@say Checked twice@@"]);
+    until("the follow-up's report", || show(&bench, &id)["report"] == "Checked twice");
+    until("its check", || show(&bench, &id)["check"] != "running");
     bench.write("project/greeting.txt", "ours\n");
     assert!(bench.fail(&["handoff", "accept", &id]).contains("conflicts in greeting.txt"));
     assert_eq!(git(&bench, &["status", "--porcelain"]), " M greeting.txt");

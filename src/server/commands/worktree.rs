@@ -10,7 +10,7 @@ use super::{Caller, Identity};
 use crate::command::{Command, NewPane, WorktreeCommand};
 use crate::git::Merge;
 use crate::handoff::Handoff;
-use crate::protocol::handoff::WorktreeInfo;
+use crate::protocol::handoff::{Acceptance, WorktreeInfo};
 use crate::protocol::{Outcome, PaneId, RunId};
 use crate::server::Server;
 use crate::ui::{Overlay, handoffs};
@@ -130,7 +130,8 @@ impl Server {
     }
 
     fn subject_of(&mut self, worktree: Worktree) -> Subject {
-        if let Some(handoff) = self.handoff_in(&worktree) {
+        let is_open = |handoff: &&Handoff| handoff.acceptance == Acceptance::Pending;
+        if let Some(handoff) = self.handoff_in(&worktree).filter(is_open) {
             return Subject::Handoff(handoff.id);
         }
         let panes = self.panes_in(&worktree.path);

@@ -103,6 +103,7 @@ pub fn summary(
             lines.extend(text::hang(Span::raw("  "), body));
         }
     };
+    section("Criteria", text::wrap(&brief.criteria, Style::new(), inner));
     match attempt.run {
         RunState::Failed => {
             section("Why it failed", text::wrap(&attempt.report, look.danger, inner))
@@ -117,7 +118,6 @@ pub fn summary(
             attempt.output.rmatch_indices('\n').nth(OUTPUT_IN_SUMMARY - 1).map_or(0, |it| it.0 + 1);
         section(&command_line(handoff), text::wrap(&attempt.output[start..], Style::new(), inner));
     }
-    section("Criteria", text::wrap(&brief.criteria, Style::new(), inner));
     let files = reviewed.map_or(&[][..], |reviewed| &reviewed.changes.diff.files);
     let listed = files.iter().take(FILES_IN_SUMMARY).map(|file| diff::listed(file, inner, look));
     let more = files
