@@ -29,6 +29,9 @@ impl Repo {
         let scratch = tempfile::tempdir()?;
         let apart = self.apart(scratch.path())?.with_setting("merge.directoryRenames", "false");
         apart.run(&["read-tree", now.tree.as_str()])?;
+        // Newer versions read how a file is to be merged only from the work tree.
+        let attributes = apart.run(&["ls-files", "-z", ":(glob)**/.gitattributes"])?;
+        apart.feed(&["checkout-index", "-u", "-z", "--stdin"], &attributes)?;
         let args = ["merge-recursive", base.as_str(), "--", now.tree.as_str(), work.as_str()];
         if let Err(error) = apart.run(&args) {
             let args = ["diff-files", "--name-only", "--diff-filter=U", "-z"];

@@ -77,8 +77,11 @@ pub fn form(
     let headless = routes.iter().map(|route| {
         (format!("{route}, {place}"), ExecutorChoice { agent: Some(route.to_string()), pane: None })
     });
-    let live =
-        world.workbench.in_order().filter(|it| it.is_agent() && it.pid().is_some()).map(|pane| {
+    let live = world
+        .workbench
+        .in_order()
+        .filter(|it| it.is_agent() && it.pid().is_some() && it.host().is_none())
+        .map(|pane| {
             let label =
                 format!("pane {} ({}), in place: its files change at once", pane.id, pane.label());
             (label, ExecutorChoice { agent: None, pane: Some(pane.id.to_string()) })

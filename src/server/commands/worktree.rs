@@ -110,7 +110,11 @@ impl Server {
 
     pub(in crate::server) fn panes_in(&mut self, directory: &Path) -> Vec<PaneId> {
         self.links.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.inspect(id));
-        let inside = self.workbench.panes.values().filter(|it| it.directory.starts_with(directory));
+        let inside = self
+            .workbench
+            .panes
+            .values()
+            .filter(|it| it.host().is_none() && it.directory.starts_with(directory));
         inside.map(|pane| pane.id).collect()
     }
 
