@@ -8,6 +8,7 @@ mod client;
 pub mod command;
 pub mod config;
 mod daemon;
+pub mod doctor;
 mod git;
 mod group;
 mod handoff;

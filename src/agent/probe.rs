@@ -73,6 +73,16 @@ pub async fn version(agent: &Agent, env: &Env) -> Option<String> {
     words.into_iter().find(is_version).map(Into::into)
 }
 
+/// Whether an agent that is known only through ACP answers. None for any other, or a missing one.
+pub async fn greets_over_acp(agent: &Agent, env: &Env) -> Option<bool> {
+    let words = agent.acp.clone().filter(|_| agent.wiring == WiringKind::Plain)?;
+    let agent = Agent { command: words, ..agent.clone() };
+    command(&agent, env).await?;
+    let hello = call(1, "initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}));
+    let [answer] = exchange(&agent, env, &[], [hello]).await;
+    Some(answer.get("result").is_some())
+}
+
 type Account = (Option<bool>, Vec<String>);
 
 async fn claude(agent: &Agent, env: &Env) -> Account {

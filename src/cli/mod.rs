@@ -1,9 +1,11 @@
 //! The command line.
 
 mod agents;
+mod doctor;
 mod internal;
 pub mod mcp;
 mod print;
+mod skills;
 mod ssh;
 
 use std::io::{self, Read};
@@ -16,7 +18,7 @@ use clap::{CommandFactory, Parser};
 use crate::agent::catalog::Catalog;
 use crate::command::GroupCommand;
 use crate::command::SshCommand;
-use crate::command::{AgentCommand, TaskCommand};
+use crate::command::{AgentCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
 use crate::protocol::dial::{self, Connection};
@@ -50,6 +52,12 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Arguments { session, command }: Arguments) -> Result<()> {
+    if let Some(Command::Mcp { channel }) = command {
+        // Before anything that needs HOME, which an agent need not pass on.
+        return mcp::stdio::serve(
+            channel.map_or(mcp::Relay::Session(session), mcp::Relay::Channel),
+        );
+    }
     let paths = Paths::find()?;
     let Some(mut command) = command else {
         return client::attach(&paths, choose_session(&paths, session)?);
@@ -77,6 +85,9 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             ssh::check(&paths, &host, &dir, listing)
         }
         Command::Ssh(SshCommand::List { host, listing }) => ssh::list(&paths, &host, listing),
+        Command::Doctor(listing) => doctor::run(paths, session, listing),
+        Command::Skill(SkillCommand::List(listing)) => skills::list(&paths, listing),
+        Command::Skill(SkillCommand::Set { skill, pin }) => skills::set(&paths, &skill, &pin),
         Command::Agent(AgentCommand::List(listing)) => agents::list(&paths, listing),
         Command::Session(SessionCommand::Kill { name, .. }) => {
             running(&choose_session(&paths, name.or(session))?)?.stop()
@@ -150,6 +161,9 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
             (None, Some(directory), new.goal.as_mut())
         }
         Command::Handoff(HandoffCommand::Rework { text, .. }) => (None, None, Some(text)),
+        Command::Skill(SkillCommand::Run(run)) => {
+            (run.parent.as_ref().map(|route| &route.agent), Some(&mut run.cwd), Some(&mut run.text))
+        }
         Command::Task(TaskCommand::Set { cwd, .. }) => (None, cwd.as_mut(), None),
         _ => return Ok(()),
     };

@@ -1,6 +1,7 @@
 //! Reaching a session's server, starting it if need be, and lending it the terminal.
 
 mod attach;
+mod examine;
 mod terminal;
 
 use std::process::Command;
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
 pub use attach::attach;
+pub use examine::examine_terminal;
 
 use crate::daemon;
 use crate::protocol::dial::Connection;

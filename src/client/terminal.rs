@@ -89,7 +89,7 @@ pub fn give_back() {
     }
 }
 
-fn color_depth(var: impl Fn(&str) -> String) -> ColorDepth {
+pub fn color_depth(var: impl Fn(&str) -> String) -> ColorDepth {
     // SSH passes TERM on but not COLORTERM, so these names have to speak for themselves.
     const TRUE_COLOR: [&str; 7] =
         ["direct", "kitty", "ghostty", "alacritty", "wezterm", "foot", "contour"];

@@ -5,6 +5,7 @@ mod group;
 mod handoff;
 mod line;
 mod pane;
+mod skill;
 mod ssh;
 mod task;
 mod values;
@@ -20,6 +21,7 @@ pub use handoff::{
 };
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
+pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use values::{Direction, Mode, Preset, Split};
@@ -44,6 +46,9 @@ pub enum Command {
     /// See which agents are installed and logged in
     #[command(subcommand)]
     Agent(AgentCommand),
+    /// Choose which agent and model each skill runs on
+    #[command(subcommand)]
+    Skill(SkillCommand),
     /// Explain, fix or hand over the selection, or else the last command
     Excerpt(Excerpt),
     /// Hand a goal to an agent, then check, review and accept its work
@@ -74,7 +79,11 @@ pub enum Command {
     /// Choose an agent or a command for a new pane
     Launcher,
     /// Open the status pane: self-check, runs and the skill model table
-    Status,
+    Status {
+        /// Only run its self-check again
+        #[arg(long)]
+        check: bool,
+    },
     /// Find a command, or type one
     Palette,
     /// Show the keys
@@ -86,6 +95,14 @@ pub enum Command {
     },
     /// Print the path of config.toml, and check the file
     Config,
+    /// Check the settings, the store, the agents, the routes and the terminal
+    Doctor(Listing),
+    /// Serve `delegate_skill` and the other tools over MCP, on standard input and output
+    Mcp {
+        /// A run's own way to its session
+        #[arg(long, hide = true)]
+        channel: Option<std::path::PathBuf>,
+    },
     /// Print a completion script
     Completions {
         #[serde(skip, default = "any_shell")]
@@ -208,6 +225,9 @@ impl Command {
     pub fn access(&self) -> Access {
         match self {
             Self::Config
+            | Self::Doctor(_)
+            | Self::Mcp { .. }
+            | Self::Skill(SkillCommand::List(_) | SkillCommand::Run(_))
             | Self::Completions { .. }
             | Self::Internal(_)
             | Self::Session(SessionCommand::Start | SessionCommand::List(_))
@@ -229,6 +249,7 @@ impl Command {
             ) => Access::Script,
             Self::Pane(PaneCommand::Paste(_))
             | Self::Excerpt(_)
+            | Self::Skill(SkillCommand::Share { switch: Switch::On })
             | Self::Task(TaskCommand::Answer { .. }) => Access::User,
             _ => Access::Anyone,
         }
@@ -256,6 +277,9 @@ impl Command {
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Handoff(_)
                 | Self::Worktree(_)
+                | Self::Skill(
+                    SkillCommand::Run(_) | SkillCommand::Preset { .. } | SkillCommand::Share { .. }
+                )
                 | Self::Agent(AgentCommand::Separate { .. })
         )
     }
@@ -272,6 +296,7 @@ macro_rules! into_command {
 }
 
 into_command! {
+    Skill(SkillCommand),
     Session(SessionCommand),
     Pane(PaneCommand),
     Tab(TabCommand),

@@ -11,6 +11,15 @@ use crate::store;
 
 /// Sets top-level keys.
 pub fn set(directory: &Path, settings: &[(&str, String)]) -> Result<()> {
+    set_in(directory, None, settings.iter().map(|(key, text)| (*key, text.into())))
+}
+
+/// Sets keys of a table, or of the top level.
+pub fn set_in<'a>(
+    directory: &Path,
+    table: Option<&str>,
+    settings: impl IntoIterator<Item = (&'a str, Value)>,
+) -> Result<()> {
     fs::create_dir_all(directory)?;
     // Every session may write, so each reads and replaces the file under one lock.
     let lock = File::open(directory)?;
@@ -20,14 +29,27 @@ pub fn set(directory: &Path, settings: &[(&str, String)]) -> Result<()> {
     let before = source::read(&path)?;
     let mut document: DocumentMut =
         before.parse().ok().with_context(|| format!("{FILE} has a mistake; mend that first"))?;
-    for (key, text) in settings {
-        let mut value = Value::from(text);
-        if let Some(old) = document.get(key).and_then(|item| item.as_value()) {
-            *value.decor_mut() = old.decor().clone();
+    // In a file of nothing but comments, they would end up below what is added.
+    let comments = document.is_empty().then(|| std::mem::take(&mut document).to_string());
+    let place = match table {
+        Some(name) => document.entry(name).or_insert(toml_edit::table()),
+        None => document.as_item_mut(),
+    };
+    let place = place
+        .as_table_like_mut()
+        .with_context(|| format!("{FILE} has a mistake; mend that first"))?;
+    for (key, mut value) in settings {
+        let written = place.iter_mut().find(|(written, _)| written.eq_ignore_ascii_case(key));
+        match written.and_then(|(_, item)| item.as_value_mut()) {
+            Some(old) => {
+                *value.decor_mut() = old.decor().clone();
+                *old = value;
+            }
+            None => _ = place.insert(key, value.into()),
         }
-        document[key] = value.into();
     }
-    let mut after = document.to_string();
+    let comments = comments.iter().flat_map(|text| text.lines()).map(|line| format!("{line}\n"));
+    let mut after = comments.collect::<String>() + &document.to_string();
     if before.contains("\r\n") {
         after = after.replace("\r\n", "\n").replace('\n', "\r\n");
     }
@@ -56,6 +78,21 @@ mod tests {
             fs::read_to_string(&real).unwrap().trim_start_matches('\u{feff}'),
             "# mine\r\ntheme = \"iris\" # pink\r\nmode = \"dark\"\r\n[notify]\r\ncommand = \"x\"\r\n"
         );
+    }
+
+    #[test]
+    fn a_row_goes_into_its_table_however_that_is_written() {
+        for (before, after) in [
+            ("# mine", "# mine\n[skills]\na = \"new\"\n"),
+            ("[skills]\n# why\nA = 'old' # so\n", "[skills]\n# why\nA = \"new\" # so\n"),
+            ("skills.b = 'x'\n", "skills.b = 'x'\nskills.a = \"new\"\n"),
+            ("skills = { a = 'x' }\n", "skills = { a = \"new\" }\n"),
+        ] {
+            let home = tempfile::tempdir().unwrap();
+            fs::write(home.path().join(FILE), before).unwrap();
+            set_in(home.path(), Some("skills"), [("a", "new".into())]).unwrap();
+            assert_eq!(fs::read_to_string(home.path().join(FILE)).unwrap(), after);
+        }
     }
 
     #[test]

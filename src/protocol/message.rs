@@ -62,6 +62,11 @@ pub enum Request {
         report: Report,
         pane: PaneId,
     },
+    /// From `superterm mcp`, outside a run.
+    Tool {
+        call: super::ToolCall,
+        directory: PathBuf,
+    },
     /// From an attached client: its terminal has another size.
     Resized,
     /// From an attached client: let go of its terminal.
@@ -169,6 +174,8 @@ pub struct TaskInfo {
     pub permission: Permission,
     pub cwd: String,
     pub pane: Option<PaneId>,
+    /// The task that delegated it.
+    pub parent: Option<RunId>,
     pub usage: Usage,
 }
 

@@ -12,4 +12,4 @@ mod skill;
 
 pub use message::*;
 pub use route::{GroupId, Route, RunId};
-pub use skill::Pin;
+pub use skill::{Pin, ToolCall};

@@ -1,11 +1,11 @@
-//! The skill model table, as settings and commands name its entries.
+//! The entries of the skill model table, and the calls that agents make.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Route;
+use super::{Route, RunId};
 
 /// What one row of the table says.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,4 +53,18 @@ impl From<Pin> for String {
     fn from(pin: Pin) -> Self {
         pin.to_string()
     }
+}
+
+/// All that an agent can ask of superterm through MCP. `assets/mcp.toml` describes each.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "tool", content = "input", rename_all = "snake_case", deny_unknown_fields)]
+pub enum ToolCall {
+    DelegateSkill { skill: Option<String>, label: String, brief: String, wait_seconds: Option<u32> },
+    WaitForChild { id: RunId, wait_seconds: Option<u32> },
+    StopChild { id: RunId },
+    ListSkills {},
+    ReadSkill { skill: String },
+    ListPanes {},
+    ReadPane { pane: String, history: Option<bool> },
+    AskGroup { group: String, question: String, rounds: Option<u8> },
 }

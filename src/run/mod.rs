@@ -1,5 +1,6 @@
 //! Runs: headless conversations with an agent CLI. `docs/runs.md` says what they promise.
 
+pub mod channel;
 mod conversation;
 mod driver;
 mod process;

@@ -12,7 +12,9 @@ use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
 use super::commands::Peer;
+use super::delegation::Origin;
 use super::jobs::Jobs;
+use super::tools;
 use crate::daemon::{line, write};
 use crate::protocol::{
     Attach, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
@@ -47,11 +49,12 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs) -> Result<()> {
     ensure!(hello.protocol == PROTOCOL, "protocol {} was refused", hello.protocol);
 
     let request = line(&mut reader, MAX_MESSAGE).await;
+    let lineage =
+        || peer.pid().map(|pid| process::lineage(pid.cast_unsigned())).unwrap_or_default();
     let response = match request.and_then(|line| Ok(serde_json::from_slice(&line)?)) {
         Ok(Request::Attach(attach)) => attend(attach, terminal, &mut reader, jobs).await,
         Ok(Request::Command { command, pane }) => {
-            let lineage =
-                peer.pid().map(|pid| process::lineage(pid.cast_unsigned())).unwrap_or_default();
+            let lineage = lineage();
             let answer = jobs
                 .ask(move |server| server.request(command, &Peer { lineage, claimed: pane }))
                 .await;
@@ -59,6 +62,18 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs) -> Result<()> {
                 biased;
                 response = async { answer?.await } => response,
                 // A script that stops waiting takes its wait with it.
+                _ = reader.read_u8() => return Ok(()),
+            }
+        }
+        Ok(Request::Tool { call, directory }) => {
+            let lineage = lineage();
+            let answer = async {
+                let parent = jobs.ask(move |server| server.parent_among(&lineage)).await?;
+                let answer = tools::call(jobs.clone(), Origin { parent, directory }, call).await;
+                Some(answer.map(Outcome::Text).map_err(|error| format!("{error:#}")))
+            };
+            tokio::select! {
+                response = answer => response,
                 _ = reader.read_u8() => return Ok(()),
             }
         }

@@ -159,6 +159,7 @@ impl Server {
             processes: Default::default(),
             finishers: Vec::new(),
             library: Default::default(),
+            health: Default::default(),
             groups: Default::default(),
             group_waiters: Vec::new(),
             handoffs: Default::default(),

@@ -6,6 +6,7 @@ mod attached;
 mod clipboard;
 mod commands;
 mod connection;
+mod delegation;
 mod discussion;
 mod draw;
 mod handoffs;
@@ -22,6 +23,7 @@ mod reviews;
 mod runs;
 mod settle;
 mod source;
+mod tools;
 mod turn;
 mod views;
 mod waits;
@@ -90,6 +92,7 @@ struct Server {
     processes: BTreeMap<RunId, runs::Process>,
     finishers: Vec<(RunId, runs::Finisher)>,
     library: Library,
+    health: crate::doctor::Health,
     groups: Groups,
     group_waiters: Vec<discussion::GroupWaiter>,
     handoffs: Handoffs,

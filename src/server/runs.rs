@@ -23,6 +23,7 @@ pub type Finisher = Box<dyn FnOnce(&mut Server, Outcome)>;
 pub struct Process {
     handle: Handle,
     stopping: bool,
+    _channel: Option<run::channel::Channel>,
     idle_timer: Option<tokio::task::AbortHandle>,
 }
 
@@ -101,12 +102,19 @@ impl Server {
         }
     }
 
-    /// Keeps what has arrived. An idle run's CLI exits.
+    /// With its children. Keeps what has arrived. An idle run's CLI exits.
     pub(super) fn stop_run(&mut self, id: RunId) {
+        self.stop_children(id);
         self.retire_process(id);
         if self.runs.get(id).is_ok_and(|record| record.phase == Phase::Queued) {
             self.abandon_run(id, Outcome::Stopped);
         }
+    }
+
+    /// Whether its CLI is at work, and has not been told to stop.
+    pub(super) fn is_in_turn(&self, id: RunId) -> bool {
+        self.processes.get(&id).is_some_and(|process| !process.stopping)
+            && self.runs.get(id).is_ok_and(|record| record.phase == Phase::Working)
     }
 
     pub(super) fn retire_process(&mut self, id: RunId) {
@@ -195,7 +203,8 @@ impl Server {
 
     pub(super) fn admit_runs(&mut self) {
         self.changed = true;
-        for id in self.runs.admitted(self.config.max_tasks.get()) {
+        let children = self.runs.admitted_children(self.config.max_children.get());
+        for id in [self.runs.admitted(self.config.max_tasks.get()), children].concat() {
             let is_ready =
                 |record: &Record| record.phase == Phase::Queued && record.setup.route.is_some();
             // A conversation can be resumed only once its last process has gone.
@@ -219,10 +228,13 @@ impl Server {
     fn begin_turn(&mut self, id: RunId) -> Result<()> {
         if !self.processes.contains_key(&id) {
             let jobs = self.jobs.clone();
-            let handle = run::start(self.spec(self.runs.get(id)?)?, move |event| {
+            let mut spec = self.spec(self.runs.get(id)?)?;
+            let _channel = self.offer_tools(id, &mut spec)?;
+            let handle = run::start(spec, move |event| {
                 jobs.send(move |server| server.take_run_event(id, event))
             });
-            self.processes.insert(id, Process { handle, stopping: false, idle_timer: None });
+            self.processes
+                .insert(id, Process { handle, stopping: false, _channel, idle_timer: None });
         }
         let (record, Some(process)) = (self.runs.get_mut(id)?, self.processes.get_mut(&id)) else {
             bail!("the run has ended")
@@ -256,7 +268,7 @@ impl Server {
                 .iter()
                 .map(|path| super::programs::expand_home(path, &setup.directory))
                 .collect(),
-            attended: setup.purpose != Purpose::Script,
+            attended: setup.is_attended(),
             stall_timeout: Duration::from_secs(self.config.stall_seconds.get().into()),
             ..Spec::new(
                 agent,
@@ -307,8 +319,10 @@ impl Server {
             }
             event => record.apply(event),
         }
-        let (finished, is_script) =
-            (was_working && record.phase == Phase::Idle, record.setup.purpose == Purpose::Script);
+        let (finished, is_script) = (
+            was_working && record.phase == Phase::Idle,
+            matches!(record.setup.purpose, Purpose::Script | Purpose::Skill),
+        );
         if record.needs_you() && !needed_you {
             self.notify_of_run(id);
         }
@@ -326,7 +340,7 @@ impl Server {
             tokio::time::sleep(time).await;
             jobs.send(move |server| {
                 if server.runs.get(id).is_ok_and(|record| record.phase == Phase::Idle) {
-                    server.stop_run(id);
+                    server.retire_process(id);
                 }
             });
         });

@@ -30,6 +30,7 @@ impl Server {
                 self.send_to_program(id, |modes| modes.encode_focus(watched));
             }
         }
+        self.stop_orphans();
         self.mark_views_seen();
         self.follow_executors();
         self.refresh_reviews();

@@ -16,6 +16,7 @@ impl Server {
             catalog: &self.catalog,
             runs: &self.runs,
             library: &self.library,
+            health: &self.health,
             groups: &self.groups,
             handoffs: &self.handoffs,
             reviews: &self.reviews,
@@ -32,7 +33,7 @@ impl Server {
         let id = match self.workbench.view_of(&subject) {
             Some(id) => id,
             None => {
-                let place = if subject.wants_tab() {
+                let place = if subject.wants_tab(self.size.cols) {
                     Place::NewTab(self.size)
                 } else {
                     self.workbench.roomy_place(near, VIEW_ROOM, self.size)
@@ -56,6 +57,7 @@ impl Server {
         match subject {
             Subject::Library => self.check_agents(true),
             Subject::Handoff(_) => self.check_agents(false),
+            Subject::Status => self.check_self(),
             _ => self.find_routes(),
         }
     }

@@ -1,6 +1,7 @@
 //! A session's runs as the user sees them: their transcripts, their queue and the agents that can
 //! serve them. Plain state; the server starts the processes.
 
+mod children;
 pub mod excerpt;
 mod library;
 mod record;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+pub use children::{Child, Parent, Spent};
 pub use library::{Choice, Library};
 pub use record::{Entry, Fork, Phase, Purpose, Record, Setup, describe_step};
 
@@ -17,6 +19,7 @@ use crate::store::{Contents, Database};
 
 const RUN: &str = "run";
 const ENTRY: &str = "entry";
+const SPENT: &str = "spent";
 /// Finished conversations that belong to no terminal, group or hand-off; older ones are deleted.
 const MAX_PAST: usize = 200;
 
@@ -26,6 +29,8 @@ pub struct Runs {
     /// First come, first served.
     queue: Vec<RunId>,
     deleted: Vec<RunId>,
+    /// By children that have been deleted.
+    spent: BTreeMap<String, Spent>,
     last: u32,
 }
 
@@ -37,11 +42,20 @@ impl Runs {
             records.entry(RunId(id)).and_modify(|record| record.entries.push(entry));
         }
         records.values_mut().for_each(Record::interrupt);
-        Ok(Self { last: records.keys().last().map_or(0, |id| id.0), records, ..Self::default() })
+        let spent = contents.take(SPENT)?.pop().map(|(_, spent)| spent).unwrap_or_default();
+        Ok(Self {
+            last: records.keys().last().map_or(0, |id| id.0),
+            records,
+            spent,
+            ..Self::default()
+        })
     }
 
     /// Writes what has changed since the last time.
     pub fn save(&mut self, database: &mut Database) {
+        if !self.deleted.is_empty() {
+            database.put(SPENT, 0, &self.spent);
+        }
         for id in self.deleted.drain(..) {
             database.delete(RUN, id.0);
             database.delete(ENTRY, id.0);
@@ -63,7 +77,11 @@ impl Runs {
     }
 
     pub fn delete(&mut self, id: RunId) {
-        self.records.remove(&id);
+        if let Some(record) = self.records.remove(&id)
+            && let Some(child) = &record.setup.child
+        {
+            self.spent.entry(child.row.clone()).or_default().add(&record);
+        }
         self.queue.retain(|queued| *queued != id);
         self.deleted.push(id);
     }
@@ -133,14 +151,18 @@ impl Runs {
             .count()
     }
 
-    /// The queued runs that may start now.
+    /// The queued runs that may start now, children apart.
     pub fn admitted(&self, slots: usize) -> Vec<RunId> {
         let mut free = slots.saturating_sub(self.slots_in_use());
         let has_room = |record: &&Record| {
             !record.setup.purpose.takes_slot()
                 || free.checked_sub(1).map(|rest| free = rest).is_some()
         };
-        self.queued().filter(has_room).map(|record| record.id).collect()
+        self.queued()
+            .filter(|record| record.setup.child.is_none())
+            .filter(has_room)
+            .map(|record| record.id)
+            .collect()
     }
 }
 

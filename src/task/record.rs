@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Child;
 use crate::protocol::report::State;
 use crate::protocol::run::{Confinement, Event, Failure, Outcome, Permission, Usage};
 use crate::protocol::{PaneId, Route, RunId};
@@ -25,6 +26,8 @@ pub enum Purpose {
     Handoff,
     /// A member's voice in a discussion.
     Seat,
+    /// Delegated by an agent, or by `skill run`.
+    Skill,
 }
 
 impl Purpose {
@@ -45,6 +48,7 @@ impl Purpose {
             Self::Script => "script",
             Self::Handoff => "hand-off",
             Self::Seat => "seat",
+            Self::Skill => "skill",
         }
     }
 }
@@ -60,6 +64,7 @@ pub struct Setup {
     pub directory: PathBuf,
     /// The conversation that it begins as a fork of.
     pub fork: Option<Fork>,
+    pub child: Option<Child>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,7 +84,18 @@ impl Setup {
             permission: Permission::Workspace,
             directory,
             fork: None,
+            child: None,
         }
+    }
+
+    /// Whether the user can be asked for approvals.
+    pub fn is_attended(&self) -> bool {
+        self.child.as_ref().map_or(self.purpose != Purpose::Script, |child| child.attended)
+    }
+
+    /// Whether its route, permission and directory are somebody else's to choose.
+    pub fn is_fixed(&self) -> bool {
+        self.purpose.is_owned() || self.child.is_some()
     }
 }
 
@@ -199,8 +215,11 @@ impl Record {
         })
     }
 
-    /// The first thing that the user said.
+    /// The first thing that the user said, or what a child's parent calls it.
     pub fn title(&self) -> &str {
+        if let Some(child) = &self.setup.child {
+            return &child.title;
+        }
         let first = self.said().next().or(self.waiting.front().map(String::as_str));
         first.and_then(|text| text.lines().find(|line| !line.trim().is_empty())).unwrap_or_default()
     }

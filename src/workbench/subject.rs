@@ -48,8 +48,12 @@ impl Subject {
     }
 
     /// Whether it needs a whole screen rather than a place beside a terminal.
-    pub fn wants_tab(&self) -> bool {
-        !matches!(self, Self::Task(_))
+    pub fn wants_tab(&self, columns: u16) -> bool {
+        match self {
+            Self::Task(_) => false,
+            Self::Status => columns < 160,
+            _ => true,
+        }
     }
 }
 

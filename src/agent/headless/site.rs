@@ -93,7 +93,8 @@ impl<'a> Site<'a> {
     /// where the system cannot confine.
     pub fn confiner(&self, also: &[PathBuf]) -> Option<Vec<OsString>> {
         let abi = self.spec.landlock_abi.filter(|_| self.spec.permission != Permission::Full)?;
-        let writable = [&self.writable, also, &[self.scratch.path().to_owned()]].concat();
+        let writable =
+            [&self.writable, also, &self.spec.channels, &[self.scratch.path().to_owned()]].concat();
         Some(
             Policy { abi, writable, sockets: self.spec.sockets.clone() }
                 .prefix(&self.spec.superterm),

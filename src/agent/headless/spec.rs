@@ -27,6 +27,8 @@ pub struct Spec {
     pub writable: Vec<PathBuf>,
     /// Sockets that stay open to a run under Landlock 9 or later, as an MCP server may need.
     pub sockets: Vec<PathBuf>,
+    /// FIFOs that it may write whatever the permission, for an MCP server that is confined with it.
+    pub channels: Vec<PathBuf>,
     /// Private to this run. It holds the conversation, so a resume needs the same one.
     pub state: PathBuf,
     /// Whether anybody can answer approvals.
@@ -58,6 +60,7 @@ impl Spec {
             mcp_servers: Vec::new(),
             writable: Vec::new(),
             sockets: Vec::new(),
+            channels: Vec::new(),
             state,
             attended: false,
             stall_timeout: Duration::from_secs(600),

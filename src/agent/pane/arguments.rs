@@ -85,6 +85,14 @@ impl<'a> Arguments<'a> {
         given.map(|option| option.value().unwrap_or(""))
     }
 
+    /// Every value of each of `names`.
+    pub fn all_values(&self, names: &str) -> impl Iterator<Item = &str> {
+        let given = self.options.iter().filter(|option| listed(names, &option.name));
+        given.flat_map(|option| {
+            option.attached.into_iter().chain(option.following.iter().map(String::as_str))
+        })
+    }
+
     pub fn has(&self, names: &str) -> bool {
         self.values(names).next().is_some()
     }

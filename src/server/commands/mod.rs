@@ -9,6 +9,7 @@ mod pane;
 mod records;
 mod review;
 mod session;
+mod skill;
 mod ssh;
 mod tab;
 mod task;
@@ -21,8 +22,9 @@ use tokio::sync::oneshot;
 
 pub use later::Owed;
 
-use super::{Client, ClientId, Server};
+use super::{Client, ClientId, Server, delegation};
 use crate::command::GroupCommand;
+use crate::command::SkillCommand;
 use crate::command::TaskCommand;
 use crate::command::{Access, Command, Mode, PaneCommand, Target};
 use crate::config;
@@ -95,6 +97,13 @@ impl Server {
                 self.wait(&pane, state, timeout)
             }
             Command::Task(TaskCommand::Run(task)) => self.run_task(task),
+            Command::Skill(SkillCommand::Run(run)) => {
+                let report =
+                    delegation::run_skill(self.jobs.clone(), self.parent_among(&peer.lineage), run);
+                return Box::pin(async {
+                    Some(report.await.map_err(|error| format!("{error:#}")))
+                });
+            }
             Command::Group(GroupCommand::Ask(question)) => self.ask_group_and_wait(question),
             Command::Group(GroupCommand::Conclude { name, by }) => {
                 self.conclude_and_wait(&name, &by)
@@ -204,7 +213,11 @@ impl Server {
                     self.env.vars.get(std::ffi::OsStr::new("PATH")).cloned().unwrap_or_default();
                 self.open(caller, menus::launcher(&self.catalog, &path))?;
             }
-            Command::Status => _ = self.show_view(Subject::Status, caller.pane, caller.client)?,
+            Command::Skill(command) => self.skill_command(command, caller)?,
+            Command::Status { check: true } => self.check_self(),
+            Command::Status { check: false } => {
+                _ = self.show_view(Subject::Status, caller.pane, caller.client)?
+            }
             Command::Palette => self.open(caller, menus::palette(&self.config))?,
             Command::Keys => self.open(caller, menus::keys(&self.config))?,
             Command::Sh { script } => {
@@ -214,7 +227,11 @@ impl Server {
                     format!("`{script}`"),
                 );
             }
-            Command::Config | Command::Completions { .. } | Command::Internal(_) => {
+            Command::Config
+            | Command::Doctor(_)
+            | Command::Mcp { .. }
+            | Command::Completions { .. }
+            | Command::Internal(_) => {
                 bail!("that command needs no session")
             }
         }

@@ -11,7 +11,7 @@ use crate::protocol::run::{self, Permission};
 use crate::protocol::{Outcome, PaneId, Response, Route, RunId, TaskInfo};
 use crate::server::Server;
 use crate::server::programs::expand_home;
-use crate::task::{Entry, Phase, Purpose, Record, Setup, describe_step};
+use crate::task::{Child, Entry, Parent, Phase, Purpose, Record, Setup, describe_step};
 use crate::ui::{Overlay, menus};
 use crate::workbench::Subject;
 
@@ -150,7 +150,7 @@ impl Server {
         route.iter().try_for_each(|route| self.check_route(route))?;
         let record = self.runs.get_mut(id)?;
         ensure!(
-            !record.setup.purpose.is_owned(),
+            !record.setup.is_fixed(),
             "a {} keeps the route and permission that it was given",
             record.setup.purpose.name()
         );
@@ -181,6 +181,7 @@ impl Server {
             ..record.setup.clone()
         };
         // The next message resumes it, under the new terms.
+        self.stop_children(id);
         self.retire_process(id);
         self.admit_runs();
         Ok(())
@@ -261,6 +262,10 @@ fn describe(record: &Record) -> TaskInfo {
         permission: record.setup.permission,
         cwd: record.setup.directory.to_string_lossy().into_owned(),
         pane: record.setup.pane,
+        parent: match record.setup.child {
+            Some(Child { parent: Parent::Run(id), .. }) => Some(id),
+            _ => None,
+        },
         usage: record.usage,
     }
 }

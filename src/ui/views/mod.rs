@@ -32,6 +32,7 @@ pub struct World<'a> {
     pub catalog: &'a Catalog,
     pub runs: &'a Runs,
     pub library: &'a Library,
+    pub health: &'a crate::doctor::Health,
     pub groups: &'a Groups,
     pub handoffs: &'a Handoffs,
     /// For the views that are open.

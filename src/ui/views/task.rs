@@ -214,7 +214,7 @@ fn options(record: &Record) -> Overlay {
     let (task, setup) = (record.id, &record.setup);
     let row = |name: &str, detail: &str| [Cell::Plain(name.into()), Cell::Muted(detail.into())];
     let mut items = Vec::new();
-    if !setup.purpose.is_owned() {
+    if !setup.is_fixed() {
         for permission in
             Permission::value_variants().iter().filter(|other| **other != setup.permission)
         {

@@ -1,7 +1,9 @@
 //! The status pane: a list of sections, each a plain function of the world.
 
+mod health;
 mod runs;
 mod section;
+mod skills;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
@@ -16,7 +18,7 @@ use crate::ui::scroll::Scroll;
 use crate::ui::{Look, Step};
 
 /// From the top.
-const SECTIONS: &[fn(&World) -> Section] = &[runs::section];
+const SECTIONS: &[fn(&World) -> Section] = &[health::section, runs::section, skills::section];
 const PAGE: isize = 10;
 
 pub struct StatusView {
