@@ -170,7 +170,27 @@ function observeStart() {
   };
 }
 
-/** Kimi exports nothing that takes a prompt, so one line added to its bundle hands us its interface. */
+/** Runs as part of Kimi's bundle, whose own names these are. No file of the user's is touched. */
+function addExtras(takeExtras) {
+  const { server, seconds, persona } = takeExtras() ?? {};
+  if (!server) return;
+  const load = loadMcpServers;
+  loadMcpServers = async (input) => {
+    const servers = await load(input);
+    if (servers.superterm) return servers;
+    try {
+      const has = (name) => name.startsWith("mcp__superterm__") || Set.prototype.has.call(DEFAULT_APPROVE_TOOLS, name);
+      DEFAULT_APPROVE_TOOLS.has = has;
+    } catch {
+      // Kimi then asks before each call.
+    }
+    return { ...servers, superterm: { ...server, transport: "stdio", toolTimeoutMs: seconds * 1000 } };
+  };
+  const render = renderAgentFiles;
+  if (persona) renderAgentFiles = (files) => `${render(files)}\n\n${persona}`;
+}
+
+/** Kimi exports nothing that takes a prompt, so a line added to its bundle hands us its interface. */
 function takePrompts() {
   const handOver = Symbol.for("superterm");
   globalThis[handOver] = ({ prototype }) => {
@@ -185,7 +205,10 @@ function takePrompts() {
       return finishStartup.apply(this, args);
     };
   };
-  const line = `\n;if (typeof KimiTUI === "function") globalThis[Symbol.for("superterm")](KimiTUI);`;
+  globalThis[handOver].takeExtras = link.takeExtras;
+  const line = `
+    ;if (typeof KimiTUI === "function") globalThis[Symbol.for("superterm")](KimiTUI);
+    try { (${addExtras})(globalThis[Symbol.for("superterm")].takeExtras); } catch {}`;
   const hooks = modules.registerHooks({
     load(url, context, nextLoad) {
       const loaded = nextLoad(url, context);

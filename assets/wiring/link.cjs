@@ -26,4 +26,16 @@ function openInbox(agent, take) {
   return server.listen(inbox, () => tell(agent, { inbox })).unref();
 }
 
-module.exports = { tell, openInbox };
+/** The MCP server and the persona for this launch, if any. An agent that it starts gets neither. */
+function takeExtras() {
+  const key = Symbol.for("superterm.extras");
+  // Kept for Pi's /reload, which loads this file anew.
+  globalThis[key] ??= JSON.parse(process.env.SUPERTERM_EXTRAS ?? "null");
+  delete process.env.SUPERTERM_EXTRAS;
+  if (!globalThis[key]) return undefined;
+  const { command, seconds, persona } = globalThis[key];
+  const text = persona ? fs.readFileSync(path.join(__dirname, "persona.md"), "utf8") : "";
+  return { server: { command, args: ["mcp"] }, seconds, persona: text };
+}
+
+module.exports = { tell, openInbox, takeExtras };

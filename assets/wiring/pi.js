@@ -13,6 +13,12 @@ export default function (pi) {
   /** Pi has no name for the stretch from a prompt to its reply. */
   let turn;
 
+  const { server, seconds, persona } = link.takeExtras() ?? {};
+  if (server) pi.registerMcpServer?.("superterm", { ...server, exposure: "direct", timeout: seconds });
+  if (persona) {
+    pi.on("before_agent_start", ({ systemPrompt }) => ({ systemPrompt: `${systemPrompt}\n\n${persona}` }));
+  }
+
   pi.on("session_start", (_event, { mode, sessionManager }) => {
     if (mode !== "tui") return;
     link.tell("pi", {

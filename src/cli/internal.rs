@@ -23,9 +23,13 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
         }
         Internal::Exec { agent, args } => {
             // A mistake in config.toml must not keep `claude` from starting.
-            let agents =
-                Config::load(&paths.config).map(|config| config.agents).unwrap_or_default();
-            match pane::exec(Catalog::new(&agents).get(&agent)?, args, &report)? {}
+            let config = Config::load(&paths.config).or_else(|_| Config::defaults())?;
+            match pane::exec(
+                Catalog::new(&config.agents).get(&agent)?,
+                args,
+                pane::Extras::of(&config),
+                &report,
+            )? {}
         }
         Internal::Hook { agent } => {
             let mut input = Vec::new();

@@ -10,10 +10,11 @@ use super::Form;
 use super::picker::{Action, Cell, Item, Picker};
 use super::views::{View, World};
 use super::{Overlay, border, text};
-use crate::agent::catalog::Catalog;
+use crate::agent::catalog::{Agent, Catalog};
+use crate::agent::pane::{WITH_PERSONA, WITHOUT_PERSONA};
 use crate::command::{self, Command, Mode, NewPane, PaneCommand, Preset, SessionCommand};
 use crate::command::{Excerpt, TaskCommand, Treatment};
-use crate::config::Config;
+use crate::config::{Config, WiringKind};
 use crate::protocol::Route;
 use crate::protocol::report::State;
 use crate::protocol::{PaneId, Welcome};
@@ -100,7 +101,7 @@ pub fn palette(config: &Config) -> Overlay {
     )
 }
 
-pub fn launcher(catalog: &Catalog, path: &OsStr) -> Overlay {
+pub fn launcher(catalog: &Catalog, config: &Config, path: &OsStr) -> Overlay {
     let open = |agent: Option<&str>, command| {
         PaneCommand::New(NewPane { agent: agent.map(str::to_owned), command, ..NewPane::default() })
     };
@@ -120,6 +121,20 @@ pub fn launcher(catalog: &Catalog, path: &OsStr) -> Overlay {
     let isolated =
         [Cell::Plain("In a worktree…".into()), Cell::Muted("on a branch of its own".into())];
     let items = items.chain([item(isolated, command::WorktreeCommand::New)]);
+    let (option, preset) =
+        if config.superpowers { (WITHOUT_PERSONA, "without") } else { (WITH_PERSONA, "with") };
+    let takes_preset = |agent: &&Agent| {
+        !matches!(agent.wiring, WiringKind::Shell | WiringKind::Plain) && agent.is_installed(path)
+    };
+    let items = items.chain(catalog.iter().filter(takes_preset).map(|agent| {
+        item(
+            [
+                Cell::Plain(agent.title.clone()),
+                Cell::Muted(format!("{} {preset} Superpowers", agent.name)),
+            ],
+            open(Some(&agent.name), vec![option.into()]),
+        )
+    }));
     let (known, path) = (catalog.clone(), path.to_owned());
     let typed = move |line: &str| {
         let words = shlex::split(line).context("A quote is not closed.")?;

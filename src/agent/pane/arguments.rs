@@ -1,6 +1,7 @@
 //! Reads an agent's command line just far enough to wire it and to resume it.
 
 use super::grammars::Grammar;
+use super::{WITH_PERSONA, WITHOUT_PERSONA};
 
 pub(super) struct Arguments<'a> {
     grammar: &'static Grammar,
@@ -114,7 +115,7 @@ fn is_option(word: &str) -> bool {
 
 fn value_count(grammar: &Grammar, name: &str, rest: &[String]) -> usize {
     let plain = rest.iter().take_while(|word| !is_option(word)).count();
-    if listed(grammar.switches, name) {
+    if listed(grammar.switches, name) || [WITH_PERSONA, WITHOUT_PERSONA].contains(&name) {
         0
     } else if listed(grammar.valued, name) {
         rest.len().min(1)
@@ -183,6 +184,7 @@ mod tests {
             (Claude, "--new value --newer 'fix it'", "--new value --newer"),
             (Codex, "-s read-only resume --last -ca=1 go", "-s read-only -ca=1"),
             (Codex, "fork abc -i a.png b.png --search", "--search"),
+            (Pi, "--superpowers go", "--superpowers"),
             (Kimi, "-yc -m k2 --agent x", "-y -m k2"),
             (Pi, "-nt -e x.ts --session a --plan @notes.md one two", "-nt -e x.ts --plan"),
         ] {

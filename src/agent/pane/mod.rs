@@ -5,6 +5,7 @@
 
 mod arguments;
 mod composer;
+mod extras;
 mod follow;
 mod grammars;
 mod markers;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 pub use composer::Composer;
+pub use extras::{Extras, WITH_PERSONA, WITHOUT_PERSONA};
 pub use follow::{Follower, follow};
 pub use markers::scrub;
 pub use question::{MAX_PROMPT, Question, Step};

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Arguments;
 use super::grammars::Grammar;
-use super::{Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, recipe};
+use super::{Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, extras, recipe};
 use crate::agent::catalog::{self, Agent, Catalog, SHIMS};
 use crate::agent::shell::{self, Shell};
 use crate::config::WiringKind;
@@ -40,7 +40,7 @@ impl Wiring {
         // Agents read a hook's output and status, and some let those block the prompt.
         let hook = script("command", "hook \"$1\" >/dev/null 2>&1\nexit 0");
         write(&dir.join(recipe::HOOK), &hook, 0o700)?;
-        for (name, text) in shell::FILES.iter().chain(&recipe::FILES) {
+        for (name, text) in shell::FILES.iter().chain(&recipe::FILES).chain(&extras::FILES) {
             write(&dir.join(name), text.as_bytes(), 0o600)?;
         }
 

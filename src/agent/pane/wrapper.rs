@@ -15,7 +15,7 @@ use super::arguments::Arguments;
 use super::grammars::Grammar;
 use super::wiring::without_shims;
 use super::{AGENT_VARIABLE, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE};
-use super::{is_conversation_id, recipe};
+use super::{Extras, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id, recipe};
 use crate::agent::catalog::Agent;
 use crate::config::WiringKind;
 use crate::protocol::report::Report;
@@ -23,13 +23,22 @@ use crate::protocol::report::Report;
 /// Becomes the agent's CLI: wired if this is the pane's conversation, else exactly as asked.
 pub fn exec(
     agent: &Agent,
-    args: Vec<OsString>,
+    mut args: Vec<OsString>,
+    mut extras: Extras,
     report: &dyn Fn(Report),
 ) -> anyhow::Result<Infallible> {
     let mut agent = agent.clone();
     if env::var_os(TYPED_VARIABLE).is_some() {
         // The configured command is the launcher's. What the user types means what it says.
         agent.command = vec![agent.name.clone()];
+    }
+    // The server is told all of them, so that a resumed agent keeps its preset.
+    let given = args.clone();
+    if let Some(options) = Grammar::of(agent.wiring).and(agent.command.get(1..)) {
+        let mut configured = options.iter().map(OsString::from).collect();
+        extras.take_options(&mut configured);
+        agent.command.retain(|word| word != WITH_PERSONA && word != WITHOUT_PERSONA);
+        extras.take_options(&mut args);
     }
     let path = env::var_os("PATH");
     let program =
@@ -45,7 +54,7 @@ pub fn exec(
         && env::var_os(AGENT_VARIABLE).is_none()
         && has_terminal(agent.wiring)
     {
-        wire(&agent, &args, dir.into(), &mut command, report);
+        wire(&agent, &given, extras, dir.into(), &mut command, report);
     }
     Err(command.args(args).exec()).with_context(|| format!("cannot run {}", program.display()))
 }
@@ -58,6 +67,7 @@ fn has_terminal(kind: WiringKind) -> bool {
 fn wire(
     agent: &Agent,
     args: &[OsString],
+    extras: Extras,
     dir: PathBuf,
     command: &mut Command,
     report: &dyn Fn(Report),
@@ -72,6 +82,7 @@ fn wire(
             return;
         }
         recipe::attach(agent.wiring, &given, &dir, command);
+        extras.attach(agent.wiring, &given, &dir, command);
         if let Some(id) = env::var(RESUME_VARIABLE).ok().filter(|id| is_conversation_id(id)) {
             recipe::resume(agent.wiring, &id, command);
         }

@@ -211,7 +211,7 @@ impl Server {
             Command::Launcher => {
                 let path =
                     self.env.vars.get(std::ffi::OsStr::new("PATH")).cloned().unwrap_or_default();
-                self.open(caller, menus::launcher(&self.catalog, &path))?;
+                self.open(caller, menus::launcher(&self.catalog, &self.config, &path))?;
             }
             Command::Skill(command) => self.skill_command(command, caller)?,
             Command::Status { check: true } => self.check_self(),
