@@ -121,17 +121,17 @@ pub fn launcher(catalog: &Catalog, config: &Config, path: &OsStr) -> Overlay {
     let isolated =
         [Cell::Plain("In a worktree…".into()), Cell::Muted("on a branch of its own".into())];
     let items = items.chain([item(isolated, command::WorktreeCommand::New)]);
-    let (option, preset) =
-        if config.superpowers { (WITHOUT_PERSONA, "without") } else { (WITH_PERSONA, "with") };
+    let (option, preset) = if config.superpowers {
+        (WITHOUT_PERSONA, "No Superpowers")
+    } else {
+        (WITH_PERSONA, "Superpowers")
+    };
     let takes_preset = |agent: &&Agent| {
         !matches!(agent.wiring, WiringKind::Shell | WiringKind::Plain) && agent.is_installed(path)
     };
     let items = items.chain(catalog.iter().filter(takes_preset).map(|agent| {
         item(
-            [
-                Cell::Plain(agent.title.clone()),
-                Cell::Muted(format!("{} {preset} Superpowers", agent.name)),
-            ],
+            [Cell::Plain(preset.into()), Cell::Muted(agent.title.clone())],
             open(Some(&agent.name), vec![option.into()]),
         )
     }));

@@ -133,11 +133,12 @@ fn the_terminal_is_asked_what_it_can_do() {
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]
 fn the_real_agents_answer_and_a_route_needs_their_login_and_model() {
-    let bench = Workbench::within(Sandbox::new().with_agents());
+    let mut bench = Workbench::within(Sandbox::new().with_agents());
+    bench.unset("ANTHROPIC_API_KEY");
     fs::remove_file(bench.home().join(".pi/agent/models.json")).unwrap();
     bench.configure(
-        "[skills]\nbrainstorming = 'kimi:gone'\nother = 'pi'\nwriting-plans = 'claude:typed'",
+        "[skills]\nbrainstorming = 'kimi:gone'\nother = 'pi'\nwriting-plans = 'codex:typed'",
     );
     let text = expect_faults(&bench, &["route brainstorming", "route other"]);
-    assert_eq!(text.matches(", answers, ").count(), 3, "{text}");
+    assert_eq!(text.matches(", answers, ").count(), 2, "{text}");
 }

@@ -100,11 +100,11 @@ fn with_a_quiet_agent_and_the_status_pane_the_server_never_wakes() {
     let bench = Workbench::within(Sandbox::new().with_agents());
     let screen = bench.attach_sized(200, 50);
     screen.prefix("a");
-    screen.see("pi with Superpowers");
-    screen.enter("pi with Super");
+    screen.see("Superpowers");
+    screen.enter("superpowers Pi");
     until("the agent's pane", || bench.panes().len() == 2);
     bench.expect("2", "state", "idle");
-    assert!(bench.pane("2")["command"].to_string().contains("--superpowers"));
+    bench.expect("2", "command", serde_json::json!(["pi", "--superpowers"]));
     screen.prefix("S");
     screen.see("✓ all is well");
     let threads = format!("/proc/{}/task", bench.server_pid());
