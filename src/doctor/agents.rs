@@ -31,6 +31,9 @@ fn of_agent(agent: &Agent, report: &Report) -> Check {
     };
     match &report.version {
         _ if !report.installed => check(Status::Note, "not installed".into(), install),
+        None if has_answered => {
+            check(Status::Note, "it answers, but its version is unknown".into(), "")
+        }
         None => check(Status::Fault, "it does not tell its version".into(), &try_it),
         Some(version) if numbers(version) < numbers(oldest) => check(
             Status::Fault,

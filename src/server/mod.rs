@@ -153,6 +153,11 @@ impl Server {
 
     fn reconfigure(&mut self, loaded: anyhow::Result<Config>) {
         self.changed = true;
+        if loaded.is_err() != self.config_error.is_some()
+            && self.workbench.view_of(&Subject::Status).is_some()
+        {
+            self.check_self();
+        }
         self.config_error = loaded
             .as_ref()
             .err()

@@ -138,11 +138,12 @@ impl Runs {
         Ok(())
     }
 
+    /// Children have a queue of their own.
     pub fn queued(&self) -> impl Iterator<Item = &Record> {
         self.queue
             .iter()
             .filter_map(|id| self.records.get(id))
-            .filter(|record| record.phase == Phase::Queued)
+            .filter(|record| record.phase == Phase::Queued && record.setup.child.is_none())
     }
 
     pub fn slots_in_use(&self) -> usize {
@@ -158,11 +159,7 @@ impl Runs {
             !record.setup.purpose.takes_slot()
                 || free.checked_sub(1).map(|rest| free = rest).is_some()
         };
-        self.queued()
-            .filter(|record| record.setup.child.is_none())
-            .filter(has_room)
-            .map(|record| record.id)
-            .collect()
+        self.queued().filter(has_room).map(|record| record.id).collect()
     }
 }
 

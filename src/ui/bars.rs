@@ -208,6 +208,11 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
             look.info,
         ));
     }
+    match scene.world.runs.busy_children().count() {
+        0 => {}
+        1 => spans.push(Span::styled("  1 child ", look.info)),
+        count => spans.push(Span::styled(format!("  {count} children "), look.info)),
+    }
     for (group, progress) in
         scene.world.groups.iter().filter_map(|group| Some((group, group.progress()?)))
     {

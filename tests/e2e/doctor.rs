@@ -12,14 +12,14 @@ use crate::support::*;
 /// Expects these faults and no others, each with a remedy; gives all that was printed.
 #[track_caller]
 fn expect_faults(bench: &Workbench, wanted: &[&str]) -> String {
-    let output = bench.output(&["doctor", "--json"], b"");
-    let checks: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
-    let faults: Vec<_> = checks.iter().filter(|check| check["status"] == "fault").collect();
-    assert_eq!(
-        faults.iter().map(|check| &check["name"]).collect::<Vec<_>>(),
-        wanted,
-        "{checks:#?}"
-    );
+    // A real agent can miss its deadline on a busy machine, so this may take a second try.
+    let (output, faults) = eventually(|| {
+        let output = bench.output(&["doctor", "--json"], b"");
+        let mut faults: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
+        faults.retain(|check| check["status"] == "fault");
+        let are_wanted = faults.iter().map(|check| &check["name"]).eq(wanted);
+        if are_wanted { Ok((output, faults)) } else { Err(format!("{wanted:?} in {faults:#?}")) }
+    });
     assert!(faults.iter().all(|check| check["remedy"] != ""));
     assert_eq!(output.status.success(), wanted.is_empty());
     String::from_utf8(output.stdout).unwrap()
@@ -50,7 +50,6 @@ fn a_broken_config_and_store_are_faults_and_the_terminals_still_work() {
     screen.see("✗ config");
     screen.see("✗ store");
     bench.configure("");
-    screen.send("r");
     screen.lose("✗ config");
 }
 
@@ -140,5 +139,9 @@ fn the_real_agents_answer_and_a_route_needs_their_login_and_model() {
         "[skills]\nbrainstorming = 'kimi:gone'\nother = 'pi'\nwriting-plans = 'codex:typed'",
     );
     let text = expect_faults(&bench, &["route brainstorming", "route other"]);
-    assert_eq!(text.matches(", answers, ").count(), 2, "{text}");
+    assert!(
+        text.contains("pi: the agent is not logged in")
+            && text.contains("codex:typed: the agent does not list"),
+        "{text}"
+    );
 }

@@ -20,13 +20,8 @@ struct Client {
 impl Client {
     fn start(bench: &Workbench, args: &[&str]) -> Self {
         let mut command = bench.command(BINARY);
-        let mut server = command
-            .arg("mcp")
-            .args(args)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut server =
+            command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut client =
             Self { output: BufReader::new(server.stdout.take().unwrap()), server, last: 0 };
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
@@ -66,12 +61,14 @@ impl Client {
 
     /// As the MCP server of that run.
     fn of_run(bench: &Workbench, run: u32) -> Self {
-        let state =
-            if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
-        let channel =
-            bench.home().join(format!("{state}/superterm/sessions/project/runs/{run}/channel"));
-        Self::start(bench, &["--channel", channel.to_str().unwrap()])
+        Self::start(bench, &["mcp", "--channel", &channel(bench, run)])
     }
+}
+
+fn channel(bench: &Workbench, run: u32) -> String {
+    let state =
+        if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
+    format!("{}/{state}/superterm/sessions/project/runs/{run}/channel", bench.home().display())
 }
 
 impl Drop for Client {
@@ -83,7 +80,7 @@ impl Drop for Client {
 #[test]
 fn a_parent_gets_the_report_or_an_id_and_a_cancelled_call_stops_the_child() {
     let bench = with_stand_ins("default_route = 'one'\n[skills]\nwriting-plans = 'two:big'");
-    let mut client = Client::start(&bench, &[]);
+    let mut client = Client::start(&bench, &["mcp"]);
     assert!(bench.json(&["session", "list"]).is_empty());
     let report = client.call(
         "delegate_skill",
@@ -166,13 +163,37 @@ fn a_channel_speaks_for_its_run_alone_and_depth_is_bounded() {
 }
 
 #[test]
+fn a_confined_run_reaches_its_own_channel_and_no_other() {
+    if superterm::agent::confine::landlock_abi().is_none() {
+        return;
+    }
+    let bench = with_stand_ins("[agents.writer]\nacp = ['writer']");
+    let tries = [1, 2]
+        .map(|run| format!("(echo >'{}/calls') && echo {run} >>reached\n", channel(&bench, run)));
+    bench.script("writer", &format!("#!/bin/sh\n{}exec stand-in writer\n", tries.concat()));
+    let mut script = bench.command(BINARY);
+    script.args(["task", "run", "--agent=one", "--permission=full", "HOLD"]);
+    let mut script = script.stderr(Stdio::null()).spawn().unwrap();
+    expect_runs(&bench, "working");
+    bench.run(&["task", "run", "--agent=writer", "go"]);
+    assert_eq!(bench.read("project/reached"), "2\n");
+
+    // As under the oldest Landlock, which leaves a run no Unix socket at all.
+    let (own, fifo) = (channel(&bench, 1), channel(&bench, 1) + "/calls");
+    let confined = ["internal", "confine", "--abi", "3", "--write", &fifo, "--", BINARY];
+    let mut client = Client::start(&bench, &[&confined[..], &["mcp", "--channel", &own]].concat());
+    assert!(client.call("list_skills", json!({})).unwrap().contains("brainstorming"));
+    script.kill().and_then(|()| script.wait()).unwrap();
+}
+
+#[test]
 fn panes_and_groups_are_closed_until_the_user_opens_them() {
     let bench = with_stand_ins("default_route = 'one'");
     bench.run(&["session", "start"]);
     bench.enter("1", "superterm skill share on; echo sum=$((20 + 22))");
     assert!(bench.see("1", "sum=42").contains("a program in a pane may not"));
     bench.run(&["group", "new", "panel", "1"]);
-    let mut client = Client::start(&bench, &[]);
+    let mut client = Client::start(&bench, &["mcp"]);
     let calls = [
         ("list_panes", json!({}), r#""groups":["panel"]"#),
         ("read_pane", json!({"pane": "1", "history": true}), "sum=42"),
@@ -306,8 +327,12 @@ fn a_read_only_panes_child_is_read_only_and_ends_with_it() {
             .then(|| Answer { hold: Some("ever".into()), ..Answer::say("") })
     });
     let call = r#"@@call delegate_skill {"label":"look","brief":"go","wait_seconds":0}@@"#;
+    bench.write("project/own.json", r#"{"mcpServers":{}}"#);
     bench.run(&["session", "start"]);
-    bench.enter("1", &format!("claude --tools Read -- '{call}'"));
+    bench.enter(
+        "1",
+        &format!("claude --tools Read --allowedTools Read --mcp-config own.json -- '{call}'"),
+    );
     assert_eq!(expect_runs(&bench, "working")[0]["permission"], "read-only");
     assert!(!bench.model().requests().iter().any(|request| request.mentions(PERSONA)));
     bench.run(&["pane", "new"]);

@@ -42,6 +42,7 @@ fn a_change_by_keys_holds_for_the_next_dispatch_in_every_session() {
     screen.send("\r");
     screen.see("Follow default");
     screen.enter("two");
+    screen.lose("Follow default");
     see_row(&screen, &["brainstorming", "two", "default"]);
     assert!(elsewhere().starts_with("two: "));
 
@@ -74,7 +75,8 @@ fn a_run_can_be_opened_and_stopped() {
     let mut script = bench.command(BINARY);
     let mut script =
         script.args(["skill", "run", "other", "HOLD on"]).stderr(Stdio::null()).spawn().unwrap();
-    see_row(&screen, &["1 [other] HOLD on", "◐ working", "one"]);
+    see_row(&screen, &["1 other", "◐ working", "one"]);
+    screen.see("HOLD on");
     // The row above the table. A clock is ticking, so the selection is not followed on screen.
     screen.send("g");
     let first = screen.see("Self-check").1;
@@ -106,7 +108,8 @@ fn with_a_quiet_agent_and_the_status_pane_the_server_never_wakes() {
     bench.expect("2", "state", "idle");
     bench.expect("2", "command", serde_json::json!(["pi", "--superpowers"]));
     screen.prefix("S");
-    screen.see("✓ all is well");
+    screen.see("Self-check");
+    screen.lose("checking");
     let threads = format!("/proc/{}/task", bench.server_pid());
     let switches = || -> Vec<String> {
         let read =

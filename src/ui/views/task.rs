@@ -65,6 +65,7 @@ impl View for TaskView {
         let detail = match (ahead, record.open_approval()) {
             (Some(_), _) if record.setup.route.is_none() => Some("finding an agent".into()),
             (Some(ahead), _) => Some(format!("queued #{}", ahead + 1)),
+            _ if record.phase == Phase::Queued => Some("queued".into()),
             (_, Some(_)) => Some("needs approval".into()),
             _ => (!record.entries.is_empty()).then(|| text::spending(record.time(), &record.usage)),
         };

@@ -46,14 +46,18 @@ fn add(record: &Record, depth: usize, world: &World, rows: &mut Vec<Row>) {
         _ => Cell::State(record.state(), record.state().to_string()),
     };
     let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
+    let (kind, title) = match &record.setup.child {
+        Some(child) => (child.row.as_str(), child.title.split_once("] ").unwrap_or_default().1),
+        None => (record.setup.purpose.name(), record.title()),
+    };
     let cells = [
-        Cell::Plain(text::fit(&format!("{branch}{task} {}", record.title()), 70)),
+        Cell::Plain(format!("{branch}{task} {kind}")),
         state,
         Cell::Key(record.route_name().unwrap_or_default()),
         Cell::Muted(text::spending(record.time(), &record.usage)),
     ];
     rows.push(
-        Row::new(id(record), cells)
+        Row { detail: text::fit(title, 70), ..Row::new(id(record), cells) }
             .runs("Enter", "open", TaskCommand::Open { task: Some(task) })
             .runs("x", "stop", TaskCommand::Stop { task }),
     );

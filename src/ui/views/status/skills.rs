@@ -20,14 +20,15 @@ pub fn section(world: &World) -> Section {
             reports.get(&agent.name).is_none_or(|report| report.installed)
         })
     });
+    let default_fault = rows.first().and_then(|other| other.fault.clone());
     Section {
         title: "Skill models",
         note: "for every session".into(),
-        rows: rows.into_iter().map(|entry| row(entry, world)).collect(),
+        rows: rows.into_iter().map(|entry| row(entry, &default_fault, world)).collect(),
     }
 }
 
-fn row(entry: skill::Row, world: &World) -> Row {
+fn row(entry: skill::Row, default_fault: &Option<String>, world: &World) -> Row {
     let route = match &entry.route {
         Pin::Route(route) => route.to_string(),
         Pin::Default | Pin::Parent => "main session model".into(),
@@ -46,7 +47,10 @@ fn row(entry: skill::Row, world: &World) -> Row {
     let name = if entry.name == OTHER { "Other child agents" } else { &entry.name };
     let cells = [Cell::Plain(name.into()), route, Cell::Muted(choice.into()), Cell::Muted(used)];
     let id = format!("skill {}", entry.name);
-    let row = Row { detail: entry.fault.unwrap_or_default(), ..Row::new(id, cells) };
+    // The fault of the default row is spelt out once, not below all that follow it.
+    let follows = entry.pin == Pin::Default && entry.fault == *default_fault;
+    let row =
+        Row { detail: entry.fault.filter(|_| !follows).unwrap_or_default(), ..Row::new(id, cells) };
     let name = entry.name.clone();
     row.on("Enter", "choose route", move |world| choose(world, name.clone())).runs(
         "d",
