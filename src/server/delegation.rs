@@ -161,8 +161,8 @@ pub async fn run_skill(jobs: Jobs, parent: Parent, run: RunSkill) -> Result<prot
 impl Server {
     /// A process on the socket speaks for the pane's agent that it runs under, if any.
     pub(super) fn parent_among(&self, lineage: &[u32]) -> Parent {
-        let mut agents =
-            self.workbench.panes.values().filter_map(|pane| Some((pane.id, pane.tracker.pid()?)));
+        let local = self.workbench.panes.values().filter(|pane| pane.remote.is_none());
+        let mut agents = local.filter_map(|pane| Some((pane.id, pane.tracker.pid()?)));
         agents
             .find(|(_, pid)| lineage.contains(pid))
             .map_or(Parent::Script, |(pane, pid)| Parent::Agent { pane, pid })

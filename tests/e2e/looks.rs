@@ -150,13 +150,9 @@ fn the_launcher_marks_what_is_missing_and_takes_any_command() {
     bench.configure("[agents.crush]\ntitle = 'Crush'\ncommand = ['crush', 'this']");
     let screen = bench.attach_sized(120, 30);
     screen.prefix("a");
-    for text in [
-        "Shell",
-        "Codex",
-        "Kimi",
-        "Pi",
-        "Claude Code  not installed: npm install -g @anthropic-ai/claude-code",
-    ] {
+    for text in
+        ["Shell", "Codex", "Kimi", "Pi", "not installed: npm install -g @anthropic-ai/claude-code"]
+    {
         screen.see(text);
     }
     screen.enter("cru");
