@@ -173,6 +173,7 @@ pub struct TaskInfo {
     pub route: Option<String>,
     pub permission: Permission,
     pub cwd: String,
+    pub host: Option<String>,
     pub pane: Option<PaneId>,
     /// The task that delegated it.
     pub parent: Option<RunId>,

@@ -9,9 +9,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::conversation::Conversation;
 use super::process::Process;
 use super::{Command, Spec};
-use crate::agent::headless::{self, Journal, Launch, Signal, failure};
+use crate::agent::headless::{self, Journal, Launch, Remote, Signal, failure};
 use crate::agent::probe;
 use crate::protocol::run::{Cause, Event, Failure, Outcome};
+use crate::ssh;
 
 /// How long a CLI gets to end its turn when interrupted, and then to exit, before it is signalled.
 const GRACE: Duration = Duration::from_secs(3);
@@ -58,6 +59,9 @@ pub async fn drive(
     for text in take_messages(&mut commands).filter(|_| !matches!(end, End::Stopped)) {
         driver.conversation.send(text);
     }
+    if let Some((remote, channel)) = spec.remote.as_ref().zip(driver.process.silent_channel()) {
+        remote.client.abandon(&remote.host, channel).await;
+    }
     driver.wind_down(&end).await;
 
     let Driver { process, mut conversation, mut on_event, .. } = driver;
@@ -66,6 +70,17 @@ pub async fn drive(
     let mut failure = match end {
         End::Stopped => None,
         End::Failed(failure) => Some(failure),
+        // The script there reports any exit but a clean one.
+        End::Gone
+            if let Some(remote) =
+                spec.remote.as_ref().filter(|_| !complaints.contains("exit status")) =>
+        {
+            Some(failure::new(
+                &spec.agent,
+                Cause::Network,
+                format!("the link to {} was lost", remote.host),
+            ))
+        }
         End::Gone => {
             let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
             let message = format!("{} ended unexpectedly{status}\n{complaints}", spec.agent.title);
@@ -76,7 +91,11 @@ pub async fn drive(
         }
     };
     // Asking for the version first would slow every run down.
-    if !opened && failure.is_some() && headless::oldest_version(spec.agent.wiring).is_some() {
+    if !opened
+        && failure.is_some()
+        && spec.remote.is_none()
+        && headless::oldest_version(spec.agent.wiring).is_some()
+    {
         let version = probe::version(&spec.agent, &spec.env).await;
         failure = version.and_then(|version| failure::too_old(&spec.agent, &version)).or(failure);
     }
@@ -85,7 +104,25 @@ pub async fn drive(
     conversation.events.drain(..).for_each(&mut on_event);
 }
 
+async fn launch_remote(spec: &Spec, remote: &Remote) -> Result<(Launch, Process), Failure> {
+    let failed = |failure: ssh::Failure| {
+        let cause =
+            if failure.cause == ssh::Cause::Unreachable { Cause::Network } else { Cause::Setup };
+        let message = format!("{}: {}: {}", remote.host, failure.cause.name(), failure.detail);
+        Failure { cause, message, remedy: failure.cause.remedy().into() }
+    };
+    let (script, nobody) = (remote.script(spec), ssh::Asker::nobody());
+    let (mut channel, facts) =
+        remote.client.exec(&remote.host, &script, &nobody).await.map_err(failed)?;
+    let (launch, plan) = headless::prepare_remote(spec, &facts)?;
+    channel.go_on(&plan).await.map_err(failed)?;
+    Ok((launch, Process::remote(channel)))
+}
+
 async fn launch(spec: &Spec) -> Result<(Launch, Process), Failure> {
+    if let Some(remote) = &spec.remote {
+        return launch_remote(spec, remote).await;
+    }
     let crash = |error: String| failure::new(&spec.agent, Cause::Crash, error);
     let spec = spec.clone();
     let start = move || {
@@ -138,7 +175,8 @@ impl<F: FnMut(Event)> Driver<'_, F> {
                     Ok(None) => return End::Gone,
                     Err(error) => {
                         let message = format!("cannot read {}: {error}", self.spec.agent.title);
-                        return End::Failed(failure::new(&self.spec.agent, Cause::Crash, message));
+                        let cause = self.process.silent_channel().map_or(Cause::Crash, |_| Cause::Network);
+                        return End::Failed(failure::new(&self.spec.agent, cause, message));
                     }
                 },
                 () = sleep(patience), if self.conversation.can_stall() => {}
@@ -187,7 +225,11 @@ impl<F: FnMut(Event)> Driver<'_, F> {
         else {
             return;
         };
-        match spawn_blocking(move || (journal.judge(&id, claimed), journal)).await {
+        let judged = match &self.spec.remote {
+            Some(remote) => Ok((journal.judge_remote(remote, &id, claimed).await, journal)),
+            None => spawn_blocking(move || (journal.judge(&id, claimed), journal)).await,
+        };
+        match judged {
             Ok(((outcome, usage), journal)) => {
                 self.journal = Some(journal);
                 self.conversation

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use tokio::sync::mpsc;
 
 use crate::agent::headless;
-pub use crate::agent::headless::{Env, McpServer, Spec, Start};
+pub use crate::agent::headless::{Env, McpServer, Remote, Spec, Start};
 use crate::protocol::run::Event;
 
 /// Starts a run on the current tokio runtime, and never blocks it. Whatever goes wrong comes as

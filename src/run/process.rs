@@ -8,10 +8,13 @@ use std::process::{ExitStatus, Stdio};
 
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::time::sleep_until;
 
 use super::Env;
 use crate::agent::confine;
+use crate::ssh::pane::SILENCE;
+use crate::ssh::{Channel, Input, Output};
 
 const MAX_LINE: usize = 64 << 20;
 /// How much of the end of standard error is kept, to explain a crash.
@@ -19,14 +22,20 @@ const STDERR_TAIL: usize = 2000;
 
 /// Dropping it closes standard error, which tells the supervisor to end everything.
 pub struct Process {
-    supervisor: Child,
-    stdin: Option<ChildStdin>,
-    stdout: BufReader<ChildStdout>,
+    keeper: Keeper,
+    stdin: Option<Input>,
+    stdout: Output,
     stderr: Option<ChildStderr>,
     unwritten: VecDeque<u8>,
     closing: bool,
     line: Vec<u8>,
     complaints: Vec<u8>,
+}
+
+enum Keeper {
+    Supervisor(Child),
+    /// `assets/remote/run.sh` supervises.
+    Host(Channel),
 }
 
 impl Process {
@@ -46,16 +55,34 @@ impl Process {
             .stderr(Stdio::piped())
             .spawn()?;
         let stdout = supervisor.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self {
-            stdin: supervisor.stdin.take(),
-            stdout: BufReader::with_capacity(64 << 10, stdout),
-            stderr: supervisor.stderr.take(),
-            supervisor,
+        let stdin = supervisor.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let stdout: Output = BufReader::with_capacity(64 << 10, Box::new(stdout));
+        let stderr = supervisor.stderr.take();
+        Ok(Self { stderr, ..Self::new(Keeper::Supervisor(supervisor), Box::new(stdin), stdout) })
+    }
+
+    pub fn remote(mut channel: Channel) -> Self {
+        let (stdin, stdout) = channel.take_streams();
+        Self::new(Keeper::Host(channel), stdin, stdout)
+    }
+
+    fn new(keeper: Keeper, stdin: Input, stdout: Output) -> Self {
+        Self {
+            keeper,
+            stdin: Some(stdin),
+            stdout,
+            stderr: None,
             unwritten: VecDeque::new(),
             closing: false,
             line: Vec::new(),
             complaints: Vec::new(),
-        })
+        }
+    }
+
+    /// The channel to a host that has stopped giving signs of life.
+    pub fn silent_channel(&self) -> Option<&Channel> {
+        let Keeper::Host(channel) = &self.keeper else { return None };
+        Some(channel).filter(|channel| channel.errors.last_heard().elapsed() >= SILENCE)
     }
 
     /// Queues a message, which goes out while [`Self::next`] is awaited.
@@ -74,9 +101,19 @@ impl Process {
     pub async fn next(&mut self) -> io::Result<Option<Value>> {
         let mut chunk = [0; 1024];
         loop {
-            if self.closing && self.unwritten.is_empty() {
-                self.stdin = None;
+            if let Some(mut stdin) =
+                self.stdin.take_if(|_| self.closing && self.unwritten.is_empty())
+            {
+                stdin.shutdown().await.ok();
             }
+            let last_heard = match &self.keeper {
+                Keeper::Host(channel) => Some(channel.errors.last_heard()),
+                Keeper::Supervisor(_) => None,
+            };
+            let silence = async {
+                sleep_until(last_heard? + SILENCE).await;
+                Some(())
+            };
             let mut stdout = (&mut self.stdout).take((MAX_LINE + 1 - self.line.len()) as u64);
             let write =
                 async { self.stdin.as_mut()?.write(self.unwritten.as_slices().0).await.ok() };
@@ -99,6 +136,9 @@ impl Process {
                     }
                 }
                 Some(count) = complain => self.keep(&chunk[..count]),
+                Some(()) = silence => if self.silent_channel().is_some() {
+                    return Err(io::Error::other("its host does not answer"));
+                },
             }
         }
     }
@@ -115,7 +155,14 @@ impl Process {
             };
             self.keep(&rest[..count]);
         }
-        let status = self.supervisor.wait().await.ok();
+        let status = match &mut self.keeper {
+            Keeper::Supervisor(supervisor) => supervisor.wait().await.ok(),
+            Keeper::Host(channel) => {
+                let complaints = channel.errors.text();
+                self.keep(complaints.as_bytes());
+                None
+            }
+        };
         (status, String::from_utf8_lossy(&self.complaints).trim().to_owned())
     }
 

@@ -111,10 +111,9 @@ impl Server {
 
     /// How to fork a pane now, and a mark that differs once it has moved on.
     fn seat_setup(&mut self, id: PaneId) -> Result<(Setup, String)> {
-        let directory = self.directory_for(id)?;
-        let pane = self.workbench.pane(id)?;
         let mut setup =
-            Setup { permission: Permission::ReadOnly, ..Setup::new(Purpose::Seat, directory) };
+            Setup { permission: Permission::ReadOnly, ..self.setup_for(Purpose::Seat, id)? };
+        let pane = self.workbench.pane(id)?;
         let mut turns = 0;
         if self.check_route(&Route::of(pane.agent())).is_ok() {
             let conversation = pane.tracker.conversation().map(str::to_owned);
@@ -131,7 +130,6 @@ impl Server {
                 setup.directory.clone_from(&task.setup.directory);
             }
         }
-        setup.pane = Some(id);
         let origin = format!("{setup:?} {turns}");
         Ok((setup, origin))
     }

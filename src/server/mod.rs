@@ -19,6 +19,7 @@ mod notify;
 mod output;
 mod programs;
 mod remote;
+mod remote_runs;
 mod reviews;
 mod runs;
 mod settle;

@@ -1,6 +1,6 @@
 //! Panes whose programs run on other machines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use tokio::sync::oneshot;
@@ -9,7 +9,7 @@ use super::programs::Link;
 use super::source::Source;
 use super::{ClientId, Server};
 use crate::agent::pane::remote;
-use crate::protocol::{Outcome, PaneId, Response};
+use crate::protocol::{Outcome, PaneId, Response, RunId};
 use crate::ssh::pane::{Attachment, Event, Facts, Order, Place, Program as RemoteProgram};
 use crate::ssh::{self, Asker, Cause, Destination, Failure, Question, Reply, script};
 use crate::ui::Overlay;
@@ -21,6 +21,8 @@ pub struct Remotes {
     client: ssh::Client,
     /// Scripts that wait for the pane that they opened to connect.
     pub openers: BTreeMap<PaneId, oneshot::Sender<Response>>,
+    /// Runs whose host is being asked which agents it has.
+    pub routing: BTreeSet<RunId>,
     /// Left by a script's command whose answer has to wait for a host.
     pub late_answer: Option<oneshot::Receiver<Response>>,
 }

@@ -31,7 +31,11 @@ impl Server {
     /// Nothing starts until `say`.
     pub(super) fn create_run(&mut self, setup: Setup) -> Result<RunId> {
         self.check_store()?;
-        ensure!(setup.directory.is_dir(), "there is no directory {}", setup.directory.display());
+        ensure!(
+            setup.host.is_some() || setup.directory.is_dir(),
+            "there is no directory {}",
+            setup.directory.display()
+        );
         if let Some(route) = &setup.route {
             self.check_route(route)?;
         }
@@ -140,6 +144,9 @@ impl Server {
     /// With its transcript and its files.
     pub(super) fn delete_run(&mut self, id: RunId) {
         self.stop_run(id);
+        if let Some(remote) = self.runs.get(id).ok().and_then(|record| self.remote_of(record)) {
+            tokio::spawn(remote.forget());
+        }
         self.runs.delete(id);
         self.keep_draft(Subject::Task(id), String::new());
         self.call_finishers(id);
@@ -175,6 +182,14 @@ impl Server {
         for (id, pane, phase) in
             lacking.map(|record| (record.id, record.setup.pane, record.phase)).collect::<Vec<_>>()
         {
+            // A remote pane's agent need not be on this machine, where its explanations run.
+            let is_remote = self.runs.get(id).is_ok_and(|record| record.setup.host.is_some());
+            let pane = pane.filter(|pane| {
+                self.workbench.pane(*pane).is_ok_and(|pane| pane.remote.is_some() == is_remote)
+            });
+            if self.known_route(pane).is_none() && self.find_remote_route(id) {
+                continue;
+            }
             match self
                 .known_route(pane)
                 .map_or_else(|| self.library.first_usable(&self.catalog), Choice::Route)
@@ -268,6 +283,7 @@ impl Server {
                 .iter()
                 .map(|path| super::programs::expand_home(path, &setup.directory))
                 .collect(),
+            remote: self.remote_of(record),
             attended: setup.is_attended(),
             stall_timeout: Duration::from_secs(self.config.stall_seconds.get().into()),
             ..Spec::new(
@@ -280,7 +296,7 @@ impl Server {
         })
     }
 
-    fn abandon_run(&mut self, id: RunId, outcome: Outcome) {
+    pub(super) fn abandon_run(&mut self, id: RunId, outcome: Outcome) {
         if let Ok(record) = self.runs.get_mut(id) {
             record.abandon(outcome);
         }

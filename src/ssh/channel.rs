@@ -1,10 +1,11 @@
 //! A script running on a host, whichever transport carries it.
 
+use std::mem::replace;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
@@ -15,6 +16,8 @@ use super::{Cause, Failure, native, script};
 const TAIL: usize = 4096;
 /// More than any banner or list of ours.
 const MAX_PREAMBLE: u64 = 4 << 20;
+/// For a script to get ready. It may have to start the user's login shell.
+pub(super) const SCRIPT_PATIENCE: Duration = Duration::from_secs(30);
 
 pub type Input = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 pub type Output = BufReader<Box<dyn AsyncRead + Send + Sync + Unpin>>;
@@ -52,6 +55,18 @@ impl Channel {
         }
     }
 
+    /// For a script that reads one more line, as the bootstrap does, and then says `ready` again.
+    pub async fn go_on(&mut self, text: &str) -> Result<(), Failure> {
+        self.input.write_all(&script::encode(text)).await.map_err(Failure::lost)?;
+        timeout(SCRIPT_PATIENCE, self.facts()).await.map_err(|_| Failure::silence())?.map(drop)
+    }
+
+    /// The channel stays open for as long as it is kept.
+    pub fn take_streams(&mut self) -> (Input, Output) {
+        let empty: Output = BufReader::new(Box::new(tokio::io::empty()));
+        (replace(&mut self.input, Box::new(tokio::io::sink())), replace(&mut self.output, empty))
+    }
+
     /// Reads past whatever a login prints, up to the line `marker`.
     pub(super) async fn skip_to(&mut self, marker: &str) -> Result<(), Failure> {
         let mut preamble = (&mut self.output).take(MAX_PREAMBLE);
@@ -67,7 +82,7 @@ impl Channel {
     }
 
     /// The facts that the script states before it says `ready`; see `assets/remote/common.sh`.
-    pub async fn facts(&mut self) -> Result<Vec<Vec<String>>, Failure> {
+    pub(super) async fn facts(&mut self) -> Result<Vec<Vec<String>>, Failure> {
         let (mut facts, mut left) = (Vec::new(), MAX_PREAMBLE);
         loop {
             let mut line = Vec::new();

@@ -5,21 +5,17 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::channel::{Carrier, Channel};
+use super::channel::{Carrier, Channel, SCRIPT_PATIENCE};
 use super::native::{self, Connection, Refusal};
 use super::question::Desk;
 use super::settings::Settings;
 use super::{Asker, Destination, Failure, script, system};
 use crate::pty::env::Env;
-
-/// For a script to get ready. It may have to start the user's login shell.
-const SCRIPT_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {

@@ -40,7 +40,7 @@ impl Cause {
         }
     }
 
-    fn remedy(self) -> &'static str {
+    pub fn remedy(self) -> &'static str {
         match self {
             Self::Unreachable => "Check the name, the port and your network or VPN.",
             Self::UnknownKey => {

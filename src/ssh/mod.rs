@@ -19,7 +19,7 @@ mod settings;
 mod system;
 mod tmux;
 
-pub use channel::{Channel, Transport};
+pub use channel::{Channel, Input, Output, Transport};
 pub use check::{Checked, Left};
 pub use client::{Client, Options};
 pub use destination::Destination;

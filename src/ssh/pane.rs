@@ -218,11 +218,19 @@ impl Task {
             tokio::select! {
                 biased;
                 Some(order) = self.queue.recv() => if let Some(asker) = self.note(order) {
+                    // Enter pressed twice must not ask twice.
+                    self.note_queued();
                     return asker;
                 },
                 () = &mut due, if pause.is_some() => return Asker::nobody(),
                 else => std::future::pending().await,
             }
+        }
+    }
+
+    fn note_queued(&mut self) {
+        while let Ok(order) = self.queue.try_recv() {
+            self.note(order);
         }
     }
 
@@ -239,9 +247,7 @@ impl Task {
 
     /// Until the program exits, or the link is lost.
     async fn attend(&mut self, mut channel: Channel, has_proc: bool) -> Result<(), Failure> {
-        while let Ok(order) = self.queue.try_recv() {
-            self.note(order);
-        }
+        self.note_queued();
         let mut session = Session::new(self.size, has_proc, Instant::now());
         self.colors.inspect(|colors| session.set_colors(*colors));
         let (mut unsent, mut last_heard) = (Vec::new(), Instant::now());

@@ -24,8 +24,13 @@ pub(super) fn bootstrap(marker: &str) -> String {
 
 /// The one line that the bootstrap reads.
 pub(super) fn line(script: &str) -> Vec<u8> {
+    encode(&format!("{COMMON}{script}"))
+}
+
+/// For `read -r` and `printf %b`.
+pub(super) fn encode(text: &str) -> Vec<u8> {
     let mut line = String::new();
-    for byte in COMMON.bytes().chain(script.bytes()) {
+    for byte in text.bytes() {
         match byte {
             b'\\' => line.push_str(r"\\"),
             b' '..=b'~' => line.push(byte.into()),

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 pub use children::{Child, Parent, Spent};
 pub use library::{Choice, Library};
-pub use record::{Entry, Fork, Phase, Purpose, Record, Setup, describe_step};
+pub use record::{Entry, Fork, Phase, Purpose, Record, RunHost, Setup, describe_step};
 
 use crate::protocol::{PaneId, RunId};
 use crate::store::{Contents, Database};

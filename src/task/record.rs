@@ -11,6 +11,7 @@ use super::Child;
 use crate::protocol::report::State;
 use crate::protocol::run::{Confinement, Event, Failure, Outcome, Permission, Usage};
 use crate::protocol::{PaneId, Route, RunId};
+use crate::ssh::Destination;
 
 /// Of a tool's output, the start and the end are kept, this much of each.
 const TOOL_OUTPUT_HALF: usize = 32 << 10;
@@ -62,6 +63,8 @@ pub struct Setup {
     pub route: Option<Route>,
     pub permission: Permission,
     pub directory: PathBuf,
+    /// The machine that it runs on, and where `directory` is, if not this one.
+    pub host: Option<RunHost>,
     /// The conversation that it begins as a fork of.
     pub fork: Option<Fork>,
     pub child: Option<Child>,
@@ -74,6 +77,13 @@ pub struct Fork {
     pub run: Option<RunId>,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunHost {
+    pub name: Destination,
+    /// With the run's id, names its directory there.
+    pub key: String,
+}
+
 impl Setup {
     /// A fresh `workspace` run on the default route.
     pub fn new(purpose: Purpose, directory: PathBuf) -> Self {
@@ -83,6 +93,7 @@ impl Setup {
             route: None,
             permission: Permission::Workspace,
             directory,
+            host: None,
             fork: None,
             child: None,
         }

@@ -9,6 +9,7 @@ mod connecting;
 mod interface;
 mod links;
 mod panes;
+mod runs;
 
 use support::sshd::{Sshd, with_host};
 use support::{PROMPT, Sandbox, Workbench};

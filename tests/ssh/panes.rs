@@ -45,8 +45,9 @@ fn a_remote_shell_behaves_like_a_local_one() {
 
 #[test]
 #[ignore = "needs sshd and tmux; run tests/run"]
-fn every_byte_of_a_large_paste_arrives() {
-    let (bench, _sshd) = setup();
+fn every_byte_of_a_large_paste_arrives_across_changes_of_key() {
+    let (bench, sshd) = setup();
+    sshd.configure_server("RekeyLimit 100K");
     let text: String = (1..128u8)
         .map(char::from)
         .chain("é中".chars())

@@ -22,6 +22,12 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         format!("{title} cannot be run without a terminal: `agents.{name}.acp` names no command")
     })?;
 
+    ensure!(
+        site.survey.is_none() || spec.permission == Permission::Full,
+        "on another machine nothing holds {title} to `{}`: it has no restrictions of its own that superterm can set",
+        spec.permission
+    );
+
     let program = files::name(command.first().map_or(name, |program| program).as_ref());
     let bases =
         DATA.iter().filter_map(|(variable, default)| homes::path_in(&spec.env, variable, default));

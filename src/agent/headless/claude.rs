@@ -25,6 +25,9 @@ const KEPT_SETTINGS: [&str; 9] = [
     "gcpAuthRefresh",
 ];
 
+pub const INSTRUCTIONS: [&str; 4] =
+    ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
+
 pub fn launch(mut site: Site) -> Result<Launch> {
     let spec = site.spec;
     site.program(&spec.agent.command)?;
@@ -60,7 +63,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         site.set("CLAUDE_CODE_SHELL_PREFIX", script);
         allowed.push("Bash".into());
     }
-    site.env.insert("CLAUDE_CODE_TMPDIR".into(), site.scratch.path().into());
+    site.env.insert("CLAUDE_CODE_TMPDIR".into(), site.scratch.clone().into());
     if !allowed.is_empty() {
         site.option("--allowedTools", allowed.join(","));
     }
@@ -90,7 +93,10 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         }
     };
     let is_cost = |entry: &Value| entry["type"] == "cost-state";
-    let cost = past.map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten();
+    let cost = match &site.survey {
+        Some(survey) => survey.log.clone().map(|(_, record)| record),
+        None => past.map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten(),
+    };
     let cost = cost.and_then(|entry| entry["totalCostUSD"].as_f64()).unwrap_or_default();
     Ok(site.finish(confinement, stream::Stream::new(spec.agent.clone(), past.is_some(), cost)))
 }
@@ -101,7 +107,7 @@ fn restrict(site: &mut Site, tools: &str, mode: &str) -> Result<()> {
 
     let home = site.real_home()?;
     let path = home.join("settings.json");
-    let text = files::read_text(&path)?;
+    let text = site.read_text(&path)?;
     let mut user = Map::new();
     if !text.trim().is_empty() {
         user = serde_json::from_str(&text).with_context(|| path.display().to_string())?;
@@ -121,14 +127,11 @@ fn restrict(site: &mut Site, tools: &str, mode: &str) -> Result<()> {
     user.insert("permissions".into(), json!({"deny": denied, "ask": asked}));
     user.insert("disableAllHooks".into(), true.into());
     let settings = site.state.join("claude-settings.json");
-    files::write(&settings, Value::Object(user).to_string())?;
+    site.write(&settings, &Value::Object(user).to_string())?;
     site.option("--settings", settings);
 
-    let names = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
-    let paths =
-        [vec![home.join("CLAUDE.md")], files::instructions(&site.directory, &names)].concat();
     let instructions = site.state.join("claude-instructions.md");
-    files::write(&instructions, files::join_instructions(&paths))?;
+    site.write(&instructions, &site.instructions(Some(home.join("CLAUDE.md")), &INSTRUCTIONS))?;
     site.option("--append-system-prompt-file", instructions);
     Ok(())
 }

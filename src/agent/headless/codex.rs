@@ -37,6 +37,8 @@ const PRIVATE: [&str; 10] = [
 /// The sandbox makes these in each writable root, and leaves them when a command is interrupted.
 const MOUNT_POINTS: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
 
+pub const INSTRUCTIONS: [&str; 2] = ["AGENTS.md", "AGENTS.override.md"];
+
 pub fn launch(mut site: Site) -> Result<Launch> {
     let spec = site.spec;
     site.program(&spec.agent.command)?;
@@ -45,10 +47,10 @@ pub fn launch(mut site: Site) -> Result<Launch> {
 
     let real = site.real_home()?;
     let mut home = real.clone();
-    if !login_is_in_keyring(&real)? {
+    if !login_is_in_keyring(&site, &real)? {
         home = site.state.join(HOME);
         // A rule can let a command out of the sandbox unasked.
-        files::link_entries(&real, &home, |name| {
+        site.link_entries(&real, &home, |name| {
             let private =
                 PRIVATE.iter().any(|start| name.starts_with(start)) || name.contains(".sqlite");
             !(private || restricted && name == "rules")
@@ -59,9 +61,14 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     let (opening, last_model) = match &spec.start {
         Start::Fresh => (Opening::Fresh, None),
         Start::Resume(id) => {
-            let log =
-                find_log(&home, id).with_context(|| format!("there is no conversation {id}"))?;
-            (Opening::Resume(id.clone()), last_model(&log)?)
+            let model = match &site.survey {
+                Some(survey) => survey.log.as_ref().map(|(_, turn)| model_of(turn)),
+                None => find_log(&home, id).map(|log| last_model(&log)).transpose()?,
+            };
+            (
+                Opening::Resume(id.clone()),
+                model.with_context(|| format!("there is no conversation {id}"))?,
+            )
         }
         Start::Fork { conversation, state } => {
             let source = state.as_ref().map(|state| state.join(HOME)).filter(|home| home.is_dir());
@@ -91,8 +98,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         let distrust =
             |path: &Path| (path.to_string_lossy().into(), json!({"trust_level": "untrusted"}));
         config["projects"] = site.directory.ancestors().map(distrust).collect::<Map<_, _>>().into();
-        let paths = files::instructions(&site.directory, &["AGENTS.md", "AGENTS.override.md"]);
-        instructions = files::join_instructions(&paths);
+        instructions = site.instructions(None, &INSTRUCTIONS);
     }
 
     let thread = Thread {
@@ -107,7 +113,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     let confinement = if restricted { Confinement::Sandbox } else { Confinement::None };
     let mount_points =
         site.writable.iter().flat_map(|root| MOUNT_POINTS.map(|name| root.join(name)));
-    let mount_points = mount_points.filter(|path| !path.exists()).collect();
+    let mount_points = mount_points.filter(|path| !site.exists(path)).collect();
     let mut launch = site.finish(confinement, AppServer::new(spec.agent.clone(), thread));
     launch.litter.mount_points = mount_points;
     Ok(launch)
@@ -121,11 +127,11 @@ pub fn hand_over(site: &Site, id: &str) -> Result<()> {
 }
 
 /// The keyring files a login under the path of its home, so no other home can use it.
-fn login_is_in_keyring(home: &Path) -> Result<bool> {
-    let config = files::read_toml(&home.join("config.toml"))?;
+fn login_is_in_keyring(site: &Site, home: &Path) -> Result<bool> {
+    let config = site.read_toml(&home.join("config.toml"))?;
     Ok(match config.get("cli_auth_credentials_store").and_then(|store| store.as_str()) {
         Some("keyring") => true,
-        Some("auto") => !home.join("auth.json").exists(),
+        Some("auto") => !site.exists(&home.join("auth.json")),
         _ => false,
     })
 }
@@ -138,7 +144,11 @@ fn find_log(home: &Path, id: &str) -> Option<PathBuf> {
 
 fn last_model(log: &Path) -> Result<Option<String>> {
     let turn = files::cut_after(log, |record| record["type"] == "turn_context")?;
-    Ok(turn.and_then(|(_, record)| record["payload"]["model"].as_str().map(Into::into)))
+    Ok(turn.and_then(|(_, record)| model_of(&record)))
+}
+
+fn model_of(turn: &Value) -> Option<String> {
+    turn["payload"]["model"].as_str().map(Into::into)
 }
 
 /// How to fork a thread of `source` in `home`, and the model that it last used.

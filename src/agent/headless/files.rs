@@ -42,11 +42,11 @@ pub fn read_text(path: &Path) -> Result<String> {
     }
 }
 
-pub fn read_toml(path: &Path) -> Result<toml::Table> {
+pub fn parse_toml(path: &Path, text: &str) -> Result<toml::Table> {
     // The parser's own message quotes the line, which can hold a key.
     let broken =
         |error: toml::de::Error| anyhow::anyhow!("{}: {}", path.display(), error.message());
-    read_text(path)?.parse().map_err(broken)
+    text.parse().map_err(broken)
 }
 
 /// Writes a file for the user's eyes only, never through a link left in its place.
@@ -113,25 +113,6 @@ pub fn cut_after(path: &Path, is_end: impl Fn(&Value) -> bool) -> Result<Option<
 pub fn write_script(path: &Path, words: &[OsString], rest: &str) -> Result<()> {
     let words = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
     write(path, [b"#!/bin/sh\nexec ", &words[..], b" ", rest.as_bytes(), b"\n"].concat())
-}
-
-/// The instruction files for `directory`, from its repository's root down. A CLI that is told to
-/// ignore the project's settings drops these too, so they are handed over apart.
-pub fn instructions(directory: &Path, names: &[&str]) -> Vec<PathBuf> {
-    let depth = directory.ancestors().position(|path| path.join(".git").exists()).unwrap_or(0);
-    let levels: Vec<_> = directory.ancestors().take(depth + 1).collect();
-    let paths =
-        levels.into_iter().rev().flat_map(|level| names.iter().map(|name| level.join(name)));
-    paths.filter(|path| path.is_file()).collect()
-}
-
-/// The texts of `paths`, each under its name.
-pub fn join_instructions(paths: &[PathBuf]) -> String {
-    let section = |path: &PathBuf| {
-        let text = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
-        Some(format!("# Instructions from {}\n\n{text}\n\n", path.display()))
-    };
-    paths.iter().filter_map(section).collect()
 }
 
 #[cfg(test)]

@@ -17,9 +17,17 @@ const HOMES: [(WiringKind, &str, &str); 4] = [
     (WiringKind::Pi, "PI_CODING_AGENT_DIR", ".pi/agent"),
 ];
 
+/// The variable that moves the CLI's directory, and where that is in the home by default.
+pub(super) fn place(wiring: WiringKind) -> Option<(&'static str, &'static str)> {
+    HOMES
+        .iter()
+        .find(|(kind, ..)| *kind == wiring)
+        .map(|(_, variable, default)| (*variable, *default))
+}
+
 /// The config directory that the CLI would use under `env`.
 pub fn of(wiring: WiringKind, env: &Env) -> Option<PathBuf> {
-    let (_, variable, default) = HOMES.iter().find(|(kind, ..)| *kind == wiring)?;
+    let (variable, default) = place(wiring)?;
     path_in(env, variable, default)
 }
 

@@ -38,22 +38,16 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     site.program(&spec.agent.command)?;
     site.args(["acp"]);
 
-    // An earlier run could write here, so nothing but its conversations is kept.
-    files::entries(&home)
-        .filter(|path| files::name(path) != "sessions")
-        .try_for_each(|path| files::remove(&path))?;
-    if real.is_dir() {
-        login
-            .iter()
-            .try_for_each(|path| fs::DirBuilder::new().recursive(true).mode(0o700).create(path))?;
-    }
-    files::link_entries(&real, &home, |name| {
+    clear(&mut site, &real, &home)?;
+    site.link_entries(&real, &home, |name| {
         LOGIN.contains(&name)
             || SHARED.contains(&name)
             || spec.permission == Permission::Full && SHARED_WHEN_FULL.contains(&name)
     })?;
-    files::write(&home.join("config.toml"), config(&site, &real)?.to_string())?;
-    site.env.extend(homes::code_cache(spec.agent.wiring, &spec.env));
+    site.write(&home.join("config.toml"), &config(&site, &real)?.to_string())?;
+    if site.survey.is_none() {
+        site.env.extend(homes::code_cache(spec.agent.wiring, &spec.env));
+    }
     site.set("KIMI_CODE_HOME", &home);
     site.set("KIMI_CODE_NO_AUTO_UPDATE", "1");
     site.set("KIMI_MCP_TOOL_TIMEOUT_MS", MCP_CALL_LIMIT.as_millis().to_string());
@@ -93,9 +87,30 @@ pub fn hand_over(site: &Site, id: &str) -> Result<String> {
     Ok(id)
 }
 
+/// An earlier run could write in `home`, so nothing but its conversations is kept. Also makes the
+/// login's directories, so that they can be linked.
+fn clear(site: &mut Site, real: &Path, home: &Path) -> Result<()> {
+    let login = LOGIN.map(|name| real.join(name));
+    if let Some(survey) = &mut site.survey {
+        survey.step("keep_sessions", &[home]);
+        for path in login.iter().filter(|_| !survey.entries.is_empty()).collect::<Vec<_>>() {
+            survey.step("mkdir -p", &[path]);
+            survey.entries.push(path.clone());
+        }
+        return Ok(());
+    }
+    files::entries(home)
+        .filter(|path| files::name(path) != "sessions")
+        .try_for_each(|path| files::remove(&path))?;
+    for path in login.iter().filter(|_| real.is_dir()) {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    }
+    Ok(())
+}
+
 /// The user's config, held to the permission.
 fn config(site: &Site, real: &Path) -> Result<toml::Table> {
-    let mut config = files::read_toml(&real.join("config.toml"))?;
+    let mut config = site.read_toml(&real.join("config.toml"))?;
     config.remove("default_plan_mode");
     if site.spec.permission == Permission::Full {
         return Ok(config);

@@ -11,6 +11,7 @@ mod files;
 pub mod homes;
 mod kimi;
 mod pi;
+mod remote;
 mod rpc;
 mod site;
 mod spec;
@@ -24,6 +25,8 @@ use tempfile::TempDir;
 use crate::config::WiringKind;
 use crate::protocol::run::{Cause, Confinement, Event, Failure, Outcome};
 pub use kimi::Journal;
+pub use remote::Remote;
+use remote::Survey;
 use site::Site;
 pub use spec::{Env, McpServer, Spec, Start};
 
@@ -106,12 +109,13 @@ pub struct Launch {
     /// Where the real outcome of a turn is, for a CLI whose protocol does not tell.
     pub journal: Option<Journal>,
     pub litter: Litter,
+    survey: Option<Survey>,
 }
 
 /// What a run leaves on disk that nobody wants. It is removed on drop.
 pub struct Litter {
-    /// The run's `TMPDIR`.
-    _scratch: TempDir,
+    /// The run's `TMPDIR`, if that is on this machine.
+    _scratch: Option<TempDir>,
     /// Directories that the CLI may make, removed only if they are empty.
     mount_points: Vec<PathBuf>,
 }
@@ -126,6 +130,19 @@ impl Drop for Litter {
 
 /// Checks `spec` and writes what its CLI needs into the state directory. This blocks.
 pub fn prepare(spec: &Spec) -> Result<Launch, Failure> {
+    adapt(spec, Site::new(spec))
+}
+
+/// For a run on a host, from the `facts` of [`Remote::script`]. Also gives that script's next line.
+pub fn prepare_remote(spec: &Spec, facts: &[Vec<String>]) -> Result<(Launch, String), Failure> {
+    let (survey, there) = Survey::read(spec, facts)
+        .map_err(|error| failure::new(&spec.agent, Cause::Setup, error.to_string()))?;
+    let mut launch = adapt(&there, Site::remote(&there, survey))?;
+    let plan = launch.survey.take().unwrap_or_default().plan(&mut launch, &there.env);
+    Ok((launch, plan))
+}
+
+fn adapt(spec: &Spec, site: anyhow::Result<Site>) -> Result<Launch, Failure> {
     let launch = match spec.agent.wiring {
         WiringKind::Claude => claude::launch,
         WiringKind::Codex => codex::launch,
@@ -133,7 +150,7 @@ pub fn prepare(spec: &Spec) -> Result<Launch, Failure> {
         WiringKind::Pi => pi::launch,
         WiringKind::Shell | WiringKind::Plain => acp::launch,
     };
-    Site::new(spec).and_then(launch).map_err(|error| {
+    site.and_then(launch).map_err(|error| {
         let setup = |error| failure::new(&spec.agent, Cause::Setup, format!("{error:#}"));
         error.downcast().unwrap_or_else(setup)
     })

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::spec::MCP_CALL_LIMIT;
-use super::{Env, Launch, Site, Start, files, homes};
+use super::{Launch, Site, Start, files, homes};
 use crate::protocol::run::{Confinement, Permission};
 
 const EXTENSION: &str = include_str!("../../../assets/headless/pi.js");
@@ -47,7 +47,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     let confiner = site.confiner(&[]).filter(|_| confinement == Confinement::Landlock);
     if let Some(confiner) = &confiner {
         let mut tmpdir = OsString::from("TMPDIR=");
-        tmpdir.push(site.scratch.path());
+        tmpdir.push(site.scratch.as_path());
         let words = [confiner, &["env".into(), tmpdir][..]].concat();
         files::write_script(&shell, &words, r#"bash "$@""#)?;
     }
@@ -56,7 +56,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     site.env
         .extend(spec.env.get_key_value(OsStr::new("TMPDIR")).map(|(k, v)| (k.clone(), v.clone())));
     if spec.permission == Permission::Workspace || !spec.mcp_servers.is_empty() {
-        let writable = site.writable.iter().map(PathBuf::as_path).chain([site.scratch.path()]);
+        let writable = site.writable.iter().map(PathBuf::as_path).chain([site.scratch.as_path()]);
         let run = json!({
             "permission": spec.permission,
             "writable": writable.map(Path::to_string_lossy).collect::<Vec<_>>(),
@@ -64,17 +64,21 @@ pub fn launch(mut site: Site) -> Result<Launch> {
             "servers": spec.mcp_table(json!({"exposure": "direct", "timeout": MCP_CALL_LIMIT.as_secs()})),
         });
         let settings = site.state.join("pi-run.json");
-        files::write(&settings, run.to_string())?;
+        site.write(&settings, &run.to_string())?;
         site.set("SUPERTERM_PI_RUN", settings);
-        site.option("--extension", install_extension(&spec.env)?);
+        let extension = install_extension(&mut site)?;
+        site.option("--extension", extension);
         site.args(["--superterm-run"]);
     }
 
     let has_history = match &spec.start {
         Start::Fresh => false,
         Start::Resume(id) => {
-            let log = find_session(&sessions, id)
-                .with_context(|| format!("there is no conversation {id}"))?;
+            let log = match &site.survey {
+                Some(survey) => survey.log.clone().map(|(path, _)| path),
+                None => find_session(&sessions, id),
+            };
+            let log = log.with_context(|| format!("there is no conversation {id}"))?;
             site.option("--session", log);
             true
         }
@@ -87,7 +91,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
             let finished = |entry: &Value| entry["message"]["stopReason"] == "stop";
             match log.map(|log| files::cut_after(&log, finished)).transpose()?.flatten() {
                 Some((log, _)) => {
-                    let copy = site.scratch.path().join("source.jsonl");
+                    let copy = site.scratch.as_path().join("source.jsonl");
                     files::write(&copy, log)?;
                     site.option("--fork", copy);
                     true
@@ -115,8 +119,12 @@ pub fn hand_over(site: &Site, id: &str) -> Result<()> {
 }
 
 /// All runs share one file, because Pi compiles an extension anew for each path.
-fn install_extension(env: &Env) -> Result<PathBuf> {
-    let directory = homes::our_state(env).context("HOME is not set")?;
+fn install_extension(site: &mut Site) -> Result<PathBuf> {
+    if site.survey.is_some() {
+        let path = site.state.join("pi-run.js");
+        return site.write(&path, EXTENSION).map(|()| path);
+    }
+    let directory = homes::our_state(&site.spec.env).context("HOME is not set")?;
     let path = directory.join(format!("pi-run-{}.js", files::digest(EXTENSION)));
     if files::read_text(&path)? != EXTENSION {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{Env, Launch, Litter, Protocol, Spec, Start, failure, homes};
+use super::{Env, Launch, Litter, Protocol, Spec, Start, Survey, failure, files, homes};
 use crate::agent::catalog::Agent;
 use crate::agent::confine::Policy;
 use crate::protocol::run::{Cause, Confinement, Permission};
@@ -17,7 +17,10 @@ pub struct Site<'a> {
     pub spec: &'a Spec,
     pub directory: PathBuf,
     pub state: PathBuf,
-    pub scratch: TempDir,
+    pub scratch: PathBuf,
+    own_scratch: Option<TempDir>,
+    /// For a run on a host, where every path here then is.
+    pub survey: Option<Survey>,
     /// Where the permission lets tools write, less the scratch directory.
     pub writable: Vec<PathBuf>,
     pub command: Vec<OsString>,
@@ -33,15 +36,7 @@ impl<'a> Site<'a> {
         private.with_context(|| format!("cannot create {}", spec.state.display()))?;
         let state = spec.state.canonicalize()?;
 
-        // These end up in paths, options and tool patterns.
-        if let Start::Resume(id) | Start::Fork { conversation: id, .. } = &spec.start {
-            let is_file_name = homes::of(spec.agent.wiring, &spec.env).is_some();
-            ensure!(!is_file_name || is_plain(id), "{id:?} is not a conversation id");
-        }
-        for server in &spec.mcp_servers {
-            ensure!(is_plain(&server.name), "{:?} is not a name for an MCP server", server.name);
-        }
-
+        check_names(spec)?;
         let mut writable = Vec::new();
         if spec.permission == Permission::Workspace {
             writable.push(directory.clone());
@@ -56,15 +51,115 @@ impl<'a> Site<'a> {
             .prefix("superterm-run-")
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir_in(Path::new("/tmp").canonicalize()?)?;
-        let mut env = spec.env.clone();
-        env.insert("TMPDIR".into(), scratch.path().into());
+        let path = scratch.path().to_owned();
+        Ok(Self { own_scratch: Some(scratch), ..Self::at(spec, directory, state, path, writable) })
+    }
+
+    /// `spec` is the one that came with the survey.
+    pub fn remote(spec: &'a Spec, survey: Survey) -> Result<Self> {
+        check_names(spec)?;
+        let (directory, state) = (spec.directory.clone(), spec.state.clone());
+        let writable =
+            Vec::from_iter((spec.permission == Permission::Workspace).then(|| directory.clone()));
+        refuse_exposure(&writable, homes::guarded(&spec.env).chain([state.clone()]))?;
+        let scratch = survey.scratch.clone();
+        Ok(Self { survey: Some(survey), ..Self::at(spec, directory, state, scratch, writable) })
+    }
+
+    fn at(
+        spec: &'a Spec,
+        directory: PathBuf,
+        state: PathBuf,
+        scratch: PathBuf,
+        writable: Vec<PathBuf>,
+    ) -> Self {
+        let (mut env, command) = (spec.env.clone(), Vec::new());
+        env.insert("TMPDIR".into(), scratch.clone().into());
         env.insert("PWD".into(), directory.clone().into());
-        Ok(Self { spec, directory, state, scratch, writable, command: Vec::new(), env })
+        Self {
+            spec,
+            directory,
+            state,
+            scratch,
+            own_scratch: None,
+            survey: None,
+            writable,
+            command,
+            env,
+        }
+    }
+
+    /// Empty if there is no such file.
+    pub fn read_text(&self, path: &Path) -> Result<String> {
+        let Some(survey) = &self.survey else { return files::read_text(path) };
+        Ok(survey.files.get(path).map_or("", |text| text.trim_start_matches('\u{feff}')).into())
+    }
+
+    pub fn read_toml(&self, path: &Path) -> Result<toml::Table> {
+        files::parse_toml(path, &self.read_text(path)?)
+    }
+
+    /// On a host, only what is in the CLI's own directory is known to exist.
+    pub fn exists(&self, path: &Path) -> bool {
+        self.survey.as_ref().map_or_else(
+            || path.exists(),
+            |survey| survey.entries.iter().any(|entry| entry == path),
+        )
+    }
+
+    pub fn write(&mut self, path: &Path, text: &str) -> Result<()> {
+        let Some(survey) = &mut self.survey else { return files::write(path, text) };
+        survey.write(path, text);
+        Ok(())
+    }
+
+    /// `real` is the CLI's own directory.
+    pub fn link_entries(
+        &mut self,
+        real: &Path,
+        private: &Path,
+        shared: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let Some(survey) = &mut self.survey else {
+            return files::link_entries(real, private, shared);
+        };
+        survey.link_entries(private, shared);
+        Ok(())
+    }
+
+    /// The texts of `first` and of the instruction files from the repository's root down, each
+    /// under its name. A CLI that is told to ignore the project's settings drops these too, so
+    /// they are handed over apart.
+    pub fn instructions(&self, first: Option<PathBuf>, names: &[&str]) -> String {
+        let is_top = |path: &Path| match &self.survey {
+            Some(survey) => path == survey.top,
+            None => path.join(".git").exists(),
+        };
+        let depth = self.directory.ancestors().position(is_top).unwrap_or(0);
+        let levels: Vec<_> = self.directory.ancestors().take(depth + 1).collect();
+        let paths =
+            levels.into_iter().rev().flat_map(|level| names.iter().map(|name| level.join(name)));
+        let section = |path: PathBuf| {
+            let text = match &self.survey {
+                Some(survey) => survey.files.get(&path)?.clone(),
+                None => {
+                    String::from_utf8_lossy(&path.is_file().then(|| fs::read(&path))?.ok()?).into()
+                }
+            };
+            Some(format!("# Instructions from {}\n\n{text}\n\n", path.display()))
+        };
+        first.into_iter().chain(paths).filter_map(section).collect()
     }
 
     /// Starts the command line with `words`, the first of them found on the run's PATH.
     pub fn program(&mut self, words: &[String]) -> Result<()> {
         let agent = Agent { command: words.to_vec(), ..self.spec.agent.clone() };
+        if let Some((survey, remote)) = self.survey.as_ref().zip(self.spec.remote.as_ref()) {
+            let missing = format!("{} is not installed on {}", agent.title, remote.host);
+            ensure!(survey.is_installed, failure::new(&agent, Cause::Missing, missing));
+            self.args(words);
+            return Ok(());
+        }
         let path = self.env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
         let missing = || failure::new(&agent, Cause::Missing, agent.missing().to_string());
         self.command.push(std::path::absolute(agent.locate(&path).ok_or_else(missing)?)?.into());
@@ -94,7 +189,8 @@ impl<'a> Site<'a> {
     pub fn confiner(&self, also: &[PathBuf]) -> Option<Vec<OsString>> {
         let abi = self.spec.landlock_abi.filter(|_| self.spec.permission != Permission::Full)?;
         let writable =
-            [&self.writable, also, &self.spec.channels, &[self.scratch.path().to_owned()]].concat();
+            [&self.writable, also, &self.spec.channels, std::slice::from_ref(&self.scratch)]
+                .concat();
         Some(
             Policy { abi, writable, sockets: self.spec.sockets.clone() }
                 .prefix(&self.spec.superterm),
@@ -112,11 +208,24 @@ impl<'a> Site<'a> {
     }
 
     pub fn finish(self, confinement: Confinement, protocol: impl Protocol + 'static) -> Launch {
-        let Self { command, directory, env, scratch, .. } = self;
-        let litter = Litter { _scratch: scratch, mount_points: Vec::new() };
+        let Self { command, directory, env, own_scratch, survey, .. } = self;
+        let litter = Litter { _scratch: own_scratch, mount_points: Vec::new() };
         let protocol = Box::new(protocol);
-        Launch { command, directory, env, protocol, confinement, journal: None, litter }
+        Launch { command, directory, env, protocol, confinement, journal: None, litter, survey }
     }
+}
+
+/// These end up in paths, options and tool patterns.
+fn check_names(spec: &Spec) -> Result<()> {
+    if let Start::Resume(id) | Start::Fork { conversation: id, .. } = &spec.start {
+        let is_file_name = homes::of(spec.agent.wiring, &spec.env).is_some();
+        ensure!(!is_file_name || is_plain(id), "{id:?} is not a conversation id");
+    }
+    for server in &spec.mcp_servers {
+        ensure!(is_plain(&server.name), "{:?} is not a name for an MCP server", server.name);
+    }
+
+    Ok(())
 }
 
 pub fn is_plain(name: &str) -> bool {

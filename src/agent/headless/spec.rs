@@ -39,6 +39,8 @@ pub struct Spec {
     pub superterm: PathBuf,
     /// The version of Landlock to confine with. `None` where the system cannot confine.
     pub landlock_abi: Option<u32>,
+    /// The machine that it runs on, if not this one. `directory` is then a path there.
+    pub remote: Option<super::Remote>,
 }
 
 impl Spec {
@@ -66,6 +68,7 @@ impl Spec {
             stall_timeout: Duration::from_secs(600),
             superterm,
             landlock_abi: confine::landlock_abi(),
+            remote: None,
         }
     }
 

@@ -22,7 +22,11 @@ impl Server {
         };
         let run = match treatment {
             Treatment::Explain | Treatment::Fix => {
-                let route = self.runs.task_of(pane).and_then(|task| task.setup.route.clone());
+                let route = self
+                    .runs
+                    .task_of(pane)
+                    .filter(|task| task.setup.host.is_none())
+                    .and_then(|task| task.setup.route.clone());
                 let setup = Setup::new(Purpose::Explanation, self.directory_for(pane)?);
                 self.create_run(Setup {
                     pane: Some(pane),

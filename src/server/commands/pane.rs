@@ -173,9 +173,12 @@ impl Server {
         let directory = match self.workbench.views.get(&near) {
             None if self.workbench.pane(near)?.remote.is_some() => &self.directory,
             None => &self.workbench.pane(near)?.directory,
-            Some(Subject::Task(id)) => {
-                self.runs.get(*id).map_or(&self.directory, |record| &record.setup.directory)
-            }
+            Some(Subject::Task(id)) => self
+                .runs
+                .get(*id)
+                .ok()
+                .filter(|record| record.setup.host.is_none())
+                .map_or(&self.directory, |record| &record.setup.directory),
             Some(Subject::Handoff(id)) => {
                 self.handoffs.get(*id).map_or(&self.directory, |handoff| &handoff.brief.directory)
             }

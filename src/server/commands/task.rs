@@ -108,15 +108,14 @@ impl Server {
             self.workbench.panes.contains_key(&pane),
             "an AI task belongs to a terminal; focus one first"
         );
-        let directory = self.directory_for(pane)?;
+        let setup = self.setup_for(Purpose::Task, pane)?;
         let Some(id) = self.runs.task_of(pane).map(|record| record.id) else {
-            return self
-                .create_run(Setup { pane: Some(pane), ..Setup::new(Purpose::Task, directory) });
+            return self.create_run(setup);
         };
         // Until something is said, it follows its terminal.
         let record = self.runs.get_mut(id)?;
         if record.entries.is_empty() && record.waiting.is_empty() {
-            record.setup.directory = directory;
+            record.setup.directory = setup.directory;
         }
         if record.setup.route.is_none() {
             self.check_agents(true);
@@ -155,14 +154,23 @@ impl Server {
             record.setup.purpose.name()
         );
         ensure!(record.phase != Phase::Working, "task {id} is working; stop it first");
-        let directory = cwd
-            .map(|cwd| expand_home(&cwd, &record.setup.directory))
-            .unwrap_or(record.setup.directory.clone());
-        let directory = directory
-            .canonicalize()
-            .ok()
-            .filter(|path| path.is_dir())
-            .with_context(|| format!("there is no directory {}", directory.display()))?;
+        let directory = match cwd {
+            // The host resolves it, and refuses it if need be, at the next message.
+            Some(cwd) if record.setup.host.is_some() && cwd.starts_with("~") => cwd,
+            cwd if record.setup.host.is_some() => {
+                cwd.map_or(record.setup.directory.clone(), |cwd| record.setup.directory.join(cwd))
+            }
+            cwd => {
+                let directory = cwd
+                    .map(|cwd| expand_home(&cwd, &record.setup.directory))
+                    .unwrap_or(record.setup.directory.clone());
+                directory
+                    .canonicalize()
+                    .ok()
+                    .filter(|path| path.is_dir())
+                    .with_context(|| format!("there is no directory {}", directory.display()))?
+            }
+        };
         let agent = |route: &Option<Route>| route.as_ref().map(|route| route.agent.clone());
         let route = route.or(record.setup.route.clone());
         if (agent(&route) != agent(&record.setup.route) || directory != record.setup.directory)
@@ -261,6 +269,7 @@ fn describe(record: &Record) -> TaskInfo {
         route: record.route_name(),
         permission: record.setup.permission,
         cwd: record.setup.directory.to_string_lossy().into_owned(),
+        host: record.setup.host.as_ref().map(|host| host.name.to_string()),
         pane: record.setup.pane,
         parent: match record.setup.child {
             Some(Child { parent: Parent::Run(id), .. }) => Some(id),

@@ -168,6 +168,13 @@ impl View for TaskView {
     }
 }
 
+fn place(setup: &crate::task::Setup, width: usize) -> String {
+    match &setup.host {
+        Some(host) => text::remote_path(&host.name, &setup.directory.to_string_lossy(), width),
+        None => text::short_path(&setup.directory, width),
+    }
+}
+
 /// Route, permission and directory.
 fn facts(record: &Record, look: &Look, width: usize) -> Vec<Span<'static>> {
     let held_by = match record.confinement {
@@ -182,10 +189,7 @@ fn facts(record: &Record, look: &Look, width: usize) -> Vec<Span<'static>> {
         Span::styled(record.route_name().unwrap_or_else(|| "no route yet".into()), look.accent),
         Span::styled(format!(" · {permission}{held_by}"), style),
         Span::styled(
-            format!(
-                " in\u{a0}{}",
-                text::short_path(&record.setup.directory, width.saturating_sub(3))
-            ),
+            format!(" in\u{a0}{}", place(&record.setup, width.saturating_sub(3))),
             look.muted,
         ),
     ]
@@ -227,10 +231,7 @@ fn options(record: &Record) -> Overlay {
                 set(task, None, Some(*permission), None),
             ));
         }
-        items.push(item(
-            row("Directory", &text::short_path(&setup.directory, 40)),
-            set(task, None, None, None),
-        ));
+        items.push(item(row("Directory", &place(setup, 40)), set(task, None, None, None)));
     }
     if let Some(pane) = setup.pane.filter(|_| setup.purpose == Purpose::Task) {
         items.push(item(

@@ -9,8 +9,11 @@ use serde_json::Value;
 
 use super::{LOG, find_session};
 use crate::agent::catalog::Agent;
-use crate::agent::headless::{Lenient, Start, failure, tokens};
+use crate::agent::headless::{Lenient, Remote, Start, failure, tokens};
 use crate::protocol::run::{Cause, Outcome, Usage};
+use crate::ssh::{Asker, script};
+
+const LAST_TURN: &str = include_str!("../../../../assets/remote/kimi-turn.sh");
 
 /// The log can trail the protocol, normally by a few milliseconds.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -36,20 +39,37 @@ impl Journal {
     /// The real outcome and usage of the turn that the protocol ended with `claimed`. This blocks.
     pub fn judge(&mut self, session: &str, claimed: Outcome) -> (Outcome, Option<Usage>) {
         let began = Instant::now();
-        let (end, usage) = loop {
+        loop {
             match self.read_turn(session) {
-                Some(turn) => break turn,
                 None if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(2)),
-                None if matches!(claimed, Outcome::Reply(_)) => {
-                    let message =
-                        format!("{}'s log does not say how the turn ended", self.agent.title);
-                    return (
-                        Outcome::Failed(failure::new(&self.agent, Cause::Crash, message)),
-                        None,
-                    );
-                }
-                None => return (claimed, None),
+                turn => return self.verdict(turn, claimed),
             }
+        }
+    }
+
+    /// As `judge`, for a log on a host.
+    pub async fn judge_remote(
+        &self,
+        remote: &Remote,
+        session: &str,
+        claimed: Outcome,
+    ) -> (Outcome, Option<Usage>) {
+        let variables =
+            script::variables(&[("home", &self.home.to_string_lossy()), ("session", session)]);
+        let said =
+            remote.client.exec(&remote.host, &(variables + LAST_TURN), &Asker::nobody()).await;
+        let records = said.map(|(_, facts)| facts.concat().join("\n")).unwrap_or_default();
+        self.verdict(next_turn(&mut records.as_bytes()), claimed)
+    }
+
+    fn verdict(&self, turn: Option<(Value, Usage)>, claimed: Outcome) -> (Outcome, Option<Usage>) {
+        let (end, usage) = match turn {
+            Some(turn) => turn,
+            None if matches!(claimed, Outcome::Reply(_)) => {
+                let message = format!("{}'s log does not say how the turn ended", self.agent.title);
+                return (Outcome::Failed(failure::new(&self.agent, Cause::Crash, message)), None);
+            }
+            None => return (claimed, None),
         };
         let outcome = match end["reason"].text() {
             "completed" | "cancelled" => claimed,
@@ -72,30 +92,33 @@ impl Journal {
         let path = find_session(&self.home, session)?.join(LOG);
         let mut log = BufReader::new(File::open(Some(path).filter(|path| path.is_file())?).ok()?);
         log.seek(SeekFrom::Start(self.offset)).ok()?;
-        let (mut ours, mut usage, mut line) = (false, Usage::default(), Vec::new());
-        while log.read_until(b'\n', &mut line).ok()? > 0 {
-            let record: Value = serde_json::from_slice(&line).unwrap_or_default();
-            line.clear();
-            match record["type"].text() {
-                "turn.prompt" => ours |= record["origin"]["kind"] == "user",
-                "usage.record" => {
-                    let input_tokens = tokens(
-                        &record["usage"],
-                        &["inputOther", "inputCacheRead", "inputCacheCreation"],
-                    );
-                    usage += Usage {
-                        input_tokens,
-                        output_tokens: record["usage"]["output"].count(),
-                        cost: None,
-                    };
-                }
-                "turn.ended" if ours => {
-                    self.offset = log.stream_position().ok()?;
-                    return Some((record, usage));
-                }
-                _ => {}
-            }
-        }
-        None
+        let turn = next_turn(&mut log)?;
+        self.offset = log.stream_position().ok()?;
+        Some(turn)
     }
+}
+
+fn next_turn(log: &mut impl BufRead) -> Option<(Value, Usage)> {
+    let (mut ours, mut usage, mut line) = (false, Usage::default(), Vec::new());
+    while log.read_until(b'\n', &mut line).ok()? > 0 {
+        let record: Value = serde_json::from_slice(&line).unwrap_or_default();
+        line.clear();
+        match record["type"].text() {
+            "turn.prompt" => ours |= record["origin"]["kind"] == "user",
+            "usage.record" => {
+                let input_tokens = tokens(
+                    &record["usage"],
+                    &["inputOther", "inputCacheRead", "inputCacheCreation"],
+                );
+                usage += Usage {
+                    input_tokens,
+                    output_tokens: record["usage"]["output"].count(),
+                    cost: None,
+                };
+            }
+            "turn.ended" if ours => return Some((record, usage)),
+            _ => {}
+        }
+    }
+    None
 }
