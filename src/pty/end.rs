@@ -22,7 +22,7 @@ impl Pty {
     /// their own, so those are found by descent. `done` is called from another thread.
     pub fn end(self, agent: Option<u32>, done: impl FnOnce() + Send + 'static) {
         let (leader, foreground) = (self.pid(), self.foreground());
-        let Self { device, mut child, path, _slave: slave } = self;
+        let Self { device, mut child, path, slave } = self;
         let master = device.fd.into_inner();
         thread::spawn(move || {
             let everyone = process::all();

@@ -101,7 +101,7 @@ pub struct Pty {
     child: Child,
     path: PathBuf,
     /// Held open so that a program may close its terminal and open it again.
-    _slave: File,
+    slave: File,
 }
 
 impl Pty {
@@ -140,7 +140,7 @@ impl Pty {
             });
         }
         let child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
-        Ok(Self { device, child, path, _slave: slave })
+        Ok(Self { device, child, path, slave })
     }
 
     pub fn pid(&self) -> u32 {
@@ -155,6 +155,11 @@ impl Pty {
     pub fn foreground(&self) -> Option<u32> {
         let group = termios::tcgetpgrp(self.device.fd()).ok()?;
         u32::try_from(group.as_raw_pid()).ok()
+    }
+
+    /// Whether something that was typed still waits to be read.
+    pub fn has_unread_input(&self) -> bool {
+        self.device.backlog() > 0 || rustix::io::ioctl_fionread(&self.slave).is_ok_and(|n| n > 0)
     }
 
     pub fn resize(&self, size: Size, cell_pixels: Option<(u16, u16)>) {

@@ -8,16 +8,23 @@ use tokio::sync::oneshot;
 use super::Server;
 use crate::protocol::report::State;
 use crate::protocol::{Outcome, PaneId, Response};
+use crate::pty::Pty;
 
 /// Just after input, a state from before it does not count: `send` then `wait --state idle` must
 /// not return before the command has begun.
 const REACTION_TIME: Duration = Duration::from_millis(700);
+/// A shell that has been typed ahead of is at its prompt for a moment before each command.
+const BETWEEN_COMMANDS: Duration = Duration::from_millis(250);
+/// Nothing tells when a shell has read its input.
+const INPUT_POLL: Duration = Duration::from_millis(50);
 
 pub struct Wait {
     pane: PaneId,
     states: Vec<State>,
     gives_up: Option<Instant>,
     look_again: Option<Instant>,
+    /// While the pane is an idle shell, when it was last seen with something to do.
+    last_stirred: Option<Instant>,
     reply: oneshot::Sender<Response>,
 }
 
@@ -28,10 +35,17 @@ impl Server {
         states: Vec<State>,
         timeout: Option<Duration>,
     ) -> Result<oneshot::Receiver<Response>> {
-        let pane = self.workbench.find_pane(pane)?;
+        let pane = self.workbench.pane(self.workbench.find_pane(pane)?)?.id;
         let gives_up = timeout.and_then(|time| Instant::now().checked_add(time));
         let (reply, answer) = oneshot::channel();
-        self.waits.push(Wait { pane, states, gives_up, look_again: None, reply });
+        self.waits.push(Wait {
+            pane,
+            states,
+            gives_up,
+            look_again: None,
+            last_stirred: None,
+            reply,
+        });
         self.inspect(pane);
         self.answer_waits();
         Ok(answer)
@@ -45,12 +59,24 @@ impl Server {
         let now = Instant::now();
         for mut wait in std::mem::take(&mut self.waits) {
             let id = wait.pane;
-            let state = self.workbench.panes.get(&id).map_or(State::Exited, |pane| pane.state());
+            let (pane, link) = (self.workbench.panes.get(&id), self.links.get(&id));
+            let state = pane.map_or(State::Exited, |pane| pane.state());
             let is_late = wait.gives_up.is_some_and(|at| at <= now);
-            let typed_at = self.links.get(&id).and_then(|link| link.typed_at);
-            wait.look_again = typed_at.map(|at| at + REACTION_TIME).filter(|at| *at > now);
-            let response = if wait.states.contains(&state) && (wait.look_again.is_none() || is_late)
-            {
+
+            let idle_shell = pane.filter(|pane| state == State::Idle && !pane.is_agent());
+            let is_behind = idle_shell.is_some()
+                && link.and_then(|link| link.source.pty()).is_some_and(Pty::has_unread_input);
+            wait.last_stirred = idle_shell.map(|pane| {
+                if is_behind { now } else { wait.last_stirred.unwrap_or(pane.last_output) }
+            });
+            let may_go_on = wait.last_stirred.is_some_and(|at| now < at + BETWEEN_COMMANDS);
+            let reacts_by = link.and_then(|link| link.typed_at).map(|at| at + REACTION_TIME);
+            wait.look_again =
+                may_go_on.then(|| now + INPUT_POLL).or(reacts_by.filter(|at| *at > now));
+
+            let response = if is_late && is_behind {
+                Err(format!("timed out: pane {id} has not read its input"))
+            } else if wait.states.contains(&state) && (wait.look_again.is_none() || is_late) {
                 Ok(Outcome::Text(format!("{state}\n")))
             } else if state == State::Exited {
                 Err(format!("pane {id} has exited"))

@@ -42,6 +42,20 @@ fn a_script_opens_types_waits_and_reads() {
 }
 
 #[test]
+fn a_shell_is_not_idle_before_it_has_run_what_was_sent() {
+    let bench = Workbench::new();
+    bench.write("home/.bash_profile", "until test -e go; do sleep 0.05; done\n");
+    let id = bench.run(&["pane", "new"]);
+    bench.enter(&id, "sleep 0.3");
+    bench.enter(&id, "sleep 0.3; echo finished $?");
+    let wait = |seconds| ["pane", "wait", &id, "--state", "idle", "--timeout", seconds];
+    assert!(bench.fail(&wait("1.5")).contains("timed out"));
+    bench.write("project/go", "");
+    bench.run(&wait("60"));
+    assert!(bench.run(&["pane", "read", &id]).contains("finished 0"));
+}
+
+#[test]
 fn a_wait_ends_when_its_pane_does() {
     let bench = Workbench::new();
     let id = bench.run(&["pane", "new", "--", "sh", "-c", "read x; exit 1"]);
