@@ -169,11 +169,17 @@ pub enum TabCommand {
     Rename {
         /// Empty to name it after its focused pane; asked for if left out
         name: Option<String>,
+        /// A tab's number or name, in place of the current tab
+        #[arg(long)]
+        tab: Option<String>,
     },
     /// Give the tab another number
     Move {
         /// Asked for if left out
         number: Option<usize>,
+        /// A tab's number or name, in place of the current tab
+        #[arg(long)]
+        tab: Option<String>,
     },
     /// Close the tab and end its panes
     Close {
@@ -182,6 +188,9 @@ pub enum TabCommand {
         /// Do not ask, even if something is running
         #[arg(long)]
         force: bool,
+        /// Leave programs that run on a host running there
+        #[arg(long)]
+        leave: bool,
     },
 }
 

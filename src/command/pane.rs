@@ -70,9 +70,6 @@ pub enum PaneCommand {
         /// If the program runs on a host, leave it running there
         #[arg(long)]
         leave: bool,
-        /// What a confirmed `tab close` runs.
-        #[arg(skip)]
-        whole_tab: bool,
     },
     /// Go to a pane, and bring it back if it is hidden
     Focus {

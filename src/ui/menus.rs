@@ -199,7 +199,7 @@ pub fn destinations(workbench: &Workbench, pane: PaneId) -> Overlay {
     let tabs = others.map(|(tab, number): (_, usize)| {
         item(
             [Cell::Key(number.to_string()), Cell::Plain(workbench.tab_label(tab))],
-            to(Some(number.to_string())),
+            to(Some(tab.id.handle())),
         )
     });
     let new = item([Cell::Key("+".into()), Cell::Plain("New tab".into())], to(None));

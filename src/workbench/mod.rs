@@ -118,6 +118,9 @@ impl Workbench {
     }
 
     pub fn find_tab(&self, wanted: &str) -> Result<TabId> {
+        if let Some(id) = wanted.strip_prefix('@').and_then(|id| id.parse().ok()) {
+            return Ok(self.tab(TabId(id)).context("the tab has closed")?.id);
+        }
         let tab = match wanted.parse::<usize>() {
             Ok(number) => number.checked_sub(1).and_then(|index| self.tabs.get(index)),
             Err(_) => self.tabs.iter().find(|tab| self.tab_label(tab) == wanted),
@@ -236,7 +239,8 @@ pub fn check_name(name: &str) -> Result<Option<String>> {
     let name = name.trim();
     ensure!(name.chars().count() <= MAX_NAME, "a name has at most {MAX_NAME} characters");
     ensure!(!name.contains(char::is_control), "the name {name:?} holds a control character");
-    ensure!(name.parse::<u64>().is_err(), "the name {name:?} would be taken for a number");
+    let digits = name.strip_prefix('@').unwrap_or(name);
+    ensure!(digits.parse::<u64>().is_err(), "the name {name:?} would be taken for a number");
     Ok(Some(name.to_owned()).filter(|name| !name.is_empty()))
 }
 

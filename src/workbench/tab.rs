@@ -18,6 +18,13 @@ pub const VIEW_ROOM: Size = Size { cols: 40, rows: 16 };
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TabId(pub u32);
 
+impl TabId {
+    /// How a dialog names its tab, whose number shifts if another closes meanwhile.
+    pub fn handle(self) -> String {
+        format!("@{}", self.0)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tab {
     pub id: TabId,

@@ -95,6 +95,32 @@ fn tabs_are_made_named_moved_and_closed() {
 }
 
 #[test]
+fn a_dialog_keeps_to_its_tab_while_others_change() {
+    let bench = Workbench::new();
+    let screen = bench.attach();
+    for _ in 2..=6 {
+        bench.run(&["pane", "new", "--tab", "--", "cat"]);
+    }
+    screen.prefix(",");
+    screen.see("Name tab 6");
+    bench.run(&["pane", "close", "6"]);
+    screen.enter("stray");
+    screen.see("the tab has closed");
+
+    screen.prefix("m");
+    screen.see("Move to tab");
+    bench.run(&["pane", "close", "1"]);
+    screen.enter("3");
+    expect_tabs(&bench, json!([[2], [3, 5], [4]]));
+
+    screen.prefix("&");
+    screen.see("Close tab 2");
+    bench.run(&["pane", "move", "3", "--to", "1"]);
+    screen.send("y");
+    expect_tabs(&bench, json!([[2, 3], [4]]));
+}
+
+#[test]
 fn typing_goes_to_all_synced_panes() {
     let (bench, screen) = three_panes();
     screen.prefix("y");

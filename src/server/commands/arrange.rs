@@ -56,9 +56,8 @@ impl Server {
         let place = match to {
             Some(wanted) => {
                 let tab = self.workbench.tab_mut(self.workbench.find_tab(wanted)?)?;
-                ensure!(!tab.layout.contains(id), "pane {id} is in tab {wanted} already");
-                let (pane, axis) =
-                    tab.any_split().with_context(|| format!("tab {wanted} is full"))?;
+                ensure!(!tab.layout.contains(id), "pane {id} is in that tab already");
+                let (pane, axis) = tab.any_split().context("that tab is full")?;
                 Place::Beside(pane, axis)
             }
             None if new_tab => {

@@ -40,24 +40,13 @@ impl Server {
             PaneCommand::Send { pane, text, enter, .. } => {
                 self.send_text(self.workbench.find_pane(&pane)?, &text, enter)?
             }
-            PaneCommand::Close { target, whole_tab: true, leave, .. } => {
-                let panes =
-                    self.workbench.tab_of_mut(self.target(&target, caller)?)?.layout.panes();
-                panes.iter().filter(|_| leave).for_each(|id| self.let_go(*id));
-                panes.into_iter().for_each(|id| self.close_pane(id));
-            }
-            PaneCommand::Close { target, force, leave, .. } => {
+            PaneCommand::Close { target, force, leave } => {
                 let id = self.target(&target, caller)?;
                 let force = force || (leave && self.workbench.pane(id)?.remote.is_some());
                 if leave {
                     self.let_go(id);
                 }
-                let forced = PaneCommand::Close {
-                    target: id.into(),
-                    force: true,
-                    leave: false,
-                    whole_tab: false,
-                };
+                let forced = PaneCommand::Close { target: id.into(), force: true, leave: false };
                 self.close_or_ask(
                     &[id],
                     &format!("pane {id}"),

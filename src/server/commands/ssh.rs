@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use tokio::sync::oneshot;
 
 use super::{Caller, Identity};
-use crate::command::{Command, NewPane, PaneCommand, SshCommand};
+use crate::command::{Command, NewPane, PaneCommand, SshCommand, TabCommand};
 use crate::protocol::{Outcome, PaneId, Response};
 use crate::server::{ClientId, Server};
 use crate::ssh::pane::Place as RemotePlace;
@@ -166,7 +166,9 @@ impl Server {
         let hosts = live.filter_map(|id| Some(self.workbench.panes.get(id)?.host()?.to_string()));
         let hosts: Vec<_> = hosts.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
         let mut leave = end.clone();
-        let Command::Pane(PaneCommand::Close { leave: leaves, .. }) = &mut leave else {
+        let (Command::Pane(PaneCommand::Close { leave: leaves, .. })
+        | Command::Tab(TabCommand::Close { leave: leaves, .. })) = &mut leave
+        else {
             return None;
         };
         *leaves = true;

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::Caller;
-use crate::command::{PaneCommand, TabCommand};
+use super::{Caller, Identity};
+use crate::command::TabCommand;
 use crate::protocol::{Outcome, TabInfo};
 use crate::server::{ClientId, Server};
 use crate::ui::Overlay;
@@ -12,7 +12,13 @@ use crate::workbench::{self, TabId};
 impl Server {
     pub(super) fn tab_command(&mut self, command: TabCommand, caller: Caller) -> Result<Outcome> {
         let count = self.workbench.tabs.len();
-        let index = self.workbench.tab_number(caller.tab).context("the tab has closed")? - 1;
+        let id = match &command {
+            TabCommand::Rename { tab: Some(tab), .. }
+            | TabCommand::Move { tab: Some(tab), .. }
+            | TabCommand::Close { tab: Some(tab), .. } => self.workbench.find_tab(tab)?,
+            _ => caller.tab,
+        };
+        let index = self.workbench.tab_number(id).context("the tab has closed")? - 1;
         match command {
             TabCommand::List(_) => return Ok(Outcome::Tabs(self.list_tabs())),
             TabCommand::Select { tab } => {
@@ -31,50 +37,47 @@ impl Server {
                     .filter(|tab| self.workbench.tab(*tab).is_some());
                 self.show_tab(previous.context("no other tab has been shown")?, caller.client);
             }
-            TabCommand::Rename { name: Some(name) } => {
+            TabCommand::Rename { name: Some(name), .. } => {
                 self.workbench.tabs[index].name = workbench::check_name(&name)?
             }
-            TabCommand::Rename { name: None } => {
+            TabCommand::Rename { name: None, .. } => {
                 let now = self.workbench.tabs[index].name.clone().unwrap_or_default();
-                let submit = |name: &str| Ok(TabCommand::Rename { name: Some(name.into()) }.into());
+                let submit = move |name: &str| {
+                    Ok(TabCommand::Rename { name: Some(name.into()), tab: Some(id.handle()) }
+                        .into())
+                };
                 self.open(
                     caller,
                     Overlay::prompt(format!("Name tab {}", index + 1), &now, submit),
                 )?;
             }
-            TabCommand::Move { number: Some(number) } => {
+            TabCommand::Move { number: Some(number), .. } => {
                 ensure!((1..=count).contains(&number), "tabs are numbered from 1 to {count}");
                 let tab = self.workbench.tabs.remove(index);
                 self.workbench.tabs.insert(number - 1, tab);
             }
-            TabCommand::Move { number: None } => {
-                let submit = |text: &str| {
+            TabCommand::Move { number: None, .. } => {
+                let submit = move |text: &str| {
                     let number = text
                         .trim()
                         .parse()
                         .ok()
                         .with_context(|| format!("{text:?} is not a number"))?;
-                    Ok(TabCommand::Move { number: Some(number) }.into())
+                    Ok(TabCommand::Move { number: Some(number), tab: Some(id.handle()) }.into())
                 };
                 self.open(
                     caller,
                     Overlay::prompt(format!("Move tab {} to", index + 1), "", submit),
                 )?;
             }
-            TabCommand::Close { tab, force } => {
-                let id = tab.map_or(Ok(caller.tab), |tab| self.workbench.find_tab(&tab))?;
-                let number = self.workbench.tab_number(id).unwrap_or_default();
-                let panes = self.workbench.tab_mut(id)?.layout.panes();
-                // By its panes' ids, because numbers shift if another tab closes during the question.
-                let forced = PaneCommand::Close {
-                    target: panes[0].into(),
-                    force: true,
-                    leave: false,
-                    whole_tab: true,
-                };
+            TabCommand::Close { force, leave, .. } => {
+                let panes = self.workbench.tabs[index].layout.panes();
+                let forced = TabCommand::Close { tab: Some(id.handle()), force: true, leave };
+                let confirmed = force || caller.identity != Identity::Keys;
+                panes.iter().filter(|_| leave && confirmed).for_each(|id| self.let_go(*id));
                 self.close_or_ask(
                     &panes,
-                    &format!("tab {number}"),
+                    &format!("tab {}", index + 1),
                     (!force).then(|| forced.into()),
                     caller,
                 )?;
