@@ -26,8 +26,10 @@ impl Pty {
         let master = device.fd.into_inner();
         thread::spawn(move || {
             let everyone = process::all();
-            let agent_pid = agent.into_iter().collect();
-            let tools = with_descendants(&everyone, agent_pid);
+            // An agent that has gone may have left its id to a stranger.
+            let is_agent = |it: &&Process| Some(it.pid) == agent && it.session == leader;
+            let agent = everyone.iter().filter(is_agent).map(|agent| agent.pid).collect();
+            let tools = with_descendants(&everyone, agent);
             let tool_sessions: HashSet<u32> = (everyone.iter())
                 .filter(|process| tools.contains(&process.pid) && process.session != leader)
                 .map(|process| process.session)
@@ -37,6 +39,7 @@ impl Pty {
                     // What `nohup` started ignores the hang-up and has let go of the terminal.
                     && (!process::ignores_hangup(process.pid) || process::uses(process.pid, &path))
             };
+            let mut known: HashSet<u32> = everyone.iter().map(|process| process.pid).collect();
             let mut left: Vec<Process> = everyone;
             left.retain(|process| {
                 process.pid == leader
@@ -47,6 +50,13 @@ impl Pty {
             drop((master, slave));
 
             for (signal, patience) in STEPS {
+                if signal != Signal::HUP && !left.is_empty() {
+                    // A job that is still there may have gone on to its next program.
+                    let groups: HashSet<u32> = left.iter().map(|process| process.group).collect();
+                    let mut later = process::all();
+                    later.retain(|it| groups.contains(&it.group) && known.insert(it.pid));
+                    left.extend(later);
+                }
                 for process in &left {
                     send(process.pid, signal);
                     send(process.pid, Signal::CONT);

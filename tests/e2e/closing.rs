@@ -105,6 +105,22 @@ fn closing_ends_stubborn_jobs_and_spares_what_was_detached() {
 }
 
 #[test]
+fn closing_ends_what_a_job_starts_after_the_hang_up() {
+    let bench = Workbench::new();
+    let next = "trap '' HUP TERM; sleep 300 & echo $! > next; wait";
+    bench.script(
+        "job",
+        &format!("#!/bin/sh\ntrap : HUP\nsh -c 'echo $$ > first; exec sleep 300'\n{next}\n"),
+    );
+    let id = bench.run(&["pane", "new", "--", "job"]);
+    pid_in(&bench, "first");
+    bench.run(&["pane", "close", &id]);
+    // On a slow machine the job is ended before it gets that far.
+    let next = std::fs::read_to_string(bench.project().join("next")).unwrap_or_default();
+    assert!(!next.trim().parse().is_ok_and(is_running));
+}
+
+#[test]
 fn closing_an_agent_ends_tools_that_have_sessions_of_their_own() {
     let bench = Workbench::new();
     let tool = r#"perl -MPOSIX -e 'setsid; $SIG{HUP} = "IGNORE"; exec "sh", "-c", q(echo $$ > tool; exec sleep 300)'"#;
