@@ -12,15 +12,30 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
+use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
 
 use anyhow::{Context as _, Result, ensure};
 use portable_pty::PtySize;
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::termios::{self, InputModes, OptionalActions, Winsize};
 use tokio::io::unix::AsyncFd;
 
 use crate::term::Size;
+
+/// Each pane takes two descriptors, and a login commonly allows 256 or 1,024.
+const OPEN_FILES: u64 = 4096;
+
+/// The limit that we started with, which is the one that panes' programs get.
+static USERS_FILE_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+pub fn raise_file_limit() {
+    let limit = *USERS_FILE_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
+    let wanted = OPEN_FILES.min(limit.maximum.unwrap_or(u64::MAX));
+    let current = limit.current.map(|current| current.max(wanted));
+    setrlimit(Resource::Nofile, Rlimit { current, ..limit }).ok();
+}
 
 /// A terminal device, read and written without ever waiting.
 pub struct Device {
@@ -128,9 +143,13 @@ impl Pty {
         let mut command = Command::new(program);
         command.args(args).current_dir(directory).env_clear().envs(env).env("PWD", directory);
         command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave.try_clone()?);
+        let file_limit = USERS_FILE_LIMIT.get().copied();
         // SAFETY: the closure makes only system calls, which are safe between fork and exec.
         unsafe {
-            command.pre_exec(|| {
+            command.pre_exec(move || {
+                if let Some(limit) = file_limit {
+                    setrlimit(Resource::Nofile, limit)?;
+                }
                 // What the server's own parent ignored must not be ignored here.
                 for signal in 1..32 {
                     libc::signal(signal, libc::SIG_DFL);

@@ -39,6 +39,7 @@ const FAREWELL: Duration = Duration::from_secs(4);
 /// through stderr, and closing stderr tells it to connect.
 pub fn run(paths: Paths, name: &str, size: Option<Size>) -> Result<()> {
     portable_pty::unix::close_random_fds();
+    crate::pty::raise_file_limit();
     let session = paths.session(name)?;
     let Some(lock) = daemon::claim(&session)? else { return Ok(()) };
     daemon::block_on(serve(paths, session, size, lock))

@@ -108,11 +108,14 @@ impl Server {
             job(self);
             busy = true;
         }
-        if let Poll::Ready(accepted) = sources.listener.socket.poll_accept(cx) {
-            if let Ok((stream, _)) = accepted {
+        match sources.listener.socket.poll_accept(cx) {
+            Poll::Ready(Ok((stream, _))) => {
                 sources.connections.spawn(connection::serve(stream, self.jobs.clone()));
+                busy = true;
             }
-            busy = true;
+            // Trying again at once would spin; whatever frees a descriptor brings another turn.
+            Poll::Ready(Err(error)) => busy |= error.raw_os_error() != Some(libc::EMFILE),
+            Poll::Pending => {}
         }
         while let Poll::Ready(Some(_)) = sources.connections.poll_join_next(cx) {}
         if sources.stop.iter_mut().any(|signal| signal.poll_recv(cx).is_ready()) {

@@ -195,6 +195,18 @@ fn a_hundred_panes_work() {
 }
 
 #[test]
+fn a_low_limit_on_open_files_binds_programs_and_not_the_session() {
+    let bench = Workbench::new();
+    let start = bench.command("sh").args(["-c", "ulimit -Sn 40; superterm session start"]).output();
+    assert!(start.unwrap().status.success());
+    for _ in 0..20 {
+        bench.run(&["pane", "new", "--", "cat"]);
+    }
+    let id = bench.run(&["pane", "new", "--", "sh", "-c", "echo limit $(ulimit -Sn); cat"]);
+    bench.see(&id, "limit 40");
+}
+
+#[test]
 fn a_new_pane_starts_in_the_focused_panes_directory() {
     let bench = Workbench::new();
     bench.write("project/sub dir/file", "");
