@@ -49,11 +49,17 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
         Signals { resized: listen(libc::SIGWINCH)?, suspend: listen(libc::SIGTSTP)?, fatal };
     let mut request = terminal.describe();
     loop {
-        let mut connection = super::connect_or_start(&session, terminal.size())?;
-        let device = terminal.for_server()?;
-        terminal.take()?;
-        connection.send(&Request::Attach(request.clone()), Some(device.as_fd()))?;
-        drop(device);
+        let connection = match (enter(&session, &terminal, &request), &request.previous_session) {
+            (Ok(connection), _) => connection,
+            (Err(error), None) => return Err(error),
+            (Err(error), Some(previous)) => {
+                session = paths.session(previous)?;
+                let turned_back = Some(format!("{error:#}"));
+                request = Attach { turned_back, ..terminal.describe() };
+                continue;
+            }
+        };
+        request.turned_back = None;
         let name = session.name.clone();
         match stay(connection, &mut signals).await? {
             Departure::Detached => return Ok(format!("detached from session {name}")),
@@ -77,6 +83,14 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
             }
         }
     }
+}
+
+fn enter(session: &SessionPaths, terminal: &Terminal, request: &Attach) -> Result<Connection> {
+    let mut connection = super::connect_or_start(session, terminal.size())?;
+    let device = terminal.for_server()?;
+    terminal.take()?;
+    connection.send(&Request::Attach(request.clone()), Some(device.as_fd()))?;
+    Ok(connection)
 }
 
 async fn stay(connection: Connection, signals: &mut Signals) -> Result<Departure> {

@@ -63,7 +63,14 @@ impl Terminal {
         let env: BTreeMap<_, _> =
             names.filter_map(|name| Some((name.to_owned(), env::var(name).ok()?))).collect();
         let colors = color_depth(|name| env::var(name).unwrap_or_default());
-        Attach { colors, env, cooked: self.cooked, previous_session: None, needs_you: false }
+        Attach {
+            colors,
+            env,
+            cooked: self.cooked,
+            previous_session: None,
+            needs_you: false,
+            turned_back: None,
+        }
     }
 
     pub fn take(&self) -> Result<()> {

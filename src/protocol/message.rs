@@ -83,6 +83,8 @@ pub struct Attach {
     pub previous_session: Option<String>,
     /// Begin at a pane that needs the user.
     pub needs_you: bool,
+    /// Why the client is back from a session that it could not switch to.
+    pub turned_back: Option<String>,
 }
 
 pub type Response = Result<Outcome, String>;

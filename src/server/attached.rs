@@ -202,7 +202,7 @@ impl Server {
             echo: None,
         };
         client.ask_about_terminal();
-        if let Some(error) = self.unseen_error.take() {
+        if let Some(error) = attach.turned_back.or_else(|| self.unseen_error.take()) {
             client.complain(error);
         }
         if self.config.mode != Mode::Auto {
@@ -212,14 +212,24 @@ impl Server {
         self.ssh();
         self.clients.push(client);
         self.changed = true;
-        let waiting = self.workbench.in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
-        if let Some(pane) = waiting.filter(|_| attach.needs_you) {
-            self.reveal(pane, Some(self.last_client))?;
-        } else if let Some(subject) = self.world().waiting().pop().filter(|_| attach.needs_you) {
-            let near = self.focus_of(self.last_client).context("the session has ended")?;
-            self.show_view(subject, near, Some(self.last_client))?;
+        // The client is attached by now, so a failure is only a message.
+        if attach.needs_you
+            && let Err(error) = self.show_first_waiting(self.last_client)
+        {
+            self.report(error);
         }
         Ok(self.last_client)
+    }
+
+    fn show_first_waiting(&mut self, id: ClientId) -> Result<()> {
+        let waiting = self.workbench.in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
+        if let Some(pane) = waiting {
+            self.reveal(pane, Some(id))?;
+        } else if let Some(subject) = self.world().waiting().pop() {
+            let near = self.focus_of(id).context("the session has ended")?;
+            self.show_view(subject, near, Some(id))?;
+        }
+        Ok(())
     }
 
     pub(super) fn client_resized(&mut self, id: ClientId) {

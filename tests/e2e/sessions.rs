@@ -138,6 +138,18 @@ fn the_session_list_shows_who_needs_you_and_switches_in_place() {
 }
 
 #[test]
+fn a_switch_that_fails_comes_back_and_says_why() {
+    let bench = Workbench::new();
+    let screen = bench.attach_sized(240, 24);
+    let other = saved_file(&bench).parent().unwrap().with_file_name("other");
+    bench.write(other.join("session.json"), r#"{"version":999}"#);
+    screen.palette("session switch other");
+    screen.see("saved by a newer superterm");
+    screen.enter("echo still here $?");
+    bench.see("1", "still here 0");
+}
+
+#[test]
 fn many_starts_at_once_give_one_server() {
     let bench = Workbench::new();
     let mut ids: Vec<String> = thread::scope(|scope| {
