@@ -204,12 +204,15 @@ impl Server {
         look: &'a Look,
         now: Instant,
     ) -> Option<Scene<'a>> {
+        let tab = self.workbench.tab(client.tab)?;
+        // Copy mode needs the status bar for its search.
+        let is_copying = self.workbench.pane(tab.focus()).is_ok_and(|pane| pane.copying.is_some());
         Some(Scene {
             session: &self.session.name,
             workbench: &self.workbench,
             world: self.world(),
             views: &self.views,
-            tab: self.workbench.tab(client.tab)?,
+            tab,
             config: &self.config,
             look,
             after_prefix: client.awaiting == Awaiting::Binding,
@@ -217,7 +220,7 @@ impl Server {
                 .message
                 .as_ref()
                 .map(|(message, _)| message)
-                .or(self.config_error.as_ref()),
+                .or(self.config_error.as_ref().filter(|_| !is_copying)),
             now,
         })
     }

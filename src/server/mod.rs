@@ -165,8 +165,11 @@ impl Server {
             .map(|error| Message { text: format!("{error:#}"), is_error: true });
         let Ok(config) = loaded else { return };
         let agents_changed = config.agents != self.config.agents;
-        for pane in self.workbench.panes.values_mut() {
-            pane.terminal.set_history_limit(config.history_lines);
+        // A file caught in the middle of a save reads as the defaults, which must cost no history.
+        if config.history_lines > self.config.history_lines {
+            for pane in self.workbench.panes.values_mut() {
+                pane.terminal.set_history_limit(config.history_lines);
+            }
         }
         self.config = config;
         if agents_changed {

@@ -22,6 +22,26 @@ use crate::task::{Phase, Runs};
 use crate::term::COPY_KEYS;
 use crate::workbench::Workbench;
 
+/// What tmux users type at `prefix :`, and the command that does it here.
+const FROM_TMUX: [(&str, &str); 16] = [
+    ("split-window", "pane new --split down"),
+    ("split-window -v", "pane new --split down"),
+    ("split-window -h", "pane new --split right"),
+    ("new-window", "pane new --tab"),
+    ("new-session", "session switch"),
+    ("kill-pane", "pane close"),
+    ("kill-window", "tab close"),
+    ("kill-session", "session kill"),
+    ("rename-window", "tab rename"),
+    ("move-window", "tab move"),
+    ("break-pane", "pane move --new-tab"),
+    ("join-pane", "pane move"),
+    ("respawn-pane", "pane retry"),
+    ("clear-history", "pane clear"),
+    ("select-layout", "layout"),
+    ("setw synchronize-panes", "pane sync"),
+];
+
 pub(super) fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -> Item {
     Item { columns: columns.into(), action: Action::Run(command.into()) }
 }
@@ -93,8 +113,10 @@ pub fn palette(config: &Config) -> Overlay {
     let items = rows.into_iter().map(|(keys, help, line)| {
         line_item([Cell::Plain(help), Cell::Muted(line.into()), Cell::Key(keys)], line)
     });
-    let typed =
-        |line: &str| Ok((item([Cell::Plain(format!("Run: {line}"))], command::parse(line)?), true));
+    let typed = |line: &str| {
+        let line = FROM_TMUX.iter().find(|(tmux, _)| *tmux == line).map_or(line, |(_, ours)| ours);
+        Ok((item([Cell::Plain(format!("Run: {line}"))], command::parse(line)?), true))
+    };
     Overlay::Picker(
         Picker::new("Commands", "run", items.collect())
             .or_typed("search, or type a command line", Box::new(typed)),

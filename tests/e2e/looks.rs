@@ -120,7 +120,39 @@ fn keys_are_rebound_live_and_a_mistake_keeps_the_last_good_settings() {
 fn a_mistake_at_the_start_still_opens_the_workbench() {
     let bench = Workbench::new();
     bench.configure("\nhistory_lines = 'many'");
-    bench.attach().see("config.toml:2: history_lines");
+    let screen = bench.attach();
+    screen.see("config.toml:2: history_lines");
+    screen.prefix("[/needle");
+    screen.see("needle");
+}
+
+#[test]
+fn a_script_learns_that_its_theme_was_not_saved() {
+    let bench = Workbench::new();
+    bench.configure("theme = ");
+    bench.run(&["session", "start"]);
+    assert!(bench.fail(&["theme", "rose"]).contains("not remembered"));
+}
+
+#[test]
+fn a_reload_never_shortens_a_running_panes_history() {
+    let bench = Workbench::new();
+    let screen = bench.attach();
+    screen.enter("seq 500");
+    bench.see("1", "\n500\n");
+    bench.configure("history_lines = 10\nprefix = 'C-a'");
+    screen.see("C-a ? keys");
+    bench.see("1", "\n1\n2\n");
+}
+
+#[test]
+fn the_palette_knows_what_tmux_calls_things() {
+    let bench = Workbench::new();
+    let screen = bench.attach();
+    screen.prefix(":split-window -h");
+    screen.see("Run: pane new --split right");
+    screen.send("\r");
+    screen.see("2 shell");
 }
 
 #[test]

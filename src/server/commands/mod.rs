@@ -207,7 +207,7 @@ impl Server {
             Command::Theme { name: None, mode: None } => {
                 self.open(caller, menus::themes(&self.config))?
             }
-            Command::Theme { name, mode } => self.choose_theme(name, mode)?,
+            Command::Theme { name, mode } => self.choose_theme(name, mode, caller)?,
             Command::Launcher => {
                 let path =
                     self.env.vars.get(std::ffi::OsStr::new("PATH")).cloned().unwrap_or_default();
@@ -278,7 +278,12 @@ impl Server {
     }
 
     /// Takes effect at once, and is written to config.toml for every session.
-    fn choose_theme(&mut self, name: Option<String>, mode: Option<Mode>) -> Result<()> {
+    fn choose_theme(
+        &mut self,
+        name: Option<String>,
+        mode: Option<Mode>,
+        caller: Caller,
+    ) -> Result<()> {
         let mut settings = Vec::new();
         if let Some(name) = name {
             self.config.theme = self.config.find_theme(&name)?.name.clone();
@@ -289,9 +294,10 @@ impl Server {
             settings.push(("mode", mode.name().to_owned()));
         }
         let directory = self.paths.config.clone();
-        self.jobs.background(
+        self.answer_after(
+            caller,
             move || config::edit::set(&directory, &settings).context("the theme is not remembered"),
-            |server, written| written.unwrap_or_else(|error| server.report(error)),
+            |_, ()| Ok(Outcome::Done),
         );
         Ok(())
     }
