@@ -147,6 +147,7 @@ impl Server {
             workbench: Workbench::default(),
             links: Default::default(),
             remotes: Default::default(),
+            ready: Default::default(),
             clients: Vec::new(),
             last_client: ClientId::default(),
             current_tab: TabId(0),

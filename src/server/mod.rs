@@ -18,6 +18,7 @@ mod mouse;
 mod notify;
 mod output;
 mod programs;
+mod ready;
 mod remote;
 mod remote_runs;
 mod reviews;
@@ -74,6 +75,7 @@ struct Server {
     /// The running program of each pane that has one.
     links: BTreeMap<PaneId, Link>,
     remotes: remote::Remotes,
+    ready: ready::Ready,
     /// The one last typed in is last.
     clients: Vec<Client>,
     last_client: ClientId,

@@ -154,6 +154,7 @@ impl Server {
         let now = Instant::now();
         link.used(now);
         (link.typed_at, link.last_input) = (Some(now), Some(now));
+        self.ready.mark([id]);
         pane.copied = None;
         let before = pane.state();
         pane.tracker.key_typed();
@@ -165,6 +166,7 @@ impl Server {
 
     /// Reports that the program asked for, and can do without if it is not reading.
     pub(super) fn send_to_program(&mut self, id: PaneId, encode: impl Fn(&Modes) -> Vec<u8>) {
+        self.ready.mark([id]);
         if let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get(&id))
             && link.source.backlog() <= MAX_UNREAD_REPLIES
         {

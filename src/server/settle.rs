@@ -14,6 +14,8 @@ impl Server {
         }
         self.follow_clients();
         self.fit_panes();
+        // A program that has just started has no waker until it is first polled.
+        self.ready.mark(self.links.keys().copied());
         let now = Instant::now();
         for id in self.workbench.panes.keys().copied().collect::<Vec<_>>() {
             let watched = self.is_watched(id);

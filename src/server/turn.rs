@@ -139,23 +139,32 @@ impl Server {
     /// The pane last typed in gets a turn to itself, but never two in a row. The rest take turns.
     fn poll_panes(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
         let typed_in = self.clients.last().and_then(|client| client.echo.map(|(pane, _)| pane));
-        sources.favoured = !sources.favoured
-            && typed_in.is_some_and(|id| self.poll_pane(id, cx, &mut sources.buffer));
+        sources.favoured =
+            !sources.favoured && typed_in.is_some_and(|id| self.step_pane(id, &mut sources.buffer));
         if sources.favoured {
             return true;
         }
         let (began, mut busy) = (Instant::now(), false);
-        let start = sources.resume_at;
-        let order: Vec<PaneId> =
-            self.links.range(start..).chain(self.links.range(..start)).map(|(id, _)| *id).collect();
-        for id in order {
-            if self.poll_pane(id, cx, &mut sources.buffer) {
+        let (ready, start) = (self.ready.take(cx.waker()), sources.resume_at);
+        let mut order = ready.range(start..).chain(ready.range(..start)).copied();
+        for id in order.by_ref() {
+            if self.step_pane(id, &mut sources.buffer) {
                 busy = true;
                 if began.elapsed() > OUTPUT_TIME {
                     sources.resume_at = PaneId(id.0 + 1);
                     break;
                 }
             }
+        }
+        self.ready.mark(order);
+        busy
+    }
+
+    /// A pane stays ready until it waits on its waker, which one that is held for colours does not.
+    fn step_pane(&mut self, id: PaneId, buffer: &mut [u8]) -> bool {
+        let busy = self.poll_pane(id, &mut Context::from_waker(&self.ready.waker(id)), buffer);
+        if busy || self.links.get(&id).is_some_and(|link| !link.unparsed.is_empty()) {
+            self.ready.mark([id]);
         }
         busy
     }
