@@ -75,6 +75,7 @@ impl Server {
             }
             if let Ok(tab) = workbench.tab_mut(client.tab) {
                 tab.size = client.size;
+                client.overlay.take_if(|overlay| overlay.is_outdated(tab.focus()));
             }
         }
         let Some(client) = self.clients.last() else {

@@ -146,5 +146,5 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
         );
     }
     items.extend(FOR_ALL.map(entry));
-    Overlay::Picker(Picker::new("Pane", "run", items))
+    Overlay::Picker(Picker::new("Pane", "run", items).for_pane(pane))
 }

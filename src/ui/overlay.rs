@@ -63,6 +63,11 @@ impl Overlay {
         Self::Prompt { title, field: Box::new(Field::new(text)), submit: Box::new(submit) }
     }
 
+    /// Whether it was opened for another pane than the one that it would now act on.
+    pub fn is_outdated(&self, focus: PaneId) -> bool {
+        matches!(self, Self::Picker(picker) if picker.pane.is_some_and(|pane| pane != focus))
+    }
+
     /// What Enter would run now, for a preview.
     pub fn pending(&self) -> Option<&Command> {
         let Self::Picker(picker) = self else { return None };

@@ -15,6 +15,7 @@ use super::field::Field;
 use super::overlay::Step;
 use super::{Look, text};
 use crate::command::Command;
+use crate::protocol::PaneId;
 use crate::protocol::report::State;
 use crate::term::{KeyCode, KeyEvent, Mods};
 
@@ -72,6 +73,8 @@ pub struct Picker {
     pub title: &'static str,
     /// What Enter does.
     pub verb: &'static str,
+    /// Its entries act on the focused pane, so it closes when that is no longer this one.
+    pub pane: Option<PaneId>,
     placeholder: &'static str,
     items: Vec<Item>,
     typed: Option<Typed>,
@@ -88,6 +91,7 @@ impl Picker {
         Self {
             title,
             verb,
+            pane: None,
             placeholder: "type to search",
             items,
             typed: None,
@@ -105,6 +109,10 @@ impl Picker {
     /// What to do next, for a list with no entries.
     pub fn when_empty(self, advice: &str) -> Self {
         Self { empty: advice.into(), ..self }
+    }
+
+    pub fn for_pane(self, pane: PaneId) -> Self {
+        Self { pane: Some(pane), ..self }
     }
 
     pub fn selecting(self, index: Option<usize>) -> Self {

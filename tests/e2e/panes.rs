@@ -121,6 +121,15 @@ fn a_dialog_keeps_to_its_tab_while_others_change() {
 }
 
 #[test]
+fn a_panes_menu_closes_with_its_pane() {
+    let (bench, screen) = three_panes();
+    screen.prefix(">");
+    screen.see("Split right");
+    bench.run(&["pane", "close", "3"]);
+    screen.lose("Split right");
+}
+
+#[test]
 fn typing_goes_to_all_synced_panes() {
     let (bench, screen) = three_panes();
     screen.prefix("y");
