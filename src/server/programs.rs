@@ -129,7 +129,7 @@ impl Server {
         {
             self.start(id);
         } else {
-            self.show_exit(id, "not run again", "was running when the server stopped");
+            self.show_exit(id, "not run again", "has not been run since the server stopped");
         }
     }
 
