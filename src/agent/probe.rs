@@ -83,6 +83,15 @@ pub async fn greets_over_acp(agent: &Agent, env: &Env) -> Option<bool> {
     Some(answer.get("result").is_some())
 }
 
+/// Longer on an overloaded machine, where a healthy CLI would be taken for a hung one.
+fn patience() -> Duration {
+    let mut load = 0.0;
+    // SAFETY: one sample is asked for, and `load` has room for one.
+    unsafe { libc::getloadavg(&raw mut load, 1) };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    PATIENCE.mul_f64((load / cores as f64).clamp(1.0, 4.0))
+}
+
 type Account = (Option<bool>, Vec<String>);
 
 async fn claude(agent: &Agent, env: &Env) -> Account {
@@ -197,7 +206,7 @@ async fn output(agent: &Agent, env: &Env, args: &[&str]) -> Option<String> {
         probe.0.stdout.take()?.take(MAX_OUTPUT).read_to_end(&mut output).await.ok()?;
         probe.0.wait().await.ok()
     };
-    timeout(PATIENCE, read).await.ok()??;
+    timeout(patience(), read).await.ok()??;
     Some(String::from_utf8_lossy(&output).into_owned())
 }
 
@@ -230,6 +239,6 @@ async fn exchange<const N: usize>(
         while lines.next_line().await.ok()?.is_some() {}
         probe.0.wait().await.ok()
     };
-    let _ = timeout(PATIENCE, talk).await;
+    let _ = timeout(patience(), talk).await;
     answers
 }
