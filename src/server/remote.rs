@@ -23,8 +23,6 @@ pub struct Remotes {
     pub openers: BTreeMap<PaneId, oneshot::Sender<Response>>,
     /// Runs whose host is being asked which agents it has.
     pub routing: BTreeSet<RunId>,
-    /// Left by a script's command whose answer has to wait for a host.
-    pub late_answer: Option<oneshot::Receiver<Response>>,
 }
 
 impl Server {

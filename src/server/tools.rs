@@ -59,7 +59,8 @@ pub async fn call(jobs: Jobs, origin: Origin, call: ToolCall) -> Result<String> 
             let question = AskGroup { name: group, text: question, rounds, speakers: Vec::new() };
             let answers = ask(&jobs, |server| {
                 server.check_sharing()?;
-                server.ask_group_and_wait(question)
+                server.ask_group_and_wait(question)?;
+                server.late_answer(&Ok(Outcome::Done)).context(ENDED)
             });
             match answers.await?.await.context(ENDED)?.map_err(anyhow::Error::msg)? {
                 Outcome::Reply { text, notes } => Ok([vec![text], notes].concat().join("\n")),

@@ -34,10 +34,10 @@ impl Server {
         pane: &str,
         states: Vec<State>,
         timeout: Option<Duration>,
-    ) -> Result<oneshot::Receiver<Response>> {
+    ) -> Result<()> {
         let pane = self.workbench.pane(self.workbench.find_pane(pane)?)?.id;
         let gives_up = timeout.and_then(|time| Instant::now().checked_add(time));
-        let (reply, answer) = oneshot::channel();
+        let reply = self.reply_later();
         self.waits.push(Wait {
             pane,
             states,
@@ -48,7 +48,7 @@ impl Server {
         });
         self.inspect(pane);
         self.answer_waits();
-        Ok(answer)
+        Ok(())
     }
 
     pub(super) fn wait_deadline(&self) -> Option<Instant> {

@@ -5,12 +5,11 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tokio::sync::oneshot;
 
 use super::{Caller, Identity};
 use crate::command::{AskGroup, GroupCommand};
 use crate::group::{Group, GroupId, report};
-use crate::protocol::{GroupInfo, Outcome, Response};
+use crate::protocol::{GroupInfo, Outcome};
 use crate::server::Server;
 use crate::server::programs::expand_home;
 use crate::task::Runs;
@@ -161,12 +160,9 @@ impl Server {
     }
 
     /// `group ask`. It fails only if nobody answered; the others' failures are remarks.
-    pub(in crate::server) fn ask_group_and_wait(
-        &mut self,
-        question: AskGroup,
-    ) -> Result<oneshot::Receiver<Response>> {
+    pub(in crate::server) fn ask_group_and_wait(&mut self, question: AskGroup) -> Result<()> {
         let id = self.ask_group(question)?;
-        Ok(self.answer_at_rest(id, |group, runs| {
+        self.answer_at_rest(id, |group, runs| {
             let question = group.questions.last().context("nothing was asked")?;
             let failure = |turn: &crate::group::Turn| {
                 Some(format!(
@@ -179,39 +175,32 @@ impl Server {
             let notes: Vec<String> = question.turns.iter().filter_map(failure).collect();
             ensure!(question.answers().next().is_some(), "nobody answered\n{}", notes.join("\n"));
             Ok(Outcome::Reply { text: report::answers(group, question, runs), notes })
-        }))
+        });
+        Ok(())
     }
 
-    pub(super) fn conclude_and_wait(
-        &mut self,
-        name: &str,
-        by: &str,
-    ) -> Result<oneshot::Receiver<Response>> {
+    pub(super) fn conclude_and_wait(&mut self, name: &str, by: &str) -> Result<()> {
         let id = self.groups.find(name)?.id;
         self.conclude(id, self.workbench.find_pane(by)?)?;
-        Ok(self.answer_at_rest(id, |group, _| match (&group.chair_error, &group.conclusion) {
+        self.answer_at_rest(id, |group, _| match (&group.chair_error, &group.conclusion) {
             (None, Some(conclusion)) => {
                 Ok(Outcome::Reply { text: conclusion.markdown(), notes: Vec::new() })
             }
             (error, _) => {
                 anyhow::bail!("no conclusion was written: {}", error.as_deref().unwrap_or_default())
             }
-        }))
+        });
+        Ok(())
     }
 
     /// The discussion stops if the script goes away first.
-    fn answer_at_rest(
-        &mut self,
-        id: GroupId,
-        outcome: fn(&Group, &Runs) -> Result<Outcome>,
-    ) -> oneshot::Receiver<Response> {
-        let (reply, answer) = self.reply_later(move |server| _ = server.stop_group(id));
+    fn answer_at_rest(&mut self, id: GroupId, outcome: fn(&Group, &Runs) -> Result<Outcome>) {
+        let reply = self.reply_later_or(move |server| _ = server.stop_group(id));
         self.when_group_rests(id, move |server| {
             let Ok(group) = server.groups.get_mut(id) else { return };
             group.unseen = false;
             reply.send(outcome(group, &server.runs).map_err(|error| format!("{error:#}"))).ok();
         });
-        answer
     }
 
     fn retry_members(&mut self, id: GroupId, pane: Option<&str>) -> Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tokio::sync::oneshot;
 
-use super::{Caller, Identity};
+use super::{Answer, Caller, Identity};
 use crate::command::Command;
 use crate::protocol::{Outcome, Response};
 use crate::server::Server;
@@ -16,11 +16,47 @@ pub struct Owed {
 }
 
 impl Server {
+    /// The script whose command is being carried out waits for what is sent here.
+    pub(in crate::server) fn reply_later(&mut self) -> oneshot::Sender<Response> {
+        let (reply, answer) = oneshot::channel();
+        self.later = Some(answer);
+        reply
+    }
+
+    /// Keys wait for nothing.
+    pub(super) fn reply_to_script(&mut self, caller: Caller) -> Option<oneshot::Sender<Response>> {
+        (caller.identity != Identity::Keys).then(|| self.reply_later())
+    }
+
+    /// `abandoned` is called if the script goes away first.
+    pub(super) fn reply_later_or(
+        &mut self,
+        abandoned: impl FnOnce(&mut Self) + Send + 'static,
+    ) -> oneshot::Sender<Response> {
+        let ((reply, finished), mut script) = (oneshot::channel(), self.reply_later());
+        let jobs = self.jobs.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                response = finished => drop(response.map(|response| script.send(response))),
+                () = script.closed() => jobs.send(abandoned),
+            }
+        });
+        reply
+    }
+
+    /// The reply that the command has put off, unless it failed `at_once`. It is given once saved.
+    pub(in crate::server) fn late_answer(&mut self, at_once: &Response) -> Option<Answer> {
+        let (later, jobs) = (self.later.take().filter(|_| at_once.is_ok())?, self.jobs.clone());
+        Some(Box::pin(async move {
+            let response = later.await.ok()?;
+            jobs.ask(Self::saved).await?.await;
+            Some(response)
+        }))
+    }
+
     /// The command that is being carried out is not answered until `pay`.
     pub(super) fn owe(&mut self, caller: Caller) -> Owed {
-        let (script, answer) = (caller.identity != Identity::Keys).then(oneshot::channel).unzip();
-        self.later = answer;
-        Owed { caller, script }
+        Owed { caller, script: self.reply_to_script(caller) }
     }
 
     /// At the keyboard, an error or a text is shown in the status bar.

@@ -18,7 +18,6 @@ mod worktree;
 use std::pin::Pin;
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::sync::oneshot;
 
 pub use later::Owed;
 
@@ -72,27 +71,10 @@ impl Server {
         result.is_ok()
     }
 
-    /// For a script that waits: where its answer goes, and what it waits on. `abandoned` is called
-    /// if the script goes away first.
-    pub(super) fn reply_later(
-        &self,
-        abandoned: impl FnOnce(&mut Self) + Send + 'static,
-    ) -> (oneshot::Sender<Response>, oneshot::Receiver<Response>) {
-        let ((reply, finished), (mut forward, answer)) = (oneshot::channel(), oneshot::channel());
-        let jobs = self.jobs.clone();
-        tokio::spawn(async move {
-            tokio::select! {
-                response = finished => drop(response.map(|response| forward.send(response))),
-                () = forward.closed() => jobs.send(abandoned),
-            }
-        });
-        (reply, answer)
-    }
-
     /// A command from the socket. It is answered once its effects are saved and its processes gone.
     pub(super) fn request(&mut self, command: Command, peer: &Peer) -> Answer {
         self.settle();
-        let later = match command {
+        let begun = match command {
             Command::Pane(PaneCommand::Wait { pane, state, timeout }) => {
                 self.wait(&pane, state, timeout)
             }
@@ -116,19 +98,8 @@ impl Server {
             }
             command => return self.request_now(command, peer),
         };
-        self.once_saved(later)
-    }
-
-    fn once_saved(&self, later: Result<oneshot::Receiver<Response>>) -> Answer {
-        let jobs = self.jobs.clone();
-        Box::pin(async move {
-            let response = match later {
-                Ok(answer) => answer.await.ok()?,
-                Err(error) => Err(format!("{error:#}")),
-            };
-            jobs.ask(Self::saved).await?.await;
-            Some(response)
-        })
+        let response = begun.map(|()| Outcome::Done).map_err(|error| format!("{error:#}"));
+        self.late_answer(&response).unwrap_or_else(|| Box::pin(async { Some(response) }))
     }
 
     /// Resolves once all that has happened so far is on disk.
@@ -156,17 +127,11 @@ impl Server {
         let response = caller
             .and_then(|caller| self.execute(command, caller))
             .map_err(|error| format!("{error:#}"));
-        if let Some(later) = self.later.take().filter(|_| response.is_ok()) {
-            return self.once_saved(Ok(later));
+        if let Some(answer) = self.late_answer(&response) {
+            return answer;
         }
         let (written, closed_panes) = (self.saved(), self.workbench.panes.len() < panes);
-        let (late, jobs) = (self.remotes.late_answer.take(), self.jobs.clone());
         Box::pin(async move {
-            if let Some(late) = late {
-                let response = late.await.ok();
-                jobs.ask(Self::saved).await?.await;
-                return response;
-            }
             written.await;
             ending.wait_for(|count| *count == 0 || !closed_panes).await.ok();
             Some(response)

@@ -1,11 +1,10 @@
 //! The `ssh` commands, and what the `pane` commands do for a pane on a host.
 
 use anyhow::{Result, bail, ensure};
-use tokio::sync::oneshot;
 
 use super::{Caller, Identity};
 use crate::command::{Command, NewPane, PaneCommand, SshCommand, TabCommand};
-use crate::protocol::{Outcome, PaneId, Response};
+use crate::protocol::{Outcome, PaneId};
 use crate::server::{ClientId, Server};
 use crate::ssh::pane::Place as RemotePlace;
 use crate::ssh::{self, Destination, Left};
@@ -82,19 +81,12 @@ impl Server {
         Some(panes.find(|pane| pane.remote.as_ref().is_some_and(|at| at.id() == remote_id))?.id)
     }
 
-    /// For a script: where its answer goes, once the host has given it.
-    fn answer_later(&mut self, caller: Caller) -> Option<oneshot::Sender<Response>> {
-        let (reply, answer) = (caller.identity != Identity::Keys).then(oneshot::channel)?;
-        self.remotes.late_answer = Some(answer);
-        Some(reply)
-    }
-
     fn adopt(&mut self, host: Destination, id: String, caller: Caller) -> Result<()> {
         if let Some(pane) = self.pane_of(&id) {
             bail!("pane {pane} already has that program");
         }
         let (client, asker) = (self.ssh(), self.asker(caller.asked(), &host));
-        let (jobs, reply) = (self.jobs.clone(), self.answer_later(caller));
+        let (jobs, reply) = (self.jobs.clone(), self.reply_to_script(caller));
         tokio::spawn(async move {
             let adopted = RemotePlace::adopt(&client, host, &id, &asker).await;
             jobs.send(move |server| {
@@ -154,7 +146,7 @@ impl Server {
         let is_whole = cwd.as_ref().is_none_or(|cwd| cwd.is_absolute() || cwd.starts_with("~"));
         ensure!(is_whole, "a directory on a host is absolute, or begins with ~");
         let id = self.put_remote(&NewPane { cwd, ..new.clone() }, RemotePlace::new(host), place)?;
-        let reply = self.answer_later(caller);
+        let reply = self.reply_to_script(caller);
         self.remotes.openers.extend(Some(id).zip(reply));
         self.connect(id, caller.asked());
         Ok(Some(id))

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::sync::oneshot;
 
 use super::{Caller, Identity};
 use crate::command::{AgentCommand, RunTask, Switch, TaskCommand, Verdict};
 use crate::protocol::run::{self, Permission};
-use crate::protocol::{Outcome, PaneId, Response, Route, RunId, TaskInfo};
+use crate::protocol::{Outcome, PaneId, Route, RunId, TaskInfo};
 use crate::server::Server;
 use crate::server::programs::expand_home;
 use crate::task::{Child, Entry, Parent, Phase, Purpose, Record, Setup, describe_step};
@@ -218,7 +217,7 @@ impl Server {
     }
 
     /// `task run`. The task stops if its script goes away.
-    pub(super) fn run_task(&mut self, task: RunTask) -> Result<oneshot::Receiver<Response>> {
+    pub(super) fn run_task(&mut self, task: RunTask) -> Result<()> {
         let default = || self.known_route(None).map(|route| route.agent);
         let route = match (task.agent, task.model) {
             (None, None) => None,
@@ -239,7 +238,7 @@ impl Server {
             ..Setup::new(Purpose::Script, task.cwd)
         })?;
         self.say(id, task.text).inspect_err(|_| self.delete_run(id))?;
-        let (reply, answer) = self.reply_later(move |server| server.stop_run(id));
+        let reply = self.reply_later_or(move |server| server.stop_run(id));
         self.when_finished(id, move |server, outcome| {
             let entries = server.runs.get(id).map(Record::turn).unwrap_or_default().iter();
             let notes = entries.filter_map(|entry| match entry {
@@ -255,7 +254,7 @@ impl Server {
             };
             reply.send(response).ok();
         });
-        Ok(answer)
+        Ok(())
     }
 }
 
