@@ -42,6 +42,13 @@ impl FileDiff {
         (count('+'), count('-'))
     }
 
+    /// Whether the lines that it removes end otherwise than those that it adds.
+    pub fn changes_endings(&self) -> bool {
+        let crlf = |sign| Some(self.lines.iter().find(|it| it.starts_with(sign))?.ends_with('\r'));
+        let unended = self.lines.iter().rev().take(3).any(|line| line.starts_with('\\'));
+        !unended && crlf('-').zip(crlf('+')).is_some_and(|(old, new)| old != new)
+    }
+
     pub fn is_submodule(&self) -> bool {
         self.modes.iter().any(|mode| mode == SUBMODULE)
     }

@@ -1,6 +1,7 @@
 //! Merging a change into the files of a checkout, with its HEAD and index left alone.
 
 use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::Access;
 
 use super::{Change, FileDiff, Oid, Repo, Snapshot};
+
+const LARGEST_TEXT: u64 = 64 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Merge {
@@ -21,7 +24,7 @@ pub enum Merge {
 impl Repo {
     /// Brings in the difference from `base` to `work`.
     pub fn merge_into_files(&self, base: &Oid, work: &Oid) -> Result<Merge> {
-        self.merge_into(&self.snapshot()?, base, work)
+        self.merge_into(&self.snapshot_since(base)?, base, work)
     }
 
     pub(super) fn merge_into(&self, now: &Snapshot, base: &Oid, work: &Oid) -> Result<Merge> {
@@ -46,12 +49,15 @@ impl Repo {
             return Ok(Merge::Conflicts(obstacles));
         }
         let merged_files = self.changes(&now.tree, &merged, "-M")?;
-        let mut modes = Vec::new();
+        let (mut modes, mut crlf) = (Vec::new(), Vec::new());
         for file in &changes {
             let path = self.work_tree.join(&file.path);
             let holder = path.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(&path);
             let writable = rustix::fs::access(holder, Access::WRITE_OK).is_ok();
             ensure!(writable, "{} is not writable, so nothing was changed", holder.display());
+            if small_file(&path).is_some_and(|text| is_crlf(&text)) {
+                crlf.push(file.path.as_path());
+            }
             if let Some(before) = path.symlink_metadata().ok().filter(|it| it.is_file())
                 && file.modes[0] == file.modes[1]
             {
@@ -63,11 +69,32 @@ impl Repo {
         checkout.run(&["read-tree", "-m", "-u", now.tree.as_str(), merged.as_str()]).with_context(
             || format!("try again (your files as they were are in git, as tree {})", now.tree),
         )?;
+        for name in crlf {
+            checkout.restore_crlf(name, &merged)?;
+        }
         // Git makes each file anew, which would open a private one to everybody.
         for (path, mode) in modes {
             fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
         }
         Ok(Merge::Done(merged_files.into_iter().map(|file| file.path).collect()))
+    }
+
+    /// Under `core.autocrlf = input` or `text=auto`, git reads CRLF as LF and writes only LF. The
+    /// endings are put back if that is the same file to git, and so no change of the work's.
+    fn restore_crlf(&self, name: &Path, tree: &Oid) -> Result<()> {
+        let path = self.work_tree.join(name);
+        let Some(text) = small_file(&path).filter(|text| !text.contains(&b'\r')) else {
+            return Ok(());
+        };
+        let text = text.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+        let hash = ["hash-object", "--stdin", "--path"].map(OsStr::new);
+        let read_as = self.feed(&[&hash[..], &[name.as_os_str()]].concat(), &text)?;
+        let mut entry = OsString::from(format!("{tree}:"));
+        entry.push(name);
+        if read_as == self.run(&[OsStr::new("rev-parse"), &entry])? {
+            fs::write(path, text)?;
+        }
+        Ok(())
     }
 
     /// Ignored files, which git would overwrite without a word, and submodules, which it would
@@ -108,6 +135,16 @@ impl Repo {
         let path = self.work_tree.join(name);
         if path.is_symlink() { path } else { path.canonicalize().unwrap_or(path) }
     }
+}
+
+fn small_file(path: &Path) -> Option<Vec<u8>> {
+    path.symlink_metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST_TEXT)?;
+    fs::read(path).ok()
+}
+
+fn is_crlf(text: &[u8]) -> bool {
+    let mut ended = text.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n"));
+    text.contains(&b'\n') && ended.all(|line| line.ends_with(b"\r\n"))
 }
 
 #[cfg(test)]

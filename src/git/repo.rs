@@ -105,14 +105,19 @@ impl Repo {
             }
             let text = String::from_utf8_lossy(key);
             let Some((section, rest)) = text.split_once('.') else { continue };
-            let Some((name, variable)) = rest.rsplit_once('.') else { continue };
+            let (name, variable) = rest.rsplit_once('.').unwrap_or(("", rest));
             let harmless = match (section, variable) {
                 ("filter", "clean" | "smudge" | "process") => "",
                 ("merge", "driver") => "false",
                 ("hook", "command") => "true",
+                // Git LFS starts these by itself.
+                ("lfs", "clean" | "smudge" | "path") | ("core", "askpass") => "false",
+                ("core", "sshcommand") => "ssh",
+                ("credential", "helper") => "",
                 _ => continue,
             };
-            let is_lfs = LFS_FILTERS.iter().any(|known| known.as_bytes() == value);
+            let is_lfs =
+                section == "filter" && LFS_FILTERS.iter().any(|known| known.as_bytes() == value);
             let trusted = users_own.get(key).copied().or(is_lfs.then_some(value));
             let value = OsStr::from_bytes(trusted.unwrap_or(harmless.as_bytes()));
             self.settings.insert(OsStr::from_bytes(key).into(), value.into());

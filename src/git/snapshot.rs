@@ -5,7 +5,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
@@ -27,7 +27,30 @@ pub struct Snapshot {
     _scratch: TempDir,
 }
 
+impl Snapshot {
+    /// The ignored files and directories that are not in the tree.
+    pub fn left_out(&self) -> Result<Vec<PathBuf>> {
+        let ignored = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"];
+        self.indexed.paths(&[&ignored[..], &["--no-empty-directory", "-z"]].concat())
+    }
+}
+
 impl Repo {
+    /// For comparing with `base`. A file of `base` that git has since been told to ignore is still
+    /// in it, because to leave it out would be to say that it was deleted.
+    pub fn snapshot_since(&self, base: &Oid) -> Result<Snapshot> {
+        let mut now = self.snapshot()?;
+        let args = ["diff-tree", "-r", "--name-only", "--diff-filter=D", "-z"];
+        let mut hidden = self.paths(&[&args[..], &[base.as_str(), now.tree.as_str()]].concat())?;
+        let top = self.work_tree.canonicalize()?;
+        hidden.retain(|name| is_file_at(&top.join(name)));
+        if !hidden.is_empty() {
+            now.indexed.update_index(&["--add", "--remove", "--replace"], &hidden)?;
+            now.tree = now.indexed.write_tree()?;
+        }
+        Ok(now)
+    }
+
     pub fn snapshot(&self) -> Result<Snapshot> {
         let scratch = tempfile::tempdir()?;
         let index = scratch.path().join("index");
@@ -105,12 +128,34 @@ impl Repo {
         Ok(nested)
     }
 
-    pub fn update_index(&self, options: &[&str], names: &[PathBuf]) -> Result<()> {
+    fn update_index(&self, options: &[&str], names: &[PathBuf]) -> Result<()> {
         if !names.is_empty() {
-            let input = names.iter().flat_map(|name| [name.as_os_str().as_bytes(), b"\0"]);
             let args = [&["update-index"], options, &["-z", "--stdin"]].concat();
-            self.feed(&args, &input.collect::<Vec<_>>().concat())?;
+            self.feed(&args, &listed(names))?;
         }
         Ok(())
+    }
+
+    /// Writes out those of these files in the index that a sparse checkout has left out.
+    pub fn write_files(&self, names: &[PathBuf]) -> Result<()> {
+        let is_missing = |name: &&PathBuf| self.work_tree.join(name).symlink_metadata().is_err();
+        let missing: Vec<_> = names.iter().filter(is_missing).cloned().collect();
+        self.update_index(&["--no-skip-worktree"], &missing)?;
+        self.feed(&["checkout-index", "-u", "-z", "--stdin"], &listed(&missing)).map(drop)
+    }
+}
+
+/// For `-z --stdin`.
+fn listed(names: &[PathBuf]) -> Vec<u8> {
+    names.iter().flat_map(|name| [name.as_os_str().as_bytes(), b"\0"]).flatten().copied().collect()
+}
+
+/// A file or a link, spelled just so and with no link above it.
+fn is_file_at(path: &Path) -> bool {
+    let is_real = |path: &Path| path.canonicalize().is_ok_and(|real| real == path);
+    if path.is_symlink() {
+        path.parent().is_some_and(is_real)
+    } else {
+        path.is_file() && is_real(path)
     }
 }

@@ -74,7 +74,8 @@ impl Site {
 
     /// The tree of its files now. None outside git, and once its worktree is gone.
     pub fn files(&self, store: &Worktrees) -> Result<Option<Oid>> {
-        self.checkout(store)?.map(|repo| Ok(repo.snapshot()?.tree)).transpose()
+        let found = self.checkout(store)?.zip(self.base.as_ref());
+        found.map(|(repo, base)| Ok(repo.snapshot_since(base)?.tree)).transpose()
     }
 
     fn checkout(&self, store: &Worktrees) -> Result<Option<Repo>> {

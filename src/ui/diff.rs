@@ -259,6 +259,7 @@ fn heading(file: &FileDiff, width: usize, look: &Look) -> Line<'static> {
             _ => None,
         },
         file.binary.then(|| "binary, or over 4 MiB".into()),
+        file.changes_endings().then(|| "line endings change".into()),
         file.is_submodule().then(|| "submodule".into()),
         (new == "120000").then(|| "link".into()),
         (old != new && new == "100755").then(|| "executable".into()),

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{FORMAT, Worktree, Worktrees, load, record_of};
-use crate::git::{self, Repo};
+use crate::git::{self, Change, Repo};
 
 const MAX_NAME: usize = 60;
 
@@ -119,12 +119,12 @@ impl Worktree {
         let repo = Repo::open(&self.git_dir, &self.path)?;
         repo.run(&["read-tree", "--reset", "-u", self.base.as_str()])?;
         if start != self.base.as_str() {
-            // Files that were added despite being ignored must stay in the index, or they would
-            // count as deleted.
-            let forced = ["ls-files", "--cached", "--ignored", "--exclude-standard", "-z"];
-            let forced = repo.paths(&forced)?;
+            // A sparse checkout has left out what is outside its patterns, even if the user has it.
+            let differing =
+                repo.changed_files(self.forked_at.as_ref().unwrap_or(&self.base), &self.base)?;
+            let present = differing.into_iter().filter(|file| file.change != Change::Deleted);
+            repo.write_files(&present.map(|file| file.path).collect::<Vec<_>>())?;
             repo.run(&["read-tree", "--reset", start])?;
-            repo.update_index(&["--add", "--remove", "--replace"], &forced)?;
         }
         self.copy_ignored(origin, copy)?;
         self.partial = false;

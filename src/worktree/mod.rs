@@ -1,7 +1,7 @@
 //! Checkouts of our own, each on its own branch, kept outside the project. Everything here blocks.
 //!
 //! What is known of a worktree is recorded beside it, where a run cannot write; its `.git` file is
-//! read once, before anything has run there.
+//! believed once, before anything has run there, and put back whenever it is found changed.
 
 mod create;
 mod remove;
@@ -9,16 +9,19 @@ mod remove;
 mod tests;
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use uuid::Uuid;
 
 pub use create::check_name;
 pub use remove::Loss;
 
-use crate::git::{Diff, Merge, Oid, Repo};
+use crate::git::{self, Diff, Merge, Oid, Repo};
 use crate::store;
 
 const FORMAT: u32 = 1;
@@ -66,7 +69,7 @@ pub struct Changes {
 
 impl Changes {
     pub fn since(repo: &Repo, base: &Oid) -> Result<Self> {
-        let now = repo.snapshot()?;
+        let now = repo.snapshot_since(base)?;
         Ok(Self { diff: repo.diff(base, &now.tree)?, tree: now.tree, nested: now.nested })
     }
 }
@@ -133,7 +136,32 @@ impl Worktrees {
 impl Worktree {
     pub fn repo(&self) -> Result<Repo> {
         ensure!(!self.partial, "worktree `{}` is incomplete; remove it", self.name);
-        Repo::open(&self.git_dir, &self.path)
+        let repo = Repo::open(&self.git_dir, &self.path)?;
+        self.restore_link()
+            .with_context(|| format!("cannot restore {}/.git", self.path.display()))?;
+        Ok(repo)
+    }
+
+    /// The user's own git, and an agent opened here later, follow the `.git` file unconfined. A
+    /// repository that has taken its place is kept beside the records.
+    fn restore_link(&self) -> io::Result<()> {
+        let link = self.path.join(".git");
+        let named = || git::git_dir(&self.path)?.canonicalize().ok();
+        let found = link.symlink_metadata();
+        let is_intact = found.as_ref().is_ok_and(|it| it.is_file())
+            && named().is_some_and(|named| named == self.git_dir);
+        if is_intact || !self.is_registered() {
+            return Ok(());
+        }
+        if found.is_ok_and(|it| it.is_dir()) {
+            let aside = record_of(&self.path).with_extension(format!("{}.git", Uuid::new_v4()));
+            fs::rename(&link, aside)?;
+        }
+        let mut fresh = NamedTempFile::new_in(self.path.with_file_name(RECORDS))?;
+        fresh.write_all(
+            &[b"gitdir: ", self.git_dir.as_os_str().as_encoded_bytes(), b"\n"].concat(),
+        )?;
+        Ok(fresh.persist(link).map(drop)?)
     }
 
     pub fn changes(&self) -> Result<Changes> {
@@ -150,7 +178,7 @@ impl Worktree {
     /// Commits the files as they are to the worktree's branch, and gives that commit.
     pub fn commit(&self, message: &str) -> Result<Oid> {
         let repo = self.repo()?;
-        let tree = repo.snapshot()?.tree;
+        let tree = repo.snapshot_since(&self.base)?.tree;
         let (tip, head) = (repo.resolve(&self.branch_ref())?, repo.resolve("HEAD")?);
         let mut parents: Vec<Oid> = tip.iter().chain(&head).cloned().collect();
         parents.dedup();
@@ -197,7 +225,7 @@ impl Worktree {
     /// Accepts the files as they are, and commits nothing to the branch. It is refused if they are
     /// no longer the `reviewed` tree.
     pub fn accept_files(&mut self, reviewed: Option<&str>) -> Result<Merge> {
-        let tree = self.repo()?.snapshot()?.tree;
+        let tree = self.repo()?.snapshot_since(&self.base)?.tree;
         ensure_reviewed(&tree, reviewed)?;
         self.accept(&tree)
     }

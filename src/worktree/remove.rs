@@ -57,15 +57,14 @@ impl Worktree {
             return Ok(loss);
         }
         let repo = self.repo()?;
-        let now = repo.snapshot()?;
+        let now = repo.snapshot_since(&self.base)?;
         if repo.text(&["branch", "--show-current"])?.is_empty() {
             let detached = self.unmerged(&repo, "HEAD")?;
             loss.commits.retain(|subject| !detached.contains(subject));
             loss.commits.extend(detached);
         }
         loss.uncommitted = self.uncommitted(&repo, &now.tree)?;
-        let ignored = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"];
-        loss.deleted = repo.paths(&[&ignored[..], &["--no-empty-directory", "-z"]].concat())?;
+        loss.deleted = now.left_out()?;
         loss.deleted.retain(|name| !self.is_unchanged_copy(name));
         loss.deleted.extend(now.nested);
         Ok(loss)
@@ -78,7 +77,7 @@ impl Worktree {
         };
         let head = repo.resolve("HEAD")?;
         let mut files = differing(head.as_ref().unwrap_or(&self.base))?;
-        let origin = || Repo::open(&self.origin_git_dir, &self.origin)?.snapshot();
+        let origin = || Repo::open(&self.origin_git_dir, &self.origin)?.snapshot_since(&self.base);
         if !files.is_empty()
             && let Ok(origin) = origin()
         {
@@ -132,7 +131,7 @@ impl Worktree {
     }
 
     /// After `git worktree prune`, the git directory is gone or belongs to another worktree.
-    fn is_registered(&self) -> bool {
+    pub(super) fn is_registered(&self) -> bool {
         let Ok(named) = fs::read_to_string(self.git_dir.join("gitdir")) else { return false };
         let named = self.git_dir.join(named.trim_end_matches('\n'));
         // It may be relative, and what it names may be gone.

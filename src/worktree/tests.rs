@@ -144,6 +144,91 @@ fn ignored_files_are_never_overwritten() {
 }
 
 #[test]
+fn a_file_that_the_work_tells_git_to_ignore_is_not_deleted() {
+    for commits in [false, true] {
+        let project = Project::new(&[("tracked", "1")]);
+        [".env", "data/set"].iter().for_each(|name| write(&project.root, name, "mine"));
+        let mut worktree = create(&project);
+        write(&worktree.path, ".gitignore", ".env\ntracked\n");
+        git(&worktree.path, &["rm", "-q", "--cached", "tracked"]);
+        git(&worktree.path, &["init", "-q", "data"]);
+        assert_eq!(worktree.changes().unwrap().diff.files.len(), 1);
+        let merge =
+            if commits { accept(&mut worktree) } else { worktree.accept_files(None).unwrap() };
+        assert_eq!(merge, Merge::Done(names([".gitignore"])));
+        assert_eq!(files(&project.root), files(&worktree.path));
+
+        write(&worktree.path, ".env", "edited");
+        assert_eq!(accept(&mut worktree), Merge::Done(names([".env"])));
+    }
+}
+
+#[test]
+fn files_outside_a_sparse_checkout_are_not_deleted() {
+    let project = Project::new(&[("in/a", "1"), ("out/b", "2"), ("out/c", "3")]);
+    git(&project.root, &["sparse-checkout", "init", "--cone"]);
+    git(&project.root, &["sparse-checkout", "set", "in"]);
+    ["out/draft", "out/c"].iter().for_each(|name| write(&project.root, name, "mine"));
+    let mut worktree = create(&project);
+    assert_eq!(files(&worktree.path), files(&project.root));
+    write(&worktree.path, "in/a", "2");
+    assert_eq!(accept(&mut worktree), Merge::Done(names(["in/a"])));
+    assert_eq!(files(&worktree.path), files(&project.root));
+}
+
+#[test]
+fn crlf_files_keep_their_endings() {
+    for autocrlf in ["false", "true", "input"] {
+        let (project, text) = (Project::new(&[]), TEN.replace('\n', "\r\n"));
+        git(&project.root, &["config", "core.autocrlf", autocrlf]);
+        write(&project.root, "a", &text);
+        commit(&project.root, "Start");
+        let mut worktree = create(&project);
+        write(&worktree.path, "a", read(&worktree.path, "a").replace('2', "two"));
+        write(&project.root, "a", text.replace('9', "nine"));
+        assert_eq!(worktree.changes().unwrap().diff.files[0].counts(), (1, 1));
+        accept(&mut worktree);
+        let both = text.replace('2', "two").replace('9', "nine");
+        assert_eq!(read(&project.root, "a"), both, "{autocrlf}");
+        if autocrlf == "false" {
+            write(&worktree.path, "a", both.replace('\r', "").replace("nine", "9"));
+            assert!(worktree.changes().unwrap().diff.files[0].changes_endings());
+        }
+    }
+}
+
+#[test]
+fn a_replaced_git_file_is_put_back() {
+    let project = Project::new(&[("a", "1")]);
+    let worktree = create(&project);
+    let (path, link) = (&worktree.path, worktree.path.join(".git"));
+    let replacements: [&dyn Fn(); 4] = [
+        &|| {},
+        &|| write(path, ".git", "gitdir: elsewhere\n"),
+        &|| symlink(project.root.join("a"), &link).unwrap(),
+        &|| drop(git(path, &["init", "-q"])),
+    ];
+    for replace in replacements {
+        fs::remove_file(&link).unwrap();
+        replace();
+        worktree.commit("Work").unwrap();
+        assert_eq!(git(path, &["branch", "--show-current"]), worktree.branch);
+    }
+    assert_eq!(read(&project.root, "a"), "1");
+    assert_eq!(store(&project).all(), [worktree]);
+}
+
+#[test]
+fn programs_that_git_lfs_would_start_are_not_the_repositorys_to_name() {
+    let project = Project::new(&[]);
+    let keys = ["lfs.extension.x.clean", "lfs.customtransfer.x.path", "core.sshCommand"];
+    for key in keys.into_iter().chain(["core.askPass", "credential.helper"]) {
+        git(&project.root, &["config", key, "planted"]);
+        assert_ne!(project.repo().text(&["config", key]).unwrap(), "planted", "{key}");
+    }
+}
+
+#[test]
 fn a_repository_without_a_commit_works() {
     let project = Project::new(&[]);
     write(&project.root, "a", "1\n");
