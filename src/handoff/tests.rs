@@ -88,3 +88,17 @@ fn empty_and_oversized_text_is_refused() {
     );
     assert!(refusal(Brief { goal: "x".repeat(MAX_TEXT + 1), ..brief() }).contains("200 KiB"));
 }
+
+#[test]
+fn notes_are_sent_again_until_a_turn_with_them_has_finished() {
+    let mut all = Handoffs::default();
+    let handoff = begun(&mut all);
+    fail_check(handoff, 0);
+    handoff.rework("First note", None).unwrap();
+    handoff.halt(RunState::Stopped);
+    handoff.rework("Go on", None).unwrap();
+    assert!(handoff.prompt().contains("First note"));
+    fail_check(handoff, 0);
+    handoff.rework("Last note", None).unwrap();
+    assert!(!handoff.prompt().contains("First note"));
+}
