@@ -43,6 +43,7 @@ fn bad_input_is_refused_and_a_missing_agent_is_named() {
 
     assert!(new(&["goal", "--criteria", "c", "--agent", "pi"]).contains("hand-off 1 failed"));
     expect(&bench, "1", ["failed", "none", "pending"]);
+    assert!(bench.fail(&["worktree", "accept", "handoff-1"]).contains("accept the hand-off"));
     bench.run(&["handoff", "discard", "1"]);
     expect(&bench, "1", ["failed", "none", "discarded"]);
     assert_eq!(git(&bench, &["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
@@ -241,4 +242,28 @@ fn after_a_crash_in_mid_run_the_work_is_whole_and_nothing_reruns() {
     bench.run(&["handoff", "accept", "1"]);
     expect(&bench, "1", ["succeeded", "passed", "accepted"]);
     assert_eq!(bench.read("project/half.txt"), "done");
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn an_approval_is_answered_in_the_view_and_git_needs_no_name() {
+    let bench = in_git(with_agents());
+    bench.write("home/.gitconfig", "");
+    bench.configure("default_route = 'pi'");
+    let screen = bench.attach();
+    screen.prefix("h");
+    screen.enter("New hand");
+    screen.see("Criteria");
+    let outside = bench.root().join("outside");
+    screen.enter(&format!("@@write {} hi@@ @@write inside hi@@\tIt greets\t", outside.display()));
+    screen.see("C-y allow");
+    screen.send("1");
+    screen.see("see what asks");
+    screen.send("\x19");
+    screen.see("C-y allow");
+    assert!(!outside.exists());
+    screen.send("\x19");
+    expect(&bench, "1", ["succeeded", "none", "pending"]);
+    assert!(outside.exists());
+    assert_eq!(git(&bench, &["log", "-1", "--format=%an", "superterm/handoff-1"]), "superterm");
 }

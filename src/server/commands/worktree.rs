@@ -59,8 +59,14 @@ impl Server {
             ),
             WorktreeCommand::Accept { worktree: name, reviewed } => {
                 self.ensure_user(caller, "accept work")?;
+                let open = self.handoffs.iter().filter(|it| it.acceptance == Acceptance::Pending);
+                let sites: Vec<_> = open.filter_map(|it| Some((it.id, it.site.clone()?))).collect();
                 let accept = move || {
                     let mut worktree = store.find(&name, &near)?;
+                    // Its view would go on showing one diff, and accepting would merge another.
+                    if let Some((id, _)) = sites.iter().find(|(_, site)| site.is_in(&worktree)) {
+                        bail!("that is the work of hand-off {id}; accept the hand-off instead");
+                    }
                     Ok((worktree.accept_files(reviewed.as_deref()), worktree.origin))
                 };
                 self.answer_after(caller, accept, |server, (merge, origin)| {

@@ -46,6 +46,7 @@ pub struct HandoffView {
     chosen: Option<Page>,
     summary: Scroll,
     check: Scroll,
+    output: RefCell<pages::Wrapped>,
     changes: Changes,
     /// With the number of the attempt that it is laid out for.
     steps: RefCell<(usize, Transcript)>,
@@ -58,12 +59,13 @@ impl HandoffView {
     pub fn new(id: HandoffId, draft: &str) -> Self {
         let mut summary = Scroll::default();
         summary.show(0);
-        let (check, steps, tabs) = Default::default();
+        let (check, output, steps, tabs) = Default::default();
         Self {
             id,
             chosen: None,
             summary,
             check,
+            output,
             changes: Changes::new(draft),
             steps,
             executor: 0,
@@ -152,6 +154,12 @@ impl HandoffView {
         let command = match (event.text().as_deref(), key.code, key.mods) {
             (_, KeyCode::Char('y'), Mods::CTRL) if self.page(handoff) == Page::Steps => {
                 return answer(Verdict::Allow);
+            }
+            (_, KeyCode::Char('y'), Mods::CTRL) => {
+                // Nothing is allowed unseen.
+                record(handoff, world)?.open_approval()?;
+                self.chosen = Some(Page::Steps);
+                return Some(Step::Stay);
             }
             (_, KeyCode::Char('n'), Mods::CTRL) => return answer(Verdict::Deny),
             (_, KeyCode::Char('c'), Mods::CTRL) => HandoffCommand::Stop { id }.into(),
@@ -246,6 +254,7 @@ impl View for HandoffView {
             self.review(world).and_then(Review::reviewed).is_some_and(|it| it.worktree.is_some());
         let hints = [
             (asking && page == Page::Steps, "C-y", "allow"),
+            (asking && page != Page::Steps, "C-y", "see what asks"),
             (asking, "C-n", "deny"),
             (true, "Tab", "page"),
             (attempt.is_busy(), "C-c", "stop"),
@@ -296,7 +305,12 @@ impl View for HandoffView {
             (Page::Summary, _) => {
                 show(&self.summary, pages::summary(handoff, reviewed, width, look))
             }
-            (Page::Check, _) => show(&self.check, pages::check_output(handoff, width, look)),
+            (Page::Check, _) => {
+                let (heading, output) = pages::check_output(handoff, width, look);
+                let mut wrapped = self.output.borrow_mut();
+                let lines: Vec<_> = heading.iter().chain(wrapped.lines(output, width)).collect();
+                self.check.draw(&lines, look, body, buffer)
+            }
             (Page::Changes, _) if handoff.site.is_none() => {
                 show(&self.check, text::wrap("There is no work yet.", look.muted, width))
             }

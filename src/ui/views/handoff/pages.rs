@@ -182,8 +182,12 @@ fn command_line(handoff: &Handoff) -> String {
     }
 }
 
-/// The command and its output. Until this attempt has any, the last attempt's.
-pub fn check_output(handoff: &Handoff, width: usize, look: &Look) -> Vec<Line<'static>> {
+/// A heading, and the check's output. Until this attempt has any, the last attempt's.
+pub fn check_output<'a>(
+    handoff: &'a Handoff,
+    width: usize,
+    look: &Look,
+) -> (Vec<Line<'static>>, &'a str) {
     let mut lines = text::wrap(&command_line(handoff), look.accent.bold(), width);
     let mut output = &handoff.attempt.output;
     if handoff.attempt.check == CheckState::Pending
@@ -192,6 +196,22 @@ pub fn check_output(handoff: &Handoff, width: usize, look: &Look) -> Vec<Line<'s
         lines.push(Line::styled("In the last attempt:", look.muted));
         output = &last.output;
     }
-    lines.extend(text::wrap(output, Style::new(), width));
-    lines
+    (lines, output)
+}
+
+/// Text that is too long to wrap for every frame.
+#[derive(Default)]
+pub struct Wrapped {
+    text: String,
+    width: usize,
+    lines: Vec<Line<'static>>,
+}
+
+impl Wrapped {
+    pub fn lines(&mut self, text: &str, width: usize) -> &[Line<'static>] {
+        if (self.text.as_str(), self.width) != (text, width) {
+            *self = Self { text: text.into(), width, lines: text::wrap(text, Style::new(), width) };
+        }
+        &self.lines
+    }
 }
