@@ -210,7 +210,16 @@ pub struct Wrapped {
 impl Wrapped {
     pub fn lines(&mut self, text: &str, width: usize) -> &[Line<'static>] {
         if (self.text.as_str(), self.width) != (text, width) {
-            *self = Self { text: text.into(), width, lines: text::wrap(text, Style::new(), width) };
+            (self.text, self.width) = (text.into(), width);
+            self.lines.clear();
+            for line in text.lines() {
+                // Most lines are short and plain, and need no measuring.
+                if line.len() <= width && line.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+                    self.lines.push(Line::raw(line.to_owned()));
+                } else {
+                    self.lines.extend(text::wrap(line, Style::new(), width));
+                }
+            }
         }
         &self.lines
     }
