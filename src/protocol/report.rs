@@ -1,5 +1,6 @@
 //! What a pane's program is doing, and the messages that tell its server.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -44,6 +45,8 @@ pub enum Report {
         args: Vec<String>,
         /// For Codex, the directory where it locks each thread that it has open.
         locks: Option<PathBuf>,
+        /// With what the shell added to it, such as keys or another config directory.
+        env: Vec<(OsString, OsString)>,
     },
     /// The agent that started as `pid` is now in this conversation.
     Conversation {

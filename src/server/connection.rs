@@ -16,6 +16,7 @@ use super::delegation::Origin;
 use super::jobs::Jobs;
 use super::tools;
 use crate::daemon::{line, write};
+use crate::protocol::report::Report;
 use crate::protocol::{
     Attach, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
 };
@@ -76,6 +77,12 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs) -> Result<()> {
                 response = answer => response,
                 _ = reader.read_u8() => return Ok(()),
             }
+        }
+        // Runs are started in the environment that it names, so nobody may name it for another.
+        Ok(Request::Report { report: Report::Started { pid, .. }, .. })
+            if peer.pid() != Some(pid.cast_signed()) =>
+        {
+            Some(Err("only an agent itself can say that it has started".into()))
         }
         Ok(Request::Report { report, pane }) => jobs
             .ask(move |server| server.take_report(pane, report))

@@ -1,5 +1,8 @@
 //! Checks of the agents, and the environment that they run in.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
 use anyhow::{Context, Result};
 
 use super::Server;
@@ -7,6 +10,7 @@ use crate::agent::probe;
 use crate::agent::project::SeparateConfig;
 use crate::git;
 use crate::pty::env::Env;
+use crate::task::Setup;
 
 impl Server {
     pub(super) fn separate_config(&self) -> SeparateConfig {
@@ -21,6 +25,25 @@ impl Server {
                 .variables()
                 .context("cannot prepare the project's agent config")?,
         );
+        Ok(env)
+    }
+
+    /// A terminal's run starts as the same agent last did there: the shell may have added the keys,
+    /// the PATH or the config directory that it needs.
+    pub(super) fn run_env(&self, setup: &Setup) -> Result<Env> {
+        let mut env = self.agent_env()?;
+        let in_pane = setup.pane.and_then(|pane| self.links.get(&pane)?.agent_env.as_ref());
+        if let Some(((agent, in_pane), route)) = in_pane.zip(setup.route.as_ref())
+            && *agent == route.agent
+        {
+            let is_ours = |name: &OsString| name.as_bytes().starts_with(b"SUPERTERM_");
+            env.retain(|name, _| is_ours(name));
+            env.extend(in_pane.clone().into_iter().filter(|(name, _)| !is_ours(name)));
+            // A pane's conversation is where it began, whatever has been switched since.
+            if setup.fork.as_ref().is_none_or(|fork| fork.run.is_some()) {
+                env.extend(self.separate_config().variables()?);
+            }
+        }
         Ok(env)
     }
 

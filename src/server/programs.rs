@@ -44,6 +44,8 @@ pub struct Link {
     pub noted_state: Option<State>,
     pub notice: super::notify::Pacing,
     follower: Option<Follower>,
+    /// The agent that last started in it, and in what environment.
+    pub agent_env: Option<(String, Env)>,
     /// Held for its file, which the shell goes on using.
     _secret: Option<Secret>,
     /// An agent that was resumed in a shell's pane, and gives way to that shell.
@@ -65,6 +67,7 @@ impl Link {
             noted_state: None,
             notice: Default::default(),
             follower: None,
+            agent_env: None,
             _secret: None,
             stands_in: false,
         }
@@ -292,13 +295,14 @@ impl Server {
         else {
             return;
         };
-        if let Report::Started { pid, .. } = report {
+        if let Report::Started { pid, ref agent, ref env, .. } = report {
             // An agent on another terminal, as inside tmux in this pane, is not the pane's.
             if process::find(pid)
                 .is_none_or(|agent| Some(agent.session) != link.source.pty().map(Pty::pid))
             {
                 return;
             }
+            link.agent_env = Some((agent.clone(), env.iter().cloned().collect()));
             let jobs = self.jobs.clone();
             link.follower = pane::follow(&report, move |report| {
                 jobs.send(move |server| server.take_report(id, report))

@@ -270,7 +270,7 @@ impl Server {
             },
             (None, None) => Start::Fresh,
         };
-        let mut env = self.agent_env()?;
+        let mut env = self.run_env(setup)?;
         env.retain(|name, _| name != "SUPERTERM_SESSION" && name != "SUPERTERM_SOCKET");
         let agent = self.catalog.get(&route.agent)?.clone();
         Ok(Spec {

@@ -279,6 +279,25 @@ fn a_seat_starts_fresh_and_forks_again_when_its_pane_has_moved_on() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn the_seat_and_task_of_a_typed_agent_have_what_its_shell_gave_it() {
+    let bench = Workbench::within(Sandbox::new().with_agents());
+    std::fs::rename(bench.home().join(".pi/agent"), bench.home().join("work")).unwrap();
+    let screen = bench.attach_sized(160, 40);
+    screen.enter("PI_CODING_AGENT_DIR=~/work pi");
+    bench.expect("1", "agent", "pi");
+    bench.run(&["pane", "ask", "1", "we work on damson"]);
+    bench.run(&["group", "new", "g", "1"]);
+    bench.run(&["group", "ask", "g", "First?"]);
+    let seat = bench.model().wait_for(|request| round_of(request) == Some(1));
+    assert_eq!(topic_of(&seat), Some("damson"));
+
+    screen.prefix("i");
+    screen.enter("@@sh echo \"[$SUPERTERM_PANE$SUPERTERM_SOCKET]\" > ours@@");
+    assert_eq!(bench.wait_for_file("project/ours"), "[]");
+}
+
+#[test]
 fn panes_join_and_leave_and_a_seventh_is_refused() {
     let bench = Workbench::new();
     let screen = bench.attach_sized(160, 48);

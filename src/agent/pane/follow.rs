@@ -104,6 +104,7 @@ mod tests {
             pid,
             args: vec![],
             locks: Some(locks.clone()),
+            env: vec![],
         };
         let (sender, mut reports) = tokio::sync::mpsc::unbounded_channel();
         let follower = follow(&started, move |report| sender.send(report).unwrap());

@@ -72,7 +72,13 @@ impl Tracker {
     pub fn recognize(&mut self, agent: &str) {
         if self.agent() != Some(agent) {
             let records = (!self.left_over).then(|| self.records.clone());
-            self.report(Report::Started { agent: agent.into(), pid: 0, args: vec![], locks: None });
+            self.report(Report::Started {
+                agent: agent.into(),
+                pid: 0,
+                args: vec![],
+                locks: None,
+                env: vec![],
+            });
             self.records = records.unwrap_or_default();
         }
     }
@@ -164,7 +170,8 @@ mod tests {
     use super::*;
 
     fn started(pid: u32) -> Report {
-        Report::Started { agent: "codex".into(), pid, args: vec!["--search".into()], locks: None }
+        let args = vec!["--search".into()];
+        Report::Started { agent: "codex".into(), pid, args, locks: None, env: Vec::new() }
     }
 
     fn conversation(pid: u32, id: &str) -> Report {

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::arguments::Arguments;
 use super::grammars::Grammar;
 use super::wiring::without_shims;
-use super::{AGENT_VARIABLE, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE};
+use super::{AGENT_VARIABLE, Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE};
 use super::{Extras, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id, recipe};
 use crate::agent::catalog::Agent;
 use crate::config::WiringKind;
@@ -89,7 +89,10 @@ fn wire(
         locks = recipe::locks(agent.wiring);
     }
     command.env(AGENT_VARIABLE, pid.to_string());
-    report(Report::Started { agent: agent.name.clone(), pid, args, locks });
+    let mut env: Env = env::vars_os().collect();
+    env.entry("PATH".into()).and_modify(|path| *path = without_shims(path));
+    let env = env.into_iter().collect();
+    report(Report::Started { agent: agent.name.clone(), pid, args, locks, env });
 }
 
 /// The fields that Claude Code and Codex give a hook. Our Kimi and Pi scripts send the same.
