@@ -115,13 +115,17 @@ impl Server {
             Setup { permission: Permission::ReadOnly, ..self.setup_for(Purpose::Seat, id)? };
         let pane = self.workbench.pane(id)?;
         let mut turns = 0;
-        if self.check_route(&Route::of(pane.agent())).is_ok() {
-            let conversation = pane.tracker.conversation().map(str::to_owned);
+        // An agent that has crashed, or is still resuming, has its conversation all the same.
+        let known = pane.conversation();
+        let agent = known.as_ref().map_or(pane.agent(), |known| &known.agent);
+        if self.check_route(&Route::of(agent)).is_ok() {
+            let conversation =
+                known.as_ref().map(|known| known.id.clone()).filter(|id| !id.is_empty());
             turns = pane.tracker.turns();
             // A fork keeps the model that the conversation has come to; a fresh seat has only the flag.
-            let model =
-                model_option(pane.tracker.args()).filter(|_| turns == 0 && pane.resume.is_none());
-            setup.route = Some(Route { model, ..Route::of(pane.agent()) });
+            let model = model_option(pane.tracker.args())
+                .filter(|_| !pane.tracker.has_answered() && pane.resume.is_none());
+            setup.route = Some(Route { model, ..Route::of(agent) });
             setup.fork = conversation.map(|conversation| Fork { conversation, run: None });
         } else if let Some(task) = self.runs.task_of(id) {
             setup.route.clone_from(&task.setup.route);

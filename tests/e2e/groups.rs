@@ -276,6 +276,12 @@ fn a_seat_starts_fresh_and_forks_again_when_its_pane_has_moved_on() {
     assert!(seat("Second?").mentions("First?"));
     let shown = show(&bench, "g");
     assert_eq!([&shown["turns"][0]["fresh"], &shown["turns"][1]["fresh"]], [true, false]);
+
+    signal(bench.pane(&pane)["pid"].as_u64().unwrap() as u32, Signal::KILL);
+    bench.expect(&pane, "state", "exited");
+    bench.run(&["group", "new", "later", &pane]);
+    bench.run(&["group", "ask", "later", "Third?"]);
+    assert_eq!(topic_of(&seat("Third?")), Some("damson"));
 }
 
 #[test]

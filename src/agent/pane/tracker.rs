@@ -14,6 +14,7 @@ pub struct Tracker {
     left_over: bool,
     in_turn: bool,
     turns: u64,
+    answered: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +41,7 @@ impl Tracker {
             self.in_turn = true;
         } else if self.is_resting() && std::mem::take(&mut self.in_turn) {
             self.turns += 1;
+            self.answered |= self.state() == Some(State::Done);
         }
     }
 
@@ -143,6 +145,11 @@ impl Tracker {
         self.turns
     }
 
+    /// Whether a turn of the present program has ended well.
+    pub fn has_answered(&self) -> bool {
+        self.answered
+    }
+
     pub(super) fn inbox(&self) -> Option<&Path> {
         self.running.as_ref()?.inbox.as_deref()
     }
@@ -241,8 +248,11 @@ mod tests {
             }
             assert_eq!(tracker.turns(), turns);
         }
+        assert!(tracker.has_answered());
         tracker.report(started(9));
         assert_eq!(tracker.turns(), 4);
+        ["state=working", "state=error"].iter().for_each(|state| tracker.status(state));
+        assert!(!tracker.has_answered());
     }
 
     #[test]
