@@ -46,6 +46,11 @@ impl Handle {
         self.commands.send(Command::Send(text)).map_err(|_| anyhow!("the run has ended"))
     }
 
+    /// Whether it takes no more messages. [`Event::Exited`] has come, or is about to.
+    pub fn is_ending(&self) -> bool {
+        self.commands.is_closed()
+    }
+
     /// Answers an [`Event::ApprovalWanted`]. One that is no longer open is ignored.
     pub fn answer(&self, id: u64, allow: bool) {
         let _ = self.commands.send(Command::Answer { id, allow });

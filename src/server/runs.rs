@@ -224,7 +224,10 @@ impl Server {
                 |record: &Record| record.phase == Phase::Queued && record.setup.route.is_some();
             // A conversation can be resumed only once its last process has gone.
             if self.runs.get(id).is_ok_and(is_ready)
-                && self.processes.get(&id).is_none_or(|process| !process.stopping)
+                && self
+                    .processes
+                    .get(&id)
+                    .is_none_or(|process| !process.stopping && !process.handle.is_ending())
                 && let Err(error) = self.begin_turn(id)
             {
                 let remedy = "Choose another route or directory.".into();

@@ -261,6 +261,28 @@ fn the_library_and_agent_list_tell_what_is_known_without_calling_a_model() {
 }
 
 #[test]
+fn a_message_waits_for_a_stalled_cli_to_go_and_then_gets_a_new_one() {
+    let bench = Workbench::new();
+    // Silent until interrupted, and slow to exit after that.
+    bench.script(
+        "claude",
+        r#"#!/bin/sh
+echo '{"type":"system","subtype":"init","session_id":"s"}'
+while read -r line; do case $line in
+    *interrupt*) echo '{"type":"result","terminal_reason":"aborted"}'; exec sleep 60 ;;
+    *again*) echo '{"type":"result","subtype":"success","is_error":false,"result":"ok"}' ;;
+esac; done"#,
+    );
+    bench.configure("default_route = 'claude'\nstall_seconds = 3");
+    bench.run(&["session", "start"]);
+    bench.run(&["task", "open"]);
+    bench.run(&["task", "send", "1", "first"]);
+    expect_tasks(&bench, &["error"]);
+    bench.run(&["task", "send", "1", "again"]);
+    expect_tasks(&bench, &["done"]);
+}
+
+#[test]
 fn a_project_can_have_its_own_agent_config_outside_its_tree() {
     let bench = Workbench::new();
     let home_in_new_pane = || {
