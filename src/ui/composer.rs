@@ -1,5 +1,7 @@
 //! Where a message to an agent is written: several lines, with history.
 
+use std::collections::BTreeMap;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Span;
@@ -10,19 +12,35 @@ use crate::term::{KeyCode, KeyEvent, Mods};
 
 pub struct Composer {
     field: Field,
-    /// How far back in the history the text is from, and the draft that it stands in for.
-    recalled: Option<(usize, String)>,
+    /// How far back in the history the text is from; the draft is at 0.
+    back: usize,
+    /// The texts that have been stepped away from, with their edits.
+    set_aside: BTreeMap<usize, String>,
 }
 
 impl Composer {
     pub fn new(draft: &str) -> Self {
         let mut field = Field::multiline(draft);
         field.go_to_start();
-        Self { field, recalled: None }
+        Self { field, back: 0, set_aside: BTreeMap::new() }
     }
 
     pub fn text(&self) -> String {
         self.field.whole_text()
+    }
+
+    /// What must not be lost. A look at the history does not replace it.
+    pub fn draft(&self) -> String {
+        self.waiting_draft().map_or_else(|| self.text(), str::to_owned)
+    }
+
+    /// The message has gone. If it was from the history, the draft comes back.
+    pub fn sent(&mut self) {
+        *self = Self::new(self.waiting_draft().unwrap_or_default());
+    }
+
+    fn waiting_draft(&self) -> Option<&str> {
+        self.set_aside.get(&0).map(String::as_str).filter(|draft| !draft.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,17 +64,13 @@ impl Composer {
     }
 
     fn recall(&mut self, older: bool, history: &[&str]) {
-        let (back, draft) = self.recalled.take().unwrap_or_else(|| (0, self.text()));
-        let to = if older {
-            (back + 1).min(history.len())
-        } else {
-            back.saturating_sub(1).min(history.len())
-        };
-        if to != back {
-            self.field =
-                Field::multiline(if to == 0 { &draft } else { history[history.len() - to] });
+        let to = self.back.saturating_add_signed(if older { 1 } else { -1 }).min(history.len());
+        if to != self.back {
+            self.set_aside.insert(self.back, self.text());
+            let left = self.set_aside.remove(&to);
+            let text = left.as_deref().or(history.get(history.len() - to).copied());
+            (self.field, self.back) = (Field::multiline(text.unwrap_or_default()), to);
         }
-        self.recalled = (to > 0).then_some((to, draft));
     }
 
     /// Draws at the bottom of `area`, under a rule, and gives what is left above.
@@ -91,5 +105,25 @@ impl Composer {
             self.field.draw_unfocused(inner, buffer)
         }
         Rect { height: above, ..area }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_history_loses_neither_the_draft_nor_an_edit() {
+        let (mut composer, history) = (Composer::new("draft"), ["first", "second"]);
+        composer.recall(true, &history);
+        composer.paste(", edited");
+        for (older, text) in [(true, "first"), (true, "first"), (false, "second, edited")] {
+            composer.recall(older, &history);
+            assert_eq!([composer.text(), composer.draft()], [text, "draft"]);
+        }
+        composer.sent();
+        assert_eq!(composer.text(), "draft");
+        composer.sent();
+        assert!(composer.is_empty());
     }
 }

@@ -159,12 +159,12 @@ impl View for TaskView {
     }
 
     fn accepted(&mut self) {
-        self.composer = Composer::new("");
+        self.composer.sent();
         self.transcript.follow();
     }
 
     fn draft(&self) -> String {
-        self.composer.text()
+        self.composer.draft()
     }
 }
 

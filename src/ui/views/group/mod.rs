@@ -260,12 +260,12 @@ impl View for GroupView {
     }
 
     fn accepted(&mut self) {
-        self.composer = Composer::new("");
+        self.composer.sent();
         self.scroll.follow();
     }
 
     fn draft(&self) -> String {
-        self.composer.text()
+        self.composer.draft()
     }
 }
 
