@@ -11,10 +11,15 @@ use crate::term::{Key, KeyCode, KeyEvent, Mods};
 
 /// More than anybody types on one line; a mistaken paste stops here.
 const MAX_LINE: usize = 4096;
+/// The text area wraps all of its text at every key, which would hold up every pane. Of a longer
+/// paste it gets this much, from both ends, and a label that stands for the rest.
+const MAX_UNFOLDED: usize = 32 << 10;
 
 pub struct Field {
     area: TextArea<'static>,
     multiline: bool,
+    /// Each such label, and what it stands for.
+    folds: Vec<(String, String)>,
 }
 
 impl Field {
@@ -31,7 +36,7 @@ impl Field {
         let mut area = TextArea::default();
         area.set_cursor_line_style(Style::new());
         area.set_wrap_mode(if multiline { WrapMode::WordOrGlyph } else { WrapMode::None });
-        let mut field = Self { area, multiline };
+        let mut field = Self { area, multiline, folds: Vec::new() };
         field.insert(text);
         field
     }
@@ -42,7 +47,8 @@ impl Field {
     }
 
     pub fn whole_text(&self) -> String {
-        self.area.lines().join("\n")
+        let shown = self.area.lines().join("\n");
+        self.folds.iter().rfold(shown, |text, (label, folded)| text.replace(label, folded))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -58,15 +64,27 @@ impl Field {
         if self.multiline {
             // Terminals paste line ends as CR.
             let text = text.replace("\r\n", "\n").replace('\r', "\n");
-            self.area.insert_str(
-                text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}"),
-            );
+            let mut text =
+                text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}");
+            if text.len() > 2 * MAX_UNFOLDED {
+                self.fold(&mut text);
+            }
+            self.area.insert_str(text);
         } else {
             let (text, room) =
                 (text.trim_end_matches(['\r', '\n']), MAX_LINE.saturating_sub(self.text().len()));
             self.area
                 .insert_str(text[..text.floor_char_boundary(room)].replace(char::is_control, " "));
         }
+    }
+
+    fn fold(&mut self, text: &mut String) {
+        let end = MAX_UNFOLDED / 2;
+        let middle = text.floor_char_boundary(end)..text.floor_char_boundary(text.len() - end);
+        let label = format!("⟦fold {}: {} KiB more⟧", self.folds.len() + 1, middle.len() >> 10);
+        let folded = text[middle.clone()].to_owned();
+        text.replace_range(middle, &label);
+        self.folds.push((label, folded));
     }
 
     /// Readline's editing keys. False for an Up or Down that has no line to go to.
@@ -128,5 +146,19 @@ impl Field {
     pub fn draw_unfocused(&self, area: Rect, buffer: &mut Buffer) {
         self.draw(area, buffer);
         buffer.set_style(area, Style::new().not_reversed());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_paste_is_folded_and_comes_back_whole() {
+        let paste: String = (0..100_000).map(|line| format!("línea {line}\n")).collect();
+        let mut field = Field::multiline("see: ");
+        [&paste, "and", &paste].into_iter().for_each(|text| field.insert(text));
+        assert!(field.area.lines().concat().len() < 3 * MAX_UNFOLDED);
+        assert!(field.whole_text() == format!("see: {paste}and{paste}"));
     }
 }
