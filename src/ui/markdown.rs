@@ -140,6 +140,13 @@ impl Writer<'_> {
                 if block == TagEnd::Table {
                     self.lay_out_table();
                 }
+                // A reply of "42." is a list item that has only its marker.
+                if block == TagEnd::Item
+                    && self.spans.is_empty()
+                    && self.margins.last().is_some_and(|(next, rest)| next != rest)
+                {
+                    self.add(" ", Style::new());
+                }
                 self.flush();
                 match block {
                     TagEnd::CodeBlock | TagEnd::BlockQuote(_) | TagEnd::Item => {
@@ -238,5 +245,11 @@ mod tests {
         let text = plain(&format!("{}{}\x1b[2J<b>", "> ".repeat(40), "中x".repeat(50)), 9);
         assert_eq!((text.matches('中').count(), text.matches('x').count()), (50, 50));
         assert!(!text.contains('\x1b') && text.replace(['\n', '│', ' '], "").ends_with("[2J<b>"));
+    }
+
+    #[test]
+    fn a_bare_number_is_not_lost_as_an_empty_list() {
+        assert_eq!(plain("42.", 16), "42.\n");
+        assert_eq!(plain("- a\n-\n- b", 16), "• a\n•\n• b\n");
     }
 }
