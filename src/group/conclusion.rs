@@ -81,21 +81,19 @@ impl Conclusion {
 
     /// Puts the members' names where the chair wrote their aliases.
     pub fn with_names(self, group: &Group) -> Self {
-        let members = || group.members.iter().enumerate().rev();
+        let members = || group.members.iter().enumerate();
         self.map_text(|text| {
             members().fold(text.to_owned(), |text, (id, member)| {
-                text.replace(&prompt::alias(id), &member.name)
+                replace_words(&text, &prompt::alias(id), &member.name)
             })
         })
     }
 
     pub fn anonymous(&self, group: &Group) -> Self {
         self.clone().map_text(|text| {
-            group
-                .members
-                .iter()
-                .rev()
-                .fold(text.to_owned(), |text, member| text.replace(&member.name, "an adviser"))
+            group.members.iter().fold(text.to_owned(), |text, member| {
+                replace_words(&text, &member.name, "an adviser")
+            })
         })
     }
 
@@ -172,4 +170,18 @@ impl Conclusion {
         }
         Self { text: rest.join("\n").trim().into(), ..new }
     }
+}
+
+/// Only where `from` is not part of a longer word, as "Member A" is of "Member API".
+fn replace_words(text: &str, from: &str, to: &str) -> String {
+    let (mut replaced, mut done) = (String::new(), 0);
+    for (start, _) in text.match_indices(from) {
+        let (before, after) = (&text[..start], &text[start + from.len()..]);
+        let is_word = |c: char| c.is_ascii_alphanumeric();
+        if !before.ends_with(is_word) && !after.starts_with(is_word) {
+            replaced.extend([&text[done..start], to]);
+            done = start + from.len();
+        }
+    }
+    replaced + &text[done..]
 }

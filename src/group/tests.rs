@@ -136,3 +136,12 @@ fn a_conclusion_is_found_in_a_chatty_reply_named_and_edited() {
     assert!(Conclusion::parse(r#"{"consensus": []}"#).unwrap_err().contains("disagreements"));
     assert!(Conclusion::parse("We agree.").is_err());
 }
+
+#[test]
+fn names_replace_whole_aliases_only() {
+    let group = group(2);
+    let text = "Member B's Member API has 12 authors".into();
+    let named = Conclusion { text, ..Conclusion::default() }.with_names(&group);
+    assert_eq!(named.text, "2 author's Member API has 12 authors");
+    assert_eq!(named.anonymous(&group).text, "an adviser's Member API has 12 authors");
+}
