@@ -204,9 +204,9 @@ impl View for GroupView {
         let roster = text::wrap_spans(&self.roster(group, look), area.width.into());
         let top = (roster.len() as u16 + 1).min(area.height);
         Paragraph::new(roster).render(area, buffer);
-        let lines = self.page.borrow_mut().lines(group, world.runs, look, area.width.into());
+        let mut page = self.page.borrow_mut();
         self.scroll.draw(
-            &lines.iter().collect::<Vec<_>>(),
+            &page.lines(group, world.runs, look, area.width.into()),
             look,
             Rect { y: area.y + top, height: area.height - top, ..area },
             buffer,

@@ -1,6 +1,5 @@
 //! A discussion as lines: each round's answers in columns, or stacked where there is no room.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ratatui::style::Style;
@@ -20,11 +19,21 @@ const INVITATION: &str = "Ask a question below. Every member answers at once, wi
 
 type Lines = Vec<Line<'static>>;
 
-/// Keeps each round as it was laid out, until something in it changes.
+/// All that can change in a part of the page.
+#[derive(PartialEq)]
+enum Part {
+    Question(usize),
+    Round(Vec<Status>),
+    Conclusion(u32),
+    /// Laid out for every frame.
+    Live,
+}
+
+/// Keeps each part as it was laid out, until something in it changes.
 #[derive(Default)]
 pub struct Page {
     for_screen: Option<(usize, Look)>,
-    rounds: BTreeMap<(usize, u8), (Vec<Status>, Lines)>,
+    parts: Vec<(Part, Lines)>,
 }
 
 pub fn state_of(turn: &Turn) -> State {
@@ -56,68 +65,64 @@ fn rule(title: &str, style: Style, look: &Look, width: usize) -> [Line<'static>;
 }
 
 impl Page {
-    pub fn lines(&mut self, group: &Group, runs: &Runs, look: &Look, width: usize) -> Lines {
+    pub fn lines(
+        &mut self,
+        group: &Group,
+        runs: &Runs,
+        look: &Look,
+        width: usize,
+    ) -> Vec<&Line<'static>> {
         if self.for_screen.as_ref().is_none_or(|(known, old)| *known != width || old != look) {
-            *self = Self { for_screen: Some((width, look.clone())), rounds: BTreeMap::new() };
+            *self = Self { for_screen: Some((width, look.clone())), parts: Vec::new() };
         }
-        if group.questions.is_empty() {
+        let mut before = std::mem::take(&mut self.parts).into_iter();
+        let mut add = |part: Part, lay_out: &dyn Fn() -> Lines| {
+            let known = before.next().filter(|(known, _)| *known == part && part != Part::Live);
+            self.parts.push(known.unwrap_or_else(|| (part, lay_out())));
+        };
+        for (number, question) in group.questions.iter().enumerate() {
+            add(Part::Question(number), &|| {
+                let text = text::wrap(&question.text, Style::new().bold(), width.saturating_sub(2));
+                let gap = (number > 0).then(Line::default);
+                gap.into_iter().chain(text::hang(Span::styled("› ", look.accent), text)).collect()
+            });
+            for round in 1..=question.rounds {
+                let turns = question.turns.iter().filter(|turn| turn.round == round);
+                let part = match turns.clone().any(Turn::is_pending) {
+                    true => Part::Live,
+                    false => Part::Round(turns.map(|turn| turn.status.clone()).collect()),
+                };
+                add(part, &|| lay_out_round(group, question, round, runs, look, width));
+            }
+            let conclusion = group.conclusion.as_ref().filter(|it| it.after_question == number + 1);
+            // Always a part, so that those after it keep their places.
+            add(Part::Conclusion(group.conclusion_revision), &|| {
+                let Some(conclusion) = conclusion else { return Vec::new() };
+                let title = format!("Conclusion, by {}", conclusion.by);
+                let rule = rule(&title, look.accent.bold(), look, width);
+                rule.into_iter()
+                    .chain(markdown::render(&conclusion.markdown(), width, look))
+                    .collect()
+            });
+        }
+        add(Part::Live, &|| last_note(group, look, width));
+        self.parts.iter().flat_map(|(_, lines)| lines).collect()
+    }
+}
+
+fn last_note(group: &Group, look: &Look, width: usize) -> Lines {
+    let (note, style) = match (group.chairing, &group.chair_error) {
+        _ if group.questions.is_empty() => {
             return text::wrap(INVITATION, look.muted, width.min(80));
         }
-        let mut lines = Vec::new();
-        for (number, question) in group.questions.iter().enumerate() {
-            lines.extend((number > 0).then(Line::default));
-            lines.extend(text::hang(
-                Span::styled("› ", look.accent),
-                text::wrap(&question.text, Style::new().bold(), width.saturating_sub(2)),
-            ));
-            for round in 1..=question.rounds {
-                let statuses: Vec<Status> = question
-                    .turns
-                    .iter()
-                    .filter(|turn| turn.round == round)
-                    .map(|turn| turn.status.clone())
-                    .collect();
-                let is_live =
-                    statuses.iter().any(|status| matches!(status, Status::Pending { .. }));
-                let known = self
-                    .rounds
-                    .remove(&(number, round))
-                    .filter(|(before, _)| !is_live && *before == statuses);
-                let laid = known.map_or_else(
-                    || lay_out_round(group, question, round, runs, look, width),
-                    |(_, laid)| laid,
-                );
-                lines.extend(laid.iter().cloned());
-                self.rounds.insert((number, round), (statuses, laid));
-            }
-            if let Some(conclusion) = group
-                .conclusion
-                .as_ref()
-                .filter(|conclusion| conclusion.after_question == number + 1)
-            {
-                lines.extend(rule(
-                    &format!("Conclusion, by {}", conclusion.by),
-                    look.accent.bold(),
-                    look,
-                    width,
-                ));
-                lines.extend(markdown::render(&conclusion.markdown(), width, look));
-            }
-        }
-        let chairing = group.chairing.map(|chairing| {
-            (
-                format!("◐ {} is writing the conclusion", group.members[chairing.member].name),
-                look.info,
-            )
-        });
-        if let Some((note, style)) = chairing.or_else(|| {
-            Some((format!("✗ No conclusion: {}", group.chair_error.as_ref()?), look.danger))
-        }) {
-            lines.push(Line::default());
-            lines.extend(text::wrap(&note, style, width));
-        }
-        lines
-    }
+        (Some(chairing), _) => (
+            format!("◐ {} is writing the conclusion", group.members[chairing.member].name),
+            look.info,
+        ),
+        (None, Some(error)) => (format!("✗ No conclusion: {error}"), look.danger),
+        (None, None) => return Vec::new(),
+    };
+    text::wrap(&format!("\n{note}"), style, width)
 }
 
 fn lay_out_round(
