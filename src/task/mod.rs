@@ -204,6 +204,7 @@ mod tests {
             Event::Text { delta: "one ".into() },
             Event::Text { delta: "two".into() },
             Event::ToolEnded { id: step.clone(), output: "out".into(), failed: false },
+            Event::ToolBegan { id: "u".into(), tool: "Write".into(), input: input.clone() },
             Event::ApprovalWanted { id: 1, tool: "Write".into(), input: input.clone() },
         ] {
             runs.get_mut(id).unwrap().apply(event);
@@ -225,7 +226,8 @@ mod tests {
             record.entries[..3],
             [Entry::User("go".into()), tool, Entry::Reply("one two".into())]
         );
-        assert_eq!(record.entries[4], Entry::Note("Interrupted: the server stopped.".into()));
+        assert!(matches!(record.entries[3], Entry::Tool { failed: true, .. }));
+        assert_eq!(record.entries[5], Entry::Note("Interrupted: the server stopped.".into()));
         assert_eq!((record.state(), loaded.admitted(2)), (State::Idle, vec![]));
     }
 }

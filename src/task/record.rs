@@ -370,14 +370,18 @@ impl Record {
 
     /// After a restart. Nothing runs again unasked, and what was waiting stays readable.
     pub(super) fn interrupt(&mut self) {
-        self.turn_start = self.entries.len();
         if self.phase != Phase::Idle {
+            let is_running = |entry: &Entry| matches!(entry, Entry::Tool { output: None, .. });
+            while let Some(Entry::Tool { output, failed, .. }) = self.revise(is_running) {
+                (*output, *failed) = (Some(String::new()), true);
+            }
             for text in std::mem::take(&mut self.waiting) {
                 self.push(Entry::User(text));
             }
             self.push(Entry::Note("Interrupted: the server stopped.".into()));
             self.finish(Outcome::Stopped);
         }
+        self.turn_start = self.entries.len();
     }
 }
 

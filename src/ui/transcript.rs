@@ -19,6 +19,7 @@ use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 struct Version {
     size: usize,
     open: bool,
+    is_asking: bool,
     selected: bool,
 }
 
@@ -137,6 +138,7 @@ impl Transcript {
             let version = Version {
                 size,
                 open: is_asking || self.open.contains(&index),
+                is_asking,
                 selected: self.selected == Some(index),
             };
             if laid.entries.get(index).is_none_or(|(known, _)| *known != version) {
@@ -200,8 +202,12 @@ fn lay_out(
             (glyph, style, describe_step(tool, input), input, output.as_deref())
         }
         Entry::Approval { tool, input, allowed, .. } => {
-            let verdict =
-                allowed.map_or("Allow?", |allowed| if allowed { "Allowed:" } else { "Denied:" });
+            let verdict = match allowed {
+                Some(true) => "Allowed:",
+                Some(false) => "Denied:",
+                None if version.is_asking => "Allow?",
+                None => "Not answered:",
+            };
             ("▲", look.warning, format!("{verdict} {}", describe_step(tool, input)), input, None)
         }
     };
