@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::WIRING_VARIABLE;
 use super::arguments::Arguments;
+use crate::agent::headless::homes;
 use crate::config::WiringKind;
 
 /// The script that hands its input to `superterm internal hook`.
@@ -118,14 +119,7 @@ pub(super) fn locks(kind: WiringKind) -> Option<PathBuf> {
 }
 
 fn home(kind: WiringKind) -> Option<PathBuf> {
-    let (variable, default) = match kind {
-        WiringKind::Claude => ("CLAUDE_CONFIG_DIR", ".claude"),
-        WiringKind::Codex => ("CODEX_HOME", ".codex"),
-        WiringKind::Kimi => ("KIMI_CODE_HOME", ".kimi-code"),
-        WiringKind::Pi | WiringKind::Shell | WiringKind::Plain => return None,
-    };
-    let chosen = env::var_os(variable).filter(|dir| !dir.is_empty());
-    chosen.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(default)))
+    homes::of(kind, &env::vars_os().collect())
 }
 
 /// Whether a name that contains `name` lies `depth` folders below `dir`.
