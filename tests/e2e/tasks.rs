@@ -320,6 +320,28 @@ fn with_no_agent_the_view_says_how_to_get_one_and_each_terminal_keeps_its_draft(
 }
 
 #[test]
+fn the_views_take_odd_text_at_any_size() {
+    let bench = Workbench::new();
+    let screen = bench.attach();
+    bench.run(&["group", "new", "g", "1"]);
+    let odd = "中\u{200d}👩‍👩‍👧\te\u{301}\u{202e}ﷺ ⚠️\rlast";
+    for open in [&["task", "open"][..], &["group", "open", "g"], &["agent", "library"]] {
+        bench.run(open);
+        screen.prefix("z");
+        screen.send(format!("\x1b[200~{odd}\x1b[201~\r\x1b[200~{odd}\x1b[201~"));
+        screen.see("last");
+        for (cols, rows) in [(1, 1), (4, 3), (6, 6), (7, 7), (9, 5), (24, 8), (200, 50), (80, 24)] {
+            screen.resize(cols, rows);
+            screen.send("\x1b[A\x1b[B\x1b[5~");
+            bench.panes();
+        }
+        screen.send("\x15intact");
+        screen.see("intact");
+        bench.run(&["pane", "focus", "1"]);
+    }
+}
+
+#[test]
 fn a_store_that_cannot_be_read_is_left_alone_and_the_terminals_work() {
     let bench = Workbench::new();
     let state =
