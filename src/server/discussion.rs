@@ -253,10 +253,18 @@ impl Server {
             group.name
         );
         let (member, text) = (group.member_in(chair)?, prompt::for_conclusion(group));
-        self.ask_chair(id, Chairing { member, is_second_try: false }, text)
+        self.ask_chair(id, member, text, None)
     }
 
-    fn ask_chair(&mut self, id: GroupId, chairing: Chairing, text: String) -> Result<()> {
+    /// `first` is the reply that could not be read, if this is the second try.
+    fn ask_chair(
+        &mut self,
+        id: GroupId,
+        member: MemberId,
+        text: String,
+        first: Option<String>,
+    ) -> Result<()> {
+        let chairing = Chairing { member, is_second_try: first.is_some() };
         let run = self.seat(id, chairing.member, false)?;
         self.say(run, text)?;
         let group = self.groups.get_mut(id)?;
@@ -271,7 +279,7 @@ impl Server {
             };
             if server.groups.get(id).is_ok_and(is_current) {
                 if let Some((error, group)) = server
-                    .take_conclusion(id, chairing, outcome)
+                    .take_conclusion(id, member, outcome, first)
                     .err()
                     .zip(server.groups.get_mut(id).ok())
                 {
@@ -284,22 +292,31 @@ impl Server {
         Ok(())
     }
 
-    fn take_conclusion(&mut self, id: GroupId, chairing: Chairing, outcome: Outcome) -> Result<()> {
-        let group = self.groups.get_mut(id)?;
-        group.chairing = None;
-        let Outcome::Reply(reply) = outcome else { anyhow::bail!(why_not(&outcome)) };
+    fn take_conclusion(
+        &mut self,
+        id: GroupId,
+        chair: MemberId,
+        outcome: Outcome,
+        first: Option<String>,
+    ) -> Result<()> {
+        self.groups.get_mut(id)?.chairing = None;
+        let is_second_try = first.is_some();
+        let reply = match outcome {
+            Outcome::Reply(reply) if !reply.trim().is_empty() => reply,
+            outcome => {
+                self.dismiss_seat(id, chair);
+                first.with_context(|| why_not(&outcome))?
+            }
+        };
         let conclusion = match Conclusion::parse(&reply) {
             Ok(conclusion) => conclusion,
-            Err(fault) if !chairing.is_second_try => {
-                return self.ask_chair(
-                    id,
-                    Chairing { is_second_try: true, ..chairing },
-                    prompt::for_second_try(&fault),
-                );
+            Err(fault) if !is_second_try => {
+                return self.ask_chair(id, chair, prompt::for_second_try(&fault), Some(reply));
             }
             Err(_) => Conclusion { text: reply.trim().into(), ..Conclusion::default() },
         };
-        let by = group.members[chairing.member].name.clone();
+        let group = self.groups.get_mut(id)?;
+        let by = group.members[chair].name.clone();
         group.set_conclusion(Conclusion {
             by,
             after_question: group.questions.len(),
