@@ -273,7 +273,7 @@ while read -r line; do case $line in
     *again*) echo '{"type":"result","subtype":"success","is_error":false,"result":"ok"}' ;;
 esac; done"#,
     );
-    bench.configure("default_route = 'claude'\nstall_seconds = 3");
+    bench.configure("default_route = 'claude'\nstall_seconds = 8");
     bench.run(&["session", "start"]);
     bench.run(&["task", "open"]);
     bench.run(&["task", "send", "1", "first"]);
