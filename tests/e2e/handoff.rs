@@ -94,6 +94,10 @@ fn by_keys_a_failed_check_goes_back_and_another_executor_reworks_it() {
     screen.send("2");
     screen.see("+mine");
     screen.enter("Gc@@sh echo hello > hello.txt@@ @@say Mended@@");
+    screen.send("a");
+    screen.see("Your notes are not sent");
+    screen.send("n");
+    screen.lose("Your notes are not sent");
     screen.send("r");
     screen.see("Notes to pi");
     eventually(|| {

@@ -139,9 +139,10 @@ impl HandoffView {
             (RunState::Succeeded, _) => "",
             _ => "The run did not finish. ",
         };
+        let notes = if self.draft().trim().is_empty() { "" } else { "Your notes are not sent. " };
         let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
         let command = HandoffCommand::Accept { id: self.id, reviewed }.into();
-        Ok(Step::Open(Overlay::Confirm { question: format!("{doubt}{deed}"), command }))
+        Ok(Step::Open(Overlay::Confirm { question: format!("{doubt}{notes}{deed}"), command }))
     }
 
     fn act(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Option<Step> {
