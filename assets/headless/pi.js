@@ -1,18 +1,27 @@
 // Holds a headless Pi to its permission. SUPERTERM_PI_RUN names a JSON file with:
 //   permission  "read-only", "workspace" or "full"
 //   writable    the real paths that may be written without approval
+//   secrets     the files that may not be read
 //   shell       a confined bash, or null where the system cannot confine
 //   servers     the MCP servers to add, by name
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import fs from "node:fs/promises";
 import path from "node:path";
-import { createBashTool, createEditTool, createMcpExtension, createWriteTool } from "@earendil-works/pi-coding-agent";
+import {
+  createBashTool,
+  createEditTool,
+  createGrepTool,
+  createMcpExtension,
+  createReadTool,
+  createWriteTool,
+} from "@earendil-works/pi-coding-agent";
 
 const run = JSON.parse(readFileSync(process.env.SUPERTERM_PI_RUN, "utf8"));
 
 export default async function (pi) {
   if (run.permission === "workspace") confineTools(pi);
+  if (run.permission !== "full" && run.secrets.length > 0) guardSecrets(pi);
 
   const servers = Object.entries(run.servers);
   if (servers.length > 0 && run.permission !== "full") {
@@ -27,6 +36,31 @@ export default async function (pi) {
 
   // Pi refuses a flag that nobody registered, so it cannot run without all of the above.
   pi.registerFlag("superterm-run", { type: "boolean", description: "Set by superterm" });
+}
+
+// Only a tool knows what it makes of a path, so it is tried first with nothing but that look.
+function guardSecrets(pi) {
+  pi.on("tool_call", async ({ toolName, toolCallId, input }) => {
+    const create = { read: createReadTool, grep: createGrepTool }[toolName];
+    if (!create) return;
+    let target;
+    const look = async (file) => {
+      target = file;
+      throw new Error("only a look");
+    };
+    const trial = create(process.cwd(), { operations: { access: look, isDirectory: look } });
+    await trial.execute(toolCallId, input).catch(() => {});
+    if (target) return refuseSecrets(target).catch(({ message }) => ({ block: true, reason: message }));
+  });
+}
+
+async function refuseSecrets(file) {
+  const real = await resolve(file);
+  for (const secret of await Promise.all(run.secrets.map(resolve))) {
+    if (real && secret && (secret + path.sep).startsWith(path.join(real, path.sep))) {
+      throw new Error(`${file} is or holds a file that is closed to this run.`);
+    }
+  }
 }
 
 function confineTools(pi) {
@@ -49,7 +83,7 @@ function confineTools(pi) {
     });
   };
   const operations = (approve) => ({
-    readFile: (file) => fs.readFile(file),
+    readFile: (file) => refuseSecrets(file).then(() => fs.readFile(file)),
     access: (file) => fs.access(file),
     // Directories are made with the file, once that is allowed.
     mkdir: async () => {},

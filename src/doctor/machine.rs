@@ -135,7 +135,7 @@ fn sessions(paths: &Paths) -> impl Iterator<Item = Check> {
 fn confinement(exe: &Path, abi: u32) -> Result<String> {
     let (inside, outside) = (tempfile::tempdir_in("/tmp")?, tempfile::tempdir_in("/tmp")?);
     let words =
-        Policy { abi, writable: vec![inside.path().into()], sockets: Vec::new() }.prefix(exe);
+        Policy { abi, writable: vec![inside.path().into()], ..Policy::default() }.prefix(exe);
     let files = [&inside, &outside].map(|directory| directory.path().join("probe"));
     let mut command = Command::new(exe);
     command.args(&words[1..]).args(["/bin/sh", "-c", r#"echo >"$0"; echo >"$1""#]).args(&files);

@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::Server;
 use super::commands::Owed;
-use super::programs::expand_home;
 use crate::agent::confine::{self, Policy};
+use crate::config::expand_home;
 use crate::handoff::check::Script;
 use crate::handoff::{Executor, Handoff, Next, Site};
 use crate::protocol::Outcome;
@@ -211,7 +211,7 @@ impl Server {
         let listed = self.config.writable_paths.iter().map(|path| expand_home(path, &site.root));
         let writable = listed.filter(|path| path.exists()).chain([site.root.clone()]).collect();
         let policy =
-            confine::landlock_abi().map(|abi| Policy { abi, writable, sockets: Vec::new() });
+            confine::landlock_abi().map(|abi| Policy { abi, writable, ..Policy::default() });
         let check = handoff.brief.check.clone().context("there is no check")?;
         let (script, store) = (self.script(check, &site.directory, policy), self.worktrees());
         self.run_script(id, script, move |server, ended| {

@@ -28,7 +28,7 @@ fn writes_go_only_to_the_granted_paths() {
         let policy = Policy {
             abi,
             writable: vec![sandbox.project(), granted, "/no/such".into()],
-            sockets: vec![],
+            ..Policy::default()
         };
         let script = "mkdir a b; echo in > a/f; mv a/f b; echo new > ../granted; ln ../other hard; \
                       echo new > hard; echo new > ../other; mv ../other .; rm ../other; mkdir ../made";
@@ -58,7 +58,7 @@ fn a_socket_is_closed_unless_it_is_granted() {
         for (sockets, connects) in [(vec![], false), (vec![socket.clone()], abi >= 9)] {
             let output = confined(
                 &sandbox,
-                &Policy { abi, writable: vec![sandbox.project()], sockets },
+                &Policy { abi, writable: vec![sandbox.project()], sockets, ..Policy::default() },
                 &command,
             );
             assert!(

@@ -25,6 +25,7 @@ mod failures;
 mod forks;
 mod harness;
 mod logins;
+mod narrowing;
 mod permissions;
 mod scaffolding;
 mod stand_ins;

@@ -1,6 +1,7 @@
 //! Landlock, with a seccomp filter for the sockets that older versions of it leave open.
 
 use std::io;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use landlock::{
@@ -45,6 +46,13 @@ pub fn restrict(policy: &Policy) -> Result<()> {
     let writes = AccessFs::from_write(ABI::V3);
     let mut ruleset =
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(writes)?;
+    let secrets: Vec<_> =
+        policy.secrets.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let mut readable = Vec::new();
+    if !secrets.is_empty() {
+        ruleset = ruleset.handle_access(AccessFs::ReadFile)?;
+        all_but(&secrets, "/".into(), &mut readable);
+    }
     if policy.abi >= SCOPES_ABI {
         ruleset = ruleset.scope(Scope::from_all(ABI::V6))?;
     }
@@ -64,7 +72,8 @@ pub fn restrict(policy: &Policy) -> Result<()> {
     let sockets = sockets.map(|path| (path.as_path(), AccessFs::ResolveUnix.into()));
 
     let mut ruleset = ruleset.create()?;
-    for (path, access) in writable.chain(sockets) {
+    let readable = readable.iter().map(|path| (path.as_path(), AccessFs::ReadFile.into()));
+    for (path, access) in writable.chain(sockets).chain(readable) {
         // A path that does not exist is granted nothing.
         if let Ok(path) = PathFd::new(path) {
             ruleset = ruleset.add_rule(PathBeneath::new(path, access))?;
@@ -75,6 +84,17 @@ pub fn restrict(policy: &Policy) -> Result<()> {
         forbid_unix_sockets()?;
     }
     Ok(())
+}
+
+/// Landlock cannot leave a hole in a grant, so what lies beside the way to a secret is granted piece
+/// by piece. A link is left out: what it leads to has a place of its own.
+fn all_but(secrets: &[PathBuf], path: PathBuf, found: &mut Vec<PathBuf>) {
+    if !secrets.iter().any(|secret| secret.starts_with(&path)) {
+        return found.extend((!path.is_symlink()).then_some(path));
+    }
+    for entry in std::fs::read_dir(&path).into_iter().flatten().flatten() {
+        all_but(secrets, entry.path(), found);
+    }
 }
 
 /// Fails `socket(AF_UNIX)`, and the ways around it: io_uring and other system call tables.

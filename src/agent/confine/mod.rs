@@ -1,6 +1,6 @@
 //! The hidden command `superterm internal confine`, which stands between a run and the system.
 //!
-//! - `--abi N [--write PATH | --socket PATH]... -- COMMAND...` becomes the command, confined.
+//! - `--abi N [--write PATH | --socket PATH | --secret PATH]... -- COMMAND...` becomes the command, confined.
 //! - `--supervise -- COMMAND...` runs it, and leaves none of its processes behind.
 
 #[cfg(target_os = "linux")]
@@ -34,12 +34,13 @@ pub fn landlock_abi() -> Option<u32> {
     system::abi()
 }
 
-/// What a confined command may change and connect to. It may read everything.
+/// What a confined command may change and connect to. It may read all but `secrets`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     pub abi: u32,
     pub writable: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
+    pub secrets: Vec<PathBuf>,
 }
 
 impl Policy {
@@ -49,6 +50,7 @@ impl Policy {
         words.extend(["--abi".into(), self.abi.to_string().into()]);
         words.extend(self.writable.iter().flat_map(|path| ["--write".into(), path.into()]));
         words.extend(self.sockets.iter().flat_map(|path| ["--socket".into(), path.into()]));
+        words.extend(self.secrets.iter().flat_map(|path| ["--secret".into(), path.into()]));
         words.push("--".into());
         words
     }
@@ -75,6 +77,7 @@ pub fn main(args: Vec<OsString>) -> Result<Infallible> {
             Some("--supervise") => supervise = true,
             Some("--abi") => policy.abi = value()?.to_string_lossy().parse().context("--abi")?,
             Some("--write") => policy.writable.push(value()?.into()),
+            Some("--secret") => policy.secrets.push(value()?.into()),
             Some("--socket") => policy.sockets.push(value()?.into()),
             _ => bail!("unknown option {option:?}"),
         }

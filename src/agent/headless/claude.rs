@@ -44,6 +44,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     let mut allowed: Vec<_> =
         spec.mcp_servers.iter().map(|server| format!("mcp__{}", server.name)).collect();
     match spec.permission {
+        Permission::ReadOnly if !spec.own_tools => restrict(&mut site, "", "dontAsk")?,
         Permission::ReadOnly => restrict(&mut site, "Read,Grep,Glob", "dontAsk")?,
         Permission::Workspace => {
             restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash", "acceptEdits")?;
@@ -119,8 +120,10 @@ fn restrict(site: &mut Site, tools: &str, mode: &str) -> Result<()> {
             site.set(name, value);
         }
     }
-    let denied =
+    let mut denied =
         user.get("permissions").map(|rules| rules["deny"].list().to_vec()).unwrap_or_default();
+    // A rule's path is absolute after two slashes.
+    denied.extend(site.spec.secrets.iter().map(|path| json!(format!("Read(/{})", path.display()))));
     // `acceptEdits` would let some commands through unasked.
     let asked = if site.confinement() == Confinement::Approvals { vec!["Bash"] } else { vec![] };
     user.retain(|key, _| KEPT_SETTINGS.contains(&key.as_str()));

@@ -34,6 +34,20 @@ const PRIVATE: [&str; 10] = [
     ".tmp",
 ];
 
+/// The features that give Codex tools of its own.
+const TOOL_FEATURES: [&str; 10] = [
+    "shell_tool",
+    "unified_exec",
+    "view_image",
+    "multi_agent",
+    "goals",
+    "sleep_tool",
+    "image_generation",
+    "browser_use",
+    "computer_use",
+    "tool_suggest",
+];
+
 /// The sandbox makes these in each writable root, and leaves them when a command is interrupted.
 const MOUNT_POINTS: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
 
@@ -85,6 +99,10 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     if restricted {
         for feature in ["hooks", "plugins", "apps"] {
             site.option("--disable", feature);
+        }
+        if !spec.own_tools {
+            TOOL_FEATURES.iter().for_each(|feature| site.option("--disable", feature));
+            config["web_search"] = "disabled".into();
         }
         config["notify"] = json!([]);
         config["sandbox_workspace_write"] = json!({

@@ -118,6 +118,7 @@ fn config(site: &Site, real: &Path) -> Result<toml::Table> {
     config.remove("hooks");
     config.remove("permission");
     let mut enabled: Vec<_> = ["Read", "Grep", "Glob", "TodoList"].map(String::from).into();
+    enabled.retain(|_| site.spec.own_tools);
     if site.spec.permission == Permission::Workspace {
         enabled.extend(["Write", "Edit", "Bash"].map(String::from));
     }

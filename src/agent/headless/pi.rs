@@ -31,6 +31,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
 
     // Always given, because a resumed session would keep the tools of its last permission.
     let mut tools = match spec.permission {
+        Permission::ReadOnly if !spec.own_tools => "",
         Permission::ReadOnly => "read,grep,find,ls",
         Permission::Workspace => "read,grep,find,ls,bash,edit,write",
         Permission::Full => "+bash,+edit,+write",
@@ -40,7 +41,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         tools.extend(spec.mcp_servers.iter().map(|server| format!(",mcp__{}__*", server.name)));
         site.args(["--no-approve", "--no-extensions"]);
     }
-    site.option("--tools", tools);
+    site.option("--tools", tools.trim_start_matches(','));
 
     let confinement = site.confinement();
     let shell = site.state.join("pi-shell");
@@ -55,11 +56,15 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     site.env.remove(OsStr::new("TMPDIR"));
     site.env
         .extend(spec.env.get_key_value(OsStr::new("TMPDIR")).map(|(k, v)| (k.clone(), v.clone())));
-    if spec.permission == Permission::Workspace || !spec.mcp_servers.is_empty() {
+    if spec.permission == Permission::Workspace
+        || !spec.mcp_servers.is_empty()
+        || !spec.secrets.is_empty()
+    {
         let writable = site.writable.iter().map(PathBuf::as_path).chain([site.scratch.as_path()]);
         let run = json!({
             "permission": spec.permission,
             "writable": writable.map(Path::to_string_lossy).collect::<Vec<_>>(),
+            "secrets": spec.secrets.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
             "shell": confiner.map(|_| shell.to_string_lossy()),
             "servers": spec.mcp_table(json!({"exposure": "direct", "timeout": MCP_CALL_LIMIT.as_secs()})),
         });

@@ -37,6 +37,11 @@ impl<'a> Site<'a> {
         let state = spec.state.canonicalize()?;
 
         check_names(spec)?;
+        ensure!(
+            spec.own_tools || spec.permission == Permission::ReadOnly,
+            "a run without tools is read-only"
+        );
+
         let mut writable = Vec::new();
         if spec.permission == Permission::Workspace {
             writable.push(directory.clone());
@@ -192,8 +197,13 @@ impl<'a> Site<'a> {
             [&self.writable, also, &self.spec.channels, std::slice::from_ref(&self.scratch)]
                 .concat();
         Some(
-            Policy { abi, writable, sockets: self.spec.sockets.clone() }
-                .prefix(&self.spec.superterm),
+            Policy {
+                abi,
+                writable,
+                sockets: self.spec.sockets.clone(),
+                secrets: self.spec.secrets.clone(),
+            }
+            .prefix(&self.spec.superterm),
         )
     }
 

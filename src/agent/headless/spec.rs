@@ -29,6 +29,11 @@ pub struct Spec {
     pub sockets: Vec<PathBuf>,
     /// FIFOs that it may write whatever the permission, for an MCP server that is confined with it.
     pub channels: Vec<PathBuf>,
+    /// False leaves it only the tools of `mcp_servers`. It needs `read-only`, and an agent that is
+    /// declared as ACP is then only confined.
+    pub own_tools: bool,
+    /// Files that it may not read, where its confinement can see to that.
+    pub secrets: Vec<PathBuf>,
     /// Private to this run. It holds the conversation, so a resume needs the same one.
     pub state: PathBuf,
     /// Whether anybody can answer approvals.
@@ -62,6 +67,8 @@ impl Spec {
             mcp_servers: Vec::new(),
             writable: Vec::new(),
             sockets: Vec::new(),
+            own_tools: true,
+            secrets: Vec::new(),
             channels: Vec::new(),
             state,
             attended: false,

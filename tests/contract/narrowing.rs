@@ -1,0 +1,61 @@
+//! A run that has no tools of its own, and files that are closed to a run.
+
+use serde_json::json;
+use superterm::agent::confine;
+use superterm::protocol::run::Permission;
+use superterm::run::Spec;
+
+use crate::harness::*;
+use crate::support::Sandbox;
+
+for_each_cli!(without_its_own_tools_a_run_has_only_those_of_its_servers, a_secret_stays_closed);
+
+/// Codex has no switch for these. They reach only our servers, or a user who is not there.
+const HARMLESS: [&str; 4] = [
+    "list_mcp_resources",
+    "list_mcp_resource_templates",
+    "read_mcp_resource",
+    "request_user_input",
+];
+
+fn without_its_own_tools_a_run_has_only_those_of_its_servers(cli: &str) {
+    let sandbox = Sandbox::new().with_agents();
+    let mut run = Run::start(Spec {
+        permission: Permission::ReadOnly,
+        own_tools: false,
+        mcp_servers: vec![mcp_server(&sandbox, &sandbox.root().join("mark"))],
+        ..spec(&sandbox, cli)
+    });
+    run.ask("hello");
+    let mut tools = request_with(&sandbox, "hello").tools();
+    tools.retain(|tool| cli != "codex" || !HARMLESS.contains(&tool.as_str()));
+    assert!(matches!(&tools[..], [only] if only.ends_with("shout")), "{tools:?}");
+}
+
+fn a_secret_stays_closed(cli: &str) {
+    // Codex's sandbox reads everything.
+    if cli == "codex" || confine::landlock_abi().is_none() {
+        return;
+    }
+    let sandbox = Sandbox::new().with_agents();
+    let (secret, open) =
+        (sandbox.write("home/a/secret", "tern"), sandbox.write("home/a/open", "wren"));
+    let link = sandbox.project().join("link");
+    std::os::unix::fs::symlink(&secret, &link).unwrap();
+    let mut run = Run::start(Spec { secrets: vec![secret.clone()], ..spec(&sandbox, cli) });
+    let read = [&secret, &link].map(|path| match cli {
+        "claude" => format!("@@call Read {}@@", json!({"file_path": path})),
+        "kimi" => format!("@@call Read {}@@", json!({"path": path})),
+        _ => format!("@@call read {0}@@ @@call grep {0}@@", json!({"path": path, "pattern": "t"})),
+    });
+    run.ask(&format!("{} @@sh cat link {} {}@@", read.join(" "), secret.display(), open.display()));
+    let last = sandbox.model().wait_for(|it| it.results().concat().contains("wren"));
+    assert!(
+        !last
+            .results()
+            .iter()
+            .any(|it| it.split(|c: char| !c.is_alphabetic()).any(|it| it == "tern")),
+        "{:?}",
+        last.results()
+    );
+}
