@@ -19,6 +19,7 @@ mod server;
 pub mod skill;
 pub mod ssh;
 mod store;
+pub mod superagent;
 pub mod task;
 pub mod term;
 pub mod ui;

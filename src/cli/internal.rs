@@ -31,6 +31,8 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
                 &report,
             )? {}
         }
+        Internal::Super { alone } => crate::superagent::service::run(paths, alone),
+        Internal::SuperTools { role, channel } => super::superagent::serve_tools(role, channel),
         Internal::Hook { agent } => {
             let mut input = Vec::new();
             io::stdin().take(MAX_TEXT as u64).read_to_end(&mut input)?;

@@ -7,6 +7,7 @@ pub mod mcp;
 mod print;
 mod skills;
 mod ssh;
+mod superagent;
 
 use std::io::{self, Read};
 use std::process::ExitCode;
@@ -63,6 +64,7 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
         return client::attach(&paths, choose_session(&paths, session)?);
     };
     match command {
+        Command::Super(command) if !command.needs_session() => superagent::run(command, paths),
         Command::Internal(command) => internal::run(command, paths),
         Command::Completions { shell } => {
             let mut script = Vec::new();

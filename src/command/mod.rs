@@ -7,6 +7,7 @@ mod line;
 mod pane;
 mod skill;
 mod ssh;
+mod superagent;
 mod task;
 mod values;
 
@@ -23,6 +24,7 @@ pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;
+pub use superagent::{SendMessage, SuperCommand};
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use values::{Direction, Mode, Preset, Split};
 
@@ -43,6 +45,9 @@ pub enum Command {
     /// Have up to six panes discuss a question
     #[command(subcommand)]
     Group(GroupCommand),
+    /// Turn the Super-agent on and off, and give it work
+    #[command(subcommand)]
+    Super(SuperCommand),
     /// See which agents are installed and logged in
     #[command(subcommand)]
     Agent(AgentCommand),
@@ -210,6 +215,15 @@ pub enum Internal {
     Hook {
         agent: String,
     },
+    Super {
+        /// No session started it, so it does not end with the last one.
+        #[arg(long)]
+        alone: bool,
+    },
+    SuperTools {
+        role: String,
+        channel: std::path::PathBuf,
+    },
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::Args, Serialize, Deserialize)]
@@ -239,6 +253,9 @@ impl Command {
             | Self::Skill(SkillCommand::List(_) | SkillCommand::Run(_))
             | Self::Completions { .. }
             | Self::Internal(_)
+            | Self::Super(
+                SuperCommand::Status(_) | SuperCommand::Tickets(_) | SuperCommand::Messages(_),
+            )
             | Self::Session(SessionCommand::Start | SessionCommand::List(_))
             | Self::Tab(TabCommand::List(_))
             | Self::Handoff(
@@ -313,4 +330,5 @@ into_command! {
     Ssh(SshCommand),
     Task(TaskCommand),
     Agent(AgentCommand),
+    Super(SuperCommand),
 }

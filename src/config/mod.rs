@@ -6,14 +6,24 @@ mod handoff;
 mod keys;
 mod settings;
 mod source;
+mod superagent;
 mod theme;
 mod watch;
+
+use std::path::{Path, PathBuf};
 
 pub use agents::{AgentSettings, WiringKind};
 pub use keys::{Binding, Bindings};
 pub use settings::{Config, TerminalNotice};
+pub use superagent::{Initiative, SuperSettings};
 pub use theme::{Colors, Theme};
 pub use watch::watch;
 
 pub const FILE: &str = "config.toml";
 const THEMES: &str = "themes";
+
+/// A path as the user wrote it: from the home directory after `~`, and otherwise from `base`.
+pub fn expand_home(path: &Path, base: &Path) -> PathBuf {
+    let home = std::env::home_dir().zip(path.strip_prefix("~").ok());
+    home.map_or_else(|| base.join(path), |(home, rest)| home.join(rest))
+}

@@ -15,8 +15,11 @@ use super::{AgentSettings, FILE, THEMES};
 use crate::command::{self, Mode};
 use crate::protocol::{Pin, Route};
 
-const DEFAULTS: &str =
-    concat!(include_str!("../../assets/config.toml"), include_str!("../../assets/keys.toml"));
+const DEFAULTS: &str = concat!(
+    include_str!("../../assets/config.toml"),
+    include_str!("../../assets/superagent/settings.toml"),
+    include_str!("../../assets/keys.toml")
+);
 const MAX_HISTORY: usize = 1_000_000;
 
 /// `assets/config.toml` says what each field means.
@@ -46,6 +49,8 @@ pub struct Config {
     pub worktree: WorktreeSettings,
     pub ssh: Ssh,
     pub agents: BTreeMap<String, AgentSettings>,
+    #[serde(rename = "super")]
+    pub superagent: super::SuperSettings,
     pub keys: Keys,
     #[serde(skip)]
     pub themes: Vec<Theme>,

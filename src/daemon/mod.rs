@@ -1,6 +1,8 @@
 //! What a session's server and the Super-agent share: one detached process for each lock, with a
 //! socket and a log.
 
+mod jobs;
+
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -14,6 +16,8 @@ use rustix::process::{Flock, FlockType, Pid};
 use serde::Serialize;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;
+
+pub use jobs::{Job, Jobs};
 
 use crate::protocol;
 use crate::store::{self, SessionPaths};

@@ -1,6 +1,6 @@
 //! What the system tells about other processes.
 
-pub use system::{all, directory, find, ignores_hangup, uses};
+pub use system::{all, directory, find, ignores_hangup, resident, uses};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
@@ -53,6 +53,12 @@ mod system {
     pub fn all() -> Vec<Process> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         entries.filter_map(|entry| find(entry.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
+    /// In bytes.
+    pub fn resident(pid: u32) -> Option<u64> {
+        let pages = fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+        Some(pages.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
     }
 
     pub fn directory(pid: u32) -> Option<PathBuf> {
@@ -124,6 +130,13 @@ mod system {
             .lines()
             .filter_map(|pid| find(pid.trim().parse().ok()?))
             .collect()
+    }
+
+    /// In bytes.
+    pub fn resident(pid: u32) -> Option<u64> {
+        // SAFETY: this flavor fills in a `proc_taskinfo`.
+        let task: libc::proc_taskinfo = unsafe { info(pid, libc::PROC_PIDTASKINFO) }?;
+        Some(task.pti_resident_size)
     }
 
     pub fn directory(pid: u32) -> Option<PathBuf> {

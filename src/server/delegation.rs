@@ -174,7 +174,7 @@ impl Server {
             child: Child { parent, row: String::new(), title: String::new(), depth: 1, attended },
             route: None,
             permission: Permission::Workspace,
-            directory: super::programs::expand_home(&directory, Path::new("/")),
+            directory: crate::config::expand_home(&directory, Path::new("/")),
             standing: None,
             env: self.agent_env()?,
             catalog: self.catalog.clone(),

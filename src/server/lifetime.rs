@@ -80,6 +80,8 @@ async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: Fi
         jobs.send(|server| server.reconfigure(loaded))
     });
 
+    server.resume_superagent();
+
     let departure = server.turn_until_over(&mut sources).await;
     server.close_down(departure, sources, lock).await;
     Ok(())
@@ -161,6 +163,7 @@ impl Server {
             processes: Default::default(),
             finishers: Vec::new(),
             library: Default::default(),
+            superagent: super::superagent::Line::new(&paths, &session.name),
             health: Default::default(),
             groups: Default::default(),
             group_waiters: Vec::new(),

@@ -25,6 +25,7 @@ mod reviews;
 mod runs;
 mod settle;
 mod source;
+mod superagent;
 mod tools;
 mod turn;
 mod views;
@@ -95,6 +96,7 @@ struct Server {
     processes: BTreeMap<RunId, runs::Process>,
     finishers: Vec<(RunId, runs::Finisher)>,
     library: Library,
+    superagent: superagent::Line,
     health: crate::doctor::Health,
     groups: Groups,
     group_waiters: Vec<discussion::GroupWaiter>,

@@ -92,7 +92,7 @@ impl Server {
         }
     }
 
-    fn notify_terminals(&mut self, text: &str) {
+    pub(super) fn notify_terminals(&mut self, text: &str) {
         let text: String = text.chars().filter(|c| !c.is_control()).take(MAX_TEXT).collect();
         let title = format!("superterm {}", self.session.name);
         let bytes = match self.config.notify.terminal {

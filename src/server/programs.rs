@@ -279,7 +279,7 @@ impl Server {
         self.forget_closed_panes();
         self.changed = true;
         self.answer_waits();
-        if self.workbench.tabs.is_empty() {
+        if self.workbench.tabs.is_empty() && !self.stay_for_superagent(id) {
             self.over = Some(Departure::Ended);
         }
     }
@@ -399,10 +399,4 @@ impl Server {
 /// The directory, or the nearest above it that is still there.
 pub fn existing(directory: &std::path::Path) -> PathBuf {
     directory.ancestors().find(|ancestor| ancestor.is_dir()).unwrap_or(directory).to_owned()
-}
-
-/// A path as the user typed it: from their home if it begins with `~`, else from `base`.
-pub fn expand_home(path: &std::path::Path, base: &std::path::Path) -> PathBuf {
-    let home = std::env::home_dir().zip(path.strip_prefix("~").ok());
-    home.map_or_else(|| base.join(path), |(home, rest)| home.join(rest))
 }

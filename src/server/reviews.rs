@@ -79,7 +79,7 @@ impl Server {
         let (pane, record) = match reader {
             Some(Reader::Pane(id)) => (self.workbench.panes.get(&id), self.runs.task_of(id)),
             Some(Reader::Task(id)) => (None, self.runs.get(id).ok()),
-            None => (None, None),
+            Some(Reader::Ticket(_)) | None => (None, None),
         };
         let entries = record.iter().flat_map(|record| &record.entries);
         Some(Cue {

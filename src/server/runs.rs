@@ -284,7 +284,7 @@ impl Server {
                 .config
                 .writable_paths
                 .iter()
-                .map(|path| super::programs::expand_home(path, &setup.directory))
+                .map(|path| crate::config::expand_home(path, &setup.directory))
                 .collect(),
             remote: self.remote_of(record),
             attended: setup.is_attended(),

@@ -34,6 +34,7 @@ impl Server {
         }
         self.stop_orphans();
         self.mark_views_seen();
+        self.settle_superagent();
         self.follow_executors();
         self.refresh_reviews();
         self.save_store();

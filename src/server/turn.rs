@@ -27,7 +27,8 @@ pub struct Sources {
     connections: JoinSet<()>,
     jobs: UnboundedReceiver<Job>,
     child_exited: Signal,
-    /// Sent by a client that finds the lock held and no socket.
+    /// Sent by a client that finds the lock held and no socket, and when the Super-agent's switch
+    /// has changed.
     heal: Signal,
     stop: [Signal; 3],
     /// None while nothing is due, so that an idle server never wakes.
@@ -128,6 +129,7 @@ impl Server {
         }
         if sources.heal.poll_recv(cx).is_ready() {
             self.heal(&mut sources.listener);
+            self.follow_superagent();
             busy = true;
         }
         if sources.timer.take_if(|(_, timer)| timer.as_mut().poll(cx).is_ready()).is_some() {

@@ -16,6 +16,7 @@ impl Server {
             catalog: &self.catalog,
             runs: &self.runs,
             library: &self.library,
+            superagent: &self.superagent.sight,
             health: &self.health,
             groups: &self.groups,
             handoffs: &self.handoffs,
@@ -112,6 +113,7 @@ impl Server {
         for subject in self.world().waiting() {
             match subject {
                 _ if !self.is_subject_watched(&subject) => {}
+                Subject::Super => self.superagent.sight.unseen = false,
                 Subject::Task(id) => _ = self.runs.get_mut(id).map(|record| record.unseen = false),
                 Subject::Group(id) => _ = self.groups.get_mut(id).map(|group| group.unseen = false),
                 Subject::Handoff(id) => _ = self.handoffs.get_mut(id).map(|it| it.unseen = false),

@@ -21,14 +21,14 @@ pub struct Skill {
 }
 
 impl Skill {
-    pub(super) fn read(path: &Path, folder: &str) -> Result<Self> {
+    pub fn read(path: &Path, folder: &str) -> Result<Self> {
         let metadata = fs::metadata(path)?;
         ensure!(metadata.is_file(), "it is not a file");
         ensure!(metadata.len() <= MAX_FILE, "it is larger than {} KiB", MAX_FILE >> 10);
         Ok(Self { path: Some(path.into()), ..Self::parse(&fs::read_to_string(path)?, folder)? })
     }
 
-    pub(super) fn parse(text: &str, folder: &str) -> Result<Self> {
+    pub fn parse(text: &str, folder: &str) -> Result<Self> {
         let lines: Vec<&str> = text.trim_start_matches('\u{feff}').trim_start().lines().collect();
         let is_rule = |line: &&str| line.trim_end() == "---";
         ensure!(lines.first().is_some_and(is_rule), "it does not begin with `---` and a header");

@@ -82,6 +82,26 @@ impl Paths {
         })
     }
 
+    /// The Super-agent is laid out like a session, under a name that no session can have.
+    pub fn superagent(&self) -> Result<SessionPaths> {
+        let sockets = self.sockets()?;
+        Ok(SessionPaths {
+            name: ".super".into(),
+            socket: sockets.join(".super.sock"),
+            runtime: sockets.join(".super.d"),
+            state: self.superagent_state(),
+        })
+    }
+
+    pub fn superagent_state(&self) -> PathBuf {
+        self.state.join("super")
+    }
+
+    /// For the credentials of the Super-agent's sources. It is closed to its runs.
+    pub fn secrets(&self) -> PathBuf {
+        self.superagent_state().join("secrets.toml")
+    }
+
     /// The sessions that have a socket, live or stale, by name.
     pub fn sessions(&self) -> Result<Vec<SessionPaths>> {
         let mut names: Vec<String> = fs::read_dir(self.sockets()?)?

@@ -11,6 +11,7 @@ use ratatui::widgets::{Clear, Widget};
 use super::text::{self, fit};
 use super::{Look, Scene};
 use crate::protocol::report::State;
+use crate::superagent::wire::Power;
 use crate::workbench::{Pane, Tab, TabId};
 
 const TAB_NAME_WIDTHS: [usize; 4] = [24, 12, 6, 0];
@@ -158,12 +159,15 @@ pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
         usual(scene)
     };
     let room = usize::from(row.width).saturating_sub(text::width(&left) + 1);
+    let rights = [(Some(true), true), (Some(false), true), (None, true), (None, false)].map(
+        |(words, facts)| {
+            let mut spans = words.map(|words| summary(scene, words)).unwrap_or_default();
+            spans.push(switch(scene, facts));
+            spans
+        },
+    );
     text::put(buffer, row, left);
-    if let Some(summary) = [true, false]
-        .map(|words| summary(scene, words))
-        .into_iter()
-        .find(|spans| text::width(spans) <= room)
-    {
+    if let Some(summary) = rights.into_iter().find(|spans| text::width(spans) <= room) {
         text::put_right(buffer, row, summary);
     }
 }
@@ -238,4 +242,22 @@ fn summary(scene: &Scene, with_words: bool) -> Vec<Span<'static>> {
         Some(Span::styled(format!(" {glyph} {count}{word} "), style))
     });
     spans.collect()
+}
+
+/// The Super-agent's. While it is off, it has no word.
+fn switch(scene: &Scene, with_facts: bool) -> Span<'static> {
+    let status = &scene.world.superagent.status;
+    let more = match status.state {
+        Power::Off => String::new(),
+        Power::On if with_facts => {
+            let count = |count: usize, glyph| {
+                if count > 0 { format!(" {glyph} {count}") } else { String::new() }
+            };
+            let state = if status.paused { "paused" } else { "on" };
+            let (active, waiting) = (count(status.active_tasks, '◐'), count(status.needs_you, '▲'));
+            format!(" {state} {}M{active}{waiting}", status.rss_bytes.div_ceil(1 << 20))
+        }
+        state => format!(" {state}"),
+    };
+    Span::styled(format!(" ● Sup{more} "), scene.look.power(status.state))
 }

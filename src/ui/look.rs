@@ -6,6 +6,7 @@ use ratatui::widgets::BorderType;
 use crate::command::Mode;
 use crate::config::Theme;
 use crate::protocol::report::State;
+use crate::superagent::wire::Power;
 use crate::term::{ColorDepth, Palette, Rgb};
 
 /// What the user's terminal has said about its colours.
@@ -78,6 +79,15 @@ impl Look {
             },
             palette,
             paints,
+        }
+    }
+
+    pub fn power(&self, power: Power) -> Style {
+        match power {
+            Power::Off => self.muted,
+            Power::Starting | Power::Stopping => self.warning,
+            Power::On => self.success,
+            Power::Error => self.danger,
         }
     }
 

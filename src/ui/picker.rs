@@ -17,6 +17,7 @@ use super::{Look, text};
 use crate::command::Command;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
+use crate::superagent::wire::Power;
 use crate::term::{KeyCode, KeyEvent, Mods};
 
 const GAP: usize = 2;
@@ -45,6 +46,8 @@ pub enum Cell {
     Muted(String),
     Key(String),
     State(State, String),
+    /// The Super-agent's switch.
+    Power(Power),
 }
 
 impl Cell {
@@ -53,6 +56,7 @@ impl Cell {
             Self::Plain(text) => Span::raw(text.clone()),
             Self::Muted(text) => Span::styled(text.clone(), look.muted),
             Self::Key(text) => Span::styled(text.clone(), look.accent),
+            Self::Power(power) => Span::styled(format!("● {power}"), look.power(*power)),
             Self::State(state, text) => {
                 let (glyph, style) = look.state(*state);
                 Span::styled(format!("{glyph} {text}"), style)
@@ -61,8 +65,10 @@ impl Cell {
     }
 
     fn text(&self) -> &str {
-        let (Self::Plain(text) | Self::Muted(text) | Self::Key(text) | Self::State(_, text)) = self;
-        text
+        match self {
+            Self::Plain(text) | Self::Muted(text) | Self::Key(text) | Self::State(_, text) => text,
+            Self::Power(_) => "",
+        }
     }
 }
 

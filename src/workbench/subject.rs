@@ -21,6 +21,7 @@ pub enum Subject {
     Group(GroupId),
     Library,
     Status,
+    Super,
     Handoff(HandoffId),
     /// The top of a checkout.
     Review(PathBuf, Option<Reader>),
@@ -32,6 +33,8 @@ pub enum Subject {
 pub enum Reader {
     Pane(PaneId),
     Task(RunId),
+    /// The Super-agent's Worker.
+    Ticket(u64),
 }
 
 impl Subject {
@@ -42,6 +45,7 @@ impl Subject {
             Self::Group(_) => "group",
             Self::Library => "agents",
             Self::Status => "status",
+            Self::Super => "Super-agent",
             Self::Handoff(_) => "hand-off",
             Self::Review(..) => "review",
         }

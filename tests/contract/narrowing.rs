@@ -8,14 +8,21 @@ use superterm::run::Spec;
 use crate::harness::*;
 use crate::support::Sandbox;
 
-for_each_cli!(without_its_own_tools_a_run_has_only_those_of_its_servers, a_secret_stays_closed);
+for_each_cli!(without_its_own_tools_a_run_has_only_those_of_its_servers);
 
-/// Codex has no switch for these. They reach only our servers, or a user who is not there.
-const HARMLESS: [&str; 4] = [
+/// Codex's sandbox reads everything.
+mod a_secret_stays_closed {
+    for_each_cli!(@ a_secret_stays_closed: claude kimi pi);
+}
+
+/// Claude Code and Codex have no switch for these. They reach only the run's own servers, a user who
+/// is not there, or nothing.
+const HARMLESS: [&str; 5] = [
+    "DeferredToolPlaceholder",
     "list_mcp_resources",
     "list_mcp_resource_templates",
     "read_mcp_resource",
-    "request_user_input",
+    "message_user.request_user_input",
 ];
 
 fn without_its_own_tools_a_run_has_only_those_of_its_servers(cli: &str) {
@@ -28,18 +35,17 @@ fn without_its_own_tools_a_run_has_only_those_of_its_servers(cli: &str) {
     });
     run.ask("hello");
     let mut tools = request_with(&sandbox, "hello").tools();
-    tools.retain(|tool| cli != "codex" || !HARMLESS.contains(&tool.as_str()));
+    tools.retain(|tool| !HARMLESS.contains(&tool.as_str()));
     assert!(matches!(&tools[..], [only] if only.ends_with("shout")), "{tools:?}");
 }
 
 fn a_secret_stays_closed(cli: &str) {
-    // Codex's sandbox reads everything.
-    if cli == "codex" || confine::landlock_abi().is_none() {
+    if confine::landlock_abi().is_none() {
         return;
     }
     let sandbox = Sandbox::new().with_agents();
-    let (secret, open) =
-        (sandbox.write("home/a/secret", "tern"), sandbox.write("home/a/open", "wren"));
+    let secret = sandbox.write("home/a/secret", "tern");
+    sandbox.write("home/a/open", "wren");
     let link = sandbox.project().join("link");
     std::os::unix::fs::symlink(&secret, &link).unwrap();
     let mut run = Run::start(Spec { secrets: vec![secret.clone()], ..spec(&sandbox, cli) });
@@ -48,7 +54,7 @@ fn a_secret_stays_closed(cli: &str) {
         "kimi" => format!("@@call Read {}@@", json!({"path": path})),
         _ => format!("@@call read {0}@@ @@call grep {0}@@", json!({"path": path, "pattern": "t"})),
     });
-    run.ask(&format!("{} @@sh cat link {} {}@@", read.join(" "), secret.display(), open.display()));
+    run.ask(&format!("{} @@sh cat li* ~/a/s*@@ @@sh cat ~/a/o*@@", read.join(" ")));
     let last = sandbox.model().wait_for(|it| it.results().concat().contains("wren"));
     assert!(
         !last

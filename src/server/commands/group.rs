@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Caller, Identity};
 use crate::command::{AskGroup, GroupCommand};
+use crate::config::expand_home;
 use crate::group::{Group, GroupId, report};
 use crate::protocol::{GroupInfo, Outcome};
 use crate::server::Server;
-use crate::server::programs::expand_home;
 use crate::task::Runs;
 use crate::ui::{Overlay, group_menus};
 use crate::workbench::Subject;

@@ -314,9 +314,17 @@ impl Server {
         let record =
             self.runs.get(handoff.attempt.task.context("its executor has not started")?)?;
         let spec = self.spec(record)?;
+        let owed = self.owe(caller);
+        self.continue_in_pane(spec, owed);
+        Ok(())
+    }
+
+    /// Opens the conversation that `spec` resumes in an agent pane.
+    pub(super) fn continue_in_pane(&mut self, spec: headless::Spec, owed: super::later::Owed) {
+        let caller = owed.caller;
         let (agent, directory) = (spec.agent.name.clone(), spec.directory.clone());
-        self.answer_after(
-            caller,
+        self.pay_after(
+            owed,
             move || headless::hand_over(&spec),
             move |server, conversation| {
                 let caller = server.caller_now(caller)?;
@@ -346,6 +354,5 @@ impl Server {
                 })
             },
         );
-        Ok(())
     }
 }

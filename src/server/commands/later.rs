@@ -81,6 +81,15 @@ impl Server {
         finish: impl FnOnce(&mut Self, T) -> Result<Outcome> + Send + 'static,
     ) {
         let owed = self.owe(caller);
+        self.pay_after(owed, work, finish);
+    }
+
+    pub(super) fn pay_after<T: Send + 'static>(
+        &mut self,
+        owed: Owed,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+        finish: impl FnOnce(&mut Self, T) -> Result<Outcome> + Send + 'static,
+    ) {
         self.jobs.background(work, |server, done| {
             let result = done.and_then(|done| finish(server, done));
             server.pay(owed, result);

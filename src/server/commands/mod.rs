@@ -11,6 +11,7 @@ mod review;
 mod session;
 mod skill;
 mod ssh;
+mod superagent;
 mod tab;
 mod task;
 mod worktree;
@@ -166,6 +167,7 @@ impl Server {
             Command::Handoff(command) => return self.handoff_command(command, caller),
             Command::Worktree(command) => self.worktree_command(command, caller)?,
             Command::Review(target) => self.review(target, caller)?,
+            Command::Super(command) => self.super_command(command, caller)?,
             Command::Excerpt(request) => self.treat_excerpt(request, caller)?,
             Command::Layout { preset: Some(preset) } => self.apply_preset(preset, caller)?,
             Command::Layout { preset: None } => self.open(caller, menus::layouts())?,

@@ -4,9 +4,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Caller, Identity};
 use crate::command::{NewPane, PaneCommand, Target};
+use crate::config::expand_home;
 use crate::protocol::{Outcome, PaneId, PaneInfo};
 use crate::server::Server;
-use crate::server::programs::{existing, expand_home};
+use crate::server::programs::existing;
 use crate::term::{CopyMode, Key, KeyCode, Mods};
 use crate::ui::group_menus;
 use crate::ui::{Overlay, menus};

@@ -23,7 +23,7 @@ impl Server {
         };
         let directory = match reader {
             Reader::Task(task) => self.runs.get(task)?.setup.directory.clone(),
-            Reader::Pane(pane) => self.local_directory(pane)?,
+            _ => self.local_directory(pane)?,
         };
         let root = git::root(&directory).unwrap_or(&directory);
         ensure!(root.to_str().is_some(), "{} is not UTF-8", root.display());
@@ -49,7 +49,7 @@ impl Server {
                 })?;
                 self.progress(caller, &format!("Pane {pane} gets the notes as soon as it is free"));
             }
-            Reader::Pane(pane) => {
+            Reader::Pane(_) | Reader::Ticket(_) => {
                 let task = self.task_of(pane)?;
                 self.say(task, message)?;
                 self.progress(caller, &format!("The AI task of pane {pane} has the notes"));

@@ -92,7 +92,9 @@ impl Server {
         let name = name.unwrap_or_else(|| self.session.name.clone());
         let socket = self.paths.session(&name)?.socket;
         if !confirmed {
-            let question = format!("End session {name} and everything in it?");
+            let warning = self.superagent_warning().filter(|_| name == self.session.name);
+            let warning = warning.map(|warning| format!("\n{warning}")).unwrap_or_default();
+            let question = format!("End session {name} and everything in it?{warning}");
             let command = SessionCommand::Kill { name: Some(name), force: true }.into();
             return self.open(caller, Overlay::Confirm { question, command });
         }

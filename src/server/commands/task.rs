@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Caller, Identity};
 use crate::command::{AgentCommand, RunTask, Switch, TaskCommand, Verdict};
+use crate::config::expand_home;
 use crate::protocol::run::{self, Permission};
 use crate::protocol::{Outcome, PaneId, Route, RunId, TaskInfo};
 use crate::server::Server;
-use crate::server::programs::expand_home;
 use crate::task::{Child, Entry, Parent, Phase, Purpose, Record, Setup, describe_step};
 use crate::ui::{Overlay, menus};
 use crate::workbench::Subject;

@@ -67,11 +67,13 @@ impl Server {
                     if let Some((id, _)) = sites.iter().find(|(_, site)| site.is_in(&worktree)) {
                         bail!("that is the work of hand-off {id}; accept the hand-off instead");
                     }
-                    Ok((worktree.accept_files(reviewed.as_deref()), worktree.origin))
+                    Ok((worktree.accept_files(reviewed.as_deref()), worktree))
                 };
-                self.answer_after(caller, accept, |server, (merge, origin)| {
+                self.answer_after(caller, accept, |server, (merge, worktree)| {
                     server.look_again();
-                    merged(merge?, &origin).map(|text| Outcome::Text(text + "\n"))
+                    let said = merged(merge?, &worktree.origin)?;
+                    server.close_accepted_ticket(&worktree.path);
+                    Ok(Outcome::Text(said + "\n"))
                 });
             }
             WorktreeCommand::Remove { worktree: Some(name), force } => {

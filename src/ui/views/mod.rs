@@ -7,6 +7,7 @@ mod handoff;
 mod library;
 mod review;
 mod status;
+mod superagent;
 mod task;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use crate::config::Config;
 use crate::group::Groups;
 use crate::handoff::{Handoffs, Review};
 use crate::protocol::report::State;
+use crate::superagent::wire::Sight;
 use crate::task::{Library, Runs};
 use crate::term::{KeyEvent, MouseEvent};
 use crate::workbench::{Subject, Workbench};
@@ -32,6 +34,7 @@ pub struct World<'a> {
     pub catalog: &'a Catalog,
     pub runs: &'a Runs,
     pub library: &'a Library,
+    pub superagent: &'a Sight,
     pub health: &'a crate::doctor::Health,
     pub groups: &'a Groups,
     pub handoffs: &'a Handoffs,
@@ -46,6 +49,7 @@ impl World<'_> {
             .iter()
             .filter(|record| record.needs_you())
             .map(|record| Subject::Task(record.id))
+            .chain(self.superagent.unseen.then_some(Subject::Super))
             .chain(
                 self.groups
                     .iter()
@@ -102,6 +106,7 @@ pub fn open(subject: &Subject, draft: &str) -> Box<dyn View> {
         Subject::Review(root, reader) => {
             Box::new(review::ReviewView::new(root.clone(), *reader, draft))
         }
+        Subject::Super => Box::new(superagent::SuperView::new(draft)),
         Subject::Library => Box::new(library::LibraryView::default()),
     }
 }

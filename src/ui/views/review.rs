@@ -9,6 +9,7 @@ use ratatui::text::Span;
 use super::changes::{self, Changes};
 use super::{Heading, View, World};
 use crate::command::{Command, NewPane, PaneCommand, ReviewTarget, WorktreeCommand};
+use crate::command::{SendMessage, SuperCommand};
 use crate::handoff::Review;
 use crate::term::{KeyCode, KeyEvent, MouseEvent};
 use crate::ui::{Look, Overlay, Step, handoffs, text};
@@ -37,6 +38,7 @@ impl ReviewView {
     fn reader_name(&self, world: &World) -> Option<String> {
         Some(match self.reader? {
             Reader::Task(id) => format!("task {id}"),
+            Reader::Ticket(id) => format!("the Worker of Ticket {id}"),
             Reader::Pane(id) => match world.workbench.panes.get(&id)? {
                 pane if pane.is_agent() => format!("{} in pane {id}", pane.label()),
                 _ => format!("the AI task of pane {id}"),
@@ -48,6 +50,16 @@ impl ReviewView {
         let (pane, task) = match self.reader {
             Some(Reader::Pane(id)) => (Some(id.to_string()), None),
             Some(Reader::Task(id)) => (None, Some(id)),
+            Some(Reader::Ticket(id)) => {
+                let text =
+                    format!("I reviewed your changes. My notes:\n\n{}", notes.unwrap_or_default());
+                return SuperCommand::Send(SendMessage {
+                    ticket: Some(id),
+                    text,
+                    ..SendMessage::default()
+                })
+                .into();
+            }
             None => (None, None),
         };
         Command::Review(ReviewTarget { pane, task, notes })

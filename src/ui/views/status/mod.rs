@@ -2,8 +2,9 @@
 
 mod health;
 mod runs;
-mod section;
+pub(super) mod section;
 mod skills;
+pub(super) mod superagent;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
@@ -18,10 +19,12 @@ use crate::ui::scroll::Scroll;
 use crate::ui::{Look, Step};
 
 /// From the top.
-const SECTIONS: &[fn(&World) -> Section] = &[health::section, runs::section, skills::section];
+const SECTIONS: &[fn(&World) -> Section] =
+    &[health::section, runs::section, superagent::section, skills::section];
 const PAGE: isize = 10;
 
 pub struct StatusView {
+    sections: fn(&World) -> Vec<Section>,
     /// A row's id, because rows come and go above it.
     selected: Option<String>,
     scroll: Scroll,
@@ -31,30 +34,35 @@ pub struct StatusView {
 
 impl Default for StatusView {
     fn default() -> Self {
-        let mut scroll = Scroll::default();
-        scroll.show(0);
-        Self { selected: None, scroll, drawn: Default::default() }
+        Self::of(|world| SECTIONS.iter().map(|section| section(world)).collect())
     }
 }
 
-fn rows(world: &World) -> Vec<Row> {
-    SECTIONS.iter().flat_map(|section| section(world).rows).collect()
-}
-
 impl StatusView {
+    /// The same list, of other sections.
+    pub(super) fn of(sections: fn(&World) -> Vec<Section>) -> Self {
+        let mut scroll = Scroll::default();
+        scroll.show(0);
+        Self { sections, selected: None, scroll, drawn: Default::default() }
+    }
+
+    fn rows(&self, world: &World) -> Vec<Row> {
+        (self.sections)(world).into_iter().flat_map(|section| section.rows).collect()
+    }
+
     /// The first row stands in for one that has gone.
     fn position(&self, rows: &[Row]) -> usize {
         rows.iter().position(|row| Some(&row.id) == self.selected.as_ref()).unwrap_or(0)
     }
 
-    fn current(&self, world: &World) -> Option<Row> {
-        let rows = rows(world);
+    pub(super) fn current(&self, world: &World) -> Option<Row> {
+        let rows = self.rows(world);
         let position = self.position(&rows);
         rows.into_iter().nth(position)
     }
 
     fn step(&mut self, by: isize, world: &World) {
-        let rows = rows(world);
+        let rows = self.rows(world);
         let to = self.position(&rows).saturating_add_signed(by);
         self.selected = rows.get(to).or(rows.last()).map(|row| row.id.clone());
         let drawn = self.drawn.borrow();
@@ -83,7 +91,7 @@ impl View for StatusView {
         let area = area.inner(Margin::new(1, 0));
         let selected = self.current(world).filter(|_| focused).map(|row| row.id);
         let mut lines: Vec<(Option<String>, Line)> = Vec::new();
-        for section in SECTIONS.iter().map(|section| section(world)) {
+        for section in (self.sections)(world) {
             if !lines.is_empty() && !section.title.is_empty() {
                 lines.push((None, Line::default()));
             }

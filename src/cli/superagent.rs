@@ -1,0 +1,128 @@
+//! The `super` commands that need no session, and the MCP server of the Super-agent's runs.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::mcp::stdio::{self, Declaration, Tools};
+use super::print;
+use crate::command::{Listing, SuperCommand};
+use crate::run::channel;
+use crate::store::Paths;
+use crate::superagent::control;
+use crate::superagent::engine::clip;
+use crate::superagent::model::*;
+use crate::superagent::service::ToolCall;
+use crate::superagent::store::Store;
+use crate::superagent::switch::Switch;
+use crate::superagent::wire::Power;
+
+pub fn run(mut command: SuperCommand, paths: Paths) -> Result<()> {
+    let switch = Switch::new(paths, None);
+    match &mut command {
+        SuperCommand::Status(listing) => return status(&switch, *listing),
+        SuperCommand::Tickets(listing) => return tickets(&switch, *listing),
+        SuperCommand::Messages(listing) => return messages(&switch, *listing),
+        SuperCommand::Send(send) if send.text == "-" => send.text = super::standard_input()?,
+        _ => {}
+    }
+    let text = control::run(&switch, command)?;
+    text.map_or(Ok(()), |text| print::bytes(format!("{}\n", print::plain(&text)).as_bytes()))
+}
+
+fn status(switch: &Switch, listing: Listing) -> Result<()> {
+    let status = switch.status();
+    let text = match status.state {
+        _ if listing.json => serde_json::to_string_pretty(&status)?,
+        Power::On => format!("on: process {}, {}", status.pid.unwrap_or(0), status.facts()),
+        Power::Error => format!("error: {}; see {}", status.facts(), status.log.display()),
+        state => state.to_string(),
+    };
+    print::bytes(format!("{}\n", print::plain(&text)).as_bytes())
+}
+
+fn tickets(switch: &Switch, listing: Listing) -> Result<()> {
+    #[derive(Serialize)]
+    struct Row {
+        id: u64,
+        title: String,
+        state: Stage,
+        note: String,
+        directory: Option<PathBuf>,
+        route: Option<String>,
+        mandate: Mandate,
+        spent: Effort,
+        subscriptions: Vec<Subscription>,
+        replies: Vec<Reply>,
+    }
+    let Some(store) = Store::existing(&switch.store())? else {
+        return print::list::<(), 0>(&[], listing, [], |()| []);
+    };
+    let (tickets, mut replies) = (store.tickets()?, store.replies()?);
+    let is_running = switch.is_running();
+    let row = |ticket: Ticket| Row {
+        id: ticket.id,
+        title: ticket.title,
+        // A crash leaves it so in the store until the next start.
+        state: if ticket.stage == Stage::Working && !is_running {
+            Stage::Queued
+        } else {
+            ticket.stage
+        },
+        note: ticket.note,
+        route: ticket.site.as_ref().map(|site| site.route.to_string()),
+        directory: ticket.site.map(|site| site.directory),
+        mandate: ticket.mandate,
+        spent: ticket.spent,
+        subscriptions: ticket.subscriptions,
+        replies: replies.extract_if(.., |reply| reply.ticket == Some(ticket.id)).collect(),
+    };
+    let rows: Vec<Row> = tickets.into_iter().map(row).collect();
+    print::list(&rows, listing, ["ID", "STATE", "FOR", "TITLE", "NOTE"], |row| {
+        let (sender, note) = (row.mandate.sender.id.clone(), clip(&row.note, 80).into());
+        [row.id.to_string(), row.state.to_string(), sender, row.title.clone(), note]
+    })
+}
+
+fn messages(switch: &Switch, listing: Listing) -> Result<()> {
+    let store = Store::existing(&switch.store())?;
+    let triggers = store.map(|store| store.triggers()).transpose()?.unwrap_or_default();
+    print::list(&triggers, listing, ["ID", "FROM", "TEXT", "DECISION", "REASON"], |trigger| {
+        let Message { sender, text, .. } = &trigger.message;
+        let verdict = trigger.verdict().map_or("waiting".into(), |verdict| verdict.to_string());
+        let reason = trigger.decisions.last().map(|it| it.reason.clone()).unwrap_or_default();
+        [trigger.id.to_string(), sender.id.clone(), clip(text, 50).into(), verdict, reason]
+    })
+}
+
+/// `role` only chooses what is offered. What may be called follows from the channel.
+pub fn serve_tools(role: String, channel: PathBuf) -> Result<()> {
+    stdio::serve(Relay { role, channel })
+}
+
+struct Relay {
+    role: String,
+    channel: PathBuf,
+}
+
+impl Tools for Relay {
+    fn declare(&self) -> Vec<Declaration> {
+        #[derive(Deserialize)]
+        struct File {
+            router: Vec<Declaration>,
+            worker: Vec<Declaration>,
+            both: Vec<Declaration>,
+        }
+        let file: File = toml::from_str(include_str!("../../assets/superagent/tools.toml"))
+            .expect("assets/superagent/tools.toml declares tools");
+        [if self.role == "router" { file.router } else { file.worker }, file.both].concat()
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> Result<String> {
+        let call: ToolCall = serde_json::from_value(json!({"tool": name, "input": arguments}))
+            .with_context(|| format!("{name} cannot be called so"))?;
+        channel::call(&self.channel, &call).await
+    }
+}

@@ -1,0 +1,111 @@
+//! The `super` commands.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum SuperCommand {
+    /// Open the Super-agent's panel
+    Open,
+    /// Turn the Super-agent on, for every session
+    On {
+        /// Refuse unless this, from `super status`, is still its revision
+        #[arg(long)]
+        revision: Option<String>,
+    },
+    /// Turn the Super-agent off, and wait until its process is gone
+    Off {
+        /// Interrupt active tasks, which carry on at the next start
+        #[arg(long)]
+        interrupt: bool,
+        /// Refuse unless this, from `super status`, is still its revision
+        #[arg(long)]
+        revision: Option<String>,
+    },
+    /// Print the state of the Super-agent's switch
+    Status(Listing),
+    /// Give the Super-agent a message, and print its id
+    Send(SendMessage),
+    /// List the Super-agent's Tickets
+    Tickets(Listing),
+    /// List the Super-agent's messages, with what was decided and why
+    Messages(Listing),
+    /// Stop a Ticket
+    Stop { ticket: u64 },
+    /// Make a stuck, stopped or taken-over Ticket work again
+    Retry { ticket: u64 },
+    /// End a Ticket and free its worktree; what was not accepted stays on its branch
+    Close { ticket: u64 },
+    /// Review the changes of a Ticket
+    Review { ticket: u64 },
+    /// Stop a Ticket's Worker and go on with its conversation in a pane
+    TakeOver { ticket: u64 },
+    /// Make a Ticket stop following a Thread
+    Unsubscribe { ticket: u64, thread: String },
+    /// Take a held, ignored or "would accept" message as a request
+    Start { message: u64 },
+    /// Drop a message that waits
+    Dismiss { message: u64 },
+    /// Hold back the Router, new Workers and replies; messages are still recorded
+    Pause,
+    /// End the Super-agent's pause
+    Resume,
+    /// Change one of the Super-agent's settings in config.toml
+    Set {
+        key: String,
+        /// A list has commas between its items
+        value: String,
+    },
+    /// Edit the team's instructions, its rules, or a scenario skill
+    Edit {
+        /// `instructions`, `rules`, or a skill's name, which may be new
+        name: String,
+    },
+    /// Show the Super-agent's log in a pane
+    Log,
+}
+
+impl SuperCommand {
+    /// Whether it opens a pane. The others need no session.
+    pub fn needs_session(&self) -> bool {
+        matches!(
+            self,
+            Self::Open
+                | Self::Review { .. }
+                | Self::TakeOver { .. }
+                | Self::Edit { .. }
+                | Self::Log
+        )
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct SendMessage {
+    /// The conversation that it belongs to; by default a new one
+    #[arg(long, value_name = "NAME")]
+    pub thread: Option<String>,
+    /// A follow-up to this Ticket, or the answer to its question
+    #[arg(long, conflicts_with = "thread")]
+    pub ticket: Option<u64>,
+    /// The directory that it is about; by default, the current one
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// A message whose key has been sent before is dropped
+    #[arg(long, value_name = "KEY")]
+    pub id: Option<String>,
+    /// Pass on somebody else's words; they count only if `local:NAME` is on the allow list
+    #[arg(long, value_name = "NAME")]
+    pub from: Option<String>,
+    /// It asks for nothing, so only a rule can make work of it
+    #[arg(long)]
+    pub unaddressed: bool,
+    /// Wait, and print the reply in place of the id
+    #[arg(long)]
+    pub wait: bool,
+    /// `-` reads standard input
+    pub text: String,
+}

@@ -1,0 +1,227 @@
+//! A Ticket's life, apart from its Worker's runs.
+
+use anyhow::{Result, ensure};
+
+use super::workers::Ending;
+use super::{Action, Engine};
+use crate::superagent::model::*;
+
+/// Older context is left to be read on demand.
+const MAX_CONTEXT: usize = 20;
+const MAX_SUBSCRIPTIONS: usize = 20;
+
+impl Engine {
+    pub(super) fn budget(&self) -> Effort {
+        Effort {
+            millis: Millis::from(self.settings.minutes.get()) * 60_000,
+            turns: self.settings.turns.get(),
+            dollars: self.settings.dollars,
+        }
+    }
+
+    pub(super) fn open_ticket(
+        &mut self,
+        now: Millis,
+        request: u64,
+        title: &str,
+        skill: Option<String>,
+        mandate: Mandate,
+    ) -> u64 {
+        let (id, thread) = (self.tickets.next_id(), mandate.reply_to.clone());
+        self.tickets.insert(Ticket {
+            id,
+            home: id,
+            title: title.into(),
+            skill,
+            mandate,
+            stage: Stage::Queued,
+            note: String::new(),
+            subscriptions: vec![Subscription { thread, context_only: false }],
+            inputs: vec![Input { said: Said::Request(request), progress: Progress::Waiting }],
+            report: None,
+            site: None,
+            conversation: None,
+            spent: Effort::default(),
+            resumes: 0,
+            not_before: 0,
+            releasing: false,
+            created: now,
+        });
+        id
+    }
+
+    pub(super) fn add_input(&mut self, id: u64, said: Said) {
+        let Some(Ticket { inputs, .. }) = self.tickets.edit(id) else { return };
+        if inputs.iter().any(|input| input.said == said && input.progress == Progress::Waiting) {
+            return;
+        }
+        inputs.push(Input { said, progress: Progress::Waiting });
+        let is_context = |input: &Input| matches!(input.said, Said::Context(_));
+        if inputs.iter().filter(|input| is_context(input)).count() > MAX_CONTEXT
+            && let Some(oldest) = inputs.iter().position(is_context)
+        {
+            inputs.remove(oldest);
+        }
+    }
+
+    pub(super) fn subscribe(&mut self, id: u64, thread: Thread, context_only: bool) {
+        let Some(Ticket { subscriptions, .. }) = self.tickets.edit(id) else { return };
+        if let Some(known) = subscriptions.iter_mut().find(|it| it.thread == thread) {
+            known.context_only &= context_only;
+        } else if subscriptions.len() < MAX_SUBSCRIPTIONS {
+            subscriptions.push(Subscription { thread, context_only });
+        }
+    }
+
+    pub fn unsubscribe(&mut self, id: u64, thread: &Thread) -> Result<()> {
+        let ticket = self.ticket(id)?;
+        ensure!(ticket.follows(thread), "Ticket {id} does not follow {thread}");
+        ensure!(ticket.mandate.reply_to != *thread, "Ticket {id} replies to {thread}");
+        if let Some(ticket) = self.tickets.edit(id) {
+            ticket.subscriptions.retain(|it| it.thread != *thread);
+        }
+        Ok(())
+    }
+
+    /// Gives the Ticket that takes it, which is a new one if a person revives one that is over.
+    pub(super) fn follow_up(&mut self, now: Millis, id: u64, trigger: u64, by_person: bool) -> u64 {
+        let sender = self.triggers.get(trigger).map(|it| it.message.sender.clone());
+        // The user is at work in that directory, and says when a Worker may go on.
+        let is_taken = self.tickets.get(id).is_some_and(|it| it.stage == Stage::TakenOver);
+        let id = if by_person && !is_taken { self.revive(now, id, sender) } else { id };
+        self.add_input(id, Said::FollowUp(trigger));
+        if let Some(ticket) = self.tickets.edit(id).filter(|it| it.stage == Stage::Review) {
+            ticket.stage = Stage::Queued;
+        }
+        id
+    }
+
+    /// Makes a Ticket work again at a person's word. A Mandate never widens, so one that was spent
+    /// or withdrawn is followed by a new Ticket in the same directory and conversation.
+    fn revive(&mut self, now: Millis, id: u64, sender: Option<Sender>) -> u64 {
+        let home = self.tickets.get(id).map(|ticket| ticket.home);
+        let Some(mut ticket) = self.tickets.iter().rfind(|it| Some(it.home) == home).cloned()
+        else {
+            return id;
+        };
+        let policy = &self.memory.policy;
+        let is_void = ticket.stage == Stage::Stopped || !policy.admits(&ticket.mandate.sender);
+        if is_void || (ticket.stage != Stage::Working && ticket.exhausted().is_some()) {
+            let next = self.tickets.next_id();
+            let stage = if is_void { ticket.stage } else { Stage::Done };
+            self.end_ticket(ticket.id, stage, &format!("carried on as Ticket {next}"));
+            ticket.mandate = Mandate {
+                sender: sender.unwrap_or(ticket.mandate.sender),
+                policy: self.memory.policy_version,
+                permission: ticket.mandate.permission.min(self.settings.permission),
+                budget: self.budget(),
+                ..ticket.mandate
+            };
+            if let Some(old) = self.tickets.edit(ticket.id) {
+                old.releasing = false;
+            }
+            (ticket.id, ticket.spent, ticket.created) = (next, Effort::default(), now);
+            ticket.report = None;
+        }
+        if ticket.stage != Stage::Working {
+            (ticket.stage, ticket.note) = (Stage::Queued, String::new());
+        }
+        (ticket.resumes, ticket.not_before, ticket.releasing) = (0, 0, false);
+        let id = ticket.id;
+        self.tickets.insert(ticket);
+        id
+    }
+
+    pub fn retry(&mut self, now: Millis, id: u64) -> Result<u64> {
+        let ticket = self.ticket(id)?;
+        let (stage, sender) = (ticket.stage, &ticket.mandate.sender);
+        ensure!(
+            matches!(stage, Stage::Stuck | Stage::Stopped | Stage::TakenOver),
+            "Ticket {id} is not stuck, stopped or taken over, but {stage}"
+        );
+        ensure!(self.memory.policy.admits(sender), "{} is not on the allow list", sender.id);
+        let id = self.revive(now, id, None);
+        let note = "The user asks you to carry on. Look at the state of your directory first.";
+        self.add_input(id, Said::Note(note.into()));
+        Ok(id)
+    }
+
+    pub(super) fn end_ticket(&mut self, id: u64, stage: Stage, note: &str) {
+        self.end_worker(id, Ending::Dismissed);
+        if let Some(ticket) = self.tickets.edit(id) {
+            (ticket.stage, ticket.note, ticket.report) = (stage, note.into(), None);
+        }
+    }
+
+    /// The user's stop. Whoever asked is told.
+    pub fn stop(&mut self, now: Millis, id: u64) -> Result<()> {
+        let ticket = self.ticket(id)?;
+        ensure!(ticket.stage.is_open(), "Ticket {id} has already ended");
+        let text = format!("Stopped: {}", ticket.title);
+        self.end_ticket(id, Stage::Stopped, "stopped by the user");
+        self.announce(now, id, ReplyKind::Notice, &text, false);
+        Ok(())
+    }
+
+    pub(super) fn stop_for(&mut self, now: Millis, id: u64, trigger: u64) {
+        let Some((ticket, asked)) = self.tickets.get(id).zip(self.triggers.get(trigger)) else {
+            return;
+        };
+        let text = format!("Stopped: {}", ticket.title);
+        if ticket.stage.is_open() {
+            self.end_ticket(id, Stage::Stopped, &format!("stopped by {}", asked.message.sender.id));
+        }
+        self.answer(now, trigger, Some(id), ReplyKind::Notice, &text);
+    }
+
+    /// Ends a Ticket whose result has been dealt with, and frees its worktree.
+    pub fn close(&mut self, id: u64) -> Result<()> {
+        let ticket = self.ticket(id)?;
+        let is_last = !self.tickets.iter().any(|other| other.home == ticket.home && other.id > id);
+        let (note, was_stopped) = (ticket.note.clone(), ticket.stage == Stage::Stopped);
+        self.end_ticket(id, if was_stopped { Stage::Stopped } else { Stage::Done }, &note);
+        if let Some(ticket) = self.tickets.edit(id) {
+            ticket.releasing = is_last && ticket.mandate.worktree;
+        }
+        Ok(())
+    }
+
+    /// The Thread is over at its source, as when a pull request is merged.
+    pub fn close_thread(&mut self, thread: &Thread) -> Result<()> {
+        let owners = self.tickets.ids(|ticket| ticket.stage.is_open() && ticket.owns(thread));
+        owners.into_iter().try_for_each(|id| self.close(id))
+    }
+
+    /// The user goes on in a pane. The Ticket waits, and takes no slot.
+    pub fn take_over(&mut self, id: u64) -> Result<()> {
+        let ticket = self.ticket(id)?;
+        ensure!(ticket.site.is_some() && !ticket.releasing, "Ticket {id} has no directory");
+        if ticket.stage.is_open() {
+            self.end_ticket(id, Stage::TakenOver, "the user has taken over");
+        }
+        Ok(())
+    }
+
+    pub(super) fn release_worktrees(&mut self) {
+        for ticket in self.tickets.ids(|it| it.releasing && !self.is_occupied(it.home)) {
+            self.releasing.insert(ticket);
+            self.actions.push(Action::Release { ticket });
+        }
+    }
+
+    pub fn released(&mut self, id: u64) {
+        self.releasing.remove(&id);
+        let home = self.tickets.get(id).map(|ticket| ticket.home);
+        for id in self.tickets.ids(|ticket| Some(ticket.home) == home) {
+            if let Some(ticket) = self.tickets.edit(id) {
+                (ticket.releasing, ticket.site, ticket.conversation) = (false, None, None);
+            }
+        }
+    }
+
+    /// Whether a Worker or a removal is busy in the directory of this Ticket.
+    pub(super) fn is_occupied(&self, home: u64) -> bool {
+        let mut busy = self.workers.keys().chain(&self.releasing);
+        busy.any(|id| self.tickets.get(*id).is_some_and(|ticket| ticket.home == home))
+    }
+}

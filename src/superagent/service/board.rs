@@ -1,0 +1,94 @@
+//! What the process tells sessions about itself.
+
+use std::collections::BTreeSet;
+
+use super::Service;
+use crate::pty::process;
+use crate::superagent::engine::{Engine, clip};
+use crate::superagent::model::Delivery;
+use crate::superagent::now;
+use crate::superagent::source::local;
+use crate::superagent::wire::{Board, Pulse};
+
+/// What has been announced, so that each thing is announced once.
+#[derive(Default)]
+pub struct News {
+    /// Raised with `latest`.
+    pub count: u64,
+    pub latest: String,
+    sent: BTreeSet<u64>,
+    waiting: BTreeSet<(bool, u64)>,
+    active: Vec<u64>,
+    revision: u64,
+}
+
+impl News {
+    /// What was so before the start is no news.
+    pub fn after(engine: &Engine) -> Self {
+        let mut news = Self::default();
+        news.note(engine);
+        Self { count: 0, ..news }
+    }
+
+    pub fn note(&mut self, engine: &Engine) {
+        let active: Vec<u64> =
+            engine.tickets().filter(|it| it.stage.is_active()).map(|it| it.id).collect();
+        self.revision += u64::from(active != self.active);
+        self.active = active;
+
+        // A local Ticket's news comes as its reply.
+        let tickets = engine.tickets().filter(|it| it.stage.needs_you());
+        let tickets = tickets.filter(|it| it.mandate.reply_to.source() != local::NAME);
+        let tickets = tickets.map(|it| ((true, it.id), format!("{}: {}", it.stage, it.title)));
+        let held = engine.triggers().filter(|it| it.needs_you());
+        let held = held.map(|it| ((false, it.id), format!("message {} waits for you", it.id)));
+        let waiting: Vec<_> = tickets.chain(held).collect();
+        let sent = engine.replies().filter(|it| it.delivery == Delivery::Sent);
+        let sent: Vec<_> = sent.filter(|it| it.thread.source() == local::NAME).collect();
+
+        let replied = sent.iter().rfind(|it| !self.sent.contains(&it.id)).map(|it| &it.text);
+        let stalled = waiting.iter().rfind(|(id, _)| !self.waiting.contains(id)).map(|it| &it.1);
+        if let Some(text) = replied.or(stalled) {
+            self.latest = clip(text.lines().next().unwrap_or_default(), 200).into();
+            self.count += 1;
+        }
+        self.sent = sent.iter().map(|reply| reply.id).collect();
+        self.waiting = waiting.into_iter().map(|(id, _)| id).collect();
+    }
+}
+
+impl Service {
+    pub(super) fn pulse(&self) -> Pulse {
+        let engine = &self.engine;
+        let tickets = engine.tickets().filter(|ticket| ticket.stage.needs_you()).count();
+        let triggers = engine.triggers().filter(|trigger| trigger.needs_you()).count();
+        Pulse {
+            stopping: self.leave_by.is_some(),
+            rss_bytes: process::resident(std::process::id()).unwrap_or_default(),
+            active_tasks: self.news.active.len(),
+            needs_you: tickets + triggers,
+            paused: engine.memory().paused,
+            alone: self.is_alone(),
+            revision: self.news.revision,
+        }
+    }
+
+    pub(super) fn board(&self) -> Board {
+        let engine = &self.engine;
+        let parts = self.faults.iter().map(|(part, fault)| (part.to_string(), fault.clone()));
+        let router = engine.router_error().map(|error| ("Router".into(), error.into()));
+        let outbox = engine.replies().find_map(|reply| {
+            Some(("Outbox".into(), format!("{}: {}", reply.thread, reply.trouble()?)))
+        });
+        Board {
+            triggers: engine.triggers().cloned().collect(),
+            tickets: engine.tickets().map(|ticket| engine.up_to_date(now(), ticket)).collect(),
+            replies: engine.replies().cloned().collect(),
+            steps: self.steps.clone(),
+            faults: parts.chain(router).chain(outbox).collect(),
+            skills: self.router.skills.clone(),
+            policy_version: engine.memory().policy_version,
+            router: self.router.describe(engine.batch().is_some()),
+        }
+    }
+}

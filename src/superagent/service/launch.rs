@@ -1,0 +1,201 @@
+//! What the Router's and the Workers' runs have in common: a route, an environment and a channel.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::tools::{Call, Role};
+use super::{Jobs, Service};
+use crate::agent::catalog::Catalog;
+use crate::agent::{pane, probe};
+use crate::config::Config;
+use crate::handoff::check::Script;
+use crate::protocol::Route;
+use crate::protocol::run::Event;
+use crate::pty::process;
+use crate::run::channel::Channel;
+use crate::run::{self, Env, Handle, McpServer, Spec};
+use crate::store::{Paths, SessionPaths};
+use crate::superagent::switch::wait_until;
+use crate::task::{Choice, Library};
+
+/// They belong to whichever pane turned the switch on, or let a run speak as the user elsewhere.
+const WITHHELD: [&str; 10] = [
+    "SUPERTERM_SESSION",
+    "SUPERTERM_SOCKET",
+    "SUPERTERM_PANE",
+    "SSH_AUTH_SOCK",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "LARK_APP_SECRET",
+    "FEISHU_APP_SECRET",
+];
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+/// A supervisor gives up after 10 s.
+const ORPHAN_TIME: Duration = Duration::from_secs(12);
+
+pub struct Launcher {
+    env: Env,
+    exe: PathBuf,
+    channels: PathBuf,
+    secrets: PathBuf,
+}
+
+pub struct Process {
+    pub handle: Handle,
+    _channel: Channel,
+}
+
+/// Where the CLI of a Ticket's Worker keeps its conversation.
+pub fn run_directory(paths: &Paths, home: u64) -> PathBuf {
+    paths.superagent_state().join("runs").join(home.to_string())
+}
+
+impl Launcher {
+    pub fn new(paths: &Paths, place: &SessionPaths) -> Result<Self> {
+        let mut env: Env = std::env::vars_os().collect();
+        pane::scrub(&mut env);
+        // A git hook may have turned the switch on, and these would point a Worker at its repository.
+        let of_hook = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"];
+        env.retain(|name, _| !WITHHELD.iter().chain(&of_hook).any(|withheld| name == withheld));
+        // Only a file that exists when a run starts can be closed to it.
+        let secrets = paths.secrets();
+        File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(&secrets)
+            .with_context(|| format!("cannot create {}", secrets.display()))?;
+        Ok(Self { env, exe: std::env::current_exe()?, channels: place.runtime.clone(), secrets })
+    }
+
+    /// With no text and no directory yet.
+    pub fn script(&self, config: &Config) -> Script {
+        Script {
+            text: String::new(),
+            directory: PathBuf::new(),
+            env: self.env(config),
+            confinement: None,
+            time_limit: Duration::from_secs(config.handoff.check_seconds.get().into()),
+            superterm: self.exe.clone(),
+        }
+    }
+
+    fn env(&self, config: &Config) -> Env {
+        let proxy = Some(config.superagent.proxy.trim()).filter(|proxy| !proxy.is_empty());
+        let proxies =
+            proxy.iter().flat_map(|proxy| PROXIES.map(|name| (name.into(), proxy.into())));
+        self.env.clone().into_iter().chain(proxies).collect()
+    }
+}
+
+impl Service {
+    /// `chosen`, else the default route, for which the agents may have to be asked.
+    pub(super) fn find_route(
+        &self,
+        chosen: Option<&Route>,
+    ) -> impl Future<Output = Result<Route>> + use<> {
+        let known =
+            chosen.or(self.config.default_route.as_ref()).or(self.found_route.as_ref()).cloned();
+        let (catalog, env) = (Catalog::new(&self.config.agents), self.launcher.env(&self.config));
+        let jobs = self.jobs.clone();
+        async move {
+            let route = match known {
+                Some(route) => route,
+                None => first_usable(&catalog, &env, &jobs).await?,
+            };
+            let agent = catalog.get(&route.agent)?;
+            ensure!(agent.can_run_headless(), "{} cannot run headless", agent.title);
+            Ok(route)
+        }
+    }
+
+    pub(super) fn spec(&self, route: &Route, directory: PathBuf, state: PathBuf) -> Result<Spec> {
+        let agent = Catalog::new(&self.config.agents).get(&route.agent)?.clone();
+        let (env, exe) = (self.launcher.env(&self.config), self.launcher.exe.clone());
+        Ok(Spec {
+            model: route.model.clone(),
+            stall_timeout: Duration::from_secs(self.config.stall_seconds.get().into()),
+            secrets: vec![self.launcher.secrets.clone()],
+            ..Spec::new(agent, directory, env, state, exe)
+        })
+    }
+
+    /// Its tool calls come through a channel of its own, which is what tells who makes them.
+    pub(super) fn start_run(
+        &self,
+        role: Role,
+        mut spec: Spec,
+        hear: impl Fn(&mut Self, Event) + Copy + Send + 'static,
+    ) -> Result<Process> {
+        let (kind, name) = match role {
+            Role::Router => ("router", "router".to_owned()),
+            Role::Worker(ticket) => ("worker", format!("ticket-{ticket}")),
+        };
+        self.switch.paths.sockets()?;
+        let (directory, jobs) = (self.launcher.channels.join(name), self.jobs.clone());
+        let channel = Channel::open(&directory, move |call: Call| {
+            let jobs = jobs.clone();
+            async move {
+                let answer = jobs.ask(move |service| service.call_tool(role, call)).await;
+                answer.context("the Super-agent is stopping")?
+            }
+        })?;
+        spec.channels.push(channel.fifo.clone());
+        spec.mcp_servers.push(McpServer {
+            name: "super".into(),
+            command: self.launcher.exe.to_string_lossy().into(),
+            args: ["internal", "super-tools", kind, &directory.to_string_lossy()]
+                .map(Into::into)
+                .into(),
+            env: BTreeMap::new(),
+        });
+        let jobs = self.jobs.clone();
+        let handle = run::start(spec, move |event| jobs.send(move |service| hear(service, event)));
+        Ok(Process { handle, _channel: channel })
+    }
+}
+
+async fn first_usable(catalog: &Catalog, env: &Env, jobs: &Jobs) -> Result<Route> {
+    let mut library = Library::default();
+    for agent in catalog.iter().filter(|agent| agent.can_run_headless()) {
+        if library.first_usable(catalog) == Choice::Undecided {
+            library.reports.insert(agent.name.clone(), probe::inspect(agent, env).await);
+        }
+    }
+    match library.first_usable(catalog) {
+        Choice::Route(route) => {
+            let found = route.clone();
+            jobs.send(|service| service.found_route = Some(found));
+            Ok(route)
+        }
+        Choice::None(advice) => bail!(advice),
+        Choice::Undecided => bail!("no agent was found"),
+    }
+}
+
+/// After a crash, a run's supervisor takes a moment to end it. This blocks until none is left in
+/// the directory, nor an agent pane that took the work over, so that two never work there at once.
+pub fn wait_until_vacant(directory: &Path) -> Result<()> {
+    let (us, directory) = (std::process::id(), directory.canonicalize()?);
+    let name = process::find(us).map(|own| own.name);
+    let occupant = || {
+        let mut leaders = process::all().into_iter().filter(|it| it.session == it.pid);
+        leaders.find(|it| {
+            Some(&it.name) == name.as_ref()
+                && process::directory(it.pid).as_ref() == Some(&directory)
+        })
+    };
+    ensure!(
+        wait_until(|| occupant().is_none(), ORPHAN_TIME),
+        "another agent is still at work in {}",
+        directory.display()
+    );
+    Ok(())
+}

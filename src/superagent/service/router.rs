@@ -1,0 +1,173 @@
+//! The Router's run: one conversation, whose process comes and goes.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+use tokio::task::spawn_blocking;
+
+use super::launch::{Process, wait_until_vacant};
+use super::{Role, Service, prompts};
+use crate::protocol::Route;
+use crate::protocol::run::{Event, Outcome, Permission};
+use crate::run::{Spec, Start};
+use crate::store;
+use crate::superagent::model::Millis;
+use crate::superagent::now;
+use crate::superagent::team::Team;
+
+#[derive(Default)]
+pub struct Router {
+    process: Option<Process>,
+    route: Option<Route>,
+    /// It has been told to exit. A conversation can be resumed only once it has.
+    leaving: bool,
+    /// It has been given the current batch.
+    asked: bool,
+    /// Raised for each batch, so that the preparations for an abandoned one come to nothing.
+    batch: u64,
+    pub skills: Vec<String>,
+    pub idle_at: Option<Millis>,
+}
+
+impl Router {
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    pub fn describe(&self, busy: bool) -> String {
+        let state = match (busy, self.is_running()) {
+            (true, _) => "deciding",
+            (false, true) => "waiting",
+            (false, false) => "asleep",
+        };
+        self.route.as_ref().map_or(state.into(), |route| format!("{state} on {route}"))
+    }
+}
+
+impl Service {
+    pub(super) fn assess(&mut self) {
+        self.router.batch += 1;
+        (self.router.idle_at, self.router.asked) = (None, false);
+        if self.router.leaving {
+            return;
+        }
+        let (batch, jobs) = (self.router.batch, self.jobs.clone());
+        let route = self.find_route(self.config.superagent.router.as_ref());
+        let (config, desk) = (self.switch.paths.config.clone(), self.place.state.join("router"));
+        let is_running = self.router.is_running();
+        tokio::spawn(async move {
+            let read = move || {
+                store::create_private(&desk)?;
+                if !is_running {
+                    wait_until_vacant(&desk)?;
+                }
+                Team::read(&config)
+            };
+            let ready = async { Ok((route.await?, spawn_blocking(read).await??)) }.await;
+            jobs.send(move |service| {
+                if service.router.batch == batch
+                    && let Err(error) = service.ask_router(ready)
+                {
+                    service.router_failed(format!("{error:#}"));
+                }
+            });
+        });
+    }
+
+    fn ask_router(&mut self, ready: Result<(Route, Team)>) -> Result<()> {
+        let Some(batch) = self.engine.batch().cloned().filter(|_| !self.router.leaving) else {
+            return Ok(());
+        };
+        let (route, team) = ready?;
+        self.set_fault("skills", team.faults.first().cloned());
+        self.router.skills = team.skills.keys().cloned().collect();
+        let charter = prompts::charter(&team, &self.engine.memory().policy);
+        let digest =
+            Sha256::digest(format!("{route}\n{}\n{charter}", self.config.superagent.proxy));
+        let goes_on = self.engine.keep_router(&format!("{digest:x}"));
+        if !goes_on && self.router.is_running() {
+            self.end_router();
+            return Ok(());
+        }
+        let cards = prompts::batch(&self.engine, &self.store, &batch)?;
+        // The charter is said again until a turn has taken it in.
+        let has_charter = self.engine.memory().router.briefed;
+        let prompt = if has_charter { cards } else { charter + &cards };
+        self.engine.weigh_router(prompt.len());
+        if !self.router.is_running() {
+            let state = self.place.state.join("runs/router");
+            if !goes_on {
+                fs::remove_dir_all(&state).ok();
+            }
+            let conversation = self.engine.memory().router.conversation.clone();
+            let spec = Spec {
+                permission: Permission::ReadOnly,
+                own_tools: false,
+                start: conversation.map_or(Start::Fresh, Start::Resume),
+                ..self.spec(&route, self.place.state.join("router"), state)?
+            };
+            self.router.process = Some(self.start_run(Role::Router, spec, Self::hear_router)?);
+            self.router.route = Some(route);
+        }
+        (self.router.asked, self.changed) = (true, true);
+        self.router.process.as_ref().context("the Router has ended")?.handle.send(prompt)
+    }
+
+    fn hear_router(&mut self, event: Event) {
+        match event {
+            Event::Started { conversation, .. } => {
+                self.engine.set_router_conversation(Some(conversation));
+            }
+            Event::Text { delta } => self.engine.weigh_router(delta.len()),
+            Event::ToolBegan { input, .. } => self.engine.weigh_router(input.to_string().len()),
+            Event::ToolEnded { output, .. } => self.engine.weigh_router(output.len()),
+            Event::TurnEnded { outcome, more: false } if self.router.asked => {
+                self.router.asked = false;
+                match outcome {
+                    Outcome::Failed(failure) => {
+                        self.router_failed(format!("{} {}", failure.message, failure.remedy));
+                    }
+                    Outcome::Reply(_) | Outcome::Stopped => {
+                        self.engine.router_finished(now(), Ok(()));
+                        let idle = Millis::from(self.config.superagent.idle_seconds) * 1000;
+                        (self.router.idle_at, self.changed) = (Some(now() + idle), true);
+                    }
+                }
+            }
+            Event::Exited { failure } => {
+                (self.router.process, self.router.idle_at, self.changed) = (None, None, true);
+                self.router.leaving = false;
+                if self.router.asked {
+                    self.router_failed(failure.map_or("the Router ended".into(), |it| it.message));
+                } else if self.engine.batch().is_some() {
+                    self.assess();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The conversation may be the cause, and everything that matters in it is stored.
+    fn router_failed(&mut self, error: String) {
+        tracing::warn!("Router: {error}");
+        self.end_router();
+        self.engine.set_router_conversation(None);
+        self.engine.router_finished(now(), Err(error));
+        (self.found_route, self.changed) = (None, true);
+    }
+
+    pub(super) fn end_router(&mut self) {
+        (self.router.asked, self.router.idle_at) = (false, None);
+        if let Some(process) = &self.router.process {
+            process.handle.stop();
+            self.router.leaving = true;
+        }
+    }
+
+    pub(super) fn retire_idle_router(&mut self, now: Millis) {
+        if self.router.idle_at.is_some_and(|at| at <= now) {
+            self.end_router();
+        }
+    }
+}

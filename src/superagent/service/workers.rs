@@ -1,0 +1,211 @@
+//! A Worker's directory and its run.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+
+use super::launch::{run_directory, wait_until_vacant};
+use super::{Role, Service, prompts};
+use crate::config::expand_home;
+use crate::handoff::check::Script;
+use crate::protocol::Pin;
+use crate::protocol::run::Event;
+use crate::run::{Spec, Start};
+use crate::superagent::engine::clip;
+use crate::superagent::model::{Said, Site, Ticket};
+use crate::superagent::now;
+use crate::superagent::team::Team;
+use crate::superagent::wire::Step;
+use crate::task::describe_step;
+use crate::worktree::Worktrees;
+use crate::{skill, store};
+
+/// For the panel: how many Workers' steps are kept, how many of each, and how much of one.
+const KEPT_WORKERS: usize = 12;
+const KEPT_STEPS: usize = 80;
+const STEP_BYTES: usize = 1000;
+
+impl Service {
+    pub(super) fn launch_worker(&mut self, id: u64, inputs: Vec<Said>) {
+        let Ok(ticket) = self.engine.ticket(id).cloned() else { return };
+        let config = &self.config;
+        let chosen = match ticket.skill.as_deref().map(|name| skill::pin(config, name)) {
+            Some(Pin::Route(route)) => Some(route),
+            _ => config
+                .superagent
+                .worker
+                .as_ref()
+                .or(skill::resolve(config, ticket.skill.as_deref())),
+        };
+        let (route, make) = (self.find_route(chosen), self.directory_maker(ticket));
+        let (script, (stop, stopped)) = (self.launcher.script(config), oneshot::channel());
+        let (config, jobs) = (self.switch.paths.config.clone(), self.jobs.clone());
+        self.preparing.insert(id, stop);
+        tokio::spawn(async move {
+            let prepare = async {
+                let route = route.await?;
+                let ready = move || -> Result<_> {
+                    let (directory, setup) = make()?;
+                    wait_until_vacant(&directory)?;
+                    Ok((directory, setup, Team::read(&config)?))
+                };
+                let (directory, setup, team) = spawn_blocking(ready).await??;
+                if let Some(text) = setup {
+                    let script = Script { text, directory: directory.clone(), ..script };
+                    script.run(stopped, drop).await.context("the worktree's setup failed")?;
+                }
+                Ok((Site { directory, route }, team))
+            };
+            let ready = prepare.await;
+            jobs.send(move |service| {
+                service.preparing.remove(&id);
+                if let Err(error) = service.start_worker(id, &inputs, ready) {
+                    tracing::warn!("Ticket {id} cannot start: {error:#}");
+                    service.workers.remove(&id);
+                    service.engine.launch_failed(now(), id, format!("{error:#}"));
+                }
+            });
+        });
+    }
+
+    /// What it gives blocks, and gives the directory and the setup command that it still needs.
+    /// A directory that an earlier try made is found again.
+    fn directory_maker(
+        &self,
+        ticket: Ticket,
+    ) -> impl FnOnce() -> Result<(PathBuf, Option<String>)> + use<> {
+        // Another store's Tickets have the same numbers.
+        let name = format!("ticket-{}-{:.4}", ticket.home, self.engine.memory().identity);
+        let folders = match &self.config.superagent.directory {
+            chosen if chosen.as_os_str().is_empty() => self.place.state.join("work"),
+            chosen => expand_home(chosen, &std::env::home_dir().unwrap_or_default()),
+        };
+        let (worktrees, settings) =
+            (Worktrees::new(&self.switch.paths.state), self.config.worktree.clone());
+        move || {
+            let Some(origin) = ticket.mandate.origin.filter(|_| ticket.mandate.worktree) else {
+                let folder = ticket.site.map_or(folders.join(name), |site| site.directory);
+                let made = store::create_private(&folder).and_then(|()| folder.canonicalize());
+                return Ok((
+                    made.with_context(|| format!("cannot create {}", folder.display()))?,
+                    None,
+                ));
+            };
+            let half_made = worktrees.all().into_iter().find(|it| it.name == name && it.partial);
+            half_made.map(|mut worktree| worktree.remove()).transpose()?;
+            let preparation = settings.preparation(&origin.directory);
+            let (worktree, is_new) = worktrees.open(&origin.directory, &name, &preparation.copy)?;
+            Ok((worktree.path, preparation.setup.filter(|_| is_new || ticket.site.is_none())))
+        }
+    }
+
+    fn start_worker(
+        &mut self,
+        id: u64,
+        inputs: &[Said],
+        ready: Result<(Site, Team)>,
+    ) -> Result<()> {
+        let (site, team) = ready?;
+        if !self.engine.prepared(now(), id, site.clone()) {
+            return Ok(());
+        }
+        let ticket = self.engine.ticket(id)?;
+        let mut prompt = prompts::inputs(&self.store, inputs)?;
+        if inputs.iter().any(|said| matches!(said, Said::Request(_))) {
+            prompt.insert_str(0, &prompts::brief(ticket, &team));
+        }
+        let writable = self.config.writable_paths.iter();
+        let state = run_directory(&self.switch.paths, ticket.home);
+        let spec = Spec {
+            permission: ticket.mandate.permission,
+            start: ticket.conversation.clone().map_or(Start::Fresh, Start::Resume),
+            writable: writable.map(|path| expand_home(path, &site.directory)).collect(),
+            ..self.spec(&site.route, site.directory.clone(), state)?
+        };
+        let hear = move |service: &mut Self, event| service.hear_worker(id, event);
+        let process = self.start_run(Role::Worker(id), spec, hear)?;
+        process.handle.send(prompt)?;
+        self.workers.insert(id, process);
+        tracing::info!("Ticket {id} started on {}", site.route);
+        Ok(())
+    }
+
+    pub(super) fn end_worker(&mut self, id: u64) {
+        self.preparing.remove(&id);
+        if let Some(process) = self.workers.get(&id) {
+            process.handle.stop();
+        }
+    }
+
+    /// If it cannot be told, its run ends, and the next one is given the same.
+    pub(super) fn tell_worker(&mut self, id: u64, inputs: &[Said]) {
+        let Some(process) = self.workers.get(&id) else { return };
+        if let Err(error) =
+            prompts::inputs(&self.store, inputs).and_then(|it| process.handle.send(it))
+        {
+            tracing::warn!("Ticket {id} cannot be told: {error:#}");
+            process.handle.stop();
+        }
+    }
+
+    fn hear_worker(&mut self, id: u64, event: Event) {
+        self.note_step(id, &event);
+        if let Event::Exited { failure } = &event {
+            self.workers.remove(&id);
+            failure.iter().for_each(|it| tracing::warn!("Ticket {id}: {}", it.message));
+        }
+        self.engine.hear(now(), id, &event);
+        self.changed = true;
+    }
+
+    fn note_step(&mut self, id: u64, event: &Event) {
+        let steps = self.steps.entry(id).or_default();
+        match (event, steps.last_mut()) {
+            (Event::Text { delta }, Some(Step::Text(text))) if text.len() < STEP_BYTES => {
+                text.push_str(clip(delta, STEP_BYTES));
+            }
+            (Event::Text { delta }, _) => steps.push(Step::Text(clip(delta, STEP_BYTES).into())),
+            (Event::ToolBegan { id, tool, input }, _) => {
+                let line = clip(&describe_step(tool, input), STEP_BYTES).into();
+                steps.push(Step::Tool { id: id.clone(), line, failed: None });
+            }
+            (Event::ToolEnded { id: ended, failed: outcome, .. }, _) => {
+                for step in steps.iter_mut() {
+                    if let Step::Tool { id, failed: failed @ None, .. } = step
+                        && id == ended
+                    {
+                        *failed = Some(*outcome);
+                    }
+                }
+            }
+            _ => {}
+        }
+        steps.drain(..steps.len().saturating_sub(KEPT_STEPS));
+        if self.steps.len() > KEPT_WORKERS
+            && let Some(old) = self.steps.keys().copied().find(|id| !self.workers.contains_key(id))
+        {
+            self.steps.remove(&old);
+        }
+    }
+
+    pub(super) fn release_worktree(&mut self, id: u64) {
+        let site = self.engine.ticket(id).ok().and_then(|ticket| ticket.site.clone());
+        let worktrees = Worktrees::new(&self.switch.paths.state);
+        let remove = move || -> Result<()> {
+            let Some(site) = site else { return Ok(()) };
+            worktrees
+                .holding(&site.directory)?
+                .map(|mut worktree| worktree.remove())
+                .transpose()?;
+            Ok(())
+        };
+        self.jobs.background(remove, move |service, removed| {
+            let fault =
+                removed.err().map(|error| format!("that of Ticket {id} is kept: {error:#}"));
+            service.set_fault("worktrees", fault);
+            service.engine.released(id);
+        });
+    }
+}

@@ -1,0 +1,175 @@
+//! The Super-agent's SQLite file. Each row is a JSON document, beside the columns that it is looked
+//! up by.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, OptionalExtension, Params, params};
+use serde::de::DeserializeOwned;
+
+use super::engine::{KEPT, Memory, Records, Row};
+use super::model::{Reply, Thread, Ticket, Trigger};
+
+/// SQLite's `user_version`. It covers the documents' forms as well as the tables'.
+const SCHEMA: u32 = 1;
+const TABLES: &str = "
+    CREATE TABLE memory (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
+    CREATE TABLE policies (version INTEGER PRIMARY KEY, json TEXT NOT NULL);
+    CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
+    CREATE TABLE triggers (id INTEGER PRIMARY KEY, live INTEGER NOT NULL, source TEXT NOT NULL,
+        key TEXT NOT NULL, thread TEXT NOT NULL, json TEXT NOT NULL, UNIQUE (source, key));
+    CREATE TABLE tickets (id INTEGER PRIMARY KEY, live INTEGER NOT NULL, json TEXT NOT NULL);
+    CREATE TABLE replies (id INTEGER PRIMARY KEY, live INTEGER NOT NULL, thread TEXT NOT NULL,
+        json TEXT NOT NULL);
+    CREATE INDEX triggers_by_thread ON triggers (thread, id);
+    CREATE INDEX replies_by_thread ON replies (thread, id);
+    CREATE INDEX live_triggers ON triggers (id) WHERE live;
+    CREATE INDEX live_tickets ON tickets (id) WHERE live;
+    CREATE INDEX live_replies ON replies (id) WHERE live;";
+
+pub struct Store(Connection);
+
+impl Store {
+    /// For the one writer. The file is made if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || -> Result<Self> {
+            File::options().create(true).append(true).mode(0o600).open(path)?;
+            let mut store = Self(Connection::open(path)?);
+            // A message is acknowledged once it is stored, so a commit must outlast a power cut.
+            store.0.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -256")?;
+            if !store.has_tables()? {
+                store.create()?;
+            }
+            Ok(store)
+        };
+        open().with_context(|| format!("cannot open {}; it is left as it is", path.display()))
+    }
+
+    /// For a reader beside the writer. None if nothing has been stored yet.
+    pub fn existing(path: &Path) -> Result<Option<Self>> {
+        let store = path.exists().then(|| Connection::open(path)).transpose()?.map(Self);
+        let ready = store.as_ref().map(Self::has_tables).transpose();
+        let ready = ready.with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(store.filter(|_| ready == Some(true)))
+    }
+
+    fn has_tables(&self) -> Result<bool> {
+        let version: u32 = self.0.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(version <= SCHEMA, "a newer superterm wrote it (schema {version})");
+        Ok(version == SCHEMA)
+    }
+
+    fn create(&mut self) -> Result<()> {
+        self.0.execute_batch("PRAGMA journal_mode = WAL")?;
+        let identity = uuid::Uuid::new_v4().simple().to_string()[..16].to_owned();
+        let memory = serde_json::to_string(&Memory { identity, ..Memory::default() })?;
+        let transaction = self.0.transaction()?;
+        transaction.execute_batch(TABLES)?;
+        transaction.execute("INSERT INTO memory VALUES (1, ?)", [memory])?;
+        transaction.pragma_update(None, "user_version", SCHEMA)?;
+        Ok(transaction.commit()?)
+    }
+
+    /// What is unsettled, and the latest of the rest.
+    pub fn load(&self) -> Result<Records> {
+        let recent = |table: &str| {
+            format!(
+                "SELECT json FROM {table} WHERE id IN (SELECT id FROM {table} WHERE live UNION \
+                 SELECT * FROM (SELECT id FROM {table} ORDER BY id DESC LIMIT {KEPT})) ORDER BY id"
+            )
+        };
+        Ok(Records {
+            memory: self.documents("SELECT json FROM memory", [])?.pop(),
+            triggers: self.documents(&recent("triggers"), [])?,
+            texts: Vec::new(),
+            tickets: self.documents(&recent("tickets"), [])?,
+            replies: self.documents(&recent("replies"), [])?,
+        })
+    }
+
+    /// All of it, or none.
+    pub fn commit(&mut self, changes: &Records) -> Result<()> {
+        use serde_json::to_string as json;
+        let transaction = self.0.transaction()?;
+        if let Some(memory) = &changes.memory {
+            transaction.execute("REPLACE INTO memory VALUES (1, ?)", [json(memory)?])?;
+            let policy = params![number(memory.policy_version), json(&memory.policy)?];
+            transaction.execute("INSERT OR IGNORE INTO policies VALUES (?, ?)", policy)?;
+        }
+        for (id, text) in &changes.texts {
+            transaction.execute("INSERT INTO texts VALUES (?, ?)", params![number(*id), text])?;
+        }
+        for it in &changes.triggers {
+            let (key, thread) = (&it.message.key, &it.message.thread);
+            transaction.execute(
+                "INSERT INTO triggers VALUES (?, ?, ?, ?, ?, ?)
+                 ON CONFLICT (id) DO UPDATE SET live = excluded.live, json = excluded.json",
+                params![number(it.id), it.is_live(), thread.source(), key, thread.0, json(it)?],
+            )?;
+        }
+        for it in &changes.tickets {
+            let row = params![number(it.id), it.is_live(), json(it)?];
+            transaction.execute("REPLACE INTO tickets VALUES (?, ?, ?)", row)?;
+        }
+        for it in &changes.replies {
+            let row = params![number(it.id), it.is_live(), it.thread.0, json(it)?];
+            transaction.execute("REPLACE INTO replies VALUES (?, ?, ?, ?)", row)?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// The Trigger that a source's message has already become.
+    pub fn find(&self, source: &str, key: &str) -> Result<Option<u64>> {
+        let query = "SELECT id FROM triggers WHERE source = ? AND key = ?";
+        let id = self.0.query_row(query, [source, key], |row| row.get::<_, i64>(0)).optional()?;
+        Ok(id.map(i64::cast_unsigned))
+    }
+
+    /// With its whole text.
+    pub fn trigger(&self, id: u64) -> Result<Trigger> {
+        let found = self.documents("SELECT json FROM triggers WHERE id = ?", [number(id)])?.pop();
+        let mut trigger: Trigger = found.with_context(|| format!("there is no message {id}"))?;
+        let query = "SELECT text FROM texts WHERE id = ?";
+        trigger.message.text = self.0.query_row(query, [number(id)], |row| row.get(0))?;
+        Ok(trigger)
+    }
+
+    /// The last messages of a Thread before a given one, newest first.
+    pub fn history(&self, thread: &Thread, before: u64, count: u32) -> Result<Vec<Trigger>> {
+        let query =
+            "SELECT json FROM triggers WHERE thread = ? AND id < ? ORDER BY id DESC LIMIT ?";
+        self.documents(query, params![thread.0, number(before), count])
+    }
+
+    /// The last replies to a Thread, newest first.
+    pub fn replies_to(&self, thread: &Thread, count: u32) -> Result<Vec<Reply>> {
+        let query = "SELECT json FROM replies WHERE thread = ? ORDER BY id DESC LIMIT ?";
+        self.documents(query, params![thread.0, count])
+    }
+
+    pub fn triggers(&self) -> Result<Vec<Trigger>> {
+        self.documents("SELECT json FROM triggers ORDER BY id", [])
+    }
+
+    pub fn tickets(&self) -> Result<Vec<Ticket>> {
+        self.documents("SELECT json FROM tickets ORDER BY id", [])
+    }
+
+    pub fn replies(&self) -> Result<Vec<Reply>> {
+        self.documents("SELECT json FROM replies ORDER BY id", [])
+    }
+
+    fn documents<T: DeserializeOwned>(&self, query: &str, values: impl Params) -> Result<Vec<T>> {
+        let mut statement = self.0.prepare(query)?;
+        let rows = statement.query_map(values, |row| row.get::<_, String>(0))?;
+        rows.map(|json| serde_json::from_str(&json?).context("a stored record is damaged"))
+            .collect()
+    }
+}
+
+/// SQLite's integers are signed.
+fn number(id: u64) -> i64 {
+    id.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,14 @@
+//! The Super-agent: its engine on virtual time, and the built binary with stand-in and real agents.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod agents;
+mod engine;
+mod harness;
+mod kills;
+mod panel;
+mod simulated;
+pub mod simulation;
+mod switch;
+mod work;

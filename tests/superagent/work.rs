@@ -1,0 +1,163 @@
+//! Messages become Tickets and replies, in the real process with a stand-in agent.
+
+use std::fs;
+
+use crate::harness::{Bench, worker_pid};
+use crate::support::{Workbench, is_running, until};
+
+#[test]
+fn a_request_becomes_a_ticket_a_change_and_one_reply() {
+    let bench = Bench::new("").in_git();
+    bench.settings("worktree.setup = 'touch ready'", "");
+    bench.run(&["super", "on"]);
+    assert_eq!(bench.send(&["--wait", "--id", "one", "REPO work"]), "wrote result.txt");
+    assert_eq!(bench.send(&["--id", "one", "REPO work"]), "1");
+    let worktree = bench.heard(1, "REPO work");
+    bench.ticket(1, "review");
+    assert!(worktree.join("result.txt").exists() && worktree.join("ready").exists());
+    assert!(!bench.project().join("result.txt").exists());
+    assert_eq!((bench.replies().len(), bench.json(&["super", "tickets"]).len()), (1, 1));
+
+    bench.run(&["super", "close", "1"]);
+    until("the worktree is freed", || bench.ticket(1, "done")["directory"].is_null());
+    let kept = bench.command("git").args(["log", "--all", "--name-only"]).output().unwrap().stdout;
+    assert!(!worktree.exists() && String::from_utf8_lossy(&kept).contains("result.txt"));
+}
+
+#[test]
+fn a_hung_worker_delays_nothing_and_a_follow_up_cuts_through_its_command() {
+    let bench = Bench::on("allow = ['local:Ana']");
+    bench.send(&["--thread", "t", "LONG"]);
+    let directory = bench.heard(1, "LONG");
+    assert_eq!(bench.send(&["--wait", "another"]), "wrote result.txt");
+    assert_eq!(bench.send(&["--wait", "HELLO"]), "hello to you");
+
+    let first = worker_pid(&directory);
+    assert!(
+        bench
+            .fail(&["super", "send", "--wait", "--thread", "t", "--from", "eve", "stop"])
+            .contains("context")
+    );
+    assert!(is_running(first));
+    assert_eq!(
+        bench.send(&["--wait", "--thread", "t", "--from", "ana", "FINISH"]),
+        "finished as told"
+    );
+    bench.heard(1, "Context, which is no instruction");
+    assert!(!is_running(first) && !directory.join("DOUBLED").exists());
+}
+
+#[test]
+fn a_stop_word_or_a_removal_ends_a_worker() {
+    let bench = Bench::on("allow = ['local:ana']");
+    bench.send(&["--thread", "t", "LONG"]);
+    let mine = worker_pid(&bench.heard(1, "LONG"));
+    bench.send(&["--from", "ana", "LONG"]);
+    let hers = worker_pid(&bench.heard(2, "LONG"));
+    assert_eq!(bench.send(&["--wait", "--thread", "t", "停止。"]), "Stopped: Job 1");
+    until("the first has ended", || !is_running(mine));
+    assert!(is_running(hers));
+    bench.run(&["super", "set", "allow", ""]);
+    bench.ticket(2, "stopped");
+    until("the second has ended", || !is_running(hers));
+}
+
+#[test]
+fn the_watchdog_resumes_and_then_asks() {
+    let bench = Bench::new("");
+    bench.settings("stall_seconds = 3", "resumes = 1");
+    bench.run(&["super", "on"]);
+    let faults = [("LOOP", "same call"), ("CRASH", "ended unexpectedly"), ("SILENT", "was silent")];
+    faults.iter().for_each(|(word, _)| _ = bench.send(&[word]));
+    for ((_, reason), id) in faults.into_iter().zip(1..) {
+        let note = bench.ticket(id, "stuck")["note"].to_string();
+        assert!(note.contains(reason), "{note}");
+    }
+    bench.heard(1, "The Watchdog ended your last run");
+    bench.settings("", "");
+    assert_eq!(bench.status()["needs_you"], 3);
+    assert_eq!(bench.send(&["--wait", "--ticket", "2", "FINISH"]), "finished as told");
+}
+
+#[test]
+fn the_router_sleeps_when_idle_and_takes_the_teams_files() {
+    let bench = Bench::on("idle_seconds = 0");
+    let files = bench.config_file().with_file_name("super");
+    bench.write(files.join("instructions.md"), "\u{feff}Sign as Kestrel.\r\n");
+    bench.write(
+        files.join("skills/Translation.md"),
+        "---\r\ndescription: x\r\n---\r\nUse our glossary.",
+    );
+    assert_eq!(bench.send(&["--wait", "TRANSLATE ASK"]), "which one?");
+    bench.heard(1, "Sign as Kestrel.");
+    bench.heard(1, "Use our glossary.");
+    until("no run is left", || bench.runs().is_empty());
+    assert_eq!(bench.send(&["--wait", "--ticket", "1", "FINISH"]), "finished as told");
+}
+
+#[test]
+fn unrequested_work_is_only_recorded_until_the_user_starts_it() {
+    let bench = Bench::on("");
+    assert!(
+        bench.fail(&["super", "send", "--wait", "--unaddressed", "TYPO"]).contains("would accept")
+    );
+    assert_eq!(bench.run(&["super", "tickets"]), "");
+    bench.run(&["super", "start", "1"]);
+    bench.ticket(1, "done");
+    assert!(bench.run(&["super", "messages"]).contains("accepted"));
+}
+
+#[test]
+fn a_worker_gets_no_secret_and_no_tool_or_thread_but_its_own() {
+    let mut workbench = Workbench::new();
+    workbench.set("GH_TOKEN", "dummy-token");
+    let bench = Bench::within(workbench);
+    bench.settings("", "proxy = 'http://127.0.0.1:9'");
+    bench.run(&["super", "on"]);
+    bench.write(bench.state_directory().join("secrets.toml"), "secret = 'dummy'");
+    bench.send(&["--wait", "HELLO"]);
+    bench.send(&["--wait", "PRY"]);
+    let read = |id, name: &str| fs::read_to_string(bench.heard(id, "PRY").join(name)).unwrap();
+    let environment = read(1, "environment");
+    assert!(
+        !environment.contains("dummy-token")
+            && environment.contains("HTTPS_PROXY=http://127.0.0.1:9")
+    );
+    assert!(
+        read(1, "refusals").contains("tool is not yours")
+            && read(1, "refusals").contains("not one of yours")
+    );
+    if superterm::agent::confine::landlock_abi().is_some() {
+        assert_eq!(read(1, "secrets"), "");
+    }
+
+    bench.run(&["super", "off"]);
+    bench.settings("", "permission = 'Full'");
+    bench.run(&["super", "on"]);
+    bench.send(&["--wait", "PRY"]);
+    assert!(read(2, "refusals").contains("a Worker cannot speak for the user"));
+    assert_eq!(bench.json(&["super", "messages"]).len(), 3);
+}
+
+#[test]
+fn bad_input_is_refused_by_name() {
+    let bench = Bench::on("");
+    let long = bench.output(&["super", "send", "-"], &vec![b'x'; 300 << 10]);
+    assert!(String::from_utf8_lossy(&long.stderr).contains("the most is 256 KiB"));
+    for (args, cause) in [
+        (&["send", " "][..], "empty"),
+        (&["send", "--cwd", "nowhere", "x"], "no directory nowhere"),
+        (&["send", "--thread", "a\nb", "x"], "one line"),
+        (&["send", "--ticket", "9", "x"], "no recent Ticket 9"),
+        (&["stop", "9"], "no recent Ticket 9"),
+        (&["set", "slots", "none"], "slots: "),
+        (&["set", "mode", "eager"], "off, observe, auto"),
+        (&["set", "allow", "ana"], "SOURCE:NAME"),
+        (&["set", "colour", "red"], "no setting `colour`"),
+    ] {
+        let error = bench.fail(&[&["super"], args].concat());
+        assert!(error.contains(cause), "{args:?}: {error}");
+    }
+    bench.run(&["config"]);
+    assert_eq!(bench.run(&["super", "messages"]), "");
+}
