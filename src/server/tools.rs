@@ -92,7 +92,9 @@ async fn report(child: Awaited, seconds: Option<u32>) -> Result<String> {
 impl Server {
     /// Gives the tools to a run that does work, through a channel that speaks for it alone.
     pub(super) fn offer_tools(&self, id: RunId, spec: &mut Spec) -> Result<Option<Channel>> {
-        if matches!(self.runs.get(id)?.setup.purpose, Purpose::Seat | Purpose::Explanation) {
+        let setup = &self.runs.get(id)?.setup;
+        // A child works here, where a remote parent's directory and permission mean nothing.
+        if setup.host.is_some() || matches!(setup.purpose, Purpose::Seat | Purpose::Explanation) {
             return Ok(None);
         }
         let (jobs, directory) = (self.jobs.clone(), spec.state.join("channel"));

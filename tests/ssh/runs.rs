@@ -118,6 +118,10 @@ fn what_a_host_lacks_or_cannot_enforce_is_refused_with_the_reason() {
         bench.run(&["task", "send", "1", "hello"]);
         screen.see(reason);
     }
+    // None of those starts was given a channel for delegating on this machine.
+    let mut find = std::process::Command::new("find");
+    let found = find.arg(bench.root()).args(["-path", "*/runs/1/channel"]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&found.stdout), "");
 }
 
 #[test]
