@@ -63,15 +63,29 @@ fn field(header: &[&str], key: &str) -> Option<String> {
         let (name, value) = line.split_once(':')?;
         name.trim_end().eq_ignore_ascii_case(key).then_some((at, value.trim()))
     })?;
-    let first =
-        first.split(" #").next().filter(|_| !first.starts_with(['"', '\''])).unwrap_or(first);
-    let first = Some(first).filter(|first| !first.starts_with(['>', '|']));
     let continues = |line: &&str| line.is_empty() || line.starts_with([' ', '\t']);
-    let lines = first.into_iter().chain(header[at + 1..].iter().copied().take_while(continues));
-    let value = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-    let unquoted =
-        ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
-    Some(unquoted.unwrap_or(&value).to_owned()).filter(|value| !value.is_empty())
+    let is_block = first.starts_with(['>', '|']);
+    let rest = header[at + 1..].iter().copied().take_while(continues);
+    let lines = Some(first).filter(|_| !is_block).into_iter().chain(rest);
+    let whole = lines.clone().flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+    let value = match quoted(&whole) {
+        _ if is_block => whole,
+        Some(inner) => inner.to_owned(),
+        None => lines.flat_map(words_before_comment).collect::<Vec<_>>().join(" "),
+    };
+    Some(value).filter(|value| !value.is_empty())
+}
+
+fn words_before_comment(line: &str) -> impl Iterator<Item = &str> {
+    line.split_whitespace().take_while(|word| !word.starts_with('#'))
+}
+
+/// What lies between the quotes, where at most a comment follows them.
+fn quoted(value: &str) -> Option<&str> {
+    let quote = value.chars().next().filter(|first| ['"', '\''].contains(first))?;
+    let inner = &value[1..];
+    let closes = |(at, _): &(usize, &str)| words_before_comment(&inner[at + 1..]).next().is_none();
+    inner.match_indices(quote).find(closes).map(|(at, _)| &inner[..at])
 }
 
 #[cfg(test)]
@@ -86,6 +100,8 @@ mod tests {
             "\u{feff}\r\n---\r\nName: Tidy Up\r\ndescription: Use when: asked\r\n--- \r\n\r\nA\r\nB\r\n",
             "---\ndescription: >-\n  Use when:\n\n  asked\nhint: [a] [b]\n---\nA\nB",
             "---\nname: 'tidy-up'\nmeta:\n  name: no\ndescription: \"Use when:\n asked\"\n---\nA\nB",
+            "---\nname: \"tidy-up\" # \"mine\"\ndescription: 'Use when: asked' # why\n---\nA\nB",
+            "---\nname: # the folder's\n  # still\ndescription: Use when: asked\n---\nA\nB",
             "---\nname: tidy-up # mine\ndescription: Use when: asked\n---\nA\nB",
         ] {
             assert_eq!(
