@@ -73,8 +73,8 @@ impl Inheritance {
         );
         if let Some(standing) = &self.standing {
             self.route = self.route.or_else(|| Some(standing.route()));
-            self.permission = self.permission.min(standing.permission(&self.env));
             self.directory = standing.directory(&self.directory);
+            self.permission = self.permission.min(standing.permission(&self.env, &self.directory));
         }
         let (config, shelf) = self.table()?;
         let path = self.env.get(OsStr::new("PATH")).cloned().unwrap_or_default();

@@ -12,6 +12,7 @@ use super::{Env, Tracker};
 use crate::agent::catalog::Agent;
 use crate::agent::headless::homes;
 use crate::config::WiringKind;
+use crate::git;
 use crate::protocol::Route;
 use crate::protocol::run::Permission;
 
@@ -66,7 +67,7 @@ impl Standing {
     }
 
     /// `workspace`, unless it was started so that it cannot write.
-    pub fn permission(&self, env: &Env) -> Permission {
+    pub fn permission(&self, env: &Env, directory: &Path) -> Permission {
         let Some(given) = self.given() else { return Permission::Workspace };
         let lists = |option: &str, tools: &[&str]| {
             let mut named = given.all_values(option).flat_map(|value| value.split([',', ' ']));
@@ -76,16 +77,16 @@ impl Standing {
             |option: &str, tools: [&str; 2]| tools.iter().all(|tool| lists(option, &[tool]));
         let is_read_only = match self.kind {
             WiringKind::Claude => {
-                given.values("--permission-mode").last() == Some("plan")
+                claude_mode(&given, env, directory).is_some_and(|mode| mode == "plan")
                     || (given.has("--tools")
                         && !lists("--tools", &["default", "Bash", "Edit", "Write"]))
                     || denies("--disallowedTools --disallowed-tools", ["Edit", "Write"])
             }
             WiringKind::Codex => {
                 !given.has("--yolo --dangerously-bypass-approvals-and-sandbox")
-                    && codex_sandbox(&given, env).is_some_and(|mode| mode == "read-only")
+                    && codex_sandbox(&given, env, directory).is_some_and(|mode| mode == "read-only")
             }
-            WiringKind::Kimi => given.has("--plan"),
+            WiringKind::Kimi => given.has("--plan") || kimi_plans_by_default(env) == Some(true),
             WiringKind::Pi => {
                 given.has("-nt --no-tools -nbt --no-builtin-tools")
                     || (given.has("-t --tools") && !lists("-t --tools", &["bash", "edit", "write"]))
@@ -131,8 +132,7 @@ fn codex_setting(given: &Arguments, key: &str) -> Option<String> {
 pub(super) fn codex_configured(given: &Arguments, env: &Env, key: &str) -> Option<String> {
     codex_setting(given, key).or_else(|| {
         let home = homes::of(WiringKind::Codex, env)?;
-        let read =
-            |name: &str| fs::read_to_string(home.join(name)).ok()?.parse::<toml::Table>().ok();
+        let read = |name: &str| read_toml(&home.join(name));
         let profile = given
             .values("-p --profile")
             .last()
@@ -142,9 +142,52 @@ pub(super) fn codex_configured(given: &Arguments, env: &Env, key: &str) -> Optio
     })
 }
 
-fn codex_sandbox(given: &Arguments, env: &Env) -> Option<String> {
+/// Codex follows only a project that it trusts, so here a project's config can only narrow.
+fn codex_sandbox(given: &Arguments, env: &Env, directory: &Path) -> Option<String> {
+    const KEY: &str = "sandbox_mode";
+    let of_project = |base: &Path| {
+        Some(read_toml(&base.join(".codex/config.toml"))?.get(KEY)?.as_str()?.to_owned())
+    };
     let option = given.values("-s --sandbox").last().map(str::to_owned);
-    option.or_else(|| codex_configured(given, env, "sandbox_mode"))
+    option
+        .or_else(|| codex_setting(given, KEY))
+        .or_else(|| project(directory).find_map(of_project).filter(|mode| mode == "read-only"))
+        .or_else(|| codex_configured(given, env, KEY))
+}
+
+/// From the command line, else from the nearest settings that name one.
+fn claude_mode(given: &Arguments, env: &Env, directory: &Path) -> Option<String> {
+    let option = given.values("--permission-mode").last().map(str::to_owned);
+    if option.is_some() || given.has("--dangerously-skip-permissions") {
+        return option;
+    }
+    // That option takes a file, or the JSON itself.
+    let extra = given.values("--settings").last();
+    let extra =
+        extra.map(|value| fs::read_to_string(directory.join(value)).unwrap_or(value.into()));
+    let files = [".claude/settings.local.json", ".claude/settings.json"]
+        .into_iter()
+        .flat_map(|name| project(directory).map(move |base| base.join(name)))
+        .chain(homes::of(WiringKind::Claude, env).map(|home| home.join("settings.json")));
+    let mut layers = extra.into_iter().chain(files.flat_map(fs::read_to_string));
+    layers.find_map(|text| {
+        let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+        Some(settings["permissions"]["defaultMode"].as_str()?.to_owned())
+    })
+}
+
+fn kimi_plans_by_default(env: &Env) -> Option<bool> {
+    let config = read_toml(&homes::of(WiringKind::Kimi, env)?.join("config.toml"))?;
+    config.get("default_plan_mode")?.as_bool()
+}
+
+/// Where a project keeps its settings, the nearer place first.
+fn project(directory: &Path) -> impl Iterator<Item = &Path> {
+    [directory].into_iter().chain(git::root(directory))
+}
+
+fn read_toml(path: &Path) -> Option<toml::Table> {
+    fs::read_to_string(path).ok()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -158,6 +201,7 @@ mod tests {
 
     #[test]
     fn an_agent_counts_as_read_only_where_it_was_started_so() {
+        let project = tempfile::tempdir().unwrap();
         for (kind, line, is_read_only) in [
             (Claude, "--dangerously-skip-permissions", false),
             (Claude, "--permission-mode plan", true),
@@ -174,7 +218,33 @@ mod tests {
             (Pi, "-xt edit,write,bash", true),
         ] {
             let wanted = if is_read_only { Permission::ReadOnly } else { Permission::Workspace };
-            assert_eq!(standing(kind, line).permission(&Env::new()), wanted, "{kind:?} {line}");
+            let found = standing(kind, line).permission(&Env::new(), project.path());
+            assert_eq!(found, wanted, "{kind:?} {line}");
+        }
+    }
+
+    #[test]
+    fn its_settings_can_start_it_read_only_too() {
+        let plan = r#"{"permissions": {"defaultMode": "plan"}}"#;
+        let sandbox = "sandbox_mode = 'read-only'";
+        for (kind, file, text, line, is_read_only) in [
+            (Claude, ".claude/settings.json", plan, "", true),
+            (Claude, ".claude/settings.json", plan, "--permission-mode acceptEdits", false),
+            (Claude, "project/.claude/settings.local.json", plan, "", true),
+            (Claude, "project/mine.json", plan, "--settings mine.json", true),
+            (Claude, "project/mine.json", plan, "", false),
+            (Codex, "project/.codex/config.toml", sandbox, "", true),
+            (Codex, "project/.codex/config.toml", sandbox, "-s workspace-write", false),
+            (Kimi, ".kimi-code/config.toml", "default_plan_mode = true", "", true),
+            (Kimi, ".kimi-code/config.toml", "default_plan_mode = false", "", false),
+        ] {
+            let home = tempfile::tempdir().unwrap();
+            let file = home.path().join(file);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(&file, text).unwrap();
+            let env = Env::from([("HOME".into(), home.path().into())]);
+            let found = standing(kind, line).permission(&env, &home.path().join("project"));
+            assert_eq!(found == Permission::ReadOnly, is_read_only, "{file:?} {line}");
         }
     }
 
