@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 
 use super::engine::{KEPT, Memory, Records, Row};
-use super::model::{Reply, Thread, Ticket, Trigger};
+use super::model::{Reply, Said, Thread, Ticket, Trigger};
 
 /// SQLite's `user_version`. It covers the documents' forms as well as the tables'.
 const SCHEMA: u32 = 1;
@@ -80,11 +80,22 @@ impl Store {
                  SELECT * FROM (SELECT id FROM {table} ORDER BY id DESC LIMIT {KEPT})) ORDER BY id"
             )
         };
+        let tickets: Vec<Ticket> = self.documents(&recent("tickets"), [])?;
+        let mut triggers: Vec<Trigger> = self.documents(&recent("triggers"), [])?;
+        // However old a follow-up is, it must be withdrawn if its sender is removed.
+        for input in tickets.iter().flat_map(|ticket| &ticket.inputs) {
+            if let Said::FollowUp(id) = input.said
+                && triggers.iter().all(|trigger| trigger.id != id)
+            {
+                let query = "SELECT json FROM triggers WHERE id = ?";
+                triggers.extend(self.documents::<Trigger>(query, [number(id)])?);
+            }
+        }
         Ok(Records {
             memory: self.documents("SELECT json FROM memory", [])?.pop(),
-            triggers: self.documents(&recent("triggers"), [])?,
+            triggers,
             texts: Vec::new(),
-            tickets: self.documents(&recent("tickets"), [])?,
+            tickets,
             replies: self.documents(&recent("replies"), [])?,
         })
     }

@@ -5,6 +5,7 @@ use superterm::protocol::Route;
 use superterm::protocol::run::{Confinement, Event, Outcome, Permission, Usage};
 use superterm::superagent::engine::*;
 use superterm::superagent::model::*;
+use superterm::superagent::store::Store;
 
 fn settings(change: impl FnOnce(&mut SuperSettings)) -> SuperSettings {
     let mut settings = Config::defaults().unwrap().superagent;
@@ -342,6 +343,61 @@ fn a_ticket_that_was_taken_over_waits_for_the_user() {
     assert_eq!(launch(&mut engine, 0), [0; 0]);
     engine.retry(0, 1).unwrap();
     assert_eq!(launch(&mut engine, 0), [1]);
+}
+
+#[test]
+fn words_for_a_ticket_that_was_carried_on_go_to_its_successor() {
+    let mut engine = working(|_| {});
+    engine.stop(0, 1).unwrap();
+    exit(&mut engine, 0, 1);
+    assert_eq!((engine.retry(0, 1).unwrap(), launch(&mut engine, 0)), (2, vec![2]));
+    assert!(engine.take_over(1).is_err(), "a Worker has that conversation");
+    assert!(engine.retry(0, 1).is_err());
+    engine.take_over(2).unwrap();
+    exit(&mut engine, 0, 2);
+    let mut tell_first = |text| {
+        engine.receive(0, Message { ticket: Some(1), ..message("ana", "t", text) }).unwrap();
+        (engine.ticket(2).unwrap().stage, engine.replies().next_back().unwrap().text.clone())
+    };
+    assert_eq!(tell_first("more").0, Stage::TakenOver);
+    assert_eq!(tell_first("stop"), (Stage::Stopped, "Stopped: Job".into()));
+    assert_eq!(tell_first("stop").1, "Already ended: Job");
+}
+
+#[test]
+fn a_take_over_that_has_no_conversation_leaves_the_worker_alone() {
+    let mut engine = engine(|_| {});
+    accept(&mut engine, "t");
+    engine.advance(0);
+    engine.prepared(0, 1, Site { directory: "/work".into(), route: Route::of("any") });
+    assert!(engine.take_over(1).is_err());
+    assert_eq!(engine.ticket(1).unwrap().stage, Stage::Working);
+}
+
+#[test]
+fn a_removed_persons_follow_up_is_withdrawn_however_old_and_wherever_it_waits() {
+    for (stops, restarts) in [(true, false), (false, true)] {
+        let directory = tempfile::tempdir().unwrap();
+        let mut store = Store::open(&directory.path().join("store.db")).unwrap();
+        let mut engine = working(|_| {});
+        for (key, from) in ["bo"].into_iter().chain(["eve"; KEPT + 1]).enumerate() {
+            let message = Message { key: key.to_string(), ..message(from, "t", "more") };
+            engine.receive(0, message).unwrap();
+        }
+        if stops {
+            engine.stop(0, 1).unwrap();
+        }
+        store.commit(&engine.take_changes()).unwrap();
+        if restarts {
+            engine = Engine::new(0, store.load().unwrap(), settings(|_| {}));
+        }
+        let is_directed = |engine: &Engine| {
+            engine.ticket(1).unwrap().inputs.iter().any(|input| input.said == Said::FollowUp(2))
+        };
+        assert!(is_directed(&engine));
+        engine.configure(0, settings(|it| it.allow = vec!["chat:ana".into()]));
+        assert!(!is_directed(&engine), "stops: {stops}");
+    }
 }
 
 #[test]

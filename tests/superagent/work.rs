@@ -50,12 +50,14 @@ fn a_hung_worker_delays_nothing_and_a_follow_up_cuts_through_its_command() {
 #[test]
 fn a_stop_word_or_a_removal_ends_a_worker() {
     let bench = Bench::on("allow = ['local:ana']");
-    bench.send(&["--thread", "t", "LONG"]);
+    bench.send(&["--thread", "t", "--id", "mine", "LONG"]);
     let mine = worker_pid(&bench.heard(1, "LONG"));
     bench.send(&["--from", "ana", "LONG"]);
     let hers = worker_pid(&bench.heard(2, "LONG"));
     assert_eq!(bench.send(&["--wait", "--thread", "t", "停止。"]), "Stopped: Job 1");
     until("the first has ended", || !is_running(mine));
+    let waited = bench.fail(&["super", "send", "--wait", "--id", "mine", "LONG"]);
+    assert!(waited.contains("Ticket 1 is stopped"), "{waited}");
     assert!(is_running(hers));
     bench.run(&["super", "set", "allow", ""]);
     bench.ticket(2, "stopped");

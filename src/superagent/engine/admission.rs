@@ -62,7 +62,8 @@ impl Engine {
         let directs = !message.missed && (admitted || message.sender.standing == Standing::Check);
         let owners = self.tickets.ids(|it| it.stage.is_open() && it.owns(&message.thread));
         let only_owner = owners.first().copied().filter(|_| owners.len() == 1);
-        let owner = message.ticket.filter(|_| admitted).or(only_owner).filter(|_| directs);
+        let named = message.ticket.filter(|_| admitted).map(|id| self.successor(id));
+        let owner = named.or(only_owner).filter(|_| directs);
 
         let listeners = self
             .tickets
@@ -180,7 +181,9 @@ impl Engine {
         for id in self.tickets.ids(|it| it.stage.is_open() && removed(&it.mandate.sender)) {
             self.end_ticket(id, Stage::Stopped, REMOVED);
         }
-        for id in self.tickets.ids(|ticket| ticket.stage.is_open()) {
+        // Also in Tickets that have ended, since those can be taken up again.
+        let is_theirs = |it: &Input| matches!(it.said, Said::FollowUp(id) if theirs.contains(&id));
+        for id in self.tickets.ids(|ticket| ticket.inputs.iter().any(is_theirs)) {
             for input in self.tickets.edit(id).into_iter().flat_map(|it| &mut it.inputs) {
                 if let Said::FollowUp(trigger) = input.said
                     && theirs.contains(&trigger)

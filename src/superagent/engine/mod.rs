@@ -186,8 +186,8 @@ impl Engine {
             self.stored = memory.clone();
         }
         let is_followed = |id| {
-            let mut open = self.tickets.iter().filter(|ticket| ticket.stage.is_open());
-            open.any(|ticket| ticket.inputs.iter().any(|input| input.said == Said::FollowUp(id)))
+            let mut inputs = self.tickets.iter().flat_map(|ticket| &ticket.inputs);
+            inputs.any(|input| input.said == Said::FollowUp(id))
         };
         Records {
             memory,

@@ -83,8 +83,22 @@ impl Engine {
         Ok(())
     }
 
+    /// The Ticket that has this one's work now: itself, or the last that carries it on.
+    pub(super) fn successor(&self, id: u64) -> u64 {
+        let home = self.tickets.get(id).map(|ticket| ticket.home);
+        self.tickets.iter().rfind(|it| Some(it.home) == home).map_or(id, |ticket| ticket.id)
+    }
+
+    /// For what would otherwise reach past a Ticket to the Worker of the one that carries it on.
+    fn last_ticket(&self, id: u64) -> Result<&Ticket> {
+        let next = self.successor(id);
+        ensure!(next == id, "Ticket {id} was carried on as Ticket {next}");
+        self.ticket(id)
+    }
+
     /// Gives the Ticket that takes it, which is a new one if a person revives one that is over.
     pub(super) fn follow_up(&mut self, now: Millis, id: u64, trigger: u64, by_person: bool) -> u64 {
+        let id = self.successor(id);
         let sender = self.triggers.get(trigger).map(|it| it.message.sender.clone());
         // The user is at work in that directory, and says when a Worker may go on.
         let is_taken = self.tickets.get(id).is_some_and(|it| it.stage == Stage::TakenOver);
@@ -99,11 +113,7 @@ impl Engine {
     /// Makes a Ticket work again at a person's word. A Mandate never widens, so one that was spent
     /// or withdrawn is followed by a new Ticket in the same directory and conversation.
     fn revive(&mut self, now: Millis, id: u64, sender: Option<Sender>) -> u64 {
-        let home = self.tickets.get(id).map(|ticket| ticket.home);
-        let Some(mut ticket) = self.tickets.iter().rfind(|it| Some(it.home) == home).cloned()
-        else {
-            return id;
-        };
+        let Some(mut ticket) = self.tickets.get(id).cloned() else { return id };
         let policy = &self.memory.policy;
         let is_void = ticket.stage == Stage::Stopped || !policy.admits(&ticket.mandate.sender);
         if is_void || (ticket.stage != Stage::Working && ticket.exhausted().is_some()) {
@@ -133,7 +143,7 @@ impl Engine {
     }
 
     pub fn retry(&mut self, now: Millis, id: u64) -> Result<u64> {
-        let ticket = self.ticket(id)?;
+        let ticket = self.last_ticket(id)?;
         let (stage, sender) = (ticket.stage, &ticket.mandate.sender);
         ensure!(
             matches!(stage, Stage::Stuck | Stage::Stopped | Stage::TakenOver),
@@ -155,7 +165,7 @@ impl Engine {
 
     /// The user's stop. Whoever asked is told.
     pub fn stop(&mut self, now: Millis, id: u64) -> Result<()> {
-        let ticket = self.ticket(id)?;
+        let ticket = self.last_ticket(id)?;
         ensure!(ticket.stage.is_open(), "Ticket {id} has already ended");
         let text = format!("Stopped: {}", ticket.title);
         self.end_ticket(id, Stage::Stopped, "stopped by the user");
@@ -167,7 +177,8 @@ impl Engine {
         let Some((ticket, asked)) = self.tickets.get(id).zip(self.triggers.get(trigger)) else {
             return;
         };
-        let text = format!("Stopped: {}", ticket.title);
+        let outcome = if ticket.stage.is_open() { "Stopped" } else { "Already ended" };
+        let text = format!("{outcome}: {}", ticket.title);
         if ticket.stage.is_open() {
             self.end_ticket(id, Stage::Stopped, &format!("stopped by {}", asked.message.sender.id));
         }
@@ -177,7 +188,7 @@ impl Engine {
     /// Ends a Ticket whose result has been dealt with, and frees its worktree.
     pub fn close(&mut self, id: u64) -> Result<()> {
         let ticket = self.ticket(id)?;
-        let is_last = !self.tickets.iter().any(|other| other.home == ticket.home && other.id > id);
+        let is_last = self.successor(id) == id;
         let (note, was_stopped) = (ticket.note.clone(), ticket.stage == Stage::Stopped);
         self.end_ticket(id, if was_stopped { Stage::Stopped } else { Stage::Done }, &note);
         if let Some(ticket) = self.tickets.edit(id) {
@@ -194,8 +205,9 @@ impl Engine {
 
     /// The user goes on in a pane. The Ticket waits, and takes no slot.
     pub fn take_over(&mut self, id: u64) -> Result<()> {
-        let ticket = self.ticket(id)?;
+        let ticket = self.last_ticket(id)?;
         ensure!(ticket.site.is_some() && !ticket.releasing, "Ticket {id} has no directory");
+        ensure!(ticket.conversation.is_some(), "the Worker of Ticket {id} has not begun yet");
         if ticket.stage.is_open() {
             self.end_ticket(id, Stage::TakenOver, "the user has taken over");
         }

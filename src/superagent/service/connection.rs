@@ -175,7 +175,11 @@ impl Service {
                 }
                 let reply =
                     self.engine.replies().rfind(|it| it.ticket == Some(id) && it.at >= trigger.at);
+                // A request that was stopped has no result, only a notice.
+                let is_cut =
+                    decision.verdict == Verdict::Accepted && ticket.stage == Stage::Stopped;
                 reply
+                    .filter(|_| !is_cut)
                     .with_context(|| format!("Ticket {id} is {}: {}", ticket.stage, ticket.note))?
             }
             (Verdict::Answered | Verdict::Stopped, _) => {

@@ -228,8 +228,11 @@ impl Service {
     }
 
     pub(super) fn receive(&mut self, message: Message) -> Result<u64> {
+        // One for a Ticket is stored under that Ticket's source, whichever it came from.
+        let ticket = message.ticket.and_then(|id| self.engine.ticket(id).ok());
+        let thread = ticket.map_or(&message.thread, |ticket| &ticket.mandate.reply_to);
+        let (source, key) = (thread.source(), &message.key);
         // Two with one key can come in the same turn, before either is stored.
-        let (source, key) = (message.thread.source(), &message.key);
         let recent = self
             .engine
             .triggers()
