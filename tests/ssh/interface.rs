@@ -92,3 +92,19 @@ fn a_passphrase_is_asked_for_and_closing_offers_to_leave() {
     choose(&screen, "End it", "");
     until("it has ended", || sshd.kept().is_empty());
 }
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn a_program_learns_the_colours_and_keeps_the_mouse_across_a_cut() {
+    let (bench, sshd) = setup();
+    let screen = bench.attach();
+    let script = r"stty raw -echo; printf '\033]11;?\007\033[?1000;1006h'; cat -v";
+    let id = &bench.run(&["pane", "new", "--tab", "--host", "box", "--", "sh", "-c", script]);
+    assert_eq!(bench.see(id, "^G").matches("]11;rgb:").count(), 1);
+    sshd.cut();
+    screen.see("disconnected");
+    sshd.mend();
+    screen.lose("disconnected");
+    screen.click(5, 6);
+    screen.see("[<0;5;5M");
+}

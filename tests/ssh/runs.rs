@@ -152,3 +152,21 @@ fn a_remote_agent_speaks_in_a_group() {
         .wait_for(|request| request.mentions("I live on the host.") && request.mentions("which?"));
     assert!(bench.json(&["task", "list"]).iter().any(|task| task["host"] == "box"));
 }
+
+#[test]
+#[ignore = "needs sshd, tmux and the agent CLIs; run tests/run"]
+fn a_remote_command_is_explained_on_this_machine() {
+    let (bench, sshd) = with_host(Sandbox::new().with_agents());
+    let screen = bench.attach();
+    let id = crate::shell(&bench, "box");
+    bench.enter(&id, "echo far-$((6*7)); false");
+    bench.expect(&id, "detail", "exit 1");
+    sshd.cut();
+    screen.palette("excerpt explain");
+    screen.see("far-42");
+    until("it has a route", || {
+        bench.json(&["task", "list"]).iter().any(|task| task["route"].is_string())
+    });
+    screen.enter("");
+    bench.model().wait_for(|request| request.mentions("far-42"));
+}

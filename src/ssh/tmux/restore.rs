@@ -41,6 +41,8 @@ pub fn request(tag: &str, turn: &str) -> String {
         format!("{capture} -a -q"),
         heading(tag, "visible", ""),
         capture.into(),
+        heading(tag, "rows", ""),
+        "capture-pane -p -e -N".into(),
         heading(tag, "unfinished", ""),
         "capture-pane -p -P -C".into(),
         format!(r##"pipe-pane 'exec /bin/sh "$SUPERTERM_WIRING/signals" "#{{@turn}}" {turn}'"##),
@@ -61,7 +63,8 @@ pub fn has_size(capture: &Sections, size: Size) -> bool {
 }
 
 pub fn script(capture: &Sections, signals: &str) -> Vec<u8> {
-    let [_, _, x, y, alternate, saved_x, saved_y, top, bottom, origin, history] = places(capture);
+    let [width, _, x, y, alternate, saved_x, saved_y, top, bottom, origin, history] =
+        places(capture);
     let (main_signals, alternate_signals) = signals.split_once(ALTERNATE).unwrap_or((signals, ""));
     let go_to = |x: u32, y: u32| format!("\x1b[{};{}H", y.min(999) + 1, x.min(999) + 1);
     // tmux marks line drawing with SO and SI, and carries a style on from one line to the next.
@@ -90,12 +93,9 @@ pub fn script(capture: &Sections, signals: &str) -> Vec<u8> {
         0 => go_to(x, y),
         _ => format!("\x1b[?6h{}", go_to(x, y.saturating_sub(top))),
     };
-    // A cursor past the last column has a wrap pending, which only printing there brings about.
-    let last = capture.lines("visible").iter().rev().find_map(|line| line.last());
-    if let Some(last) = last.filter(|last| x == places(capture)[0] && last.is_ascii_graphic())
-        && y == bottom
-    {
-        rest.push(char::from(*last));
+    // A cursor past the last column has a wrap pending, which only printing its row brings about.
+    if let Some(row) = capture.lines("rows").get(y as usize).filter(|_| x >= width) {
+        rest += &format!("\r\x1b)0{}\x0f\x1b)B\x1b[m", String::from_utf8_lossy(row));
     }
     // Resets come first, because resetting any mouse mode turns the mouse off.
     let flags = capture.text("modes");

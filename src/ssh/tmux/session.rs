@@ -323,6 +323,21 @@ mod tests {
     }
 
     #[test]
+    fn a_pending_wrap_costs_no_character() {
+        let mut session = Session::new(SIZE, true, Instant::now());
+        let rows = "0123456789\n";
+        reply(
+            &mut session,
+            &format!(
+                "@ places 10 2 10 0 0 0 0 0 1\n@ main \n{rows}\n@ rows \n{rows}\n@ end capture"
+            ),
+        );
+        let Some(Heard::Output(bytes)) = session.heard.front_mut() else { panic!("no output") };
+        bytes.push(b'x');
+        assert_eq!(shown(&mut session).screen_text(), "0123456789\nx\n");
+    }
+
+    #[test]
     fn a_capture_of_another_size_is_taken_again() {
         let mut session = Session::new(Size { cols: 20, rows: 2 }, true, Instant::now());
         session.resize(SIZE);
