@@ -6,6 +6,7 @@
 use std::fs;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -55,8 +56,7 @@ impl Sshd {
             network: Arc::default(),
             directory,
         };
-        // A pty's group is not mapped into the namespace, and shows as 65534.
-        sshd.write("group", &format!("{USER}:x:1000:\ntty:x:65534:\n"));
+        sshd.write("group", &format!("{USER}:x:1000:\ntty:x:{}:\n", terminal_group()));
         sshd.set_shell("/bin/bash");
         sshd.write("known_hosts", &format!("{} {}", sshd.known_name(), sshd.key("host", &[])));
         sshd.write("authorized_keys", &sshd.key("id", &[]));
@@ -198,6 +198,13 @@ impl Drop for Sshd {
         TcpStream::connect(("127.0.0.1", self.port)).ok();
         self.end_programs();
     }
+}
+
+/// The group of a new pty, as seen in the namespace. sshd could not give it another.
+fn terminal_group() -> u32 {
+    let pair = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+    let group = fs::metadata(pair.master.tty_name().unwrap()).unwrap().gid();
+    if group == rustix::process::getgid().as_raw() { 1000 } else { 65534 }
 }
 
 /// A workbench with the pinned tools, and its host.
