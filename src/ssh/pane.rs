@@ -173,12 +173,13 @@ impl Task {
     async fn run(mut self, mut asker: Asker) {
         let mut pause = FIRST_PAUSE;
         loop {
-            let began = Instant::now();
+            let (began, mut silent) = (Instant::now(), None);
             let failure = match self.client.exec(&self.place.host, &self.script(), &asker).await {
-                Ok((channel, facts)) => {
+                Ok((mut channel, facts)) => {
                     self.place.started = true;
                     let has_proc = facts.iter().any(|fact| fact == &["proc"]);
-                    let Err(failure) = self.attend(channel, has_proc).await else { return };
+                    let Err(failure) = self.attend(&mut channel, has_proc).await else { return };
+                    silent = Some(channel).filter(|_| failure == Failure::silence());
                     if began.elapsed() > SILENCE {
                         pause = FIRST_PAUSE;
                     }
@@ -190,6 +191,10 @@ impl Task {
             // Logins that keep failing get an address banned.
             let retrying = matches!(failure.cause, Cause::Unreachable | Cause::Setup);
             self.news.send(Event::Lost { failure, retrying }).await.ok();
+            // Only now, because this waits for any login to the host that is under way.
+            if let Some(channel) = silent {
+                self.client.abandon(&self.place.host, &channel).await;
+            }
             asker = self.wait(retrying.then_some(pause)).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
@@ -246,7 +251,7 @@ impl Task {
     }
 
     /// Until the program exits, or the link is lost.
-    async fn attend(&mut self, mut channel: Channel, has_proc: bool) -> Result<(), Failure> {
+    async fn attend(&mut self, channel: &mut Channel, has_proc: bool) -> Result<(), Failure> {
         self.note_queued();
         let mut session = Session::new(self.size, has_proc, Instant::now());
         self.colors.inspect(|colors| session.set_colors(*colors));
@@ -295,7 +300,6 @@ impl Task {
                 () = &mut alarm => if has_news {
                     last_heard = Instant::now();
                 } else if last_heard.elapsed() >= SILENCE {
-                    self.client.abandon(&self.place.host, &channel).await;
                     return Err(Failure::silence());
                 },
             }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use rustix::process::Signal;
 
 use crate::support::sshd::with_host;
-use crate::support::{PROMPT, Sandbox, Workbench, is_running, signal, until};
+use crate::support::{BINARY, PROMPT, Sandbox, Workbench, is_running, signal, until};
 use crate::{HOSTS, setup, shell};
 
 /// Prints numbered lines for as long as the file `stop` is missing, then `count` more at once.
@@ -145,4 +145,24 @@ fn what_happened_meanwhile_is_learnt() {
 
     sshd.end_programs();
     bench.expect(&asks, "detail", "gone");
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn a_silent_drop_is_shown_while_another_login_is_under_way() {
+    let (bench, sshd) = setup();
+    let id = shell(&bench, "box-ssh");
+    // A login that keeps asking is never given up.
+    let stall = r#"echo >~/stalled
+        while [ -e "$0" ]; do "$SSH_ASKPASS" 'Enter passphrase'; sleep 1; done"#;
+    sshd.write("stall", stall);
+    sshd.configure_client("ControlPath @/other\nConnectTimeout 600\nProxyCommand sh @/stall");
+    let mut new = bench.command(BINARY);
+    let mut new = new.args(["pane", "new", "--host", "box-ssh", "--tab"]).spawn().unwrap();
+    bench.wait_for_file("home/stalled");
+    sshd.drop_silently();
+    bench.expect(&id, "state", "disconnected");
+    assert!(new.try_wait().unwrap().is_none());
+    std::fs::remove_file(sshd.path("stall")).unwrap();
+    new.wait().unwrap();
 }
