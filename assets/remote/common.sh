@@ -29,9 +29,13 @@ find_root() {
 # Takes on the environment of the user's login shell. It runs apart, so nothing that it prints or
 # reads matters. An interactive one comes first, because version managers need that.
 login_environment() {
+    # The scripts' own variables, which a profile must not replace.
+    own='root dir id owner directory about create is_shell history cols rows key program'
+    own="$own conversation home_variable home_default home_files"
     for flags in -lic -lc -ic; do
         SUPERTERM_ENV=$root/env.$$ "${SHELL:-/bin/sh}" "$flags" \
-            "exec /bin/sh -c 'umask 77; export -p >\"\$SUPERTERM_ENV\"'" </dev/null >/dev/null 2>&1
+            "exec /bin/sh -c 'umask 77; unset $own; export -p >\"\$SUPERTERM_ENV\"'" \
+            </dev/null >/dev/null 2>&1
         [ -s "$root/env.$$" ] && break
     done
     exports=$(cat "$root/env.$$" 2>/dev/null)

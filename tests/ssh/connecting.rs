@@ -187,3 +187,15 @@ fn text_arrives_as_text_whatever_the_login_shell_and_its_noise() {
         sshd.mend();
     }
 }
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn a_profile_cannot_move_a_pane_or_its_files() {
+    let (bench, sshd) = setup();
+    bench.write("home/.bash_profile", "export dir=~/mine root=~/mine directory=/ kept=yes");
+    assert_eq!(check(&bench, "box", "~")["cwd"], json!(bench.home()));
+    let script = r#"echo "$PWD $kept" >~/got; cat"#;
+    bench.run(&["pane", "new", "--host", "box", "--", "sh", "-c", script]);
+    assert_eq!(bench.wait_for_file("home/got"), format!("{} yes", bench.home().display()));
+    assert_eq!((sshd.kept().len(), bench.home().join("mine").exists()), (1, false));
+}
