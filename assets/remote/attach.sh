@@ -15,6 +15,8 @@ if [ ! -e "$dir/tmux" ]; then
     fi
     check_tmux "$tmux"
     [ -z "$create" ] || enter "$directory"
+    # A login shell can be slow. If the pane was closed meanwhile, writing fails.
+    say starting || exit
     mkdir -p "$dir" && ln -sf "$tmux" "$dir/tmux"
 fi
 # Every time, since a cleaner of /tmp may have been here.

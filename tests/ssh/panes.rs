@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{is_running, until};
+use crate::support::{BINARY, is_running, until};
 use crate::{HOSTS, setup, shell};
 
 #[test]
@@ -127,4 +127,24 @@ fn a_program_is_left_adopted_and_ended() {
     shell(&bench, "box-ssh");
     bench.run(&["session", "kill"]);
     until("the session took its pane along", || sshd.kept().is_empty());
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn a_pane_that_is_closed_while_it_starts_leaves_nothing() {
+    let (bench, sshd) = setup();
+    let profile = r#"[ "$SSH_CONNECTION" ] || return
+        echo $PPID >~/pid; while [ -e ~/hold ]; do sleep .1; done"#;
+    bench.write("home/.bash_profile", profile);
+    bench.write("home/hold", "");
+    let mut new = bench.command(BINARY);
+    let mut new = new.args(["pane", "new", "--host", "box", "--", "cat"]).spawn().unwrap();
+    let script = bench.wait_for_file("home/pid").parse().unwrap();
+    bench.run(&["pane", "close", "2"]);
+    assert!(!new.wait().unwrap().success());
+    // It shares the connection, so the host has learnt of the close by its answer.
+    assert!(bench.fail(&["ssh", "adopt", "box", "0123456789abcdef"]).contains("nothing runs"));
+    std::fs::remove_file(bench.home().join("hold")).unwrap();
+    until("the script has ended", || !is_running(script));
+    assert!(sshd.kept().is_empty());
 }
