@@ -65,6 +65,8 @@ pub struct Group {
     pub members: Vec<Member>,
     pub questions: Vec<Question>,
     pub conclusion: Option<Conclusion>,
+    /// Those that a later one replaced, oldest first. They stay in the export.
+    pub earlier_conclusions: Vec<Conclusion>,
     /// Grows with each new or edited conclusion.
     pub conclusion_revision: u32,
     pub chairing: Option<Chairing>,
@@ -268,6 +270,7 @@ impl Groups {
             members: Vec::new(),
             questions: Vec::new(),
             conclusion: None,
+            earlier_conclusions: Vec::new(),
             conclusion_revision: 0,
             chairing: None,
             chair_error: None,

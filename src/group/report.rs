@@ -37,9 +37,8 @@ pub fn markdown(group: &Group, runs: &Runs) -> String {
             question.text.trim(),
             answers(group, question, runs)
         ));
-        if let Some(conclusion) =
-            group.conclusion.as_ref().filter(|conclusion| conclusion.after_question == number)
-        {
+        let conclusions = group.earlier_conclusions.iter().chain(&group.conclusion);
+        for conclusion in conclusions.filter(|conclusion| conclusion.after_question == number) {
             parts.push(format!("## Conclusion, by {}\n\n{}", conclusion.by, conclusion.markdown()));
         }
     }

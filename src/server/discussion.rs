@@ -317,6 +317,7 @@ impl Server {
         };
         let group = self.groups.get_mut(id)?;
         let by = group.members[chair].name.clone();
+        group.earlier_conclusions.extend(group.conclusion.take());
         group.set_conclusion(Conclusion {
             by,
             after_question: group.questions.len(),

@@ -130,6 +130,7 @@ impl Runs {
     pub fn enqueue(&mut self, id: RunId, text: String) -> Result<()> {
         let record = self.get_mut(id)?;
         record.waiting.push_back(text);
+        record.follows_pane = false;
         if record.phase == Phase::Idle {
             record.phase = Phase::Queued;
             self.queue.retain(|queued| *queued != id);

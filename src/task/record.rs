@@ -148,6 +148,8 @@ pub enum Phase {
 pub struct Record {
     pub id: RunId,
     pub setup: Setup,
+    /// It works wherever its terminal is, until something is said or a directory is chosen.
+    pub follows_pane: bool,
     pub conversation: Option<String>,
     /// As the CLI reported it.
     pub model: Option<String>,
@@ -182,6 +184,7 @@ impl Record {
         Self {
             id,
             setup,
+            follows_pane: true,
             conversation: None,
             model: None,
             confinement: None,

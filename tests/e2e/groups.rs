@@ -209,6 +209,11 @@ fn a_failed_member_is_retried_alone_and_a_follow_up_sees_the_discussion() {
             .all(|earlier| follow_up.mentions(earlier))
     );
 
+    bench.run(&["group", "conclude", "g", "--by", "3"]);
+    assert!(
+        bench.run(&["group", "show", "g"]).contains("- Decide."),
+        "an edited conclusion is kept"
+    );
     bench.run(&["group", "export", "g", "out.md"]);
     assert_eq!(bench.read("project/out.md").trim(), bench.run(&["group", "show", "g"]));
     assert!(bench.fail(&["group", "export", "g", "out.md"]).contains("exists"));

@@ -304,6 +304,8 @@ fn with_no_agent_the_view_says_how_to_get_one_and_each_terminal_keeps_its_draft(
     screen.see("No agent is installed.");
     screen.see("npm install -g @openai/codex");
     screen.send("\x1b[200~first\rdraft\x1b[201~");
+    bench.write("project/chosen/file", "");
+    bench.run(&["task", "set", "1", "--cwd", "chosen"]);
     screen.prefix("i");
     screen.lose("first");
     screen.prefix("c");
@@ -312,6 +314,7 @@ fn with_no_agent_the_view_says_how_to_get_one_and_each_terminal_keeps_its_draft(
     screen.prefix("1");
     screen.prefix("i");
     assert_eq!(screen.see("first").1 + 1, screen.see("draft").1);
+    screen.see("project/chosen");
     assert!(bench.fail(&["task", "run", "hello"]).contains("missing: No agent is installed"));
     assert!(bench.fail(&["task", "run", "--agent", "kimi", "hello"]).contains("Kimi"));
     assert!(

@@ -111,9 +111,9 @@ impl Server {
         let Some(id) = self.runs.task_of(pane).map(|record| record.id) else {
             return self.create_run(setup);
         };
-        // Until something is said, it follows its terminal.
+
         let record = self.runs.get_mut(id)?;
-        if record.entries.is_empty() && record.waiting.is_empty() {
+        if record.follows_pane {
             record.setup.directory = setup.directory;
         }
         if record.setup.route.is_none() {
@@ -181,6 +181,7 @@ impl Server {
         }
         record.model.take_if(|_| route != record.setup.route);
         record.confinement = None;
+        record.follows_pane &= directory == record.setup.directory;
         record.setup = Setup {
             route,
             directory,
