@@ -5,6 +5,8 @@ mod doctor;
 mod internal;
 pub mod mcp;
 mod print;
+#[cfg(test)]
+mod reference;
 mod skills;
 mod ssh;
 mod superagent;

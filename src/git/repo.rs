@@ -241,11 +241,6 @@ impl Repo {
         tree.with_context(|| format!("git no longer has {commit}"))
     }
 
-    pub fn is_ancestor(&self, older: &Oid, newer: &Oid) -> Result<bool> {
-        let args = ["merge-base", "--is-ancestor", older.as_str(), newer.as_str()];
-        Ok(self.attempt(&args, b"")?.status.success())
-    }
-
     /// Moves no branch.
     pub fn commit(&self, tree: &Oid, parents: &[Oid], message: &str) -> Result<Oid> {
         let mut args = vec!["commit-tree", "--no-gpg-sign", tree.as_str()];
