@@ -190,7 +190,9 @@ fn blank_orphans(row: &mut [Cell]) {
 fn convert(source: &ratatui::buffer::Cell) -> Cell {
     let mut cell = Cell::default();
     let symbol = source.symbol();
-    let mut chars = symbol.chars().filter(|c| !c.is_control());
+    // A terminal that knows bidirectional text would reorder the rest of the row after these.
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut chars = symbol.chars().filter(|c| !c.is_control() && !reorders(*c));
     if let Some(first) = chars.next().filter(|first| first.width() > Some(0)) {
         cell.c = first;
         chars.for_each(|mark| cell.push_zerowidth(mark));

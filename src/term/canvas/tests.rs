@@ -98,6 +98,7 @@ fn chrome_cannot_carry_controls_or_leave_half_a_character() {
     let mut buffer = Buffer::empty(AREA);
     buffer[(1, 0)].set_symbol("\x1b");
     buffer.set_string(2, 0, "字x", Style::new());
+    buffer[(4, 0)].set_symbol("x\u{202e}");
     canvas.draw_buffer(&buffer, Rect::new(1, 0, 4, 1));
     assert!(terminal(30, 5, frame(&mut canvas, None)).screen_text().starts_with("  字x 文\n"));
 }
