@@ -144,6 +144,9 @@ fn built_in() -> Vec<Agent> {
 /// A new agent that runs a known one's program is wired and installed like that one.
 fn declared(name: &str, settings: &AgentSettings, known: &[Agent]) -> Agent {
     let mut agent = Agent::named(name);
+    if let Some(program) = settings.acp.iter().flatten().next() {
+        agent.command = vec![program.clone()];
+    }
     let program = settings.command.iter().flatten().next().map(Path::new).and_then(Path::file_name);
     if let Some(base) = known.iter().find(|base| program == Some(OsStr::new(&base.name))) {
         agent.wiring = base.wiring;
@@ -209,6 +212,12 @@ mod tests {
         assert_eq!(catalog.get("opus").unwrap().wiring, WiringKind::Claude);
         let crush = catalog.get("crush").unwrap();
         assert_eq!((crush.wiring, &crush.command), (WiringKind::Plain, &vec!["crush".to_owned()]));
+    }
+
+    #[test]
+    fn an_agent_declared_only_by_acp_is_found_by_that_program() {
+        let catalog = catalog("mine.acp = ['tool', 'serve']");
+        assert_eq!(catalog.get("mine").unwrap().command, ["tool"]);
     }
 
     #[test]
