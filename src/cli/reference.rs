@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use clap::Arg;
 
-use crate::command::{self, Entry};
+use crate::command;
 use crate::config::Config;
 use crate::term::COPY_KEYS;
 use crate::ui::menus;
@@ -73,7 +73,8 @@ fn the_page_of_commands_is_current() {
     let mut entries = command::entries();
     entries.sort_by_key(|entry| !entry.name.contains(' '));
     let mut section = "";
-    for Entry { name, about, definition } in &entries {
+    for entry in &entries {
+        let (name, about, definition) = (&entry.name, &entry.about, &entry.definition);
         let family = name.split_once(' ').map_or("Others", |(family, _)| family);
         if std::mem::replace(&mut section, family) != family {
             write!(text, "\n## {family}\n\n| Command | Does |\n|---|---|\n").unwrap();

@@ -20,7 +20,7 @@ pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
 };
-pub use line::{Entry, entries, parse, summary};
+pub use line::{entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;
