@@ -15,7 +15,7 @@ pub use attach::attach;
 pub use examine::examine_terminal;
 
 use crate::daemon;
-use crate::protocol::dial::Connection;
+use crate::protocol::dial::{self, Connection};
 use crate::store::SessionPaths;
 use crate::term::Size;
 
@@ -46,6 +46,8 @@ pub fn connect(session: &SessionPaths) -> Result<Option<Connection>> {
 
 /// `size` is that of a terminal about to attach, so that the first shell needs no resize.
 pub fn connect_or_start(session: &SessionPaths, size: Option<Size>) -> Result<Connection> {
+    // A server that was just killed still accepts for a moment. A probe returns once it has gone.
+    dial::probe(&session.socket);
     if let Some(connection) = connect(session)? {
         return Ok(connection);
     }
