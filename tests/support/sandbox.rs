@@ -67,6 +67,24 @@ impl Sandbox {
         self
     }
 
+    /// Adds the pinned Python (with pip, setuptools and pytest), uv, Node, npm, pnpm, Go and Java,
+    /// and the Rust toolchain that built the tests. Their caches are in the scratch home.
+    pub fn with_toolchains(mut self) -> Self {
+        self.add_to_path(installed("toolchains/bin"));
+        // Not the whole directory, which may hold an agent CLI.
+        for name in ["cargo", "rustc", "rustdoc"] {
+            let program = Path::new(env!("CARGO")).with_file_name(name);
+            symlink(program, self.root.join("bin").join(name)).unwrap();
+        }
+        self.set("UV_OFFLINE", "1");
+        self.set("GOPROXY", "off");
+        // Its C compiler would be conda-forge's, which is not installed.
+        self.set("CGO_ENABLED", "0");
+        let npmrc = "offline=true\naudit=false\nfund=false\nupdate-notifier=false\n";
+        self.write("home/.npmrc", npmrc);
+        self
+    }
+
     /// Adds the tools and the four pinned CLIs, set up to talk to a scripted model.
     pub fn with_agents(self) -> Self {
         let mut sandbox = self.with_tools();
