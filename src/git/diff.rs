@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::repo::{fields, path};
+use super::unstored::STAND_IN;
 use super::{Oid, Repo};
 
 /// A larger file is listed like a binary one.
@@ -81,9 +82,15 @@ impl Repo {
         Ok(Diff { files })
     }
 
-    /// The whole difference, for `git apply`.
+    /// The whole difference, for `git apply`. If a file is not stored, binary files are only named,
+    /// so that applying it fails and does not write the stand-in.
     pub fn patch(&self, from: &Oid, to: &Oid) -> Result<Vec<u8>> {
-        self.compare(from, to, &["-M", "-p", "--binary"])
+        let stand_ins = ["--name-only", "--text", &format!("-G^{STAND_IN}")];
+        if self.compare(from, to, &stand_ins)?.is_empty() {
+            self.compare(from, to, &["-M", "-p", "--binary"])
+        } else {
+            self.compare(from, to, &["-M", "-p"])
+        }
     }
 
     /// The files that differ, without their lines. A rename is a deletion and an addition.

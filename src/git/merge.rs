@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::Access;
 
-use super::{Change, FileDiff, Oid, Repo, Snapshot};
+use super::{Baseline, Change, FileDiff, Oid, Repo, Snapshot};
 
 const LARGEST_TEXT: u64 = 64 << 20;
 
@@ -24,7 +24,9 @@ pub enum Merge {
 impl Repo {
     /// Brings in the difference from `base` to `work`.
     pub fn merge_into_files(&self, base: &Oid, work: &Oid) -> Result<Merge> {
-        self.merge_into(&self.snapshot_since(base)?, base, work)
+        let origin = Some(self.work_tree.clone());
+        let baseline = Baseline { origin, ..Baseline::in_place(base.clone(), None) };
+        self.merge_into(&self.snapshot_since(&baseline)?, base, work)
     }
 
     pub(super) fn merge_into(&self, now: &Snapshot, base: &Oid, work: &Oid) -> Result<Merge> {
@@ -155,12 +157,12 @@ mod tests {
     fn a_file_saved_during_the_merge_stops_it() {
         let project = Project::new(&[("a", "old"), ("b", "old")]);
         let repo = project.repo();
-        let base = repo.snapshot().unwrap().tree;
+        let base = repo.snapshot_start().unwrap().tree;
         ["a", "b"].iter().for_each(|name| write(&project.root, name, "theirs"));
-        let work = repo.snapshot().unwrap().tree;
+        let work = repo.snapshot_start().unwrap().tree;
         git(&project.root, &["checkout", "."]);
 
-        let now = repo.snapshot().unwrap();
+        let now = repo.snapshot_since(&super::Baseline::in_place(base.clone(), None)).unwrap();
         write(&project.root, "b", "new");
         let before = files(&project.root);
         assert!(repo.merge_into(&now, &base, &work).is_err());

@@ -1,20 +1,25 @@
 //! Git. What is in this file reads a file or two; everything on [`Repo`] starts git and blocks.
 
 mod diff;
+mod index;
 mod merge;
+mod omitted;
 mod remote;
 mod repo;
 mod snapshot;
 #[cfg(test)]
 pub mod testing;
+mod unstored;
 
 use std::path::{Path, PathBuf};
 
 pub use diff::{Change, Diff, FileDiff};
 pub use merge::Merge;
+pub use omitted::{Omitted, some_names};
 pub use remote::{Mirror, OWN_BRANCHES, Passing, Remote, is_mirror, shut_out_drivers};
 pub use repo::{Oid, Repo};
-pub use snapshot::Snapshot;
+pub use snapshot::{Baseline, Snapshot, Start};
+pub use unstored::{Unstored, hold_the_same};
 
 use crate::store::read_text_within;
 

@@ -36,7 +36,7 @@ const LFS_FILTERS: [&str; 3] =
 const KEPT_VARIABLES: [&str; 4] =
     ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"];
 
-/// The id of a commit or a tree.
+/// The id of a commit, a tree or a blob.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Oid(String);
 
@@ -57,7 +57,10 @@ impl fmt::Display for Oid {
 pub struct Repo {
     pub git_dir: PathBuf,
     pub work_tree: PathBuf,
+    /// As its settings say, which a bare repository's linked checkouts share.
+    pub(super) is_bare: bool,
     index: Option<PathBuf>,
+    objects: Option<PathBuf>,
     settings: BTreeMap<OsString, OsString>,
     refused_filters: Vec<String>,
 }
@@ -76,7 +79,9 @@ impl Repo {
         let mut repo = Self {
             git_dir: git_dir.into(),
             work_tree: work_tree.into(),
+            is_bare: false,
             index: None,
+            objects: None,
             settings: SETTINGS.iter().map(|(key, value)| (key.into(), value.into())).collect(),
             refused_filters: Vec::new(),
         };
@@ -102,6 +107,9 @@ impl Repo {
             if !matches!(scope, b"local" | b"worktree") {
                 users_own.insert(key, value);
                 continue;
+            }
+            if key == b"core.bare" {
+                self.is_bare = value == b"true";
             }
             let text = String::from_utf8_lossy(key);
             let Some((section, rest)) = text.split_once('.') else { continue };
@@ -138,6 +146,15 @@ impl Repo {
         Self { index: Some(index), ..self.clone() }
     }
 
+    /// The same checkout, but what is stored goes to `directory` and not into the repository.
+    pub fn with_own_objects(&self, directory: &Path) -> Result<Self> {
+        let theirs = self.common_dir()?.join("objects");
+        std::fs::create_dir_all(directory.join("info"))?;
+        std::fs::write(directory.join("info/alternates"), theirs.as_os_str().as_bytes())?;
+        let repo = Self { objects: Some(directory.into()), ..self.clone() };
+        Ok(repo.with_setting("core.compression", "1"))
+    }
+
     pub(super) fn with_setting(mut self, key: &str, value: &str) -> Self {
         self.settings.insert(key.into(), value.into());
         self
@@ -167,6 +184,7 @@ impl Repo {
             .env("GIT_CONFIG_COUNT", self.settings.len().to_string())
             .envs([("GIT_DIR", &self.git_dir), ("GIT_WORK_TREE", &self.work_tree)])
             .envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)))
+            .envs(self.objects.iter().map(|objects| ("GIT_OBJECT_DIRECTORY", objects)))
             // Fetching a missing object would start whatever the remote's settings name.
             .envs([("GIT_ALLOW_PROTOCOL", ""), ("GIT_NO_REPLACE_OBJECTS", "1"), ("LC_ALL", "C")])
             .stdin(Stdio::piped())
@@ -222,8 +240,18 @@ impl Repo {
         self.text(&["write-tree"]).map(Oid)
     }
 
+    pub(super) fn write_blob(&self, contents: &[u8]) -> Result<Oid> {
+        let id = self.feed(&["hash-object", "-w", "--stdin"], contents)?;
+        Ok(Oid(String::from_utf8_lossy(&id).trim().to_owned()))
+    }
+
     pub fn empty_tree(&self) -> Result<Oid> {
         self.text(&["mktree"]).map(Oid)
+    }
+
+    /// The last commit, or the empty tree before the first.
+    pub fn head_or_nothing(&self) -> Result<Oid> {
+        self.resolve("HEAD")?.map_or_else(|| self.empty_tree(), Ok)
     }
 
     /// None if there is no such thing, as with `HEAD` before the first commit.

@@ -43,7 +43,6 @@ impl Reviewed {
         }
         let outside = || format!("{} is not in git, so there is no diff", directory.display());
         let repo = store.repo(directory)?.with_context(outside)?;
-        let base = repo.resolve("HEAD")?.map_or_else(|| repo.empty_tree(), Ok)?;
-        Ok(Self { changes: Changes::since(&repo, &base)?, worktree: None })
+        Ok(Self { changes: Changes::uncommitted(&repo)?, worktree: None })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Brief;
-use crate::git::{Merge, Oid, Repo};
+use crate::git::{Baseline, Merge, Oid, Omitted, Repo};
 use crate::worktree::{Changes, Worktree, Worktrees, ensure_reviewed};
 
 const NO_DIFF: &str = "the work is outside git, so there is no diff";
@@ -23,15 +23,21 @@ pub struct Site {
     pub branch: Option<String>,
     /// The starting snapshot. None outside git.
     pub base: Option<Oid>,
+    /// In place, the list of the files that `base` leaves out.
+    #[serde(default)]
+    unstored: Option<Oid>,
     worktree_id: Option<String>,
 }
 
 impl Site {
     pub fn make(brief: &Brief, name: &str, copy: &[String], store: &Worktrees) -> Result<Self> {
         let directory = brief.directory.clone();
-        let (root, base) = match store.repo(&directory)? {
-            None => (directory.clone(), None),
-            Some(repo) if brief.in_place => (repo.work_tree.clone(), Some(repo.snapshot()?.tree)),
+        let (root, base, unstored) = match store.repo(&directory)? {
+            None => (directory.clone(), None, None),
+            Some(repo) if brief.in_place => {
+                let start = repo.snapshot_start()?;
+                (repo.work_tree.clone(), Some(start.tree), start.unstored.write(&repo)?)
+            }
             Some(_) => {
                 let worktree = store.create(&directory, name, copy)?;
                 let directory = worktree.counterpart(&directory);
@@ -42,11 +48,20 @@ impl Site {
                     origin,
                     branch: Some(branch),
                     base: Some(base),
+                    unstored: None,
                     worktree_id: Some(id),
                 });
             }
         };
-        Ok(Self { directory, origin: root.clone(), root, branch: None, base, worktree_id: None })
+        Ok(Self {
+            directory,
+            origin: root.clone(),
+            root,
+            branch: None,
+            base,
+            unstored,
+            worktree_id: None,
+        })
     }
 
     /// None once it has been removed, or if there never was one.
@@ -74,14 +89,19 @@ impl Site {
 
     /// The tree of its files now. None outside git, and once its worktree is gone.
     pub fn files(&self, store: &Worktrees) -> Result<Option<Oid>> {
-        let found = self.checkout(store)?.zip(self.base.as_ref());
-        found.map(|(repo, base)| Ok(repo.snapshot_since(base)?.tree)).transpose()
+        let found = self.checkout(store)?;
+        found.map(|(repo, baseline)| Ok(repo.snapshot_since(&baseline)?.tree)).transpose()
     }
 
-    fn checkout(&self, store: &Worktrees) -> Result<Option<Repo>> {
+    fn checkout(&self, store: &Worktrees) -> Result<Option<(Repo, Baseline)>> {
         match (&self.branch, &self.base) {
-            (Some(_), _) => self.worktree(store)?.map(|worktree| worktree.repo()).transpose(),
-            (None, Some(_)) => self.users_repo(store).map(Some),
+            (Some(_), _) => {
+                self.worktree(store)?.map(|it| Ok((it.repo()?, it.baseline()))).transpose()
+            }
+            (None, Some(base)) => {
+                let baseline = Baseline::in_place(base.clone(), self.unstored.clone());
+                Ok(Some((self.users_repo(store)?, baseline)))
+            }
             (None, None) => Ok(None),
         }
     }
@@ -89,19 +109,23 @@ impl Site {
     /// Up to the files as they are if it is `open` and they are still there, else up to `result`.
     pub fn changes(&self, result: Option<&Oid>, open: bool, store: &Worktrees) -> Result<Changes> {
         let base = self.base.as_ref().context(NO_DIFF)?;
-        if open && let Some(repo) = self.checkout(store)? {
-            return Changes::since(&repo, base);
+        if open && let Some((repo, baseline)) = self.checkout(store)? {
+            return Changes::since(&repo, &baseline);
         }
         let repo = self.users_repo(store)?;
         let tree = repo.tree_of(result.unwrap_or(base))?;
-        Ok(Changes { diff: repo.diff(base, &tree)?, tree, nested: Vec::new() })
+        let diff = repo.diff(base, &tree)?;
+        Ok(Changes { diff, tree, nested: Vec::new(), omitted: Omitted::default() })
     }
 
     /// [`Self::changes`], for `git apply`.
     pub fn patch(&self, result: Option<&Oid>, open: bool, store: &Worktrees) -> Result<Vec<u8>> {
         let base = self.base.as_ref().context(NO_DIFF)?;
-        let now = if open { self.files(store)? } else { None };
-        self.users_repo(store)?.patch(base, now.as_ref().or(result).unwrap_or(base))
+        if open && let Some((repo, baseline)) = self.checkout(store)? {
+            let now = repo.snapshot_since(&baseline)?;
+            return repo.patch(&now.base, &now.tree);
+        }
+        self.users_repo(store)?.patch(base, result.unwrap_or(base))
     }
 
     /// Gives what was accepted, too. It is refused if the files are no longer the `reviewed` tree.

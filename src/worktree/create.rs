@@ -7,22 +7,24 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{FORMAT, Worktree, Worktrees, load, record_of};
-use crate::git::{self, Change, Oid, Repo};
+use super::{FORMAT, Worktree, Worktrees, directory_name, load, record_of};
+use crate::git::{self, Change, Oid, Repo, Unstored};
 
 const MAX_NAME: usize = 60;
 
-/// A name must do for a directory and for a branch.
+/// A name must do for a branch, and as [`directory_name`] for a directory.
 pub fn check_name(name: &str) -> Result<()> {
+    let is_fit = |part: &str| {
+        part.starts_with(char::is_alphanumeric)
+            && part.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+            && !part.contains("..")
+            && !part.ends_with('.')
+            && !part.ends_with(".lock")
+    };
     ensure!(
-        name.len() <= MAX_NAME
-            && name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
-            && !name.contains("..")
-            && !name.ends_with('.')
-            && !name.ends_with(".lock"),
+        name.len() <= MAX_NAME && name.split('/').all(is_fit),
         "{name:?} cannot name a worktree: use up to {MAX_NAME} bytes of letters and digits, with \
-         `_`, `-` or `.` between"
+         `_`, `-`, `.` or `/` between"
     );
     Ok(())
 }
@@ -61,23 +63,25 @@ impl Worktrees {
         // Sessions share the directory, and git cannot add two worktrees at once.
         let lock = fs::File::create(project.join(".lock"))?;
         lock.lock()?;
-        let record = record_of(&project.join(name));
+        let record = record_of(&project.join(directory_name(name)));
         if reuse && record.exists() {
             let worktree = load(&record)?;
             worktree.repo()?;
             return Ok((worktree, false));
         }
         let name = first_free(name, |name| {
-            let path = project.join(name);
+            let path = project.join(directory_name(name));
             Ok(!path.exists() && !record_of(&path).exists())
         })?;
-        let branch = first_free(&format!("superterm/{name}"), |branch| {
-            Ok(origin.resolve(&format!("refs/heads/{branch}"))?.is_none())
-        })?;
+        let branch = free_branch(&origin, &name)?;
 
-        let (tree, forked_at) = match start {
-            Some(start) => (origin.tree_of(start)?, Some(start.clone())),
-            None => (origin.snapshot()?.tree, origin.resolve("HEAD")?),
+        let (tree, unstored, forked_at) = match start {
+            Some(start) => (origin.tree_of(start)?, Unstored::default(), Some(start.clone())),
+            None => {
+                let now = origin.snapshot_start()?;
+                now.omitted.ensure_none()?;
+                (now.tree, now.unstored, origin.resolve("HEAD")?)
+            }
         };
         let base = match &forked_at {
             Some(head) if origin.tree_of(head)? == tree => head.clone(),
@@ -86,12 +90,13 @@ impl Worktrees {
         let mut worktree = Worktree {
             format: FORMAT,
             id: uuid::Uuid::new_v4().to_string(),
-            path: project.join(&name),
-            git_dir: common_dir.join("worktrees").join(&name),
+            path: project.join(directory_name(&name)),
+            git_dir: common_dir.join("worktrees").join(directory_name(&name)),
             name,
             branch,
             origin: origin.work_tree.clone(),
             base,
+            unstored: None,
             forked_at,
             origin_git_dir: origin.git_dir.clone(),
             common_dir,
@@ -99,12 +104,24 @@ impl Worktrees {
             partial: true,
         };
         worktree.save()?;
-        if let Err(error) = worktree.fill(&origin, copy) {
+        if let Err(error) = worktree.fill(&origin, unstored, copy) {
             worktree.remove().ok();
             return Err(error);
         }
         Ok((worktree, true))
     }
+}
+
+/// Git cannot have both of the branches `fix` and `fix/more`.
+fn free_branch(repo: &Repo, name: &str) -> Result<String> {
+    let listing = repo.text(&["for-each-ref", "--format=%(refname)", "refs/heads/superterm"])?;
+    let taken: Vec<&Path> =
+        listing.lines().filter_map(|it| it.strip_prefix("refs/heads/")).map(Path::new).collect();
+    let mut wanted = format!("superterm/{name}");
+    if Path::new(&wanted).ancestors().skip(1).any(|above| taken.contains(&above)) {
+        wanted = format!("superterm/{}", name.replace('/', "-"));
+    }
+    first_free(&wanted, |branch| Ok(!taken.iter().any(|other| other.starts_with(branch))))
 }
 
 fn first_free(name: &str, is_free: impl Fn(&str) -> Result<bool>) -> Result<String> {
@@ -119,8 +136,7 @@ fn first_free(name: &str, is_free: impl Fn(&str) -> Result<bool>) -> Result<Stri
 impl Worktree {
     /// The branch starts at the user's HEAD, and what they had not committed is not committed here
     /// either, so that pushing the branch does not publish it.
-    fn fill(&mut self, origin: &Repo, copy: &[String]) -> Result<()> {
-        origin.run(&["update-ref", "--no-deref", &self.base_ref(), self.base.as_str()])?;
+    fn fill(&mut self, origin: &Repo, mut unstored: Unstored, copy: &[String]) -> Result<()> {
         let start = self.forked_at.as_ref().unwrap_or(&self.base).as_str();
         let add = ["worktree", "add", "-q", "--no-checkout", "-b", &self.branch].map(OsStr::new);
         origin.run(&[&add[..], &[self.path.as_os_str(), start.as_ref()]].concat())?;
@@ -135,6 +151,9 @@ impl Worktree {
             repo.write_files(&present.map(|file| file.path).collect::<Vec<_>>())?;
             repo.run(&["read-tree", "--reset", start])?;
         }
+        unstored.copy(&self.origin, &self.path)?;
+        self.unstored = unstored.write(origin)?;
+        self.protect_base(origin)?;
         self.copy_ignored(origin, copy)?;
         self.partial = false;
         self.save()

@@ -22,12 +22,14 @@ use uuid::Uuid;
 pub use create::check_name;
 pub use remove::Loss;
 
-use crate::git::{self, Diff, Merge, Oid, Repo};
+use crate::git::{self, Baseline, Diff, Merge, Oid, Omitted, Repo, Snapshot};
 use crate::store;
 
 const FORMAT: u32 = 1;
 /// No worktree's name begins with a dot.
 const RECORDS: &str = ".records";
+/// The kinds of refs that a worktree has beside its branch.
+const PROTECTED: [&str; 2] = ["base", "unstored"];
 
 /// All the user's worktrees, as `PROJECT/NAME` under one directory.
 #[derive(Debug, Clone)]
@@ -47,6 +49,9 @@ pub struct Worktree {
     pub origin: PathBuf,
     /// What its changes are measured from: the starting snapshot, or what was last accepted.
     pub base: Oid,
+    /// The list of the user's uncommitted files that it was given, and that `base` leaves out.
+    #[serde(default)]
+    unstored: Option<Oid>,
     /// The origin's HEAD at the start.
     forked_at: Option<Oid>,
     git_dir: PathBuf,
@@ -66,12 +71,20 @@ pub struct Changes {
     pub tree: Oid,
     /// Repositories inside it, which the diff does not enter.
     pub nested: Vec<PathBuf>,
+    pub omitted: Omitted,
 }
 
 impl Changes {
-    pub fn since(repo: &Repo, base: &Oid) -> Result<Self> {
-        let now = repo.snapshot_since(base)?;
-        Ok(Self { diff: repo.diff(base, &now.tree)?, tree: now.tree, nested: now.nested })
+    pub fn since(repo: &Repo, baseline: &Baseline) -> Result<Self> {
+        let Snapshot { base, tree, nested, omitted, .. } = repo.snapshot_since(baseline)?;
+        Ok(Self { diff: repo.diff(&base, &tree)?, tree, nested, omitted })
+    }
+
+    /// Since the last commit. Nothing is stored in the repository, so `tree` cannot be read later.
+    pub fn uncommitted(repo: &Repo) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let repo = repo.with_own_objects(scratch.path())?;
+        Self::since(&repo, &Baseline::in_place(repo.head_or_nothing()?, None))
     }
 }
 
@@ -169,7 +182,17 @@ impl Worktree {
     }
 
     pub fn changes(&self) -> Result<Changes> {
-        Changes::since(&self.repo()?, &self.base)
+        Changes::since(&self.repo()?, &self.baseline())
+    }
+
+    /// Every snapshot of it is taken against this.
+    pub fn baseline(&self) -> Baseline {
+        Baseline {
+            stored: self.base.clone(),
+            unstored: self.unstored.clone(),
+            origin: Some(self.origin.clone()),
+            disregarded: self.copied.clone(),
+        }
     }
 
     /// The place here that matches `directory` in the origin.
@@ -182,7 +205,7 @@ impl Worktree {
     /// Commits the files as they are to the worktree's branch, and gives that commit.
     pub fn commit(&self, message: &str) -> Result<Oid> {
         let repo = self.repo()?;
-        let tree = repo.snapshot_since(&self.base)?.tree;
+        let tree = repo.snapshot_since(&self.baseline())?.tree;
         let (tip, head) = (repo.resolve(&self.branch_ref())?, repo.resolve("HEAD")?);
         let mut parents: Vec<Oid> = tip.iter().chain(&head).cloned().collect();
         parents.dedup();
@@ -220,7 +243,7 @@ impl Worktree {
             } else {
                 reviewed.clone()
             };
-            origin.run(&["update-ref", "--no-deref", &self.base_ref(), self.base.as_str()])?;
+            self.protect_base(&origin)?;
             self.save()?;
         }
         Ok(merge)
@@ -229,7 +252,7 @@ impl Worktree {
     /// Accepts the files as they are, and commits nothing to the branch. It is refused if they are
     /// no longer the `reviewed` tree.
     pub fn accept_files(&mut self, reviewed: Option<&str>) -> Result<Merge> {
-        let tree = self.repo()?.snapshot_since(&self.base)?.tree;
+        let tree = self.repo()?.snapshot_since(&self.baseline())?.tree;
         ensure_reviewed(&tree, reviewed)?;
         self.accept(&tree)
     }
@@ -247,9 +270,18 @@ impl Worktree {
         format!("refs/heads/{}", self.branch)
     }
 
-    /// Keeps the base from `git gc`.
-    fn base_ref(&self) -> String {
-        format!("refs/superterm/base/{}", self.name)
+    fn own_ref(&self, kind: &str) -> String {
+        format!("refs/superterm/{kind}/{}", directory_name(&self.name))
+    }
+
+    /// Keeps the baseline from `git gc`.
+    fn protect_base(&self, repo: &Repo) -> Result<()> {
+        for (kind, id) in PROTECTED.into_iter().zip([Some(&self.base), self.unstored.as_ref()]) {
+            if let Some(id) = id {
+                repo.run(&["update-ref", "--no-deref", &self.own_ref(kind), id.as_str()])?;
+            }
+        }
+        Ok(())
     }
 
     fn branch_is_in_use(&self, repo: &Repo) -> Result<bool> {
@@ -271,6 +303,11 @@ pub fn ensure_reviewed(tree: &Oid, reviewed: Option<&str>) -> Result<()> {
         "the files changed after they were shown; look again, then accept"
     );
     Ok(())
+}
+
+/// No name has a `+`, so no two get the same directory.
+fn directory_name(name: &str) -> String {
+    name.replace('/', "+")
 }
 
 fn record_of(worktree: &Path) -> PathBuf {

@@ -4,7 +4,7 @@
 use anyhow::{Result, bail};
 
 use super::Worktree;
-use crate::git::{Merge, OWN_BRANCHES, Oid};
+use crate::git::{Merge, OWN_BRANCHES, Oid, Snapshot};
 
 impl Worktree {
     /// The name is this worktree's alone, so the branch holds nobody else's work.
@@ -43,7 +43,8 @@ impl Worktree {
     /// base's. No branch moves.
     pub fn next_commit(&self, message: &str) -> Result<Option<Oid>> {
         let repo = self.repo()?;
-        let tree = repo.snapshot_since(&self.base)?.tree;
+        let Snapshot { tree, omitted, .. } = repo.snapshot_since(&self.baseline())?;
+        omitted.ensure_none()?;
         let has_changed = tree != repo.tree_of(&self.base)?;
         has_changed
             .then(|| repo.commit(&tree, std::slice::from_ref(&self.base), message))
@@ -53,12 +54,11 @@ impl Worktree {
     /// Makes `commit` the base and the branch's tip, and leaves the files as they are.
     pub fn stand_on(&mut self, commit: &Oid) -> Result<()> {
         let repo = self.repo()?;
-        for reference in [self.branch_ref(), self.base_ref()] {
-            repo.run(&["update-ref", "--no-deref", &reference, commit.as_str()])?;
-        }
+        repo.run(&["update-ref", "--no-deref", &self.branch_ref(), commit.as_str()])?;
         repo.run(&["symbolic-ref", "HEAD", &self.branch_ref()])?;
         repo.run(&["read-tree", "--reset", commit.as_str()])?;
         self.base = commit.clone();
+        self.protect_base(&repo)?;
         self.save()
     }
 }

@@ -1,14 +1,13 @@
 //! Removing a worktree: what that would lose, and doing it so that it can be tried again.
 
-use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Worktree, record_of};
-use crate::git::{Oid, Repo};
+use super::{PROTECTED, Worktree, directory_name, record_of};
+use crate::git::{Oid, Repo, hold_the_same};
 use crate::pty::process;
 
 /// What exists only in a worktree.
@@ -19,9 +18,11 @@ pub struct Loss {
     pub commits: Vec<String>,
     /// Changed and untracked files. They are committed to its branch.
     pub uncommitted: Vec<PathBuf>,
-    /// Ignored files and nested repositories, or everything if git has lost the worktree. They are
-    /// deleted.
+    /// Ignored files, nested repositories and what a snapshot cannot hold, or everything if git
+    /// cannot read the worktree. They are deleted.
     pub deleted: Vec<PathBuf>,
+    /// Why git cannot read the worktree.
+    pub fault: Option<String>,
 }
 
 impl Loss {
@@ -32,8 +33,9 @@ impl Loss {
     /// Each kind that there is, as a heading and its items.
     pub fn describe(&self, branch: &str) -> Vec<(String, Vec<String>)> {
         let names = |paths: &[PathBuf]| paths.iter().map(|it| it.display().to_string()).collect();
+        let cause = self.fault.as_deref().unwrap_or("git does not track them");
         let kinds: [(String, Vec<String>); 3] = [
-            ("Deleted for good, because git does not track them".into(), names(&self.deleted)),
+            (format!("Deleted for good, because {cause}"), names(&self.deleted)),
             (format!("Uncommitted, and will be saved on {branch}"), names(&self.uncommitted)),
             (format!("Unmerged commits, which stay on {branch}"), self.commits.clone()),
         ];
@@ -50,40 +52,44 @@ impl Worktree {
         if self.partial || !self.path.exists() {
             return Ok(loss);
         }
-        if !self.is_registered() {
-            loss.deleted =
-                fs::read_dir(&self.path)?.flatten().map(|it| it.file_name().into()).collect();
-            loss.deleted.retain(|name| name != Path::new(".git"));
-            return Ok(loss);
+        if self.is_registered() {
+            match self.loss_in_files(loss.clone()) {
+                Ok(whole) => return Ok(whole),
+                Err(error) => loss.fault = Some(format!("git cannot read them ({error:#})")),
+            }
         }
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        loss.deleted = entries.map(|entry| entry.file_name().into()).collect();
+        loss.deleted.retain(|name| name != Path::new(".git"));
+        Ok(loss)
+    }
+
+    fn loss_in_files(&self, mut loss: Loss) -> Result<Loss> {
         let repo = self.repo()?;
-        let now = repo.snapshot_since(&self.base)?;
+        let now = repo.snapshot_since(&self.baseline())?;
         if repo.text(&["branch", "--show-current"])?.is_empty() {
             let detached = self.unmerged(&repo, "HEAD")?;
             loss.commits.retain(|subject| !detached.contains(subject));
             loss.commits.extend(detached);
         }
         loss.uncommitted = self.uncommitted(&repo, &now.tree)?;
-        loss.deleted = now.left_out()?;
-        loss.deleted.retain(|name| !self.is_unchanged_copy(name));
+        let mut ignored = now.left_out()?;
+        ignored.retain(|name| !self.is_unchanged_copy(name));
+        let only_here = now.unstored.names().filter(|name| !self.origin.join(name).exists());
+        loss.deleted = now.omitted.names().chain(only_here).cloned().chain(ignored).collect();
         loss.deleted.extend(now.nested);
         Ok(loss)
     }
 
     /// Less what the origin's files hold as well.
     fn uncommitted(&self, repo: &Repo, now: &Oid) -> Result<Vec<PathBuf>> {
-        let differing = |from: &Oid| -> Result<BTreeSet<PathBuf>> {
-            Ok(repo.changed_files(from, now)?.into_iter().map(|file| file.path).collect())
-        };
         let head = repo.resolve("HEAD")?;
-        let mut files = differing(head.as_ref().unwrap_or(&self.base))?;
-        let origin = || self.origin_checkout()?.snapshot_since(&self.base);
-        if !files.is_empty()
-            && let Ok(origin) = origin()
-        {
-            files = &files & &differing(&origin.tree)?;
+        let changed = repo.changed_files(head.as_ref().unwrap_or(&self.base), now)?;
+        let mut names: Vec<_> = changed.into_iter().map(|file| file.path).collect();
+        if let Ok(origin) = self.origin_checkout() {
+            names = origin.files_unlike(now, names)?;
         }
-        Ok(files.into_iter().collect())
+        Ok(names)
     }
 
     /// Gives the branch if it was kept, which it is whenever it holds work that is nowhere else.
@@ -98,7 +104,7 @@ impl Worktree {
         if !self.partial {
             let loss = self.loss()?;
             let has_work = !(loss.uncommitted.is_empty() && loss.commits.is_empty());
-            if has_work && self.path.exists() && self.is_registered() {
+            if has_work && loss.fault.is_none() && self.path.exists() && self.is_registered() {
                 self.commit("Uncommitted changes when the worktree was removed")?;
                 // All that is on the branch now counts, the starting snapshot included.
                 self.base = self.forked_at.clone().unwrap_or(self.base.clone());
@@ -118,7 +124,9 @@ impl Worktree {
             } else {
                 kept = Some(self.branch.clone());
             }
-            shared.run(&["update-ref", "--no-deref", "-d", &self.base_ref()])?;
+            for kind in PROTECTED {
+                shared.run(&["update-ref", "--no-deref", "-d", &self.own_ref(kind)])?;
+            }
         }
         fs::remove_file(record_of(&self.path))?;
         Ok(kept)
@@ -136,7 +144,7 @@ impl Worktree {
         let named = self.git_dir.join(named.trim_end_matches('\n'));
         // It may be relative, and what it names may be gone.
         let project = named.ancestors().nth(2).and_then(|project| project.canonicalize().ok());
-        named.ends_with(Path::new(&self.name).join(".git"))
+        named.ends_with(Path::new(&directory_name(&self.name)).join(".git"))
             && project.as_deref() == self.path.parent()
     }
 
@@ -150,11 +158,8 @@ impl Worktree {
     }
 
     fn is_unchanged_copy(&self, name: &Path) -> bool {
-        let (here, there) = (self.path.join(name), self.origin.join(name));
         self.copied.iter().any(|copied| copied == name)
-            && here.is_file()
-            && there.is_file()
-            && fs::read(here).is_ok_and(|ours| fs::read(there).is_ok_and(|theirs| ours == theirs))
+            && hold_the_same(&self.path.join(name), &self.origin.join(name))
     }
 }
 

@@ -293,6 +293,7 @@ fn removal_lists_three_kinds_of_loss_and_keeps_the_work() {
         commits: vec!["Half done".into()],
         uncommitted: names(["untracked"]),
         deleted: names(["a.log"]),
+        fault: None,
     };
     assert_eq!(worktree.loss().unwrap(), loss);
     assert_eq!(worktree.remove().unwrap().as_deref(), Some("superterm/work"));
@@ -363,7 +364,20 @@ fn leftovers_of_a_deleted_project_can_be_removed() {
 fn names_are_checked_reused_or_numbered() {
     let project = Project::new(&[("a", "1")]);
     let store = store(&project);
-    for name in ["", "..", "a/b", "-x", ".records", "a b", "x.lock", "a..b", &"x".repeat(61)] {
+    for name in [
+        "",
+        "..",
+        "a//b",
+        "a/",
+        "a/../b",
+        "a+b",
+        "-x",
+        ".records",
+        "a b",
+        "x.lock",
+        "a..b",
+        &"x".repeat(61),
+    ] {
         assert!(store.open(&project.root, name, &[]).is_err(), "{name:?}");
     }
     let (first, is_new) = store.open(&project.root, "修复.v2", &[]).unwrap();

@@ -166,6 +166,13 @@ impl Changes {
             Ok(reviewed) => &reviewed.changes,
             Err(error) => return say(error, look.warning, area, buffer),
         };
+        if let Err(omitted) = changes.omitted.ensure_none() {
+            let words = format!("Not shown: {omitted}");
+            let rows = text::wrap(&words, look.warning, area.width.into()).len().min(3) as u16;
+            let height = rows.min(area.height.saturating_sub(1));
+            area.height -= height;
+            say(&words, look.warning, Rect { y: area.bottom(), height, ..area }, buffer);
+        }
         if !changes.nested.is_empty() && area.height > 1 {
             let names: Vec<_> = changes.nested.iter().map(|name| name.to_string_lossy()).collect();
             area.height -= 1;
