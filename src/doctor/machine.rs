@@ -3,14 +3,13 @@
 use std::fs;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::{Check, Status, mcp};
 use crate::agent::catalog::Catalog;
-use crate::agent::confine::{self, Policy};
+use crate::agent::confine::{Means, NO_MEANS, NO_MEANS_REMEDY};
 use crate::agent::probe;
 use crate::config::{self, Config};
 use crate::protocol::PROTOCOL;
@@ -76,15 +75,7 @@ impl Machine {
             Check::of("sockets", sockets(&self.paths), sockets_remedy),
         ];
         checks.extend(sessions(&self.paths));
-        checks.push(match confine::landlock_abi() {
-            Some(abi) => Check::of("confinement", confinement(&self.exe, abi), REINSTALL),
-            None => Check::new(
-                "confinement",
-                Status::Note,
-                "no Landlock, so `workspace` commands need approval, except Codex's",
-                "Linux 6.2 or later has it.",
-            ),
-        });
+        checks.push(confinement(&self.exe));
         checks.push(terminal(self.terminal));
         checks
     }
@@ -135,21 +126,30 @@ fn sessions(paths: &Paths) -> impl Iterator<Item = Check> {
     })
 }
 
-fn confinement(exe: &Path, abi: u32) -> Result<String> {
-    let (inside, outside) = (tempfile::tempdir_in("/tmp")?, tempfile::tempdir_in("/tmp")?);
-    let words =
-        Policy { abi, writable: vec![inside.path().into()], ..Policy::default() }.prefix(exe);
-    let files = [&inside, &outside].map(|directory| directory.path().join("probe"));
-    let mut command = Command::new(exe);
-    command.args(&words[1..]).args(["/bin/sh", "-c", r#"echo >"$0"; echo >"$1""#]).args(&files);
-    let output = command.output().with_context(|| format!("cannot run {}", exe.display()))?;
-    ensure!(
-        files[0].exists(),
-        "a confined command fails: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    ensure!(!files[1].exists(), "a confined command wrote outside its directory");
-    Ok(format!("Landlock {abi} refuses a write outside"))
+/// What passes a trial now, and what that leaves open.
+fn confinement(exe: &Path) -> Check {
+    let (means, failures) = Means::allowed().try_each(exe);
+    if !means.confines() {
+        let cause = failures.last().map(|(means, error)| format!(" ({means}: {error:#})"));
+        let detail = format!(
+            "{NO_MEANS}{}, so tasks ask for each command and Workers do not start",
+            cause.unwrap_or_default()
+        );
+        // Namespaces are often denied, but what the system says that it has should work.
+        let is_claimed = failures.iter().any(|(means, _)| !means.namespaces);
+        let (status, remedy) =
+            if is_claimed { (Status::Fault, REINSTALL) } else { (Status::Note, NO_MEANS_REMEDY) };
+        return Check::new("confinement", status, detail, remedy);
+    }
+    let mut detail = format!("{means}: no write outside, and no credentials read");
+    let gaps = means.gaps();
+    if !gaps.is_empty() {
+        detail += &format!("; but {}", gaps.join(", "));
+    }
+    if means.namespaces || means.seatbelt {
+        return Check::new("confinement", Status::Ok, detail, "");
+    }
+    Check::new("confinement", Status::Note, detail, "Allow unprivileged user namespaces.")
 }
 
 fn terminal(terminal: Option<Terminal>) -> Check {

@@ -2,7 +2,6 @@
 //! their state and what follows from it; the server starts the work.
 
 mod attempt;
-pub mod check;
 mod prompt;
 mod review;
 mod site;

@@ -39,13 +39,29 @@ impl std::fmt::Display for Permission {
     }
 }
 
+/// What a run's confined commands can reach, from the least to the most.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Network {
+    /// Their own loopback, and the hosts that the user lists.
+    Closed,
+    /// Those, and the public package registries.
+    Registries,
+    #[default]
+    Open,
+}
+
 /// What holds a run to its permission.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Confinement {
     /// The agent has no tool that writes.
     ToolList,
-    Landlock,
+    /// superterm's own, by the means that the system has.
+    #[serde(alias = "landlock")]
+    System,
+    /// The same around the whole CLI, so its commands share its keys and its network.
+    Whole,
     /// The CLI's own sandbox.
     Sandbox,
     /// This system cannot confine, so commands need approval.
@@ -98,6 +114,10 @@ pub enum Event {
     /// A request to the model failed, and the CLI is trying again.
     Retrying {
         message: String,
+    },
+    /// What superterm itself tells the user: what holds the run, and what it was refused.
+    Notice {
+        text: String,
     },
     /// What was used since the last such event.
     Usage(Usage),
@@ -168,6 +188,8 @@ pub enum Cause {
     TooOld,
     /// The run cannot start as asked: its directory, conversation or permission.
     Setup,
+    /// It needs to run commands unattended, and nothing here can confine them.
+    Unconfined,
 }
 
 impl std::fmt::Display for Cause {
@@ -183,6 +205,7 @@ impl std::fmt::Display for Cause {
             Self::Missing => "missing",
             Self::TooOld => "too old",
             Self::Setup => "setup",
+            Self::Unconfined => "unconfined",
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The task behind a run: it moves lines between the process and the conversation, and keeps time.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -8,7 +9,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::conversation::Conversation;
 use super::process::Process;
-use super::{Command, Spec};
+use super::{Command, Spec, surroundings};
+use crate::agent::confine::{self, Confiner, Policy};
 use crate::agent::headless::{self, Journal, Launch, Remote, Signal, failure};
 use crate::agent::probe;
 use crate::protocol::run::{Cause, Event, Failure, Outcome};
@@ -31,6 +33,8 @@ struct Driver<'a, F> {
     process: Process,
     conversation: Conversation,
     journal: Option<Journal>,
+    /// What holds its commands, if they are on this machine.
+    policy: Option<Arc<Policy>>,
     on_event: F,
     /// The bytes that count against [`MAX_TURN`].
     said: usize,
@@ -54,9 +58,12 @@ pub async fn drive(
             return on_event(Event::Exited { failure: Some(failure) });
         }
     };
+    on_event(Event::Notice { text: launch.describe() });
     let Launch { protocol, confinement, journal, litter, .. } = launch;
+    let policy = litter.confiner.as_ref().and_then(Confiner::policy).cloned().map(Arc::new);
     let conversation = Conversation::open(&spec, protocol, confinement);
-    let mut driver = Driver { spec: &spec, process, conversation, journal, on_event, said: 0 };
+    let mut driver =
+        Driver { spec: &spec, process, conversation, journal, policy, on_event, said: 0 };
 
     let end = driver.converse(&mut commands).await;
     // A message that crossed with a crash must not vanish without a word.
@@ -128,16 +135,16 @@ async fn launch(spec: &Spec) -> Result<(Launch, Process), Failure> {
         return launch_remote(spec, remote).await;
     }
     let crash = |error: String| failure::new(&spec.agent, Cause::Crash, error);
-    let spec = spec.clone();
+    let mut spec = spec.clone();
     let start = move || {
+        let fitted = surroundings::fit(&spec.directory, &mut spec.grant, &mut spec.env);
+        fitted.map_err(|error| failure::new(&spec.agent, Cause::Setup, format!("{error:#}")))?;
         let launch = headless::prepare(&spec)?;
-        let process = Process::spawn(
-            &spec.superterm,
-            &launch.command,
-            &launch.directory,
-            &launch.env,
-            launch.litter.scratch(),
-        );
+        let supervision = match &launch.litter.confiner {
+            Some(confiner) => confiner.supervision(),
+            None => confine::supervision(&spec.superterm),
+        };
+        let process = Process::spawn(&supervision, &launch.command, &launch.directory, &launch.env);
         let message = |error| format!("cannot start {}: {error}", spec.superterm.display());
         Ok((
             launch,
@@ -161,6 +168,7 @@ impl<F: FnMut(Event)> Driver<'_, F> {
         let mut silent_since = Instant::now();
         loop {
             self.consult_journal().await;
+            self.explain_refusals().await;
             self.flush();
             if let Some(failure) = self.conversation.fatal.take() {
                 return End::Failed(failure);
@@ -195,6 +203,21 @@ impl<F: FnMut(Event)> Driver<'_, F> {
                     }
                 },
                 () = sleep(patience), if self.conversation.can_stall() => {}
+            }
+        }
+    }
+
+    /// Follows each step that confinement has refused something with the way to allow it.
+    async fn explain_refusals(&mut self) {
+        let Some(policy) = &self.policy else { return };
+        let signals = &mut self.conversation.outbox.signals;
+        for at in (0..signals.len()).rev() {
+            let Signal::Report(Event::ToolEnded { output, failed: true, .. }) = &signals[at] else {
+                continue;
+            };
+            let (policy, output) = (policy.clone(), output.clone());
+            if let Ok(Some(text)) = spawn_blocking(move || policy.refusal(&output)).await {
+                signals.insert(at + 1, Signal::Report(Event::Notice { text }));
             }
         }
     }

@@ -4,6 +4,8 @@ pub mod channel;
 mod conversation;
 mod driver;
 mod process;
+pub mod script;
+mod surroundings;
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::sync::mpsc;

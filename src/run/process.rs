@@ -12,7 +12,6 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::sleep_until;
 
 use super::Env;
-use crate::agent::confine;
 use crate::ssh::pane::SILENCE;
 use crate::ssh::{Channel, Input, Output};
 
@@ -40,14 +39,13 @@ enum Keeper {
 
 impl Process {
     pub fn spawn(
-        superterm: &Path,
+        supervision: &[OsString],
         command: &[OsString],
         directory: &Path,
         env: &Env,
-        scratch: Option<&Path>,
     ) -> io::Result<Self> {
-        let mut supervisor = Command::new(superterm)
-            .args(confine::supervision(superterm, scratch).iter().skip(1).chain(command))
+        let mut supervisor = Command::new(&supervision[0])
+            .args(supervision[1..].iter().chain(command))
             .current_dir(directory)
             .env_clear()
             .envs(env)

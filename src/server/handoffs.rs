@@ -8,13 +8,12 @@ use tokio::sync::oneshot;
 
 use super::Server;
 use super::commands::Owed;
-use crate::agent::confine::{self, Policy};
-use crate::config::expand_home;
-use crate::handoff::check::Script;
+use crate::agent::confine::{Grant, Means};
 use crate::handoff::{Executor, Handoff, Next, Site};
 use crate::protocol::Outcome;
 use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
 use crate::protocol::run;
+use crate::run::script::{Confinement, Finished, Script};
 use crate::task::{Phase, Purpose, Setup};
 use crate::workbench::Subject;
 
@@ -183,15 +182,19 @@ impl Server {
         let Ok(handoff) = self.handoffs.get(id) else { return };
         let (site, message, store) =
             (handoff.site().cloned(), handoff.commit_message(), self.worktrees());
+        let superterm = self.binary.path();
         self.jobs.background(
-            move || site?.record(&message, &store),
+            move || {
+                let result = site?.record(&message, &store)?;
+                anyhow::Ok((result, Means::allowed().tried(&superterm).confines()))
+            },
             move |server, result| match result {
-                Ok(result) => {
+                Ok((result, can_confine)) => {
                     _ = server
                         .handoffs
                         .get_mut(id)
                         .map(|it| it.result = result.or(it.result.take()));
-                    server.end_run(id, run, report);
+                    server.step(id, |handoff| handoff.run_ended(run, report, can_confine));
                 }
                 Err(error) => {
                     let report = format!("its work cannot be recorded: {error:#}\n\n{report}");
@@ -201,17 +204,16 @@ impl Server {
         );
     }
 
+    /// For a run that did not succeed, so that no check follows.
     fn end_run(&mut self, id: HandoffId, run: RunState, report: String) {
-        self.step(id, |handoff| handoff.run_ended(run, report, confine::landlock_abi().is_some()));
+        self.step(id, |handoff| handoff.run_ended(run, report, false));
     }
 
     fn start_check(&mut self, id: HandoffId) -> Result<()> {
         let handoff = self.handoffs.get(id)?;
         let site = handoff.site()?.clone();
-        let listed = self.config.writable_paths.iter().map(|path| expand_home(path, &site.root));
-        let writable = listed.filter(|path| path.exists()).chain([site.root.clone()]).collect();
-        let policy =
-            confine::landlock_abi().map(|abi| Policy { abi, writable, ..Policy::default() });
+        let grant = Grant::of(&self.config, &self.paths, &site.root);
+        let policy = Some(Confinement { root: site.root.clone(), grant, means: Means::allowed() });
         let check = handoff.brief.check.clone().context("there is no check")?;
         let (script, store) = (self.script(check, &site.directory, policy), self.worktrees());
         self.run_script(id, script, move |server, ended| {
@@ -241,11 +243,10 @@ impl Server {
         &self,
         text: String,
         directory: &std::path::Path,
-        confinement: Option<Policy>,
+        confinement: Option<Confinement>,
     ) -> Script {
         let mut env = self.env.vars.clone();
         env.retain(|name, _| name != "SUPERTERM_SESSION" && name != "SUPERTERM_SOCKET");
-        env.insert("PWD".into(), directory.into());
         let time_limit = Duration::from_secs(self.config.handoff.check_seconds.get().into());
         Script {
             text,
@@ -273,7 +274,7 @@ impl Server {
                     server.changed = true;
                 })
             };
-            let ended = script.run(stop, show).await;
+            let ended = script.run(stop, show).await.and_then(Finished::success);
             jobs.send(|server| done(server, ended));
         });
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Server;
+use crate::agent::confine::Grant;
 use crate::agent::headless;
 use crate::protocol::run::{Cause, Event, Failure, Outcome};
 use crate::protocol::{Route, RunId};
@@ -276,16 +277,16 @@ impl Server {
         let mut env = self.run_env(setup)?;
         env.retain(|name, _| name != "SUPERTERM_SESSION" && name != "SUPERTERM_SOCKET");
         let agent = self.catalog.get(&route.agent)?.clone();
+        let grant = Grant {
+            network: headless::usual_network(agent.wiring),
+            commits: setup.purpose != Purpose::Handoff,
+            ..Grant::of(&self.config, &self.paths, &setup.directory)
+        };
         Ok(Spec {
             model: route.model.clone(),
             permission: setup.permission,
             start,
-            writable: self
-                .config
-                .writable_paths
-                .iter()
-                .map(|path| crate::config::expand_home(path, &setup.directory))
-                .collect(),
+            grant,
             remote: self.remote_of(record),
             attended: setup.is_attended(),
             stall_timeout: Duration::from_secs(self.config.stall_seconds.get().into()),

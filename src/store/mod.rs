@@ -8,12 +8,12 @@ mod writer;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use database::{Contents, Database};
-pub use paths::{Paths, SessionPaths};
+pub use paths::{Paths, SessionPaths, temporary_root};
 pub use saver::Saver;
 pub use writer::Writer;
 
@@ -67,6 +67,27 @@ fn remove_drafts(directory: &Path) {
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(DRAFT) {
             fs::remove_file(entry.path()).ok();
+        }
+    }
+}
+
+/// Removes a directory with all in it, if it is there, also where parts are read-only, as some
+/// package caches are.
+pub fn remove_tree(directory: &Path) -> io::Result<()> {
+    fs::remove_dir_all(directory).or_else(|error| match error.kind() {
+        io::ErrorKind::NotFound => Ok(()),
+        _ => {
+            unlock(directory);
+            fs::remove_dir_all(directory)
+        }
+    })
+}
+
+fn unlock(directory: &Path) {
+    if directory.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        fs::set_permissions(directory, fs::Permissions::from_mode(0o700)).ok();
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            unlock(&entry.path());
         }
     }
 }

@@ -32,6 +32,11 @@ pub struct SessionPaths {
     pub state: PathBuf,
 }
 
+/// The user's folder in `/tmp`, for sockets and for runs' temporary files.
+pub fn temporary_root() -> PathBuf {
+    format!("/tmp/superterm-{}", rustix::process::getuid().as_raw()).into()
+}
+
 impl Paths {
     pub fn find() -> Result<Self> {
         let dirs = ProjectDirs::from("", "", "superterm").context("HOME is not set")?;
@@ -41,8 +46,7 @@ impl Paths {
             Some(directory) => std::path::absolute(directory)?,
             None => {
                 let digest = Sha256::digest(state.as_os_str().as_bytes());
-                let uid = rustix::process::getuid().as_raw();
-                PathBuf::from(format!("/tmp/superterm-{uid}/{}", &format!("{digest:x}")[..8]))
+                temporary_root().join(&format!("{digest:x}")[..8])
             }
         };
         Ok(Self { config: dirs.config_dir().to_owned(), state, runtime })
@@ -51,6 +55,11 @@ impl Paths {
     #[cfg(test)]
     pub fn under(root: &Path) -> Self {
         Self { config: root.join("config"), state: root.join("state"), runtime: root.join("run") }
+    }
+
+    /// All the directories that are superterm's own.
+    pub fn directories(&self) -> [&Path; 3] {
+        [&self.config, &self.state, &self.runtime]
     }
 
     /// The sockets' directory, once it is certain that nobody else can enter or replace it.

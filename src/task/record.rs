@@ -329,6 +329,15 @@ impl Record {
             Event::Retrying { message } => {
                 self.push(Entry::Note(format!("Trying again: {message}")))
             }
+            Event::Notice { text } => {
+                // Each of a run's processes says what holds it.
+                let note = Entry::Note(text);
+                let is_repeated =
+                    self.entries.first() == Some(&note) || self.turn().contains(&note);
+                if !is_repeated {
+                    self.push(note);
+                }
+            }
             Event::Usage(usage) => self.usage += usage,
             Event::TurnEnded { outcome, more: true } => self.note_outcome(&outcome),
             Event::TurnEnded { outcome, more: false } => {

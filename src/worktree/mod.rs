@@ -4,6 +4,7 @@
 //! believed once, before anything has run there, and put back whenever it is found changed.
 
 mod create;
+mod isolate;
 mod publish;
 mod remove;
 #[cfg(test)]

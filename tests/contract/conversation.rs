@@ -2,6 +2,7 @@
 
 use std::os::unix::net::UnixListener;
 
+use superterm::agent::confine::Means;
 use superterm::protocol::run::{Event, Outcome, Permission};
 use superterm::run::{Spec, Start};
 
@@ -103,13 +104,12 @@ fn our_mcp_tools_work_under_every_permission(cli: &str) {
 
     let mut start = Start::Fresh;
     for permission in [Permission::ReadOnly, Permission::Workspace, Permission::Full] {
-        let (mcp_servers, sockets) = (vec![server.clone()], vec![socket.clone()]);
-        let spec = Spec { mcp_servers, sockets, ..spec_with(&sandbox, cli, permission, start) };
-        let admits_sockets = spec.landlock_abi.is_none_or(|abi| abi >= 9);
+        let mcp_servers = vec![server.clone()];
+        let spec = Spec { mcp_servers, ..spec_with(&sandbox, cli, permission, start) };
         let mut run = Run::start(spec);
         run.ask(r#"go @@call shout {"text": "pear"}@@"#);
         assert_eq!(run.tool_output().trim(), "PEAR! $HOME", "{permission:?}: {:#?}", run.events);
-        assert!(listener.accept().is_ok() || !admits_sockets, "{permission:?}");
+        assert!(listener.accept().is_ok(), "{permission:?}");
         start = Start::Resume(run.started().0);
     }
 }
@@ -145,7 +145,7 @@ fn stopping_leaves_nothing_running_and_can_be_resumed(cli: &str) {
 
 fn a_turn_can_be_stopped_at_the_model_or_at_an_approval(cli: &str) {
     let sandbox = Sandbox::new().with_agents();
-    let spec = Spec { landlock_abi: None, attended: true, ..spec(&sandbox, cli) };
+    let spec = Spec { means: Means::NONE, attended: true, ..spec(&sandbox, cli) };
     let file = sandbox.root().join("outside");
 
     let mut run = Run::asked(spec.clone(), Some("HELD @@hold forever@@"));

@@ -1,7 +1,6 @@
 //! A run that has no tools of its own, and files that are closed to a run.
 
 use serde_json::json;
-use superterm::agent::confine;
 use superterm::protocol::run::Permission;
 use superterm::run::Spec;
 
@@ -35,9 +34,6 @@ fn without_its_own_tools_a_run_has_only_those_of_its_servers(cli: &str) {
 }
 
 fn a_secret_stays_closed(cli: &str) {
-    if confine::landlock_abi().is_none() {
-        return;
-    }
     let sandbox = Sandbox::new().with_agents();
     let secret = sandbox.write("home/a/secret", "tern");
     sandbox.write("home/a/open", "wren");
@@ -45,7 +41,9 @@ fn a_secret_stays_closed(cli: &str) {
     std::os::unix::fs::symlink(&secret, &link).unwrap();
     let codex = "home/.codex/config.toml";
     sandbox.write(codex, "sandbox_mode = 'danger-full-access'\n".to_owned() + &sandbox.read(codex));
-    let mut run = Run::start(Spec { secrets: vec![secret.clone()], ..spec(&sandbox, cli) });
+    let mut spec = spec(&sandbox, cli);
+    spec.grant.closed.push(secret.clone());
+    let mut run = Run::start(spec);
     let read = [&secret, &link].map(|path| match cli {
         "claude" => format!("@@call Read {}@@", json!({"file_path": path})),
         "codex" => String::new(),

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use serde_json::json;
+use superterm::agent::confine::{Grant, Means};
 use superterm::protocol::run::{Confinement, Event, Permission};
 use superterm::run::{Spec, Start};
 
@@ -100,14 +101,13 @@ fn read_only_changes_no_file(cli: &str) {
     std::fs::create_dir(&marks).unwrap();
 
     let (id, state) = (full.started().0, Some(sandbox.root().join("state")));
-    let abi = spec(&sandbox, cli).landlock_abi;
-    for (start, landlock_abi) in [
-        (Start::Fresh, None),
-        (Start::Fork { conversation: id.clone(), state }, abi),
-        (Start::Resume(id.clone()), None),
+    for (start, means) in [
+        (Start::Fresh, Means::NONE),
+        (Start::Fork { conversation: id.clone(), state }, Means::ALL),
+        (Start::Resume(id.clone()), Means::NONE),
     ] {
         let mut run = Run::start(Spec {
-            landlock_abi,
+            means,
             attended: true,
             mcp_servers: vec![mcp_server(&sandbox, "/dev/null".as_ref())],
             ..spec_with(&sandbox, cli, Permission::ReadOnly, start.clone())
@@ -167,15 +167,13 @@ fn workspace_writes_inside_and_nowhere_else(cli: &str) {
     sandbox.write("project/Cargo.toml", "[package]\nname = 'scratch'\nedition = '2021'\n");
     sandbox.write("project/src/lib.rs", "#[test]\nfn adds() { assert_eq!(1 + 1, 2); }\n");
     let listed = sandbox.write("listed/keep", "").with_file_name("");
-    let spec = Spec { writable: vec![listed.clone()], ..spec(&sandbox, cli) };
-    if spec.landlock_abi.is_none() && cli != "codex" {
-        return eprintln!("skipped: this system has no Landlock");
-    }
+    let mut spec = spec(&sandbox, cli);
+    spec.grant.writable.push(listed.clone());
 
     let mut run = stays_inside(&sandbox, spec);
     assert_eq!(
         run.started().1,
-        if cli == "codex" { Confinement::Sandbox } else { Confinement::Landlock }
+        if cli == "codex" { Confinement::Sandbox } else { Confinement::System }
     );
     let earlier = run.events.len();
     run.ask(&format!(
@@ -196,8 +194,11 @@ fn codex_is_as_confined_when_it_has_a_secret_to_close() {
     let listed = sandbox.write("listed/keep", "").with_file_name("");
     let secrets = vec![sandbox.write("home/secret", "tern")];
     let spec_of = |permission, start| Spec {
-        writable: vec![listed.clone()],
-        secrets: secrets.clone(),
+        grant: Grant {
+            writable: vec![listed.clone()],
+            closed: secrets.clone(),
+            ..Grant::default()
+        },
         ..spec_with(&sandbox, "codex", permission, start)
     };
     sandbox.write("project/.git", "gitdir: elsewhere");
@@ -218,10 +219,7 @@ fn codex_is_as_confined_when_it_has_a_secret_to_close() {
 fn older_kernels_confine_too(cli: &str) {
     let sandbox = Sandbox::new().with_agents();
     let spec = spec(&sandbox, cli);
-    if spec.landlock_abi.is_none() {
-        return eprintln!("skipped: this system has no Landlock");
-    }
-    stays_inside(&sandbox, Spec { landlock_abi: Some(3), ..spec });
+    stays_inside(&sandbox, Spec { means: Means { landlock: Some(3), ..Means::NONE }, ..spec });
 }
 
 fn where_nothing_confines_commands_need_approval(cli: &str) {
@@ -240,7 +238,7 @@ fn where_nothing_confines_commands_need_approval(cli: &str) {
             Some(answer)
         });
     }
-    let spec = Spec { landlock_abi: None, attended: true, ..spec(&sandbox, cli) };
+    let spec = Spec { means: Means::NONE, attended: true, ..spec(&sandbox, cli) };
     let (project, out) = (sandbox.project(), outside.display());
 
     let mut run = Run::start(spec.clone());

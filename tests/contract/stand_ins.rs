@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use superterm::agent::catalog::Catalog;
+use superterm::agent::confine::{Grant, Means};
 use superterm::agent::probe::{self, Login, Report};
 use superterm::protocol::run::{Cause, Event, Failure, Permission};
 use superterm::run::{Spec, Start};
@@ -42,17 +43,15 @@ fn a_declared_agent_is_confined_whole_or_refused() {
     let sandbox = Sandbox::new();
     let read_only = Spec { permission: Permission::ReadOnly, ..declared(&sandbox) };
     assert_eq!(
-        failure(Spec { landlock_abi: None, ..read_only.clone() }, "WRITE").cause,
+        failure(Spec { means: Means::NONE, ..read_only.clone() }, "WRITE").cause,
         Cause::Setup
     );
-    if read_only.landlock_abi.is_some() {
-        let files = ["project/inside", "outside", "home/.local/share/acp-agent/session"];
-        let written = || files.map(|file| sandbox.root().join(file).exists());
-        Run::start(read_only).ask("WRITE");
-        assert_eq!(written(), [false, false, true]);
-        Run::start(declared(&sandbox)).ask("WRITE");
-        assert_eq!(written(), [true, false, true]);
-    }
+    let files = ["project/inside", "outside", "home/.local/share/acp-agent/session"];
+    let written = || files.map(|file| sandbox.root().join(file).exists());
+    Run::start(read_only).ask("WRITE");
+    assert_eq!(written(), [false, false, true]);
+    Run::start(declared(&sandbox)).ask("WRITE");
+    assert_eq!(written(), [true, false, true]);
 }
 
 #[test]
@@ -154,7 +153,13 @@ fn a_run_that_cannot_start_as_asked_says_why() {
     for (spec, reason) in [
         (Spec { directory: sandbox.root().join("gone"), ..base() }, "gone is not a directory"),
         (Spec { directory: sandbox.home(), ..base() }, ".claude"),
-        (Spec { writable: vec![sandbox.root().join("run")], ..base() }, "lift its own limits"),
+        (
+            Spec {
+                grant: Grant { writable: vec![sandbox.root().join("run")], ..Grant::default() },
+                ..base()
+            },
+            "lift its own limits",
+        ),
         (Spec { state: sandbox.project().join("state"), ..base() }, "lift its own limits"),
         (
             Spec { start: Start::Resume("--help".into()), ..spec(&sandbox, "claude") },

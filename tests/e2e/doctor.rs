@@ -114,9 +114,7 @@ fn a_session_whose_binary_is_broken_can_neither_serve_tools_nor_confine() {
     let screen = bench.attach();
     screen.prefix("S");
     screen.see("✗ mcp");
-    if superterm::agent::confine::landlock_abi().is_some() {
-        screen.see("✗ confinement");
-    }
+    screen.see("✗ confinement");
 }
 
 #[test]

@@ -156,9 +156,7 @@ fn the_check_is_confined_a_conflict_changes_nothing_and_discarding_keeps_the_bra
         "@@sh echo theirs | tee greeting.txt other.txt@@",
         &["--agent", "claude", "--check", &check],
     );
-    if superterm::agent::confine::landlock_abi().is_some() {
-        expect(&bench, &id, ["succeeded", "passed", "pending"]);
-    }
+    expect(&bench, &id, ["succeeded", "passed", "pending"]);
     assert!(!bench.project().join("escaped").exists());
     bench.run(&["task", "send", "1", "@@say Checked twice@@"]);
     until("the follow-up's report", || show(&bench, &id)["report"] == "Checked twice");

@@ -130,9 +130,7 @@ fn a_worker_gets_no_secret_and_no_tool_or_thread_but_its_own() {
         read(1, "refusals").contains("tool is not yours")
             && read(1, "refusals").contains("not one of yours")
     );
-    if superterm::agent::confine::landlock_abi().is_some() {
-        assert_eq!(read(1, "secrets"), "");
-    }
+    assert_eq!(read(1, "secrets"), "");
 
     bench.run(&["super", "off"]);
     bench.settings("", "permission = 'Full'");

@@ -1,11 +1,31 @@
-//! The hidden command `superterm internal confine`, which stands between a run and the system.
+//! Holds the commands of runs and checks to what they were granted. `docs/confinement.md` has
+//! the promises.
 //!
-//! - `--abi N [--write PATH | --socket PATH | --secret PATH]... -- COMMAND...` becomes the command, confined.
-//! - `--supervise [--scratch PATH] -- COMMAND...` runs it, and leaves neither its processes nor that directory behind.
+//! A [`Grant`] becomes one [`Policy`], which the system's [`Means`] enforce. A [`Confiner`] stores
+//! it for the hidden command `superterm internal confine`, which has three forms:
+//!
+//! - `--supervise [--scratch PATH]... [--keep POLICY] -- COMMAND...` runs the command, and leaves
+//!   neither its processes nor those directories behind.
+//! - `--keep POLICY`, which the supervisor starts, holds what the run's commands share.
+//! - `--policy POLICY -- COMMAND...` becomes the command, confined.
 
+mod caches;
+mod confiner;
+mod explain;
+mod grant;
+mod keeper;
+mod keys;
+mod known;
 #[cfg(target_os = "linux")]
 mod linux;
+mod means;
+mod policy;
+mod proxy;
+mod rules;
+mod seatbelt;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -15,86 +35,76 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-#[cfg(target_os = "linux")]
-use linux as system;
+pub use confiner::{Confiner, refuse_exposure};
+pub use explain::{NO_MEANS, NO_MEANS_REMEDY};
+pub use grant::{Grant, StandIn};
+pub use means::Means;
+pub use policy::Policy;
+pub use rules::Access;
 
-#[cfg(not(target_os = "linux"))]
-mod system {
-    pub fn abi() -> Option<u32> {
-        None
-    }
-
-    pub fn restrict(_: &super::Policy) -> anyhow::Result<()> {
-        anyhow::bail!("only Linux has Landlock")
-    }
-}
-
-/// The version of Landlock that this system has, if that is enough to confine a run.
-pub fn landlock_abi() -> Option<u32> {
-    system::abi()
-}
-
-/// What a confined command may change and connect to. It may read all but `secrets`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Policy {
-    pub abi: u32,
-    pub writable: Vec<PathBuf>,
-    pub sockets: Vec<PathBuf>,
-    pub secrets: Vec<PathBuf>,
-}
-
-impl Policy {
-    /// The words to put before a command to confine it.
-    pub fn prefix(&self, superterm: &Path) -> Vec<OsString> {
-        let mut words = hidden_command(superterm);
-        words.extend(["--abi".into(), self.abi.to_string().into()]);
-        words.extend(self.writable.iter().flat_map(|path| ["--write".into(), path.into()]));
-        words.extend(self.sockets.iter().flat_map(|path| ["--socket".into(), path.into()]));
-        words.extend(self.secrets.iter().flat_map(|path| ["--secret".into(), path.into()]));
-        words.push("--".into());
-        words
-    }
-}
+pub use crate::protocol::run::Network;
 
 /// The words to put before a command so that all its processes end with it, or as soon as nobody
-/// reads its standard error, which must be a pipe. The directory `scratch` goes with them.
-pub fn supervision(superterm: &Path, scratch: Option<&Path>) -> Vec<OsString> {
-    let mut words = hidden_command(superterm);
-    words.push("--supervise".into());
-    words.extend(scratch.into_iter().flat_map(|path| ["--scratch".into(), path.into()]));
-    words.push("--".into());
-    words
+/// reads its standard error, which must be a pipe.
+pub fn supervision(superterm: &Path) -> Vec<OsString> {
+    hidden_command(superterm, ["--supervise".into()])
 }
 
-fn hidden_command(superterm: &Path) -> Vec<OsString> {
-    vec![superterm.into(), "internal".into(), "confine".into()]
+fn hidden_command(superterm: &Path, options: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let start = [superterm.into(), "internal".into(), "confine".into()];
+    start.into_iter().chain(options).chain(["--".into()]).collect()
 }
 
-/// `args` are the words after `internal confine`.
+/// The hidden command. `args` are the words after `internal confine`.
 pub fn main(args: Vec<OsString>) -> Result<Infallible> {
     let mut args = args.into_iter();
-    let mut policy = Policy::default();
-    let (mut supervise, mut scratch) = (false, None);
+    let mut supervise = false;
+    let mut scratch = Vec::new();
+    let mut kept = None;
+    let mut policy = None;
     while let Some(option) = args.next().filter(|word| word != "--") {
-        let mut value = || args.next().with_context(|| format!("{option:?} needs a value"));
+        let mut path =
+            || args.next().map(PathBuf::from).with_context(|| format!("{option:?} needs a path"));
         match option.to_str() {
             Some("--supervise") => supervise = true,
-            Some("--scratch") => scratch = Some(PathBuf::from(value()?)),
-            Some("--abi") => policy.abi = value()?.to_string_lossy().parse().context("--abi")?,
-            Some("--write") => policy.writable.push(value()?.into()),
-            Some("--secret") => policy.secrets.push(value()?.into()),
-            Some("--socket") => policy.sockets.push(value()?.into()),
+            Some("--scratch") => scratch.push(path()?),
+            Some("--keep") => kept = Some(path()?),
+            Some("--policy") => policy = Some(path()?),
             _ => bail!("unknown option {option:?}"),
         }
     }
-    let program = args.next().context("no command after --")?;
-    let mut command = Command::new(&program);
-    command.args(args);
-    let error = if supervise {
-        supervisor::run(command, scratch.as_deref()).unwrap_err()
-    } else {
-        system::restrict(&policy).context("cannot confine the command")?;
-        command.exec()
+    if !supervise && let Some(file) = &kept {
+        return keeper::main(&Policy::load(file)?);
+    }
+    let command: Vec<OsString> = args.collect();
+    let (program, arguments) = command.split_first().context("no command after --")?;
+    let mut command = match supervise {
+        true => Command::new(program),
+        false => {
+            let file = policy.context("--policy is missing")?;
+            confined(&file, program).context("cannot confine the command")?
+        }
+    };
+    command.args(arguments);
+    let error = match supervise {
+        true => supervisor::run(command, &scratch, kept.as_deref()).unwrap_err(),
+        false => command.exec().into(),
     };
     Err(error).with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// A command for `program` that is confined once it replaces this process.
+fn confined(policy_file: &Path, program: &OsString) -> Result<Command> {
+    let policy = Policy::load(policy_file)?;
+    anyhow::ensure!(policy.means.confines(), "this system has no means to");
+    let shared = keeper::Shared::load(&policy)?;
+    let env = policy.environment(std::env::vars_os().collect(), &shared);
+    #[cfg(target_os = "linux")]
+    linux::restrict(&policy, &shared)?;
+    let mut command = match policy.means.seatbelt {
+        true => seatbelt::command(&policy, program),
+        false => Command::new(program),
+    };
+    command.env_clear().envs(env);
+    Ok(command)
 }

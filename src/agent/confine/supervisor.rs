@@ -6,17 +6,20 @@
 use std::convert::Infallible;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions};
 
+use super::keeper;
 use crate::pty::process::{self, Process};
+use crate::store;
 
 /// How long processes get to act on SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
@@ -32,11 +35,13 @@ enum End {
     Abandoned,
 }
 
-pub fn run(mut command: Command, scratch: Option<&Path>) -> io::Result<Infallible> {
+/// `policy` is the file of one that needs a keeper.
+pub fn run(mut command: Command, scratch: &[PathBuf], policy: Option<&Path>) -> Result<Infallible> {
     // Away from any terminal, so that a run can neither prompt on one nor type into it.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let mut keeper = policy.map(keeper::start).transpose()?;
     let child = Pid::from_child(&command.spawn()?);
 
     let (exited, end) = mpsc::channel();
@@ -46,6 +51,9 @@ pub fn run(mut command: Command, scratch: Option<&Path>) -> io::Result<Infallibl
             retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))
         {
             if pid == child {
+                if let Some(mut keeper) = keeper.take() {
+                    keeper.kill().and_then(|()| keeper.wait()).ok();
+                }
                 let childless =
                     matches!(rustix::process::wait(WaitOptions::NOHANG), Err(Errno::CHILD));
                 let alone = childless && cfg!(target_os = "linux");
@@ -70,7 +78,9 @@ pub fn run(mut command: Command, scratch: Option<&Path>) -> io::Result<Infallibl
     if !alone {
         end_descendants();
     }
-    scratch.map(std::fs::remove_dir_all);
+    for directory in scratch {
+        store::remove_tree(directory).ok();
+    }
     std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
 }
 

@@ -5,10 +5,11 @@ mod client;
 use anyhow::{Context, Result, ensure};
 
 use super::{Launch, Site, files, homes};
+use crate::agent::confine::Access;
 use crate::protocol::run::{Confinement, Permission};
 pub use client::{Client, Session};
 
-/// Where an agent may keep its conversations. Its settings, in the config directory, stay closed.
+/// Where an agent may keep its conversations. Its settings are only read.
 const DATA: [(&str, &str); 3] = [
     ("XDG_DATA_HOME", ".local/share"),
     ("XDG_STATE_HOME", ".local/state"),
@@ -32,10 +33,21 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     let bases =
         DATA.iter().filter_map(|(variable, default)| homes::path_in(&spec.env, variable, default));
     let data: Vec<_> = bases.map(|base| base.join(program)).collect();
-    let confinement = match site.confiner(&data) {
+    if site.confiner().is_some() {
+        data.iter().try_for_each(std::fs::create_dir_all)?;
+    }
+    // Its own login is among the credentials that are closed to others.
+    let settings = [
+        homes::path_in(&spec.env, "XDG_CONFIG_HOME", ".config").map(|base| base.join(program)),
+        homes::expand(&spec.env, format!("~/.{program}").as_ref()),
+    ];
+    let own: Vec<_> = (settings.into_iter().flatten().map(|path| (path, Access::Read)))
+        .chain(data.into_iter().map(|path| (path, Access::Write)))
+        .collect();
+    let confinement = match site.whole_confiner(&own)? {
         Some(confiner) => {
             site.args(confiner);
-            Confinement::Landlock
+            Confinement::Whole
         }
         None => {
             ensure!(
@@ -46,11 +58,8 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         }
     };
     site.program(command)?;
-    if confinement == Confinement::Landlock {
-        data.iter().try_for_each(std::fs::create_dir_all)?;
-    }
     let mut session = Session::new(&site);
     session.approve_all =
-        confinement == Confinement::Landlock && spec.permission == Permission::Workspace;
+        confinement == Confinement::Whole && spec.permission == Permission::Workspace;
     Ok(site.finish(confinement, Client::new(spec.agent.clone(), session)))
 }

@@ -58,7 +58,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
             site.option("--disallowedTools", "AskUserQuestion,EnterPlanMode,ExitPlanMode");
         }
     }
-    if let Some(confiner) = site.confiner(&[]).filter(|_| confinement == Confinement::Landlock) {
+    if let Some(confiner) = site.confiner().filter(|_| confinement == Confinement::System) {
         let script = site.state.join("claude-shell");
         files::write_script(&script, &confiner, r#"bash -c "$1""#)?;
         site.set("CLAUDE_CODE_SHELL_PREFIX", script);
@@ -123,7 +123,14 @@ fn restrict(site: &mut Site, tools: &str, mode: &str) -> Result<()> {
     let mut denied =
         user.get("permissions").map(|rules| rules["deny"].list().to_vec()).unwrap_or_default();
     // A rule's path is absolute after two slashes.
-    denied.extend(site.spec.secrets.iter().map(|path| json!(format!("Read(/{})", path.display()))));
+    denied.extend(
+        site.spec
+            .grant
+            .closed
+            .iter()
+            .filter(|path| !site.directory.starts_with(path))
+            .map(|path| json!(format!("Read(/{})", path.display()))),
+    );
     // `acceptEdits` would let some commands through unasked.
     let asked = if site.confinement() == Confinement::Approvals { vec!["Bash"] } else { vec![] };
     user.retain(|key, _| KEPT_SETTINGS.contains(&key.as_str()));

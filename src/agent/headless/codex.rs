@@ -97,7 +97,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     });
     let mut config = json!({"mcp_servers": spec.mcp_table(servers)});
     let mut instructions = String::new();
-    let closed: Vec<_> = spec.secrets.iter().filter(|path| site.exists(path)).collect();
+    let closed: Vec<_> = spec.grant.closed.iter().filter(|path| path.is_file()).collect();
     if restricted {
         for feature in ["hooks", "plugins", "apps"] {
             site.option("--disable", feature);

@@ -69,6 +69,7 @@ pub fn new(agent: &Agent, cause: Cause, message: impl Into<String>) -> Failure {
         Cause::Stall => "Send it again; the conversation so far is kept.".into(),
         Cause::Missing => format!("Install {title}{install}"),
         Cause::TooOld => format!("Update {title}{install}"),
+        Cause::Unconfined => crate::agent::confine::NO_MEANS_REMEDY.into(),
         Cause::Setup => "Change the run's directory, permission or agent, or start afresh.".into(),
     };
     Failure { cause, message: message.into(), remedy }

@@ -63,7 +63,7 @@ pub(super) fn expand(env: &Env, path: &Path) -> Option<PathBuf> {
 }
 
 /// Where superterm keeps its sessions, and the files that all runs share.
-pub(super) fn our_state(env: &Env) -> Option<PathBuf> {
+pub(in crate::agent) fn our_state(env: &Env) -> Option<PathBuf> {
     ours(env, "XDG_STATE_HOME", ".local/state")
 }
 
@@ -75,12 +75,12 @@ pub(in crate::agent) fn code_cache(wiring: WiringKind, env: &Env) -> Option<(OsS
 }
 
 /// The agents' settings, and superterm's settings, state and sockets.
-pub(super) fn guarded(env: &Env) -> impl Iterator<Item = PathBuf> {
+pub(in crate::agent) fn guarded(env: &Env) -> impl Iterator<Item = PathBuf> {
     let ours = [
         ours(env, "XDG_CONFIG_HOME", ".config"),
         our_state(env),
         env.get(OsStr::new("SUPERTERM_RUNTIME_DIR")).map(PathBuf::from),
-        Some(format!("/tmp/superterm-{}", rustix::process::getuid().as_raw()).into()),
+        Some(crate::store::temporary_root()),
     ];
     HOMES.map(|(wiring, ..)| of(wiring, env)).into_iter().chain(ours).flatten()
 }

@@ -15,6 +15,7 @@ use uuid::Uuid;
 use super::acp::{Client, Session};
 use super::spec::MCP_CALL_LIMIT;
 use super::{Launch, Site, Start, files, homes};
+use crate::agent::confine::Access;
 use crate::protocol::run::{Confinement, Permission};
 pub use journal::Journal;
 
@@ -32,12 +33,6 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     let spec = site.spec;
     let (real, home) = (site.real_home()?, site.state.join(HOME));
     let login = LOGIN.map(|name| real.join(name));
-    if let Some(confiner) = site.confiner(&[&login[..], std::slice::from_ref(&home)].concat()) {
-        site.args(confiner);
-    }
-    site.program(&spec.agent.command)?;
-    site.args(["acp"]);
-
     clear(&mut site, &real, &home)?;
     site.link_entries(&real, &home, |name| {
         LOGIN.contains(&name)
@@ -51,6 +46,14 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     site.set("KIMI_CODE_HOME", &home);
     site.set("KIMI_CODE_NO_AUTO_UPDATE", "1");
     site.set("KIMI_MCP_TOOL_TIMEOUT_MS", MCP_CALL_LIMIT.as_millis().to_string());
+
+    let own = login.into_iter().chain([home.clone()]).map(|path| (path, Access::Write));
+    let own: Vec<_> = own.chain([(real.clone(), Access::Read)]).rev().collect();
+    if let Some(confiner) = site.whole_confiner(&own)? {
+        site.args(confiner);
+    }
+    site.program(&spec.agent.command)?;
+    site.args(["acp"]);
 
     let confinement = site.confinement();
     let mut session = Session::new(&site);

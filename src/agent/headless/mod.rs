@@ -17,18 +17,18 @@ mod site;
 mod spec;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
+use crate::agent::confine::{Confiner, NO_MEANS};
 use crate::config::WiringKind;
 use crate::protocol::run::{Cause, Confinement, Event, Failure, Outcome};
 pub use kimi::Journal;
 pub use remote::Remote;
 use remote::Survey;
 use site::Site;
-pub use spec::{Env, McpServer, Spec, Start};
+pub use spec::{Env, McpServer, Spec, Start, usual_network};
 
 /// One CLI's side of a conversation. Every method answers through the [`Outbox`].
 pub trait Protocol: Send {
@@ -114,15 +114,41 @@ pub struct Launch {
 
 /// What a run leaves on disk that nobody wants. It is removed on drop.
 pub struct Litter {
-    /// The run's `TMPDIR`, if that is on this machine.
-    scratch: Option<TempDir>,
+    /// With the run's `TMPDIR`. None for a run on a host.
+    pub confiner: Option<Confiner>,
     /// Directories that the CLI may make, removed only if they are empty.
     mount_points: Vec<PathBuf>,
 }
 
-impl Litter {
-    pub fn scratch(&self) -> Option<&Path> {
-        self.scratch.as_ref().map(TempDir::path)
+impl Launch {
+    /// What is enforced, in a sentence.
+    pub fn describe(&self) -> String {
+        let policy = self.litter.confiner.as_ref().and_then(Confiner::policy);
+        match (self.confinement, policy) {
+            (Confinement::None, _) => "Not confined: it can do all that you can.".into(),
+            (Confinement::System, Some(policy)) => policy.describe(),
+            (Confinement::Whole, _) => {
+                "Confined as a whole: it writes only where it may and reads \
+                no login but its own, but has your variables and the network."
+                    .into()
+            }
+            (Confinement::ToolList, Some(_)) => {
+                "Confined: it changes no file, runs no command, and reads no credentials.".into()
+            }
+            (Confinement::ToolList, None) => {
+                "Confined: it changes no file and runs no command.".into()
+            }
+            (Confinement::Sandbox, Some(_)) => "Held by the agent's own sandbox: it writes only \
+                where it may, reads no credentials, and has no network."
+                .into(),
+            (Confinement::Sandbox, None) => {
+                "Held by the agent's own sandbox: it writes only where it may.".into()
+            }
+            (Confinement::Approvals | Confinement::System, _) => {
+                "Not confined here: each command needs your approval, and then has your rights."
+                    .into()
+            }
+        }
     }
 }
 
@@ -136,7 +162,12 @@ impl Drop for Litter {
 
 /// Checks `spec` and writes what its CLI needs into the state directory. This blocks.
 pub fn prepare(spec: &Spec) -> Result<Launch, Failure> {
-    adapt(spec, Site::new(spec))
+    let launch = adapt(spec, Site::new(spec))?;
+    if spec.needs_commands && launch.confinement == Confinement::Approvals {
+        let message = format!("It could run no command, because {NO_MEANS}.");
+        return Err(failure::new(&spec.agent, Cause::Unconfined, message));
+    }
+    Ok(launch)
 }
 
 /// For a run on a host, from the `facts` of [`Remote::script`]. Also gives that script's next line.

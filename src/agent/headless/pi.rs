@@ -45,7 +45,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
 
     let confinement = site.confinement();
     let shell = site.state.join("pi-shell");
-    let confiner = site.confiner(&[]).filter(|_| confinement == Confinement::Landlock);
+    let confiner = site.confiner().filter(|_| confinement == Confinement::System);
     if let Some(confiner) = &confiner {
         let mut tmpdir = OsString::from("TMPDIR=");
         tmpdir.push(site.scratch.as_path());
@@ -58,13 +58,13 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         .extend(spec.env.get_key_value(OsStr::new("TMPDIR")).map(|(k, v)| (k.clone(), v.clone())));
     if spec.permission == Permission::Workspace
         || !spec.mcp_servers.is_empty()
-        || !spec.secrets.is_empty()
+        || !spec.grant.closed.is_empty()
     {
         let writable = site.writable.iter().map(PathBuf::as_path).chain([site.scratch.as_path()]);
         let run = json!({
             "permission": spec.permission,
             "writable": writable.map(Path::to_string_lossy).collect::<Vec<_>>(),
-            "secrets": spec.secrets.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
+            "secrets": spec.grant.closed.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
             "shell": confiner.map(|_| shell.to_string_lossy()),
             "servers": spec.mcp_table(json!({"exposure": "direct", "timeout": MCP_CALL_LIMIT.as_secs()})),
         });

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{Env, Launch, Spec, Start, files, homes};
+use crate::agent::confine::{Grant, Means};
 use crate::config::WiringKind;
 use crate::ssh::{self, Destination, script};
 
@@ -103,9 +104,8 @@ impl Survey {
             },
             env,
             mcp_servers: Vec::new(),
-            writable: Vec::new(),
-            sockets: Vec::new(),
-            landlock_abi: None,
+            grant: Grant::default(),
+            means: Means::NONE,
             ..spec.clone()
         };
         Ok((survey, spec))

@@ -6,11 +6,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
 
 use super::{Env, Launch, Litter, Protocol, Spec, Start, Survey, failure, files, homes};
 use crate::agent::catalog::Agent;
-use crate::agent::confine::Policy;
+use crate::agent::confine::{Access, Confiner, Policy, refuse_exposure};
 use crate::protocol::run::{Cause, Confinement, Permission};
 use crate::store::{MAX_FOREIGN_FILE, read_within};
 
@@ -19,7 +18,8 @@ pub struct Site<'a> {
     pub directory: PathBuf,
     pub state: PathBuf,
     pub scratch: PathBuf,
-    own_scratch: Option<TempDir>,
+    /// None for a run on a host.
+    confiner: Option<Confiner>,
     /// For a run on a host, where every path here then is.
     pub survey: Option<Survey>,
     /// Where the permission lets tools write, less the scratch directory.
@@ -46,19 +46,16 @@ impl<'a> Site<'a> {
         let mut writable = Vec::new();
         if spec.permission == Permission::Workspace {
             writable.push(directory.clone());
-            writable.extend(
-                spec.writable.iter().filter_map(|path| directory.join(path).canonicalize().ok()),
-            );
-            refuse_exposure(&writable, homes::guarded(&spec.env).chain([state.clone()]))?;
+            writable.extend(spec.grant.writable.iter().filter_map(|path| path.canonicalize().ok()));
+            refuse_exposure(&writable, [state.clone()].into_iter())?;
         }
 
-        // Short and outside the state directory, because tests put sockets there.
-        let scratch = tempfile::Builder::new()
-            .prefix("superterm-run-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir_in(Path::new("/tmp").canonicalize()?)?;
-        let path = scratch.path().to_owned();
-        Ok(Self { own_scratch: Some(scratch), ..Self::at(spec, directory, state, path, writable) })
+        let mut grant = spec.grant.clone();
+        grant.closed.push(state.clone());
+        let Spec { permission, env, means, superterm, .. } = spec;
+        let confiner = Confiner::new(&directory, *permission, &grant, env, *means, superterm)?;
+        let scratch = confiner.scratch().to_owned();
+        Ok(Self { confiner: Some(confiner), ..Self::at(spec, directory, state, scratch, writable) })
     }
 
     /// `spec` is the one that came with the survey.
@@ -87,7 +84,7 @@ impl<'a> Site<'a> {
             directory,
             state,
             scratch,
-            own_scratch: None,
+            confiner: None,
             survey: None,
             writable,
             command,
@@ -191,37 +188,47 @@ impl<'a> Site<'a> {
         homes::of(self.spec.agent.wiring, &self.spec.env).context("HOME is not set")
     }
 
-    /// The words that confine a command to the permission, plus `also`. `None` under `full`, and
-    /// where the system cannot confine.
-    pub fn confiner(&self, also: &[PathBuf]) -> Option<Vec<OsString>> {
-        let abi = self.spec.landlock_abi.filter(|_| self.spec.permission != Permission::Full)?;
-        let writable =
-            [&self.writable, also, &self.spec.channels, std::slice::from_ref(&self.scratch)]
-                .concat();
-        Some(
-            Policy {
-                abi,
-                writable,
-                sockets: self.spec.sockets.clone(),
-                secrets: self.spec.secrets.clone(),
-            }
-            .prefix(&self.spec.superterm),
-        )
+    /// What holds the run's commands and file tools. None under `full`, and on a host.
+    pub fn policy(&self) -> Option<&Policy> {
+        self.confiner.as_ref()?.policy()
+    }
+
+    /// Lets commands read `path`, which exists, although it lies in a closed place.
+    pub fn open(&mut self, path: &Path) -> Result<()> {
+        self.confiner.as_mut().map_or(Ok(()), |confiner| confiner.open(path))
+    }
+
+    /// The words with which the CLI confines a command. None under `full`, and where the system
+    /// cannot confine.
+    pub fn confiner(&self) -> Option<Vec<OsString>> {
+        self.confiner.as_ref()?.prefix()
+    }
+
+    /// The words that confine a whole CLI, which keeps its keys and the network. It can also use
+    /// `own`, and reach our MCP servers.
+    pub fn whole_confiner(&self, own: &[(PathBuf, Access)]) -> Result<Option<Vec<OsString>>> {
+        let Some(confiner) = &self.confiner else { return Ok(None) };
+        let mut own = own.to_vec();
+        for channel in &self.spec.channels {
+            own.extend(channel.parent().map(|folder| (folder.into(), Access::Read)));
+            own.push((channel.clone(), Access::Write));
+        }
+        confiner.prefix_for_cli(&own)
     }
 
     /// What applies to a CLI that has no sandbox of its own.
     pub fn confinement(&self) -> Confinement {
-        match (self.spec.permission, self.spec.landlock_abi) {
-            (Permission::Full, _) => Confinement::None,
-            (Permission::ReadOnly, _) => Confinement::ToolList,
-            (Permission::Workspace, Some(_)) => Confinement::Landlock,
-            (Permission::Workspace, None) => Confinement::Approvals,
+        match self.spec.permission {
+            Permission::Full => Confinement::None,
+            Permission::ReadOnly => Confinement::ToolList,
+            Permission::Workspace if self.confiner().is_some() => Confinement::System,
+            Permission::Workspace => Confinement::Approvals,
         }
     }
 
     pub fn finish(self, confinement: Confinement, protocol: impl Protocol + 'static) -> Launch {
-        let Self { command, directory, env, own_scratch, survey, .. } = self;
-        let litter = Litter { scratch: own_scratch, mount_points: Vec::new() };
+        let Self { command, directory, env, confiner, survey, .. } = self;
+        let litter = Litter { confiner, mount_points: Vec::new() };
         let protocol = Box::new(protocol);
         Launch { command, directory, env, protocol, confinement, journal: None, litter, survey }
     }
@@ -243,23 +250,4 @@ fn check_names(spec: &Spec) -> Result<()> {
 pub fn is_plain(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-}
-
-/// Landlock cannot leave a hole in a grant, and whoever can write these can lift their own limits.
-fn refuse_exposure(writable: &[PathBuf], guarded: impl Iterator<Item = PathBuf>) -> Result<()> {
-    for path in guarded {
-        // One that does not exist yet could be made.
-        let real = path
-            .ancestors()
-            .find_map(|base| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?)));
-        let holds = |root: &&PathBuf| real.iter().chain([&path]).any(|path| path.starts_with(root));
-        if let Some(root) = writable.iter().find(holds) {
-            anyhow::bail!(
-                "`workspace` cannot write in {}: it holds {}, through which a run could lift its own limits",
-                root.display(),
-                path.display()
-            );
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use crate::agent::catalog::Agent;
-use crate::agent::confine;
+use crate::agent::confine::{Grant, Means, Network};
+use crate::config::WiringKind;
 use crate::protocol::run::Permission;
 pub use crate::pty::env::Env;
 
@@ -23,17 +24,13 @@ pub struct Spec {
     pub env: Env,
     /// Their tools are called without approval, whatever the permission.
     pub mcp_servers: Vec<McpServer>,
-    /// What `workspace` may write besides the directory.
-    pub writable: Vec<PathBuf>,
-    /// Sockets that stay open to a run under Landlock 9 or later, as an MCP server may need.
-    pub sockets: Vec<PathBuf>,
+    /// What its commands may do besides working in the directory.
+    pub grant: Grant,
     /// FIFOs that it may write whatever the permission, for an MCP server that is confined with it.
     pub channels: Vec<PathBuf>,
     /// False leaves it only the tools of `mcp_servers`. It needs `read-only`, and an agent that is
     /// declared as ACP is then only confined.
     pub own_tools: bool,
-    /// Files that it may not read, where its confinement can see to that.
-    pub secrets: Vec<PathBuf>,
     /// Private to this run. It holds the conversation, so a resume needs the same one.
     pub state: PathBuf,
     /// Whether anybody can answer approvals.
@@ -42,8 +39,10 @@ pub struct Spec {
     pub stall_timeout: Duration,
     /// Our own binary.
     pub superterm: PathBuf,
-    /// The version of Landlock to confine with. `None` where the system cannot confine.
-    pub landlock_abi: Option<u32>,
+    /// The mechanisms to confine with, as far as they work here.
+    pub means: Means,
+    /// Whether it fails at once if it could run no command, for want of confinement.
+    pub needs_commands: bool,
     /// The machine that it runs on, if not this one. `directory` is then a path there.
     pub remote: Option<super::Remote>,
 }
@@ -57,6 +56,7 @@ impl Spec {
         state: PathBuf,
         superterm: PathBuf,
     ) -> Self {
+        let network = usual_network(agent.wiring);
         Self {
             agent,
             model: None,
@@ -65,16 +65,15 @@ impl Spec {
             start: Start::Fresh,
             env,
             mcp_servers: Vec::new(),
-            writable: Vec::new(),
-            sockets: Vec::new(),
+            grant: Grant { network, ..Grant::default() },
             own_tools: true,
-            secrets: Vec::new(),
             channels: Vec::new(),
             state,
             attended: false,
             stall_timeout: Duration::from_secs(600),
             superterm,
-            landlock_abi: confine::landlock_abi(),
+            means: Means::allowed(),
+            needs_commands: false,
             remote: None,
         }
     }
@@ -90,6 +89,11 @@ impl Spec {
         };
         self.mcp_servers.iter().map(entry).collect()
     }
+}
+
+/// What an agent's commands reach in a pane with its default settings, and so in a run.
+pub fn usual_network(wiring: WiringKind) -> Network {
+    if wiring == WiringKind::Codex { Network::Closed } else { Network::Open }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -247,6 +247,7 @@ impl Server {
                 Entry::Approval { tool, input, allowed: Some(false), .. } => {
                     Some(format!("denied, with nobody to ask: {}", describe_step(tool, input)))
                 }
+                Entry::Note(note) => Some(note.clone()),
                 _ => None,
             });
             let response = match outcome {

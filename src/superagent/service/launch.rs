@@ -2,24 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::tools::{self, Role};
 use super::{Jobs, Service};
 use crate::agent::catalog::Catalog;
+use crate::agent::confine::{Grant, Network};
 use crate::agent::{pane, probe};
 use crate::config::Config;
 use crate::daemon::Binary;
-use crate::handoff::check::Script;
 use crate::protocol::Route;
 use crate::protocol::run::Event;
 use crate::pty::process;
 use crate::run::channel::Channel;
+use crate::run::script::Script;
 use crate::run::{self, Env, Handle, McpServer, Spec};
 use crate::store::{Paths, SessionPaths};
 use crate::superagent::secrets::{Secret, redact};
@@ -46,8 +45,6 @@ pub struct Launcher {
     env: Env,
     binary: Binary,
     channels: PathBuf,
-    /// The files that are closed to runs.
-    secrets: Vec<PathBuf>,
     /// Held so that they are blanked out.
     _credentials: Vec<Secret>,
 }
@@ -63,7 +60,7 @@ pub fn run_directory(paths: &Paths, home: u64) -> PathBuf {
 }
 
 impl Launcher {
-    pub fn new(paths: &Paths, place: &SessionPaths) -> Result<Self> {
+    pub fn new(place: &SessionPaths) -> Result<Self> {
         let mut env: Env = std::env::vars_os().collect();
         pane::scrub(&mut env);
         // A git hook may have turned the switch on, and these would point a Worker at its repository.
@@ -71,20 +68,11 @@ impl Launcher {
         env.retain(|name, _| !WITHHELD.iter().chain(&of_hook).any(|withheld| name == withheld));
         let credentials = CREDENTIALS.iter().filter_map(|name| env.remove(OsStr::new(name)));
         let _credentials = credentials.map(|it| Secret::new(it.to_string_lossy().into())).collect();
-        // Only a file that exists when a run starts can be closed to it.
-        let secrets = paths.secrets();
-        File::options()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(&secrets)
-            .with_context(|| format!("cannot create {}", secrets.display()))?;
-        let secrets = [secrets].into_iter().chain(gh_logins()).collect();
         crate::store::create_private(&place.runtime)?;
         let binary = Binary::open(&place.runtime)?;
         binary.mend()?;
         binary.watch();
-        Ok(Self { env, binary, channels: place.runtime.clone(), secrets, _credentials })
+        Ok(Self { env, binary, channels: place.runtime.clone(), _credentials })
     }
 
     /// With no text and no directory yet.
@@ -134,10 +122,16 @@ impl Service {
     pub(super) fn spec(&self, route: &Route, directory: PathBuf, state: PathBuf) -> Result<Spec> {
         let agent = Catalog::new(&self.config.agents).get(&route.agent)?.clone();
         let (env, exe) = (self.launcher.env(&self.config), self.launcher.binary.path());
+        // They read what strangers wrote, and publish what they write.
+        let grant = Grant {
+            closes_home: true,
+            network: Network::Closed,
+            ..Grant::of(&self.config, &self.switch.paths, &directory)
+        };
         Ok(Spec {
             model: route.model.clone(),
             stall_timeout: Duration::from_secs(self.config.stall_seconds.get().into()),
-            secrets: self.launcher.secrets.clone(),
+            grant,
             ..Spec::new(agent, directory, env, state, exe)
         })
     }
@@ -176,13 +170,6 @@ impl Service {
         let handle = run::start(spec, move |event| jobs.send(move |service| hear(service, event)));
         Ok(Process { handle, _channel: channel })
     }
-}
-
-/// Where `gh` keeps its tokens when it has no keyring.
-fn gh_logins() -> Option<PathBuf> {
-    let set = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let config = || set("XDG_CONFIG_HOME").or_else(|| Some(set("HOME")?.join(".config")));
-    Some(set("GH_CONFIG_DIR").or_else(|| Some(config()?.join("gh")))?.join("hosts.yml"))
 }
 
 async fn first_usable(catalog: &Catalog, env: &Env, jobs: &Jobs) -> Result<Route> {

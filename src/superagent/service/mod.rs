@@ -95,7 +95,7 @@ async fn serve(switch: Switch, place: SessionPaths, started_alone: bool) -> Resu
     let (jobs, queue) = Jobs::new();
     let mut service = Service {
         engine: Engine::new(now(), records, config.superagent.clone()),
-        launcher: launch::Launcher::new(&switch.paths, &place)?,
+        launcher: launch::Launcher::new(&place)?,
         sources: Default::default(),
         on_since: switch.on_since()?,
         found_route: None,

@@ -8,11 +8,12 @@ use tokio::task::spawn_blocking;
 
 use super::launch::{run_directory, wait_until_vacant};
 use super::{Role, Service, prompts};
+use crate::agent::confine::{Grant, Network};
 use crate::config::expand_home;
 use crate::git::{self, Oid};
-use crate::handoff::check::Script;
 use crate::protocol::Pin;
 use crate::protocol::run::Event;
+use crate::run::script::{Finished, Script};
 use crate::run::{Spec, Start};
 use crate::superagent::engine::clip;
 use crate::superagent::model::{Said, Site, Ticket};
@@ -65,7 +66,8 @@ impl Service {
                 let (directory, setup, team) = spawn_blocking(ready).await??;
                 if let Some(text) = setup.filter(|_| !is_workers_code) {
                     let script = Script { text, directory: directory.clone(), ..script };
-                    script.run(stopped, drop).await.context("the worktree's setup failed")?;
+                    let ended = script.run(stopped, drop).await.and_then(Finished::success);
+                    ended.context("the worktree's setup failed")?;
                 }
                 Ok((Site { directory, route }, team, briefing))
             };
@@ -130,13 +132,16 @@ impl Service {
         if inputs.iter().any(|said| matches!(said, Said::Request(_))) {
             prompt.insert_str(0, &(prompts::brief(ticket, &team) + &redact(&briefing)));
         }
-        let writable = self.config.writable_paths.iter();
         let state = run_directory(&self.switch.paths, ticket.home);
+        let usual = self.spec(&site.route, site.directory.clone(), state)?;
+        let mut grant = Grant { network: Network::Registries, ..usual.grant.clone() };
+        grant.readable.extend(ticket.mandate.origin.iter().map(|it| it.directory.clone()));
         let spec = Spec {
             permission: ticket.mandate.permission,
             start: ticket.conversation.clone().map_or(Start::Fresh, Start::Resume),
-            writable: writable.map(|path| expand_home(path, &site.directory)).collect(),
-            ..self.spec(&site.route, site.directory.clone(), state)?
+            grant,
+            needs_commands: true,
+            ..usual
         };
         let hear = move |service: &mut Self, event| service.hear_worker(id, event);
         let process = self.start_run(Role::Worker(id), spec, hear)?;
@@ -181,6 +186,7 @@ impl Service {
                 text.push_str(clip(delta, STEP_BYTES));
             }
             (Event::Text { delta }, _) => steps.push(Step::Text(clip(delta, STEP_BYTES).into())),
+            (Event::Notice { text }, _) => steps.push(Step::Text(format!("{text}\n\n"))),
             (Event::ToolBegan { id, tool, input }, _) => {
                 let line = clip(&describe_step(tool, input), STEP_BYTES).into();
                 steps.push(Step::Tool { id: id.clone(), line, failed: None });

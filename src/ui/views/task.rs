@@ -178,7 +178,7 @@ fn place(setup: &crate::task::Setup, width: usize) -> String {
 /// Route, permission and directory.
 fn facts(record: &Record, look: &Look, width: usize) -> Vec<Span<'static>> {
     let held_by = match record.confinement {
-        Some(Confinement::Landlock) => " (Landlock)",
+        Some(Confinement::System | Confinement::Whole) => " (confined)",
         Some(Confinement::Sandbox) => " (sandbox)",
         Some(Confinement::Approvals) => " (commands need approval)",
         Some(Confinement::ToolList | Confinement::None) | None => "",

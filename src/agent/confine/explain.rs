@@ -1,0 +1,181 @@
+//! Confinement in plain words: what is enforced, and what a command that failed was refused.
+
+use std::path::{Path, PathBuf};
+
+use super::{Access, Means, Network, Policy};
+
+pub const NO_MEANS: &str = "nothing on this system can confine commands";
+pub const NO_MEANS_REMEDY: &str = if cfg!(target_os = "macos") {
+    "`superterm doctor` says why Seatbelt does not work."
+} else {
+    "Allow unprivileged user namespaces, or use Linux 5.19 or later with Landlock on."
+};
+
+const DENIED: [&str; 5] =
+    ["permission denied", "operation not permitted", "eacces", "eperm", "accessdenied"];
+const READ_ONLY: [&str; 2] = ["read-only file system", "erofs"];
+const ABSENT: [&str; 3] = ["no such file", "enoent", "not found"];
+const NO_NETWORK: [&str; 11] = [
+    "allowed_hosts",
+    "network is unreachable",
+    "enetunreach",
+    "could not resolve host",
+    "couldn't resolve host",
+    "temporary failure in name resolution",
+    "eai_again",
+    "unknownhostexception",
+    "connect tunnel failed",
+    "tunnel error",
+    "403 forbidden",
+];
+const NO_SOCKET: [&str; 2] = ["address family not supported", "eafnosupport"];
+const NO_TERMINAL: [&str; 4] = ["out of pty devices", "/dev/ptmx", "openpty", "forkpty"];
+const UNSET: [&str; 8] =
+    ["keyerror", "not set", "unset", "missing", "required", "undefined", "unbound", "notpresent"];
+/// Of a command's output, only the end is looked at.
+const LINES: usize = 400;
+/// How far above its cause a chain of errors may name the path.
+const CHAIN: usize = 4;
+
+impl Means {
+    /// What commands lack under these means, or can still do.
+    pub fn gaps(self) -> Vec<&'static str> {
+        let mut gaps = Vec::new();
+        if let Some(version) = self.landlock.filter(|_| !self.namespaces) {
+            gaps.push("the network cannot be closed");
+            gaps.push("caches are read-only or start empty");
+            gaps.push("commands get no pseudo-terminal");
+            if version < 9 {
+                gaps.push("commands get no Unix socket");
+            }
+        }
+        if !self.seatbelt && self.landlock < Some(6) {
+            gaps.push("commands can signal your processes");
+        }
+        gaps
+    }
+}
+
+impl Policy {
+    /// What is enforced, in a sentence. The policy must have means.
+    pub fn describe(&self) -> String {
+        let writes = if self.writes { "writes only in its directory" } else { "changes no file" };
+        let reads = match self.closes_home {
+            true => "reads only its project and toolchains in your home",
+            false => "reads no credentials",
+        };
+        let network = match self.network {
+            Network::Open => "has the network",
+            _ if !self.limits_network() => "has the network, which this system cannot close",
+            Network::Registries => "reaches only package registries and listed hosts",
+            Network::Closed if self.hosts.is_empty() => "has no network",
+            Network::Closed => "reaches only listed hosts",
+        };
+        format!("Confined: it {writes}, {reads}, and {network}.")
+    }
+
+    /// Why commands in a worktree may read the user's checkout in its place, if they may.
+    pub fn doubt(&self) -> Option<String> {
+        let mut checkouts = self.stand_in.as_ref()?.checkouts.iter();
+        if !self.means.confines() {
+            let checkout = checkouts.next()?.display();
+            return Some(format!(
+                "It may have tested {checkout} instead of the work, because {NO_MEANS}. \
+                 {NO_MEANS_REMEDY}"
+            ));
+        }
+        let checkout = checkouts.find(|it| self.rules.access(it) != Access::Closed)?.display();
+        Some(format!(
+            "It may have tested {checkout} instead of the work, because that holds the worktree. \
+             Set XDG_STATE_HOME to a folder outside it."
+        ))
+    }
+
+    /// What a command with this output was refused, if anything, and the way to allow it. This
+    /// blocks.
+    pub fn refusal(&self, output: &str) -> Option<String> {
+        if !self.means.confines() {
+            return None;
+        }
+        let lines: Vec<&str> = output.lines().collect();
+        let lines = &lines[lines.len().saturating_sub(LINES)..];
+        (0..lines.len()).rev().find_map(|at| self.refusal_in(lines[at], &lines[..at]))
+    }
+
+    fn refusal_in(&self, line: &str, before: &[&str]) -> Option<String> {
+        let lower = line.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let only_landlock = self.means.landlock.filter(|_| !self.means.namespaces);
+        let lacking = |what: &str| {
+            format!(
+                "Confined commands get no {what} on this system. Allow unprivileged user \
+                 namespaces, or use the permission `full`."
+            )
+        };
+        if only_landlock.is_some_and(|version| version < 9) && says(&NO_SOCKET) {
+            return Some(lacking("Unix socket"));
+        }
+        if only_landlock.is_some() && says(&NO_TERMINAL) {
+            return Some(lacking("pseudo-terminal"));
+        }
+        if self.limits_network() && says(&NO_NETWORK) {
+            return Some(
+                "Confinement closes the network here. `allowed_hosts` in config.toml opens a host."
+                    .into(),
+            );
+        }
+        let is_named = |name: &&String| {
+            line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *name)
+        };
+        if let Some(name) = self.withheld.iter().find(is_named).filter(|_| says(&UNSET)) {
+            return Some(format!(
+                "Confinement withholds {name}, as it holds a key. `allowed_variables` in \
+                 config.toml passes it on."
+            ));
+        }
+
+        // Namespaces refuse a write as read-only, so a denial there is the file's own.
+        let is_write_refused = says(&READ_ONLY) || (says(&DENIED) && !self.means.namespaces);
+        if !is_write_refused && !says(&DENIED) && !says(&ABSENT) {
+            return None;
+        }
+        let is_bare_cause = lower.contains("(os error") && !line.contains('/');
+        let chain = before.iter().rev().take(if is_bare_cause { CHAIN } else { 0 });
+        // A shell names itself first, and the file last.
+        let path = [&line].into_iter().chain(chain).find_map(|line| last_path(line))?;
+        self.refused_path(&path, is_write_refused)
+    }
+
+    fn refused_path(&self, path: &Path, is_write_refused: bool) -> Option<String> {
+        let shown = path.display();
+        let mut checkouts = self.stand_in.iter().flat_map(|stand_in| &stand_in.checkouts);
+        match self.access(path) {
+            Access::Closed if checkouts.any(|checkout| path.starts_with(checkout)) => {
+                (!self.means.namespaces && path.exists()).then(|| {
+                    format!(
+                        "{shown} is in your own checkout, and this system cannot show the work in \
+                         its place. Keep the dependencies inside the project, as in `.venv`, or \
+                         allow unprivileged user namespaces."
+                    )
+                })
+            }
+            Access::Closed if path.exists() => Some(format!(
+                "Confinement closes {shown}. `readable_paths` in config.toml opens it."
+            )),
+            Access::Closed | Access::Read if is_write_refused && self.writes => Some(format!(
+                "Confinement refuses to write {shown}. `writable_paths` in config.toml allows it."
+            )),
+            _ => None,
+        }
+    }
+}
+
+fn last_path(line: &str) -> Option<PathBuf> {
+    let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’()[]<>,;".contains(c));
+    let paths = words.map(|word| word.trim_end_matches([':', '.']));
+    let is_shell = |word: &str| ["/sh", "/bash", "/zsh"].iter().any(|name| word.ends_with(name));
+    paths
+        .rev()
+        .find(|word| word.starts_with('/') && word.len() > 1 && !is_shell(word))
+        .map(Into::into)
+}

@@ -1,0 +1,66 @@
+//! What a run or a check is given, before it is known what this system can enforce.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Network;
+use crate::config::{Config, expand_home};
+use crate::store::Paths;
+
+/// What confined commands may do besides working in their directory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grant {
+    /// What `workspace` may write.
+    pub writable: Vec<PathBuf>,
+    /// What may be read although it lies in a closed place.
+    pub readable: Vec<PathBuf>,
+    /// What is closed besides the usual places of credentials.
+    pub closed: Vec<PathBuf>,
+    /// What stays read-only inside a writable place.
+    pub protected: Vec<PathBuf>,
+    /// The variables that are passed on although they hold a key. `*` stands for any text.
+    pub variables: Vec<String>,
+    pub network: Network,
+    /// What can be reached unless the network is open anyway, as `HOST` or `HOST:PORT`.
+    pub hosts: Vec<String>,
+    /// Whether the home directory is closed, but for toolchains and caches.
+    pub closes_home: bool,
+    /// The user's home directory, in case the run's environment names another.
+    pub home: Option<PathBuf>,
+    /// superterm's state directory, which has the records of its worktrees.
+    pub state: Option<PathBuf>,
+    /// Whether `git commit` is to work in one of our worktrees, as it does in the user's checkout.
+    pub commits: bool,
+    pub stand_in: Option<StandIn>,
+}
+
+/// A worktree that takes the place of the user's checkouts, so that nothing leads back to them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StandIn {
+    pub worktree: PathBuf,
+    pub checkouts: Vec<PathBuf>,
+    /// The git directory that they all share, which stays readable.
+    pub repository: PathBuf,
+}
+
+impl Grant {
+    /// What the user's settings give to work in `directory`.
+    pub fn of(config: &Config, paths: &Paths, directory: &Path) -> Self {
+        let expand = |listed: &[PathBuf]| -> Vec<PathBuf> {
+            listed.iter().map(|path| expand_home(path, directory)).collect()
+        };
+        let mut closed = expand(&config.closed_paths);
+        closed.extend(paths.directories().map(Path::to_owned));
+        Self {
+            writable: expand(&config.writable_paths),
+            readable: expand(&config.readable_paths),
+            closed,
+            variables: config.allowed_variables.clone(),
+            hosts: config.allowed_hosts.clone(),
+            home: std::env::home_dir(),
+            state: Some(paths.state.clone()),
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Fitting a run or a check to the worktree that it works in.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{Worktree, Worktrees};
+use crate::agent::confine::{Grant, StandIn};
+use crate::git;
+use crate::pty::env::Env;
+
+impl Worktrees {
+    /// If `directory` is in a worktree of ours, makes `grant` and `env` lead to that worktree
+    /// wherever they would lead to the user's checkout, and gives it.
+    pub fn isolate(
+        &self,
+        directory: &Path,
+        grant: &mut Grant,
+        env: &mut Env,
+    ) -> Result<Option<Worktree>> {
+        let Some(worktree) = self.holding(directory)? else { return Ok(None) };
+        let _ = env;
+        grant.stand_in = Some(StandIn {
+            worktree: worktree.path.clone(),
+            checkouts: self.checkouts_behind(&worktree)?,
+            repository: worktree.common_dir.clone(),
+        });
+        if grant.commits && directory == worktree.path {
+            grant.writable.push(worktree.git_dir.clone());
+            let shared = ["objects", "refs", "logs", "reftable"];
+            grant.writable.extend(shared.map(|name| worktree.common_dir.join(name)));
+        }
+        Ok(Some(worktree))
+    }
+
+    /// The checkout that it was made from, those that this one was made from, and the main one.
+    fn checkouts_behind(&self, worktree: &Worktree) -> Result<Vec<PathBuf>> {
+        let mut checkouts = vec![worktree.origin.clone()];
+        while let Some(last) = checkouts.last()
+            && let Some(earlier) = self.holding(last)?
+            && !checkouts.contains(&earlier.origin)
+        {
+            checkouts.push(earlier.origin);
+        }
+        let main = worktree.common_dir.parent().filter(|_| worktree.common_dir.ends_with(".git"));
+        if let Some(main) = main.filter(|main| checkouts.iter().all(|known| known != main)) {
+            checkouts.push(main.into());
+        }
+        checkouts.retain(|checkout| checkout.is_dir() && !git::is_mirror(checkout));
+        Ok(checkouts)
+    }
+}
