@@ -35,6 +35,7 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
                 &report,
             )? {}
         }
+        Internal::Prepare { worktree } => super::prepare::run(&worktree),
         Internal::Super { alone } => crate::superagent::service::run(paths, alone),
         Internal::SuperTools { role, channel } => super::superagent::serve_tools(role, channel),
         Internal::Hook { agent } => {

@@ -5,6 +5,7 @@ mod doctor;
 mod internal;
 mod manual;
 pub mod mcp;
+mod prepare;
 mod print;
 mod prompt;
 #[cfg(test)]
@@ -171,12 +172,14 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
 
             let request =
                 Request::Command { command, pane: own_pane().filter(|_| is_inside(&session)) };
-            let outcome = if starts_session {
-                client::connect_or_start(&session, None, |it| it.send(&request, None))?.outcome()
+            let connection = if starts_session {
+                client::connect_or_start(&session, None, |it| it.send(&request, None))?
             } else {
-                running(&session)?.call(&request)
+                let mut connection = running(&session)?;
+                connection.send(&request, None)?;
+                connection
             };
-            match outcome? {
+            match connection.outcome_showing(print::remark)? {
                 Outcome::Again(args) => {
                     dial::await_upgrade(&session.socket)?;
                     match client::become_upgraded(&session, &args)? {}

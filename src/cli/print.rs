@@ -53,7 +53,7 @@ pub fn remark(text: impl fmt::Display) {
 
 pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
     match outcome {
-        Outcome::Done | Outcome::Left(_) | Outcome::Again(_) => Ok(()),
+        Outcome::Done | Outcome::Progress(_) | Outcome::Left(_) | Outcome::Again(_) => Ok(()),
         Outcome::Text(json) if listing.json => bytes(inert::json(&json).as_bytes()),
         Outcome::Text(text) => bytes(text.as_bytes()),
         Outcome::Reply { text, notes } => {

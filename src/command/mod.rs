@@ -293,6 +293,9 @@ pub enum Internal {
     Hook {
         agent: String,
     },
+    Prepare {
+        worktree: std::path::PathBuf,
+    },
     Super {
         /// No session started it, so it does not end with the last one.
         #[arg(long)]

@@ -10,6 +10,7 @@ mod sources;
 mod superagent;
 mod theme;
 mod watch;
+mod worktree;
 
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,7 @@ pub use sources::{GithubSettings, LarkSettings};
 pub use superagent::{Initiative, SuperSettings};
 pub use theme::{Colors, Theme};
 pub use watch::watch;
+pub use worktree::{PathKind, PathRule, PathRules, Preparation, Sharing};
 
 pub const FILE: &str = "config.toml";
 const THEMES: &str = "themes";

@@ -7,16 +7,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
-use super::handoff::{HandoffSettings, WorktreeSettings};
+use super::handoff::HandoffSettings;
 use super::keys::{KeyName, Keys};
 use super::source::{self, Source};
 use super::theme::{self, Theme};
+use super::worktree::WorktreeSettings;
 use super::{AgentSettings, FILE, THEMES};
 use crate::command::{self, Mode};
 use crate::protocol::{Pin, Route};
 
 pub const DEFAULTS: &str = concat!(
     include_str!("../../assets/config.toml"),
+    include_str!("../../assets/worktree.toml"),
     include_str!("../../assets/superagent/settings.toml"),
     include_str!("../../assets/keys.toml")
 );
@@ -190,6 +192,17 @@ mod tests {
             ("[keys.prefix]\nx = 'pane clsoe'", "config.toml:2: keys.prefix.x: ", "clsoe"),
             ("[keys.direct]\n\nHyperx = 'keys'", "config.toml:3: keys.direct.Hyperx: ", "Hyperx"),
             ("[keys.prefix]\nx = { rnu = '' }", "config.toml:2: keys.prefix.x.rnu: ", "unknown"),
+            (
+                "[worktree.paths.x]\nkind = 'cash'",
+                "config.toml:2: worktree.paths.x.kind: ",
+                "cache",
+            ),
+            (
+                "[worktree.paths.go]\nmarks = ['a']",
+                "config.toml:2: worktree.paths.go.marks: ",
+                "FILE",
+            ),
+            ("[worktree.paths.go]\nnames = ['[']", "config.toml:2: worktree.paths.go.names: ", "["),
             ("mouse = true\nmouse = false", "config.toml:2: mouse: ", "duplicate"),
         ] {
             let error = load(text).unwrap_err().to_string();

@@ -9,7 +9,7 @@ use super::repo::{fields, path};
 use super::{Oid, Repo};
 
 /// What a tree holds under one name.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) struct Entry {
     /// In octal.
     pub mode: String,

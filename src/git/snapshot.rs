@@ -16,7 +16,7 @@ use super::index::Listed;
 use super::omitted::{edits_in_submodule, excess};
 use super::repo::{fields, path};
 use super::unstored::Version;
-use super::{Oid, Omitted, Repo, Unstored, hold_the_same};
+use super::{Oid, Omitted, Overlooked, Repo, Unstored, hold_the_same};
 
 /// How much of the user's untracked files a starting snapshot stores.
 const STORED_AT_START: u64 = 1 << 20;
@@ -34,13 +34,12 @@ pub struct Baseline {
     pub unstored: Option<Oid>,
     /// The checkout that the files were copied from. None in place, where nothing is to be merged.
     pub origin: Option<PathBuf>,
-    /// Untracked files at or under these names are nobody's work.
-    pub disregarded: Vec<PathBuf>,
+    pub overlooked: Overlooked,
 }
 
 impl Baseline {
     pub fn in_place(stored: Oid, unstored: Option<Oid>) -> Self {
-        Self { stored, unstored, origin: None, disregarded: Vec::new() }
+        Self { stored, unstored, origin: None, overlooked: Overlooked::default() }
     }
 }
 
@@ -93,7 +92,11 @@ struct Scan {
 
 impl Repo {
     pub fn snapshot_start(&self) -> Result<Start> {
-        let Scan { indexed, changed, untracked, scratch: _scratch, .. } = self.scan()?;
+        self.snapshot_start_without(&Overlooked::default())
+    }
+
+    pub fn snapshot_start_without(&self, overlooked: &Overlooked) -> Result<Start> {
+        let Scan { indexed, changed, untracked, scratch: _scratch, .. } = self.scan(overlooked)?;
         let omitted = Omitted { excess: excess(&self.work_tree, &untracked), ..Omitted::default() };
         let mut unstored = Unstored::beyond(STORED_AT_START, &self.work_tree, &untracked);
         unstored.0.extend(self.larger_than(LARGEST_SHOWN, &changed).0);
@@ -105,7 +108,7 @@ impl Repo {
 
     pub fn snapshot_since(&self, baseline: &Baseline) -> Result<Snapshot> {
         let Scan { indexed, changed, mut untracked, unreadable, mut nested, submodules, scratch } =
-            self.scan()?;
+            self.scan(&baseline.overlooked)?;
         let origin = baseline.origin.as_deref();
         let mut unstored = Unstored::read(self, baseline.unstored.as_ref())?;
         let is_touched = |name: &PathBuf, version: &mut Version| {
@@ -115,13 +118,9 @@ impl Repo {
                 && !(now.is_some() && origin.is_some_and(|it| hold_the_same(&file, &it.join(name))))
         };
         let mut touched = Unstored(unstored.0.extract_if(.., is_touched).collect());
-        let disregarded: BTreeSet<&Path> = baseline.disregarded.iter().map(AsRef::as_ref).collect();
-        let counts = |name: &PathBuf| !name.ancestors().any(|above| disregarded.contains(above));
-        untracked.retain(|name| counts(name) && !unstored.0.contains_key(name));
-        nested.retain(counts);
+        untracked.retain(|name| !unstored.0.contains_key(name));
 
         let mut omitted = Omitted { unreadable, ..Omitted::default() };
-        omitted.unreadable.retain(counts);
         if let Some(origin) = origin {
             omitted.excess = excess(&self.work_tree, &untracked);
             let edits = submodules.iter().flat_map(|it| edits_in_submodule(&self.work_tree, it));
@@ -137,6 +136,7 @@ impl Repo {
 
         let base = self.with_originals(baseline, touched, scratch.path())?;
         let tree = indexed.reconcile(&base, &as_before, baseline)?;
+        let tree = indexed.take_back(&baseline.overlooked.edits, &base, tree)?;
         nested.extend(submodules.iter().cloned());
         Ok(Snapshot {
             base,
@@ -236,7 +236,7 @@ impl Repo {
         Unstored(versions.filter(|(_, version)| version.size > size).collect())
     }
 
-    fn scan(&self) -> Result<Scan> {
+    fn scan(&self, overlooked: &Overlooked) -> Result<Scan> {
         self.ensure_checkout()?;
         let scratch = tempfile::tempdir()?;
         let indexed = self.with_index(self.copy_index(scratch.path())?);
@@ -261,6 +261,7 @@ impl Repo {
         if let Ok(inside) = self.git_dir.strip_prefix(&self.work_tree) {
             untracked.retain(|name| !name.starts_with(inside));
         }
+        indexed.drop_overlooked(&mut untracked, overlooked)?;
         let is_repository = |name: &mut PathBuf| name.as_os_str().as_bytes().ends_with(b"/");
         let nested = untracked.extract_if(.., is_repository).collect();
         let is_unreadable = |name: &mut PathBuf| {

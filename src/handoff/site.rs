@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Brief;
+use crate::config::Preparation;
 use crate::git::{Baseline, Merge, Oid, Omitted, Repo};
 use crate::worktree::{Changes, Worktree, Worktrees, ensure_reviewed};
 
@@ -30,7 +31,12 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn make(brief: &Brief, name: &str, copy: &[String], store: &Worktrees) -> Result<Self> {
+    pub fn make(
+        brief: &Brief,
+        name: &str,
+        settings: &Preparation,
+        store: &Worktrees,
+    ) -> Result<Self> {
         let directory = brief.directory.clone();
         let (root, base, unstored) = match store.repo(&directory)? {
             None => (directory.clone(), None, None),
@@ -39,7 +45,7 @@ impl Site {
                 (repo.work_tree.clone(), Some(start.tree), start.unstored.write(&repo)?)
             }
             Some(_) => {
-                let worktree = store.create(&directory, name, copy)?;
+                let worktree = store.create(&directory, name, settings)?;
                 let directory = worktree.counterpart(&directory);
                 let Worktree { id, path: root, origin, branch, base, .. } = worktree;
                 return Ok(Self {

@@ -85,8 +85,18 @@ impl Connection {
         Ok(self.stream().write_all(&encode(order)?)?)
     }
 
-    pub fn outcome(mut self) -> Result<Outcome> {
-        self.receive::<Response>()?.map_err(anyhow::Error::msg)
+    pub fn outcome(self) -> Result<Outcome> {
+        self.outcome_showing(drop)
+    }
+
+    /// `show` is given each line of progress that comes first.
+    pub fn outcome_showing(mut self, show: impl Fn(String)) -> Result<Outcome> {
+        loop {
+            match self.receive::<Response>()?.map_err(anyhow::Error::msg)? {
+                Outcome::Progress(line) => show(line),
+                outcome => return Ok(outcome),
+            }
+        }
     }
 
     pub fn call(mut self, request: &Request) -> Result<Outcome> {

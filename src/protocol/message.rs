@@ -115,6 +115,8 @@ pub enum Outcome {
         text: String,
         notes: Vec<String>,
     },
+    /// How far the command has come. Another response follows.
+    Progress(String),
     Left(Departure),
     /// The server is being upgraded, and this is to be asked of its next binary.
     Again(Vec<String>),

@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use super::commands::Peer;
 use super::delegation::Origin;
 use super::jobs::Jobs;
+use super::progress::Progress;
 use super::{tools, upgrade};
 use crate::daemon::{line, write};
 use crate::protocol::report::Report;
@@ -76,14 +77,21 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         }
         Ok(Request::Command { command, pane }) => {
             let lineage = lineage();
+            let (progress, lines) = Progress::new();
             let answer = jobs
-                .ask(move |server| server.request(command, &Peer { lineage, claimed: pane }))
+                .ask(move |server| {
+                    server.progress = Some(progress);
+                    let answer = server.request(command, &Peer { lineage, claimed: pane });
+                    server.progress = None;
+                    answer
+                })
                 .await;
             tokio::select! {
                 biased;
                 response = async { answer?.await } => response,
                 // A script that stops waiting takes its wait with it.
                 _ = reader.read_u8() => return Ok(()),
+                failed = lines.relay(&mut writer) => return failed,
             }
         }
         Ok(Request::Tool { call, directory }) => {

@@ -109,34 +109,49 @@ impl Server {
         let handoff = self.handoffs.get(id)?;
         let (brief, site) = (handoff.brief.clone(), handoff.site.clone());
         let (store, settings) = (self.worktrees(), self.config.worktree.clone());
+        let superterm = self.binary.path();
         let make = move || {
-            let preparation = settings.preparation(&brief.directory);
+            let settings = settings.preparation(&brief.directory);
             let name = format!("handoff-{id}");
-            let site =
-                site.map_or_else(|| Site::make(&brief, &name, &preparation.copy, &store), Ok)?;
-            anyhow::Ok((preparation.setup.filter(|_| site.branch.is_some()), site))
+            let site = site.map_or_else(|| Site::make(&brief, &name, &settings, &store), Ok)?;
+            let plan = || {
+                let Some(mut worktree) = site.worktree(&store)? else { return Ok(None) };
+                anyhow::Ok(worktree.preparing_script(&settings, &superterm)?.zip(Some(worktree)))
+            };
+            anyhow::Ok((plan(), site))
         };
         self.jobs.background(make, move |server, made| {
-            let (setup, site) = match made {
-                Ok(made) => made,
-                Err(error) => return server.end_run(id, RunState::Failed, format!("{error:#}")),
-            };
-            let script = setup.map(|setup| server.script(setup, &site.root, None));
-            _ = server.handoffs.get_mut(id).map(|handoff| handoff.site = Some(site));
-            match script {
-                None => server.step(id, Handoff::ready),
-                Some(script) => server.run_script(id, script, move |server, ended| match ended {
-                    Ok(()) => server.step(id, Handoff::ready),
-                    Err(_) if server.is_stopping(id) => server.halt_handoff(id),
-                    Err(error) => server.end_run(
-                        id,
-                        RunState::Failed,
-                        format!("the setup command failed: {error:#}"),
-                    ),
-                }),
+            let planned = made.and_then(|(planned, site)| {
+                server.handoffs.get_mut(id)?.site = Some(site);
+                planned
+            });
+            match planned {
+                Ok(None) => server.step(id, Handoff::ready),
+                Ok(Some((text, worktree))) => {
+                    let script = server.script(text, &worktree.path, None);
+                    server.run_script(id, script, move |server, ended| match ended {
+                        Ok(()) => server.step(id, Handoff::ready),
+                        Err(_) if server.is_stopping(id) => server.halt_handoff(id),
+                        Err(error) => server.jobs.background(
+                            move || format!("{:#}", worktree.explain(error)),
+                            move |server, report| server.end_run(id, RunState::Failed, report),
+                        ),
+                    })
+                }
+                Err(error) => server.end_run(id, RunState::Failed, format!("{error:#}")),
             }
         });
         Ok(())
+    }
+
+    /// Tells the scripts that wait for a hand-off how far preparing has come.
+    fn show_preparing(&self, id: HandoffId, output: &str) {
+        if self.handoffs.get(id).is_ok_and(|handoff| !handoff.prepared) {
+            let waiting = self.at_work.get(&id).into_iter().flat_map(|work| &work.waiting);
+            for progress in waiting.flat_map(|(owed, _)| &owed.progress) {
+                progress.show(output.lines().last().unwrap_or_default()).ok();
+            }
+        }
     }
 
     fn start_executor(&mut self, id: HandoffId) -> Result<()> {
@@ -268,8 +283,9 @@ impl Server {
         work.script = Some(running).filter(|_| !work.stopping);
         let jobs = self.jobs.clone();
         tokio::spawn(async move {
-            let show = |output| {
+            let show = |output: String| {
                 jobs.send(move |server| {
+                    server.show_preparing(id, &output);
                     _ = server.handoffs.get_mut(id).map(|handoff| handoff.attempt.output = output);
                     server.changed = true;
                 })

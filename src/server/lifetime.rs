@@ -132,6 +132,7 @@ impl Server {
             looks: Default::default(),
             after_setup: Default::default(),
             later: None,
+            progress: None,
             upgrades: Default::default(),
             database,
             store_fault: None,

@@ -25,6 +25,7 @@ mod output;
 mod pace;
 mod pipe;
 mod programs;
+mod progress;
 mod ready;
 mod remote;
 mod remote_runs;
@@ -122,6 +123,8 @@ struct Server {
     after_setup: BTreeMap<PaneId, (Launch, PathBuf)>,
     /// The answer to the command that is being carried out, if it comes later.
     later: Option<oneshot::Receiver<Response>>,
+    /// Of the script whose command is being carried out.
+    progress: Option<progress::Progress>,
     database: Database,
     /// Why the store could not be read. It is then left untouched, and nothing that needs it starts.
     store_fault: Option<String>,

@@ -80,6 +80,9 @@ impl Server {
         self.binary.restore_link();
         let mut secret = None;
         let spawned = self.agent_env().and_then(|mut env| {
+            if let Ok(Some(worktree)) = self.worktrees().holding(&pane.directory) {
+                env = worktree.environment(&env);
+            }
             env.insert("SUPERTERM_PANE".into(), id.to_string().into());
             let argv = self.command_line(pane, &mut env)?;
             secret = Secret::offer(&mut env);

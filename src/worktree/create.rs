@@ -2,12 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::prepare::Prepared;
 use super::{FORMAT, Worktree, Worktrees, directory_name, load, record_of};
+use crate::config::Preparation;
 use crate::git::{self, Change, Oid, Repo, Unstored};
 
 const MAX_NAME: usize = 60;
@@ -31,26 +32,37 @@ pub fn check_name(name: &str) -> Result<()> {
 
 impl Worktrees {
     /// The worktree of this name in the repository that holds `directory`, and whether it is new.
-    /// `copy` has patterns for the ignored files to take along, as in `.gitignore`.
-    pub fn open(&self, directory: &Path, name: &str, copy: &[String]) -> Result<(Worktree, bool)> {
-        self.make(directory, name, copy, true, None)
+    /// A new one has yet to be prepared: see [`Worktree::plan`].
+    pub fn open(
+        &self,
+        directory: &Path,
+        name: &str,
+        settings: &Preparation,
+    ) -> Result<(Worktree, bool)> {
+        self.make(directory, name, settings, true, None)
     }
 
     /// The same, but a new one holds `start` and nothing of what `directory` has.
-    pub fn open_at(&self, directory: &Path, name: &str, start: &Oid) -> Result<(Worktree, bool)> {
-        self.make(directory, name, &[], true, Some(start))
+    pub fn open_at(
+        &self,
+        directory: &Path,
+        name: &str,
+        start: &Oid,
+        settings: &Preparation,
+    ) -> Result<(Worktree, bool)> {
+        self.make(directory, name, settings, true, Some(start))
     }
 
     /// Always a new one: a name that is taken gets a number.
-    pub fn create(&self, directory: &Path, name: &str, copy: &[String]) -> Result<Worktree> {
-        Ok(self.make(directory, name, copy, false, None)?.0)
+    pub fn create(&self, directory: &Path, name: &str, settings: &Preparation) -> Result<Worktree> {
+        Ok(self.make(directory, name, settings, false, None)?.0)
     }
 
     fn make(
         &self,
         from: &Path,
         name: &str,
-        copy: &[String],
+        settings: &Preparation,
         reuse: bool,
         start: Option<&Oid>,
     ) -> Result<(Worktree, bool)> {
@@ -75,10 +87,12 @@ impl Worktrees {
         })?;
         let branch = free_branch(&origin, &name)?;
 
+        let prepared = Prepared::new(settings, start.is_none());
         let (tree, unstored, forked_at) = match start {
             Some(start) => (origin.tree_of(start)?, Unstored::default(), Some(start.clone())),
             None => {
-                let now = origin.snapshot_start()?;
+                // Dependencies that git does not ignore are copied like any others.
+                let now = origin.snapshot_start_without(&prepared.overlooked())?;
                 now.omitted.ensure_none()?;
                 (now.tree, now.unstored, origin.resolve("HEAD")?)
             }
@@ -100,11 +114,11 @@ impl Worktrees {
             forked_at,
             origin_git_dir: origin.git_dir.clone(),
             common_dir,
-            copied: Vec::new(),
+            prepared,
             partial: true,
         };
         worktree.save()?;
-        if let Err(error) = worktree.fill(&origin, unstored, copy) {
+        if let Err(error) = worktree.fill(&origin, unstored) {
             worktree.remove().ok();
             return Err(error);
         }
@@ -136,7 +150,7 @@ fn first_free(name: &str, is_free: impl Fn(&str) -> Result<bool>) -> Result<Stri
 impl Worktree {
     /// The branch starts at the user's HEAD, and what they had not committed is not committed here
     /// either, so that pushing the branch does not publish it.
-    fn fill(&mut self, origin: &Repo, mut unstored: Unstored, copy: &[String]) -> Result<()> {
+    fn fill(&mut self, origin: &Repo, mut unstored: Unstored) -> Result<()> {
         let start = self.forked_at.as_ref().unwrap_or(&self.base).as_str();
         let add = ["worktree", "add", "-q", "--no-checkout", "-b", &self.branch].map(OsStr::new);
         origin.run(&[&add[..], &[self.path.as_os_str(), start.as_ref()]].concat())?;
@@ -154,34 +168,7 @@ impl Worktree {
         unstored.copy(&self.origin, &self.path)?;
         self.unstored = unstored.write(origin)?;
         self.protect_base(origin)?;
-        self.copy_ignored(origin, copy)?;
         self.partial = false;
         self.save()
-    }
-
-    fn copy_ignored(&mut self, origin: &Repo, patterns: &[String]) -> Result<()> {
-        if patterns.is_empty() {
-            return Ok(());
-        }
-        let mut args = vec!["ls-files", "--others", "--ignored", "-z"];
-        args.extend(patterns.iter().flat_map(|pattern| ["--exclude", pattern]));
-        for name in origin.paths(&args)? {
-            let (from, to) = (self.origin.join(&name), self.path.join(&name));
-            if to.symlink_metadata().is_ok() {
-                continue;
-            }
-            let copied = fs::create_dir_all(to.parent().unwrap_or(&to)).and_then(|()| {
-                match fs::read_link(&from) {
-                    Ok(target) => symlink(target, &to),
-                    Err(_) if from.is_file() => fs::copy(&from, &to).map(drop),
-                    Err(_) => Ok(()),
-                }
-            });
-            copied.with_context(|| format!("cannot copy {}", from.display()))?;
-            if name.to_str().is_some() {
-                self.copied.push(name);
-            }
-        }
-        Ok(())
     }
 }

@@ -5,6 +5,7 @@
 
 mod create;
 mod isolate;
+mod prepare;
 mod publish;
 mod remove;
 #[cfg(test)]
@@ -21,12 +22,13 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 pub use create::check_name;
+pub use prepare::SetupFailed;
 pub use remove::Loss;
 
 use crate::git::{self, Baseline, Diff, Merge, Oid, Omitted, Repo, Snapshot};
 use crate::store;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// No worktree's name begins with a dot.
 const RECORDS: &str = ".records";
 /// The kinds of refs that a worktree has beside its branch.
@@ -58,8 +60,9 @@ pub struct Worktree {
     git_dir: PathBuf,
     origin_git_dir: PathBuf,
     common_dir: PathBuf,
-    /// The ignored files that were copied in.
-    copied: Vec<PathBuf>,
+    /// A record of format 1 has none, and is of a worktree that is ready.
+    #[serde(default)]
+    prepared: prepare::Prepared,
     /// It is half made or half removed, so what its directory lacks is nobody's change.
     pub partial: bool,
 }
@@ -192,7 +195,7 @@ impl Worktree {
             stored: self.base.clone(),
             unstored: self.unstored.clone(),
             origin: Some(self.origin.clone()),
-            disregarded: self.copied.clone(),
+            overlooked: self.prepared.overlooked(),
         }
     }
 
@@ -319,8 +322,8 @@ fn record_of(worktree: &Path) -> PathBuf {
 fn load(record: &Path) -> Result<Worktree> {
     let read = || -> Result<Worktree> {
         let worktree: Worktree = serde_json::from_slice(&fs::read(record)?)?;
-        ensure!(worktree.format == FORMAT, "it is from another version of superterm");
-        Ok(worktree)
+        ensure!((1..=FORMAT).contains(&worktree.format), "it is from another version of superterm");
+        Ok(Worktree { format: FORMAT, ..worktree })
     };
     read().with_context(|| format!("cannot read {}", record.display()))
 }

@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 
 use super::{PROTECTED, Worktree, directory_name, record_of};
-use crate::git::{Oid, Repo, hold_the_same};
+use crate::git::{Oid, Repo};
 use crate::pty::process;
 
 /// What exists only in a worktree.
@@ -73,11 +73,10 @@ impl Worktree {
             loss.commits.extend(detached);
         }
         loss.uncommitted = self.uncommitted(&repo, &now.tree)?;
-        let mut ignored = now.left_out()?;
-        ignored.retain(|name| !self.is_unchanged_copy(name));
+        let mut ignored = [now.left_out()?, now.nested].concat();
+        ignored.retain(|name| !self.is_disposable(name));
         let only_here = now.unstored.names().filter(|name| !self.origin.join(name).exists());
         loss.deleted = now.omitted.names().chain(only_here).cloned().chain(ignored).collect();
-        loss.deleted.extend(now.nested);
         Ok(loss)
     }
 
@@ -113,6 +112,7 @@ impl Worktree {
             self.save()?;
         }
         delete(&self.path)?;
+        delete(&self.outside())?;
         if self.is_registered() {
             delete(&self.git_dir)?;
         }
@@ -155,11 +155,6 @@ impl Worktree {
         let args = ["rev-list", "--ignore-missing", "--pretty=oneline", tip.as_str(), "--not"];
         let listing = repo.text(&[&args[..], &others].concat())?;
         Ok(listing.lines().map(|it| it.split_once(' ').map_or("", |it| it.1).into()).collect())
-    }
-
-    fn is_unchanged_copy(&self, name: &Path) -> bool {
-        self.copied.iter().any(|copied| copied == name)
-            && hold_the_same(&self.path.join(name), &self.origin.join(name))
     }
 }
 

@@ -12,7 +12,7 @@ fn store(project: &Project) -> Worktrees {
 }
 
 fn create(project: &Project) -> Worktree {
-    store(project).create(&project.root, "work", &[]).unwrap()
+    store(project).create(&project.root, "work", &Default::default()).unwrap()
 }
 
 fn accept(worktree: &mut Worktree) -> Merge {
@@ -43,7 +43,9 @@ fn it_starts_from_what_the_user_sees() {
     fs::remove_file(root.join("gone")).unwrap();
     let before = project.index_and_head();
 
-    let worktree = store(&project).create(&root.join("src"), "work", &[".env".into()]).unwrap();
+    let settings = crate::config::Preparation { copy: vec![".env".into()], ..Default::default() };
+    let mut worktree = store(&project).create(&root.join("src"), "work", &settings).unwrap();
+    worktree.prepare(&|_| Ok(())).unwrap();
     let mut expected = files(root);
     expected.remove(Path::new("a.log"));
     assert_eq!(files(&worktree.path), expected);
@@ -274,7 +276,10 @@ fn nothing_planted_is_run() {
     assert_eq!(accept(&mut worktree), Merge::Conflicts(names(["a"])));
     write(&project.root, ".gitattributes", "a filter=x\n");
     write(&project.root, "a", "changed");
-    let refusal = store(&project).create(&project.root, "other", &[]).unwrap_err().to_string();
+    let refusal = store(&project)
+        .create(&project.root, "other", &Default::default())
+        .unwrap_err()
+        .to_string();
     assert!(refusal.contains("filter `x`"), "{refusal}");
     assert_eq!(worktree.loss().unwrap().deleted, names(["inner/"]));
     worktree.remove().unwrap();
@@ -378,11 +383,20 @@ fn names_are_checked_reused_or_numbered() {
         "a..b",
         &"x".repeat(61),
     ] {
-        assert!(store.open(&project.root, name, &[]).is_err(), "{name:?}");
+        assert!(store.open(&project.root, name, &Default::default()).is_err(), "{name:?}");
     }
-    let (first, is_new) = store.open(&project.root, "修复.v2", &[]).unwrap();
+    let (first, is_new) = store.open(&project.root, "修复.v2", &Default::default()).unwrap();
     assert!(is_new);
-    assert_eq!(store.open(&first.path, "修复.v2", &[]).unwrap(), (first, false));
-    assert_eq!(store.create(&project.root, "修复.v2", &[]).unwrap().name, "修复.v2-2");
-    assert!(store.open(&project.outside, "x", &[]).unwrap_err().to_string().contains("needs git"));
+    assert_eq!(store.open(&first.path, "修复.v2", &Default::default()).unwrap(), (first, false));
+    assert_eq!(
+        store.create(&project.root, "修复.v2", &Default::default()).unwrap().name,
+        "修复.v2-2"
+    );
+    assert!(
+        store
+            .open(&project.outside, "x", &Default::default())
+            .unwrap_err()
+            .to_string()
+            .contains("needs git")
+    );
 }

@@ -7,12 +7,15 @@ use super::{Answer, Caller, Identity};
 use crate::command::Command;
 use crate::protocol::{Outcome, Response};
 use crate::server::Server;
+use crate::server::progress::Progress;
 
 /// Who is owed a command's result.
 pub struct Owed {
     pub(super) caller: Caller,
     /// None for keys.
     script: Option<oneshot::Sender<Response>>,
+    /// None for keys.
+    pub(in crate::server) progress: Option<Progress>,
 }
 
 impl Server {
@@ -56,7 +59,7 @@ impl Server {
 
     /// The command that is being carried out is not answered until `pay`.
     pub(super) fn owe(&mut self, caller: Caller) -> Owed {
-        Owed { caller, script: self.reply_to_script(caller) }
+        Owed { caller, script: self.reply_to_script(caller), progress: self.progress.take() }
     }
 
     /// At the keyboard, an error or a text is shown in the status bar.

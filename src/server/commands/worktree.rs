@@ -139,7 +139,8 @@ impl Server {
         Subject::Review(worktree.path, agent.copied().map(Reader::Pane))
     }
 
-    /// `pane new --worktree`. In a new worktree, the pane first runs the setup command.
+    /// `pane new --worktree`. The pane first does what is left of preparing the worktree. A script
+    /// waits for the copies, so that without a setup command it gets the pane that it asked for.
     pub(super) fn new_pane_in_worktree(
         &mut self,
         name: String,
@@ -151,21 +152,27 @@ impl Server {
         self.workbench.check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
         let from = self.chosen_directory(new.cwd.as_deref(), caller)?;
         let (store, settings) = (self.worktrees(), self.config.worktree.clone());
+        let superterm = self.binary.path();
         self.progress(caller, &format!("Preparing worktree {name}…"));
+        let owed = self.owe(caller);
+        let script = owed.progress.clone();
         let open = move || {
-            let preparation = settings.preparation(&from);
-            let (worktree, is_new) = store.open(&from, &name, &preparation.copy)?;
-            Ok((worktree.counterpart(&from), worktree, preparation.setup.filter(|_| is_new)))
+            let settings = settings.preparation(&from);
+            let (mut worktree, _) = store.open(&from, &name, &settings)?;
+            worktree.plan(&settings)?;
+            if let Some(script) = script {
+                worktree.copy_dependencies(&|line| script.show(line))?;
+            }
+            Ok((worktree.counterpart(&from), worktree))
         };
-        self.answer_after(caller, open, move |server, (directory, worktree, setup)| {
+        self.pay_after(owed, open, move |server, (directory, worktree)| {
             let caller = server.caller_now(caller)?;
             let new = NewPane { cwd: Some(directory.clone()), worktree: None, ..new };
-            let id = match setup {
+            let id = match worktree.preparing_command(&superterm) {
                 None => server.new_pane(&new, caller)?,
-                Some(setup) => {
+                Some(command) => {
                     let launch = server.launch_of(&new)?;
-                    let (command, cwd) =
-                        (vec!["sh".into(), "-c".into(), setup], Some(worktree.path));
+                    let cwd = Some(worktree.path);
                     let id =
                         server.new_pane(&NewPane { agent: None, command, cwd, ..new }, caller)?;
                     server.after_setup.insert(id, (launch, directory));

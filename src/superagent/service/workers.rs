@@ -23,13 +23,16 @@ use crate::superagent::source::Groundwork;
 use crate::superagent::team::Team;
 use crate::superagent::wire::Step;
 use crate::task::describe_step;
-use crate::worktree::Worktrees;
+use crate::worktree::{Worktree, Worktrees};
 use crate::{skill, store};
 
 /// For the panel: how many Workers' steps are kept, how many of each, and how much of one.
 const KEPT_WORKERS: usize = 12;
 const KEPT_STEPS: usize = 80;
 const STEP_BYTES: usize = 1000;
+
+/// The command that prepares a worktree, and that worktree.
+type Preparing = (String, Worktree);
 
 impl Service {
     pub(super) fn launch_worker(&mut self, id: u64, inputs: Vec<Said>) {
@@ -59,15 +62,17 @@ impl Service {
                     _ = &mut stopped => bail!("it was stopped"),
                 };
                 let ready = move || -> Result<_> {
-                    let (directory, setup) = make(start)?;
+                    let (directory, preparing) = make(start, !is_workers_code)?;
                     wait_until_vacant(&directory)?;
-                    Ok((directory, setup, Team::read(&config)?))
+                    Ok((directory, preparing, Team::read(&config)?))
                 };
-                let (directory, setup, team) = spawn_blocking(ready).await??;
-                if let Some(text) = setup.filter(|_| !is_workers_code) {
+                let (directory, preparing, team) = spawn_blocking(ready).await??;
+                if let Some((text, worktree)) = preparing {
                     let script = Script { text, directory: directory.clone(), ..script };
-                    let ended = script.run(stopped, drop).await.and_then(Finished::success);
-                    ended.context("the worktree's setup failed")?;
+                    if let Err(error) = script.run(stopped, drop).await.and_then(Finished::success)
+                    {
+                        return Err(spawn_blocking(move || worktree.explain(error)).await?);
+                    }
                 }
                 Ok((Site { directory, route }, team, briefing))
             };
@@ -83,12 +88,12 @@ impl Service {
         });
     }
 
-    /// What it gives blocks, and gives the directory and the setup command that it still needs.
-    /// A directory that an earlier try made is found again.
+    /// What it gives blocks, and is told the commit to start at and whether the setup command may
+    /// run. A directory that an earlier try made is found again.
     fn directory_maker(
         &self,
         ticket: Ticket,
-    ) -> impl FnOnce(Option<Oid>) -> Result<(PathBuf, Option<String>)> + use<> {
+    ) -> impl FnOnce(Option<Oid>, bool) -> Result<(PathBuf, Option<Preparing>)> + use<> {
         // Another store's Tickets have the same numbers.
         let name = format!("ticket-{}-{:.4}", ticket.home, self.engine.memory().identity);
         let folders = match &self.config.superagent.directory {
@@ -97,7 +102,8 @@ impl Service {
         };
         let (worktrees, settings) =
             (Worktrees::new(&self.switch.paths.state), self.config.worktree.clone());
-        move |start| {
+        let superterm = self.launcher.script(&self.config).superterm;
+        move |start, may_set_up| {
             let Some(origin) = ticket.mandate.origin.filter(|_| ticket.mandate.worktree) else {
                 let folder = ticket.site.map_or(folders.join(name), |site| site.directory);
                 let made = store::create_private(&folder).and_then(|()| folder.canonicalize());
@@ -108,12 +114,16 @@ impl Service {
             };
             let half_made = worktrees.all().into_iter().find(|it| it.name == name && it.partial);
             half_made.map(|mut worktree| worktree.remove()).transpose()?;
-            let preparation = settings.preparation(&origin.directory);
-            let (worktree, is_new) = match &start {
-                Some(start) => worktrees.open_at(&origin.directory, &name, start)?,
-                None => worktrees.open(&origin.directory, &name, &preparation.copy)?,
+            let mut settings = settings.preparation(&origin.directory);
+            settings.setup = settings.setup.filter(|_| may_set_up);
+            let (mut worktree, is_new) = match &start {
+                Some(start) => worktrees.open_at(&origin.directory, &name, start, &settings)?,
+                None => worktrees.open(&origin.directory, &name, &settings)?,
             };
-            Ok((worktree.path, preparation.setup.filter(|_| is_new || ticket.site.is_none())))
+            let has_begun = !is_new && ticket.site.is_some() && worktree.is_ready();
+            let script =
+                if has_begun { None } else { worktree.preparing_script(&settings, &superterm)? };
+            Ok((worktree.path.clone(), script.zip(Some(worktree))))
         }
     }
 

@@ -175,7 +175,7 @@ fn command_line(handoff: &Handoff) -> String {
         .as_ref()
         .filter(|_| handoff.attempt.check == CheckState::Failed);
     match (&handoff.brief.check, failure) {
-        _ if !handoff.prepared => "The setup command".into(),
+        _ if !handoff.prepared => "Preparing the worktree".into(),
         (None, _) => "There is no check command.".into(),
         (Some(command), None) => format!("$ {command}"),
         (Some(command), Some(failure)) => format!("$ {command}  ({failure})"),
