@@ -11,8 +11,6 @@ use super::known::{KNOWN, Places};
 use super::rules::real;
 use crate::store::{MAX_FOREIGN_FILE, read_text_within};
 
-/// The one cache that many programs share, some of which only read it.
-const SHARED: &str = "XDG_CACHE_HOME";
 const CARGO_TARGET: &str = "CARGO_TARGET_DIR";
 
 /// `assets/confinement.toml` says what each field means.
@@ -23,6 +21,9 @@ pub struct Cache {
     variable: Option<String>,
     #[serde(default)]
     serves_read_only: bool,
+    #[serde(default)]
+    link_depth: u8,
+    link_for: Option<String>,
 }
 
 impl Cache {
@@ -37,6 +38,8 @@ impl Cache {
             path: real(&path),
             variable: Some(CARGO_TARGET.into()),
             serves_read_only: false,
+            link_depth: 0,
+            link_for: None,
         });
         KNOWN.caches.iter().filter_map(locate).chain(target).collect()
     }
@@ -51,17 +54,37 @@ impl Cache {
         Some((variable, fresh.join(variable)))
     }
 
-    /// Makes the replacement of the shared cache, with links to what the user's holds.
-    pub fn prepare_replacement(&self, fresh: &Path) -> Result<()> {
-        if self.variable.as_deref() == Some(SHARED) {
-            let folder = fresh.join(SHARED);
-            fs::create_dir(&folder)?;
-            for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
-                symlink(entry.path(), folder.join(entry.file_name()))?;
-            }
-        }
-        Ok(())
+    /// Whether projects of every kind use it.
+    pub fn is_shared(&self) -> bool {
+        self.link_for.is_none()
     }
+
+    /// Warms the replacement for work in `directory` with links to what the user's cache holds.
+    pub fn link_into(&self, fresh: &Path, directory: &Path) -> Result<()> {
+        let inside = fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path());
+        let mut near = directory.ancestors().map(Path::to_owned).chain(inside);
+        let is_used =
+            self.link_for.as_ref().is_none_or(|name| near.any(|it| it.join(name).exists()));
+        match self.replacement(fresh).filter(|_| self.link_depth > 0 && is_used) {
+            Some((_, folder)) => Ok(link_entries(&self.path, &folder, self.link_depth)?),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Repeats the folders of `from` in `to`, with links in their place at `depth`. Files above that
+/// are the cache's own bookkeeping.
+fn link_entries(from: &Path, to: &Path, depth: u8) -> std::io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from).into_iter().flatten().flatten() {
+        let copy = to.join(entry.file_name());
+        if depth == 1 {
+            symlink(entry.path(), copy)?;
+        } else if entry.file_type()?.is_dir() {
+            link_entries(&entry.path(), &copy, depth - 1)?;
+        }
+    }
+    Ok(())
 }
 
 /// Where Cargo builds, if the user has moved that.

@@ -41,7 +41,8 @@ impl Keys {
             let value = value.trim().trim_matches(['"', '\'']);
             // What is fetched from elsewhere is not in this line.
             let is_literal = !value.starts_with(['$', '`', '(', '~', '/']);
-            self.is_name(name) && is_literal && !is_switch(value)
+            let is_setting = !line.starts_with("alias ");
+            is_setting && self.is_name(name) && is_literal && !is_switch(value)
         });
         assigns_key || self.is_in_text(line)
     }

@@ -112,7 +112,11 @@ impl Policy {
             policy.rules.access(&cache.path) == Access::Read && cache.path.to_str().is_some()
         };
         policy.caches = policy.caches.iter().filter(|cache| is_usable(cache)).cloned().collect();
-        policy.caches.iter().try_for_each(|cache| cache.prepare_replacement(&policy.fresh()))?;
+        // With namespaces a layer can nearly always be made, which is the cheaper.
+        let is_linked = |cache: &&Cache| !means.namespaces || cache.is_shared();
+        for cache in policy.caches.iter().filter(is_linked).filter(|_| means.confines()) {
+            cache.link_into(&policy.fresh(), directory)?;
+        }
         Ok(policy)
     }
 
