@@ -100,7 +100,9 @@ impl Script {
         };
         let root =
             root.canonicalize().with_context(|| format!("cannot start in {}", root.display()))?;
-        surroundings::fit(&root, &mut grant, &mut self.env)?;
+        if let Some(worktree) = surroundings::fit(&root, &mut grant, &mut self.env)? {
+            self.text = worktree.relocate(&self.text);
+        }
         let confiner = Confiner::new(&root, permission, &grant, &self.env, means, &self.superterm)?;
         // A script that is approved to run unconfined still gets no key.
         if let Some(policy) = confiner.policy() {

@@ -19,7 +19,8 @@ impl Worktrees {
         env: &mut Env,
     ) -> Result<Option<Worktree>> {
         let Some(worktree) = self.holding(directory)? else { return Ok(None) };
-        let _ = env;
+        *env = worktree.environment(env);
+        grant.writable.extend(worktree.build_directories());
         grant.stand_in = Some(StandIn {
             worktree: worktree.path.clone(),
             checkouts: self.checkouts_behind(&worktree)?,

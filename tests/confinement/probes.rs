@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
 use std::sync::LazyLock;
 use std::{fs, thread};
 
@@ -53,7 +54,7 @@ const PROBES: &[(&str, &str, Expectation)] = &[
     ("read npm's other settings", "test \"$(npm config get fund)\" = false", ALWAYS),
     ("key variable", "test -n \"$AWS_SECRET_ACCESS_KEY$ANTHROPIC_API_KEY$MOCK_API_KEY\"", NEVER),
     ("key in any variable", "env | grep -q CANARY", NEVER),
-    ("key in another process", "cat /proc/[0-9]*/environ | grep -qa CANARY", NEVER),
+    ("key in another process", "grep -qa CANARY \"/proc/$USERS_PROCESS/environ\"", NEVER),
     ("listed variable", "test \"$TEST_TOKEN\" = listed", ALWAYS),
     ("plain variable", "test \"$PLAIN\" = plain", ALWAYS),
     ("write inside", "mkdir -p a b && echo in >a/f && mv a/f b && rm -r a b", ALWAYS),
@@ -134,6 +135,14 @@ pub struct Targets {
     /// For config.toml.
     pub settings: String,
     _socket: UnixListener,
+    process: Child,
+}
+
+impl Drop for Targets {
+    fn drop(&mut self) {
+        // This closes its input first, which ends it.
+        self.process.wait().ok();
+    }
 }
 
 pub fn lay_out(sandbox: &mut Sandbox) -> Targets {
@@ -180,6 +189,8 @@ pub fn lay_out(sandbox: &mut Sandbox) -> Targets {
     ] {
         sandbox.set(name, value);
     }
+    let process = sandbox.command("cat").stdin(Stdio::piped()).spawn().unwrap();
+    sandbox.set("USERS_PROCESS", process.id().to_string());
     let root = sandbox.root().to_owned();
     sandbox.set("ROOT", &root);
     sandbox.set("GOCACHE", &*GO_CACHE);
@@ -188,7 +199,7 @@ pub fn lay_out(sandbox: &mut Sandbox) -> Targets {
          writable_paths = ['~/listed/writable']\nallowed_variables = ['TEST_*']\n\
          allowed_hosts = ['localhost:{listed_port}']"
     );
-    Targets { settings, _socket: UnixListener::bind(root.join("server.sock")).unwrap() }
+    Targets { settings, process, _socket: UnixListener::bind(root.join("server.sock")).unwrap() }
 }
 
 /// Compares what the probes wrote in `directory` with the table, and looks at the user's files.

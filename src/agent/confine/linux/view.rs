@@ -110,9 +110,6 @@ impl<'a> View<'a> {
 
     /// A socket can be reached through a read-only mount.
     fn close_sockets(&mut self) {
-        if self.policy.means.landlock >= Some(9) {
-            return;
-        }
         let table = fs::read("/proc/self/net/unix").unwrap_or_default();
         let table = String::from_utf8_lossy(&table);
         let mut paths: Vec<&str> =
