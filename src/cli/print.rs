@@ -77,7 +77,7 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 [
                     it.id.to_string(),
                     it.run.to_string(),
-                    it.check.to_string(),
+                    it.check_in_brief(),
                     it.acceptance.to_string(),
                     it.executor.clone(),
                     goal,

@@ -47,7 +47,12 @@ pub enum HandoffCommand {
         executor: ExecutorChoice,
     },
     /// Run a hand-off's check again
-    Check { id: HandoffId },
+    Check {
+        id: HandoffId,
+        /// Make this the check first, even while the executor is at work
+        #[arg(long, value_name = "CMD")]
+        command: Option<String>,
+    },
     /// Stop a hand-off, and keep what it has done
     Stop { id: HandoffId },
     /// Give up a hand-off, and remove its worktree

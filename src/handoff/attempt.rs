@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Brief;
 use crate::git::Oid;
-use crate::protocol::handoff::{CheckState, RunState};
+use crate::protocol::handoff::{CheckState, RunState, Warning};
 use crate::protocol::{PaneId, Route, RunId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,8 +47,13 @@ pub struct Attempt {
     /// The executor's last reply, or why there is none.
     pub report: String,
     pub check: CheckState,
-    /// Such as `exit status 1`.
-    pub check_failure: Option<String>,
+    /// Why it failed or is broken, such as `exit status 1`.
+    pub check_cause: Option<String>,
+    /// What the user can do about a broken check.
+    pub check_remedy: Option<String>,
+    /// About the work's changes.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
     /// Of the check; before the run, of the setup command.
     pub output: String,
     /// The files as the check left them.
@@ -64,10 +69,17 @@ impl Attempt {
             run: RunState::Preparing,
             report: String::new(),
             check: if brief.check.is_some() { CheckState::Pending } else { CheckState::None },
-            check_failure: None,
+            check_cause: None,
+            check_remedy: None,
+            warnings: Vec::new(),
             output: String::new(),
             checked: None,
         }
+    }
+
+    pub(super) fn why_broken(&self) -> Option<String> {
+        let (cause, remedy) = self.check_cause.as_ref().zip(self.check_remedy.as_ref())?;
+        Some(format!("The check is broken: {cause}. {remedy}."))
     }
 
     pub fn is_busy(&self) -> bool {

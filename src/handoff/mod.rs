@@ -2,11 +2,13 @@
 //! their state and what follows from it; the server starts the work.
 
 mod attempt;
+mod checking;
 mod prompt;
 mod review;
 mod site;
 #[cfg(test)]
 mod tests;
+pub mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use attempt::{Attempt, Executor, Reason};
 pub use review::{Review, Reviewed};
 pub use site::Site;
+use verdict::{LastChecks, Probed};
 
 use crate::git::Oid;
 use crate::protocol::handoff::{
@@ -28,6 +31,7 @@ use crate::store::{Contents, Database};
 const KIND: &str = "handoff";
 /// The highest id so far, so that a deleted hand-off's is not given to another.
 const LAST: &str = "last_handoff";
+const LAST_CHECKS: &str = "last_checks";
 /// Of a goal, criteria or notes. With a report and a check's output, a prompt stays under 1 MiB.
 const MAX_TEXT: usize = 200 << 10;
 
@@ -52,6 +56,8 @@ pub struct Handoff {
     pub site: Option<Site>,
     /// Whether the setup command has succeeded, or there is none.
     pub prepared: bool,
+    /// Whether its check could run before the executor started. None if that is not known.
+    pub probed: Option<Probed>,
     /// Oldest first.
     pub earlier: Vec<Attempt>,
     pub attempt: Attempt,
@@ -71,6 +77,8 @@ pub struct Handoff {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Next {
     Prepare,
+    /// Look for what the check needs.
+    Probe,
     Execute,
     Check,
     Rest,
@@ -120,10 +128,14 @@ impl Handoff {
             _ if !self.conflicts.is_empty() => (State::Error, "conflicts"),
             (.., CheckState::NeedsApproval) => (State::Blocked, "check needs approval"),
             (.., CheckState::Failed) => (State::Error, "check failed"),
+            (.., CheckState::Broken) => (State::Error, "check broken"),
             (_, RunState::Failed, _) => (State::Error, "run failed"),
             (_, RunState::Stopped, _) => (State::Idle, "stopped"),
             (_, RunState::Interrupted, _) => (State::Error, "interrupted"),
-            (_, RunState::Succeeded, _) => (State::Done, "ready for review"),
+            (_, RunState::Succeeded, _) => match self.attempt.warnings.first() {
+                Some(warning) => (State::Blocked, warning.kind.words()),
+                None => (State::Done, "ready for review"),
+            },
         }
     }
 
@@ -150,8 +162,12 @@ impl Handoff {
 
     /// Its site is made and set up.
     pub fn ready(&mut self) -> Next {
-        (self.prepared, self.attempt.run) = (true, RunState::Queued);
+        let was_prepared = std::mem::replace(&mut self.prepared, true);
         self.attempt.output.clear();
+        if !was_prepared && self.brief.check.is_some() {
+            return Next::Probe;
+        }
+        self.attempt.run = RunState::Queued;
         Next::Execute
     }
 
@@ -166,24 +182,6 @@ impl Handoff {
         }
         // The check runs code that the executor wrote.
         self.attempt.check = CheckState::NeedsApproval;
-        self.rest()
-    }
-
-    pub fn begin_check(&mut self) -> Next {
-        self.attempt.check = CheckState::Running;
-        self.attempt.output.clear();
-        Next::Check
-    }
-
-    /// A failure goes back to the executor at most `returns` times after each word from the user.
-    pub fn check_ended(&mut self, failure: Option<String>, returns: usize) -> Next {
-        self.attempt.check =
-            if failure.is_some() { CheckState::Failed } else { CheckState::Passed };
-        self.attempt.check_failure = failure;
-        let returned = self.attempts().rev().take_while(|it| it.reason == Reason::Check).count();
-        if self.attempt.check == CheckState::Failed && returned < returns {
-            return self.again(Reason::Check, self.attempt.executor.clone());
-        }
         self.rest()
     }
 
@@ -225,6 +223,8 @@ impl Handoff {
             report: attempt.report,
             check_command: brief.check,
             check_output: attempt.output,
+            check_cause: attempt.check_cause,
+            warnings: self.warnings(),
             conflicts: self.conflicts.clone(),
             attempts: self.attempts().map(describe).collect(),
         }
@@ -247,6 +247,8 @@ pub struct Handoffs {
     all: BTreeMap<HandoffId, Handoff>,
     unsaved: BTreeSet<HandoffId>,
     last: u32,
+    last_checks: LastChecks,
+    are_checks_unsaved: bool,
 }
 
 impl Handoffs {
@@ -257,12 +259,34 @@ impl Handoffs {
         all.values_mut().for_each(|handoff| handoff.halt(RunState::Interrupted));
         let noted = contents.take::<u32>(LAST)?.into_iter().map(|(_, last)| last);
         let last = all.keys().map(|id| id.0).chain(noted).max().unwrap_or(0);
-        Ok(Self { all, unsaved: BTreeSet::new(), last })
+        let last_checks = contents.take(LAST_CHECKS)?.pop().map(|(_, it)| it).unwrap_or_default();
+        Ok(Self { all, last, last_checks, ..Self::default() })
     }
 
     pub fn save(&mut self, database: &mut Database) {
         for id in std::mem::take(&mut self.unsaved) {
             database.put(KIND, id.0, &self.all[&id]);
+        }
+        if std::mem::take(&mut self.are_checks_unsaved) {
+            database.put(LAST_CHECKS, 0, &self.last_checks);
+        }
+    }
+
+    pub fn last_checks(&self) -> &LastChecks {
+        &self.last_checks
+    }
+
+    pub fn set_check(&mut self, id: HandoffId, command: &str) -> Result<()> {
+        self.get_mut(id)?.set_check(command)?;
+        self.remember_check(id);
+        Ok(())
+    }
+
+    fn remember_check(&mut self, id: HandoffId) {
+        let brief = &self.all[&id].brief;
+        if let Some(check) = &brief.check {
+            self.last_checks.remember(&brief.directory, check);
+            self.are_checks_unsaved = true;
         }
     }
 
@@ -283,6 +307,7 @@ impl Handoffs {
             brief,
             site: None,
             prepared: false,
+            probed: None,
             earlier: Vec::new(),
             acceptance: Acceptance::Pending,
             result: None,
@@ -292,6 +317,7 @@ impl Handoffs {
         };
         self.all.insert(id, handoff);
         self.unsaved.insert(id);
+        self.remember_check(id);
         Ok(id)
     }
 

@@ -79,7 +79,7 @@ impl Site {
         self.worktree_id.as_ref() == Some(&worktree.id)
     }
 
-    fn users_repo(&self, store: &Worktrees) -> Result<Repo> {
+    pub(super) fn users_repo(&self, store: &Worktrees) -> Result<Repo> {
         store
             .repo(&self.origin)?
             .with_context(|| format!("{} is no longer in git", self.origin.display()))

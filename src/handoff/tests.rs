@@ -1,3 +1,4 @@
+use super::verdict::Verdict;
 use super::*;
 use crate::protocol::{Route, RunId};
 
@@ -19,7 +20,8 @@ fn agent(name: &str) -> Executor {
 fn begun(all: &mut Handoffs) -> &mut Handoff {
     let id = all.create(brief(), agent("pi")).unwrap();
     let handoff = all.get_mut(id).unwrap();
-    assert_eq!(handoff.ready(), Next::Execute);
+    assert_eq!(handoff.ready(), Next::Probe);
+    assert_eq!(handoff.probe_ended("make test", Some(Probed::Ready)), Next::Execute);
     handoff.attempt.task = Some(RunId(1));
     handoff
 }
@@ -27,7 +29,7 @@ fn begun(all: &mut Handoffs) -> &mut Handoff {
 fn fail_check(handoff: &mut Handoff, returns: usize) -> Next {
     assert_eq!(handoff.run_ended(RunState::Succeeded, "All done".into(), true), Next::Check);
     handoff.attempt.output = "```\nexpected hello".into();
-    handoff.check_ended(Some("exit status 2".into()), returns)
+    handoff.check_ended(Verdict::Failed("exit status 2".into()), returns)
 }
 
 #[test]
@@ -101,4 +103,32 @@ fn notes_are_sent_again_until_a_turn_with_them_has_finished() {
     fail_check(handoff, 0);
     handoff.rework("Last note", None).unwrap();
     assert!(!handoff.prompt().contains("First note"));
+}
+
+#[test]
+fn a_broken_check_does_not_go_back_and_its_command_can_change_until_it_runs() {
+    let mut all = Handoffs::default();
+    let id = begun(&mut all).id;
+    all.set_check(id, "make check").unwrap();
+    assert_eq!(
+        all.get_mut(id).unwrap().run_ended(RunState::Succeeded, "Done".into(), true),
+        Next::Check
+    );
+    assert!(all.set_check(id, "true").unwrap_err().to_string().contains("is being checked"));
+
+    let handoff = all.get_mut(id).unwrap();
+    let broken =
+        Verdict::Broken { cause: "`make` was not found".into(), remedy: "Install it".into() };
+    assert_eq!(handoff.check_ended(broken, 2), Next::Rest);
+    assert_eq!((handoff.standing().1, handoff.earlier.len()), ("check broken", 0));
+    assert_eq!(
+        handoff.remarks(),
+        [
+            "The check is broken: `make` was not found. Install it. To change it: superterm handoff check 1 --command CMD"
+        ]
+    );
+    handoff.rework("Add a farewell", None).unwrap();
+    assert!(handoff.prompt().contains("could not run\n\n```\nmake check"));
+    assert!(all.set_check(id, " ").unwrap_err().to_string().contains("cannot be empty"));
+    assert_eq!(all.last_checks().propose("/project".as_ref()).as_deref(), Some("make check"));
 }

@@ -49,6 +49,41 @@ pub enum CheckState {
     Running,
     Passed,
     Failed,
+    /// It could not run, or could not be made to test the work.
+    Broken,
+}
+
+/// Something that the user should know beside a check's state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub kind: WarningKind,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WarningKind {
+    /// The check is broken, or will be.
+    CannotRun,
+    NoChange,
+    CheckChanged,
+    TestsDeleted,
+    TestsSkipped,
+    /// Git could not give the work's changes.
+    NotCompared,
+}
+
+impl WarningKind {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::CannotRun => "check cannot run",
+            Self::NoChange => "changed no file",
+            Self::CheckChanged => "changed its check",
+            Self::TestsDeleted => "deleted tests",
+            Self::TestsSkipped => "skips tests",
+            Self::NotCompared => "not compared",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,15 +122,35 @@ pub struct HandoffInfo {
     pub report: String,
     pub check_command: Option<String>,
     pub check_output: String,
+    /// Why the check failed or is broken.
+    pub check_cause: Option<String>,
+    pub warnings: Vec<Warning>,
     pub conflicts: Vec<String>,
     /// Oldest first, the current one included.
     pub attempts: Vec<AttemptInfo>,
+}
+
+impl HandoffInfo {
+    /// The check's state with its warnings, for a list.
+    pub fn check_in_brief(&self) -> String {
+        let mut words: Vec<_> = self.warnings.iter().map(|warning| warning.kind.words()).collect();
+        words.dedup();
+        words
+            .retain(|it| self.check != CheckState::Broken || *it != WarningKind::CannotRun.words());
+        if words.is_empty() {
+            return self.check.to_string();
+        }
+        format!("{} ({})", self.check, words.join(", "))
+    }
 }
 
 impl fmt::Display for HandoffInfo {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { run, check, acceptance, executor, .. } = self;
         writeln!(formatter, "run: {run}\ncheck: {check}\nacceptance: {acceptance}")?;
+        for warning in &self.warnings {
+            writeln!(formatter, "warning: {}", warning.text)?;
+        }
         writeln!(formatter, "executor: {executor}\nattempts: {}", self.attempts.len())?;
         for (name, value) in [("directory", &self.directory), ("branch", &self.branch)] {
             value.iter().try_for_each(|value| writeln!(formatter, "{name}: {value}"))?;

@@ -18,7 +18,7 @@ use crate::command::Command;
 use crate::term::ColorDepth;
 
 /// Raised whenever a message other than the greetings changes its form.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The most text that one command may carry.
 pub const MAX_TEXT: usize = 16 << 20;

@@ -88,10 +88,9 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
                 .await;
             tokio::select! {
                 biased;
-                response = async { answer?.await } => response,
+                response = lines.relay(async { answer?.await }, &mut writer) => response?,
                 // A script that stops waiting takes its wait with it.
                 _ = reader.read_u8() => return Ok(()),
-                failed = lines.relay(&mut writer) => return failed,
             }
         }
         Ok(Request::Tool { call, directory }) => {

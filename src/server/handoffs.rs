@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use super::Server;
 use super::commands::Owed;
 use crate::agent::confine::{Grant, Means};
+use crate::handoff::verdict;
 use crate::handoff::{Executor, Handoff, Next, Site};
 use crate::protocol::Outcome;
 use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
@@ -39,11 +40,12 @@ impl Server {
             Next::Rest => return self.rest_handoff(id),
             _ if stopping => return self.halt_handoff(id),
             Next::Prepare => self.prepare_handoff(id),
+            Next::Probe => self.probe_check(id),
             Next::Execute => self.start_executor(id),
             Next::Check => self.start_check(id),
         };
         match begun {
-            Err(error) if next == Next::Check => self.end_check(id, Err(error)),
+            Err(error) if next == Next::Check => self.judge_check(id, Err(error)),
             Err(error) => self.end_run(id, RunState::Failed, format!("{error:#}")),
             Ok(()) => {}
         }
@@ -66,17 +68,26 @@ impl Server {
         Ok(())
     }
 
-    fn step(&mut self, id: HandoffId, decide: impl FnOnce(&mut Handoff) -> Next) {
+    /// Gives its warnings to the scripts that wait for it.
+    pub(super) fn remark_on_handoff(&self, id: HandoffId) {
+        let remarks = self.handoffs.get(id).map(Handoff::remarks).unwrap_or_default();
+        let waiting = self.at_work.get(&id).into_iter().flat_map(|work| &work.waiting);
+        for progress in waiting.flat_map(|(owed, _)| &owed.progress) {
+            remarks.iter().for_each(|remark| progress.remark(remark));
+        }
+    }
+
+    pub(super) fn step(&mut self, id: HandoffId, decide: impl FnOnce(&mut Handoff) -> Next) {
         if let Ok(next) = self.handoffs.get_mut(id).map(decide) {
             self.advance_handoff(id, next);
         }
     }
 
-    fn is_stopping(&self, id: HandoffId) -> bool {
+    pub(super) fn is_stopping(&self, id: HandoffId) -> bool {
         self.at_work.get(&id).is_some_and(|work| work.stopping)
     }
 
-    fn halt_handoff(&mut self, id: HandoffId) {
+    pub(super) fn halt_handoff(&mut self, id: HandoffId) {
         self.step(id, |handoff| {
             handoff.halt(RunState::Stopped);
             Next::Rest
@@ -84,6 +95,7 @@ impl Server {
     }
 
     fn rest_handoff(&mut self, id: HandoffId) {
+        self.remark_on_handoff(id);
         let waiting = self.at_work.remove(&id).unwrap_or_default().waiting;
         let Ok(handoff) = self.handoffs.get(id) else { return };
         let (attempt, unseen, (state, news)) =
@@ -198,17 +210,20 @@ impl Server {
         let (site, message, store) =
             (handoff.site().cloned(), handoff.commit_message(), self.worktrees());
         let superterm = self.binary.path();
+        let check = handoff.brief.check.clone();
         self.jobs.background(
             move || {
-                let result = site?.record(&message, &store)?;
-                anyhow::Ok((result, Means::allowed().tried(&superterm).confines()))
+                let site = site?;
+                let result = site.record(&message, &store)?;
+                let work = verdict::Work::inspect(&site, check.as_deref(), &store);
+                anyhow::Ok((result, work, Means::allowed().tried(&superterm).confines()))
             },
-            move |server, result| match result {
-                Ok((result, can_confine)) => {
-                    _ = server
-                        .handoffs
-                        .get_mut(id)
-                        .map(|it| it.result = result.or(it.result.take()));
+            move |server, recorded| match recorded {
+                Ok((result, work, can_confine)) => {
+                    if let Ok(handoff) = server.handoffs.get_mut(id) {
+                        handoff.result = result.or(handoff.result.take());
+                        handoff.inspected(&work, false);
+                    }
                     server.step(id, |handoff| handoff.run_ended(run, report, can_confine));
                 }
                 Err(error) => {
@@ -224,34 +239,20 @@ impl Server {
         self.step(id, |handoff| handoff.run_ended(run, report, false));
     }
 
-    fn start_check(&mut self, id: HandoffId) -> Result<()> {
+    /// Runs `text` just as the hand-off's check is run.
+    pub(super) fn run_as_check(
+        &mut self,
+        id: HandoffId,
+        text: String,
+        done: impl FnOnce(&mut Self, Result<Finished>) + Send + 'static,
+    ) -> Result<()> {
         let handoff = self.handoffs.get(id)?;
         let site = handoff.site()?.clone();
         let grant = Grant::of(&self.config, &self.paths, &site.root);
         let policy = Some(Confinement { root: site.root.clone(), grant, means: Means::allowed() });
-        let check = handoff.brief.check.clone().context("there is no check")?;
-        let (script, store) = (self.script(check, &site.directory, policy), self.worktrees());
-        self.run_script(id, script, move |server, ended| {
-            server.jobs.background(
-                move || site.files(&store),
-                move |server, files| {
-                    _ = server
-                        .handoffs
-                        .get_mut(id)
-                        .map(|it| it.attempt.checked = files.ok().flatten());
-                    server.end_check(id, ended);
-                },
-            )
-        });
+        let script = self.script(text, &site.directory, policy);
+        self.run_to_end(id, script, done);
         Ok(())
-    }
-
-    fn end_check(&mut self, id: HandoffId, ended: Result<()>) {
-        if ended.is_err() && self.is_stopping(id) {
-            return self.halt_handoff(id);
-        }
-        let returns = self.config.handoff.check_returns.into();
-        self.step(id, |it| it.check_ended(ended.err().map(|error| format!("{error:#}")), returns));
     }
 
     fn script(
@@ -279,6 +280,17 @@ impl Server {
         script: Script,
         done: impl FnOnce(&mut Self, Result<()>) + Send + 'static,
     ) {
+        self.run_to_end(id, script, |server, ended| {
+            done(server, ended.and_then(Finished::success))
+        });
+    }
+
+    fn run_to_end(
+        &mut self,
+        id: HandoffId,
+        script: Script,
+        done: impl FnOnce(&mut Self, Result<Finished>) + Send + 'static,
+    ) {
         let (work, (running, stop)) = (self.at_work.entry(id).or_default(), oneshot::channel());
         work.script = Some(running).filter(|_| !work.stopping);
         let jobs = self.jobs.clone();
@@ -290,7 +302,7 @@ impl Server {
                     server.changed = true;
                 })
             };
-            let ended = script.run(stop, show).await.and_then(Finished::success);
+            let ended = script.run(stop, show).await;
             jobs.send(|server| done(server, ended));
         });
     }

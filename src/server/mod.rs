@@ -3,6 +3,7 @@
 
 mod ask;
 mod attached;
+mod checks;
 mod clipboard;
 mod commands;
 mod connection;

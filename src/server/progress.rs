@@ -1,11 +1,11 @@
 //! Telling a script that waits how far its command has come.
 
-use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use tokio::io::AsyncWrite;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use crate::daemon::write;
 use crate::protocol::{Outcome, Response};
@@ -15,35 +15,61 @@ const EVERY: Duration = Duration::from_secs(1);
 
 /// The command's end.
 #[derive(Clone)]
-pub struct Progress(watch::Sender<String>);
+pub struct Progress {
+    latest: watch::Sender<String>,
+    remarks: mpsc::UnboundedSender<String>,
+}
 
 /// The connection's end.
-pub struct Lines(watch::Receiver<String>);
+pub struct Lines {
+    latest: watch::Receiver<String>,
+    remarks: mpsc::UnboundedReceiver<String>,
+}
 
 impl Progress {
     pub fn new() -> (Self, Lines) {
-        let (sender, receiver) = watch::channel(String::new());
-        (Self(sender), Lines(receiver))
+        let (latest, remarks) = (watch::channel(String::new()), mpsc::unbounded_channel());
+        (
+            Self { latest: latest.0, remarks: remarks.0 },
+            Lines { latest: latest.1, remarks: remarks.1 },
+        )
     }
 
     /// Replaces the line that is not yet sent. It fails once the script has gone.
     pub fn show(&self, line: &str) -> Result<()> {
-        // Short enough for one write, which the answer therefore cannot cut in two.
         let line = line.trim().chars().take(200).collect();
-        self.0.send(line).map_err(|_| anyhow!("it was stopped"))
+        self.latest.send(line).map_err(|_| anyhow!("it was stopped"))
+    }
+
+    /// Sends a text that must arrive, at once and whole.
+    pub fn remark(&self, text: &str) {
+        self.remarks.send(text.into()).ok();
     }
 }
 
 impl Lines {
-    /// Ends only if the connection fails.
-    pub async fn relay(mut self, writer: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
-        while self.0.changed().await.is_ok() {
-            tokio::time::sleep(EVERY).await;
-            let line = self.0.borrow_and_update().clone();
+    /// Writes the lines that come before `answer`, and gives that.
+    pub async fn relay<T>(
+        mut self,
+        answer: impl Future<Output = T>,
+        writer: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<T> {
+        let mut answer = pin!(answer);
+        loop {
+            let progress = async {
+                self.latest.changed().await.ok()?;
+                tokio::time::sleep(EVERY).await;
+                Some(self.latest.borrow_and_update().clone())
+            };
+            let line = tokio::select! {
+                biased;
+                Some(remark) = self.remarks.recv() => remark,
+                answer = &mut answer => return Ok(answer),
+                Some(line) = progress => line,
+            };
             if !line.is_empty() {
                 write(writer, &Response::Ok(Outcome::Progress(line))).await?;
             }
         }
-        pending().await
     }
 }

@@ -14,13 +14,15 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::migrations::{Rewritten, STEPS};
 use super::{Writer, sync_directory};
 
 /// SQLite's `user_version`. It covers the documents' forms as well as the table's.
-const SCHEMA: u32 = 1;
+const SCHEMA: u32 = STEPS.len() as u32 + 1;
 const TABLE: &str = "CREATE TABLE IF NOT EXISTS documents (
     kind TEXT NOT NULL, id INTEGER NOT NULL, part INTEGER NOT NULL, json TEXT NOT NULL,
     PRIMARY KEY (kind, id, part))";
+const PUT: &str = "REPLACE INTO documents VALUES (?, ?, ?, ?)";
 
 enum Change {
     Put { kind: &'static str, id: u32, part: u32, json: String },
@@ -44,22 +46,43 @@ impl Contents {
     }
 
     fn read_locking(path: &Path, mode: &str) -> Result<Self> {
-        let mut contents = Self::default();
         if !path.exists() {
-            return Ok(contents);
+            return Ok(Self::default());
         }
         let connection = Connection::open(path)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.pragma_update(None, "locking_mode", mode)?;
-        if version(&connection)? > 0 {
-            let mut query = connection
-                .prepare("SELECT kind, id, json FROM documents ORDER BY kind, id, part")?;
-            let mut rows = query.query([])?;
-            while let Some(row) = rows.next()? {
-                contents.0.entry(row.get(0)?).or_default().push((row.get(1)?, row.get(2)?));
+        Ok(Self::migrated(&connection)?.0)
+    }
+
+    /// In today's version, with the documents that had to be rewritten for that.
+    fn migrated(connection: &Connection) -> Result<(Self, Vec<Rewritten>)> {
+        let (mut contents, mut rewritten) = (Self::default(), Vec::new());
+        let Some(steps_done) = version(connection)?.checked_sub(1) else {
+            return Ok((contents, rewritten));
+        };
+        let mut query =
+            connection.prepare("SELECT kind, id, json FROM documents ORDER BY kind, id, part")?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            contents.0.entry(row.get(0)?).or_default().push((row.get(1)?, row.get(2)?));
+        }
+        for step in &STEPS[steps_done as usize..] {
+            for document in step(&contents) {
+                let all = contents.0.entry(document.kind.into()).or_default();
+                all.retain(|(id, _)| *id != document.id);
+                let place = all.partition_point(|(id, _)| *id < document.id);
+                all.insert(place, (document.id, document.json.to_string()));
+                rewritten.push(document);
             }
         }
-        Ok(contents)
+        Ok((contents, rewritten))
+    }
+
+    /// Those of a kind that are JSON. A damaged one is left for [`Self::take`] to name.
+    pub(super) fn readable(&self, kind: &str) -> impl Iterator<Item = (u32, serde_json::Value)> {
+        let all = self.0.get(kind).into_iter().flatten();
+        all.filter_map(|(id, json)| Some((*id, serde_json::from_str(json).ok()?)))
     }
 
     /// In order of id, then of part.
@@ -158,13 +181,18 @@ fn version(connection: &Connection) -> Result<u32> {
 
 fn open(path: &Path) -> Result<Connection> {
     File::options().create(true).append(true).mode(0o600).open(path)?;
-    let connection = Connection::open(path)?;
+    let mut connection = Connection::open(path)?;
     // A commit must outlast a power cut; on macOS only `fullfsync` sees to that.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     if version(&connection)? < SCHEMA {
-        connection.execute_batch(&format!(
-            "PRAGMA journal_mode = WAL; BEGIN; {TABLE}; PRAGMA user_version = {SCHEMA}; COMMIT"
-        ))?;
+        connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(TABLE)?;
+        for Rewritten { kind, id, json } in Contents::migrated(&transaction)?.1 {
+            transaction.execute(PUT, params![kind, id, 0, json.to_string()])?;
+        }
+        transaction.pragma_update(None, "user_version", SCHEMA)?;
+        transaction.commit()?;
         sync_directory(path.parent().unwrap_or(path))?;
     }
     Ok(connection)
@@ -178,10 +206,9 @@ fn write(path: &Path, connection: &mut Option<Connection>, changes: &[Change]) -
     let transaction = connection.transaction()?;
     for change in changes {
         match change {
-            Change::Put { kind, id, part, json } => transaction.execute(
-                "REPLACE INTO documents VALUES (?, ?, ?, ?)",
-                params![kind, id, part, json],
-            ),
+            Change::Put { kind, id, part, json } => {
+                transaction.execute(PUT, params![kind, id, part, json])
+            }
             Change::Delete { kind, id } => transaction
                 .execute("DELETE FROM documents WHERE kind = ? AND id = ?", params![kind, id]),
         }?;

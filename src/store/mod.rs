@@ -1,6 +1,7 @@
 //! Where superterm keeps things, and how it writes them.
 
 mod database;
+mod migrations;
 mod paths;
 mod saver;
 pub mod scrollback;

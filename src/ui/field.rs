@@ -28,6 +28,14 @@ impl Field {
         Self::of(text, false)
     }
 
+    /// All of `text` is selected, so that typing replaces it.
+    pub fn selected(text: &str) -> Self {
+        let mut field = Self::new(text);
+        field.area.set_selection_style(Style::new().reversed());
+        field.area.select_all();
+        field
+    }
+
     /// It shows a dot for each character.
     pub fn masked() -> Self {
         let mut field = Self::new("");

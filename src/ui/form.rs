@@ -84,6 +84,16 @@ impl Form {
             .fold(self, |form, (caption, on)| form.with(label, Input::Tick { caption, on }))
     }
 
+    /// Puts `text` in a line in which nothing has been typed, selected so that typing replaces it.
+    pub fn propose(&mut self, wanted: &str, text: &str) {
+        if let Some((_, Input::Text { field, .. })) =
+            self.inputs.iter_mut().find(|it| it.0 == wanted)
+            && field.is_empty()
+        {
+            **field = Field::selected(text);
+        }
+    }
+
     fn labelled(&self, wanted: &str) -> impl Iterator<Item = &Input> {
         self.inputs.iter().filter(move |(label, _)| *label == wanted).map(|(_, input)| input)
     }

@@ -12,13 +12,14 @@ use super::{Overlay, text};
 use crate::command::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, NewPane, PaneCommand, WorktreeCommand,
 };
-use crate::handoff::Handoffs;
+use crate::handoff::{Handoff, Handoffs};
 use crate::protocol::Route;
-use crate::protocol::handoff::WorktreeInfo;
+use crate::protocol::handoff::{Acceptance, CheckState, WarningKind, WorktreeInfo};
 use crate::workbench::SHELL;
 use crate::{git, worktree};
 
 pub const NO_AGENT: &str = "no agent is installed; the agent library says how to get one";
+pub const CHECK: &str = "Check command";
 
 pub fn files(count: usize) -> String {
     format!("{count} file{}", if count == 1 { "" } else { "s" })
@@ -28,10 +29,19 @@ pub fn files(count: usize) -> String {
 pub fn list(handoffs: &Handoffs) -> Overlay {
     let rows = handoffs.iter().rev().map(|handoff| {
         let (state, words) = handoff.standing();
+        let mut words = vec![words];
+        let is_broken = handoff.attempt.check == CheckState::Broken;
+        for warning in handoff.warnings() {
+            let is_said = words.contains(&warning.kind.words())
+                || is_broken && warning.kind == WarningKind::CannotRun;
+            if !is_said && handoff.acceptance == Acceptance::Pending {
+                words.push(warning.kind.words());
+            }
+        }
         let columns = [
             Cell::Key(handoff.id.to_string()),
             Cell::Plain(text::fit(handoff.title(), 60)),
-            Cell::State(state, words.into()),
+            Cell::State(state, words.join(", ")),
             Cell::Muted(handoff.attempt.executor.to_string()),
         ];
         item(columns, HandoffCommand::Open { id: Some(handoff.id) })
@@ -88,8 +98,6 @@ pub fn form(
         });
     let (labels, executors): (Vec<_>, Vec<_>) = headless.chain(live).unzip();
     ensure!(!executors.is_empty(), NO_AGENT);
-    let last = world.handoffs.iter().rfind(|handoff| handoff.brief.directory == directory);
-    let check = last.and_then(|handoff| handoff.brief.check.clone()).unwrap_or_default();
 
     let Draft { goal, criteria, group, .. } = draft;
     let title = group.as_ref().map_or("Hand off".into(), |group| format!("Hand off from {group}"));
@@ -101,11 +109,8 @@ pub fn form(
             let agent = executor.agent.as_deref().and_then(|route| route.split(':').next());
             executor.agent = agent.map(|agent| format!("{agent}:{model}"));
         }
-        let (goal, criteria, check) = (
-            form.text("Goal").into(),
-            form.text("Criteria").into(),
-            form.text("Check command").into(),
-        );
+        let (goal, criteria, check) =
+            (form.text("Goal").into(), form.text("Criteria").into(), form.text(CHECK).into());
         let cwd = Some(directory.clone());
         Ok(HandoffCommand::New(NewHandoff {
             goal,
@@ -120,10 +125,25 @@ pub fn form(
     let form = (Form::new(title, "start", build).note(note + " Check and model are optional."))
         .lines("Goal", &goal.unwrap_or_default(), 6)
         .lines("Criteria", &criteria.unwrap_or_default(), 4)
-        .line("Check command", &check)
+        .line(CHECK, "")
         .choice("Executor", labels, 0)
         .line("Model", "");
     Ok(Overlay::Form(form))
+}
+
+pub fn check_form(handoff: &Handoff) -> Overlay {
+    let id = handoff.id;
+    let (verb, note) = if handoff.attempt.is_busy() {
+        ("change", "It runs in sh when the executor has finished.")
+    } else {
+        ("run", "It runs in sh, on the work as it is now.")
+    };
+    let build =
+        move |form: &Form| Ok(HandoffCommand::Check { id, command: Some(form.text(CHECK)) }.into());
+    let mut form =
+        Form::new(format!("The check of hand-off {id}"), verb, build).note(note).line(CHECK, "");
+    form.propose(CHECK, handoff.brief.check.as_deref().unwrap_or_default());
+    Overlay::Form(form)
 }
 
 pub fn worktree_form(mut agents: Vec<String>, directory: &Path) -> Result<Overlay> {

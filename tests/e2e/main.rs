@@ -35,4 +35,5 @@ mod state;
 mod status;
 mod tasks;
 mod upgrade;
+mod verdict;
 mod worktrees;

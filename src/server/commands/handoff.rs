@@ -72,14 +72,7 @@ impl Server {
                 let next = self.handoffs.get_mut(id)?.rework(&text, executor)?;
                 self.set_to_work(id, next, Outcome::Done, caller);
             }
-            HandoffCommand::Check { id } => {
-                let handoff = self.handoffs.get_mut(id)?;
-                handoff.ensure_open()?;
-                ensure!(handoff.brief.check.is_some(), "hand-off {id} has no check");
-                ensure!(handoff.prepared, "hand-off {id} has no work yet");
-                let next = handoff.begin_check();
-                self.set_to_work(id, next, Outcome::Done, caller);
-            }
+            HandoffCommand::Check { id, command } => self.check_handoff(id, command, caller)?,
             HandoffCommand::Stop { id } => self.stop_handoff(id)?,
             HandoffCommand::Discard { id, force } => self.discard_handoff(id, force, caller)?,
             HandoffCommand::Delete { id, force } => self.delete_handoff(id, force, caller)?,
@@ -103,8 +96,53 @@ impl Server {
         }
         let directory = self.chosen_directory(draft.cwd.as_deref(), caller)?;
         let routes = self.executor_routes(caller.pane);
-        let form = handoffs::form(&self.world(), draft, directory, routes)?;
-        self.open(caller, form)
+        let form = handoffs::form(&self.world(), draft, directory.clone(), routes)?;
+        // The form is there at once, so that no key meant for it goes to a pane.
+        self.open(caller, form)?;
+        let last = self.handoffs.last_checks().clone();
+        self.jobs.background(
+            move || last.propose(&directory),
+            move |server, check| {
+                let overlay = server.terminal_of(caller).ok().and_then(|it| it.overlay.as_mut());
+                if let (Some(Overlay::Form(form)), Some(check)) = (overlay, check) {
+                    form.propose(handoffs::CHECK, &check);
+                    server.changed = true;
+                }
+            },
+        );
+        Ok(())
+    }
+
+    fn check_handoff(
+        &mut self,
+        id: HandoffId,
+        command: Option<String>,
+        caller: Caller,
+    ) -> Result<()> {
+        if let Some(command) = command {
+            self.handoffs.set_check(id, &command)?;
+            // The check runs when the executor has finished, or has been able to start.
+            if self.handoffs.get(id)?.attempt.is_busy() {
+                if caller.identity != Identity::Keys {
+                    let owed = self.owe(caller);
+                    self.await_handoff(id, owed, Outcome::Done);
+                }
+                return Ok(());
+            }
+            if !self.handoffs.get(id)?.prepared {
+                return Ok(());
+            }
+        }
+        let handoff = self.handoffs.get_mut(id)?;
+        handoff.ensure_open()?;
+        ensure!(
+            handoff.brief.check.is_some(),
+            "hand-off {id} has no check; give one with --command"
+        );
+        ensure!(handoff.prepared, "hand-off {id} has no work yet");
+        let next = handoff.begin_check();
+        self.set_to_work(id, next, Outcome::Done, caller);
+        Ok(())
     }
 
     /// The default first.

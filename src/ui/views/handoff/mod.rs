@@ -16,7 +16,7 @@ use crate::command::{
 };
 use crate::handoff::{Executor, Handoff, Review};
 use crate::protocol::Route;
-use crate::protocol::handoff::{Acceptance, CheckState, HandoffId, RunState};
+use crate::protocol::handoff::{Acceptance, CheckState, HandoffId, RunState, WarningKind};
 use crate::protocol::report::State;
 use crate::task::Record;
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
@@ -137,6 +137,7 @@ impl HandoffView {
         };
         let doubt = match (handoff.attempt.run, handoff.attempt.check) {
             (_, CheckState::Failed) => "The check failed. ",
+            (_, CheckState::Broken) => "The check is broken, so the work is untested. ",
             (RunState::Succeeded, CheckState::Pending | CheckState::NeedsApproval) => {
                 "The check has not run. "
             }
@@ -144,6 +145,8 @@ impl HandoffView {
             (RunState::Succeeded, _) => "",
             _ => "The run did not finish. ",
         };
+        let warnings = handoff.attempt.warnings.iter().map(|warning| format!("{} ", warning.text));
+        let doubt = doubt.to_owned() + &warnings.collect::<String>();
         let notes = if self.draft().trim().is_empty() { "" } else { "Your notes are not sent. " };
         let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
         let command = HandoffCommand::Accept { id: self.id, reviewed }.into();
@@ -181,7 +184,11 @@ impl HandoffView {
             }
             (Some("t"), ..) => {
                 self.chosen = None;
-                HandoffCommand::Check { id }.into()
+                HandoffCommand::Check { id, command: None }.into()
+            }
+            (Some("e"), ..) if handoff.acceptance == Acceptance::Pending => {
+                self.chosen = None;
+                return Some(Step::Open(handoffs::check_form(handoff)));
             }
             (Some("o"), ..) => HandoffCommand::Pane { id }.into(),
             (Some("R"), ..) => Command::Review(ReviewTarget::default()),
@@ -259,12 +266,14 @@ impl View for HandoffView {
         let (open, attempt) = (pending && !handoff.is_busy(), &handoff.attempt);
         let asking = record(handoff, world).is_some_and(|record| record.open_approval().is_some());
         let has_worktree = self.worktree(world).is_some();
+        let is_blocked = handoff.warnings().iter().any(|it| it.kind == WarningKind::CannotRun);
         offered([
             (asking && page == Page::Steps, "C-y", "allow"),
             (asking && page != Page::Steps, "C-y", "see what asks"),
             (asking, "C-n", "deny"),
             (true, "Tab", "page"),
             (attempt.is_busy(), "C-c", "stop"),
+            (pending && is_blocked, "e", "edit check"),
             (open, "a", "accept"),
             (open, "r", "rework"),
             (pending && page == Page::Changes, "c", "note"),
@@ -274,6 +283,7 @@ impl View for HandoffView {
             (!pending && has_worktree, "x", "remove worktree"),
             (!pending && !has_worktree, "x", "delete"),
             (open && attempt.check != CheckState::None, "t", "check"),
+            (pending && !is_blocked && attempt.check != CheckState::Running, "e", "edit check"),
             (open || !pending && has_worktree, "o", "as pane"),
             (pending && page == Page::Changes, "R", "refresh"),
             (true, "Esc", "close"),
@@ -289,7 +299,11 @@ impl View for HandoffView {
             self.changes.draw_notes(&to, look, focused, area, buffer).inner(Margin::new(1, 0));
         let below = |rows: u16| Rect { y: area.y + rows, ..area }.intersection(area);
         let width = usize::from(area.width);
-        let facts = text::wrap_spans(&pages::facts(handoff, reviewed, look), width);
+        let mut facts = text::wrap_spans(&pages::facts(handoff, reviewed, look), width);
+        // In a small pane they must leave room for the page.
+        facts.extend(
+            pages::warnings(handoff, width, look).into_iter().take(usize::from(area.height / 3)),
+        );
         let head = facts.len() as u16;
         Paragraph::new(facts).render(area, buffer);
         let body = below(head + 2);

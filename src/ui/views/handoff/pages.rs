@@ -4,7 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::handoff::{Attempt, Handoff, Reason, Reviewed};
-use crate::protocol::handoff::{Acceptance, CheckState, RunState};
+use crate::protocol::handoff::{Acceptance, CheckState, RunState, Warning};
 use crate::protocol::report::State;
 use crate::ui::{Look, diff, markdown, text};
 
@@ -32,7 +32,7 @@ fn check(attempt: &Attempt, look: &Look) -> Span<'static> {
         CheckState::NeedsApproval => State::Blocked,
         CheckState::Running => State::Working,
         CheckState::Passed => State::Done,
-        CheckState::Failed => State::Error,
+        CheckState::Failed | CheckState::Broken => State::Error,
     };
     marked(state, attempt.check, look)
 }
@@ -60,6 +60,16 @@ pub fn facts(handoff: &Handoff, reviewed: Option<&Reviewed>, look: &Look) -> Vec
         label("   Acceptance "),
         acceptance,
     ]
+}
+
+/// What qualifies the check's state. It is shown on every page.
+pub fn warnings(handoff: &Handoff, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let (glyph, style) = look.state(State::Blocked);
+    let lines = |warning: Warning| {
+        let body = text::wrap(&warning.text, style, width.saturating_sub(2).max(2));
+        text::hang(Span::styled(format!("{glyph} "), style), body)
+    };
+    handoff.warnings().into_iter().flat_map(lines).collect()
 }
 
 /// What the user must know before anything else.
@@ -113,7 +123,7 @@ pub fn summary(
             markdown::render(&attempt.report, inner, look),
         ),
     }
-    if attempt.check == CheckState::Failed || !handoff.prepared {
+    if matches!(attempt.check, CheckState::Failed | CheckState::Broken) || !handoff.prepared {
         let start =
             attempt.output.rmatch_indices('\n').nth(OUTPUT_IN_SUMMARY - 1).map_or(0, |it| it.0 + 1);
         section(&command_line(handoff), text::wrap(&attempt.output[start..], Style::new(), inner));
@@ -171,7 +181,7 @@ fn history(attempt: &Attempt, number: usize, width: usize, look: &Look) -> Vec<L
 fn command_line(handoff: &Handoff) -> String {
     let failure = handoff
         .attempt
-        .check_failure
+        .check_cause
         .as_ref()
         .filter(|_| handoff.attempt.check == CheckState::Failed);
     match (&handoff.brief.check, failure) {
