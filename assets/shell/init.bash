@@ -11,10 +11,10 @@ if shopt -oq posix; then
 fi
 
 # The secret signs our marks. Its file then serves to read the history without a subshell.
-__superterm_secret='' __superterm_file=${SUPERTERM_SECRET_FILE-}
+__superterm_secret='' __superterm_programs='' __superterm_file=${SUPERTERM_SECRET_FILE-}
 unset SUPERTERM_SECRET_FILE
 if [[ -s $__superterm_file ]]; then
-    read -r __superterm_secret <"$__superterm_file"
+    read -r __superterm_secret __superterm_programs <"$__superterm_file"
     : >|"$__superterm_file"
 fi
 __superterm_serial=0 __superterm_start='' __superterm_history=''
@@ -40,6 +40,24 @@ __superterm_shims() {
     done
     # Assigning empties the table of hashed commands.
     [[ ${PATH-} == "$front${path#:}" ]] || PATH=$front${path#:}
+}
+
+# Tells the server the exported variables, and which agents are aliases or functions. A FIFO keeps
+# them out of the pane's output, and opening it to read as well never waits.
+__superterm_state() {
+    [[ $__superterm_secret && -p $__superterm_file.fifo ]] || return 0
+    local __superterm_name __superterm_rest="$__superterm_programs " __superterm_defined=''
+    while [[ $__superterm_rest ]]; do
+        __superterm_name=${__superterm_rest%% *} __superterm_rest=${__superterm_rest#* }
+        if builtin alias "$__superterm_name" || builtin declare -F "$__superterm_name"; then
+            __superterm_defined+=" $__superterm_name"
+        fi
+    done >/dev/null 2>&1
+    {
+        builtin printf '%s\0' "$__superterm_secret{" "$__superterm_defined" bash
+        builtin export -p
+        builtin printf '\0%s\0' "$__superterm_secret}"
+    } 1<>"$__superterm_file.fifo"
 }
 
 # Sends a mark: its kind, a status and a text.
@@ -72,6 +90,7 @@ __superterm_end() {
 __superterm_prompt() {
     __superterm_end || :
     __superterm_shims
+    __superterm_state || :
     [[ $__superterm_secret ]] || return 0
     __superterm_mark prompt
     local input='\[\e]777;mark;input\a\]' more='\[\e]777;mark;more\a\]'
@@ -82,6 +101,12 @@ __superterm_prompt() {
     __superterm_history=${HISTCMD:-0}
     # Under `set -a` an assignment exports.
     export -n PS0 __superterm_start __superterm_serial __superterm_history
+}
+
+# The prompt hook of a bash that is too old for marks.
+__superterm_old_prompt() {
+    __superterm_shims
+    { __superterm_state || :; } 2>/dev/null
 }
 
 # Lets us see a command's end before the user's hooks print or read the history, and hides our
@@ -128,7 +153,7 @@ __superterm_attach() {
     else
         # Through a variable, which is empty in a child shell that inherits PROMPT_COMMAND.
         # shellcheck disable=SC2034
-        __superterm_hook=__superterm_shims
+        __superterm_hook=__superterm_old_prompt
         # shellcheck disable=SC2179
         PROMPT_COMMAND+=$'\n''${__superterm_hook-}'
     fi

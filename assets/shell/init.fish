@@ -2,7 +2,8 @@
 
 # The secret signs our marks.
 if test -s "$SUPERTERM_SECRET_FILE"
-    read --global --unexport __superterm_secret <$SUPERTERM_SECRET_FILE
+    read --global --unexport __superterm_secret __superterm_programs <$SUPERTERM_SECRET_FILE
+    set -g __superterm_fifo $SUPERTERM_SECRET_FILE.fifo
     true >$SUPERTERM_SECRET_FILE
 end
 set -e SUPERTERM_SECRET_FILE
@@ -17,9 +18,29 @@ function __superterm_mark -a kind code text
         $__superterm_secret $__superterm_serial $kind "$code" "$text" >/dev/tty
 end
 
+# Tells the server the exported variables, and which agents are functions. A FIFO keeps them out of
+# the pane's output.
+function __superterm_state
+    test -p "$__superterm_fifo"; or return 0
+    set -lu fish_trace
+    set -l __superterm_defined
+    for __superterm_name in (string split ' ' -- $__superterm_programs)
+        functions -q $__superterm_name; and set -a __superterm_defined $__superterm_name
+    end
+    begin
+        printf '%s\0' "$__superterm_secret{" "$__superterm_defined" "PWD=$PWD"
+        for __superterm_name in (set --names --export)
+            printf '%s=%s\0' $__superterm_name "$$__superterm_name"
+        end
+        printf '%s\0' "$__superterm_secret}"
+    end >$__superterm_fifo
+end
+
 function __superterm_prompt --on-event fish_prompt
     # `read` raises this event too, in the middle of a command.
-    set -q __superterm_running; or __superterm_mark prompt
+    set -q __superterm_running; and return
+    __superterm_state
+    __superterm_mark prompt
 end
 
 function __superterm_start --on-event fish_preexec

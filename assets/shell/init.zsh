@@ -9,10 +9,10 @@ else
 fi
 
 # The secret signs our marks.
-typeset -g __superterm_secret=
+typeset -g __superterm_secret= __superterm_programs= __superterm_fifo=${SUPERTERM_SECRET_FILE-}.fifo
 typeset -gi __superterm_serial=0
 if [[ -s ${SUPERTERM_SECRET_FILE-} ]]; then
-    read -r __superterm_secret <$SUPERTERM_SECRET_FILE
+    read -r __superterm_secret __superterm_programs <$SUPERTERM_SECRET_FILE
     : >|$SUPERTERM_SECRET_FILE
 fi
 unset SUPERTERM_SECRET_FILE
@@ -30,6 +30,25 @@ __superterm_mark() {
         $__superterm_secret $((++__superterm_serial)) $1 "$2" "$text" >/dev/tty
 }
 
+# Tells the server the exported variables, and which agents are aliases or functions. A FIFO keeps
+# them out of the pane's output, and opening it to read as well never waits.
+__superterm_state() {
+    emulate -L zsh -o no_xtrace
+    [[ -n $__superterm_secret && -p $__superterm_fifo ]] || return 0
+    local __superterm_name __superterm_defined=
+    local -a __superterm_fields
+    for __superterm_name in ${(s: :)__superterm_programs}; do
+        if (( ${+aliases[$__superterm_name]} || ${+functions[$__superterm_name]} )); then
+            __superterm_defined+=" $__superterm_name"
+        fi
+    done
+    for __superterm_name in ${(k)parameters[(R)(scalar|integer|float)*-export*]}; do
+        __superterm_fields+=("$__superterm_name=${(P)__superterm_name}")
+    done
+    builtin print -rN -- "$__superterm_secret{" "$__superterm_defined" "PWD=$PWD" \
+        "${__superterm_fields[@]}" "$__superterm_secret}" 1<>$__superterm_fifo
+}
+
 __superterm_end() {
     __superterm_mark end $?
 }
@@ -42,6 +61,7 @@ __superterm_prompt() {
     )
     preexec_functions=(${preexec_functions:#__superterm_start} __superterm_start)
     __superterm_shims
+    __superterm_state
     # Zsh draws this sign before it runs any hook, so the output ends where the sign begins.
     local eol=$'%{\e]777;mark;eol\a%}' sign=${PROMPT_EOL_MARK-%B%S%#%s%b}
     typeset -g PROMPT_EOL_MARK=$eol${sign//"$eol"}

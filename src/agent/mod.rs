@@ -2,8 +2,10 @@
 
 pub mod catalog;
 pub mod confine;
+pub mod environment;
 pub mod headless;
 pub mod pane;
 pub mod probe;
 pub mod project;
+pub mod reach;
 pub mod shell;

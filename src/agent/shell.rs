@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::catalog::{self, Agent};
+use super::catalog::{self, Agent, Catalog};
 use super::pane::{Env, WIRING_VARIABLE};
 
 const BASH: &str = "init.bash";
@@ -38,7 +38,39 @@ enum Kind {
     Plain,
 }
 
+/// The language in which a shell can be given a script.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    Bash,
+    Zsh,
+    Fish,
+    Posix,
+}
+
 impl Shell {
+    /// The one that a new shell pane runs.
+    pub fn of_user(catalog: &Catalog, env: &Env) -> Self {
+        Self::choose(catalog.get("shell").expect("the shell is built in"), &[], env)
+    }
+
+    pub fn program(&self) -> &Path {
+        Path::new(&self.argv[0])
+    }
+
+    /// None for a shell whose language or options we do not know.
+    pub fn dialect(&self) -> Option<Dialect> {
+        match self.kind {
+            Kind::Bash | Kind::AppleBash => Some(Dialect::Bash),
+            Kind::Zsh => Some(Dialect::Zsh),
+            Kind::Fish => Some(Dialect::Fish),
+            Kind::Login => {
+                let is_other = ["csh", "nu", "tcsh"].iter().any(|it| self.program().ends_with(it));
+                (!is_other).then_some(Dialect::Posix)
+            }
+            Kind::Plain => None,
+        }
+    }
+
     /// The agent's command, else `$SHELL`, else the account's shell. With arguments it runs as given.
     pub fn choose(agent: &Agent, args: &[String], env: &Env) -> Self {
         let variable = |name: &str| env.get(OsStr::new(name)).map(OsString::as_os_str);
@@ -100,6 +132,20 @@ impl Shell {
     }
 }
 
+/// The agents' programs that a shell could have as aliases or functions. They need no quoting.
+pub(super) fn definable(catalog: &Catalog) -> Vec<String> {
+    let mut programs = catalog.programs();
+    programs.retain(|name| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    });
+    programs
+}
+
+pub(super) fn random_text() -> anyhow::Result<String> {
+    Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
+}
+
 /// What a shell signs its marks with. It travels in a file, which the shell empties, because an
 /// environment is inherited and can be read for as long as its process lives.
 pub struct Secret {
@@ -109,10 +155,10 @@ pub struct Secret {
 
 impl Secret {
     /// Makes one if `env` is that of a shell with our integration. A shell also runs without.
-    pub fn offer(env: &mut Env) -> Option<Self> {
+    pub fn offer(env: &mut Env, catalog: &Catalog) -> Option<Self> {
         env.remove(OsStr::new(SECRET_VARIABLE))?;
         let dir = env.get(OsStr::new(WIRING_VARIABLE))?;
-        let secret = Self::write(dir.as_ref())
+        let secret = Self::write(dir.as_ref(), catalog)
             .inspect_err(|error| tracing::warn!("commands are not recorded: {error:#}"))
             .ok()?;
         env.insert(SECRET_VARIABLE.into(), secret.file.as_os_str().into());
@@ -128,10 +174,15 @@ impl Secret {
         Some(Self { text, file: TempPath::try_from_path(file).ok()? })
     }
 
-    fn write(dir: &Path) -> anyhow::Result<Self> {
-        let text = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+    pub(super) fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// After the secret come the names that the shell is to look for among its aliases.
+    fn write(dir: &Path, catalog: &Catalog) -> anyhow::Result<Self> {
+        let text = random_text()?;
         let mut file = tempfile::Builder::new().prefix("secret-").tempfile_in(dir)?;
-        writeln!(file, "{text}")?;
+        writeln!(file, "{text} {}", definable(catalog).join(" "))?;
         Ok(Self { text, file: file.into_temp_path() })
     }
 }

@@ -15,6 +15,7 @@ use crate::protocol::{MAX_TEXT, Request};
 use crate::server;
 use crate::store::Paths;
 use crate::term::Size;
+use crate::worktree::Worktrees;
 
 pub fn run(command: Internal, paths: Paths) -> Result<()> {
     match command {
@@ -28,12 +29,17 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
         Internal::Exec { agent, args } => {
             // A mistake in config.toml must not keep `claude` from starting.
             let config = Config::load(&paths.config).or_else(|_| Config::defaults())?;
-            match pane::exec(
-                Catalog::new(&config.agents).get(&agent)?,
-                args,
-                pane::Extras::of(&config),
-                &report,
-            )? {}
+            let catalog = Catalog::new(&config.agents);
+            let agent = catalog.get(&agent)?;
+            if std::env::var_os(pane::NEW_SHELL_VARIABLE).is_some() {
+                let here = std::env::current_dir()?;
+                let worktree = Worktrees::new(&paths.state).holding(&here).ok().flatten();
+                let directory = worktree.as_ref().map_or(here.clone(), |it| it.in_origin(&here));
+                let adapt = |env| worktree.map(|it| it.environment(&env)).unwrap_or(env);
+                // SAFETY: nothing before this starts a thread.
+                unsafe { pane::enter_new_shell(agent, &catalog, directory, adapt) };
+            }
+            match pane::exec(&catalog, agent, args, pane::Extras::of(&config), &report)? {}
         }
         Internal::Prepare { worktree } => super::prepare::run(&worktree),
         Internal::Super { alone } => crate::superagent::service::run(paths, alone),

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod agent_guard;
 mod agents;
 mod doctor;
 mod internal;
@@ -30,7 +31,7 @@ use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
 use crate::protocol::dial::{self, Connection};
-use crate::protocol::{MAX_TEXT, Outcome, PaneId, Request};
+use crate::protocol::{Environment, MAX_TEXT, Outcome, PaneId, Request};
 use crate::store::{Paths, SessionPaths};
 use crate::{client, command, git};
 
@@ -114,8 +115,15 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
     }
     let paths = Paths::find()?;
     let Some(mut command) = command else {
+        // Outside a pane, a start pays nothing for this.
+        if own_pane().is_some() {
+            let attach = SessionCommand::Attach { name: None, detach_others: false };
+            agent_guard::check(&paths, Command::from(attach).access())?;
+        }
         return client::attach(&paths, choose_session(&paths, session)?);
     };
+    let access = command.access();
+    agent_guard::check(&paths, access)?;
     match command {
         Command::Super(command) if !command.needs_session() => superagent::run(command, paths),
         Command::Internal(command) => internal::run(command, paths),
@@ -134,7 +142,7 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
                 && let Some(connection) = client::connect(&session)?
             {
                 let command = SessionCommand::Detach { others: false, all: true }.into();
-                connection.call(&Request::Command { command, pane: None })?;
+                connection.call(&Request::Command { command, pane: None, environment: None })?;
             }
             client::attach(&paths, session)
         }
@@ -167,11 +175,13 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
         }
         _ => {
             let session = choose_session(&paths, session)?;
+            agent_guard::check_elsewhere(&paths, &session, access)?;
             resolve_arguments(&mut command, &paths)?;
             let (listing, starts_session) = (command.listing(), command.starts_session());
 
-            let request =
-                Request::Command { command, pane: own_pane().filter(|_| is_inside(&session)) };
+            let environment = command.takes_environment().then(Environment::current).flatten();
+            let pane = own_pane().filter(|_| is_inside(&session));
+            let request = Request::Command { command, pane, environment };
             let connection = if starts_session {
                 client::connect_or_start(&session, None, |it| it.send(&request, None))?
             } else {
@@ -194,14 +204,19 @@ fn choose_session(paths: &Paths, named: Option<String>) -> Result<SessionPaths> 
     if let Some(name) = named {
         return paths.session(&name);
     }
-    if let Some((name, socket)) =
-        env::var("SUPERTERM_SESSION").ok().zip(env::var_os("SUPERTERM_SOCKET"))
-    {
-        // A shell's rc files may have changed the variables that `paths` came from.
-        return Ok(SessionPaths { socket: socket.into(), ..paths.session(&name)? });
+    if let Some(session) = named_by_variables(paths)? {
+        return Ok(session);
     }
     let directory = env::current_dir().context("the current directory is gone")?;
     paths.project_session(git::project(&directory))
+}
+
+/// The session that this process runs inside.
+fn named_by_variables(paths: &Paths) -> Result<Option<SessionPaths>> {
+    let named = env::var("SUPERTERM_SESSION").ok().zip(env::var_os("SUPERTERM_SOCKET"));
+    let Some((name, socket)) = named else { return Ok(None) };
+    // A shell's rc files may have changed the variables that `paths` came from.
+    Ok(Some(SessionPaths { socket: socket.into(), ..paths.session(&name)? }))
 }
 
 fn is_inside(session: &SessionPaths) -> bool {

@@ -53,7 +53,11 @@ pub fn remark(text: impl fmt::Display) {
 
 pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
     match outcome {
-        Outcome::Done | Outcome::Progress(_) | Outcome::Left(_) | Outcome::Again(_) => Ok(()),
+        Outcome::Done
+        | Outcome::Progress(_)
+        | Outcome::Left(_)
+        | Outcome::Agent(_)
+        | Outcome::Again(_) => Ok(()),
         Outcome::Text(json) if listing.json => bytes(inert::json(&json).as_bytes()),
         Outcome::Text(text) => bytes(text.as_bytes()),
         Outcome::Reply { text, notes } => {
@@ -89,12 +93,13 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
             [it.name.clone(), it.branch.clone(), panes.join(" "), it.path.clone()]
         }),
         Outcome::Tasks(tasks) => {
-            list(&tasks, listing, ["ID", "KIND", "STATE", "ROUTE", "TITLE"], |task| {
+            list(&tasks, listing, ["ID", "KIND", "STATE", "PERMISSION", "ROUTE", "TITLE"], |task| {
                 let state = if task.queued { "queued".into() } else { task.state.to_string() };
                 [
                     task.id.to_string(),
                     task.kind.clone(),
                     state,
+                    task.permission.to_string(),
                     task.route.clone().unwrap_or_default(),
                     task.title.clone(),
                 ]

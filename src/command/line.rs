@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use super::{Access, Command};
+use super::Command;
 
 #[derive(Parser)]
 #[command(name = "superterm", no_binary_name = true, disable_help_subcommand = true)]
@@ -23,7 +23,7 @@ thread_local! {
 pub fn parse(line: &str) -> Result<Command> {
     let ours = super::from_tmux(&words(line)?).transpose()?;
     let command = read(ours.as_deref().unwrap_or(line))?;
-    ensure!(command.access() != Access::Script, "`{line}` prints its result, so run it in a shell");
+    ensure!(!command.prints_result(), "`{line}` prints its result, so run it in a shell");
     Ok(command)
 }
 
@@ -62,11 +62,11 @@ impl Entry {
     pub fn is_for_scripts(&self) -> bool {
         let required = || self.definition.get_arguments().filter(|arg| arg.is_required_set());
         required().any(|arg| arg.get_id() == "pane")
-            || read(&self.sample()).is_ok_and(|command| command.access() == Access::Script)
+            || read(&self.sample()).is_ok_and(|command| command.prints_result())
     }
 
     /// Its name, with some value for each argument that it needs.
-    fn sample(&self) -> String {
+    pub(super) fn sample(&self) -> String {
         let required = self.definition.get_arguments().filter(|arg| arg.is_required_set());
         required.fold(self.name.clone(), |line, arg| {
             let option = arg.get_long().map(|name| format!("--{name}=")).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! The command table. Keys, the palette, help, the command line and the reference page all come
 //! from these declarations; each doc comment is the command's help line.
 
+mod access;
 mod group;
 mod handoff;
 mod line;
@@ -17,6 +18,7 @@ use std::ffi::OsString;
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
+pub use access::Access;
 pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
@@ -314,72 +316,44 @@ pub struct Listing {
     pub json: bool,
 }
 
-/// Who may call a command, and what must exist first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    /// Its result is printed, so it has no use as a key or in the palette.
-    Script,
-    /// Keys, scripts and programs in panes.
-    Anyone,
-    /// Not an agent in a pane, whose tools are not the user. A shell's pane may. With the deed.
-    Person(&'static str),
-    /// Not programs in panes: it would show them what the user copied, or approve for the user.
-    User,
-}
-
 impl Command {
-    pub fn access(&self) -> Access {
-        match self {
+    /// Whether its result is printed, so that it has no use as a key or in the palette.
+    pub fn prints_result(&self) -> bool {
+        matches!(
+            self,
             Self::Config { .. }
-            | Self::Manual
-            | Self::Doctor(_)
-            | Self::Mcp { .. }
-            | Self::Skill(SkillCommand::List(_) | SkillCommand::Run(_))
-            | Self::Completions { .. }
-            | Self::Internal(_)
-            | Self::Super(
-                SuperCommand::Status(_)
-                | SuperCommand::Tickets(_)
-                | SuperCommand::Messages(_)
-                | SuperCommand::List { .. },
-            )
-            | Self::Session(SessionCommand::Start | SessionCommand::List(_))
-            | Self::Tab(TabCommand::List(_))
-            | Self::Handoff(
-                HandoffCommand::List(_) | HandoffCommand::Show { .. } | HandoffCommand::Diff { .. },
-            )
-            | Self::Worktree(WorktreeCommand::List(_))
-            | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
-            | Self::Agent(AgentCommand::List(_))
-            | Self::Group(GroupCommand::List(_) | GroupCommand::Show { .. })
-            | Self::Ssh(SshCommand::Check { .. } | SshCommand::List { .. })
-            | Self::Pane(
-                PaneCommand::List(_)
-                | PaneCommand::Read { .. }
-                | PaneCommand::Records { .. }
-                | PaneCommand::Wait { .. }
-                | PaneCommand::Ask { .. },
-            ) => Access::Script,
-            Self::Pane(PaneCommand::Paste(_))
-            | Self::Buffer(BufferCommand::Paste { .. })
-            | Self::Excerpt(_)
-            | Self::Skill(SkillCommand::Share { switch: Switch::On })
-            | Self::Task(TaskCommand::Answer { .. }) => Access::User,
-            Self::Handoff(HandoffCommand::Accept { .. })
-            | Self::Worktree(WorktreeCommand::Accept { .. }) => Access::Person("accept work"),
-            Self::Handoff(HandoffCommand::Check { .. }) => Access::Person("run a check"),
-            Self::Handoff(HandoffCommand::Discard { .. }) => Access::Person("discard work"),
-            Self::Handoff(HandoffCommand::Delete { .. }) => Access::Person("delete a hand-off"),
-            Self::Worktree(WorktreeCommand::Remove { .. }) => Access::Person("remove a worktree"),
-            Self::Super(SuperCommand::TakeOver { .. }) => Access::Person("take a Ticket over"),
-            // Each could bring an agent what the user types or copies in other panes.
-            Self::Pane(PaneCommand::Pipe { .. }) => Access::Person("pipe a pane"),
-            Self::Pane(PaneCommand::Sync { .. }) => Access::Person("sync panes"),
-            Self::Buffer(BufferCommand::Pick | BufferCommand::Clear) => {
-                Access::Person("use or forget earlier copies")
-            }
-            _ => Access::Anyone,
-        }
+                | Self::Manual
+                | Self::Doctor(_)
+                | Self::Mcp { .. }
+                | Self::Skill(SkillCommand::List(_) | SkillCommand::Run(_))
+                | Self::Completions { .. }
+                | Self::Internal(_)
+                | Self::Super(
+                    SuperCommand::Status(_)
+                        | SuperCommand::Tickets(_)
+                        | SuperCommand::Messages(_)
+                        | SuperCommand::List { .. },
+                )
+                | Self::Session(SessionCommand::Start | SessionCommand::List(_))
+                | Self::Tab(TabCommand::List(_))
+                | Self::Handoff(
+                    HandoffCommand::List(_)
+                        | HandoffCommand::Show { .. }
+                        | HandoffCommand::Diff { .. },
+                )
+                | Self::Worktree(WorktreeCommand::List(_))
+                | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
+                | Self::Agent(AgentCommand::List(_))
+                | Self::Group(GroupCommand::List(_) | GroupCommand::Show { .. })
+                | Self::Ssh(SshCommand::Check { .. } | SshCommand::List { .. })
+                | Self::Pane(
+                    PaneCommand::List(_)
+                        | PaneCommand::Read { .. }
+                        | PaneCommand::Records { .. }
+                        | PaneCommand::Wait { .. }
+                        | PaneCommand::Ask { .. },
+                )
+        )
     }
 
     pub fn listing(&self) -> Listing {
@@ -392,6 +366,21 @@ impl Command {
             | Self::Task(TaskCommand::List(listing)) => *listing,
             _ => Listing::default(),
         }
+    }
+
+    /// Whether the command line sends its environment along, for what the command starts.
+    pub fn takes_environment(&self) -> bool {
+        matches!(
+            self,
+            Self::Pane(PaneCommand::New(_))
+                | Self::Task(TaskCommand::Run(_))
+                | Self::Skill(SkillCommand::Run(_))
+                | Self::Handoff(
+                    HandoffCommand::New(_)
+                        | HandoffCommand::Rework { .. }
+                        | HandoffCommand::Check { .. }
+                )
+        )
     }
 
     /// Whether the command line starts the session for it.

@@ -50,6 +50,7 @@ pub struct Config {
     pub max_children: NonZeroUsize,
     pub superpowers: bool,
     pub share_panes: bool,
+    pub agents_drive_panes: bool,
     pub mcp_in_panes: bool,
     pub notify: Notify,
     pub skills: BTreeMap<String, Pin>,

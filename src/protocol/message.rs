@@ -57,10 +57,17 @@ pub enum Request {
         command: Command,
         /// The pane that the caller says it runs in.
         pane: Option<PaneId>,
+        /// The caller's own, with a command that starts something in it.
+        #[serde(default)]
+        environment: Option<super::Environment>,
     },
     Report {
         report: Report,
         pane: PaneId,
+    },
+    /// Asks whether the caller belongs to a pane's agent, before it acts by itself.
+    Identify {
+        pane: Option<PaneId>,
     },
     /// From `superterm mcp`, outside a run.
     Tool {
@@ -118,6 +125,8 @@ pub enum Outcome {
     /// How far the command has come. Another response follows.
     Progress(String),
     Left(Departure),
+    /// The pane whose agent the caller belongs to.
+    Agent(Option<PaneId>),
     /// The server is being upgraded, and this is to be asked of its next binary.
     Again(Vec<String>),
 }

@@ -34,6 +34,24 @@ pub const PER_LOGIN: [&str; 11] = [
 
 pub const SSH_AGENT: &str = "SSH_AUTH_SOCK";
 
+/// Makes the variables describe our terminal in place of the one that they came from.
+pub fn replace_terminal(vars: &mut Env) {
+    let is_marker = |name: &str| {
+        MARKERS.split_whitespace().any(|marker| match marker.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == marker,
+        })
+    };
+    vars.retain(|name, _| !name.to_str().is_some_and(is_marker));
+    let ours = [
+        ("TERM", "xterm-256color"),
+        ("COLORTERM", "truecolor"),
+        ("TERM_PROGRAM", "superterm"),
+        ("TERM_PROGRAM_VERSION", env!("CARGO_PKG_VERSION")),
+    ];
+    vars.extend(ours.map(|(name, value)| (name.into(), value.into())));
+}
+
 pub struct PaneEnv {
     pub vars: Env,
     agent_link: PathBuf,
@@ -42,20 +60,7 @@ pub struct PaneEnv {
 impl PaneEnv {
     /// `runtime` is the session's private directory.
     pub fn new(mut vars: Env, runtime: &Path) -> Self {
-        let is_marker = |name: &str| {
-            MARKERS.split_whitespace().any(|marker| match marker.strip_suffix('*') {
-                Some(prefix) => name.starts_with(prefix),
-                None => name == marker,
-            })
-        };
-        vars.retain(|name, _| !name.to_str().is_some_and(is_marker));
-        let ours = [
-            ("TERM", "xterm-256color"),
-            ("COLORTERM", "truecolor"),
-            ("TERM_PROGRAM", "superterm"),
-            ("TERM_PROGRAM_VERSION", env!("CARGO_PKG_VERSION")),
-        ];
-        vars.extend(ours.map(|(name, value)| (name.into(), value.into())));
+        replace_terminal(&mut vars);
         let mut env = Self { vars, agent_link: runtime.join("ssh-agent") };
         if let Some(socket) = env.vars.get(&OsString::from(SSH_AGENT)).cloned() {
             env.point_agent_at(Path::new(&socket));

@@ -16,7 +16,7 @@ use super::commands::Peer;
 use super::delegation::Origin;
 use super::jobs::Jobs;
 use super::progress::Progress;
-use super::{tools, upgrade};
+use super::{Server, tools, upgrade};
 use crate::daemon::{line, write};
 use crate::protocol::report::Report;
 use crate::protocol::upgrade::UPGRADE;
@@ -50,6 +50,16 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         serde_json::from_slice(&timeout_at(due, line(&mut reader, MAX_HELLO)).await??)?;
     let welcome = jobs.ask(|server| server.welcome()).await.context("the session has ended")?;
     write(&mut writer, &welcome).await?;
+    let lineage =
+        || peer.pid().map(|pid| process::lineage(pid.cast_unsigned())).unwrap_or_default();
+    let agent_calling = async |pane| {
+        let lineage = lineage();
+        jobs.ask(move |server| server.agent_among(&lineage, pane)).await.flatten()
+    };
+    // The command line has refused these already, and has said why.
+    if hello.stop || hello.protocol == UPGRADE {
+        ensure!(agent_calling(None).await.is_none(), "an agent may not end or upgrade the session");
+    }
     if hello.stop {
         jobs.send(|server| server.over = Some(Departure::Ended));
         // The caller learns that the server has gone when the process's exit closes this.
@@ -62,8 +72,6 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
     }
 
     let request = timeout_at(due, line(&mut reader, MAX_MESSAGE)).await?;
-    let lineage =
-        || peer.pid().map(|pid| process::lineage(pid.cast_unsigned())).unwrap_or_default();
     let response = match request.and_then(|line| Ok(serde_json::from_slice(&line)?)) {
         Ok::<Request, _>(request) if hello.protocol != PROTOCOL && !request.outlives_upgrades() => {
             Some(Err(format!("protocol {} was refused", hello.protocol)))
@@ -72,20 +80,14 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
             let pid = peer.pid().unwrap_or_default().cast_unsigned();
             attend(attach, pid, terminal, &mut reader, jobs).await
         }
+        Ok(Request::Identify { pane }) => Some(Ok(Outcome::Agent(agent_calling(pane).await))),
         Ok(Request::Command { .. } | Request::Tool { .. }) if others >= MAX_CALLERS => {
             Some(Err(format!("{MAX_CALLERS} callers are connected to this session already")))
         }
-        Ok(Request::Command { command, pane }) => {
-            let lineage = lineage();
+        Ok(Request::Command { command, pane, environment }) => {
             let (progress, lines) = Progress::new();
-            let answer = jobs
-                .ask(move |server| {
-                    server.progress = Some(progress);
-                    let answer = server.request(command, &Peer { lineage, claimed: pane });
-                    server.progress = None;
-                    answer
-                })
-                .await;
+            let peer = Peer { lineage: lineage(), claimed: pane, environment, progress };
+            let answer = jobs.ask(move |server| server.request(command, peer)).await;
             tokio::select! {
                 biased;
                 response = lines.relay(async { answer?.await }, &mut writer) => response?,
@@ -97,7 +99,12 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
             let lineage = lineage();
             let answer = async {
                 let parent = jobs.ask(move |server| server.parent_among(&lineage)).await?;
-                let answer = tools::call(jobs.clone(), Origin { parent, directory }, call).await;
+                let answer = tools::call(
+                    jobs.clone(),
+                    Origin { parent, directory, environment: None },
+                    call,
+                )
+                .await;
                 Some(answer.map(Outcome::Text).map_err(|error| format!("{error:#}")))
             };
             tokio::select! {
@@ -136,7 +143,12 @@ async fn attend(
     jobs: &Jobs,
 ) -> Option<Response> {
     let (farewell, mut departure) = oneshot::channel();
-    let id = match jobs.ask(move |server| server.attach(attach, pid, terminal, farewell)).await? {
+    let lineage = process::lineage(pid);
+    let attach = move |server: &mut Server| {
+        ensure!(server.agent_among(&lineage, None).is_none(), "an agent may not attach");
+        server.attach(attach, pid, terminal, farewell)
+    };
+    let id = match jobs.ask(attach).await? {
         Ok(id) => id,
         Err(error) => return Some(Err(format!("{error:#}"))),
     };

@@ -9,13 +9,14 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
 use super::Server;
+use super::admission::Inquiry;
 use super::jobs::Jobs;
 use crate::agent::catalog::Catalog;
-use crate::agent::pane::Standing;
+use crate::agent::environment::{self, Holder};
 use crate::command::RunSkill;
 use crate::config::Config;
 use crate::protocol::run::{Outcome, Permission};
-use crate::protocol::{self, Route, RunId};
+use crate::protocol::{self, Environment, Route, RunId};
 use crate::pty::env::Env;
 use crate::pty::process;
 use crate::skill::{self, OTHER, Shelf};
@@ -28,11 +29,12 @@ const MAX_BUSY: usize = 64;
 const MAX_LABEL: usize = 80;
 pub const ENDED: &str = "the session has ended";
 
-/// Who asks. `directory` is what a script says, and counts for nobody else.
+/// Who asks. `directory` and `environment` are a script's, and count for nobody else.
 #[derive(Clone)]
 pub struct Origin {
     pub parent: Parent,
     pub directory: PathBuf,
+    pub environment: Option<Environment>,
 }
 
 /// What a child takes over from its parent, and all else that is needed away from the loop.
@@ -40,10 +42,14 @@ pub struct Inheritance {
     child: Child,
     route: Option<Route>,
     permission: Permission,
+    offline: bool,
     directory: PathBuf,
-    /// For an agent in a pane, whose files have the last word on the three above.
-    standing: Option<Standing>,
+    /// For an agent in a pane, whose files have the last word on the four above.
+    inquiry: Option<Inquiry>,
+    /// The variables under which skills, agents and settings are looked for.
     env: Env,
+    /// None where it takes a new shell to find the child's.
+    environment: Option<Environment>,
     catalog: Catalog,
     settings: PathBuf,
 }
@@ -71,10 +77,12 @@ impl Inheritance {
             self.child.depth <= MAX_DEPTH,
             "children nest at most {MAX_DEPTH} deep; do this work yourself"
         );
-        if let Some(standing) = &self.standing {
-            self.route = self.route.or_else(|| Some(standing.route()));
-            self.directory = standing.directory(&self.directory);
-            self.permission = self.permission.min(standing.permission(&self.env, &self.directory));
+        if let Some(inquiry) = &self.inquiry {
+            let reach = inquiry.reach();
+            self.route = self.route.or_else(|| Some(inquiry.standing.route()));
+            self.permission = self.permission.min(reach.permission);
+            self.offline = !reach.has_network;
+            self.directory = reach.directory;
         }
         let (config, shelf) = self.table()?;
         let path = self.env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
@@ -87,6 +95,7 @@ impl Inheritance {
         let setup = Setup {
             route: pinned.cloned().or(self.route),
             permission: self.permission,
+            offline: self.offline,
             child: Some(Child { title: format!("[{row}] {label}"), row, ..self.child }),
             ..Setup::new(Purpose::Skill, self.directory)
         };
@@ -100,9 +109,10 @@ impl Inheritance {
         label: String,
         brief: String,
     ) -> Result<Awaited> {
+        let environment = self.environment.clone();
         let (setup, prompt) =
             spawn_blocking(move || self.plan(skill.as_deref(), &label, &brief)).await??;
-        jobs.ask(|server| server.start_child(setup, prompt)).await.context(ENDED)?
+        jobs.ask(|server| server.start_child(setup, environment, prompt)).await.context(ENDED)?
     }
 }
 
@@ -146,8 +156,9 @@ impl Drop for Awaited {
 }
 
 /// `skill run`.
-pub async fn run_skill(jobs: Jobs, parent: Parent, run: RunSkill) -> Result<protocol::Outcome> {
-    let mut inheritance = Inheritance::of(&jobs, Origin { parent, directory: run.cwd }).await?;
+pub async fn run_skill(jobs: Jobs, origin: Origin, run: RunSkill) -> Result<protocol::Outcome> {
+    let parent = origin.parent;
+    let mut inheritance = Inheritance::of(&jobs, origin).await?;
     inheritance.permission = match parent {
         Parent::Script => run.permission,
         _ => run.permission.min(inheritance.permission),
@@ -168,15 +179,18 @@ impl Server {
             .map_or(Parent::Script, |(pane, pid)| Parent::Agent { pane, pid })
     }
 
-    fn inheritance(&self, Origin { parent, directory }: Origin) -> Result<Inheritance> {
+    fn inheritance(&self, origin: Origin) -> Result<Inheritance> {
+        let Origin { parent, directory, environment } = origin;
         let attended = parent != Parent::Script;
         let mut inheritance = Inheritance {
             child: Child { parent, row: String::new(), title: String::new(), depth: 1, attended },
             route: None,
             permission: Permission::Workspace,
             directory: crate::config::expand_home(&directory, Path::new("/")),
-            standing: None,
+            offline: false,
+            inquiry: None,
             env: self.agent_env()?,
+            environment,
             catalog: self.catalog.clone(),
             settings: self.paths.config.clone(),
         };
@@ -192,20 +206,38 @@ impl Server {
                     agent: route.agent,
                 });
                 inheritance.permission = setup.permission;
+                inheritance.offline = !self.has_network(record);
                 inheritance.directory = setup.directory.clone();
+                let variables = self.variables_of(self.holder_of(record).0);
+                inheritance.environment =
+                    Some(self.adopt_environment(&variables, &setup.directory));
             }
             Parent::Agent { pane, pid } => {
                 let pane = self.workbench.pane(pane)?;
-                let agent = self.catalog.get(pane.agent())?;
-
-                inheritance.standing = Some(Standing::of(agent, &pane.tracker));
+                inheritance.inquiry =
+                    Some(self.inquire(pane.id).context("the parent has stopped")?);
                 inheritance.directory = process::directory(pid).unwrap_or(pane.directory.clone());
+                inheritance.environment =
+                    Some(self.delegated_environment(pane.id, &pane.directory));
             }
+        }
+        if let Some(environment) = &inheritance.environment {
+            let mut env = environment.variables.clone();
+            for agent in self.catalog.iter().filter(|agent| agent.can_run_headless()) {
+                environment::borrow_path(&mut env, &self.env.vars, agent);
+            }
+            env.extend(self.separate_variables()?);
+            inheritance.env = env;
         }
         Ok(inheritance)
     }
 
-    fn start_child(&mut self, setup: Setup, prompt: String) -> Result<Awaited> {
+    fn start_child(
+        &mut self,
+        setup: Setup,
+        environment: Option<Environment>,
+        prompt: String,
+    ) -> Result<Awaited> {
         let parent = setup.child.as_ref().map_or(Parent::Script, |child| child.parent);
         ensure!(
             self.runs.busy_children().count() < MAX_BUSY,
@@ -216,7 +248,10 @@ impl Server {
             _ => self.is_present(parent),
         };
         ensure!(is_listening, "the parent has stopped");
+        let environment =
+            environment.map(|given| Environment { directory: setup.directory.clone(), ..given });
         let id = self.create_run(setup)?;
+        self.environments.give(Holder::Run(id), environment);
         self.say(id, prompt).inspect_err(|_| self.delete_run(id))?;
         self.await_child(parent, id)
     }

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use super::Server;
 use super::commands::Owed;
 use crate::agent::confine::{Grant, Means};
+use crate::agent::environment::Holder;
 use crate::handoff::verdict;
 use crate::handoff::{Executor, Handoff, Next, Site};
 use crate::protocol::Outcome;
@@ -39,6 +40,7 @@ impl Server {
         let begun = match next {
             Next::Rest => return self.rest_handoff(id),
             _ if stopping => return self.halt_handoff(id),
+            _ if self.lacks_environment(id) => return self.find_environment(id, next),
             Next::Prepare => self.prepare_handoff(id),
             Next::Probe => self.probe_check(id),
             Next::Execute => self.start_executor(id),
@@ -140,7 +142,7 @@ impl Server {
             match planned {
                 Ok(None) => server.step(id, Handoff::ready),
                 Ok(Some((text, worktree))) => {
-                    let script = server.script(text, &worktree.path, None);
+                    let script = server.script(id, text, &worktree.path, None);
                     server.run_script(id, script, move |server, ended| match ended {
                         Ok(()) => server.step(id, Handoff::ready),
                         Err(_) if server.is_stopping(id) => server.halt_handoff(id),
@@ -250,18 +252,19 @@ impl Server {
         let site = handoff.site()?.clone();
         let grant = Grant::of(&self.config, &self.paths, &site.root);
         let policy = Some(Confinement { root: site.root.clone(), grant, means: Means::allowed() });
-        let script = self.script(text, &site.directory, policy);
+        let script = self.script(id, text, &site.directory, policy);
         self.run_to_end(id, script, done);
         Ok(())
     }
 
     fn script(
         &self,
+        id: HandoffId,
         text: String,
         directory: &std::path::Path,
         confinement: Option<Confinement>,
     ) -> Script {
-        let mut env = self.env.vars.clone();
+        let mut env = self.variables_of(Holder::Handoff(id));
         env.retain(|name, _| name != "SUPERTERM_SESSION" && name != "SUPERTERM_SOCKET");
         let time_limit = Duration::from_secs(self.config.handoff.check_seconds.get().into());
         Script {

@@ -25,6 +25,14 @@ impl Server {
             {
                 return;
             }
+            // Nor is one that the pane's agent has started, whose options and variables are not
+            // the user's choice.
+            let lineage = process::lineage(pid);
+            if link.source.pty().is_none_or(|pty| !lineage.contains(&pty.pid()))
+                || pane.tracker.pid().is_some_and(|agent| lineage.contains(&agent))
+            {
+                return;
+            }
             restore::note_agent(pane, self.catalog.get(agent).ok(), env);
             link.agent_env = Some((agent.clone(), env.iter().cloned().collect()));
             let jobs = self.jobs.clone();

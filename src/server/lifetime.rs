@@ -133,6 +133,8 @@ impl Server {
             after_setup: Default::default(),
             later: None,
             progress: None,
+            environments: Default::default(),
+            sent_environment: None,
             upgrades: Default::default(),
             database,
             store_fault: None,

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::restore::Farewell;
 use super::source::Source;
+use crate::agent::environment::Feed;
 use crate::agent::pane::Follower;
 use crate::agent::shell::Secret;
 use crate::protocol::report::State;
@@ -37,6 +38,7 @@ pub struct Link {
     pub agent_env: Option<(String, Env)>,
     /// Held for its file, which the shell goes on using.
     pub secret: Option<Secret>,
+    pub feed: Option<Feed>,
     /// An agent that was resumed in a shell's pane, and gives way to that shell.
     pub stands_in: bool,
 }
@@ -60,6 +62,7 @@ impl Link {
             follower: None,
             agent_env: None,
             secret: None,
+            feed: None,
             stands_in: false,
         }
     }

@@ -1,6 +1,7 @@
 //! A session's server. One loop (`turn`) owns [`Server`]; whatever has to wait runs beside it and
 //! hands back a [`Job`].
 
+mod admission;
 mod ask;
 mod attached;
 mod checks;
@@ -10,6 +11,7 @@ mod connection;
 mod delegation;
 mod discussion;
 mod draw;
+mod environments;
 mod faults;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -25,6 +27,7 @@ mod notify;
 mod output;
 mod pace;
 mod pipe;
+mod preflight;
 mod programs;
 mod progress;
 mod ready;
@@ -85,6 +88,9 @@ struct Server {
     catalog: Catalog,
     wiring: Wiring,
     env: PaneEnv,
+    environments: crate::agent::environment::Known,
+    /// That of the script whose command is being carried out.
+    sent_environment: Option<crate::protocol::Environment>,
 
     workbench: Workbench,
     /// The running program of each pane that has one.

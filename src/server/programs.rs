@@ -1,6 +1,6 @@
 //! Starting panes' programs, and their end.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
@@ -11,9 +11,12 @@ use anyhow::{Result, ensure};
 use super::link::Link;
 use super::source::Source;
 use super::{ClientId, Server, restore};
+use crate::agent::environment::{self, Feed, Holder};
 use crate::agent::headless::homes;
+use crate::agent::pane::NEW_SHELL_VARIABLE;
 use crate::agent::shell::Secret;
 use crate::command::NewPane;
+use crate::config::WiringKind;
 use crate::protocol::{Departure, PaneId};
 use crate::pty::Pty;
 use crate::pty::env::Env;
@@ -50,9 +53,11 @@ impl Server {
         let name = self.workbench.check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
         let id = self.workbench.next_pane_id()?;
         let terminal = Terminal::new(Size { cols: 2, rows: 1 }, self.config.history_lines);
+        let environment = new.environment.clone().filter(|_| !launch.is_shell());
         self.workbench
             .panes
             .insert(id, Pane { name, ..Pane::new(id, launch, directory, terminal) });
+        self.environments.give(Holder::Pane(id), environment);
         self.changed = true;
         Ok(id)
     }
@@ -78,14 +83,13 @@ impl Server {
         }
         let Ok(pane) = self.workbench.pane(id) else { return };
         self.binary.restore_link();
-        let mut secret = None;
-        let spawned = self.agent_env().and_then(|mut env| {
-            if let Ok(Some(worktree)) = self.worktrees().holding(&pane.directory) {
-                env = worktree.environment(&env);
-            }
-            env.insert("SUPERTERM_PANE".into(), id.to_string().into());
+        let (mut secret, mut feed) = (None, None);
+        let spawned = self.pane_env(pane).and_then(|mut env| {
             let argv = self.command_line(pane, &mut env)?;
-            secret = Secret::offer(&mut env);
+            secret = Secret::offer(&mut env, &self.catalog);
+            feed = secret.as_ref().and_then(|secret| {
+                Feed::open(secret).inspect_err(|error| tracing::warn!("no FIFO: {error}")).ok()
+            });
             Pty::spawn(&argv, &pane.directory, &env, pane.terminal.size())
         });
         let Ok(pane) = self.workbench.pane_mut(id) else { return };
@@ -109,18 +113,40 @@ impl Server {
         };
         pane.program = Program::Running { pid: pty.pid(), job: None };
         let stands_in = pane.launch.is_shell() && pane.resume.is_some();
-        let mut link = Link { secret, stands_in, ..Link::new(Source::Local(pty)) };
+        let mut link = Link { secret, feed, stands_in, ..Link::new(Source::Local(pty)) };
         link.used(pane.last_output);
         self.links.insert(id, link);
         self.look_up_branch(id);
     }
 
-    pub(super) fn command_line(&self, pane: &Pane, env: &mut Env) -> Result<Vec<OsString>> {
+    /// A shell starts from the session's variables, and makes its own of them.
+    fn pane_env(&self, pane: &Pane) -> Result<Env> {
+        let holder = Holder::Pane(pane.id);
+        let is_shell = pane.launch.is_shell() && pane.resume.is_none();
+        let mut env = if is_shell { self.env.vars.clone() } else { self.variables_of(holder) };
+        if let Ok(Some(worktree)) = self.worktrees().holding(&pane.directory) {
+            env = worktree.environment(&env);
+        }
+        let mut fixed = self.separate_variables()?;
+        fixed.insert("SUPERTERM_PANE".into(), pane.id.to_string().into());
+        let agent = self.catalog.get(pane.agent_to_start())?;
+        if let Some(resume) = &pane.resume {
+            let home = homes::variable(agent.wiring).zip(resume.home.as_ref());
+            fixed.extend(home.map(|(variable, home)| (variable.into(), home.into())));
+        }
+        environment::borrow_path(&mut env, &self.env.vars, agent);
+        if agent.wiring != WiringKind::Shell && self.environments.get(holder).is_none() {
+            let names: Vec<_> = fixed.keys().map(OsString::as_os_str).collect();
+            env.insert(NEW_SHELL_VARIABLE.into(), names.join(OsStr::new(" ")));
+        }
+        env.extend(fixed);
+        Ok(env)
+    }
+
+    fn command_line(&self, pane: &Pane, env: &mut Env) -> Result<Vec<OsString>> {
         match (&pane.resume, &pane.launch) {
             (Some(resume), _) => {
                 let agent = self.catalog.get(&resume.agent)?;
-                let home = homes::variable(agent.wiring).zip(resume.home.as_ref());
-                env.extend(home.map(|(variable, home)| (variable.into(), home.into())));
                 self.wiring.launch(agent, &resume.args, Some(&resume.id), env)
             }
             (None, Launch::Agent { name, args }) => {

@@ -12,7 +12,11 @@ use crate::task::{Phase, Purpose, Record, RunHost, Setup};
 impl Server {
     /// A run that works where the pane does.
     pub(super) fn setup_for(&mut self, purpose: Purpose, id: PaneId) -> Result<Setup> {
-        let setup = Setup { pane: Some(id), ..Setup::new(purpose, self.directory_for(id)?) };
+        let setup = Setup {
+            pane: Some(id),
+            follows_agent: true,
+            ..Setup::new(purpose, self.directory_for(id)?)
+        };
         let pane = self.workbench.pane(id)?;
         let Some(place) = &pane.remote else { return Ok(setup) };
         let host = RunHost { name: place.host.clone(), key: place.id().into() };

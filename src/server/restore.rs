@@ -153,11 +153,13 @@ impl Server {
     }
 
     fn will_resume(&self, id: PaneId) -> bool {
+        let path = crate::agent::environment::search_path(&self.env.vars);
         self.workbench.pane(id).is_ok_and(|pane| {
             pane.remote.is_none()
                 && pane.resume.as_ref().is_some_and(|known| !known.id.is_empty())
                 && pane.directory.is_dir()
-                && self.agent_env().and_then(|mut env| self.command_line(pane, &mut env)).is_ok()
+                && self.wiring.is_installed()
+                && self.catalog.get(pane.agent()).is_ok_and(|agent| agent.is_installed(path))
         })
     }
 

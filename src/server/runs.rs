@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Server;
-use crate::agent::confine::Grant;
+use crate::agent::confine::{Grant, Network};
 use crate::agent::headless;
 use crate::protocol::run::{Cause, Event, Failure, Outcome};
 use crate::protocol::{Route, RunId};
@@ -225,6 +225,7 @@ impl Server {
                 |record: &Record| record.phase == Phase::Queued && record.setup.route.is_some();
             // A conversation can be resumed only once its last process has gone.
             if self.runs.get(id).is_ok_and(is_ready)
+                && self.clear_for_turn(id)
                 && self
                     .processes
                     .get(&id)
@@ -274,11 +275,16 @@ impl Server {
             },
             (None, None) => Start::Fresh,
         };
-        let mut env = self.run_env(setup)?;
+        let mut agent = self.catalog.get(&route.agent)?.clone();
+        let mut env = self.run_env(record, &agent)?;
+        self.distrust_project(record, &mut agent, &env)?;
         env.retain(|name, _| name != "SUPERTERM_SESSION" && name != "SUPERTERM_SOCKET");
-        let agent = self.catalog.get(&route.agent)?.clone();
         let grant = Grant {
-            network: headless::usual_network(agent.wiring),
+            network: if setup.offline {
+                Network::Closed
+            } else {
+                headless::usual_network(agent.wiring)
+            },
             commits: setup.purpose != Purpose::Handoff,
             ..Grant::of(&self.config, &self.paths, &setup.directory)
         };

@@ -37,6 +37,7 @@ impl Server {
             }
         }
         self.stop_orphans();
+        self.forget_environments();
         self.mark_views_seen();
         self.settle_superagent();
         self.follow_executors();

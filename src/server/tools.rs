@@ -98,7 +98,11 @@ impl Server {
             return Ok(None);
         }
         let (jobs, directory) = (self.jobs.clone(), spec.state.join("channel"));
-        let origin = Origin { parent: Parent::Run(id), directory: spec.directory.clone() };
+        let origin = Origin {
+            parent: Parent::Run(id),
+            directory: spec.directory.clone(),
+            environment: None,
+        };
         let channel =
             Channel::open(&directory, move |tool| call(jobs.clone(), origin.clone(), tool))?;
         spec.channels.push(channel.fifo.clone());

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 pub use children::{Child, Parent, Spent};
 pub use library::{Choice, Library};
-pub use record::{Entry, Fork, Phase, Purpose, Record, RunHost, Setup, describe_step};
+pub use record::{Entry, Fork, Phase, Purpose, Readiness, Record, RunHost, Setup, describe_step};
 
 use crate::protocol::{PaneId, RunId};
 use crate::store::{Contents, Database};
@@ -133,6 +133,7 @@ impl Runs {
         record.follows_pane = false;
         if record.phase == Phase::Idle {
             record.phase = Phase::Queued;
+            record.readiness = Readiness::Unchecked;
             self.queue.retain(|queued| *queued != id);
             self.queue.push(id);
         }

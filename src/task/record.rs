@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Child;
+use crate::agent::reach::Reach;
 use crate::protocol::report::State;
 use crate::protocol::run::{Confinement, Event, Failure, Outcome, Permission, Usage};
 use crate::protocol::{PaneId, Route, RunId};
@@ -62,6 +63,12 @@ pub struct Setup {
     /// None until the default route is known.
     pub route: Option<Route>,
     pub permission: Permission,
+    /// Whether its commands lack the network because what it came from does.
+    #[serde(default)]
+    pub offline: bool,
+    /// Whether it is held to what its terminal's agent may do, until the user chooses a permission.
+    #[serde(default)]
+    pub follows_agent: bool,
     pub directory: PathBuf,
     /// The machine that it runs on, and where `directory` is, if not this one.
     pub host: Option<RunHost>,
@@ -92,11 +99,21 @@ impl Setup {
             pane: None,
             route: None,
             permission: Permission::Workspace,
+            offline: false,
+            follows_agent: false,
             directory,
             host: None,
             fork: None,
             child: None,
         }
+    }
+
+    /// Takes away what `reach` lacks. Says whether there was any.
+    pub fn narrow(&mut self, reach: &Reach) -> bool {
+        let is_wider = self.permission > reach.permission || !(self.offline || reach.has_network);
+        self.permission = self.permission.min(reach.permission);
+        self.offline |= !reach.has_network;
+        is_wider
     }
 
     /// Whether the user can be asked for approvals.
@@ -143,6 +160,15 @@ pub enum Phase {
     Working,
 }
 
+/// Whether a queued run has all that its turn needs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Readiness {
+    #[default]
+    Unchecked,
+    Checking,
+    Ready,
+}
+
 /// Stored without its entries, which are rows of their own.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -167,6 +193,8 @@ pub struct Record {
     /// Messages that the agent has not taken yet, oldest first.
     pub waiting: VecDeque<String>,
     worked: Duration,
+    #[serde(skip)]
+    pub readiness: Readiness,
     #[serde(skip)]
     pub entries: Vec<Entry>,
     /// Where the entries of the turn under way, or of the last one, begin.
@@ -196,6 +224,7 @@ impl Record {
             unseen: false,
             waiting: VecDeque::new(),
             worked: Duration::ZERO,
+            readiness: Readiness::Unchecked,
             entries: Vec::new(),
             turn_start: 0,
             began: None,

@@ -56,14 +56,20 @@ pub fn bindings(config: &Config) -> Vec<(String, String, &str)> {
     rows
 }
 
-pub fn launcher(catalog: &Catalog, config: &Config, path: &OsStr) -> Overlay {
+pub fn launcher(
+    catalog: &Catalog,
+    config: &Config,
+    path: &OsStr,
+    launchable: &[String],
+) -> Overlay {
+    let is_installed = |agent: &Agent| launchable.contains(&agent.name);
     let open = |agent: Option<&str>, command| {
         PaneCommand::New(NewPane { agent: agent.map(str::to_owned), command, ..NewPane::default() })
     };
-    let listed = catalog.iter().filter(|agent| agent.featured || agent.is_installed(path));
+    let listed = catalog.iter().filter(|agent| agent.featured || is_installed(agent));
     let items = listed.map(|agent| {
         let title = Cell::Plain(agent.title.clone());
-        if agent.is_installed(path) {
+        if is_installed(agent) {
             return item(
                 [title, Cell::Muted(agent.name.clone())],
                 open(Some(&agent.name), Vec::new()),
@@ -83,7 +89,7 @@ pub fn launcher(catalog: &Catalog, config: &Config, path: &OsStr) -> Overlay {
         (WITH_PERSONA, "Superpowers")
     };
     let takes_preset = |agent: &&Agent| {
-        !matches!(agent.wiring, WiringKind::Shell | WiringKind::Plain) && agent.is_installed(path)
+        !matches!(agent.wiring, WiringKind::Shell | WiringKind::Plain) && is_installed(agent)
     };
     let items = items.chain(catalog.iter().filter(takes_preset).map(|agent| {
         item(

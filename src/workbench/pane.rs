@@ -187,8 +187,23 @@ impl Pane {
 
     /// The agent that runs here now, whether launched or typed at a prompt.
     pub fn agent(&self) -> &str {
+        self.tracker.agent().unwrap_or(self.agent_to_start())
+    }
+
+    /// The arguments of [`Self::agent`], also before it has said that it has started.
+    pub fn agent_args(&self) -> &[String] {
+        match (&self.resume, &self.launch) {
+            _ if self.tracker.agent().is_some() => self.tracker.args(),
+            (Some(resume), _) => &resume.args,
+            (None, Launch::Agent { args, .. }) => args,
+            (None, Launch::Command(_)) => &[],
+        }
+    }
+
+    /// The agent that the pane's next start runs.
+    pub fn agent_to_start(&self) -> &str {
         let resuming = self.resume.as_ref().map(|resume| resume.agent.as_str());
-        self.tracker.agent().or(resuming).unwrap_or(match &self.launch {
+        resuming.unwrap_or(match &self.launch {
             Launch::Agent { name, .. } => name,
             Launch::Command(_) => SHELL,
         })

@@ -9,6 +9,14 @@ use crate::agent::confine::{Grant, StandIn};
 use crate::git;
 use crate::pty::env::Env;
 
+impl Worktree {
+    /// What corresponds to its `directory` in the checkout that it was made from.
+    pub fn in_origin(&self, directory: &Path) -> PathBuf {
+        let same = directory.strip_prefix(&self.path).ok().map(|rest| self.origin.join(rest));
+        same.filter(|same| same.is_dir()).unwrap_or_else(|| self.origin.clone())
+    }
+}
+
 impl Worktrees {
     /// If `directory` is in a worktree of ours, makes `grant` and `env` lead to that worktree
     /// wherever they would lead to the user's checkout, and gives it.

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod access;
 mod agents;
 mod ask;
 mod cli;
@@ -28,6 +29,7 @@ mod records;
 mod restore;
 mod review;
 mod sessions;
+mod shell_environment;
 mod skills;
 #[cfg(target_os = "linux")]
 mod soak;

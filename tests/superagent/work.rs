@@ -25,6 +25,18 @@ fn a_request_becomes_a_ticket_a_change_and_one_reply() {
 }
 
 #[test]
+fn a_local_ticket_has_the_variables_of_a_new_shell_in_its_project_less_the_withheld() {
+    let bench = Bench::new("").in_git();
+    bench.settings("worktree.setup = 'echo \"$WHERE,$GH_TOKEN\" >~/seen'", "");
+    let hook = "PROMPT_COMMAND='export WHERE=${PWD##*/} GH_TOKEN=from-the-profile'";
+    bench.write("home/.bash_profile", format!(". ~/.profile\n{hook}"));
+    let mut on = bench.command("superterm");
+    assert!(on.args(["super", "on"]).env("WHERE", "switch").status().unwrap().success());
+    bench.send(&["--wait", "REPO work"]);
+    assert_eq!(bench.read("home/seen"), "project,\n");
+}
+
+#[test]
 fn a_hung_worker_delays_nothing_and_a_follow_up_cuts_through_its_command() {
     let bench = Bench::on("allow = ['local:Ana']");
     bench.send(&["--thread", "t", "LONG"]);

@@ -18,12 +18,6 @@ fn shims(env: &Env, dir: &Path) -> Vec<String> {
 }
 
 #[test]
-fn a_missing_agent_is_named_with_its_install_command() {
-    let error = Session::new(Sandbox::new()).launch("kimi", &[], None).unwrap_err().to_string();
-    assert!(error.contains("Kimi") && error.contains("npm install -g @moonshot-ai/kimi-code"));
-}
-
-#[test]
 fn an_agent_starts_through_the_wrapper_and_resumes_without_its_prompt() {
     let session = Session::new(Sandbox::new());
     session.sandbox.script("claude", "#!/bin/sh\n");

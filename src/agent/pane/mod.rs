@@ -9,6 +9,7 @@ mod extras;
 mod follow;
 mod grammars;
 mod markers;
+mod mode;
 mod question;
 mod recipe;
 pub mod remote;
@@ -29,7 +30,8 @@ pub use question::{MAX_PROMPT, Question, Step};
 pub use standing::Standing;
 pub use tracker::Tracker;
 pub use wiring::Wiring;
-pub use wrapper::{exec, hook};
+pub(super) use wiring::without_shims;
+pub use wrapper::{enter_new_shell, exec, hook};
 
 pub type Env = BTreeMap<OsString, OsString>;
 
@@ -41,6 +43,9 @@ const AGENT_VARIABLE: &str = "SUPERTERM_AGENT";
 const TYPED_VARIABLE: &str = "SUPERTERM_TYPED";
 /// From the server to the wrapper: the conversation to go on with.
 const RESUME_VARIABLE: &str = "SUPERTERM_RESUME";
+/// From the server to the wrapper: take the environment of a new shell, but for the variables that
+/// this one names.
+pub const NEW_SHELL_VARIABLE: &str = "SUPERTERM_NEW_SHELL";
 
 /// Ids end up in command lines and file names, so nothing else may pass for one.
 fn is_conversation_id(id: &str) -> bool {

@@ -1,23 +1,26 @@
-//! The model, permission and directory of an agent in a pane, which its children take over.
+//! The model and the reach of an agent in a pane, which bound what is started by it or beside it.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde_json::Value;
 
 use super::arguments::Arguments;
 use super::grammars::Grammar;
+use super::mode::Mode;
 use super::{Env, Tracker};
 use crate::agent::catalog::Agent;
 use crate::agent::headless::homes;
+use crate::agent::reach::Reach;
 use crate::config::WiringKind;
 use crate::git;
 use crate::protocol::Route;
 use crate::protocol::run::Permission;
 use crate::store::{MAX_FOREIGN_FILE, read_text_within};
 
-/// How far back in its log a model is looked for.
+/// How far back in its log a model or a mode is looked for.
 const LOG_TAIL: u64 = 8 << 20;
 
 pub struct Standing {
@@ -25,17 +28,19 @@ pub struct Standing {
     kind: WiringKind,
     words: Vec<String>,
     log: Option<PathBuf>,
+    started: Option<SystemTime>,
 }
 
 /// The methods read files.
 impl Standing {
-    pub fn of(agent: &Agent, tracker: &Tracker) -> Self {
-        let words = agent.command.iter().skip(1).chain(tracker.args()).cloned().collect();
+    pub fn of(agent: &Agent, args: &[String], tracker: &Tracker) -> Self {
+        let words = agent.command.iter().skip(1).chain(args).cloned().collect();
         Self {
             agent: agent.name.clone(),
             kind: agent.wiring,
             words,
             log: tracker.log().map(Path::to_owned),
+            started: tracker.started(),
         }
     }
 
@@ -59,17 +64,68 @@ impl Standing {
     }
 
     fn logged_model(&self) -> Option<String> {
-        let (mut log, mut tail) = (File::open(self.log.as_ref()?).ok()?, Vec::new());
-        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LOG_TAIL))).ok()?;
-        log.read_to_end(&mut tail).ok()?;
-        let entries = tail.rsplit(|byte| *byte == b'\n');
-        let mut entries = entries.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        let tail = self.log_tail()?;
+        let mut entries = tail.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
         entries.find_map(|entry| model_in(self.kind, &entry))
     }
 
-    /// `workspace`, unless it was started so that it cannot write.
-    pub fn permission(&self, env: &Env, directory: &Path) -> Permission {
-        let Some(given) = self.given() else { return Permission::Workspace };
+    fn log_tail(&self) -> Option<String> {
+        let (mut log, mut tail) = (File::open(self.log.as_ref()?).ok()?, Vec::new());
+        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LOG_TAIL))).ok()?;
+        log.read_to_end(&mut tail).ok()?;
+        Some(String::from_utf8_lossy(&tail).into_owned())
+    }
+
+    /// What it was started with, narrowed by what it has logged since. An agent can name its own
+    /// log, so that widens nothing, except that it ends a plan. `current` is its process's directory.
+    pub fn reach(&self, env: &Env, current: &Path) -> Reach {
+        let directory = self.directory(current);
+        let directory = directory.canonicalize().unwrap_or(directory);
+        let Some(given) = self.given() else {
+            return Reach { permission: Permission::Workspace, has_network: true, directory };
+        };
+        let logged = Mode::read(self.kind, self.log_tail().unwrap_or_default().lines().rev());
+        let plans = match logged.plans {
+            Some((true, _)) => true,
+            // A resumed conversation's log also tells of its earlier processes.
+            Some((false, at)) if self.started.is_some_and(|started| at >= started) => false,
+            _ => self.starts_planning(&given, env, &directory),
+        };
+        let started_with = self.permission(&given, env, &directory);
+        let has_network = self.kind != WiringKind::Codex
+            || started_with == Permission::Full
+            || codex_opens_network(&given, env, &directory);
+        let permission = started_with.min(logged.permission.unwrap_or(Permission::Full));
+        Reach {
+            permission: if plans { Permission::ReadOnly } else { permission },
+            has_network: has_network && logged.has_network != Some(false),
+            directory,
+        }
+    }
+
+    fn starts_planning(&self, given: &Arguments, env: &Env, directory: &Path) -> bool {
+        match self.kind {
+            WiringKind::Claude => claude_mode(given, env, directory).is_some_and(|it| it == "plan"),
+            WiringKind::Kimi => given.has("--plan") || kimi_plans_by_default(env) == Some(true),
+            WiringKind::Codex | WiringKind::Pi | WiringKind::Shell | WiringKind::Plain => false,
+        }
+    }
+
+    /// `full` only by an option, since an agent may be able to write its project's settings.
+    fn permission(&self, given: &Arguments, env: &Env, directory: &Path) -> Permission {
+        let is_last = |option: &str, value: &str| given.values(option).last() == Some(value);
+        let is_unconfined = match self.kind {
+            WiringKind::Claude => {
+                given.has("--dangerously-skip-permissions")
+                    || is_last("--permission-mode", "bypassPermissions")
+            }
+            WiringKind::Codex => {
+                given.has("--yolo --dangerously-bypass-approvals-and-sandbox")
+                    || is_last("-s --sandbox", "danger-full-access")
+            }
+            WiringKind::Kimi => given.has("-y --yolo --auto"),
+            WiringKind::Pi | WiringKind::Shell | WiringKind::Plain => false,
+        };
         let lists = |option: &str, tools: &[&str]| {
             let mut named = given.all_values(option).flat_map(|value| value.split([',', ' ']));
             named.any(|name| tools.contains(&name) || name.starts_with(['+', '-', '*']))
@@ -78,28 +134,29 @@ impl Standing {
             |option: &str, tools: [&str; 2]| tools.iter().all(|tool| lists(option, &[tool]));
         let is_read_only = match self.kind {
             WiringKind::Claude => {
-                claude_mode(&given, env, directory).is_some_and(|mode| mode == "plan")
-                    || (given.has("--tools")
-                        && !lists("--tools", &["default", "Bash", "Edit", "Write"]))
+                (given.has("--tools") && !lists("--tools", &["default", "Bash", "Edit", "Write"]))
                     || denies("--disallowedTools --disallowed-tools", ["Edit", "Write"])
             }
             WiringKind::Codex => {
-                !given.has("--yolo --dangerously-bypass-approvals-and-sandbox")
-                    && codex_sandbox(&given, env, directory).is_some_and(|mode| mode == "read-only")
+                !is_unconfined
+                    && codex_sandbox(given, env, directory).is_some_and(|mode| mode == "read-only")
             }
-            WiringKind::Kimi => given.has("--plan") || kimi_plans_by_default(env) == Some(true),
             WiringKind::Pi => {
                 given.has("-nt --no-tools -nbt --no-builtin-tools")
                     || (given.has("-t --tools") && !lists("-t --tools", &["bash", "edit", "write"]))
                     || denies("-xt --exclude-tools", ["edit", "write"])
             }
-            WiringKind::Shell | WiringKind::Plain => false,
+            WiringKind::Kimi | WiringKind::Shell | WiringKind::Plain => false,
         };
-        if is_read_only { Permission::ReadOnly } else { Permission::Workspace }
+        match (is_read_only, is_unconfined) {
+            (true, _) => Permission::ReadOnly,
+            (false, true) => Permission::Full,
+            (false, false) => Permission::Workspace,
+        }
     }
 
     /// `current` is that of its process, which Codex does not change for `--cd`.
-    pub fn directory(&self, current: &Path) -> PathBuf {
+    fn directory(&self, current: &Path) -> PathBuf {
         let given = self.given().filter(|_| self.kind == WiringKind::Codex);
         let moved = given.and_then(|given| Some(current.join(given.values("-C --cd").last()?)));
         moved.filter(|moved| moved.is_dir()).unwrap_or_else(|| current.to_owned())
@@ -141,6 +198,17 @@ pub(super) fn codex_configured(given: &Arguments, env: &Env, key: &str) -> Optio
         let mut layers = profile.into_iter().chain(read("config.toml"));
         layers.find_map(|layer| Some(layer.get(key)?.as_str()?.to_owned()))
     })
+}
+
+/// By an option, or in the user's own config.
+fn codex_opens_network(given: &Arguments, env: &Env, directory: &Path) -> bool {
+    let configured = || {
+        let config = read_toml(&homes::of(WiringKind::Codex, env)?.join("config.toml"))?;
+        config.get("sandbox_workspace_write")?.get("network_access")?.as_bool()
+    };
+    let option = codex_setting(given, "sandbox_workspace_write.network_access");
+    option.map(|value| value == "true").or_else(configured) == Some(true)
+        || codex_sandbox(given, env, directory).is_some_and(|it| it == "danger-full-access")
 }
 
 /// Codex follows only a project that it trusts, so here a project's config can only narrow.
@@ -197,35 +265,89 @@ fn read_toml(path: &Path) -> Option<toml::Table> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::time::Duration;
+
+    use serde_json::json;
 
     use super::*;
     use crate::config::WiringKind::{Claude, Codex, Kimi, Pi};
+    use crate::protocol::run::Permission::{Full, ReadOnly, Workspace};
 
     fn standing(kind: WiringKind, line: &str) -> Standing {
-        Standing { agent: String::new(), kind, words: shlex::split(line).unwrap(), log: None }
+        let words = shlex::split(line).unwrap();
+        let started = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(10));
+        Standing { agent: String::new(), kind, words, log: None, started }
     }
 
     #[test]
-    fn an_agent_counts_as_read_only_where_it_was_started_so() {
+    fn an_agent_has_the_permission_that_it_was_started_with() {
         let project = tempfile::tempdir().unwrap();
-        for (kind, line, is_read_only) in [
-            (Claude, "--dangerously-skip-permissions", false),
-            (Claude, "--permission-mode plan", true),
-            (Claude, "--tools Read,Grep", true),
-            (Claude, "--tools Read Edit", false),
-            (Claude, "--disallowedTools Edit Write", true),
-            (Codex, "-s read-only", true),
-            (Codex, "-c 'sandbox_mode=\"read-only\"'", true),
-            (Codex, "--sandbox danger-full-access", false),
-            (Kimi, "--plan", true),
-            (Kimi, "--yolo", false),
-            (Pi, "--tools read,grep,find,ls", true),
-            (Pi, "--tools read,bash", false),
-            (Pi, "-xt edit,write,bash", true),
+        for (kind, line, wanted) in [
+            (Claude, "", Workspace),
+            (Claude, "--dangerously-skip-permissions", Full),
+            (Claude, "--permission-mode plan", ReadOnly),
+            (Claude, "--tools Read,Grep", ReadOnly),
+            (Claude, "--tools Read Edit", Workspace),
+            (Claude, "--disallowedTools Edit Write", ReadOnly),
+            (Codex, "-s read-only", ReadOnly),
+            (Codex, "-c 'sandbox_mode=\"read-only\"'", ReadOnly),
+            (Codex, "--sandbox danger-full-access", Full),
+            (Kimi, "--plan", ReadOnly),
+            (Kimi, "--yolo", Full),
+            (Pi, "--tools read,grep,find,ls", ReadOnly),
+            (Pi, "--tools read,bash", Workspace),
+            (Pi, "-xt edit,write,bash", ReadOnly),
         ] {
-            let wanted = if is_read_only { Permission::ReadOnly } else { Permission::Workspace };
-            let found = standing(kind, line).permission(&Env::new(), project.path());
-            assert_eq!(found, wanted, "{kind:?} {line}");
+            let found = standing(kind, line).reach(&Env::new(), project.path());
+            assert_eq!(found.permission, wanted, "{kind:?} {line}");
+        }
+    }
+
+    #[test]
+    fn only_a_sandboxed_codex_lacks_the_network() {
+        for (kind, line, wanted) in [
+            (Codex, "", false),
+            (Codex, "--yolo", true),
+            (Codex, "-c sandbox_workspace_write.network_access=true", true),
+            (Pi, "", true),
+        ] {
+            let found = standing(kind, line).reach(&Env::new(), Path::new("/"));
+            assert_eq!(found.has_network, wanted, "{kind:?} {line}");
+        }
+    }
+
+    #[test]
+    fn its_log_narrows_it_and_can_end_a_plan_but_widens_nothing_else() {
+        let (before, after) = ("1970-01-01T00:00:05Z", "1970-01-01T00:00:15Z");
+        let claude = |mode, at| json!({"type": "user", "permissionMode": mode, "timestamp": at});
+        let approved = json!({
+            "type": "attachment", "attachment": {"type": "plan_mode_exit"}, "timestamp": after,
+        });
+        let codex = |profile: Value| {
+            let payload = json!({"thread_settings": {"permission_profile": profile}});
+            json!({"type": "event_msg", "payload": payload, "timestamp": after})
+        };
+        let reads = json!({"file_system": {"type": "restricted", "entries": [{"access": "read"}]}});
+        let kimi = |kind| json!({"type": kind, "time": 15_000});
+        let plan = "--permission-mode plan";
+        for (kind, line, entries, wanted) in [
+            (Claude, "", vec![claude("default", after), claude("plan", after)], ReadOnly),
+            (Claude, plan, vec![claude("plan", after), approved], Workspace),
+            (Claude, plan, vec![claude("default", before)], ReadOnly),
+            (Claude, "--tools Read", vec![claude("default", after)], ReadOnly),
+            (Claude, "", vec![claude("bypassPermissions", after)], Workspace),
+            (Claude, "--dangerously-skip-permissions", vec![claude("default", after)], Workspace),
+            (Codex, "", vec![codex(reads)], ReadOnly),
+            (Codex, "-s read-only", vec![codex(json!({"type": "disabled"}))], ReadOnly),
+            (Kimi, "", vec![kimi("plan_mode.enter")], ReadOnly),
+            (Kimi, "--plan", vec![kimi("plan_mode.enter"), kimi("plan_mode.exit")], Workspace),
+        ] {
+            let log = tempfile::NamedTempFile::new().unwrap();
+            let lines: Vec<_> = entries.iter().map(Value::to_string).collect();
+            fs::write(log.path(), lines.join("\n")).unwrap();
+            let standing = Standing { log: Some(log.path().into()), ..standing(kind, line) };
+            let found = standing.reach(&Env::new(), Path::new("/"));
+            assert_eq!(found.permission, wanted, "{kind:?} {line} {lines:?}");
         }
     }
 
@@ -249,7 +371,7 @@ mod tests {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(&file, text).unwrap();
             let env = Env::from([("HOME".into(), home.path().into())]);
-            let found = standing(kind, line).permission(&env, &home.path().join("project"));
+            let found = standing(kind, line).reach(&env, &home.path().join("project")).permission;
             assert_eq!(found == Permission::ReadOnly, is_read_only, "{file:?} {line}");
         }
     }

@@ -1,6 +1,7 @@
 //! What is known of the program in one pane.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,8 @@ struct Running {
     conversation: Option<String>,
     log: Option<PathBuf>,
     inbox: Option<PathBuf>,
+    #[serde(default)]
+    started: Option<SystemTime>,
 }
 
 impl Tracker {
@@ -56,8 +59,15 @@ impl Tracker {
         match report {
             Report::Started { agent, pid, args, .. } => {
                 self.reset();
-                self.running =
-                    Some(Running { agent, pid, args, conversation: None, log: None, inbox: None });
+                self.running = Some(Running {
+                    agent,
+                    pid,
+                    args,
+                    conversation: None,
+                    log: None,
+                    inbox: None,
+                    started: Some(SystemTime::now()),
+                });
             }
             Report::Conversation { pid, id, log } => self.enter(pid, id, log),
             // In the middle of a turn it is a sub-agent's.
@@ -150,6 +160,10 @@ impl Tracker {
     /// Whether a turn of the present program has ended well.
     pub fn has_answered(&self) -> bool {
         self.answered
+    }
+
+    pub(super) fn started(&self) -> Option<SystemTime> {
+        self.running.as_ref()?.started
     }
 
     pub(super) fn inbox(&self) -> Option<&Path> {

@@ -88,7 +88,6 @@ impl Wiring {
             return Ok(shell.command(&self.dir, env));
         }
         self.prepare(env);
-        agent.locate(search_path(env)).ok_or_else(|| agent.missing())?;
         ensure!(self.is_installed, "its wiring cannot be written in {}", self.dir.display());
         let args = match resume.zip(Grammar::of(agent.wiring)) {
             Some((id, grammar)) => {
@@ -127,7 +126,7 @@ fn search_path(env: &Env) -> &OsStr {
     env.get(OsStr::new("PATH")).map_or(OsStr::new(DEFAULT_PATH), OsString::as_os_str)
 }
 
-pub(super) fn without_shims(path: &OsStr) -> OsString {
+pub fn without_shims(path: &OsStr) -> OsString {
     let dirs = std::env::split_paths(path).filter(|dir| !catalog::is_shim_dir(dir));
     dirs.map(PathBuf::into_os_string).collect::<Vec<_>>().join(OsStr::new(":"))
 }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{IsTerminal, stdin, stdout};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -14,14 +14,80 @@ use serde::Deserialize;
 use super::arguments::Arguments;
 use super::grammars::Grammar;
 use super::wiring::without_shims;
-use super::{AGENT_VARIABLE, Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE};
+use super::{
+    AGENT_VARIABLE, Env, NEW_SHELL_VARIABLE, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE,
+};
 use super::{Extras, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id, recipe};
-use crate::agent::catalog::Agent;
+use crate::agent::catalog::{Agent, Catalog};
+use crate::agent::environment::{self, NewShell, Statement};
 use crate::config::WiringKind;
 use crate::protocol::report::Report;
 
+/// Gives this process what `adapt` makes of the environment of a new shell in `directory`, if the
+/// server asked for that. It is done here so that only this pane waits for the shell.
+///
+/// # Safety
+/// The process must have no other thread.
+pub unsafe fn enter_new_shell(
+    agent: &Agent,
+    catalog: &Catalog,
+    directory: PathBuf,
+    adapt: impl FnOnce(Env) -> Env,
+) {
+    let mut given: Env = env::vars_os().collect();
+    let Some(kept) = given.remove(OsStr::new(NEW_SHELL_VARIABLE)) else { return };
+    let (found, fault) = new_shell(catalog, directory).environment();
+    if let Some(fault) = fault {
+        eprintln!("superterm: {fault:#}");
+    }
+    let mut wanted = adapt(environment::adopt(&found.variables, &given));
+    environment::borrow_path(&mut wanted, &given, agent);
+    let kept = kept.to_string_lossy();
+    given.retain(|name, _| kept.split(' ').chain(["PWD"]).any(|kept| name == kept));
+    wanted.extend(given);
+    // SAFETY: no other thread reads the environment, as the caller promises.
+    unsafe {
+        env::vars_os().for_each(|(name, _)| env::remove_var(name));
+        wanted.iter().for_each(|(name, value)| env::set_var(name, value));
+    }
+}
+
+/// One that starts from this process's environment, less what is meant for the wrapper alone.
+fn new_shell(catalog: &Catalog, directory: PathBuf) -> NewShell {
+    let mut variables: Env = env::vars_os().collect();
+    variables.retain(|name, _| name != NEW_SHELL_VARIABLE && name != RESUME_VARIABLE);
+    variables.entry("PATH".into()).and_modify(|path| *path = without_shims(path));
+    NewShell::new(catalog, variables, directory)
+}
+
+/// The command that starts the agent's program, with no arguments yet.
+fn find_program(agent: &Agent, catalog: &Catalog) -> anyhow::Result<Command> {
+    let name = &agent.command[0];
+    let direct = |env: &Env| {
+        let path = environment::search_path(env);
+        let mut command = Command::new(agent.locate(path)?);
+        // An agent that this one starts is not the pane's, and a user's wrapper must not loop back.
+        command.arg0(name).envs((!path.is_empty()).then(|| ("PATH", without_shims(path))));
+        Some(command)
+    };
+    let mut own: Env = env::vars_os().collect();
+    if let Some(command) = direct(&own) {
+        return Ok(command);
+    }
+    // The shell that it was typed in has looked already.
+    if env::var_os(TYPED_VARIABLE).is_some() {
+        return Err(agent.missing());
+    }
+    let shell = new_shell(catalog, env::current_dir()?);
+    let Statement { variables: fresh, defined } = shell.ask().unwrap_or_default();
+    environment::borrow_path(&mut own, &fresh, agent);
+    let through_shell = || shell.call(name, &fresh).filter(|_| defined.contains(name));
+    direct(&own).or_else(through_shell).ok_or_else(|| agent.missing())
+}
+
 /// Becomes the agent's CLI: wired if this is the pane's conversation, else exactly as asked.
 pub fn exec(
+    catalog: &Catalog,
     agent: &Agent,
     mut args: Vec<OsString>,
     mut extras: Extras,
@@ -40,15 +106,8 @@ pub fn exec(
         agent.command.retain(|word| word != WITH_PERSONA && word != WITHOUT_PERSONA);
         extras.take_options(&mut args);
     }
-    let path = env::var_os("PATH");
-    let program =
-        agent.locate(path.as_deref().unwrap_or_default()).ok_or_else(|| agent.missing())?;
-
-    let mut command = Command::new(&program);
-    command.arg0(&agent.command[0]).args(&agent.command[1..]);
-    command.env_remove(TYPED_VARIABLE).env_remove(RESUME_VARIABLE);
-    // An agent that this one starts is not the pane's, and a user's wrapper must not loop back.
-    command.envs(path.map(|path| ("PATH", without_shims(&path))));
+    let mut command = find_program(&agent, catalog)?;
+    command.args(&agent.command[1..]).env_remove(TYPED_VARIABLE).env_remove(RESUME_VARIABLE);
 
     if let Some(dir) = env::var_os(WIRING_VARIABLE)
         && env::var_os(AGENT_VARIABLE).is_none()
@@ -56,7 +115,8 @@ pub fn exec(
     {
         wire(&agent, &given, extras, dir.into(), &mut command, report);
     }
-    Err(command.args(args).exec()).with_context(|| format!("cannot run {}", program.display()))
+    let error = command.args(args).exec();
+    Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
 /// Claude Code takes a piped prompt and goes on at the terminal; the others do not.

@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 
 use self::stdio::{Declaration, Tools};
 use crate::client;
+use crate::command::Command;
 use crate::protocol::{Outcome, Request, ToolCall};
 use crate::run::channel;
 use crate::store::Paths;
@@ -56,7 +57,13 @@ async fn call_session(name: Option<String>, call: ToolCall) -> Result<String> {
 
     let request = Request::Tool { call, directory: std::env::current_dir()? };
     let connect = move || {
-        let session = super::choose_session(&Paths::find()?, name)?;
+        let paths = Paths::find()?;
+        let session = super::choose_session(&paths, name)?;
+        super::agent_guard::check_elsewhere(
+            &paths,
+            &session,
+            Command::Mcp { channel: None }.access(),
+        )?;
         client::connect_or_start(&session, None, |connection| connection.send(&request, None))
     };
     let connection = spawn_blocking(connect).await??;

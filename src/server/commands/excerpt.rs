@@ -31,6 +31,7 @@ impl Server {
                 self.create_run(Setup {
                     pane: Some(pane),
                     route,
+                    follows_agent: true,
                     permission: Permission::ReadOnly,
                     ..setup
                 })?

@@ -70,6 +70,9 @@ impl Server {
                     handoff,
                 )?;
                 let next = self.handoffs.get_mut(id)?.rework(&text, executor)?;
+                if self.lacks_environment(id) {
+                    self.renew_environment(id, caller);
+                }
                 self.set_to_work(id, next, Outcome::Done, caller);
             }
             HandoffCommand::Check { id, command } => self.check_handoff(id, command, caller)?,
@@ -119,6 +122,7 @@ impl Server {
         command: Option<String>,
         caller: Caller,
     ) -> Result<()> {
+        self.renew_environment(id, caller);
         if let Some(command) = command {
             self.handoffs.set_check(id, &command)?;
             // The check runs when the executor has finished, or has been able to start.
@@ -216,6 +220,7 @@ impl Server {
         let brief =
             Brief { goal, criteria, check: new.check, group: new.group, directory, in_place };
         let id = self.handoffs.create(brief, executor)?;
+        self.renew_environment(id, caller);
         self.set_to_work(id, Next::Prepare, Outcome::Text(format!("{id}\n")), caller);
         if caller.identity == Identity::Keys {
             self.show_view(Subject::Handoff(id), caller.pane, caller.client)?;
@@ -383,6 +388,7 @@ impl Server {
     pub(super) fn continue_in_pane(&mut self, spec: headless::Spec, owed: super::later::Owed) {
         let caller = owed.caller;
         let (agent, directory) = (spec.agent.name.clone(), spec.directory.clone());
+        let environment = Some(self.adopt_environment(&spec.env, &directory));
         self.pay_after(
             owed,
             move || headless::hand_over(&spec),
@@ -394,7 +400,11 @@ impl Server {
                 let pane = match open.map(|pane| pane.id) {
                     Some(pane) => pane,
                     None => {
-                        let new = NewPane { agent: Some(agent.clone()), ..NewPane::default() };
+                        let new = NewPane {
+                            agent: Some(agent.clone()),
+                            environment,
+                            ..NewPane::default()
+                        };
                         let place =
                             server.workbench.roomy_place(caller.pane, TERMINAL_ROOM, server.size);
                         let pane = server.create_pane(&new, directory)?;

@@ -2,6 +2,7 @@
 
 mod arrange;
 mod buffer;
+mod environment;
 mod excerpt;
 mod group;
 mod handoff;
@@ -20,17 +21,21 @@ mod worktree;
 use std::pin::Pin;
 
 use anyhow::{Context, Result, bail};
+use tokio::task::spawn_blocking;
 
 pub use later::Owed;
 
+use super::progress::Progress;
 use super::{Client, ClientId, Server, delegation};
+use crate::agent::environment::search_path;
+use crate::agent::reach::Reach;
 use crate::command::GroupCommand;
 use crate::command::SkillCommand;
 use crate::command::TaskCommand;
 use crate::command::{Access, Command, Mode, PaneCommand, Target};
 use crate::config;
 use crate::daemon::contain;
-use crate::protocol::{Outcome, PaneId, Response};
+use crate::protocol::{Environment, Outcome, PaneId, Response};
 use crate::ui::{Overlay, help, menus};
 use crate::workbench::{Subject, TabId};
 
@@ -38,6 +43,8 @@ use crate::workbench::{Subject, TabId};
 pub struct Peer {
     pub lineage: Vec<u32>,
     pub claimed: Option<PaneId>,
+    pub environment: Option<Environment>,
+    pub progress: Progress,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,6 +60,8 @@ enum Identity {
 #[derive(Debug, Clone, Copy)]
 struct Caller {
     identity: Identity,
+    /// Whether it belongs to its pane's agent.
+    is_agent: bool,
     /// For a script, the client last typed in.
     client: Option<ClientId>,
     tab: TabId,
@@ -75,16 +84,63 @@ impl Server {
     }
 
     /// A command from the socket. It is answered once its effects are saved and its processes gone.
-    pub(super) fn request(&mut self, command: Command, peer: &Peer) -> Answer {
+    pub(super) fn request(&mut self, command: Command, peer: Peer) -> Answer {
         self.settle();
+        let refuse = |why: String| -> Answer { Box::pin(async { Some(Err(why)) }) };
+        let (lineage, access) = (&peer.lineage, command.access());
+        match (access, self.agent_among(lineage, peer.claimed)) {
+            (Access::User, _) if let Some(pane) = self.pane_among(lineage, peer.claimed) => {
+                refuse(access.refusal(pane))
+            }
+            (Access::Anyone, _) | (_, None) => self.carry_out(command, &peer, None),
+            (Access::Person(_) | Access::User, Some(pane)) => refuse(access.refusal(pane)),
+            (Access::Bounded | Access::Unconfined(_), Some(pane)) => {
+                let (application, jobs) = (self.apply_for(pane, command), self.jobs.clone());
+                Box::pin(async move {
+                    let (command, reach) =
+                        match spawn_blocking(|| application?.decide()).await.ok()? {
+                            Ok(decided) => decided,
+                            Err(error) => return Some(Err(format!("{error:#}"))),
+                        };
+                    let granted = move |server: &mut Self| {
+                        // An agent whose pane has closed would pass for a script.
+                        match server.agent_among(&peer.lineage, peer.claimed) {
+                            Some(_) => server.carry_out(command, &peer, Some(&reach)),
+                            None => refuse(format!("the agent in pane {pane} has ended")),
+                        }
+                    };
+                    jobs.ask(granted).await?.await
+                })
+            }
+        }
+    }
+
+    /// `reach` is the caller's, if that is an agent whose command has been held to it.
+    fn carry_out(&mut self, command: Command, peer: &Peer, reach: Option<&Reach>) -> Answer {
+        self.sent_environment = peer.environment.clone();
+        self.progress = Some(peer.progress.clone());
+        let answer = self.begin_request(command, peer, reach);
+        self.sent_environment = None;
+        self.progress = None;
+        answer
+    }
+
+    fn begin_request(&mut self, command: Command, peer: &Peer, reach: Option<&Reach>) -> Answer {
         let begun = match command {
             Command::Pane(PaneCommand::Wait { pane, state, timeout }) => {
                 self.wait(&pane, state, timeout)
             }
-            Command::Task(TaskCommand::Run(task)) => self.run_task(task),
+            Command::Task(TaskCommand::Run(task)) => {
+                self.caller_of(peer).and_then(|caller| self.run_task(task, caller, reach))
+            }
             Command::Skill(SkillCommand::Run(run)) => {
-                let report =
-                    delegation::run_skill(self.jobs.clone(), self.parent_among(&peer.lineage), run);
+                let caller = self.caller_of(peer).ok();
+                let origin = delegation::Origin {
+                    parent: self.parent_among(&peer.lineage),
+                    directory: run.cwd.clone(),
+                    environment: caller.and_then(|caller| self.environment_for(caller, &run.cwd)),
+                };
+                let report = delegation::run_skill(self.jobs.clone(), origin, run);
                 return Box::pin(async {
                     Some(report.await.map_err(|error| format!("{error:#}")))
                 });
@@ -113,21 +169,19 @@ impl Server {
         async { tokio::join!(session, store, scrollback).0 }
     }
 
-    fn request_now(&mut self, command: Command, peer: &Peer) -> Answer {
-        let inside = self
-            .links
-            .iter()
-            .find(|(_, link)| {
-                link.source.pty().is_some_and(|pty| peer.lineage.contains(&pty.pid()))
-            })
-            .map(|(id, _)| *id);
-        let inside = inside.or(peer.claimed.filter(|id| self.workbench.panes.contains_key(id)));
+    fn caller_of(&self, peer: &Peer) -> Result<Caller> {
+        let inside = self.pane_among(&peer.lineage, peer.claimed);
         let caller = self.caller(
             inside.map_or(Identity::Script, Identity::Pane),
             self.clients.last().map(|client| client.id),
-        );
+        )?;
+        Ok(Caller { is_agent: self.agent_among(&peer.lineage, peer.claimed).is_some(), ..caller })
+    }
+
+    fn request_now(&mut self, command: Command, peer: &Peer) -> Answer {
+        let caller = self.caller_of(peer);
         let (panes, mut ending) = (self.workbench.panes.len(), self.ending.subscribe());
-        self.changed |= command.access() != Access::Script;
+        self.changed |= !command.prints_result();
         let response = caller
             .and_then(|caller| self.execute(command, caller))
             .map_err(|error| format!("{error:#}"));
@@ -150,28 +204,20 @@ impl Server {
             .map_or(self.current_tab, |client| client.tab);
         let shown = self.workbench.tab(shown).context("the session has ended")?;
         let pane = if let Identity::Pane(own) = identity { own } else { shown.focus() };
-        Ok(Caller { identity, client, tab: self.workbench.tab_of(pane).unwrap_or(shown).id, pane })
+        Ok(Caller {
+            identity,
+            is_agent: false,
+            client,
+            tab: self.workbench.tab_of(pane).unwrap_or(shown).id,
+            pane,
+        })
     }
 
     fn execute(&mut self, command: Command, caller: Caller) -> Result<Outcome> {
         contain("carrying out a command", || self.dispatch(command, caller))?
     }
 
-    fn admit(&self, command: &Command, caller: Caller) -> Result<()> {
-        let Identity::Pane(id) = caller.identity else { return Ok(()) };
-        match command.access() {
-            Access::User => {
-                bail!("a program in a pane may not read what you copied, or answer for you")
-            }
-            Access::Person(deed) if self.workbench.pane(id)?.is_agent() => {
-                bail!("only you can {deed}, not the agent in pane {id}")
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn dispatch(&mut self, command: Command, caller: Caller) -> Result<Outcome> {
-        self.admit(&command, caller)?;
         match command {
             Command::Session(command) => return self.session_command(command, caller),
             Command::Pane(command) => return self.pane_command(command, caller),
@@ -193,9 +239,12 @@ impl Server {
             }
             Command::Theme { name, mode } => self.choose_theme(name, mode, caller)?,
             Command::Launcher => {
-                let path =
-                    self.env.vars.get(std::ffi::OsStr::new("PATH")).cloned().unwrap_or_default();
-                self.open(caller, menus::launcher(&self.catalog, &self.config, &path))?;
+                let directory = self.directory_for(caller.pane)?;
+                let own = self.pane_environment(caller.pane, &directory);
+                let path = search_path(own.as_ref().map_or(&self.env.vars, |own| &own.variables));
+                let agents = self.launchable_agents(caller.pane);
+                let launcher = menus::launcher(&self.catalog, &self.config, path, &agents);
+                self.open(caller, launcher)?;
             }
             Command::Skill(command) => self.skill_command(command, caller)?,
             Command::Status { check: true } => self.check_self(),

@@ -265,7 +265,13 @@ impl Server {
             Some(id) => id,
             None => {
                 let directory = self.chosen_directory(new.cwd.as_deref(), caller)?;
-                self.open_pane(new, directory, place)?
+                let environment = match &new.environment {
+                    None if !self.launch_of(new)?.is_shell() => {
+                        self.environment_for(caller, &directory)
+                    }
+                    given => given.clone(),
+                };
+                self.open_pane(&NewPane { environment, ..new.clone() }, directory, place)?
             }
         };
         if !new.no_focus {

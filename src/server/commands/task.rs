@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Caller, Identity};
+use crate::agent::environment::Holder;
+use crate::agent::reach::Reach;
 use crate::command::{AgentCommand, RunTask, Switch, TaskCommand, Verdict};
 use crate::config::expand_home;
 use crate::protocol::run::{self, Permission};
 use crate::protocol::{Outcome, PaneId, Route, RunId, TaskInfo};
 use crate::server::Server;
-use crate::task::{Child, Entry, Parent, Phase, Purpose, Record, Setup, describe_step};
+use crate::task::{Child, Entry, Parent, Phase, Purpose, Readiness, Record, Setup, describe_step};
 use crate::term::inert;
 use crate::ui::{Overlay, menus};
 use crate::workbench::Subject;
@@ -110,9 +112,12 @@ impl Server {
         );
         let setup = self.setup_for(Purpose::Task, pane)?;
         let Some(id) = self.runs.task_of(pane).map(|record| record.id) else {
-            return self.create_run(setup);
+            let id = self.create_run(setup)?;
+            self.preview_reach(id);
+            return Ok(id);
         };
 
+        self.preview_reach(id);
         let record = self.runs.get_mut(id)?;
         if record.follows_pane {
             record.setup.directory = setup.directory;
@@ -129,8 +134,10 @@ impl Server {
         // `full` is chosen anew for each conversation.
         let new = self.create_run(Setup {
             permission: setup.permission.min(Permission::Workspace),
+            follows_agent: setup.follows_agent || setup.permission != Permission::ReadOnly,
             ..setup
         })?;
+        self.preview_reach(new);
         self.runs.get_mut(old)?.setup.pane = None;
         if let Some(view) = self.workbench.view_of(&Subject::Task(old)) {
             self.workbench.views.insert(view, Subject::Task(new));
@@ -182,11 +189,14 @@ impl Server {
         }
         record.model.take_if(|_| route != record.setup.route);
         record.confinement = None;
+        record.readiness = Readiness::Unchecked;
         record.follows_pane &= directory == record.setup.directory;
         record.setup = Setup {
             route,
             directory,
             permission: permission.unwrap_or(record.setup.permission),
+            follows_agent: record.setup.follows_agent && permission.is_none(),
+            offline: record.setup.offline && permission.is_none(),
             ..record.setup.clone()
         };
         // The next message resumes it, under the new terms.
@@ -219,7 +229,12 @@ impl Server {
     }
 
     /// `task run`. The task stops if its script goes away.
-    pub(super) fn run_task(&mut self, task: RunTask) -> Result<()> {
+    pub(super) fn run_task(
+        &mut self,
+        task: RunTask,
+        caller: Caller,
+        reach: Option<&Reach>,
+    ) -> Result<()> {
         let default = || self.known_route(None).map(|route| route.agent);
         let route = match (task.agent, task.model) {
             (None, None) => None,
@@ -234,11 +249,14 @@ impl Server {
                 )
             }
         };
+        let environment = self.environment_for(caller, &task.cwd);
         let id = self.create_run(Setup {
             route,
             permission: task.permission,
+            offline: reach.is_some_and(|reach| !reach.has_network),
             ..Setup::new(Purpose::Script, task.cwd)
         })?;
+        self.environments.give(Holder::Run(id), environment);
         self.say(id, task.text).inspect_err(|_| self.delete_run(id))?;
         let reply = self.reply_later_or(move |server| server.stop_run(id));
         self.when_finished(id, move |server, outcome| {

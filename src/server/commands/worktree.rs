@@ -32,7 +32,8 @@ impl Server {
         let (store, near) = (self.worktrees(), self.directory_for(caller.pane)?);
         match command {
             WorktreeCommand::New => {
-                let form = handoffs::worktree_form(self.installed_agents(), &near)?;
+                let agents = self.launchable_agents(caller.pane);
+                let form = handoffs::worktree_form(agents, &near)?;
                 self.open(caller, form)?;
             }
             WorktreeCommand::List(_)
@@ -156,18 +157,24 @@ impl Server {
         self.progress(caller, &format!("Preparing worktree {name}…"));
         let owed = self.owe(caller);
         let script = owed.progress.clone();
+        let (known, shell) = (self.environment_for(caller, &from), self.new_shell(&from));
         let open = move || {
+            let found = known.map_or_else(|| shell.environment(), |known| (known, None));
             let settings = settings.preparation(&from);
             let (mut worktree, _) = store.open(&from, &name, &settings)?;
             worktree.plan(&settings)?;
             if let Some(script) = script {
                 worktree.copy_dependencies(&|line| script.show(line))?;
             }
-            Ok((worktree.counterpart(&from), worktree))
+            Ok((worktree.counterpart(&from), worktree, found))
         };
-        self.pay_after(owed, open, move |server, (directory, worktree)| {
+        self.pay_after(owed, open, move |server, (directory, worktree, (environment, fault))| {
             let caller = server.caller_now(caller)?;
-            let new = NewPane { cwd: Some(directory.clone()), worktree: None, ..new };
+            if let Some(fault) = fault {
+                server.report(fault);
+            }
+            let environment = Some(environment);
+            let new = NewPane { cwd: Some(directory.clone()), worktree: None, environment, ..new };
             let id = match worktree.preparing_command(&superterm) {
                 None => server.new_pane(&new, caller)?,
                 Some(command) => {

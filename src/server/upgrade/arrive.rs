@@ -12,6 +12,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use super::caller::Caller;
 use super::leave::{Errand, become_server};
 use super::state::{Handover, LinkState, Session};
+use crate::agent::environment::Feed;
 use crate::agent::pane::Follower;
 use crate::agent::shell::Secret;
 use crate::config::Config;
@@ -80,7 +81,10 @@ impl Server {
     fn take_over(&mut self, handover: Handover, caller: Option<Caller>, failure: Option<String>) {
         let Handover { session, current_tab, workbench, links } = handover;
         let Session { order, superagent_is_alone, .. } = session;
-        self.env = PaneEnv::new(session.env.into_iter().collect(), &self.session.runtime);
+        if let Some(env) = session.env {
+            self.env = PaneEnv::new(env.into_iter().collect(), &self.session.runtime);
+        }
+        self.environments = session.environments;
         (self.directory, self.host) = (session.directory, session.host);
         (self.workbench, self.current_tab) = (workbench, current_tab);
         (self.after_setup, self.upgrades.returning) = (session.after_setup, session.returning);
@@ -151,6 +155,8 @@ impl Server {
         (link.noted_state, link.notice.due) = (state.noted_state, state.owes_notice.then_some(now));
         link.agent_env = state.agent_env.map(|(agent, env)| (agent, env.into_iter().collect()));
         (link.secret, link.stands_in) = (state.secret.and_then(Secret::receive), state.stands_in);
+        let feed = link.secret.as_ref().zip(state.feed);
+        link.feed = feed.and_then(|(secret, passed)| Feed::receive(secret, passed).ok());
         link.follower = pane.tracker.pid().zip(state.followed_locks).map(|(pid, locks)| {
             let (jobs, is_caught_up) = (self.jobs.clone(), pane.tracker.conversation().is_some());
             Follower::start(pid, locks, is_caught_up, move |report| {

@@ -65,6 +65,17 @@ pub fn become_server(binary: &Path, mut state: &File, errand: Errand) -> Result<
     Err(error).with_context(|| format!("cannot run {}", binary.display()))
 }
 
+/// In memory, because the state holds environments.
+#[cfg(target_os = "linux")]
+fn nameless_file(_: &Path) -> Result<File> {
+    Ok(rustix::fs::memfd_create("superterm-state", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nameless_file(directory: &Path) -> Result<File> {
+    tempfile::tempfile_in(directory).with_context(|| directory.display().to_string())
+}
+
 fn set_flags(descriptors: &[RawFd], flags: FdFlags) -> Result<()> {
     for &fd in descriptors {
         // SAFETY: the server holds each of them open while it hands over.
@@ -82,13 +93,12 @@ impl Server {
         }
         let (lock, listener) = (self.upgrades.lock, self.upgrades.listener);
         let write = || {
-            let mut file = tempfile::tempfile_in(&self.session.runtime)?;
+            let mut file = nameless_file(&self.session.runtime)?;
             self.write_handover(order, Descriptors { lock, listener, caller }, &file)?;
             file.rewind()?;
             anyhow::Ok(file)
         };
-        let place = || format!("cannot write in {}", self.session.runtime.display());
-        attempt("writing the handover", || write().with_context(place))
+        attempt("writing the handover", || write().context("cannot write the session's state"))
     }
 
     /// Returns only if it fails, and then nothing has changed.

@@ -14,6 +14,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::agent::environment::{Known, PassedFeed};
 use crate::agent::pane::Tracker;
 use crate::protocol::report::State;
 use crate::protocol::upgrade::Order;
@@ -27,7 +28,10 @@ use crate::workbench::{
     Conversation, Launch, Pane, Program, Saved, ShellLog, TabId, Unreadable, Workbench,
 };
 
-const FORMAT: u32 = 1;
+/// 2 added the environments of shells, runs and hand-offs.
+const FORMAT: u32 = 2;
+/// Whether the state stays in memory. Where it goes through a file, it holds no environment.
+const IN_MEMORY: bool = cfg!(target_os = "linux");
 
 /// The part of the first line that every format has.
 #[derive(Serialize, Deserialize)]
@@ -43,7 +47,10 @@ pub struct Session {
     pub order: Order,
     pub descriptors: Descriptors,
     pub directory: PathBuf,
-    pub env: Vec<(OsString, OsString)>,
+    /// Without it, the next binary makes its own again from that of the process.
+    pub env: Option<Vec<(OsString, OsString)>>,
+    #[serde(default)]
+    pub environments: Known,
     pub size: Size,
     pub host: Host,
     pub clipboard: Vec<String>,
@@ -116,6 +123,8 @@ pub struct LinkState {
     pub followed_locks: Option<PathBuf>,
     pub agent_env: Option<(String, Vec<(OsString, OsString)>)>,
     pub secret: Option<(String, PathBuf)>,
+    #[serde(default)]
+    pub feed: Option<PassedFeed>,
     pub stands_in: bool,
 }
 
@@ -140,7 +149,8 @@ impl Server {
             order: order.clone(),
             descriptors,
             directory: self.directory.clone(),
-            env: self.env.vars.clone().into_iter().collect(),
+            env: IN_MEMORY.then(|| self.env.vars.clone().into_iter().collect()),
+            environments: if IN_MEMORY { self.environments.clone() } else { Known::default() },
             size: self.size,
             host: self.host,
             clipboard: self.clipboard.copies().map(|(_, text)| text.to_string()).collect(),
@@ -238,6 +248,7 @@ impl LinkState {
             follower,
             agent_env,
             secret,
+            feed,
             stands_in,
         } = link;
         Self {
@@ -251,8 +262,14 @@ impl LinkState {
             owes_notice: notice.due.is_some(),
             pipe: pipe.0.as_ref().map(Device::pass),
             followed_locks: follower.as_ref().map(|follower| follower.locks.clone()),
-            agent_env: agent_env.clone().map(|(agent, env)| (agent, env.into_iter().collect())),
+            agent_env: agent_env
+                .clone()
+                .filter(|_| IN_MEMORY)
+                .map(|(agent, env)| (agent, env.into_iter().collect())),
             secret: secret.as_ref().map(|secret| secret.pass()),
+            feed: feed
+                .as_ref()
+                .map(|feed| if IN_MEMORY { feed.pass() } else { PassedFeed::default() }),
             stands_in: *stands_in,
         }
     }

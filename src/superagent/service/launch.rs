@@ -11,6 +11,7 @@ use super::tools::{self, Role};
 use super::{Jobs, Service};
 use crate::agent::catalog::Catalog;
 use crate::agent::confine::{Grant, Network};
+use crate::agent::environment::{self, NewShell, OF_GIT_HOOK};
 use crate::agent::{pane, probe};
 use crate::config::Config;
 use crate::daemon::Binary;
@@ -21,6 +22,7 @@ use crate::run::channel::Channel;
 use crate::run::script::Script;
 use crate::run::{self, Env, Handle, McpServer, Spec};
 use crate::store::{Paths, SessionPaths};
+use crate::superagent::model::Origin;
 use crate::superagent::secrets::{Secret, redact};
 use crate::superagent::source::lark;
 use crate::superagent::switch::wait_until;
@@ -63,11 +65,7 @@ impl Launcher {
     pub fn new(place: &SessionPaths) -> Result<Self> {
         let mut env: Env = std::env::vars_os().collect();
         pane::scrub(&mut env);
-        // A git hook may have turned the switch on, and these would point a Worker at its repository.
-        let of_hook = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"];
-        env.retain(|name, _| !WITHHELD.iter().chain(&of_hook).any(|withheld| name == withheld));
-        let credentials = CREDENTIALS.iter().filter_map(|name| env.remove(OsStr::new(name)));
-        let _credentials = credentials.map(|it| Secret::new(it.to_string_lossy().into())).collect();
+        let _credentials = withhold(&mut env);
         crate::store::create_private(&place.runtime)?;
         let binary = Binary::open(&place.runtime)?;
         binary.mend()?;
@@ -87,15 +85,52 @@ impl Launcher {
         }
     }
 
-    fn env(&self, config: &Config) -> Env {
-        let proxy = Some(config.superagent.proxy.trim()).filter(|proxy| !proxy.is_empty());
-        let proxies =
-            proxy.iter().flat_map(|proxy| PROXIES.map(|name| (name.into(), proxy.into())));
-        // A secret may also be in a variable of any other name.
-        let is_plain =
-            |(_, value): &(_, OsString)| value.to_str().is_none_or(|it| redact(it) == it);
-        self.env.clone().into_iter().filter(is_plain).chain(proxies).collect()
+    /// What gives a Worker's variables, and blocks. For a Ticket about one of the user's own
+    /// directories they are those of a new shell there, and not of wherever the switch was turned on.
+    pub fn worker_env(
+        &self,
+        config: &Config,
+        origin: Option<&Origin>,
+    ) -> impl FnOnce() -> Env + Send + use<> {
+        let own = self.env(config);
+        let local = origin.filter(|origin| origin.hosted.is_none());
+        let catalog = Catalog::new(&config.agents);
+        let shell = local.map(|it| NewShell::new(&catalog, own.clone(), it.directory.clone()));
+        let proxy = config.superagent.proxy.clone();
+        move || {
+            let Some(shell) = shell else { return own };
+            let (found, fault) = shell.environment();
+            if let Some(fault) = fault {
+                tracing::warn!("{fault:#}");
+            }
+            let mut env = environment::adopt(&found.variables, &own);
+            for agent in catalog.iter() {
+                environment::borrow_path(&mut env, &own, agent);
+            }
+            let _credentials = withhold(&mut env);
+            for_runs(env, &proxy)
+        }
     }
+
+    fn env(&self, config: &Config) -> Env {
+        for_runs(self.env.clone(), &config.superagent.proxy)
+    }
+}
+
+/// Takes out what no run of the Super-agent gets. The credentials among that are blanked out for as
+/// long as they are held.
+fn withhold(env: &mut Env) -> Vec<Secret> {
+    env.retain(|name, _| !WITHHELD.iter().chain(&OF_GIT_HOOK).any(|withheld| name == withheld));
+    let credentials = CREDENTIALS.iter().filter_map(|name| env.remove(OsStr::new(name)));
+    credentials.map(|it| Secret::new(it.to_string_lossy().into())).collect()
+}
+
+fn for_runs(env: Env, proxy: &str) -> Env {
+    let proxy = Some(proxy.trim()).filter(|proxy| !proxy.is_empty());
+    let proxies = proxy.iter().flat_map(|proxy| PROXIES.map(|name| (name.into(), proxy.into())));
+    // A secret may also be in a variable of any other name.
+    let is_plain = |(_, value): &(_, OsString)| value.to_str().is_none_or(|it| redact(it) == it);
+    env.into_iter().filter(is_plain).chain(proxies).collect()
 }
 
 impl Service {

@@ -14,7 +14,7 @@ use crate::git::{self, Oid};
 use crate::protocol::Pin;
 use crate::protocol::run::Event;
 use crate::run::script::{Finished, Script};
-use crate::run::{Spec, Start};
+use crate::run::{Env, Spec, Start};
 use crate::superagent::engine::clip;
 use crate::superagent::model::{Said, Site, Ticket};
 use crate::superagent::now;
@@ -49,6 +49,7 @@ impl Service {
         let is_first = inputs.iter().any(|said| matches!(said, Said::Request(_)))
             || ticket.site.as_ref().is_none_or(|site| !site.directory.exists());
         let groundwork = self.groundwork(&ticket, is_first);
+        let find_env = self.launcher.worker_env(config, ticket.mandate.origin.as_ref());
         let (route, make) = (self.find_route(chosen), self.directory_maker(ticket));
         let (script, (stop, mut stopped)) = (self.launcher.script(config), oneshot::channel());
         let (config, jobs) = (self.switch.paths.config.clone(), self.jobs.clone());
@@ -56,6 +57,8 @@ impl Service {
         tokio::spawn(async move {
             let prepare = async {
                 let route = route.await?;
+                let env = spawn_blocking(find_env).await?;
+                let script = Script { env: env.clone(), ..script };
                 let Groundwork { start, is_workers_code, briefing } = tokio::select! {
                     biased;
                     groundwork = groundwork => groundwork?,
@@ -74,7 +77,7 @@ impl Service {
                         return Err(spawn_blocking(move || worktree.explain(error)).await?);
                     }
                 }
-                Ok((Site { directory, route }, team, briefing))
+                Ok((Site { directory, route }, team, briefing, env))
             };
             let ready = prepare.await;
             jobs.send(move |service| {
@@ -131,9 +134,9 @@ impl Service {
         &mut self,
         id: u64,
         inputs: &[Said],
-        ready: Result<(Site, Team, String)>,
+        ready: Result<(Site, Team, String, Env)>,
     ) -> Result<()> {
-        let (site, team, briefing) = ready?;
+        let (site, team, briefing, env) = ready?;
         if !self.engine.prepared(now(), id, site.clone()) {
             return Ok(());
         }
@@ -151,6 +154,7 @@ impl Service {
             start: ticket.conversation.clone().map_or(Start::Fresh, Start::Resume),
             grant,
             needs_commands: true,
+            env,
             ..usual
         };
         let hear = move |service: &mut Self, event| service.hear_worker(id, event);
