@@ -242,6 +242,7 @@ fn handoff(command: &HandoffCommand) -> Access {
         New(_) | Rework { .. } => Bounded,
         Pane { .. } => Unconfined("start a program in a pane"),
         Accept { .. } => Person("accept work"),
+        Undo { .. } => Person("undo an accept"),
         Check { .. } => Person("run a check"),
         Discard { .. } => Person("discard work"),
         Delete { .. } => Person("delete a hand-off"),
@@ -254,6 +255,7 @@ fn worktree(command: &WorktreeCommand) -> Access {
     match command {
         List(_) | Open { .. } => Anyone,
         Accept { .. } => Person("accept work"),
+        Undo { .. } => Person("undo an accept"),
         Remove { .. } => Person("remove a worktree"),
         New => DIALOG,
     }

@@ -37,6 +37,8 @@ pub enum HandoffCommand {
         #[arg(skip)]
         reviewed: Option<String>,
     },
+    /// Take an accept back, and keep what you have changed since
+    Undo { id: HandoffId },
     /// Send notes to the executor or another, and wait for the new work
     Rework {
         id: HandoffId,
@@ -141,6 +143,11 @@ pub enum WorktreeCommand {
         /// The tree that was on screen, so that no other is accepted unseen.
         #[arg(skip)]
         reviewed: Option<String>,
+    },
+    /// Take a worktree's last accept back, and keep what you have changed since
+    Undo {
+        /// Its name or path
+        worktree: String,
     },
     /// Close a worktree's panes and remove it; its branch stays if it holds work
     Remove {

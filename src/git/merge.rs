@@ -1,17 +1,23 @@
-//! Merging a change into the files of a checkout, with its HEAD and index left alone.
+//! Working out what a change makes of the files in a checkout. Nothing there is written.
+//!
+//! Only the files that the change touches are read, unless one is missing and may have been renamed.
 
-use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use rustix::fs::Access;
+use anyhow::{Context, Result};
 
-use super::{Baseline, Change, FileDiff, Oid, Repo, Snapshot};
+use super::index::{Difference, Entry, Listed};
+use super::snapshot::is_file_at;
+use super::unstored::Version;
+use super::{Oid, Repo, Stamp};
 
-const LARGEST_TEXT: u64 = 64 << 20;
+const ATTRIBUTES: &str = ".gitattributes";
+/// Git takes a file for another's new name if half of it is the same; line endings may add to that.
+const MOST_GROWTH: u64 = 4;
+
+type Entries = BTreeMap<PathBuf, Entry>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Merge {
@@ -21,102 +27,220 @@ pub enum Merge {
     Conflicts(Vec<PathBuf>),
 }
 
+/// A change, as trees or commits.
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    pub from: &'a Oid,
+    pub to: &'a Oid,
+    /// All the files that the checkout had when it had `from`. Without it no rename is followed.
+    pub known: Option<&'a Oid>,
+}
+
+pub enum Resolution {
+    Clean(Box<Resolved>),
+    Conflicts(Vec<PathBuf>),
+}
+
+pub struct Resolved {
+    /// Trees with only the files that are to change: as they are, and as they are to be.
+    pub before: Oid,
+    pub after: Oid,
+    pub(super) changes: Vec<Difference>,
+    /// Each file that was merged, as it was before git read it.
+    pub(super) stamps: BTreeMap<PathBuf, Stamp>,
+    /// Has the merged files in its index, and the attributes that apply to them.
+    pub(super) writer: Repo,
+}
+
+/// The three sides of a merge, cut down to the files that matter.
+#[derive(Default)]
+struct Sides {
+    base: Entries,
+    work: Entries,
+    /// The checkout's files, yet to be read.
+    present: Vec<PathBuf>,
+    /// What the checkout has without a file: submodules, and what a sparse checkout leaves out.
+    implied: Entries,
+    /// The files of `base` that the checkout lacks.
+    missing: Vec<PathBuf>,
+}
+
 impl Repo {
-    /// Brings in the difference from `base` to `work`.
-    pub fn merge_into_files(&self, base: &Oid, work: &Oid) -> Result<Merge> {
-        let origin = Some(self.work_tree.clone());
-        let baseline = Baseline { origin, ..Baseline::in_place(base.clone(), None) };
-        self.merge_into(&self.snapshot_since(&baseline)?, base, work)
-    }
-
-    pub(super) fn merge_into(&self, now: &Snapshot, base: &Oid, work: &Oid) -> Result<Merge> {
-        // `merge-tree` would be simpler, but needs git 2.38.
-        let scratch = tempfile::tempdir()?;
-        let apart = self.apart(scratch.path())?.with_setting("merge.directoryRenames", "false");
-        apart.run(&["read-tree", now.tree.as_str()])?;
-        // Newer versions read how a file is to be merged only from the work tree.
-        let attributes = apart.run(&["ls-files", "-z", ":(glob)**/.gitattributes"])?;
-        apart.feed(&["checkout-index", "-u", "-z", "--stdin"], &attributes)?;
-        let args = ["merge-recursive", base.as_str(), "--", now.tree.as_str(), work.as_str()];
-        if let Err(error) = apart.run(&args) {
-            let args = ["diff-files", "--name-only", "--diff-filter=U", "-z"];
-            let unmerged = apart.paths(&args)?;
-            return if unmerged.is_empty() { Err(error) } else { Ok(Merge::Conflicts(unmerged)) };
+    /// `scratch` is an empty directory, which must outlive the result.
+    pub fn resolve_merge(&self, work: Work, scratch: &Path) -> Result<Resolution> {
+        let top = self.work_tree.canonicalize()?;
+        let mut sides = self.touched(work, &top)?;
+        if !sides.missing.is_empty() {
+            self.look_for_missing(&mut sides, work.known, scratch)?;
         }
-        let merged = apart.write_tree()?;
-
-        let changes = self.changed_files(&now.tree, &merged)?;
-        let obstacles = self.obstacles(&changes);
-        if !obstacles.is_empty() {
-            return Ok(Merge::Conflicts(obstacles));
+        let mut stamps = BTreeMap::new();
+        for name in &sides.present {
+            let cannot = || format!("cannot read {}", name.display());
+            stamps.insert(name.clone(), Stamp::of(&top.join(name)).with_context(cannot)?);
         }
-        let merged_files = self.changes(&now.tree, &merged, "-M")?;
-        let (mut modes, mut crlf) = (Vec::new(), Vec::new());
-        for file in &changes {
-            let path = self.work_tree.join(&file.path);
-            let holder = path.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(&path);
-            let writable = rustix::fs::access(holder, Access::WRITE_OK).is_ok();
-            ensure!(writable, "{} is not writable, so nothing was changed", holder.display());
-            if small_file(&path).is_some_and(|text| is_crlf(&text)) {
-                crlf.push(file.path.as_path());
+        let tree = |name: &str, entries: &Entries| self.tree_with(entries, scratch.join(name));
+        let (base, theirs) = (tree("base", &sides.base)?, tree("work", &sides.work)?);
+        let checkout = self.with_index(scratch.join("ours"));
+        // As its entry says, a file is read with or without its CRLF and its executable bit.
+        let known = sides.present.iter().filter_map(|name| sides.base.get_key_value(name));
+        checkout.set_entries(known.chain(&sides.implied).map(|(name, it)| (name.as_path(), it)))?;
+        checkout.add_files(&sides.present)?;
+        let ours = checkout.write_tree()?;
+
+        let apart = self.apart(scratch)?.with_setting("merge.directoryRenames", "false");
+        apart.read_with_attributes(&ours, &sides, &top)?;
+        let mut conflicts = self.added_twice(&sides, &ours, &theirs)?;
+        let mut merged = theirs.clone();
+        if ours != base {
+            // `merge-tree` would be simpler, but needs git 2.38.
+            let args = ["merge-recursive", base.as_str(), "--", ours.as_str(), theirs.as_str()];
+            if let Err(error) = apart.run(&args) {
+                let unmerged = ["diff-files", "--name-only", "--diff-filter=U", "-z"];
+                conflicts.extend(apart.paths(&unmerged)?);
+                if conflicts.is_empty() {
+                    return Err(error);
+                }
+                return Ok(Resolution::Conflicts(conflicts.into_iter().collect()));
             }
-            if let Some(before) = path.symlink_metadata().ok().filter(|it| it.is_file())
-                && file.modes[0] == file.modes[1]
-            {
-                modes.push((path, before.permissions().mode()));
-            }
+            merged = apart.write_tree()?;
         }
-        // Git looks at every file before it writes one, and refuses if any is newer than `now`.
-        let checkout = now.indexed.clone().with_setting("core.sparseCheckout", "false");
-        checkout.run(&["read-tree", "-m", "-u", now.tree.as_str(), merged.as_str()]).with_context(
-            || format!("try again (your files as they were are in git, as tree {})", now.tree),
-        )?;
-        for name in crlf {
-            checkout.restore_crlf(name, &merged)?;
+        let changes = self.differences(&ours, &merged)?;
+        conflicts.extend(self.obstacles(&changes));
+        if !conflicts.is_empty() {
+            return Ok(Resolution::Conflicts(conflicts.into_iter().collect()));
         }
-        // Git makes each file anew, which would open a private one to everybody.
-        for (path, mode) in modes {
-            fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
-        }
-        Ok(Merge::Done(merged_files.into_iter().map(|file| file.path).collect()))
-    }
 
-    /// Under `core.autocrlf = input` or `text=auto`, git reads CRLF as LF and writes only LF. The
-    /// endings are put back if that is the same file to git, and so no change of the work's.
-    fn restore_crlf(&self, name: &Path, tree: &Oid) -> Result<()> {
-        let path = self.work_tree.join(name);
-        let Some(text) = small_file(&path).filter(|text| !text.contains(&b'\r')) else {
-            return Ok(());
+        let side = |pick: fn(&Difference) -> Option<Entry>| -> Entries {
+            changes.iter().filter_map(|it| Some((it.name.clone(), pick(it)?))).collect()
         };
-        let text = text.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
-        let hash = ["hash-object", "--stdin", "--path"].map(OsStr::new);
-        let read_as = self.feed(&[&hash[..], &[name.as_os_str()]].concat(), &text)?;
-        let mut entry = OsString::from(format!("{tree}:"));
-        entry.push(name);
-        if read_as == self.run(&[OsStr::new("rev-parse"), &entry])? {
-            fs::write(path, text)?;
+        let before = tree("before", &side(|change| change.old.clone()))?;
+        let after = tree("after", &side(|change| change.new.clone()))?;
+        // A filter may need the checkout around it, so that is left only if its attributes change.
+        let writer = if changes.iter().any(|change| change.name.ends_with(ATTRIBUTES)) {
+            apart.run(&["read-tree", "--reset", "-u", merged.as_str()])?;
+            apart
+        } else {
+            self.with_index(scratch.join("after"))
+        };
+        Ok(Resolution::Clean(Box::new(Resolved { before, after, changes, stamps, writer })))
+    }
+
+    fn touched(&self, work: Work, top: &Path) -> Result<Sides> {
+        let mut sides = Sides::default();
+        for Difference { name, old, new } in self.differences(work.from, work.to)? {
+            let file = top.join(&name);
+            let is_submodule = old.iter().chain(&new).any(Entry::is_submodule);
+            match &old {
+                _ if is_file_at(&file) || is_submodule && file.join(".git").exists() => {
+                    sides.present.push(name.clone())
+                }
+                Some(old) if old.is_submodule() && file.is_dir() => {
+                    sides.implied.insert(name.clone(), old.clone());
+                }
+                Some(_) => sides.missing.push(name.clone()),
+                None => {}
+            }
+            sides.base.extend(old.map(|old| (name.clone(), old)));
+            sides.work.extend(new.map(|new| (name, new)));
+        }
+        Ok(sides)
+    }
+
+    /// Adds what git needs to tell where the missing files went: all that the checkout has lost and
+    /// gained since it was `known`.
+    fn look_for_missing(&self, sides: &mut Sides, known: Option<&Oid>, at: &Path) -> Result<()> {
+        let listing = self.run(&["ls-files", "-v", "--stage", "-z"])?;
+        let skipped = Listed::all(&listing).filter(Listed::is_skipped);
+        let skipped: Entries = skipped.filter_map(|it| Some((it.name(), it.entry()?))).collect();
+        for name in sides.missing.extract_if(.., |name| skipped.contains_key(name)) {
+            let entry = skipped[&name].clone();
+            sides.implied.insert(name, entry);
+        }
+        let Some(known) = known.filter(|_| !sides.missing.is_empty()) else { return Ok(()) };
+        let ids: String =
+            sides.missing.iter().map(|it| format!("{}\n", sides.base[it].id)).collect();
+        let sizes = self.feed(&["cat-file", "--batch-check=%(objectsize)"], ids.as_bytes())?;
+        let sizes = str::from_utf8(&sizes)?.lines().filter_map(|size| size.parse::<u64>().ok());
+        let largest = sizes.max().unwrap_or(0) * MOST_GROWTH;
+
+        let then = self.with_index(at.join("known"));
+        then.run(&["read-tree", known.as_str()])?;
+        let is_touched =
+            |name: &Path| sides.base.contains_key(name) || sides.work.contains_key(name);
+        let mut gained = then.paths(&["ls-files", "--others", "--exclude-standard", "-z"])?;
+        gained.retain(|name| {
+            let file = self.work_tree.join(name);
+            let fits = file.is_symlink() || Version::of(&file).is_some_and(|it| it.size <= largest);
+            fits && !is_touched(name)
+        });
+        let deleted = then.paths(&["ls-files", "--deleted", "-z"])?;
+        let deleted: BTreeSet<_> =
+            deleted.into_iter().filter(|it| !is_touched(it) && !skipped.contains_key(it)).collect();
+        sides.present.extend(gained);
+        for listed in Listed::all(&then.run(&["ls-files", "-v", "--stage", "-z"])?) {
+            if let Some((name, entry)) = deleted.get(&listed.name()).zip(listed.entry()) {
+                sides.base.insert(name.clone(), entry.clone());
+                sides.work.insert(name.clone(), entry);
+            }
         }
         Ok(())
     }
 
-    /// Ignored files, which git would overwrite without a word, and submodules, which it would
-    /// leave as they are.
-    fn obstacles(&self, changes: &[FileDiff]) -> Vec<PathBuf> {
-        let of_kind = |kind: Change| changes.iter().filter(move |file| file.change == kind);
-        let deleted: BTreeSet<PathBuf> =
-            of_kind(Change::Deleted).map(|file| self.real_name(&file.path)).collect();
-        let mut found: BTreeSet<PathBuf> =
-            changes.iter().filter(|file| file.is_submodule()).map(|it| it.path.clone()).collect();
-        for file in of_kind(Change::Added) {
+    fn tree_with(&self, entries: &Entries, index: PathBuf) -> Result<Oid> {
+        let indexed = self.with_index(index);
+        indexed.set_entries(entries.iter().map(|(name, entry)| (name.as_path(), entry)))?;
+        indexed.write_tree()
+    }
+
+    /// Newer versions of git read how a file is to be merged only from the work tree.
+    fn read_with_attributes(&self, tree: &Oid, sides: &Sides, top: &Path) -> Result<()> {
+        self.run(&["read-tree", tree.as_str()])?;
+        let merged = self.run(&["ls-files", "-z", &format!(":(glob)**/{ATTRIBUTES}")])?;
+        self.feed(&["checkout-index", "-u", "-z", "--stdin"], &merged)?;
+        let names = sides.present.iter().chain(sides.work.keys());
+        let directories: BTreeSet<_> = names.flat_map(|name| name.ancestors().skip(1)).collect();
+        for directory in directories {
+            let name = directory.join(ATTRIBUTES);
+            let (original, copy) = (top.join(&name), self.work_tree.join(&name));
+            if is_file_at(&original) && !original.is_symlink() && copy.symlink_metadata().is_err() {
+                fs::create_dir_all(self.work_tree.join(directory))?;
+                fs::copy(original, copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Files that the work adds and the checkout has otherwise, ignored ones included. Git would
+    /// merge them if one is empty. Where files are missing, both may have made the same rename.
+    fn added_twice(&self, sides: &Sides, ours: &Oid, theirs: &Oid) -> Result<BTreeSet<PathBuf>> {
+        let may_be_renamed = sides.missing.iter().any(|name| !sides.work.contains_key(name));
+        let mut differences = self.differences(ours, theirs)?;
+        differences.retain(|it| {
+            it.old.is_some() && it.new.is_some() && !sides.base.contains_key(&it.name)
+        });
+        Ok(differences.into_iter().filter(|_| !may_be_renamed).map(|it| it.name).collect())
+    }
+
+    /// What lies where a new file or its directory is to go, and submodules, which are not moved.
+    fn obstacles(&self, changes: &[Difference]) -> BTreeSet<PathBuf> {
+        let deleted = changes.iter().filter(|change| change.new.is_none());
+        let deleted: BTreeSet<PathBuf> = deleted.map(|it| self.real_name(&it.name)).collect();
+        let mut found = BTreeSet::new();
+        for Difference { name, old, new } in changes {
             let is_no_directory = |name: &&Path| {
                 self.work_tree.join(name).symlink_metadata().is_ok_and(|it| !it.is_dir())
             };
-            let place = file.path.ancestors().filter(is_no_directory).last().unwrap_or(&file.path);
-            if self.holds_more_than(place, &deleted) {
-                found.insert(place.into());
+            if old.iter().chain(new).any(Entry::is_submodule) {
+                found.insert(name.clone());
+            } else if old.is_none() {
+                let above = name.ancestors().filter(|it| !it.as_os_str().is_empty());
+                let place = above.filter(is_no_directory).last().unwrap_or(name);
+                if self.holds_more_than(place, &deleted) {
+                    found.insert(place.into());
+                }
             }
         }
-        found.into_iter().collect()
+        found
     }
 
     fn holds_more_than(&self, name: &Path, deleted: &BTreeSet<PathBuf>) -> bool {
@@ -136,36 +260,5 @@ impl Repo {
     fn real_name(&self, name: &Path) -> PathBuf {
         let path = self.work_tree.join(name);
         if path.is_symlink() { path } else { path.canonicalize().unwrap_or(path) }
-    }
-}
-
-fn small_file(path: &Path) -> Option<Vec<u8>> {
-    path.symlink_metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST_TEXT)?;
-    fs::read(path).ok()
-}
-
-fn is_crlf(text: &[u8]) -> bool {
-    let mut ended = text.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n"));
-    text.contains(&b'\n') && ended.all(|line| line.ends_with(b"\r\n"))
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::git::testing::{Project, files, git, write};
-
-    #[test]
-    fn a_file_saved_during_the_merge_stops_it() {
-        let project = Project::new(&[("a", "old"), ("b", "old")]);
-        let repo = project.repo();
-        let base = repo.snapshot_start().unwrap().tree;
-        ["a", "b"].iter().for_each(|name| write(&project.root, name, "theirs"));
-        let work = repo.snapshot_start().unwrap().tree;
-        git(&project.root, &["checkout", "."]);
-
-        let now = repo.snapshot_since(&super::Baseline::in_place(base.clone(), None)).unwrap();
-        write(&project.root, "b", "new");
-        let before = files(&project.root);
-        assert!(repo.merge_into(&now, &base, &work).is_err());
-        assert_eq!(files(&project.root), before);
     }
 }

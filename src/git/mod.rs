@@ -1,6 +1,7 @@
 //! Git. What is in this file reads a file or two; everything on [`Repo`] starts git and blocks.
 
 mod diff;
+mod draft;
 mod index;
 mod merge;
 mod omitted;
@@ -8,6 +9,7 @@ mod overlook;
 mod remote;
 mod repo;
 mod snapshot;
+mod stamp;
 #[cfg(test)]
 pub mod testing;
 mod unstored;
@@ -15,12 +17,14 @@ mod unstored;
 use std::path::{Path, PathBuf};
 
 pub use diff::{Change, Diff, FileDiff};
-pub use merge::Merge;
+pub use draft::{Draft, Traits};
+pub use merge::{Merge, Resolution, Work};
 pub use omitted::{Omitted, some_names};
 pub use overlook::{Edit, Overlooked};
 pub use remote::{Mirror, OWN_BRANCHES, Passing, Remote, is_mirror, shut_out_drivers};
 pub use repo::{Oid, Repo};
-pub use snapshot::{Baseline, Snapshot, Start};
+pub use snapshot::{Baseline, Snapshot};
+pub use stamp::Stamp;
 pub use unstored::{Unstored, hold_the_same};
 
 use crate::store::read_text_within;

@@ -155,6 +155,23 @@ impl Repo {
         Ok(repo.with_setting("core.compression", "1"))
     }
 
+    /// Lets a checkout [with its own objects](Self::with_own_objects) read those in `directory` too.
+    pub fn borrow_objects(&self, directory: &Path) -> Result<()> {
+        let own = self.objects.as_ref().context("it has no objects of its own")?;
+        let mut list = std::fs::File::options().append(true).open(own.join("info/alternates"))?;
+        Ok(list.write_all(&[b"\n", directory.as_os_str().as_bytes()].concat())?)
+    }
+
+    /// Makes `directory` a store of these trees and all that they hold.
+    pub fn pack(&self, trees: &[&Oid], directory: &Path) -> Result<()> {
+        let packs = directory.join("pack");
+        crate::store::create_private(&packs)?;
+        let options = ["pack-objects", "-q", "--revs", "--window=0"].map(OsStr::new);
+        let trees: String = trees.iter().map(|tree| format!("{tree}\n")).collect();
+        self.feed(&[&options[..], &[packs.join("pack").as_os_str()]].concat(), trees.as_bytes())?;
+        Ok(packs.ancestors().take(2).try_for_each(crate::store::sync_directory)?)
+    }
+
     pub(super) fn with_setting(mut self, key: &str, value: &str) -> Self {
         self.settings.insert(key.into(), value.into());
         self

@@ -64,7 +64,7 @@ pub struct Snapshot {
     pub nested: Vec<PathBuf>,
     pub(super) submodules: Vec<PathBuf>,
     /// The checkout with the index that matches `tree`.
-    pub(super) indexed: Repo,
+    indexed: Repo,
     _scratch: TempDir,
 }
 

@@ -1,6 +1,7 @@
 //! Hand-offs: a goal given to an executor, checked by superterm and accepted by the user. This is
 //! their state and what follows from it; the server starts the work.
 
+mod acceptance;
 mod attempt;
 mod checking;
 mod prompt;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use attempt::{Attempt, Executor, Reason};
 pub use review::{Review, Reviewed};
-pub use site::Site;
+pub use site::{Accepted, Site};
 use verdict::{LastChecks, Probed};
 
 use crate::git::Oid;
@@ -66,6 +67,9 @@ pub struct Handoff {
     pub result: Option<Oid>,
     /// The files that kept the last accept from happening.
     pub conflicts: Vec<String>,
+    /// What became of an accept or an undo that the end of the server cut short.
+    #[serde(default)]
+    pub recovery: Option<String>,
     /// It came to rest, and the user has not looked since.
     pub unseen: bool,
     /// It is being accepted or discarded.
@@ -156,6 +160,7 @@ impl Handoff {
         attempt.task = self.attempt.task.filter(|_| attempt.executor == self.attempt.executor);
         self.earlier.push(std::mem::replace(&mut self.attempt, attempt));
         self.conflicts.clear();
+        self.recovery = None;
         self.unseen = false;
         if self.prepared { self.ready() } else { Next::Prepare }
     }
@@ -226,6 +231,7 @@ impl Handoff {
             check_cause: attempt.check_cause,
             warnings: self.warnings(),
             conflicts: self.conflicts.clone(),
+            recovery: self.recovery.clone(),
             attempts: self.attempts().map(describe).collect(),
         }
     }
@@ -312,6 +318,7 @@ impl Handoffs {
             acceptance: Acceptance::Pending,
             result: None,
             conflicts: Vec::new(),
+            recovery: None,
             unseen: false,
             closing: false,
         };

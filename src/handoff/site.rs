@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Brief;
 use crate::config::Preparation;
 use crate::git::{Baseline, Merge, Oid, Omitted, Repo};
-use crate::worktree::{Changes, Worktree, Worktrees, ensure_reviewed};
+use crate::worktree::{Changes, Landed, Order, Receipt, Worktree, Worktrees, ensure_reviewed};
 
 const NO_DIFF: &str = "the work is outside git, so there is no diff";
 
@@ -28,6 +28,23 @@ pub struct Site {
     #[serde(default)]
     unstored: Option<Oid>,
     worktree_id: Option<String>,
+}
+
+/// How an accept ended.
+pub struct Accepted {
+    pub landed: Landed,
+    /// The files as they were recorded for it.
+    pub result: Option<Oid>,
+    /// None in place, where nothing is merged.
+    pub order: Option<Order>,
+}
+
+/// A new worktree for work whose accept was undone after its own had gone.
+pub struct Remade {
+    pub site: Site,
+    pub result: Oid,
+    /// False if the setup command has yet to run.
+    pub is_ready: bool,
 }
 
 impl Site {
@@ -68,6 +85,21 @@ impl Site {
             unstored,
             worktree_id: None,
         })
+    }
+
+    /// From the user's files as they are now, with the changes that `receipt` took back.
+    pub fn remake(
+        brief: &Brief,
+        name: &str,
+        settings: &Preparation,
+        receipt: &Receipt,
+        message: &str,
+        store: &Worktrees,
+    ) -> Result<Remade> {
+        let site = Self::make(brief, name, settings, store)?;
+        let mut worktree = site.worktree(store)?.context("the project is no longer in git")?;
+        worktree.take_up(receipt, settings)?;
+        Ok(Remade { site, result: worktree.commit(message)?, is_ready: worktree.is_ready() })
     }
 
     /// None once it has been removed, or if there never was one.
@@ -134,24 +166,41 @@ impl Site {
         self.users_repo(store)?.patch(base, result.unwrap_or(base))
     }
 
-    /// Gives what was accepted, too. It is refused if the files are no longer the `reviewed` tree.
+    /// None in place. It differs from the key of an accept of its worktree as such.
+    pub fn receipt_key(&self) -> Option<String> {
+        self.worktree_id.as_ref().map(|id| format!("handoff-{id}"))
+    }
+
+    /// Of its last accept or undo.
+    pub fn receipt(&self, store: &Worktrees) -> Result<Option<Receipt>> {
+        self.receipt_key().map_or(Ok(None), |key| store.receipt(&key))
+    }
+
+    /// Merges its files, or `result` if its worktree is gone. It is refused if that is no longer the
+    /// `reviewed` tree.
     pub fn accept(
         &self,
+        subject: String,
         message: &str,
         result: Option<Oid>,
         reviewed: Option<&str>,
         store: &Worktrees,
-    ) -> Result<(Merge, Option<Oid>)> {
-        let result = self.record(message, store)?.or(result);
-        let (Some(work), Some(base), Some(_)) = (&result, &self.base, &self.branch) else {
-            return Ok((Merge::Done(Vec::new()), result));
+    ) -> Result<Accepted> {
+        let Some((key, base)) = self.receipt_key().zip(self.base.clone()) else {
+            let landed = Landed { merge: Merge::Done(Vec::new()), aside: Vec::new() };
+            return Ok(Accepted { landed, result: self.files(store)?.or(result), order: None });
         };
-        let repo = self.users_repo(store)?;
-        ensure_reviewed(&repo.tree_of(work)?, reviewed)?;
-        let merge = match self.worktree(store)? {
-            Some(mut worktree) => worktree.accept(work)?,
-            None => repo.merge_into_files(base, work)?,
+        let order = match self.worktree(store)? {
+            Some(worktree) => worktree.commit_for_accept(message, reviewed, key, subject)?,
+            None => {
+                let repo = self.users_repo(store)?;
+                let work = result.unwrap_or_else(|| base.clone());
+                ensure_reviewed(&repo.tree_of(&work)?, reviewed)?;
+                let Repo { work_tree: checkout, git_dir, .. } = repo;
+                Order { key, subject, checkout, git_dir, base, work, source: None }
+            }
         };
-        Ok((merge, result))
+        let landed = store.land(&order)?;
+        Ok(Accepted { landed, result: Some(order.work.clone()), order: Some(order) })
     }
 }

@@ -126,6 +126,9 @@ pub struct HandoffInfo {
     pub check_cause: Option<String>,
     pub warnings: Vec<Warning>,
     pub conflicts: Vec<String>,
+    /// What became of an accept or an undo that the end of the server cut short.
+    #[serde(default)]
+    pub recovery: Option<String>,
     /// Oldest first, the current one included.
     pub attempts: Vec<AttemptInfo>,
 }
@@ -157,6 +160,7 @@ impl fmt::Display for HandoffInfo {
         }
         let parts = [
             ("Conflicts", &self.conflicts.join("\n")),
+            ("Recovery", &self.recovery.clone().unwrap_or_default()),
             ("Goal", &self.goal),
             ("Criteria", &self.criteria),
             ("Report", &self.report),

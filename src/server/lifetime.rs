@@ -128,6 +128,7 @@ impl Server {
             group_waiters: Vec::new(),
             handoffs: Default::default(),
             at_work: Default::default(),
+            upkeep: Default::default(),
             reviews: Default::default(),
             looks: Default::default(),
             after_setup: Default::default(),
@@ -178,6 +179,7 @@ impl Server {
             self.database.seal();
             self.report(error);
         }
+        self.recover_accepts();
     }
 
     fn load_store(&mut self) -> Result<()> {

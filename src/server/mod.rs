@@ -124,6 +124,7 @@ struct Server {
     group_waiters: Vec<discussion::GroupWaiter>,
     handoffs: Handoffs,
     at_work: handoffs::Progress,
+    upkeep: commands::Upkeep,
     reviews: BTreeMap<Subject, Review>,
     looks: reviews::Looks,
     /// What each pane that runs a worktree's setup command was opened for, and where.

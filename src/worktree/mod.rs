@@ -3,8 +3,10 @@
 //! What is known of a worktree is recorded beside it, where a run cannot write; its `.git` file is
 //! believed once, before anything has run there, and put back whenever it is found changed.
 
+mod accept;
 mod create;
 mod isolate;
+mod landing;
 mod prepare;
 mod publish;
 mod remove;
@@ -21,11 +23,13 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
+pub use accept::ensure_reviewed;
 pub use create::check_name;
+pub use landing::{Landed, Order, Receipt, Recovery};
 pub use prepare::SetupFailed;
 pub use remove::Loss;
 
-use crate::git::{self, Baseline, Diff, Merge, Oid, Omitted, Repo, Snapshot};
+use crate::git::{self, Baseline, Diff, Oid, Omitted, Repo, Snapshot};
 use crate::store;
 
 const FORMAT: u32 = 2;
@@ -209,7 +213,10 @@ impl Worktree {
     /// Commits the files as they are to the worktree's branch, and gives that commit.
     pub fn commit(&self, message: &str) -> Result<Oid> {
         let repo = self.repo()?;
-        let tree = repo.snapshot_since(&self.baseline())?.tree;
+        self.commit_tree(&repo, &repo.snapshot_since(&self.baseline())?.tree, message)
+    }
+
+    fn commit_tree(&self, repo: &Repo, tree: &Oid, message: &str) -> Result<Oid> {
         let (tip, head) = (repo.resolve(&self.branch_ref())?, repo.resolve("HEAD")?);
         let mut parents: Vec<Oid> = tip.iter().chain(&head).cloned().collect();
         parents.dedup();
@@ -218,47 +225,29 @@ impl Worktree {
             parents = vec![self.base.clone()];
         }
         let commit = match &parents[..] {
-            [only] if repo.tree_of(only)? == tree => only.clone(),
-            _ => repo.commit(&tree, &parents, message)?,
+            [only] if repo.tree_of(only)? == *tree => only.clone(),
+            _ => repo.commit(tree, &parents, message)?,
         };
+        if tip.as_ref() == Some(&commit) {
+            return Ok(commit);
+        }
         let is_checked_out = repo.text(&["branch", "--show-current"])? == self.branch;
         ensure!(
-            is_checked_out || !self.branch_is_in_use(&repo)?,
+            is_checked_out || !self.branch_is_in_use(repo)?,
             "{} is checked out elsewhere, so nothing can be committed to it",
             self.branch
         );
         let old = tip.as_ref().map_or("", Oid::as_str);
         repo.run(&["update-ref", "--no-deref", &self.branch_ref(), commit.as_str(), old])?;
-        if is_checked_out {
-            repo.run(&["read-tree", "--reset", commit.as_str()])?;
+        // No snapshot needs this, so the lock file of a git that was killed must not stop it.
+        if is_checked_out && let Err(error) = repo.run(&["read-tree", "--reset", commit.as_str()]) {
+            tracing::warn!("worktree {}: {error:#}", self.name);
         }
         Ok(commit)
     }
 
-    /// Merges the changes up to `reviewed`, a tree or a commit, into the origin's files. They then
-    /// no longer count as changes.
-    pub fn accept(&mut self, reviewed: &Oid) -> Result<Merge> {
-        let origin = self.origin_checkout()?;
-        let tree = origin.tree_of(reviewed)?;
-        let merge = origin.merge_into_files(&origin.tree_of(&self.base)?, &tree)?;
-        if let Merge::Done(_) = merge {
-            self.base = if tree == *reviewed {
-                origin.commit(&tree, std::slice::from_ref(&self.base), "Accepted changes")?
-            } else {
-                reviewed.clone()
-            };
-            self.protect_base(&origin)?;
-            self.save()?;
-        }
-        Ok(merge)
-    }
-
-    /// Accepts the files as they are, and commits nothing to the branch. It is refused if they are
-    /// no longer the `reviewed` tree.
-    pub fn accept_files(&mut self, reviewed: Option<&str>) -> Result<Merge> {
-        let tree = self.repo()?.snapshot_since(&self.baseline())?.tree;
-        ensure_reviewed(&tree, reviewed)?;
-        self.accept(&tree)
+    fn store(&self) -> Worktrees {
+        Worktrees { root: self.path.ancestors().nth(2).unwrap_or(&self.path).into() }
     }
 
     fn origin_checkout(&self) -> Result<Repo> {
@@ -299,14 +288,6 @@ impl Worktree {
         store::replace_file(&record, &serde_json::to_vec_pretty(self)?)
             .with_context(|| format!("cannot write {}", record.display()))
     }
-}
-
-pub fn ensure_reviewed(tree: &Oid, reviewed: Option<&str>) -> Result<()> {
-    ensure!(
-        reviewed.is_none_or(|reviewed| reviewed == tree.as_str()),
-        "the files changed after they were shown; look again, then accept"
-    );
-    Ok(())
 }
 
 /// No name has a `+`, so no two get the same directory.

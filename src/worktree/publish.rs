@@ -22,7 +22,7 @@ impl Worktree {
             let missing = repo.text(&["rev-list", "-1", tip.as_str(), "--not", commit, "--"]);
             missing.is_ok_and(|missing| missing.is_empty())
         };
-        match repo.merge_into_files(&repo.tree_of(&self.base)?, &repo.tree_of(tip)?)? {
+        match self.land(&self.inward_order(self.base.clone(), tip.clone()))?.merge {
             Merge::Done(_) => self.stand_on(tip),
             // Somebody has settled them by merging here.
             Merge::Conflicts(_) if holds_tip("HEAD") && !holds_tip(self.base.as_str()) => {

@@ -2,29 +2,33 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use super::*;
-use crate::git::Change;
 use crate::git::testing::{Project, commit, files, git, read, write};
+use crate::git::{Change, Merge};
 
-const TEN: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n";
+pub(super) const TEN: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n";
 
-fn store(project: &Project) -> Worktrees {
+pub(super) fn store(project: &Project) -> Worktrees {
     Worktrees::new(&project.outside.join("state"))
 }
 
-fn create(project: &Project) -> Worktree {
-    store(project).create(&project.root, "work", &Default::default()).unwrap()
+pub(super) fn try_create(project: &Project, from: &Path, name: &str) -> Result<Worktree> {
+    store(project).create(from, name, &Default::default())
 }
 
-fn accept(worktree: &mut Worktree) -> Merge {
-    let work = worktree.commit("Work").unwrap();
-    worktree.accept(&work).unwrap()
+pub(super) fn create(project: &Project) -> Worktree {
+    try_create(project, &project.root, "work").unwrap()
 }
 
-fn names<const N: usize>(names: [&str; N]) -> Vec<PathBuf> {
+pub(super) fn accept(worktree: &mut Worktree) -> Merge {
+    let order = worktree.commit_for_accept("Work", None, "key".into(), "work".into()).unwrap();
+    worktree.land(&order).unwrap().merge
+}
+
+pub(super) fn names<const N: usize>(names: [&str; N]) -> Vec<PathBuf> {
     names.map(PathBuf::from).into()
 }
 
-fn chmod(path: PathBuf, mode: u32) {
+pub(super) fn chmod(path: PathBuf, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
 }
 
@@ -155,8 +159,11 @@ fn a_file_that_the_work_tells_git_to_ignore_is_not_deleted() {
         git(&worktree.path, &["rm", "-q", "--cached", "tracked"]);
         git(&worktree.path, &["init", "-q", "data"]);
         assert_eq!(worktree.changes().unwrap().diff.files.len(), 1);
-        let merge =
-            if commits { accept(&mut worktree) } else { worktree.accept_files(None).unwrap() };
+        let merge = if commits {
+            accept(&mut worktree)
+        } else {
+            worktree.accept_files(None).unwrap().merge
+        };
         assert_eq!(merge, Merge::Done(names([".gitignore"])));
         assert_eq!(files(&project.root), files(&worktree.path));
 

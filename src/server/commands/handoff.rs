@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 
-use super::worktree::merged;
 use super::{Caller, Identity};
 use crate::agent::headless;
 use crate::command::{Draft, ExecutorChoice, HandoffCommand, NewHandoff, NewPane};
-use crate::git::Merge;
 use crate::group::report;
 use crate::handoff::{Brief, Executor, Handoff, Next};
 use crate::protocol::handoff::{Acceptance, HandoffId};
@@ -61,6 +59,7 @@ impl Server {
                 );
             }
             HandoffCommand::Accept { id, reviewed } => self.accept_handoff(id, reviewed, caller)?,
+            HandoffCommand::Undo { id } => self.undo_handoff(id, caller)?,
             HandoffCommand::Rework { id, text, executor } => {
                 let executor = self.chosen_executor(executor, caller)?;
                 let handoff = self.handoffs.get(id)?;
@@ -237,57 +236,6 @@ impl Server {
         self.advance_handoff(id, next);
     }
 
-    /// Its worktree goes too, if that holds nothing else and no pane is in it.
-    fn accept_handoff(
-        &mut self,
-        id: HandoffId,
-        reviewed: Option<String>,
-        caller: Caller,
-    ) -> Result<()> {
-        let store = self.worktrees();
-        let handoff = self.handoffs.get_mut(id)?;
-        handoff.ensure_open()?;
-        let (site, message, result) =
-            (handoff.site()?.clone(), handoff.commit_message(), handoff.result.clone());
-        handoff.closing = true;
-        let (owed, place) = (self.owe(caller), site.clone());
-        let accept = move || {
-            let (merge, result) = site.accept(&message, result, reviewed.as_deref(), &store)?;
-            let spent = site.worktree(&store).ok().flatten();
-            anyhow::Ok((
-                merge,
-                result,
-                spent.filter(|it| it.loss().is_ok_and(|loss| loss.is_empty())),
-            ))
-        };
-        self.jobs.background(accept, move |server, accepted| {
-            server.look_again();
-            let noted = server.handoffs.get_mut(id).and_then(|handoff| {
-                handoff.closing = false;
-                let (merge, result, spent) = accepted?;
-                (handoff.result, handoff.unseen) = (result, false);
-                handoff.conflicts.clear();
-                match &merge {
-                    Merge::Done(_) => handoff.acceptance = Acceptance::Accepted,
-                    Merge::Conflicts(files) => {
-                        handoff.conflicts.extend(files.iter().map(|it| it.display().to_string()))
-                    }
-                }
-                let merged = merged(merge, &place.origin)?;
-                let said = if place.branch.is_some() { merged } else { "Accepted".into() };
-                Ok((Outcome::Text(said + "\n"), spent))
-            });
-            match noted {
-                Ok((said, Some(spent))) if server.panes_in(&spent.path).is_empty() => {
-                    // One that cannot be removed stays in the list of worktrees.
-                    server.remove_worktree(spent, |server, _| server.pay(owed, Ok(said)))
-                }
-                noted => server.pay(owed, noted.map(|(said, _)| said)),
-            }
-        });
-        Ok(())
-    }
-
     fn discard_handoff(&mut self, id: HandoffId, force: bool, caller: Caller) -> Result<()> {
         let store = self.worktrees();
         let handoff = self.handoffs.get_mut(id)?;
@@ -353,6 +301,7 @@ impl Server {
             handoff.acceptance != Acceptance::Pending,
             "hand-off {id} is still open; accept or discard it first"
         );
+        ensure!(!handoff.closing, "hand-off {id} is being undone");
         if !force && caller.identity == Identity::Keys {
             let question = format!("Delete hand-off {id} and its conversations? No file changes.");
             let command = HandoffCommand::Delete { id, force: true }.into();

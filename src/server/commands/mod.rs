@@ -6,6 +6,7 @@ mod environment;
 mod excerpt;
 mod group;
 mod handoff;
+mod landing;
 mod later;
 mod pane;
 mod records;
@@ -23,6 +24,7 @@ use std::pin::Pin;
 use anyhow::{Context, Result, bail};
 use tokio::task::spawn_blocking;
 
+pub use landing::Upkeep;
 pub use later::Owed;
 
 use super::progress::Progress;
@@ -218,6 +220,10 @@ impl Server {
     }
 
     fn dispatch(&mut self, command: Command, caller: Caller) -> Result<Outcome> {
+        if self.upkeep.holds_back(&command) {
+            self.put_off(command, caller);
+            return Ok(Outcome::Done);
+        }
         match command {
             Command::Session(command) => return self.session_command(command, caller),
             Command::Pane(command) => return self.pane_command(command, caller),

@@ -8,7 +8,6 @@ use anyhow::{Result, anyhow, bail};
 use super::later::Owed;
 use super::{Caller, Identity};
 use crate::command::{Command, NewPane, WorktreeCommand};
-use crate::git::Merge;
 use crate::handoff::Handoff;
 use crate::protocol::handoff::{Acceptance, WorktreeInfo};
 use crate::protocol::{Outcome, PaneId, RunId};
@@ -59,23 +58,9 @@ impl Server {
                 },
             ),
             WorktreeCommand::Accept { worktree: name, reviewed } => {
-                let open = self.handoffs.iter().filter(|it| it.acceptance == Acceptance::Pending);
-                let sites: Vec<_> = open.filter_map(|it| Some((it.id, it.site.clone()?))).collect();
-                let accept = move || {
-                    let mut worktree = store.find(&name, &near)?;
-                    // Its view would go on showing one diff, and accepting would merge another.
-                    if let Some((id, _)) = sites.iter().find(|(_, site)| site.is_in(&worktree)) {
-                        bail!("that is the work of hand-off {id}; accept the hand-off instead");
-                    }
-                    Ok((worktree.accept_files(reviewed.as_deref()), worktree))
-                };
-                self.answer_after(caller, accept, |server, (merge, worktree)| {
-                    server.look_again();
-                    let said = merged(merge?, &worktree.origin)?;
-                    server.close_accepted_ticket(&worktree.path);
-                    Ok(Outcome::Text(said + "\n"))
-                });
+                self.accept_worktree(name, reviewed, near, caller)
             }
+            WorktreeCommand::Undo { worktree: name } => self.undo_worktree(name, near, caller),
             WorktreeCommand::Remove { worktree: Some(name), force } => {
                 let owed = self.owe(caller);
                 let find = move || store.find(&name, &near).and_then(|it| Ok((it.loss()?, it)));
@@ -300,18 +285,5 @@ impl Server {
         let runs: Vec<RunId> = inside.map(|record| record.id).collect();
         runs.iter().for_each(|id| self.stop_run(*id));
         Ok(runs)
-    }
-}
-
-/// A merge in a sentence; a conflict is an error.
-pub(super) fn merged(merge: Merge, origin: &Path) -> Result<String> {
-    match merge {
-        Merge::Done(files) => {
-            Ok(format!("Merged {} into {}", handoffs::files(files.len()), origin.display()))
-        }
-        Merge::Conflicts(files) => {
-            let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-            bail!("nothing was changed, because of conflicts in {}", names.join(", "))
-        }
     }
 }

@@ -97,6 +97,7 @@ impl View for ReviewView {
                 (has_reader && has_files, "c", "note"),
                 (has_reader, "r", "send notes"),
                 (is_ours, "a", "accept"),
+                (is_ours && !has_files, "u", "undo accept"),
                 (is_ours, "x", "remove"),
                 (has_files, "n p", "file"),
                 (true, "o", "shell"),
@@ -153,6 +154,12 @@ impl View for ReviewView {
                     })
                     .into(),
                 );
+            }
+            Some("u") if self.worktree(world).is_some() => {
+                let question = "Undo the last accept? What you have changed since stays.".into();
+                let worktree = self.root.display().to_string();
+                let command = WorktreeCommand::Undo { worktree }.into();
+                return Step::Open(Overlay::Confirm { question, command });
             }
             Some("x") if self.worktree(world).is_some() => {
                 let worktree = Some(self.root.display().to_string());

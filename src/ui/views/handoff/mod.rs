@@ -190,6 +190,11 @@ impl HandoffView {
                 self.chosen = None;
                 return Some(Step::Open(handoffs::check_form(handoff)));
             }
+            (Some("u"), ..) if handoff.acceptance == Acceptance::Accepted => {
+                let question = "Undo the accept? What you have changed since stays.".into();
+                let command = HandoffCommand::Undo { id }.into();
+                return Some(Step::Open(Overlay::Confirm { question, command }));
+            }
             (Some("o"), ..) => HandoffCommand::Pane { id }.into(),
             (Some("R"), ..) => Command::Review(ReviewTarget::default()),
             (Some("x"), ..) if handoff.acceptance == Acceptance::Pending => {
@@ -275,6 +280,7 @@ impl View for HandoffView {
             (attempt.is_busy(), "C-c", "stop"),
             (pending && is_blocked, "e", "edit check"),
             (open, "a", "accept"),
+            (handoff.acceptance == Acceptance::Accepted, "u", "undo"),
             (open, "r", "rework"),
             (pending && page == Page::Changes, "c", "note"),
             (page == Page::Changes, "n p", "file"),

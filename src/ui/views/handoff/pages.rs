@@ -74,6 +74,9 @@ pub fn warnings(handoff: &Handoff, width: usize, look: &Look) -> Vec<Line<'stati
 
 /// What the user must know before anything else.
 fn notice(handoff: &Handoff, reviewed: Option<&Reviewed>) -> Option<String> {
+    if handoff.recovery.is_some() {
+        return handoff.recovery.clone();
+    }
     let branch = handoff.site.as_ref().and_then(|site| site.branch.as_deref()).unwrap_or_default();
     Some(match (handoff.acceptance, handoff.attempt.run) {
         (Acceptance::Accepted, _) if reviewed.is_some_and(|it| it.worktree.is_some()) => {

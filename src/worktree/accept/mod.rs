@@ -1,0 +1,208 @@
+//! Accepting a worktree's changes and taking that back, with its record kept in step.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::landing::{Base, Landed, Order, Receipt, Source};
+use super::{Worktree, Worktrees};
+use crate::config::Preparation;
+use crate::git::{Merge, Oid, Repo, Snapshot, some_names};
+
+impl Worktree {
+    /// Merges its files into the origin's, and commits nothing to the branch. It is refused if they
+    /// are no longer the `reviewed` tree.
+    pub fn accept_files(&mut self, reviewed: Option<&str>) -> Result<Landed> {
+        let repo = self.repo()?;
+        let now = self.whole_snapshot(&repo, reviewed)?;
+        let subject = format!("worktree {}", self.name);
+        let order = self.order(&repo, &now, None, self.id.clone(), subject)?;
+        if repo.tree_of(&now.base)? == now.tree {
+            // The last accept is still the one to undo.
+            return Ok(Landed { merge: Merge::Done(Vec::new()), aside: Vec::new() });
+        }
+        self.land(&order)
+    }
+
+    /// Commits its files to the branch, and gives the order that accepts that commit.
+    pub fn commit_for_accept(
+        &self,
+        message: &str,
+        reviewed: Option<&str>,
+        key: String,
+        subject: String,
+    ) -> Result<Order> {
+        let repo = self.repo()?;
+        let now = self.whole_snapshot(&repo, reviewed)?;
+        let commit = self.commit_tree(&repo, &now.tree, message)?;
+        self.order(&repo, &now, Some(commit), key, subject)
+    }
+
+    /// The order's changes then no longer count as changes.
+    pub(super) fn land(&mut self, order: &Order) -> Result<Landed> {
+        let landed = self.store().land(order)?;
+        if let (Merge::Done(_), Some(source)) = (&landed.merge, &order.source) {
+            self.set_base(&source.after);
+        }
+        Ok(landed)
+    }
+
+    /// Gives this new worktree the changes of an accept that was undone after its own had gone. If
+    /// that fails, it is removed. Of its preparation, the setup command is left for its next use.
+    pub fn take_up(&mut self, receipt: &Receipt, settings: &Preparation) -> Result<()> {
+        let order = self.inward_order(receipt.order.base.clone(), receipt.order.work.clone());
+        let taken = self.store().redo(receipt, &order).and_then(|landed| match landed.merge {
+            Merge::Done(_) => Ok(()),
+            Merge::Conflicts(files) => bail!("it conflicts in {}", some_names(&files)),
+        });
+        if taken.is_err() {
+            self.remove().ok();
+            return taken;
+        }
+        if let Err(error) = self.plan(settings).and_then(|()| self.copy_dependencies(&|_| Ok(()))) {
+            tracing::warn!("worktree {} is not ready: {error:#}", self.name);
+        }
+        Ok(())
+    }
+
+    /// For a merge into its own files.
+    pub(super) fn inward_order(&self, base: Oid, work: Oid) -> Order {
+        Order {
+            key: format!("into-{}", self.id),
+            subject: format!("changes for worktree {}", self.name),
+            checkout: self.path.clone(),
+            git_dir: self.git_dir.clone(),
+            base,
+            work,
+            source: None,
+        }
+    }
+
+    fn whole_snapshot(&self, repo: &Repo, reviewed: Option<&str>) -> Result<Snapshot> {
+        let now = repo.snapshot_since(&self.baseline())?;
+        now.omitted.ensure_none().context("nothing was changed")?;
+        ensure_reviewed(&now.tree, reviewed)?;
+        Ok(now)
+    }
+
+    fn order(
+        &self,
+        repo: &Repo,
+        now: &Snapshot,
+        commit: Option<Oid>,
+        key: String,
+        subject: String,
+    ) -> Result<Order> {
+        let origin = self.origin_checkout()?;
+        // With the old base as a parent, `git gc` keeps it for an undo.
+        let mut parents = vec![self.base.clone()];
+        parents.extend(commit.clone().filter(|commit| *commit != self.base));
+        let after = Base {
+            commit: repo.commit(&now.tree, &parents, "Accepted changes")?,
+            unstored: now.unstored.write(repo)?,
+        };
+        Ok(Order {
+            key,
+            subject,
+            checkout: origin.work_tree,
+            git_dir: origin.git_dir,
+            base: now.base.clone(),
+            work: commit.unwrap_or_else(|| after.commit.clone()),
+            source: Some(Source {
+                id: self.id.clone(),
+                name: self.name.clone(),
+                path: self.path.clone(),
+                before: self.recorded_base(),
+                after,
+            }),
+        })
+    }
+
+    fn recorded_base(&self) -> Base {
+        Base { commit: self.base.clone(), unstored: self.unstored.clone() }
+    }
+
+    fn set_base(&mut self, base: &Base) {
+        self.base = base.commit.clone();
+        self.unstored = base.unstored.clone();
+    }
+}
+
+impl Worktrees {
+    /// The last accept of the worktree with this name or path, which may have been removed since.
+    pub fn last_accept(&self, wanted: &str, near: &Path) -> Result<Receipt> {
+        let mut receipts = self.all_receipts();
+        // A hand-off's are under another key.
+        receipts.retain(|Receipt { order, .. }| {
+            order.source.as_ref().is_some_and(|source| {
+                source.id == order.key
+                    && (source.name == wanted || source.path == Path::new(wanted))
+            })
+        });
+        match self.find(wanted, near) {
+            Ok(worktree) => receipts.retain(|receipt| receipt.order.key == worktree.id),
+            Err(error) => {
+                let is_named = |receipt: &Receipt| {
+                    near.starts_with(&receipt.order.checkout) || Path::new(wanted).is_absolute()
+                };
+                receipts.retain(is_named);
+                ensure!(!receipts.is_empty(), error);
+            }
+        }
+        let last = receipts.pop().filter(|receipt| !receipt.undone);
+        last.with_context(|| format!("worktree `{wanted}` has no accept to undo"))
+    }
+
+    /// The worktree that the order is from, unless it is gone or going.
+    pub fn source_of(&self, order: &Order) -> Result<Option<Worktree>> {
+        let Some(source) = &order.source else { return Ok(None) };
+        Ok(self.holding(&source.path)?.filter(|it| it.id == source.id && !it.partial))
+    }
+
+    /// Fails if another accept or undo of the same worktree has come between.
+    pub(super) fn ensure_current(&self, order: &Order, is_undo: bool) -> Result<()> {
+        let Some((worktree, source)) = self.source_of(order)?.zip(order.source.as_ref()) else {
+            return Ok(());
+        };
+        let name = &worktree.name;
+        if is_undo {
+            ensure!(
+                worktree.base == source.after.commit,
+                "more of worktree {name} was accepted since; undo that first"
+            );
+        } else {
+            ensure!(
+                worktree.base == source.before.commit,
+                "worktree {name} was accepted meanwhile; look again"
+            );
+        }
+        Ok(())
+    }
+
+    /// Moves the worktree's base to where the receipt says. It can be done twice.
+    pub(super) fn follow_receipt(&self, receipt: &Receipt) -> Result<()> {
+        let order = &receipt.order;
+        let Some((mut worktree, source)) = self.source_of(order)?.zip(order.source.as_ref()) else {
+            return Ok(());
+        };
+        worktree.set_base(if receipt.undone { &source.before } else { &source.after });
+        worktree.save()?;
+        // A lock file that a killed git has left must not hold up every later accept.
+        let repo = worktree.shared()?;
+        if let Some(Err(error)) = repo.map(|repo| worktree.protect_base(&repo)) {
+            tracing::warn!("worktree {}: {error:#}", worktree.name);
+        }
+        Ok(())
+    }
+}
+
+pub fn ensure_reviewed(tree: &Oid, reviewed: Option<&str>) -> Result<()> {
+    ensure!(
+        reviewed.is_none_or(|reviewed| reviewed == tree.as_str()),
+        "the files changed after they were shown; look again, then accept"
+    );
+    Ok(())
+}
