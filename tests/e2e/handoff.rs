@@ -142,6 +142,7 @@ fn by_keys_a_failed_check_goes_back_and_another_executor_reworks_it() {
     expect(&bench, "1", ["succeeded", "passed", "accepted"]);
     assert_eq!(bench.read("project/hello.txt"), "hello\n");
     assert_eq!(std::fs::read(bench.project().join(".git/index")).unwrap(), index);
+    assert_eq!(bench.run(&["worktree", "list"]), "");
     assert_eq!(git(&bench, &["log", "--all", "--format=%s"]), "Start");
     assert!(bench.run(&["handoff", "diff", "1"]).ends_with("+hello"));
 }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod accept;
 mod access;
 mod agents;
 mod ask;

@@ -118,7 +118,7 @@ fn the_repository_does_not_grow_by_files_that_the_work_never_touched() {
     assert_eq!(Changes::uncommitted(&repo).unwrap().diff.files.len(), 14);
     let start = repo.snapshot_start().unwrap();
     let in_place = crate::git::Baseline::in_place(start.tree, start.unstored.write(&repo).unwrap());
-    write(&project.root, "data/big", noise(5 << 20));
+    write(&project.root, "model", noise(5 << 20));
     assert_eq!(accept(&mut worktree), Merge::Done(names(["a"])));
     let changes = Changes::since(&repo, &in_place).unwrap();
     assert_eq!(changes.diff.files.iter().map(|it| it.binary).collect::<Vec<_>>(), [false, true]);
