@@ -143,7 +143,8 @@ impl Repo {
     }
 
     pub(super) fn with_index(&self, index: PathBuf) -> Self {
-        Self { index: Some(index), ..self.clone() }
+        // A large index is written much faster without its checksum.
+        Self { index: Some(index), ..self.clone() }.with_setting("index.skipHash", "true")
     }
 
     /// The same checkout, but what is stored goes to `directory` and not into the repository.
