@@ -80,7 +80,8 @@ impl Resolved {
         self.writer.feed(&args, &listed(&written))?;
 
         let mut old_names = BTreeMap::new();
-        for file in self.writer.changes(&self.before, &self.after, "-M")? {
+        // A private file stays private even if most of it changes with its name.
+        for file in self.writer.changes(&self.before, &self.after, "-M20%")? {
             if let Change::RenamedFrom(old_name) = file.change {
                 old_names.insert(file.path, old_name);
             }
