@@ -9,8 +9,8 @@ use super::later::Owed;
 use crate::command::{Command, HandoffCommand, WorktreeCommand};
 use crate::git::{Merge, some_names};
 use crate::handoff::{Accepted, Site};
-use crate::protocol::Outcome;
 use crate::protocol::handoff::{Acceptance, HandoffId};
+use crate::protocol::{Environment, Outcome};
 use crate::server::Server;
 use crate::ui::handoffs;
 use crate::worktree::{Landed, Receipt, Recovery, Worktree};
@@ -22,7 +22,13 @@ pub struct Upkeep {
     recovering: bool,
     /// How many accepted hand-offs' worktrees are being removed.
     removals: usize,
-    waiting: Vec<(Owed, Command)>,
+    waiting: Vec<Waiting>,
+}
+
+struct Waiting {
+    command: Command,
+    owed: Owed,
+    environment: Option<Environment>,
 }
 
 impl Upkeep {
@@ -51,14 +57,19 @@ impl Server {
             self.progress(caller, "Waiting until an accepted worktree is removed…");
         }
         let owed = self.owe(caller);
-        self.upkeep.waiting.push((owed, command));
+        let environment = self.sent_environment.clone();
+        self.upkeep.waiting.push(Waiting { command, owed, environment });
     }
 
     fn take_up_waiting(&mut self) {
         self.changed = true;
-        for (owed, command) in std::mem::take(&mut self.upkeep.waiting) {
+        for Waiting { command, owed, environment } in std::mem::take(&mut self.upkeep.waiting) {
+            self.sent_environment = environment;
+            self.progress = owed.progress.clone();
             self.execute_for(owed, command);
         }
+        self.sent_environment = None;
+        self.progress = None;
     }
 
     /// Ends the accepts that a server's death cut short, and brings the hand-offs in step.
