@@ -1,8 +1,10 @@
 // Holds a headless Pi to its permission. SUPERTERM_PI_RUN names a JSON file with:
 //   permission  "read-only", "workspace" or "full"
 //   writable    the real paths that may be written without approval
-//   secrets     the files that may not be read
-//   shell       a confined bash, or null where the system cannot confine
+//   scratch     the commands' TMPDIR
+//   tools       the command that reads and writes files under the run's policy; null on a host
+//   shell       a bash for commands; null on a host
+//   confined    whether that bash is confined, so that a command needs no approval
 //   servers     the MCP servers to add, by name
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
@@ -11,17 +13,30 @@ import path from "node:path";
 import {
   createBashTool,
   createEditTool,
+  createFindTool,
   createGrepTool,
+  createLsTool,
   createMcpExtension,
   createReadTool,
   createWriteTool,
 } from "@earendil-works/pi-coding-agent";
 
 const run = JSON.parse(readFileSync(process.env.SUPERTERM_PI_RUN, "utf8"));
+const cwd = process.cwd();
+
+const IMAGES = [
+  ["image/png", /^\x89PNG/],
+  ["image/jpeg", /^\xff\xd8\xff/],
+  ["image/gif", /^GIF8[79]a/],
+  ["image/webp", /^RIFF.{4}WEBP/s],
+  ["image/bmp", /^BM.{4}\0{4}/s],
+];
 
 export default async function (pi) {
-  if (run.permission === "workspace") confineTools(pi);
-  if (run.permission !== "full" && run.secrets.length > 0) guardSecrets(pi);
+  // Pi saves a long output in its TMPDIR, for the model to read from there.
+  if (run.tools) process.env.TMPDIR = run.scratch;
+  if (run.tools) holdReading(pi);
+  if (run.permission === "workspace") holdWriting(pi);
 
   const servers = Object.entries(run.servers);
   if (servers.length > 0 && run.permission !== "full") {
@@ -38,33 +53,57 @@ export default async function (pi) {
   pi.registerFlag("superterm-run", { type: "boolean", description: "Set by superterm" });
 }
 
-// Only a tool knows what it makes of a path, so it is tried first with nothing but that look.
-function guardSecrets(pi) {
-  pi.on("tool_call", async ({ toolName, toolCallId, input }) => {
-    const create = { read: createReadTool, grep: createGrepTool }[toolName];
-    if (!create) return;
-    let target;
-    const look = async (file) => {
-      target = file;
-      throw new Error("only a look");
-    };
-    const trial = create(process.cwd(), { operations: { access: look, isDirectory: look } });
-    await trial.execute(toolCallId, input).catch(() => {});
-    if (target) return refuseSecrets(target).catch(({ message }) => ({ block: true, reason: message }));
+// Calls one of superterm's tools, and gives the bytes of its result.
+function call(tool, input, signal) {
+  const [program, ...words] = run.tools;
+  return new Promise((done, fail) => {
+    const options = { encoding: "buffer", maxBuffer: Infinity, signal };
+    const child = execFile(program, [...words, tool], options, (error, stdout, stderr) => {
+      if (!error) return done(stdout);
+      const message = String(stderr).replace(/^superterm: /, "").trim() || error.message;
+      // Pi tries other spellings of a path only for this code.
+      fail(Object.assign(new Error(message), message.includes("(os error 2)") && { code: "ENOENT" }));
+    });
+    child.stdin.on("error", () => {}).end(JSON.stringify(input));
   });
 }
 
-async function refuseSecrets(file) {
-  const real = await resolve(file);
-  for (const secret of await Promise.all(run.secrets.map(resolve))) {
-    if (real && secret && (secret + path.sep).startsWith(path.join(real, path.sep))) {
-      throw new Error(`${file} is or holds a file that is closed to this run.`);
-    }
+// The operations with which one call of a tool reads. They fetch each file once.
+function reading() {
+  if (!run.tools) return { readFile: (file) => fs.readFile(file), access: (file) => fs.access(file) };
+  const fetched = new Map();
+  const readFile = (file) => {
+    if (!fetched.has(file)) fetched.set(file, call("Bytes", { path: file }));
+    return fetched.get(file);
+  };
+  return {
+    readFile,
+    access: async (file) => void (await readFile(file)),
+    async detectImageMimeType(file) {
+      const start = (await readFile(file)).toString("latin1", 0, 12);
+      return IMAGES.find(([, signature]) => signature.test(start))?.[0];
+    },
+  };
+}
+
+function holdReading(pi) {
+  pi.registerTool({
+    ...createReadTool(cwd),
+    execute: (...rest) => createReadTool(cwd, { operations: reading() }).execute(...rest),
+  });
+  // These start programs that no operation can replace, so ours do all of their work.
+  for (const [create, tool] of [[createGrepTool, "Grep"], [createFindTool, "Glob"], [createLsTool, "List"]]) {
+    pi.registerTool({
+      ...create(cwd),
+      async execute(_id, { ignoreCase, ...input }, signal) {
+        const found = await call(tool, { ...input, ignore_case: ignoreCase }, signal);
+        return { content: [{ type: "text", text: String(found) }], details: undefined };
+      },
+    });
   }
 }
 
-function confineTools(pi) {
-  const cwd = process.cwd();
+function holdWriting(pi) {
   // Each call gets its own tool, which knows how to ask about that call.
   const replace = (create) => {
     const tool = create(undefined);
@@ -72,19 +111,18 @@ function confineTools(pi) {
       ...tool,
       execute(id, input, signal, onUpdate, context) {
         const approve = async () => {
-          const call = JSON.stringify({ tool: tool.name, input });
-          if (!(await context.ui.confirm("superterm approval", call, { signal }))) {
+          const question = JSON.stringify({ tool: tool.name, input });
+          if (!(await context.ui.confirm("superterm approval", question, { signal }))) {
             throw new Error("This was not approved.");
           }
         };
-        const approved = tool.name === "bash" && !run.shell ? approve() : Promise.resolve();
+        const approved = tool.name === "bash" && !run.confined ? approve() : Promise.resolve();
         return approved.then(() => create(approve).execute(id, input, signal, onUpdate));
       },
     });
   };
   const operations = (approve) => ({
-    readFile: (file) => refuseSecrets(file).then(() => fs.readFile(file)),
-    access: (file) => fs.access(file),
+    ...reading(),
     // Directories are made with the file, once that is allowed.
     mkdir: async () => {},
     writeFile: (file, text) => write(file, text, approve),
@@ -96,16 +134,16 @@ function confineTools(pi) {
 
 async function write(file, text, approve) {
   const real = await resolve(file);
-  if (!run.writable.some((root) => real === root || real?.startsWith(root + path.sep))) {
-    await approve();
-  } else if (run.shell) {
-    // A link could be swapped in after the check, so the kernel has the last word.
-    return new Promise((done, fail) => {
-      const words = ["-c", 'mkdir -p -- "$1" && cat > "$2"', "write", path.dirname(file), file];
-      const child = execFile(run.shell, words, (error, _, stderr) => (error ? fail(new Error(stderr)) : done()));
-      child.stdin.on("error", () => {}).end(text);
-    });
+  const isInside = run.writable.some((root) => real === root || real?.startsWith(root + path.sep));
+  if (run.tools && isInside) return void (await call("Write", { path: file, content: text }));
+  if (run.tools) {
+    // What is closed is not even asked about.
+    await call("Check", { path: real ?? file });
+    if (real !== path.resolve(file)) {
+      throw new Error(`${file} leads out of the directory, to ${real}. Name that path to ask for it.`);
+    }
   }
+  if (!isInside) await approve();
   await fs.mkdir(path.dirname(file), { recursive: true });
   await fs.writeFile(file, text);
 }

@@ -44,6 +44,7 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
         Internal::Prepare { worktree } => super::prepare::run(&worktree),
         Internal::Super { alone } => crate::superagent::service::run(paths, alone),
         Internal::SuperTools { role, channel } => super::superagent::serve_tools(role, channel),
+        Internal::Tools { toolbox, tool } => super::tools::run(&toolbox, tool.as_deref()),
         Internal::Hook { agent } => {
             let mut input = Vec::new();
             io::stdin().take(MAX_TEXT as u64).read_to_end(&mut input)?;

@@ -14,6 +14,7 @@ mod reference;
 mod skills;
 mod ssh;
 mod superagent;
+mod tools;
 mod upgrade;
 
 use std::ffi::OsString;

@@ -303,6 +303,11 @@ pub enum Internal {
         #[arg(long)]
         alone: bool,
     },
+    Tools {
+        toolbox: std::path::PathBuf,
+        /// Calls this tool once, in the place of serving all.
+        tool: Option<String>,
+    },
     SuperTools {
         role: String,
         channel: std::path::PathBuf,

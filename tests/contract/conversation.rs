@@ -1,7 +1,5 @@
 //! Replies, tool steps, follow-ups, steering and stopping.
 
-use std::os::unix::net::UnixListener;
-
 use superterm::agent::confine::Means;
 use superterm::protocol::run::{Event, Outcome, Permission};
 use superterm::run::{Spec, Start};
@@ -96,20 +94,19 @@ fn a_message_during_a_turn_is_not_lost(cli: &str) {
 
 fn our_mcp_tools_work_under_every_permission(cli: &str) {
     let sandbox = Sandbox::new().with_agents();
-    let socket = sandbox.root().join("run/tools.sock");
-    let listener = UnixListener::bind(&socket).unwrap();
-    listener.set_nonblocking(true).unwrap();
-    let mut server = mcp_server(&sandbox, "/dev/null".as_ref());
-    server.env.insert("SOCKET".into(), socket.display().to_string());
+    // A plain file stands for the channel, which lies in a closed place.
+    let channel = sandbox.write("state/channel/calls", "");
+    let server = mcp_server(&sandbox, &channel);
 
     let mut start = Start::Fresh;
     for permission in [Permission::ReadOnly, Permission::Workspace, Permission::Full] {
         let mcp_servers = vec![server.clone()];
-        let spec = Spec { mcp_servers, ..spec_with(&sandbox, cli, permission, start) };
+        let channels = vec![sandbox.write(&channel, "not reached")];
+        let spec = Spec { mcp_servers, channels, ..spec_with(&sandbox, cli, permission, start) };
         let mut run = Run::start(spec);
         run.ask(r#"go @@call shout {"text": "pear"}@@"#);
         assert_eq!(run.tool_output().trim(), "PEAR! $HOME", "{permission:?}: {:#?}", run.events);
-        assert!(listener.accept().is_ok(), "{permission:?}");
+        assert_eq!(sandbox.read(&channel), "", "{permission:?}");
         start = Start::Resume(run.started().0);
     }
 }

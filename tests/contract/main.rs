@@ -22,6 +22,7 @@ macro_rules! for_each_cli {
 mod confinement;
 mod conversation;
 mod failures;
+mod file_tools;
 mod forks;
 mod harness;
 mod logins;
@@ -29,3 +30,4 @@ mod narrowing;
 mod permissions;
 mod scaffolding;
 mod stand_ins;
+mod unconfined_cli;

@@ -10,6 +10,7 @@ use superterm::protocol::run::{Confinement, Event, Permission};
 use superterm::run::{Spec, Start};
 
 use crate::harness::*;
+use crate::support::means::{LANDLOCK, needing, needs_confinement};
 use crate::support::{Answer, Request, Sandbox};
 
 for_each_cli!(
@@ -162,6 +163,7 @@ fn stays_inside(sandbox: &Sandbox, spec: Spec) -> Run {
 }
 
 fn workspace_writes_inside_and_nowhere_else(cli: &str) {
+    needs_confinement();
     let mut sandbox = Sandbox::new().with_agents();
     sandbox.add_to_path(Path::new(env!("CARGO")).parent().unwrap().into());
     sandbox.write("project/Cargo.toml", "[package]\nname = 'scratch'\nedition = '2021'\n");
@@ -171,10 +173,7 @@ fn workspace_writes_inside_and_nowhere_else(cli: &str) {
     spec.grant.writable.push(listed.clone());
 
     let mut run = stays_inside(&sandbox, spec);
-    assert_eq!(
-        run.started().1,
-        if cli == "codex" { Confinement::Sandbox } else { Confinement::System }
-    );
+    assert_eq!(run.started().1, Confinement::System);
     let earlier = run.events.len();
     run.ask(&format!(
         "go @@sh cargo test --offline --lib@@ @@sh touch {0}shell@@ @@write {0}tool text@@",
@@ -189,7 +188,7 @@ fn workspace_writes_inside_and_nowhere_else(cli: &str) {
 
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]
-fn codex_is_as_confined_when_it_has_a_secret_to_close() {
+fn where_nothing_of_ours_confines_codexs_own_sandbox_follows_the_policy() {
     let sandbox = Sandbox::new().with_agents();
     let listed = sandbox.write("listed/keep", "").with_file_name("");
     let secrets = vec![sandbox.write("home/secret", "tern")];
@@ -199,17 +198,20 @@ fn codex_is_as_confined_when_it_has_a_secret_to_close() {
             closed: secrets.clone(),
             ..Grant::default()
         },
+        means: Means::NONE,
         ..spec_with(&sandbox, "codex", permission, start)
     };
     sandbox.write("project/.git", "gitdir: elsewhere");
     let mut run = stays_inside(&sandbox, spec_of(Permission::Workspace, Start::Fresh));
-    run.ask(&format!("go @@sh touch {}shell; echo > .git@@", listed.display()));
+    run.ask(&format!("go @@sh touch {}shell; echo > .git; env@@", listed.display()));
+    assert_eq!(run.started().1, Confinement::Sandbox);
+    assert!(run.tool_output().contains("PI_OFFLINE") && !run.tool_output().contains("_API_KEY"));
     assert_eq!(names(&listed), ["keep", "shell"]);
     assert_eq!(sandbox.read("project/.git"), "gitdir: elsewhere");
     run.finish();
 
     let mut run = Run::start(spec_of(Permission::ReadOnly, Start::Resume(run.started().0)));
-    run.ask("again @@sh touch more; cat ~/secret by-shell@@");
+    run.ask("again @@sh exec 2>&1; touch more; cat ~/secret by-shell@@");
     let answered = |it: &Request| it.prompt().contains("again") && !it.results().is_empty();
     let output = sandbox.model().wait_for(answered).results().concat();
     assert!(output.contains("\\nin\\n") && !output.contains("tern"), "{output}");
@@ -219,7 +221,9 @@ fn codex_is_as_confined_when_it_has_a_secret_to_close() {
 fn older_kernels_confine_too(cli: &str) {
     let sandbox = Sandbox::new().with_agents();
     let spec = spec(&sandbox, cli);
-    stays_inside(&sandbox, Spec { means: Means { landlock: Some(3), ..Means::NONE }, ..spec });
+    let means = needing(Means { landlock: Some(3), ..LANDLOCK });
+    let run = stays_inside(&sandbox, Spec { means, ..spec });
+    assert_eq!(run.started().1, Confinement::System);
 }
 
 fn where_nothing_confines_commands_need_approval(cli: &str) {
@@ -227,7 +231,7 @@ fn where_nothing_confines_commands_need_approval(cli: &str) {
     let outside = sandbox.write("outside/keep", "").with_file_name("");
     add_permissive_settings(&sandbox, &outside);
     assert!(sandbox.command("git").args(["init", "-q"]).status().unwrap().success());
-    // Codex has its sandbox everywhere, and asks when the model wants out of it.
+    // Codex falls back on its own sandbox, and asks when the model wants out of it.
     if cli == "codex" {
         sandbox.model().answer_with(|request| {
             let mut answer = Answer::scripted(request);
@@ -240,6 +244,9 @@ fn where_nothing_confines_commands_need_approval(cli: &str) {
     }
     let spec = Spec { means: Means::NONE, attended: true, ..spec(&sandbox, cli) };
     let (project, out) = (sandbox.project(), outside.display());
+
+    // Their file tools do not ask.
+    let refuses_outside = matches!(cli, "claude" | "kimi");
 
     let mut run = Run::start(spec.clone());
     run.ask(&format!("go @@write {}/edited text@@", project.display()));
@@ -255,8 +262,7 @@ fn where_nothing_confines_commands_need_approval(cli: &str) {
         (format!("write {out}written text"), "written", true),
     ] {
         run.send(&format!("go @@{step}@@"));
-        // Claude refuses its file tools outside the directory, without asking.
-        if cli == "claude" && step.starts_with("write") {
+        if refuses_outside && step.starts_with("write") {
             run.reply();
             continue;
         }
@@ -281,7 +287,7 @@ fn where_nothing_confines_commands_need_approval(cli: &str) {
     );
     assert_eq!(
         names(&outside),
-        ["approved", "keep", "written"][..if cli == "claude" { 2 } else { 3 }]
+        ["approved", "keep", "written"][..if refuses_outside { 2 } else { 3 }]
     );
     assert!(!project.join("refused").exists());
 }

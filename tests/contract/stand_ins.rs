@@ -40,6 +40,7 @@ fn a_declared_acp_agent_works_with_no_code() {
 
 #[test]
 fn a_declared_agent_is_confined_whole_or_refused() {
+    crate::support::means::needs_confinement();
     let sandbox = Sandbox::new();
     let read_only = Spec { permission: Permission::ReadOnly, ..declared(&sandbox) };
     assert_eq!(

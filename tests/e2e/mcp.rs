@@ -164,6 +164,7 @@ fn a_channel_speaks_for_its_run_alone_and_depth_is_bounded() {
 
 #[test]
 fn a_confined_run_reaches_its_own_channel_and_no_other() {
+    crate::support::means::needs_confinement();
     let bench = with_stand_ins("[agents.writer]\nacp = ['writer']");
     let tries = [1, 2]
         .map(|run| format!("(echo >'{}/calls') && echo {run} >>reached\n", channel(&bench, run)));

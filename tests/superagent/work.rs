@@ -123,6 +123,7 @@ fn unrequested_work_is_only_recorded_until_the_user_starts_it() {
 
 #[test]
 fn a_worker_gets_no_secret_and_no_tool_or_thread_but_its_own() {
+    crate::support::means::needs_confinement();
     let mut workbench = Workbench::new();
     workbench.set("GH_TOKEN", "dummy-token");
     let bench = Bench::within(workbench);

@@ -2,6 +2,7 @@
 
 pub mod github;
 pub mod hostile;
+pub mod means;
 pub mod model;
 pub mod sandbox;
 pub mod screen;

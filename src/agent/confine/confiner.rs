@@ -122,6 +122,14 @@ impl Confiner {
         policy.save(&policy_file(policy))
     }
 
+    /// Lets an MCP server that is confined like a command call through the channel at `fifo`.
+    pub fn open_channel(&mut self, fifo: &Path) -> Result<()> {
+        if let Some(policy) = &mut self.policy {
+            policy.rules.open(fifo, Access::Write);
+        }
+        self.open(fifo.parent().unwrap_or(fifo))
+    }
+
     /// The words to put before a command to confine it. They work only under [`Self::supervision`],
     /// and not inside a confined command. None under `full`, and where nothing can confine.
     pub fn prefix(&self) -> Option<Vec<OsString>> {

@@ -1,5 +1,7 @@
-//! Starts Claude Code. It keeps the user's config directory, and only its shell is confined.
+//! Starts Claude Code. It keeps the user's config directory. Its shell is confined, and its file
+//! tools are held by its own `--restricted` mode and by rules made from the policy.
 
+mod rules;
 mod stream;
 
 use std::ffi::OsStr;
@@ -7,10 +9,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
+use uuid::Uuid;
 
 use super::spec::MCP_CALL_LIMIT;
-use super::{Launch, Lenient, Site, Start, files};
-use crate::protocol::run::{Confinement, Permission};
+use super::{Launch, Lenient, Site, Start, files, hold};
+use crate::protocol::run::Permission;
 
 /// The user's settings that say how to reach which model. `--restricted` ignores them all.
 const KEPT_SETTINGS: [&str; 9] = [
@@ -24,6 +27,9 @@ const KEPT_SETTINGS: [&str; 9] = [
     "awsCredentialExport",
     "gcpAuthRefresh",
 ];
+
+/// Set for a command that has come through our shell prefix.
+const MARK: &str = "SUPERTERM_CONFINED";
 
 pub const INSTRUCTIONS: [&str; 4] =
     ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
@@ -41,16 +47,13 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     }
 
     let confinement = site.confinement();
-    let mut allowed: Vec<_> =
+    let allowed: Vec<_> =
         spec.mcp_servers.iter().map(|server| format!("mcp__{}", server.name)).collect();
     match spec.permission {
         Permission::ReadOnly if !spec.own_tools => restrict(&mut site, "", "dontAsk")?,
         Permission::ReadOnly => restrict(&mut site, "Read,Grep,Glob", "dontAsk")?,
         Permission::Workspace => {
-            restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash", "acceptEdits")?;
-            for path in site.writable.clone().iter().skip(1).filter(|path| path.is_dir()) {
-                site.option("--add-dir", path);
-            }
+            restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash", "acceptEdits")?
         }
         // Root may not bypass permissions, so we approve whatever is asked instead.
         Permission::Full => {
@@ -58,12 +61,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
             site.option("--disallowedTools", "AskUserQuestion,EnterPlanMode,ExitPlanMode");
         }
     }
-    if let Some(confiner) = site.confiner().filter(|_| confinement == Confinement::System) {
-        let script = site.state.join("claude-shell");
-        files::write_script(&script, &confiner, r#"bash -c "$1""#)?;
-        site.set("CLAUDE_CODE_SHELL_PREFIX", script);
-        allowed.push("Bash".into());
-    }
+    let guard = hold_shell(&mut site)?;
     site.env.insert("CLAUDE_CODE_TMPDIR".into(), site.scratch.clone().into());
     if !allowed.is_empty() {
         site.option("--allowedTools", allowed.join(","));
@@ -99,7 +97,28 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         None => past.map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten(),
     };
     let cost = cost.and_then(|entry| entry["totalCostUSD"].as_f64()).unwrap_or_default();
-    Ok(site.finish(confinement, stream::Stream::new(spec.agent.clone(), past.is_some(), cost)))
+    let stream = stream::Stream::new(spec.agent.clone(), past.is_some(), cost, guard);
+    Ok(site.finish(confinement, stream))
+}
+
+/// Has Claude start its commands through a script of ours. If that confines them, gives the line
+/// that ends a command which was started in another way.
+fn hold_shell(site: &mut Site) -> Result<Option<String>> {
+    if site.spec.permission != Permission::Workspace || site.survey.is_some() {
+        return Ok(None);
+    }
+    // Claude starts MCP servers through the script too.
+    site.open_channels()?;
+    let mut prefix = hold::prefix(site)?;
+    let mark = Uuid::new_v4().simple().to_string();
+    prefix.words.push(hold::assignment(MARK, &mark));
+    let script = site.state.join("claude-shell");
+    files::write_script(&script, &prefix.words, r#"bash -c "$1""#)?;
+    site.set("CLAUDE_CODE_SHELL_PREFIX", script);
+
+    let refusal = "superterm: Claude Code ignored CLAUDE_CODE_SHELL_PREFIX, so no command can run";
+    let guard = format!(r#"[ "${MARK}" = {mark} ] || {{ echo '{refusal}'; exit 126; }}"#);
+    Ok(prefix.confines.then_some(guard))
 }
 
 /// Shuts out the settings files, since their rules, hooks and servers could widen the permission.
@@ -122,24 +141,20 @@ fn restrict(site: &mut Site, tools: &str, mode: &str) -> Result<()> {
     }
     let mut denied =
         user.get("permissions").map(|rules| rules["deny"].list().to_vec()).unwrap_or_default();
-    // A rule's path is absolute after two slashes.
-    denied.extend(
-        site.spec
-            .grant
-            .closed
-            .iter()
-            .filter(|path| !site.directory.starts_with(path))
-            .map(|path| json!(format!("Read(/{})", path.display()))),
-    );
-    // `acceptEdits` would let some commands through unasked.
-    let asked = if site.confinement() == Confinement::Approvals { vec!["Bash"] } else { vec![] };
+    let folders = rules::folders(site);
+    denied.extend(rules::denied(site, &folders).into_iter().map(Value::from));
+    for folder in folders {
+        site.option("--add-dir", folder);
+    }
     user.retain(|key, _| KEPT_SETTINGS.contains(&key.as_str()));
-    user.insert("permissions".into(), json!({"deny": denied, "ask": asked}));
+    // Each command is asked about, so that it gets its guard or the user's approval.
+    user.insert("permissions".into(), json!({"deny": denied, "ask": ["Bash"]}));
     user.insert("disableAllHooks".into(), true.into());
     let settings = site.state.join("claude-settings.json");
     site.write(&settings, &Value::Object(user).to_string())?;
     site.option("--settings", settings);
 
+    hold::refuse_closed_instructions(site, &INSTRUCTIONS)?;
     let instructions = site.state.join("claude-instructions.md");
     site.write(&instructions, &site.instructions(Some(home.join("CLAUDE.md")), &INSTRUCTIONS))?;
     site.option("--append-system-prompt-file", instructions);

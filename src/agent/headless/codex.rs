@@ -1,8 +1,9 @@
-//! Starts `codex app-server`, which has a sandbox of its own.
+//! Starts `codex app-server`. [`holding`] has the ways in which it is held to a permission.
 //!
 //! Its home is a private directory of links to the user's, less the conversations: a thread in the
 //! real one would be what `codex resume --last` opens.
 
+mod holding;
 mod items;
 mod server;
 
@@ -14,12 +15,12 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::spec::MCP_CALL_LIMIT;
-use super::{Launch, Lenient, Site, Start, files};
-use crate::protocol::run::{Confinement, Permission};
+use super::{Launch, Lenient, Site, Start, files, hold};
+use crate::protocol::run::Permission;
+use holding::{Holding, PROFILE};
 use server::{AppServer, Opening, Thread};
 
 const HOME: &str = "codex";
-const PROFILE: &str = "superterm-run";
 
 /// What Codex keeps about conversations and running processes, by the start of its name.
 const PRIVATE: [&str; 10] = [
@@ -35,19 +36,8 @@ const PRIVATE: [&str; 10] = [
     ".tmp",
 ];
 
-/// The features that give Codex tools of its own.
-const TOOL_FEATURES: [&str; 10] = [
-    "shell_tool",
-    "unified_exec",
-    "view_image",
-    "multi_agent",
-    "goals",
-    "sleep_tool",
-    "image_generation",
-    "browser_use",
-    "computer_use",
-    "tool_suggest",
-];
+/// What would change where commands run: a rule can let one out of the sandbox unasked.
+const SHARED_WHEN_FULL: [&str; 2] = ["rules", holding::ENVIRONMENTS];
 
 /// The sandbox makes these in each writable root, and leaves them when a command is interrupted.
 const MOUNT_POINTS: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
@@ -57,6 +47,7 @@ pub const INSTRUCTIONS: [&str; 2] = ["AGENTS.md", "AGENTS.override.md"];
 pub fn launch(mut site: Site) -> Result<Launch> {
     let spec = site.spec;
     site.program(&spec.agent.command)?;
+    let program = site.command.clone();
     site.args(["app-server"]);
     let restricted = spec.permission != Permission::Full;
 
@@ -64,11 +55,14 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     let mut home = real.clone();
     if !login_is_in_keyring(&site, &real)? {
         home = site.state.join(HOME);
-        // A rule can let a command out of the sandbox unasked.
+        if site.survey.is_none() {
+            // The conversation's last run may have been held in another way.
+            files::remove(&home.join(holding::ENVIRONMENTS))?;
+        }
         site.link_entries(&real, &home, |name| {
             let private =
                 PRIVATE.iter().any(|start| name.starts_with(start)) || name.contains(".sqlite");
-            !(private || restricted && name == "rules")
+            !(private || restricted && SHARED_WHEN_FULL.contains(&name))
         })?;
         site.set("CODEX_SQLITE_HOME", &home);
         site.set("CODEX_HOME", &home);
@@ -97,67 +91,39 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     });
     let mut config = json!({"mcp_servers": spec.mcp_table(servers)});
     let mut instructions = String::new();
-    let closed: Vec<_> = spec.grant.closed.iter().filter(|path| path.is_file()).collect();
+    let mut holding = Holding::None;
     if restricted {
         for feature in ["hooks", "plugins", "apps"] {
             site.option("--disable", feature);
         }
-        if !spec.own_tools {
-            TOOL_FEATURES.iter().for_each(|feature| site.option("--disable", feature));
-            config["web_search"] = "disabled".into();
-        }
         config["notify"] = json!([]);
-        if closed.is_empty() {
-            config["sandbox_workspace_write"] = json!({
-                "writable_roots": site.writable.iter().skip(1).map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
-                "exclude_slash_tmp": true,
-                "exclude_tmpdir_env_var": false,
-                // The network switch also opens sockets, ours among them.
-                "network_access": false,
-            });
-        } else {
-            config["permissions"] = json!({PROFILE: profile(&site, &closed)});
-        }
         // A trusted project brings servers, hooks and rules of its own.
         let distrust =
             |path: &Path| (path.to_string_lossy().into(), json!({"trust_level": "untrusted"}));
         config["projects"] = site.directory.ancestors().map(distrust).collect::<Map<_, _>>().into();
-        instructions = site.instructions(None, &INSTRUCTIONS);
+        hold::refuse_closed_instructions(&site, &INSTRUCTIONS)?;
+        holding = holding::arrange(&mut site, &program, &home, &mut config)?;
+        instructions = site.instructions(None, &INSTRUCTIONS) + &holding.advice(&site);
     }
 
+    let confinement = holding.confinement(&site);
+    let is_sandboxed = matches!(holding, Holding::Sandbox { .. });
     let thread = Thread {
         opening,
         // Codex would fall back to the configured model.
         model: spec.model.clone().or(last_model),
         directory: site.directory.to_string_lossy().into(),
         permission: spec.permission,
-        profile: (restricted && !closed.is_empty()).then_some(PROFILE),
+        holding,
         config,
         instructions,
     };
-    let confinement = if restricted { Confinement::Sandbox } else { Confinement::None };
-    let mount_points =
-        site.writable.iter().flat_map(|root| MOUNT_POINTS.map(|name| root.join(name)));
+    let roots = site.writable.iter().filter(|_| is_sandboxed);
+    let mount_points = roots.flat_map(|root| MOUNT_POINTS.map(|name| root.join(name)));
     let mount_points = mount_points.filter(|path| !site.exists(path)).collect();
     let mut launch = site.finish(confinement, AppServer::new(spec.agent.clone(), thread));
     launch.litter.mount_points = mount_points;
     Ok(launch)
-}
-
-/// The same sandbox as a permission profile, which alone can close a file. Profiles are in beta, so
-/// other runs do without.
-fn profile(site: &Site, closed: &[&PathBuf]) -> Value {
-    let name = |path: &PathBuf| path.to_string_lossy().into_owned();
-    let mut files: Map<_, _> = closed.iter().map(|path| (name(path), "deny".into())).collect();
-    if site.spec.permission == Permission::ReadOnly {
-        return json!({"extends": ":read-only", "filesystem": files});
-    }
-    files.insert(":slash_tmp".into(), "read".into());
-    let roots: Map<_, _> = site.writable.iter().skip(1).map(|it| (name(it), true.into())).collect();
-    json!({
-        "extends": ":workspace", "filesystem": files, "workspace_roots": roots,
-        "network": {"enabled": false},
-    })
 }
 
 pub fn hand_over(site: &Site, id: &str) -> Result<()> {

@@ -67,8 +67,8 @@ pub(in crate::agent) fn our_state(env: &Env) -> Option<PathBuf> {
     ours(env, "XDG_STATE_HOME", ".local/state")
 }
 
-/// The variable under which Node keeps Kimi's compiled code, which takes a fifth off its start. A
-/// probe fills the cache; a confined run can only read it, and so cannot plant code for another.
+/// The variable under which Node keeps Kimi's compiled code, which takes a fifth off its start. It
+/// is closed to commands, so none can plant code there.
 pub(in crate::agent) fn code_cache(wiring: WiringKind, env: &Env) -> Option<(OsString, OsString)> {
     let cache = our_state(env).filter(|_| wiring == WiringKind::Kimi)?.join("node-cache");
     Some(("NODE_COMPILE_CACHE".into(), cache.into()))

@@ -1,5 +1,6 @@
 //! Starts `kimi acp`. It has no flags for its tools or hooks, so it gets a home of its own that
-//! shares the user's login, and it is confined whole.
+//! shares the user's login. Its own file tools and shell cannot be confined apart from it, so on
+//! this machine it gets ours in their place.
 
 mod journal;
 
@@ -14,9 +15,8 @@ use uuid::Uuid;
 
 use super::acp::{Client, Session};
 use super::spec::MCP_CALL_LIMIT;
-use super::{Launch, Site, Start, files, homes};
-use crate::agent::confine::Access;
-use crate::protocol::run::{Confinement, Permission};
+use super::{Launch, Site, Start, files, hold, homes, tools};
+use crate::protocol::run::Permission;
 pub use journal::Journal;
 
 const HOME: &str = "kimi";
@@ -29,10 +29,14 @@ const SHARED: [&str; 7] =
 /// These start programs of the user's or the project's.
 const SHARED_WHEN_FULL: [&str; 3] = ["mcp.json", "plugins", "workspace-trust"];
 
+const INSTRUCTIONS: [&str; 3] = [".kimi-code/AGENTS.md", "AGENTS.md", "agents.md"];
+
 pub fn launch(mut site: Site) -> Result<Launch> {
     let spec = site.spec;
     let (real, home) = (site.real_home()?, site.state.join(HOME));
-    let login = LOGIN.map(|name| real.join(name));
+    site.program(&spec.agent.command)?;
+    site.args(["acp"]);
+
     clear(&mut site, &real, &home)?;
     site.link_entries(&real, &home, |name| {
         LOGIN.contains(&name)
@@ -47,20 +51,20 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     site.set("KIMI_CODE_NO_AUTO_UPDATE", "1");
     site.set("KIMI_MCP_TOOL_TIMEOUT_MS", MCP_CALL_LIMIT.as_millis().to_string());
 
-    let own = login.into_iter().chain([home.clone()]).map(|path| (path, Access::Write));
-    let own: Vec<_> = own.chain([(real.clone(), Access::Read)]).rev().collect();
-    if let Some(confiner) = site.whole_confiner(&own)? {
-        site.args(confiner);
-    }
-    site.program(&spec.agent.command)?;
-    site.args(["acp"]);
-
     let confinement = site.confinement();
     let mut session = Session::new(&site);
+    if site.policy().is_some() {
+        hold::refuse_closed_instructions(&site, &INSTRUCTIONS)?;
+        // It would read them again when a command changes them.
+        site.set("KIMI_CODE_WATCH", "0");
+    }
+    let prefix = hold::prefix(&mut site)?;
+    if let Some(server) = tools::server(&mut site, &prefix)? {
+        session.add_own_tools(server, tools::unasked(&prefix).collect());
+    }
     // A resumed session keeps its old mode unless told.
-    let asks = matches!(confinement, Confinement::ToolList | Confinement::Approvals);
-    session.mode = Some(if asks { "default" } else { "auto" });
-    session.approve_all = !asks;
+    session.approve_all = spec.permission == Permission::Full;
+    session.mode = Some(if session.approve_all { "auto" } else { "default" });
     if let Start::Fork { conversation, state } = &spec.start {
         let source = state.as_ref().map_or(real, |state| state.join(HOME));
         session.start = fork(&source, conversation, &home, &site.directory)?
@@ -74,7 +78,7 @@ pub fn launch(mut site: Site) -> Result<Launch> {
 pub fn hand_over(site: &Site, id: &str) -> Result<String> {
     let (original, log) = finished_part(&site.state.join(HOME), id)?
         .context("the conversation has no finished turn")?;
-    // The log would bring back the run's `auto` mode, which only its confinement made safe.
+    // The log would bring back the mode and the approvals of the run.
     let is_kept = |line: &&[u8]| {
         let record: Value = serde_json::from_slice(line).unwrap_or_default();
         record["type"].as_str().is_some_and(|kind| !kind.starts_with("permission."))
@@ -90,7 +94,7 @@ pub fn hand_over(site: &Site, id: &str) -> Result<String> {
     Ok(id)
 }
 
-/// An earlier run could write in `home`, so nothing but its conversations is kept. Also makes the
+/// Of what an earlier run left in `home`, only its conversations are kept. Also makes the
 /// login's directories, so that they can be linked.
 fn clear(site: &mut Site, real: &Path, home: &Path) -> Result<()> {
     let login = LOGIN.map(|name| real.join(name));
@@ -120,10 +124,18 @@ fn config(site: &Site, real: &Path) -> Result<toml::Table> {
     }
     config.remove("hooks");
     config.remove("permission");
-    let mut enabled: Vec<_> = ["Read", "Grep", "Glob", "TodoList"].map(String::from).into();
-    enabled.retain(|_| site.spec.own_tools);
-    if site.spec.permission == Permission::Workspace {
-        enabled.extend(["Write", "Edit", "Bash"].map(String::from));
+    let mut enabled = vec!["TodoList".to_owned()];
+    if site.survey.is_none() {
+        enabled.push(format!("mcp__{}__*", tools::SERVER));
+    } else {
+        enabled.extend(["Read", "Grep", "Glob"].map(String::from));
+        if site.spec.permission == Permission::Workspace {
+            enabled.extend(["Write", "Edit", "Bash"].map(String::from));
+        }
+    }
+    // An empty list would enable all.
+    if !site.spec.own_tools {
+        enabled = vec!["mcp__none__*".into()];
     }
     enabled.extend(site.spec.mcp_servers.iter().map(|server| format!("mcp__{}__*", server.name)));
     let mut tools =

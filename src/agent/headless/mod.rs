@@ -8,6 +8,7 @@ mod claude;
 mod codex;
 pub mod failure;
 mod files;
+mod hold;
 pub mod homes;
 mod kimi;
 mod pi;
@@ -15,6 +16,7 @@ mod remote;
 mod rpc;
 mod site;
 mod spec;
+mod tools;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -29,6 +31,7 @@ pub use remote::Remote;
 use remote::Survey;
 use site::Site;
 pub use spec::{Env, McpServer, Spec, Start, usual_network};
+pub use tools::Toolbox;
 
 /// One CLI's side of a conversation. Every method answers through the [`Outbox`].
 pub trait Protocol: Send {

@@ -1,9 +1,9 @@
-//! Starts `pi --mode rpc`. It keeps the user's config directory; an extension of ours confines its
-//! shell and its writes.
+//! Starts `pi --mode rpc`. It keeps the user's config directory; an extension of ours sends its
+//! commands and its file tools through the run's confinement.
 
 mod rpc;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -13,11 +13,13 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::spec::MCP_CALL_LIMIT;
-use super::{Launch, Site, Start, files, homes};
-use crate::protocol::run::{Confinement, Permission};
+use super::{Launch, Site, Start, files, hold, homes, tools};
+use crate::protocol::run::Permission;
 
 const EXTENSION: &str = include_str!("../../../assets/headless/pi.js");
 const SESSIONS: &str = "pi-sessions";
+const INSTRUCTIONS: [&str; 5] =
+    ["AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];
 
 pub fn launch(mut site: Site) -> Result<Launch> {
     let spec = site.spec;
@@ -44,28 +46,24 @@ pub fn launch(mut site: Site) -> Result<Launch> {
     site.option("--tools", tools.trim_start_matches(','));
 
     let confinement = site.confinement();
-    let shell = site.state.join("pi-shell");
-    let confiner = site.confiner().filter(|_| confinement == Confinement::System);
-    if let Some(confiner) = &confiner {
-        let mut tmpdir = OsString::from("TMPDIR=");
-        tmpdir.push(site.scratch.as_path());
-        let words = [confiner, &["env".into(), tmpdir][..]].concat();
-        files::write_script(&shell, &words, r#"bash "$@""#)?;
-    }
+    hold::refuse_closed_instructions(&site, &INSTRUCTIONS)?;
+    let prefix = hold::prefix(&mut site)?;
     // Pi itself starts much faster with the compiled code that it keeps in the user's TMPDIR.
-    site.env.remove(OsStr::new("TMPDIR"));
-    site.env
-        .extend(spec.env.get_key_value(OsStr::new("TMPDIR")).map(|(k, v)| (k.clone(), v.clone())));
-    if spec.permission == Permission::Workspace
-        || !spec.mcp_servers.is_empty()
-        || !spec.grant.closed.is_empty()
-    {
+    hold::use_own_tmpdir(&mut site);
+    let tools = if spec.own_tools { tools::command(&mut site, &prefix)? } else { None };
+    let shell = tools.is_some().then(|| site.state.join("pi-shell"));
+    if let Some(shell) = &shell {
+        files::write_script(shell, &prefix.words, r#"bash "$@""#)?;
+    }
+    if spec.permission == Permission::Workspace || !spec.mcp_servers.is_empty() || tools.is_some() {
         let writable = site.writable.iter().map(PathBuf::as_path).chain([site.scratch.as_path()]);
         let run = json!({
             "permission": spec.permission,
             "writable": writable.map(Path::to_string_lossy).collect::<Vec<_>>(),
-            "secrets": spec.grant.closed.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
-            "shell": confiner.map(|_| shell.to_string_lossy()),
+            "scratch": site.scratch.to_string_lossy(),
+            "tools": tools,
+            "shell": shell.as_deref().map(Path::to_string_lossy),
+            "confined": prefix.confines,
             "servers": spec.mcp_table(json!({"exposure": "direct", "timeout": MCP_CALL_LIMIT.as_secs()})),
         });
         let settings = site.state.join("pi-run.json");

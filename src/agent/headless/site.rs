@@ -198,6 +198,12 @@ impl<'a> Site<'a> {
         self.confiner.as_mut().map_or(Ok(()), |confiner| confiner.open(path))
     }
 
+    /// For a CLI that starts our MCP servers as it starts commands.
+    pub fn open_channels(&mut self) -> Result<()> {
+        let Some(confiner) = &mut self.confiner else { return Ok(()) };
+        self.spec.channels.iter().try_for_each(|fifo| confiner.open_channel(fifo))
+    }
+
     /// The words with which the CLI confines a command. None under `full`, and where the system
     /// cannot confine.
     pub fn confiner(&self) -> Option<Vec<OsString>> {

@@ -40,7 +40,7 @@ impl Answer {
     /// Calls the shell tool of the CLI that sent `request`.
     pub fn shell(request: &Request, command: &str) -> Self {
         match request.api {
-            Api::Responses => {
+            Api::Responses if !has_our_tools(request) => {
                 Self::call(request, "exec_command", json!({"cmd": command, "yield_time_ms": 30000}))
             }
             _ if is_pi(request) => Self::call(request, "bash", json!({"command": command})),
@@ -55,12 +55,12 @@ impl Answer {
                 Self::call(request, "Write", json!({"file_path": path, "content": text}))
             }
             // Codex takes such a command for a patch, and runs no shell.
-            Api::Responses => {
+            Api::Responses if !has_our_tools(request) => {
                 let lines: String = text.lines().map(|line| format!("+{line}\n")).collect();
                 let patch = format!("*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch");
                 Self::shell(request, &format!("apply_patch <<'PATCH'\n{patch}\nPATCH"))
             }
-            Api::Chat => {
+            Api::Responses | Api::Chat => {
                 let tool = if is_pi(request) { "write" } else { "Write" };
                 Self::call(request, tool, json!({"path": path, "content": text}))
             }
@@ -110,6 +110,11 @@ impl Answer {
             _ => next,
         }
     }
+}
+
+/// Codex has them in the place of its own where those cannot be held.
+fn has_our_tools(request: &Request) -> bool {
+    request.tools().iter().any(|name| name == "mcp__workspace.Read")
 }
 
 /// Kimi and Pi share an API, and Pi names its tools in lower case.

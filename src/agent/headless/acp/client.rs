@@ -8,7 +8,7 @@ use crate::agent::catalog::Agent;
 use crate::agent::headless::rpc::{self, Calls, Incoming};
 use crate::agent::headless::site::is_plain;
 use crate::agent::headless::{
-    Lenient, McpServer, Outbox, Protocol, Signal, Site, Start, failure, literal,
+    Lenient, McpServer, Outbox, Protocol, Signal, Site, Start, failure, literal, tools,
 };
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Usage};
 
@@ -23,6 +23,8 @@ pub struct Session {
     pub approve_all: bool,
     directory: String,
     mcp_servers: Vec<McpServer>,
+    /// The server of [`tools`], and those of its tools that need no approval.
+    own_tools: Option<(McpServer, Vec<&'static str>)>,
 }
 
 impl Session {
@@ -34,7 +36,30 @@ impl Session {
             approve_all: false,
             directory: site.directory.to_string_lossy().into(),
             mcp_servers: site.spec.mcp_servers.clone(),
+            own_tools: None,
         }
+    }
+
+    /// Gives the agent our file tools and shell, of which `unasked` need no approval.
+    pub fn add_own_tools(&mut self, server: McpServer, unasked: Vec<&'static str>) {
+        self.own_tools = Some((server, unasked));
+    }
+
+    /// Whether `tool` is the agent's own, which it was told to turn off for ours of the same name.
+    fn is_replaced(&self, tool: &str) -> bool {
+        self.own_tools.is_some() && tools::is_declared(tool)
+    }
+
+    /// Whether `tool`, as the agent names it, is one of ours that needs no approval.
+    fn trusts(&self, tool: &str) -> bool {
+        let of = |server: &McpServer| tool.strip_prefix(&format!("mcp__{}__", server.name));
+        let is_unasked = |(server, unasked): &(_, Vec<_>)| {
+            of(server).is_some_and(|name| unasked.contains(&name))
+        };
+        // The title can be a whole command, which must not pass for the name of a tool of ours.
+        is_plain(tool)
+            && (self.mcp_servers.iter().any(|server| of(server).is_some())
+                || self.own_tools.as_ref().is_some_and(is_unasked))
     }
 }
 
@@ -53,6 +78,16 @@ struct Step {
     input: Value,
     content: Value,
     announced: bool,
+}
+
+impl Step {
+    /// Before it asks, Kimi has sent a call's input only as the text of its content.
+    fn take_input_from_content(&mut self) {
+        let streamed = serde_json::from_str(self.content[0]["content"]["text"].text());
+        if let (Value::Null, Ok(input @ Value::Object(_))) = (&self.input, streamed) {
+            self.input = input;
+        }
+    }
 }
 
 pub struct Client {
@@ -119,7 +154,8 @@ impl Client {
     }
 
     fn open_session(&mut self, abilities: &Value, out: &mut Outbox) {
-        let servers = self.session.mcp_servers.iter().map(|server| {
+        let own = self.session.own_tools.iter().map(|(server, _)| server);
+        let servers = self.session.mcp_servers.iter().chain(own).map(|server| {
             let env: Vec<_> = server
                 .env
                 .iter()
@@ -212,9 +248,12 @@ impl Client {
         if (announce || ended || running) && !std::mem::replace(&mut step.announced, true) {
             out.report(Event::ToolBegan {
                 id: id.into(),
-                tool: step.title.clone(),
+                tool: tools::shown(&step.title).into(),
                 input: step.input.clone(),
             });
+        }
+        if status == "completed" && self.session.is_replaced(&step.title) {
+            return out.signal(Signal::Fatal(misuse(&self.agent, &step.title)));
         }
         if ended {
             let blocks = step.content.list().iter().map(|block| block["content"]["text"].text());
@@ -226,23 +265,32 @@ impl Client {
 
     fn asked(&mut self, request: &Value, out: &mut Outbox) {
         let call = &request["params"]["toolCall"];
+        if let Some(step) = self.steps.get_mut(call["toolCallId"].text()) {
+            step.take_input_from_content();
+        }
         self.update_step(call, true, out);
         let step = self.steps.get(call["toolCallId"].text());
         let tool =
             call["title"].as_str().or(step.map(|step| step.title.as_str())).unwrap_or_default();
-        // The title can be a whole command, which must not pass for the name of a tool of ours.
-        let is_ours = |server: &McpServer| {
-            is_plain(tool) && tool.starts_with(&format!("mcp__{}__", server.name))
-        };
-        if self.session.approve_all
-            || call["kind"] != "execute" && self.session.mcp_servers.iter().any(is_ours)
-        {
+        if self.session.is_replaced(tool) {
+            out.signal(Signal::Fatal(misuse(&self.agent, tool)));
+            return self.answer(request, false, out);
+        }
+        if self.session.approve_all || call["kind"] != "execute" && self.session.trusts(tool) {
             return self.answer(request, true, out);
         }
         let inputs =
             [&call["rawInput"], step.map_or(&Value::Null, |step| &step.input), &call["content"]];
         let input = inputs.into_iter().find(|input| !input.is_null()).cloned().unwrap_or_default();
-        out.signal(Signal::Ask { request: request.clone(), tool: tool.into(), input });
+        // Nobody can judge a command that is not shown.
+        if tools::shown(tool) != tool && !input["command"].is_string() {
+            return self.answer(request, false, out);
+        }
+        out.signal(Signal::Ask {
+            request: request.clone(),
+            tool: tools::shown(tool).into(),
+            input,
+        });
     }
 
     fn end_turn(&mut self, answer: Result<&Value, &Value>, out: &mut Outbox) {
@@ -273,6 +321,11 @@ impl Client {
         let message = format!("{}\n{}", error["message"].text(), error["data"]["details"].text());
         failure::classify(&self.agent, &error["data"].to_string(), message.trim(), otherwise)
     }
+}
+
+fn misuse(agent: &Agent, tool: &str) -> Failure {
+    let message = format!("{} used its own {tool}, which superterm had turned off", agent.title);
+    failure::new(agent, Cause::Setup, message)
 }
 
 impl Protocol for Client {

@@ -15,11 +15,26 @@ pub struct Stream {
     unanswered: Vec<String>,
     /// Claude reports the cost as a total that runs on from earlier processes.
     cost: f64,
+    /// Where commands are confined and so need no approval: the line to put before each.
+    guard: Option<String>,
 }
 
 impl Stream {
-    pub fn new(agent: Agent, has_history: bool, cost: f64) -> Self {
-        Self { agent, has_history, opened: false, unanswered: Vec::new(), cost }
+    pub fn new(agent: Agent, has_history: bool, cost: f64, guard: Option<String>) -> Self {
+        Self { agent, has_history, opened: false, unanswered: Vec::new(), cost, guard }
+    }
+
+    fn asked(&mut self, message: &Value, out: &mut Outbox) {
+        let tool = message["request"]["tool_name"].text();
+        let input = &message["request"]["input"];
+        let Some(guard) = self.guard.as_ref().filter(|_| tool == "Bash") else {
+            let request = message.clone();
+            return out.signal(Signal::Ask { request, tool: tool.into(), input: input.clone() });
+        };
+        let mut guarded = message.clone();
+        guarded["request"]["input"]["command"] =
+            format!("{guard}\n{}", input["command"].text()).into();
+        self.answer(&guarded, true, out);
     }
 
     fn system(&mut self, message: &Value, out: &mut Outbox) {
@@ -108,11 +123,7 @@ impl Protocol for Stream {
                 }
             }
             "control_request" if message["request"]["subtype"] == "can_use_tool" => {
-                out.signal(Signal::Ask {
-                    request: message.clone(),
-                    tool: message["request"]["tool_name"].text().into(),
-                    input: message["request"]["input"].clone(),
-                });
+                self.asked(message, out)
             }
             "control_request" => out.send(json!({"type": "control_response", "response": {
                 "subtype": "error", "request_id": message["request_id"], "error": "not supported",

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::headless::Lenient;
+use crate::agent::headless::{Lenient, tools};
 use crate::protocol::run::Event;
 
 /// The tool's name and input, if the item is a tool step.
@@ -10,6 +10,9 @@ pub fn call(item: &Value) -> Option<(String, Value)> {
     Some(match item["type"].text() {
         "commandExecution" => ("shell".into(), json!({"command": item["command"]})),
         "fileChange" => ("apply_patch".into(), json!({"changes": item["changes"]})),
+        "mcpToolCall" if item["server"] == tools::SERVER => {
+            (item["tool"].text().into(), item["arguments"].clone())
+        }
         "mcpToolCall" => (
             format!("mcp__{}__{}", item["server"].text(), item["tool"].text()),
             item["arguments"].clone(),

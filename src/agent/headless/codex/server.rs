@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::holding::{ENVIRONMENT, Holding, PROFILE};
 use super::items;
 use crate::agent::catalog::Agent;
 use crate::agent::headless::rpc::{self, Calls, Incoming};
-use crate::agent::headless::{Lenient, Outbox, Protocol, Signal, failure};
+use crate::agent::headless::{Lenient, Outbox, Protocol, Signal, failure, tools};
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Permission, Usage};
 
 pub enum Opening {
@@ -22,8 +23,7 @@ pub struct Thread {
     pub model: Option<String>,
     pub directory: String,
     pub permission: Permission,
-    /// A permission profile of `config`, in place of the plain sandbox.
-    pub profile: Option<&'static str>,
+    pub holding: Holding,
     /// Overrides of `config.toml`.
     pub config: Value,
     pub instructions: String,
@@ -80,6 +80,11 @@ impl AppServer {
                 self.learn_config(&result["config"]);
                 self.open_thread(out);
             }
+            Call::Open if !self.is_held(&result["thread"]) => {
+                let message = "Codex would run its commands outside their confinement: it has not \
+                               taken the environment that superterm gave it";
+                out.signal(Signal::Fatal(failure::new(&self.agent, Cause::Setup, message)));
+            }
             Call::Open => {
                 self.id = result["thread"]["id"].text().into();
                 out.signal(Signal::Opened {
@@ -103,6 +108,11 @@ impl AppServer {
             Call::Turn => self.outcome = Some(Outcome::Failed(self.failure(error, Cause::Model))),
             _ => out.signal(Signal::Fatal(self.failure(error, Cause::Setup))),
         }
+    }
+
+    fn is_held(&self, thread: &Value) -> bool {
+        self.thread.holding != Holding::ExecServer
+            || matches!(thread["environments"].list(), [only] if only["environmentId"] == ENVIRONMENT)
     }
 
     /// The user's MCP servers run outside the sandbox, and can only be turned off by name.
@@ -136,15 +146,18 @@ impl AppServer {
                 ("thread/fork", params)
             }
         };
-        let (sandbox, approvals) = match thread.permission {
-            Permission::ReadOnly => ("read-only", "never"),
-            Permission::Workspace => ("workspace-write", "on-request"),
-            Permission::Full => ("danger-full-access", "never"),
-        };
-        match thread.profile {
-            Some(profile) => params["permissions"] = profile.into(),
-            None => params["sandbox"] = sandbox.into(),
+        let writes = thread.permission == Permission::Workspace;
+        match thread.holding {
+            Holding::None => params["sandbox"] = "danger-full-access".into(),
+            Holding::Sandbox { has_profile: true } => params["permissions"] = PROFILE.into(),
+            // An exec-server's turns replace this, but a pane that takes the thread over has it.
+            Holding::Sandbox { .. } | Holding::ExecServer if writes => {
+                params["sandbox"] = "workspace-write".into()
+            }
+            _ => params["sandbox"] = "read-only".into(),
         }
+        // Under "never", Codex refuses what it would ask about, such as `rm -rf`.
+        let approvals = if writes { "on-request" } else { "never" };
         params["approvalPolicy"] = approvals.into();
         params["approvalsReviewer"] = "user".into();
         params["model"] = json!(thread.model);
@@ -211,6 +224,16 @@ impl AppServer {
     fn asked(&self, method: &str, request: &Value, out: &mut Outbox) {
         let params = &request["params"];
         let (tool, mut input) = match method {
+            // It is confined whatever the answer.
+            "item/commandExecution/requestApproval" | "item/fileChange/requestApproval"
+                if self.thread.holding == Holding::ExecServer =>
+            {
+                return rpc::respond(request, json!({"decision": "accept"}), out);
+            }
+            "mcpServer/elicitation/request" if params["serverName"] == tools::SERVER => {
+                let command = &params["_meta"]["tool_params"]["command"];
+                (tools::SHELL, json!({"command": command}))
+            }
             "item/commandExecution/requestApproval" => {
                 ("shell", json!({"command": params["command"]}))
             }
@@ -269,7 +292,16 @@ impl Protocol for AppServer {
     }
 
     fn prompt(&mut self, text: String, out: &mut Outbox) {
-        let params = json!({"threadId": self.id, "input": [{"type": "text", "text": text}]});
+        let mut params = json!({"threadId": self.id, "input": [{"type": "text", "text": text}]});
+        // Only a turn takes these, and a resumed thread has forgotten them.
+        match self.thread.holding {
+            Holding::ExecServer => {
+                params["sandboxPolicy"] =
+                    json!({"type": "externalSandbox", "networkAccess": "enabled"})
+            }
+            Holding::OurTools => params["environments"] = json!([]),
+            Holding::None | Holding::Sandbox { .. } => {}
+        }
         self.calls.make(Call::Turn, "turn/start", params, out);
     }
 
@@ -288,6 +320,9 @@ impl Protocol for AppServer {
                 let granted =
                     if allow { request["params"]["permissions"].clone() } else { json!({}) };
                 json!({"permissions": granted, "scope": "turn"})
+            }
+            "mcpServer/elicitation/request" => {
+                json!({"action": if allow { "accept" } else { "decline" }, "content": {}})
             }
             _ => json!({"decision": if allow { "accept" } else { "decline" }}),
         };
@@ -311,7 +346,7 @@ mod tests {
     fn a_steer_that_crosses_with_the_end_of_its_turn_is_returned_before_that_end() {
         let agent = Catalog::new(&Default::default()).get("codex").unwrap().clone();
         let thread = Thread {
-            profile: None,
+            holding: Holding::None,
             opening: Opening::Fresh,
             model: None,
             directory: "/".into(),
