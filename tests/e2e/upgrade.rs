@@ -436,3 +436,10 @@ fn an_agent_is_still_known_and_can_be_asked(agent: &str) {
     assert_eq!(ask("after"), "after");
     assert_eq!(bench.pane("agent")["conversation"], before["conversation"]);
 }
+
+#[test]
+fn the_state_that_the_first_format_hands_over_is_read() {
+    let state = include_bytes!("fixtures/upgrade-1.jsonl");
+    let output = Workbench::new().output(&["internal", "try-handover"], state);
+    assert_eq!(output.stdout, b"fixture", "{}", String::from_utf8_lossy(&output.stderr));
+}
