@@ -30,7 +30,8 @@ impl Omitted {
     pub fn ensure_none(&self) -> Result<()> {
         if !self.excess.is_empty() {
             bail!(
-                "untracked files may be 100,000 and hold 1 GiB; delete or have git ignore {}",
+                "{}: beyond the limit of 1 GiB in 100,000 untracked files; delete what is not \
+                 source, or have git ignore it",
                 some_names(&self.excess)
             );
         }

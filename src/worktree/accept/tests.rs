@@ -209,7 +209,7 @@ fn a_worktree_with_a_huge_file_is_shown_and_can_be_removed() {
     fs::File::create(worktree.path.join("dump")).unwrap().set_len(1100 << 20).unwrap();
     let changes = worktree.changes().unwrap();
     assert_eq!((changes.diff.files.len(), changes.omitted.excess), (1, names(["dump"])));
-    assert!(format!("{:#}", worktree.accept_files(None).unwrap_err()).ends_with("ignore dump"));
+    assert!(format!("{:#}", worktree.accept_files(None).unwrap_err()).contains("dump: beyond"));
     assert_eq!(worktree.loss().unwrap().deleted, names(["dump"]));
     assert!(worktree.remove().unwrap().is_some());
     assert_eq!(git(&project.root, &["ls-tree", "--name-only", "superterm/work"]), "a\nb");
