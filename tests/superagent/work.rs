@@ -8,7 +8,9 @@ use crate::support::{Workbench, is_running, until};
 #[test]
 fn a_request_becomes_a_ticket_a_change_and_one_reply() {
     let bench = Bench::new("").in_git();
-    bench.settings("worktree.setup = 'touch ready'", "");
+    bench.settings("worktree.setup = 'cp node_modules/dep ready'", "");
+    bench.write("project/.git/info/exclude", "node_modules\n");
+    bench.write("project/node_modules/dep", "");
     bench.run(&["super", "on"]);
     assert_eq!(bench.send(&["--wait", "--id", "one", "REPO work"]), "wrote result.txt");
     assert_eq!(bench.send(&["--id", "one", "REPO work"]), "1");
@@ -21,7 +23,8 @@ fn a_request_becomes_a_ticket_a_change_and_one_reply() {
     bench.run(&["super", "close", "1"]);
     until("the worktree is freed", || bench.ticket(1, "done")["directory"].is_null());
     let kept = bench.command("git").args(["log", "--all", "--name-only"]).output().unwrap().stdout;
-    assert!(!worktree.exists() && String::from_utf8_lossy(&kept).contains("result.txt"));
+    let kept = String::from_utf8_lossy(&kept);
+    assert!(!worktree.exists() && kept.contains("result.txt") && !kept.contains("ready"));
 }
 
 #[test]

@@ -55,26 +55,29 @@ struct Copier<'a> {
 
 impl Worktree {
     /// Each item is put together outside and then moved in, so none is ever there in part.
-    pub(super) fn copy_all(&mut self, show: Show) -> Result<()> {
-        let items = self.find()?.items;
-        self.note_copies(&items);
+    pub(super) fn copy_in(&mut self, items: &[Item], show: Show) -> Result<()> {
+        self.note_copies(items);
         self.save_prepared()?;
         let staging = self.outside().join("copying");
         fs::remove_dir_all(&staging).ok();
-        let copied = self.copy_through(&staging, &items, show);
+        let copied = self.copy_through(&staging, items, show);
+        if copied.is_err() {
+            show("Removing the unfinished copy").ok();
+        }
         fs::remove_dir_all(&staging).ok();
         copied
     }
 
     fn note_copies(&mut self, items: &[Item]) {
         for Item { name, target, rule } in items.iter().filter(|it| it.name.to_str().is_some()) {
+            let original = target.clone().unwrap_or_else(|| self.origin.join(name));
             let is_whole = rule.as_ref().is_some_and(|(rule, top)| {
-                top == name && rule.kind != PathKind::Cache && self.origin.join(name).is_dir()
+                top == name && rule.kind != PathKind::Cache && original.is_dir()
             });
             if is_whole {
                 self.prepared.whole.insert(name.clone());
             }
-            if let Some(target) = target.as_ref().filter(|target| target.to_str().is_some()) {
+            if let Some(target) = target.as_ref().filter(|it| is_whole && it.to_str().is_some()) {
                 self.prepared.linked.push((target.clone(), name.clone()));
             }
         }

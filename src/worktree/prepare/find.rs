@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::copy;
+use super::{FileTime, changed_at, copy};
 use crate::config::{PathKind, PathRule};
 use crate::git::Repo;
 use crate::worktree::Worktree;
 
 /// At the top of a checkout: the ignored files to copy, written as in `.gitignore`.
 const INCLUDE: &str = ".worktreeinclude";
+/// A larger file that the setup command links to is not copied.
+const MAX_LINKED: u64 = 16 << 20;
 
 /// A file, link or directory to copy.
 #[derive(Debug)]
@@ -67,6 +69,25 @@ impl Worktree {
         Ok(Found { items: items.into_values().collect(), tool_settings })
     }
 
+    /// What takes the place of the links to the user's dependencies and small files that were made
+    /// since `began`. A confined command sees the worktree where they lead.
+    pub(super) fn links_to_origin(&self, began: FileTime) -> Result<Vec<Item>> {
+        let item = |name: PathBuf| {
+            let link = self.path.join(&name);
+            link.symlink_metadata().ok().filter(|it| it.is_symlink() && changed_at(it) >= began)?;
+            let target = link.canonicalize().ok().filter(|it| !it.starts_with(&self.path))?;
+            let inner = target.strip_prefix(&self.origin).ok()?;
+            let rule = self.rule_of(inner).filter(|(rule, top)| {
+                top == inner && rule.kind == PathKind::Dependencies && self.takes(rule, inner)
+            });
+            let is_small = target.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_LINKED);
+            let rule = rule.map(|(rule, _)| (rule, name.clone()));
+            (is_small || rule.is_some()).then_some(Item { name, target: Some(target), rule })
+        };
+        let untracked = self.repo()?.paths(&["ls-files", "--others", "--directory", "-z"])?;
+        Ok(untracked.into_iter().filter_map(item).collect())
+    }
+
     /// Adds what is at or below `name`, which git does not track, and is a link or is not here.
     fn add_lacking(&self, name: PathBuf, found: &mut Vec<PathBuf>) {
         let there = self.origin.join(&name);
@@ -82,11 +103,14 @@ impl Worktree {
         self.path.join(name).symlink_metadata().is_ok()
     }
 
-    /// One tracked file among dependencies makes git list the others singly, so the rule may be that
-    /// of a directory above.
     fn rule_of(&self, name: &Path) -> Option<(PathRule, PathBuf)> {
-        let rule_at =
-            |name: &Path| self.prepared.settings.paths.for_ignored(&self.origin.join(name));
+        self.rule_in(&self.origin, name)
+    }
+
+    /// The rule for an ignored `name` in `checkout`, and the name that fits it. That may be a
+    /// directory above, because one tracked file among dependencies makes git list the others singly.
+    pub(super) fn rule_in(&self, checkout: &Path, name: &Path) -> Option<(PathRule, PathBuf)> {
+        let rule_at = |name: &Path| self.prepared.settings.paths.for_ignored(&checkout.join(name));
         let above = name.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty());
         let outermost = above
             .filter_map(|above| Some((rule_at(above)?, above)))

@@ -20,7 +20,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, io, thread};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Worktree, load, record_of};
@@ -85,7 +85,7 @@ impl Prepared {
     }
 
     fn has_made(&self, facts: &Metadata) -> bool {
-        let changed = (facts.ctime(), facts.ctime_nsec());
+        let changed = changed_at(facts);
         self.periods.iter().any(|(began, ended)| (*began..=*ended).contains(&changed))
     }
 }
@@ -150,22 +150,23 @@ impl Worktree {
 
     /// Why the command that prepares it ended with `error`. This reads the record again.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match Self::at(&self.path).ok().and_then(|now| now.prepared.failure) {
-            Some(failure) if !error.to_string().starts_with("timed out") => anyhow!(failure),
-            _ => error.context("preparing the worktree failed"),
-        }
+        error.context(match Self::at(&self.path).map(|now| now.prepared) {
+            Ok(Prepared { stage: Stage::SetUp, .. }) => "the setup command failed".into(),
+            Ok(Prepared { failure: Some(failure), .. }) => failure,
+            _ => "the worktree cannot be prepared".into(),
+        })
     }
 
     /// Does what is still to do, in a process of its own: the setup command gets this one's
     /// terminal and environment. `show` is given an empty line when the copying is over.
     pub fn prepare(&mut self, show: Show) -> Result<()> {
         self.copy_dependencies(show)?;
-        self.do_stage(Stage::SetUp, show, Self::set_up)
+        self.do_stage(Stage::SetUp, show, |worktree| worktree.set_up(show))
     }
 
     /// The first stage alone.
     pub fn copy_dependencies(&mut self, show: Show) -> Result<()> {
-        self.do_stage(Stage::Copy, show, |worktree| worktree.copy_all(show))
+        self.do_stage(Stage::Copy, show, |worktree| worktree.copy_in(&worktree.find()?.items, show))
     }
 
     fn do_stage(
@@ -196,8 +197,7 @@ impl Worktree {
             self.prepared.stage = if has_setup { Stage::SetUp } else { Stage::Ready };
         }
         self.save_prepared()?;
-        show("")?;
-        done
+        done.and(show(""))
     }
 
     /// Whether `work` succeeds or not, what it changes is noted as nobody's work.
@@ -224,9 +224,9 @@ impl Worktree {
         done
     }
 
-    fn set_up(&mut self) -> Result<()> {
+    fn set_up(&mut self, show: Show) -> Result<()> {
         let Some(setup) = &self.prepared.settings.setup else { return Ok(()) };
-        outlive_signals();
+        let (_, began) = self.next_tick()?;
         let status = (Command::new("/bin/sh").args(["-c", "--", setup]).current_dir(&self.path))
             .env_clear()
             .envs(self.environment(&env::vars_os().collect()))
@@ -234,7 +234,7 @@ impl Worktree {
             .context("cannot start the setup command")?;
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
         ensure!(status.success(), SetupFailed(code.unwrap_or(1)));
-        Ok(())
+        self.copy_in(&self.links_to_origin(began)?, show)
     }
 
     /// Whether deleting this ignored file or directory loses nothing: a tool made it, preparing
@@ -243,7 +243,7 @@ impl Worktree {
         let path = self.path.join(name);
         let Ok(facts) = path.symlink_metadata() else { return true };
         if name.ancestors().any(|above| self.prepared.whole.contains(above))
-            || self.prepared.settings.paths.for_ignored(&path).is_some()
+            || self.rule_in(&self.path, name).is_some()
         {
             return true;
         }
@@ -274,10 +274,7 @@ impl Worktree {
 
     /// Waits for the clock to move, so that every change is on one side. Gives the times on both.
     fn next_tick(&self) -> io::Result<(FileTime, FileTime)> {
-        let now = || {
-            let facts = tempfile::tempfile_in(self.outside())?.metadata()?;
-            io::Result::Ok((facts.ctime(), facts.ctime_nsec()))
-        };
+        let now = || tempfile::tempfile_in(self.outside())?.metadata().map(|it| changed_at(&it));
         let last = now()?;
         loop {
             let next = now()?;
@@ -295,6 +292,10 @@ impl Worktree {
     }
 }
 
+fn changed_at(facts: &Metadata) -> FileTime {
+    (facts.ctime(), facts.ctime_nsec())
+}
+
 /// The setup command ended with this status, after it has said why.
 #[derive(Debug)]
 pub struct SetupFailed(pub i32);
@@ -302,15 +303,5 @@ pub struct SetupFailed(pub i32);
 impl std::fmt::Display for SetupFailed {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "the setup command failed: exit status {}", self.0)
-    }
-}
-
-/// The signals that stop the setup command reach this process too, which has yet to note what the
-/// command made. A child would inherit an ignored signal, but not a handler.
-fn outlive_signals() {
-    extern "C" fn nothing(_: libc::c_int) {}
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
-        // SAFETY: The handler does nothing, which is safe at any point.
-        unsafe { libc::signal(signal, nothing as *const () as libc::sighandler_t) };
     }
 }

@@ -1,0 +1,339 @@
+//! Worktrees of small projects with the real toolchains and no settings. Each project has a value
+//! of 1, a test that wants less than 5, and a dependency that was installed from a local copy.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::support::{Sandbox, Workbench, until};
+use crate::worktrees::{git, only_worktree};
+
+/// A failed check stays with the user, which saves two more rounds of it.
+const EXECUTOR: &str = "agents.executor.acp = ['executor']\nhandoff.check_returns = 0\n";
+
+pub fn with_executor(sandbox: Sandbox) -> Workbench {
+    let bench = Workbench::within(sandbox);
+    bench.script("executor", include_str!("fixtures/shell-agent"));
+    bench.write("home/.gitconfig", "[user]\nname = test\nemail = test@localhost\n");
+    bench.configure(EXECUTOR);
+    bench
+}
+
+fn project(files: &[(&str, &str)]) -> Workbench {
+    let bench = with_executor(Sandbox::new().with_toolchains());
+    for (name, text) in files {
+        bench.write(name, text);
+    }
+    bench
+}
+
+#[track_caller]
+fn sh(bench: &Workbench, script: &str) {
+    let output = bench.command("sh").args(["-ec", script]).output().unwrap();
+    let said = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&said));
+}
+
+fn commit(bench: &Workbench) {
+    sh(bench, "git init -q -b main; git add .; git commit -qm Start");
+}
+
+/// Every file and link at or below `path`, with what it holds.
+fn contents(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    match fs::read_link(path) {
+        Ok(target) => [(path.into(), target.into_os_string().into_encoded_bytes())].into(),
+        Err(_) if path.is_dir() => {
+            fs::read_dir(path).unwrap().flat_map(|entry| contents(&entry.unwrap().path())).collect()
+        }
+        Err(_) => [(path.into(), fs::read(path).unwrap())].into(),
+    }
+}
+
+struct Trial<'a> {
+    check: &'a str,
+    /// The file that holds `one = 1`.
+    source: &'a str,
+    /// The user's own dependencies and build output, from the sandbox's root.
+    own: &'a [&'a str],
+    /// What else the executor does, such as changing the dependencies.
+    also: &'a str,
+}
+
+impl Trial<'_> {
+    /// Hands off broken work, has it mended, and accepts it.
+    #[track_caller]
+    fn run(&self, bench: &Workbench) {
+        let own = || self.own.iter().map(|it| contents(&bench.root().join(it))).collect::<Vec<_>>();
+        let before = own();
+        let giving = |value: u32| {
+            let source = self.source;
+            format!("sed 's/one = [0-9]*/one = {value}/' {source} > new && mv new {source}")
+        };
+        let expect = |id: &str, check: &str| {
+            let shown = bench.run(&["handoff", "show", id, "--json"]);
+            let shown: Value = serde_json::from_str(&shown).unwrap();
+            assert_eq!(shown["check"], check, "{shown:#}");
+            assert!(shown["report"].as_str().unwrap().starts_with("status 0"), "{shown:#}");
+            shown["check_output"].as_str().unwrap().to_owned()
+        };
+        let goal = format!("RUN {} && {} END", giving(77), self.also);
+        let new = ["handoff", "new", &goal, "--criteria", "c", "--agent", "executor"];
+        let id = bench.run(&[&new[..], &["--check", self.check]].concat());
+        let output = expect(&id, "failed");
+        assert!(output.contains("got 77"), "{output}");
+
+        bench.run(&["handoff", "rework", &id, &format!("RUN {} END", giving(2))]);
+        expect(&id, "passed");
+        let path = only_worktree(bench);
+        bench.run(&["handoff", "accept", &id]);
+        assert_eq!(git(bench, &["status", "--porcelain"]), format!(" M {}", self.source));
+        assert!(own() == before, "the user's {:?} changed", self.own);
+        until("the worktree to go", || !path.exists());
+        git(bench, &["checkout", "-q", "."]);
+    }
+}
+
+const PYTHON_SOURCE: &str = "src/pkg/core.py";
+
+fn python_project(backend: &str) -> Workbench {
+    let manifest = "[project]\nname = 'pkg'\nversion = '1'\nscripts.pkg = 'pkg.core:main'\n";
+    project(&[
+        ("project/.gitignore", ".venv\n__pycache__\n*.egg-info\n"),
+        ("project/pyproject.toml", &format!("{manifest}{backend}")),
+        ("project/src/pkg/__init__.py", ""),
+        ("project/src/pkg/core.py", "one = 1\ndef main(): print(f'gives {one}')\n"),
+        (
+            "project/tests/test_core.py",
+            "import dep\nfrom pkg.core import one\n\
+             def test_one(): assert one < dep.limit, f'got {one}'\n\
+             if __name__ == '__main__': test_one()\n",
+        ),
+    ])
+}
+
+/// `wheels/` gets `dep`, and a `runner` whose script starts the system's pytest.
+fn build_wheels(bench: &Workbench) {
+    for (name, code) in [("dep", "limit = 5"), ("runner", "from pytest import console_main")] {
+        let info = format!("wheels/{name}/{name}-1.dist-info");
+        bench.write(format!("wheels/{name}/{name}.py"), code);
+        bench.write(
+            format!("{info}/METADATA"),
+            format!("Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"),
+        );
+        bench.write(
+            format!("{info}/WHEEL"),
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        );
+        bench.write(format!("{info}/RECORD"), "");
+    }
+    let script = "[console_scripts]\npytest = runner:console_main\n";
+    bench.write("wheels/runner/runner-1.dist-info/entry_points.txt", script);
+    sh(
+        bench,
+        "for w in dep runner; do (cd ../wheels/$w; python -m zipfile -c ../$w-1-py3-none-any.whl *); done",
+    );
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn python_with_venv_and_an_editable_install() {
+    let backend = "[build-system]\nrequires = []\nbuild-backend = 'setuptools.build_meta'\n";
+    let mut bench = python_project(backend);
+    build_wheels(&bench);
+    sh(
+        &bench,
+        "python -m venv --system-site-packages --without-pip .venv
+         .venv/bin/python -m pip install -q --no-index --no-build-isolation -e . ../wheels/*.whl",
+    );
+    commit(&bench);
+    let venv = bench.project().join(".venv");
+    let trial = Trial {
+        check: &format!("{}/bin/python -m pytest -q", venv.display()),
+        source: PYTHON_SOURCE,
+        own: &["project/.venv"],
+        also: "echo limit = 6 | tee .venv/lib/python*.*/site-packages/dep.py",
+    };
+    trial.run(&bench);
+
+    bench.run(&["session", "kill"]);
+    bench.configure(&format!("{EXECUTOR}worktree.copy = ['.venv']"));
+    Trial { check: ".venv/bin/pytest -q", ..trial }.run(&bench);
+
+    bench.run(&["session", "kill"]);
+    bench.configure(EXECUTOR);
+    bench.set("VIRTUAL_ENV", &venv);
+    bench.add_to_path(venv.join("bin"));
+    Trial { check: "python -m pytest -q", also: "pkg | grep 77", ..trial }.run(&bench);
+
+    // A pane is not confined, so there the copy alone keeps the user's checkout out.
+    let work = "echo one = 3 >> src/pkg/core.py; pkg; echo in $VIRTUAL_ENV; \
+        VIRTUAL_ENV=; . .venv/bin/activate; echo then $VIRTUAL_ENV; exec sleep 99";
+    let pane = bench.run(&["pane", "new", "--tab", "--worktree", "w", "--", "bash", "-c", work]);
+    let copy = only_worktree(&bench).join(".venv");
+    let shown = bench.see(&pane, "then ").replace('\n', "");
+    assert_eq!(shown, format!("gives 3in {0}then {0}", copy.display()));
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn python_with_uv() {
+    let bench = python_project(
+        "dependencies = ['dep']\n[build-system]\nrequires = ['uv_build']\nbuild-backend = 'uv_build'\n",
+    );
+    build_wheels(&bench);
+    let wheels = bench.root().join("wheels");
+    bench.write("project/uv.toml", format!("no-index = true\nfind-links = [{wheels:?}]\n"));
+    sh(&bench, "uv sync -q");
+    commit(&bench);
+    Trial {
+        check: "uv run tests/test_core.py",
+        source: PYTHON_SOURCE,
+        own: &["project/.venv"],
+        also: ".venv/bin/pkg | grep 77",
+    }
+    .run(&bench);
+}
+
+/// Two packages in a workspace. The test is in one, the value in the other, and the program that
+/// runs the test is a dependency.
+fn node_project(version: &str) -> Workbench {
+    let bench = project(&[
+        (
+            "dep/package/package.json",
+            r#"{"name": "dep", "version": "1.0.0", "bin": {"dep": "cli.js"}}"#,
+        ),
+        (
+            "dep/package/cli.js",
+            "#!/usr/bin/env node\nrequire(require('path').resolve('test.js'))\n",
+        ),
+        ("project/.gitignore", "node_modules/\n"),
+        (
+            "project/package.json",
+            r#"{"workspaces": ["packages/*"], "devDependencies": {"dep": "file:vendor/dep.tgz"}}"#,
+        ),
+        ("project/packages/core/package.json", r#"{"name": "core", "version": "1.0.0"}"#),
+        ("project/packages/core/index.js", "exports.one = 1\n"),
+        (
+            "project/packages/app/package.json",
+            &format!(
+                r#"{{"name": "app", "scripts": {{"test": "dep"}}, "dependencies": {{"core": "{version}"}}}}"#
+            ),
+        ),
+        (
+            "project/packages/app/test.js",
+            "const {one} = require('core')\nif (one >= 5) throw Error(`got ${one}`)\n",
+        ),
+    ]);
+    sh(&bench, "mkdir vendor; tar czf vendor/dep.tgz -C ../dep package");
+    bench
+}
+
+const NODE_SOURCE: &str = "packages/core/index.js";
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn node_with_npm_workspaces() {
+    let bench = node_project("1.0.0");
+    sh(&bench, "npm install");
+    commit(&bench);
+    Trial {
+        check: "npm test --workspace app",
+        source: NODE_SOURCE,
+        own: &["project/node_modules"],
+        also: "echo >> node_modules/dep/cli.js",
+    }
+    .run(&bench);
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn node_with_pnpm_workspaces() {
+    let bench = node_project("workspace:*");
+    bench.write("project/pnpm-workspace.yaml", "packages: ['packages/*']\n");
+    sh(&bench, "pnpm install");
+    commit(&bench);
+    // The user's files are hard links into pnpm's store, and the shims name their checkout.
+    Trial {
+        check: "pnpm --filter app test",
+        source: NODE_SOURCE,
+        own: &["project/node_modules", "project/packages/app/node_modules"],
+        also: "echo >> node_modules/dep/cli.js && ! grep /project/node_modules node_modules/.bin/dep",
+    }
+    .run(&bench);
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn rust_with_a_shared_target_directory() {
+    let package =
+        |name: &str| format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'\n");
+    let bench = project(&[
+        ("crates/dep/Cargo.toml", &package("dep")),
+        ("crates/dep/.cargo-checksum.json", r#"{"files": {}}"#),
+        ("crates/dep/src/lib.rs", "pub const LIMIT: u32 = 5;\n"),
+        ("project/Cargo.toml", &(package("app") + "[dependencies]\ndep = '1'\n")),
+        (
+            "project/src/main.rs",
+            "fn main() {}\n#[test]\nfn small() { let one = 1; assert!(one < dep::LIMIT, \"got {one}\") }\n",
+        ),
+    ]);
+    let (target, crates) = (bench.root().join("target"), bench.root().join("crates"));
+    let config = format!(
+        "build.target-dir = {target:?}\nsource.crates-io.replace-with = 'local'\n\
+         source.local.directory = {crates:?}\n"
+    );
+    bench.write("home/.cargo/config.toml", config);
+    sh(&bench, "cargo test -q");
+    commit(&bench);
+    Trial {
+        check: "cargo test -q",
+        source: "src/main.rs",
+        own: &["target", "crates"],
+        also: "true",
+    }
+    .run(&bench);
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn go_with_a_module_cache_and_an_ignored_workspace_file() {
+    // Neither the program nor its dependency imports the standard library, which is slow to compile.
+    let mut bench = project(&[
+        ("proxy/example.test/dep/@v/v1.0.0.mod", "module example.test/dep\n"),
+        ("proxy/example.test/dep/@v/v1.0.0.info", r#"{"Version": "v1.0.0"}"#),
+        ("dep/example.test/dep@v1.0.0/go.mod", "module example.test/dep\n"),
+        ("dep/example.test/dep@v1.0.0/dep.go", "package dep\nconst Limit = 5\n"),
+        ("project/.gitignore", "go.work\ngo.work.sum\n"),
+        ("project/core/go.mod", "module core\ngo 1.22\n"),
+        ("project/core/core.go", "package core\nconst one = 1\nfunc One() int { return one }\n"),
+        ("project/app/go.mod", "module app\ngo 1.22\nrequire example.test/dep v1.0.0\n"),
+        (
+            "project/app/main.go",
+            "package main\nimport (\"core\"; \"example.test/dep\")\n\
+             func main() { if core.One() >= dep.Limit { println(\"got\", core.One()); panic(1) } }\n",
+        ),
+    ]);
+    // So that the sandbox can be deleted.
+    bench.set("GOFLAGS", "-modcacherw");
+    sh(
+        &bench,
+        r#"(cd ../dep; python -c "
+import glob, zipfile
+with zipfile.ZipFile('../proxy/example.test/dep/@v/v1.0.0.zip', 'w') as z:
+    for name in glob.glob('*/*/*'): z.write(name)")
+        (cd app; GONOSUMDB='*' GOPROXY=file://$HOME/../proxy go mod download example.test/dep)
+        rm -r ../proxy
+        go work init $PWD/app $PWD/core
+        go run ./app"#,
+    );
+    commit(&bench);
+    Trial {
+        check: "go run ./app",
+        source: "core/core.go",
+        own: &["project/go.work", "home/go/pkg/mod/example.test"],
+        also: "true",
+    }
+    .run(&bench);
+}
