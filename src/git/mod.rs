@@ -2,6 +2,7 @@
 
 mod diff;
 mod draft;
+pub mod guard;
 mod index;
 mod merge;
 mod omitted;

@@ -64,13 +64,21 @@ impl Handoff {
         if is_empty && is_by_check {
             return;
         }
-        self.attempt.warnings = match work {
+        let found = match work {
             Ok(work) => work.as_ref().map(Work::warnings).unwrap_or_default(),
             Err(error) => {
                 let text = format!("The work was not compared with its check: {error:#}.");
                 vec![Warning { kind: WarningKind::NotCompared, text }]
             }
         };
+        self.attempt.warnings.retain(|warning| warning.kind == WarningKind::Undone);
+        self.attempt.warnings.splice(..0, found);
+    }
+
+    /// Notes the git guard's reports.
+    pub fn guarded(&mut self, reports: Vec<String>) {
+        let warnings = reports.into_iter().map(|text| Warning { kind: WarningKind::Undone, text });
+        self.attempt.warnings.extend(warnings);
     }
 
     /// What the user should know beside the check's state.

@@ -24,7 +24,7 @@ use verdict::{LastChecks, Probed};
 
 use crate::git::Oid;
 use crate::protocol::handoff::{
-    Acceptance, AttemptInfo, CheckState, HandoffId, HandoffInfo, RunState,
+    Acceptance, AttemptInfo, CheckState, HandoffId, HandoffInfo, RunState, WarningKind,
 };
 use crate::protocol::report::State;
 use crate::store::{Contents, Database};
@@ -158,6 +158,11 @@ impl Handoff {
     fn again(&mut self, reason: Reason, executor: Executor) -> Next {
         let mut attempt = Attempt::new(executor, reason, &self.brief);
         attempt.task = self.attempt.task.filter(|_| attempt.executor == self.attempt.executor);
+        if attempt.reason == Reason::Check {
+            // The user has had no occasion to see these.
+            let undone = self.attempt.warnings.iter().filter(|it| it.kind == WarningKind::Undone);
+            attempt.warnings.extend(undone.cloned());
+        }
         self.earlier.push(std::mem::replace(&mut self.attempt, attempt));
         self.conflicts.clear();
         self.recovery = None;

@@ -71,6 +71,8 @@ pub enum WarningKind {
     TestsSkipped,
     /// Git could not give the work's changes.
     NotCompared,
+    /// The executor or the check left something for git to execute.
+    Undone,
 }
 
 impl WarningKind {
@@ -82,6 +84,7 @@ impl WarningKind {
             Self::TestsDeleted => "deleted tests",
             Self::TestsSkipped => "skips tests",
             Self::NotCompared => "not compared",
+            Self::Undone => "changed git's files",
         }
     }
 }

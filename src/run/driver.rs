@@ -13,7 +13,8 @@ use super::{Command, Spec, surroundings};
 use crate::agent::confine::{self, Confiner, Policy};
 use crate::agent::headless::{self, Journal, Launch, Remote, Signal, failure};
 use crate::agent::probe;
-use crate::protocol::run::{Cause, Event, Failure, Outcome};
+use crate::git::guard::{Guard, Undone};
+use crate::protocol::run::{Cause, Event, Failure, Outcome, Permission};
 use crate::ssh;
 
 /// How long a CLI gets to end its turn when interrupted, and then to exit, before it is signalled.
@@ -35,6 +36,8 @@ struct Driver<'a, F> {
     journal: Option<Journal>,
     /// What holds its commands, if they are on this machine.
     policy: Option<Arc<Policy>>,
+    /// Of git's files, if it can write on this machine.
+    guard: Option<Guard>,
     on_event: F,
     /// The bytes that count against [`MAX_TURN`].
     said: usize,
@@ -45,7 +48,7 @@ pub async fn drive(
     mut commands: UnboundedReceiver<Command>,
     mut on_event: impl FnMut(Event),
 ) {
-    let (launch, process) = match launch(&spec).await {
+    let (launch, process, guard) = match launch(&spec).await {
         Ok(started) => started,
         Err(failure) => {
             if take_messages(&mut commands).next().is_some() {
@@ -63,7 +66,7 @@ pub async fn drive(
     let policy = litter.confiner.as_ref().and_then(Confiner::policy).cloned().map(Arc::new);
     let conversation = Conversation::open(&spec, protocol, confinement);
     let mut driver =
-        Driver { spec: &spec, process, conversation, journal, policy, on_event, said: 0 };
+        Driver { spec: &spec, process, conversation, journal, policy, guard, on_event, said: 0 };
 
     let end = driver.converse(&mut commands).await;
     // A message that crossed with a crash must not vanish without a word.
@@ -75,8 +78,10 @@ pub async fn drive(
     }
     driver.wind_down(&end).await;
 
-    let Driver { process, mut conversation, mut on_event, .. } = driver;
+    let Driver { process, guard, mut conversation, mut on_event, .. } = driver;
     let (status, complaints) = process.end().await;
+    let undone = spawn_blocking(|| guard.map(Guard::finish)).await.ok().flatten();
+    conversation.events.extend(undone.into_iter().flatten().map(notice));
     let opened = conversation.id.is_some();
     let mut failure = match end {
         End::Stopped => None,
@@ -130,15 +135,26 @@ async fn launch_remote(spec: &Spec, remote: &Remote) -> Result<(Launch, Process)
     Ok((launch, Process::remote(channel)))
 }
 
-async fn launch(spec: &Spec) -> Result<(Launch, Process), Failure> {
+fn notice(undone: Undone) -> Event {
+    Event::Notice { text: undone.to_string() }
+}
+
+async fn launch(spec: &Spec) -> Result<(Launch, Process, Option<Guard>), Failure> {
     if let Some(remote) = &spec.remote {
-        return launch_remote(spec, remote).await;
+        return launch_remote(spec, remote).await.map(|(launch, process)| (launch, process, None));
     }
     let crash = |error: String| failure::new(&spec.agent, Cause::Crash, error);
     let mut spec = spec.clone();
     let start = move || {
         let fitted = surroundings::fit(&spec.directory, &mut spec.grant, &mut spec.env);
-        fitted.map_err(|error| failure::new(&spec.agent, Cause::Setup, format!("{error:#}")))?;
+        let guarded = fitted.and_then(|_| match spec.permission {
+            Permission::Workspace => {
+                surroundings::guard(&spec.directory, &mut spec.grant, &spec.env)
+            }
+            Permission::ReadOnly | Permission::Full => Ok(None),
+        });
+        let guard = guarded
+            .map_err(|error| failure::new(&spec.agent, Cause::Setup, format!("{error:#}")))?;
         let launch = headless::prepare(&spec)?;
         let supervision = match &launch.litter.confiner {
             Some(confiner) => confiner.supervision(),
@@ -149,6 +165,7 @@ async fn launch(spec: &Spec) -> Result<(Launch, Process), Failure> {
         Ok((
             launch,
             process.map_err(|error| failure::new(&spec.agent, Cause::Setup, message(error)))?,
+            guard,
         ))
     };
     spawn_blocking(start).await.map_err(|error| crash(error.to_string()))?
@@ -169,6 +186,7 @@ impl<F: FnMut(Event)> Driver<'_, F> {
         loop {
             self.consult_journal().await;
             self.explain_refusals().await;
+            self.guard_git().await;
             self.flush();
             if let Some(failure) = self.conversation.fatal.take() {
                 return End::Failed(failure);
@@ -218,6 +236,26 @@ impl<F: FnMut(Event)> Driver<'_, F> {
             let (policy, output) = (policy.clone(), output.clone());
             if let Ok(Some(text)) = spawn_blocking(move || policy.refusal(&output)).await {
                 signals.insert(at + 1, Signal::Report(Event::Notice { text }));
+            }
+        }
+    }
+
+    /// Before the end of a step or a turn is reported, undoes what it left for git to execute.
+    async fn guard_git(&mut self) {
+        let signals = &mut self.conversation.outbox.signals;
+        let ends_turn = |signal: &Signal| matches!(signal, Signal::Ended { .. });
+        let ends_step = |signal: &Signal| matches!(signal, Signal::Report(Event::ToolEnded { .. }));
+        let is_due = signals.iter().any(|signal| ends_step(signal) || ends_turn(signal));
+        let Some(mut guard) = self.guard.take_if(|_| is_due) else { return };
+        match spawn_blocking(move || (guard.undo(), guard)).await {
+            Ok((undone, guard)) => {
+                let at = signals.iter().position(ends_turn).unwrap_or(signals.len());
+                signals.splice(at..at, undone.into_iter().map(notice).map(Signal::Report));
+                self.guard = Some(guard);
+            }
+            Err(error) => {
+                self.conversation.fatal =
+                    Some(failure::new(&self.spec.agent, Cause::Crash, error.to_string()))
             }
         }
     }

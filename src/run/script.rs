@@ -14,6 +14,7 @@ use tokio::time::{self, MissedTickBehavior};
 
 use super::{Env, surroundings};
 use crate::agent::confine::{Confiner, Grant, Means};
+use crate::git::guard::Guard;
 use crate::protocol::run::Permission;
 
 /// The end of the output is kept.
@@ -48,6 +49,8 @@ pub struct Finished {
     pub refusal: Option<String>,
     /// Why it may have read the user's checkout in the place of the worktree.
     pub doubt: Option<String>,
+    /// What it left for git to execute, in words.
+    pub undone: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,21 +82,23 @@ impl Script {
     /// `show` is given the output so far, at intervals and at the end. It stops when the other
     /// half of `stop` is dropped. An error means that it could not be started.
     pub async fn run(self, stop: oneshot::Receiver<()>, show: impl Fn(String)) -> Result<Finished> {
-        let (script, confiner) = spawn_blocking(move || self.prepare()).await??;
+        let (script, confiner, guard) = spawn_blocking(move || self.prepare()).await??;
         let ended = script.execute(&confiner, stop, show).await;
         let conclude = move || {
+            let undone =
+                guard.into_iter().flat_map(Guard::finish).map(|it| it.to_string()).collect();
             let (end, output) = ended?;
             let policy = confiner.policy();
             let refusal =
                 policy.filter(|_| end != End::Exited(0)).and_then(|it| it.refusal(&output));
             let doubt = policy.and_then(|policy| policy.doubt());
-            Ok(Finished { end, output, refusal, doubt })
+            Ok(Finished { end, output, refusal, doubt, undone })
         };
         spawn_blocking(conclude).await?
     }
 
     /// This blocks.
-    fn prepare(mut self) -> Result<(Self, Confiner)> {
+    fn prepare(mut self) -> Result<(Self, Confiner, Option<Guard>)> {
         let (root, permission, mut grant, means) = match self.confinement.take() {
             Some(Confinement { root, grant, means }) => (root, Permission::Workspace, grant, means),
             None => (self.directory.clone(), Permission::Full, Grant::default(), Means::NONE),
@@ -103,13 +108,17 @@ impl Script {
         if let Some(worktree) = surroundings::fit(&root, &mut grant, &mut self.env)? {
             self.text = worktree.relocate(&self.text);
         }
+        let guard = match permission {
+            Permission::Workspace => surroundings::guard(&root, &mut grant, &self.env)?,
+            _ => None,
+        };
         let confiner = Confiner::new(&root, permission, &grant, &self.env, means, &self.superterm)?;
         // A script that is approved to run unconfined still gets no key.
         if let Some(policy) = confiner.policy() {
             self.env
                 .retain(|name, value| policy.means.confines() || !policy.withholds(name, value));
         }
-        Ok((self, confiner))
+        Ok((self, confiner, guard))
     }
 
     async fn execute(

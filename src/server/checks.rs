@@ -32,6 +32,9 @@ impl Server {
     }
 
     pub(super) fn judge_check(&mut self, id: HandoffId, ended: Result<Finished>) {
+        if let (Ok(handoff), Ok(finished)) = (self.handoffs.get_mut(id), &ended) {
+            handoff.guarded(finished.undone.clone());
+        }
         if self.is_stopping(id) && !ended.as_ref().is_ok_and(|it| it.end == End::Exited(0)) {
             return self.halt_handoff(id);
         }

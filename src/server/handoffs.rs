@@ -10,13 +10,14 @@ use super::Server;
 use super::commands::Owed;
 use crate::agent::confine::{Grant, Means};
 use crate::agent::environment::Holder;
+use crate::git::guard::Undone;
 use crate::handoff::verdict;
 use crate::handoff::{Executor, Handoff, Next, Site};
 use crate::protocol::Outcome;
 use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
 use crate::protocol::run;
 use crate::run::script::{Confinement, Finished, Script};
-use crate::task::{Phase, Purpose, Setup};
+use crate::task::{Entry, Phase, Purpose, Setup};
 use crate::workbench::Subject;
 
 /// For each hand-off that is at work.
@@ -197,6 +198,15 @@ impl Server {
     }
 
     fn executor_finished(&mut self, id: HandoffId, outcome: run::Outcome) {
+        if let Ok(handoff) = self.handoffs.get_mut(id)
+            && let Some(record) = handoff.attempt.task.and_then(|task| self.runs.get(task).ok())
+        {
+            let reports = record.turn().iter().filter_map(|entry| match entry {
+                Entry::Note(note) if Undone::is_told_by(note) => Some(note.clone()),
+                _ => None,
+            });
+            handoff.guarded(reports.collect());
+        }
         match outcome {
             run::Outcome::Reply(report) => self.record_work(id, RunState::Succeeded, report),
             run::Outcome::Stopped => self.record_work(id, RunState::Stopped, String::new()),

@@ -18,6 +18,7 @@ use crate::agent::pane::{self, Wiring};
 use crate::command::NewPane;
 use crate::config::{self, Config};
 use crate::daemon::{self, Binary, Listener};
+use crate::git::guard::Guard;
 use crate::group::Groups;
 use crate::handoff::Handoffs;
 use crate::protocol::Departure;
@@ -61,6 +62,7 @@ async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: Fi
 
     server.link_binary();
     server.open_store();
+    server.recover_guards();
     match saved {
         Some(saved) => server.restore(saved),
         None => {
@@ -180,6 +182,20 @@ impl Server {
             self.report(error);
         }
         self.recover_accepts();
+    }
+
+    /// Undoes what the runs of a server that ended under them left for git to execute.
+    fn recover_guards(&self) {
+        let state = self.paths.state.clone();
+        self.jobs.background(
+            move || Guard::recover(&state),
+            |server, undone| {
+                if !undone.is_empty() {
+                    let reports: Vec<_> = undone.iter().map(ToString::to_string).collect();
+                    server.report(anyhow::Error::msg(reports.join(" ")));
+                }
+            },
+        );
     }
 
     fn load_store(&mut self) -> Result<()> {

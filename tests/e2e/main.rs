@@ -16,6 +16,8 @@ mod environment;
 mod faults;
 mod fidelity;
 mod groups;
+#[cfg(target_os = "linux")]
+mod guard;
 mod habits;
 mod handoff;
 mod hostile;

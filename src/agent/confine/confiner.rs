@@ -88,8 +88,7 @@ impl Confiner {
             let writable: Vec<_> = listed.chain([directory.to_owned()]).collect();
             refuse_exposure(&writable, homes::guarded(env).chain(grant.state.clone()))?;
         }
-        let state = grant.state.clone().or_else(|| homes::our_state(env));
-        let private = Temporary::new(&state.context("HOME is not set")?.join("confined"))?;
+        let private = Temporary::new(&grant.state_directory(env)?.join("confined"))?;
         let policy = Policy::new(Terms {
             grant,
             env,

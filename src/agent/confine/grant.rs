@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Network;
+use crate::agent::headless::homes;
 use crate::config::{Config, expand_home};
+use crate::pty::env::Env;
 use crate::store::Paths;
 
 /// What confined commands may do besides working in their directory.
@@ -45,6 +48,11 @@ pub struct StandIn {
 }
 
 impl Grant {
+    /// superterm's state directory, as given or else as `env` implies it.
+    pub fn state_directory(&self, env: &Env) -> Result<PathBuf> {
+        self.state.clone().or_else(|| homes::our_state(env)).context("HOME is not set")
+    }
+
     /// What the user's settings give to work in `directory`.
     pub fn of(config: &Config, paths: &Paths, directory: &Path) -> Self {
         let expand = |listed: &[PathBuf]| -> Vec<PathBuf> {

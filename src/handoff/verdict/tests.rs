@@ -78,7 +78,13 @@ fn sh(directory: &Path, text: &str) -> Finished {
 }
 
 fn exited(code: i32, output: &str) -> Finished {
-    Finished { end: End::Exited(code), output: output.into(), refusal: None, doubt: None }
+    Finished {
+        end: End::Exited(code),
+        output: output.into(),
+        refusal: None,
+        doubt: None,
+        undone: Vec::new(),
+    }
 }
 
 fn case(command: &str) -> Case<'_> {

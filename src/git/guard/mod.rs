@@ -1,0 +1,276 @@
+//! Undoes what a confined run leaves for the user's next git command to execute.
+//!
+//! Confinement cannot always prevent it: Landlock leaves no hole in a writable directory, and a
+//! mount covers only what exists. So the files that make git start programs are recorded before a
+//! run and compared after its steps. What is undone is kept, because the user may have made that
+//! change meanwhile. Everything here blocks.
+
+mod entry;
+mod index;
+mod mend;
+mod settings;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::store;
+use entry::Entry;
+use mend::Mender;
+use settings::Parser;
+use survey::{Role, Scope, Survey};
+
+const FORMAT: u32 = 1;
+const RECORDS: &str = "git-guard";
+const SET_ASIDE: &str = "set-aside";
+/// How every report begins.
+const OPENING: &str = "A change that git could execute";
+/// How many seconds a run's processes can outlast their session.
+const LINGERING: i64 = 15;
+
+/// One that is dropped unfinished, as when a session ends, leaves its record for [`Self::recover`].
+pub struct Guard {
+    scope: Scope,
+    before: BTreeMap<PathBuf, Entry>,
+    /// superterm's state directory, which no run can write.
+    state: PathBuf,
+    /// Its record. The lock on it says that its run lives.
+    record: Option<(PathBuf, File)>,
+    protected: Vec<PathBuf>,
+    parser: Parser,
+    gitlinks: index::Gitlinks,
+    /// What has been undone and not yet reported.
+    untold: Vec<Undone>,
+    /// Whether it was taken here, and not read from another's record.
+    is_own: bool,
+    /// The second after which its run cannot have changed anything, once that is known.
+    until: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    scope: Scope,
+    before: Vec<(OsString, Entry)>,
+    untold: Vec<Undone>,
+    until: Option<i64>,
+}
+
+/// A change that git would have acted on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Undone {
+    pub path: PathBuf,
+    /// Such as "a hook", or the names of the settings.
+    pub what: String,
+    /// Where the changed file is kept, or why it is still in place.
+    pub kept: Result<PathBuf, String>,
+}
+
+impl Undone {
+    fn new(path: &Path, what: &str, kept: Result<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            what: what.into(),
+            kept: kept.map_err(|error| format!("{error:#}")),
+        }
+    }
+
+    /// Whether a run's note is the report of one.
+    pub fn is_told_by(note: &str) -> bool {
+        note.starts_with(OPENING)
+    }
+}
+
+impl fmt::Display for Undone {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (path, what) = (self.path.display(), &self.what);
+        match &self.kept {
+            Ok(kept) => write!(
+                formatter,
+                "{OPENING} was undone: {what} in {path}. If it was yours, it is kept in {}.",
+                kept.display()
+            ),
+            Err(error) => write!(
+                formatter,
+                "{OPENING} cannot be undone ({error}). Look at {what} in {path} before you run git."
+            ),
+        }
+    }
+}
+
+impl Guard {
+    /// Before a run that works in `directory` and can also write `writable`. Outside git there is
+    /// a guard too, because the run could make a repository.
+    pub fn take(directory: &Path, writable: &[PathBuf], state: &Path) -> Result<Self> {
+        let take = || {
+            let mut guard = Self::new(Scope::new(directory, writable)?, state);
+            let _turn = guard.wait_for_turn()?;
+            // What another run has planted must not become the state to go back to.
+            let others =
+                Self::recorded(state).filter(|(other, _)| other.scope.overlaps(&guard.scope));
+            let mut earlier = BTreeMap::new();
+            for (mut other, is_over) in others.collect::<Vec<_>>() {
+                guard.untold.extend(other.mend());
+                if is_over { other.forget() } else { earlier.append(&mut other.before) }
+            }
+            let (mut before, mut protected) = (BTreeMap::new(), Vec::new());
+            let scope = &guard.scope;
+            let note = |path: &Path, role| {
+                let Some(entry) = Entry::at(path) else { return };
+                // A mount in a nested repository would keep the run from removing it.
+                let below = path.ancestors().take_while(|it| scope.top_of(path) != Some(it));
+                if entry.is_worth_mounting(role) && !{ below }.any(|it| it.join(".git").exists()) {
+                    protected.push(path.to_owned());
+                }
+                before.insert(path.to_owned(), earlier.get(path).cloned().unwrap_or(entry));
+            };
+            Survey::new(&guard.scope, &guard.parser, &mut guard.gitlinks, note).run();
+            guard.before = before;
+            guard.protected = outermost(protected);
+            guard.record = Some(guard.save()?);
+            guard.is_own = true;
+            anyhow::Ok(guard)
+        };
+        take().with_context(|| format!("cannot guard git's files in {}", directory.display()))
+    }
+
+    fn new(scope: Scope, state: &Path) -> Self {
+        Self {
+            scope,
+            before: BTreeMap::new(),
+            state: state.into(),
+            record: None,
+            protected: Vec::new(),
+            parser: Parser::default(),
+            gitlinks: index::Gitlinks::default(),
+            untold: Vec::new(),
+            is_own: false,
+            until: None,
+        }
+    }
+
+    /// The existing files and folders that confinement should make read-only where it can.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.protected.clone()
+    }
+
+    /// After each step of the run that could have written.
+    pub fn undo(&mut self) -> Vec<Undone> {
+        // Without the lock, two guards may both report one change; that is no reason to leave it.
+        let _turn = self.wait_for_turn();
+        self.mend()
+    }
+
+    /// Once no process of the run is left.
+    pub fn finish(mut self) -> Vec<Undone> {
+        let undone = self.undo();
+        self.forget();
+        undone
+    }
+
+    /// Finishes the guards of runs whose server ended first.
+    pub fn recover(state: &Path) -> Vec<Undone> {
+        let over = Self::recorded(state).filter(|(_, is_over)| *is_over);
+        over.flat_map(|(guard, _)| guard.finish()).collect()
+    }
+
+    fn mend(&mut self) -> Vec<Undone> {
+        let aside = self.state.join(SET_ASIDE);
+        let mender = Mender {
+            scope: &self.scope,
+            before: &self.before,
+            parser: &self.parser,
+            aside: &aside,
+            until: self.until,
+        };
+        let mut undone = std::mem::take(&mut self.untold);
+        let visit = |path: &Path, role: Role| undone.extend(mender.mend(path, role));
+        Survey::new(&self.scope, &self.parser, &mut self.gitlinks, visit).run();
+        undone
+    }
+
+    /// Guards of all sessions take turns, so that none records what another is about to undo.
+    fn wait_for_turn(&self) -> Result<File> {
+        let records = self.state.join(RECORDS);
+        store::create_private(&records)?;
+        let lock = File::create(records.join("lock"))?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    fn save(&self) -> Result<(PathBuf, File)> {
+        let before = self.before.iter().map(|(path, entry)| (path.into(), entry.clone())).collect();
+        let record = Record {
+            format: FORMAT,
+            scope: self.scope.clone(),
+            before,
+            untold: self.untold.clone(),
+            until: self.until,
+        };
+        let mut draft = tempfile::NamedTempFile::new_in(self.state.join(RECORDS))?;
+        draft.write_all(&serde_json::to_vec(&record)?)?;
+        draft.as_file().lock()?;
+        let path = self.state.join(RECORDS).join(format!("{}.json", uuid::Uuid::new_v4()));
+        let file = draft.persist(&path)?;
+        Ok((path, file))
+    }
+
+    fn forget(&mut self) {
+        if let Some((path, _lock)) = self.record.take() {
+            fs::remove_file(path).ok();
+        }
+    }
+
+    /// Each guard that has a record, and whether its run is over.
+    fn recorded(state: &Path) -> impl Iterator<Item = (Self, bool)> {
+        let load = move |path: PathBuf| {
+            let file = File::open(&path)?;
+            let is_over = file.try_lock().is_ok();
+            let record: Record = serde_json::from_slice(&fs::read(&path)?)?;
+            ensure!(record.format == FORMAT, "it is from another version of superterm");
+            let mut guard = Self::new(record.scope, state);
+            guard
+                .before
+                .extend(record.before.into_iter().map(|(path, entry)| (path.into(), entry)));
+            guard.record = Some((path, file));
+            guard.until = record.until;
+            if is_over {
+                guard.untold = record.untold;
+            }
+            Ok((guard, is_over))
+        };
+        let files = fs::read_dir(state.join(RECORDS)).into_iter().flatten().flatten();
+        let records =
+            files.map(|file| file.path()).filter(|it| it.extension() == Some("json".as_ref()));
+        records.filter_map(move |path| load(path).ok())
+    }
+}
+
+impl Drop for Guard {
+    /// The next server may start days later, and must not take what the user did by then for the run's.
+    fn drop(&mut self) {
+        if self.is_own && self.record.is_some() && !std::thread::panicking() {
+            self.untold = self.undo();
+            self.until = Some(time::OffsetDateTime::now_utc().unix_timestamp() + LINGERING);
+            if self.save().is_ok() {
+                self.forget();
+            }
+        }
+    }
+}
+
+/// Without those that lie inside another.
+fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
