@@ -152,7 +152,8 @@ fn by_keys_a_failed_check_goes_back_and_another_executor_reworks_it() {
 fn the_check_is_confined_a_conflict_changes_nothing_and_discarding_keeps_the_branch() {
     crate::support::means::needs_confinement();
     let bench = in_git(with_agents());
-    let check = format!("echo x > out.log && ! touch {}/escaped", bench.project().display());
+    // The checkout's path leads to the worktree.
+    let check = format!("echo x > out.log && touch {}/escaped", bench.project().display());
     let id = hand_off(
         &bench,
         "@@sh echo theirs | tee greeting.txt other.txt@@",
