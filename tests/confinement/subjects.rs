@@ -49,6 +49,10 @@ fn bench(wanted: Means, own_settings: &str) -> (Bench, Case, Targets) {
 
     let mut sandbox = Sandbox::new().with_agents().with_toolchains();
     sandbox.set("SUPERTERM_CONFINEMENT", names.join(","));
+    if !found.namespaces {
+        // Codex's own sandbox needs them too.
+        crate::support::means::break_codex_sandbox(&sandbox);
+    }
     let targets = probes::lay_out(&mut sandbox);
     let bench = Bench::within(Workbench::within(sandbox)).in_git();
     bench.write("project/.git/info/exclude", "target\n.venv\n");

@@ -13,7 +13,7 @@ use superterm::run::{Spec, Start};
 use crate::file_tools::{Tools, probe};
 use crate::harness::*;
 use crate::support::Sandbox;
-use crate::support::means::{LANDLOCK, needing, needs_confinement};
+use crate::support::means::{LANDLOCK, break_codex_sandbox, needing, needs_confinement};
 
 for_each_cli!(
     the_cli_has_a_key_that_its_commands_lack,
@@ -146,13 +146,6 @@ fn kimi_has_none_of_its_own_tools_and_is_stopped_if_it_uses_one() {
     let failure = Run::asked(spec, Some("go @@sh touch ran@@")).failure();
     assert!(failure.message.contains("its own Bash"), "{failure:?}");
     assert!(!sandbox.project().join("ran").exists());
-}
-
-/// As on Ubuntu 24.04. Codex prefers the system's bubblewrap to its own.
-fn break_codex_sandbox(sandbox: &Sandbox) {
-    let help = "[ \"$1\" = --help ] && echo --argv0 --perms --as-pid-1 --ro-bind-fd && exit";
-    let refusal = "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1";
-    sandbox.script("bwrap", &format!("#!/bin/sh\n{help}\n{refusal}\n"));
 }
 
 #[cfg(target_os = "linux")]

@@ -2,6 +2,8 @@
 
 use superterm::agent::confine::Means;
 
+use super::Sandbox;
+
 const SUPERTERM: &str = env!("CARGO_BIN_EXE_superterm");
 
 pub const NAMESPACES: Means = Means { namespaces: true, ..Means::NONE };
@@ -28,4 +30,11 @@ pub fn needing(means: Means) -> Means {
 pub fn needs_confinement() {
     let found = Means::allowed().tried(SUPERTERM.as_ref());
     assert!(found.confines(), "this test needs confinement, and this system has none");
+}
+
+/// As on Ubuntu 24.04. Codex prefers the system's bubblewrap to its own.
+pub fn break_codex_sandbox(sandbox: &Sandbox) {
+    let help = "[ \"$1\" = --help ] && echo --argv0 --perms --as-pid-1 --ro-bind-fd && exit";
+    let refusal = "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1";
+    sandbox.script("bwrap", &format!("#!/bin/sh\n{help}\n{refusal}\n"));
 }
