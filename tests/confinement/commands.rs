@@ -55,6 +55,19 @@ fn a_file_stays_closed_when_the_user_replaces_it_or_makes_it_later() {
 }
 
 #[test]
+fn a_closed_file_in_the_project_cannot_be_moved_into_sight() {
+    let sandbox = Sandbox::new();
+    let closed = vec![sandbox.write("project/settings/.env", "dummy key")];
+    let confiner =
+        confiner(&sandbox, &sandbox.project(), &Grant { closed, ..Grant::default() }, NAMESPACES);
+    let script = r#""$@" sh -c 'mv settings moved; mv settings/.env settings/a; ln settings/.env b'
+                    "$@" grep -r dummy ."#;
+    let output = cli(&sandbox, &confiner, script).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "");
+    assert_eq!(sandbox.read("project/settings/.env"), "dummy key");
+}
+
+#[test]
 fn commands_of_one_run_share_tmp_and_caches_which_go_with_it() {
     // A layer over /tmp needs superterm's state to be elsewhere, as it is for users.
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

@@ -14,59 +14,58 @@ use crate::store::{MAX_FOREIGN_FILE, read_text_within};
 const CARGO_TARGET: &str = "CARGO_TARGET_DIR";
 
 /// `assets/confinement.toml` says what each field means.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Cache {
     pub path: PathBuf,
     variable: Option<String>,
-    #[serde(default)]
     serves_read_only: bool,
-    #[serde(default)]
     link_depth: u8,
-    link_for: Option<String>,
+    always_named: bool,
+    used_by: Option<String>,
 }
 
 impl Cache {
     /// The caches of work in `directory`, each where its program would look.
     pub fn all(places: &Places, directory: &Path) -> Vec<Self> {
-        let locate = |cache: &Self| {
-            let moved = cache.variable.iter().flat_map(|variable| places.named_by(variable));
-            let path = moved.chain(places.find(&cache.path)).next()?;
-            Some(Self { path: real(&path), ..cache.clone() })
+        let inside = fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path());
+        let near: Vec<PathBuf> = directory.ancestors().map(Path::to_owned).chain(inside).collect();
+        let locate = |known: &Self| {
+            let moved = known.variable.iter().flat_map(|variable| places.named_by(variable));
+            let path = moved.chain(places.find(&known.path)).next()?;
+            let mut cache = Self { path: real(&path), ..known.clone() };
+            let is_absent = |name: &String| !near.iter().any(|folder| folder.join(name).exists());
+            if cache.used_by.as_ref().is_some_and(is_absent) {
+                cache.link_depth = 0;
+                // npm warns of a variable that is only pnpm's.
+                cache.variable.take_if(|_| cache.always_named);
+            }
+            Some(cache)
         };
         let target = cargo_target(places, directory).map(|path| Self {
             path: real(&path),
             variable: Some(CARGO_TARGET.into()),
-            serves_read_only: false,
-            link_depth: 0,
-            link_for: None,
+            ..Self::default()
         });
         KNOWN.caches.iter().filter_map(locate).chain(target).collect()
     }
 
-    /// For a cache that has no private layer: its variable, and the folder in `fresh` that takes
-    /// its place. None if it is used as it is.
-    pub fn replacement(&self, fresh: &Path) -> Option<(&str, PathBuf)> {
+    /// The variable that commands need for it, with its value. Without a private layer, that is
+    /// mostly a folder in `fresh`.
+    pub fn setting(&self, has_layer: bool, fresh: &Path) -> Option<(&str, PathBuf)> {
         let variable = self.variable.as_deref()?;
-        if self.serves_read_only && self.path.exists() {
-            return None;
+        if has_layer || (self.serves_read_only && self.path.exists()) {
+            return self.always_named.then(|| (variable, self.path.clone()));
         }
         Some((variable, fresh.join(variable)))
     }
 
-    /// Whether projects of every kind use it.
-    pub fn is_shared(&self) -> bool {
-        self.link_for.is_none()
-    }
-
-    /// Warms the replacement for work in `directory` with links to what the user's cache holds.
-    pub fn link_into(&self, fresh: &Path, directory: &Path) -> Result<()> {
-        let inside = fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path());
-        let mut near = directory.ancestors().map(Path::to_owned).chain(inside);
-        let is_used =
-            self.link_for.as_ref().is_none_or(|name| near.any(|it| it.join(name).exists()));
-        match self.replacement(fresh).filter(|_| self.link_depth > 0 && is_used) {
-            Some((_, folder)) => Ok(link_entries(&self.path, &folder, self.link_depth)?),
+    /// Warms its folder in `fresh` with links to what the user's holds.
+    pub fn link_into(&self, fresh: &Path, expects_layer: bool) -> Result<()> {
+        // A layer can fail, so the few links of a shallow cache are made in any case.
+        let is_wanted = self.link_depth == 1 || (self.link_depth > 1 && !expects_layer);
+        match self.variable.as_ref().filter(|_| is_wanted) {
+            Some(variable) => Ok(link_entries(&self.path, &fresh.join(variable), self.link_depth)?),
             None => Ok(()),
         }
     }

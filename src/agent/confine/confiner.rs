@@ -1,41 +1,19 @@
 //! One run's or check's confinement: its policy, and the directories that it needs.
 
 use std::ffi::OsString;
-use std::fs::Permissions;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::policy::Terms;
 use super::rules::{Access, real};
+use super::temporary::Temporary;
 use super::{Grant, Means, Network, Policy, hidden_command};
 use crate::agent::headless::homes;
 use crate::protocol::run::Permission;
 use crate::pty::env::Env;
 use crate::store;
-
-/// A directory that is removed on drop, also if a build has made parts of it read-only.
-struct Temporary(PathBuf);
-
-impl Temporary {
-    fn new(parent: &Path) -> Result<Self> {
-        let create = || {
-            store::create_private(parent)?;
-            let mut builder = tempfile::Builder::new();
-            builder.prefix("run-").permissions(Permissions::from_mode(0o700));
-            builder.tempdir_in(parent.canonicalize()?)
-        };
-        let made = create().with_context(|| format!("cannot write in {}", parent.display()))?;
-        Ok(Self(made.keep()))
-    }
-}
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        store::remove_tree(&self.0).ok();
-    }
-}
 
 /// Dropping it removes its directories, and blocks.
 pub struct Confiner {
@@ -62,7 +40,8 @@ impl Confiner {
         };
         // In a user namespace, root has no power over other users' files.
         if rustix::process::geteuid().is_root() && directory.metadata()?.uid() != 0 {
-            means = Means { namespaces: false, ..means }.tried(superterm);
+            let landlock = Means { namespaces: false, ..means }.tried(superterm);
+            means = if landlock.confines() { landlock } else { means };
         }
         Self::with_means(directory, permission, grant, env, means, superterm)
     }
@@ -95,8 +74,8 @@ impl Confiner {
             directory,
             writes,
             means,
-            scratch: &confiner.scratch.0,
-            private: &private.0,
+            scratch: &confiner.scratch.path,
+            private: &private.path,
         })?;
         policy.save(&policy_file(&policy))?;
         confiner.policy = Some(policy);
@@ -106,7 +85,7 @@ impl Confiner {
 
     /// The commands' `TMPDIR`.
     pub fn scratch(&self) -> &Path {
-        &self.scratch.0
+        &self.scratch.path
     }
 
     /// None under `full`.
@@ -155,7 +134,7 @@ impl Confiner {
     pub fn supervision(&self) -> Vec<OsString> {
         let mut options: Vec<OsString> = vec!["--supervise".into()];
         for directory in self.private.iter().chain([&self.scratch]) {
-            options.extend(["--scratch".into(), directory.0.clone().into()]);
+            options.extend(["--scratch".into(), directory.path.clone().into()]);
         }
         if let Some(policy) = self.enforced().filter(|policy| policy.needs_keeper()) {
             options.extend(["--keep".into(), policy_file(policy).into()]);

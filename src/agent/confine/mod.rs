@@ -24,6 +24,7 @@ mod proxy;
 mod rules;
 mod seatbelt;
 mod supervisor;
+mod temporary;
 #[cfg(test)]
 mod tests;
 

@@ -112,10 +112,8 @@ impl Policy {
             policy.rules.access(&cache.path) == Access::Read && cache.path.to_str().is_some()
         };
         policy.caches = policy.caches.iter().filter(|cache| is_usable(cache)).cloned().collect();
-        // With namespaces a layer can nearly always be made, which is the cheaper.
-        let is_linked = |cache: &&Cache| !means.namespaces || cache.is_shared();
-        for cache in policy.caches.iter().filter(is_linked).filter(|_| means.confines()) {
-            cache.link_into(&policy.fresh(), directory)?;
+        for cache in policy.caches.iter().filter(|_| means.confines()) {
+            cache.link_into(&policy.fresh(), means.namespaces)?;
         }
         Ok(policy)
     }
@@ -228,6 +226,7 @@ impl Policy {
         for path in &grant.protected {
             self.rules.protect(path);
         }
+        self.rules.pin_holes();
     }
 
     /// What confined commands may do with the file that `path` leads to. This blocks.
@@ -271,11 +270,13 @@ impl Policy {
         }
         let mut set = |name: &str, value: &OsStr| _ = env.insert(name.into(), value.into());
         set("TMPDIR", self.scratch.as_ref());
+        set("XDG_RUNTIME_DIR", self.scratch.as_ref());
         for (variable, copy) in &self.copies {
             set(variable, copy.as_ref());
         }
-        for cache in self.caches.iter().filter(|cache| !shared.covers(&cache.path)) {
-            if let Some((variable, folder)) = cache.replacement(&self.fresh()) {
+        for cache in &self.caches {
+            let has_layer = shared.covers(&cache.path);
+            if let Some((variable, folder)) = cache.setting(has_layer, &self.fresh()) {
                 set(variable, folder.as_ref());
             }
         }

@@ -86,12 +86,32 @@ impl Rules {
     /// Takes writing away from what `path` leads to, and opens nothing.
     pub fn protect(&mut self, path: &Path) {
         let Ok(target) = path.canonicalize() else { return };
-        // Mounting the folders on the way too keeps them from being renamed with it inside.
-        for above in target.ancestors() {
-            if self.access(above) != Access::Write {
-                return;
+        if self.access(&target) == Access::Write {
+            self.set(target, Access::Read);
+        }
+    }
+
+    /// Gives a rule to each writable folder on the way to something that is not writable. It is then
+    /// a mount, which cannot be renamed with that inside. A hole with no file in it is dropped,
+    /// since Landlock would keep a command from reading what it makes beside one.
+    pub fn pin_holes(&mut self) {
+        let is_hole = |(path, access): &(&Path, Access)| {
+            *access != Access::Write
+                && path.parent().is_some_and(|it| self.access(it) == Access::Write)
+        };
+        let holes: Vec<PathBuf> =
+            self.iter().filter(is_hole).map(|(path, _)| path.into()).collect();
+        for hole in holes {
+            if !hole.exists() {
+                self.0.remove(&hole);
+                continue;
             }
-            self.set(above, if above == target { Access::Read } else { Access::Write });
+            for above in hole.ancestors().skip(1) {
+                if self.access(above) != Access::Write {
+                    break;
+                }
+                self.set(above, Access::Write);
+            }
         }
     }
 

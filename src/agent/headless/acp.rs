@@ -2,6 +2,8 @@
 
 mod client;
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 
 use super::{Launch, Site, files, homes};
@@ -41,9 +43,11 @@ pub fn launch(mut site: Site) -> Result<Launch> {
         homes::path_in(&spec.env, "XDG_CONFIG_HOME", ".config").map(|base| base.join(program)),
         homes::expand(&spec.env, format!("~/.{program}").as_ref()),
     ];
-    let own: Vec<_> = (settings.into_iter().flatten().map(|path| (path, Access::Read)))
-        .chain(data.into_iter().map(|path| (path, Access::Write)))
-        .collect();
+    let named = command.iter().map(PathBuf::from).filter(|it| it.is_absolute() && it.is_file());
+    let own: Vec<_> =
+        (settings.into_iter().flatten().chain(named).map(|path| (path, Access::Read)))
+            .chain(data.into_iter().map(|path| (path, Access::Write)))
+            .collect();
     let confinement = match site.whole_confiner(&own)? {
         Some(confiner) => {
             site.args(confiner);
