@@ -2,7 +2,7 @@
 //! layers over the caches, and the proxy to the hosts that they may reach.
 
 use std::convert::Infallible;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -86,7 +86,7 @@ pub fn main(policy: &Policy) -> Result<Infallible> {
         proxy.serve(listener, forwards)?;
     }
     fs::write(shared_file(policy), serde_json::to_vec(&shared)?)?;
-    println!();
+    writeln!(io::stdout())?;
     io::copy(&mut io::stdin(), &mut io::sink())?;
     std::process::exit(0)
 }

@@ -41,7 +41,7 @@ pub fn make_namespaces(policy: &Policy, shared: &mut Shared) -> Result<()> {
     fs::write(policy.private.join("closed"), "")?;
     fs::set_permissions(
         policy.private.join("closed"),
-        std::os::unix::fs::PermissionsExt::from_mode(0),
+        std::os::unix::fs::PermissionsExt::from_mode(0o000),
     )?;
     std::os::unix::fs::symlink(policy.private.join("repository"), policy.private.join("link"))?;
 

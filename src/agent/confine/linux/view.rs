@@ -268,7 +268,7 @@ fn create_mount_point(path: &Path, is_folder: bool) -> io::Result<()> {
         return create_folder(path);
     }
     create_folder(path.parent().unwrap_or(path))?;
-    let created = File::options().write(true).create_new(true).mode(0).open(path);
+    let created = File::options().write(true).create_new(true).mode(0o000).open(path);
     created.map(drop).or_else(unless_it_exists)
 }
 
