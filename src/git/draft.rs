@@ -36,6 +36,18 @@ impl Traits {
         })
     }
 
+    /// For a file that moves: whoever could not enter a folder that it leaves cannot read it after.
+    fn keep_private(&mut self, top: &Path, from: &Path, to: &Path) {
+        let left = from.ancestors().skip(1).filter(|folder| !to.starts_with(folder));
+        for folder in left.filter_map(|folder| top.join(folder).metadata().ok()) {
+            for (enter, all) in [(0o010, 0o070), (0o001, 0o007)] {
+                if folder.mode() & enter == 0 {
+                    self.permissions &= !all;
+                }
+            }
+        }
+    }
+
     /// Whoever may read the file may then run it.
     fn set_executable(&mut self, executable: bool) {
         self.permissions &= 0o666;
@@ -105,6 +117,9 @@ impl Resolved {
                 let source = found.get(old_names.get(name).unwrap_or(name)).copied();
                 let contents = directory.join(name);
                 draft.traits = inherited(source, earlier.get(name).copied(), new);
+                if let Some((traits, old_name)) = draft.traits.as_mut().zip(old_names.get(name)) {
+                    traits.keep_private(&checkout.work_tree, old_name, name);
+                }
                 if draft.traits.is_some_and(|traits| traits.crlf) {
                     self.restore_crlf(&contents, name, new)?;
                 }

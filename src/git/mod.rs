@@ -56,6 +56,32 @@ pub fn git_dir(root: &Path) -> Option<PathBuf> {
     Some(root.join(read_text_within(&dot_git, MAX_POINTER).ok()?.strip_prefix("gitdir:")?.trim()))
 }
 
+/// What a commit in `directory` writes outside it. Nothing unless the git directory owns up to this
+/// checkout, because a run could have written the `.git` file that names it.
+pub fn written_by_commit(directory: &Path) -> Vec<PathBuf> {
+    let find = || {
+        let top = root(directory)?;
+        let own = git_dir(top)?.canonicalize().ok().filter(|own| !own.starts_with(directory))?;
+        let named = |file: &str| {
+            let text = read_text_within(&own.join(file), MAX_POINTER).ok()?;
+            own.join(text.trim()).canonicalize().ok()
+        };
+        if named("gitdir") == Some(top.join(".git")) {
+            return Some(commit_places(&own, &named("commondir")?));
+        }
+        let mut above = top.ancestors().skip(1).filter_map(|it| git_dir(it)?.canonicalize().ok());
+        let is_submodule = above.any(|outer| own.starts_with(outer.join("modules")));
+        (own == top.join(".git") || is_submodule).then(|| vec![own])
+    };
+    find().unwrap_or_default()
+}
+
+/// What a commit in a linked worktree writes.
+pub fn commit_places(git_dir: &Path, common_dir: &Path) -> Vec<PathBuf> {
+    let shared = ["objects", "refs", "logs", "reftable"].map(|name| common_dir.join(name));
+    shared.into_iter().chain([git_dir.to_owned()]).collect()
+}
+
 /// The branch that is checked out, or the start of the commit's id.
 pub fn branch(directory: &Path) -> Option<String> {
     let head = read_text_within(&git_dir(root(directory)?)?.join("HEAD"), MAX_POINTER).ok()?;

@@ -69,6 +69,8 @@ pub enum WarningKind {
     CheckChanged,
     TestsDeleted,
     TestsSkipped,
+    /// Its worktree has ignored files or a repository that the user's checkout lacks.
+    LeftOut,
     /// Git could not give the work's changes.
     NotCompared,
     /// The executor or the check left something for git to execute.
@@ -83,6 +85,7 @@ impl WarningKind {
             Self::CheckChanged => "changed its check",
             Self::TestsDeleted => "deleted tests",
             Self::TestsSkipped => "skips tests",
+            Self::LeftOut => "has ignored files",
             Self::NotCompared => "not compared",
             Self::Undone => "changed git's files",
         }

@@ -153,9 +153,11 @@ async fn launch(spec: &Spec) -> Result<(Launch, Process, Option<Guard>), Failure
             }
             Permission::ReadOnly | Permission::Full => Ok(None),
         });
-        let guard = guarded
+        let mut guard = guarded
             .map_err(|error| failure::new(&spec.agent, Cause::Setup, format!("{error:#}")))?;
         let launch = headless::prepare(&spec)?;
+        let policy = launch.litter.confiner.as_ref().and_then(Confiner::policy);
+        surroundings::spare_what_is_protected(guard.as_mut(), policy);
         let supervision = match &launch.litter.confiner {
             Some(confiner) => confiner.supervision(),
             None => confine::supervision(&spec.superterm),
@@ -234,7 +236,8 @@ impl<F: FnMut(Event)> Driver<'_, F> {
                 continue;
             };
             let (policy, output) = (policy.clone(), output.clone());
-            if let Ok(Some(text)) = spawn_blocking(move || policy.refusal(&output)).await {
+            if let Ok(Some(refusal)) = spawn_blocking(move || policy.refusal(&output)).await {
+                let text = refusal.to_string();
                 signals.insert(at + 1, Signal::Report(Event::Notice { text }));
             }
         }

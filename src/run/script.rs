@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{self, MissedTickBehavior};
 
 use super::{Env, surroundings};
-use crate::agent::confine::{Confiner, Grant, Means};
+use crate::agent::confine::{Confiner, Grant, Hindrance, Means};
 use crate::git::guard::Guard;
 use crate::protocol::run::Permission;
 
@@ -46,9 +46,9 @@ pub struct Finished {
     pub end: End,
     pub output: String,
     /// What confinement refused to a script that failed, with the way to allow it.
-    pub refusal: Option<String>,
+    pub refusal: Option<Hindrance>,
     /// Why it may have read the user's checkout in the place of the worktree.
-    pub doubt: Option<String>,
+    pub doubt: Option<Hindrance>,
     /// What it left for git to execute, in words.
     pub undone: Vec<String>,
 }
@@ -91,7 +91,7 @@ impl Script {
             let policy = confiner.policy();
             let refusal =
                 policy.filter(|_| end != End::Exited(0)).and_then(|it| it.refusal(&output));
-            let doubt = policy.and_then(|policy| policy.doubt());
+            let doubt = policy.and_then(|policy| policy.doubt(&output));
             Ok(Finished { end, output, refusal, doubt, undone })
         };
         spawn_blocking(conclude).await?
@@ -108,11 +108,12 @@ impl Script {
         if let Some(worktree) = surroundings::fit(&root, &mut grant, &mut self.env)? {
             self.text = worktree.relocate(&self.text);
         }
-        let guard = match permission {
+        let mut guard = match permission {
             Permission::Workspace => surroundings::guard(&root, &mut grant, &self.env)?,
             _ => None,
         };
         let confiner = Confiner::new(&root, permission, &grant, &self.env, means, &self.superterm)?;
+        surroundings::spare_what_is_protected(guard.as_mut(), confiner.policy());
         // A script that is approved to run unconfined still gets no key.
         if let Some(policy) = confiner.policy() {
             self.env

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Env;
-use crate::agent::confine::Grant;
+use crate::agent::confine::{Grant, Policy};
+use crate::git;
 use crate::git::guard::Guard;
 use crate::worktree::{Worktree, Worktrees};
 
@@ -13,9 +14,21 @@ use crate::worktree::{Worktree, Worktrees};
 /// it. This blocks.
 pub fn fit(directory: &Path, grant: &mut Grant, env: &mut Env) -> Result<Option<Worktree>> {
     let Ok(directory) = directory.canonicalize() else { return Ok(None) };
-    match grant.state.as_deref().map(Worktrees::new) {
-        Some(worktrees) => worktrees.isolate(&directory, grant, env),
-        None => Ok(None),
+    let worktree = match grant.state.as_deref().map(Worktrees::new) {
+        Some(worktrees) => worktrees.isolate(&directory, grant, env)?,
+        None => None,
+    };
+    if grant.commits && worktree.is_none() {
+        grant.writable.extend(git::written_by_commit(&directory));
+    }
+    Ok(worktree)
+}
+
+/// Leaves the user's own changes alone where `policy` keeps the run from making any.
+pub fn spare_what_is_protected(guard: Option<&mut Guard>, policy: Option<&Policy>) {
+    let protects = policy.is_some_and(|policy| policy.means.namespaces || policy.means.seatbelt);
+    if let Some(guard) = guard.filter(|_| protects) {
+        guard.spare_protected_folders();
     }
 }
 

@@ -1,9 +1,13 @@
 //! Probes and runs a hand-off's check, and has its end judged.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
 use super::Server;
-use crate::handoff::verdict::{Case, Probe, Work};
+use crate::agent::environment::Holder;
+use crate::handoff::verdict::{Case, Mismatch, Probe, Work};
 use crate::protocol::handoff::HandoffId;
 use crate::run::script::{End, Finished};
 
@@ -40,18 +44,26 @@ impl Server {
         }
         let Ok(handoff) = self.handoffs.get(id) else { return };
         let (site, brief, probed) =
-            (handoff.site().cloned(), handoff.brief.clone(), handoff.probed.clone());
+            (handoff.site.clone(), handoff.brief.clone(), handoff.probed.clone());
         let store = self.worktrees();
+        let variables = self.variables_of(Holder::Handoff(id));
+        let named = ["VIRTUAL_ENV", "CONDA_PREFIX"].map(|name| variables.get(OsStr::new(name)));
+        let environments: Vec<_> = named.into_iter().flatten().map(PathBuf::from).collect();
         let judge = move || {
             let command = brief.check.as_deref();
-            let work = site.and_then(|site| Work::inspect(&site, command, &store));
+            let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, &store));
             let case = Case {
                 command: command.unwrap_or_default(),
                 goal: &brief.goal,
                 probed: probed.as_ref(),
                 work: work.as_ref().ok().and_then(Option::as_ref),
             };
-            (case.judge(&ended), work)
+            let mut verdict = case.judge(&ended);
+            if let (Some(site), Some(work), Ok(finished)) = (&site, case.work, &ended) {
+                let mismatch = Mismatch { site, work, environments: &environments };
+                verdict = mismatch.revise(verdict, &finished.output);
+            }
+            (verdict, work)
         };
         self.jobs.background(judge, move |server, (verdict, work)| {
             let returns = server.config.handoff.check_returns.into();

@@ -34,10 +34,8 @@ impl Worktrees {
             checkouts: self.checkouts_behind(&worktree)?,
             repository: worktree.common_dir.clone(),
         });
-        if grant.commits && directory == worktree.path {
-            grant.writable.push(worktree.git_dir.clone());
-            let shared = ["objects", "refs", "logs", "reftable"];
-            grant.writable.extend(shared.map(|name| worktree.common_dir.join(name)));
+        if grant.commits {
+            grant.writable.extend(git::commit_places(&worktree.git_dir, &worktree.common_dir));
         }
         Ok(Some(worktree))
     }

@@ -1,8 +1,7 @@
 //! Removing a worktree: what that would lose, and doing it so that it can be tried again.
 
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 
@@ -159,20 +158,6 @@ impl Worktree {
 }
 
 fn delete(directory: &Path) -> Result<()> {
-    let deleted = fs::remove_dir_all(directory).or_else(|error| match error.kind() {
-        io::ErrorKind::NotFound => Ok(()),
-        _ => {
-            unlock(directory);
-            fs::remove_dir_all(directory)
-        }
-    });
-    deleted.with_context(|| format!("cannot delete all of {}; try again", directory.display()))
-}
-
-/// Some package caches are made read-only.
-fn unlock(directory: &Path) {
-    if directory.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-        fs::set_permissions(directory, fs::Permissions::from_mode(0o700)).ok();
-        fs::read_dir(directory).into_iter().flatten().flatten().for_each(|it| unlock(&it.path()));
-    }
+    crate::store::remove_tree(directory)
+        .with_context(|| format!("cannot delete all of {}; try again", directory.display()))
 }

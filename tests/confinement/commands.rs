@@ -113,14 +113,14 @@ fn whatever_leads_to_the_checkout_finds_the_work_or_is_refused() {
     for means in [Means::ALL, NAMESPACES] {
         let confiner = confiner(&sandbox, &worktree, &grant, means);
         assert_eq!(run(&sandbox, &confiner, &worktree, script), "work's\n M file\n");
-        assert_eq!(confiner.policy().unwrap().doubt(), None);
+        assert_eq!(confiner.policy().unwrap().doubt(""), None);
         std::fs::remove_file(worktree.join("new")).unwrap();
     }
     let confiner = confiner(&sandbox, &worktree, &grant, LANDLOCK);
     let script = format!("git status --short; cat {}/file", sandbox.project().display());
     let output = run(&sandbox, &confiner, &worktree, &script);
     assert!(output.starts_with(" M file\n") && !output.contains("user's"), "{output}");
-    assert!(confiner.policy().unwrap().refusal(&output).unwrap().contains("your own checkout"));
+    assert!(confiner.policy().unwrap().doubt(&output).unwrap().cause.contains("your own checkout"));
     assert!(!sandbox.project().join("new").exists());
 }
 
@@ -150,7 +150,7 @@ fn a_refusal_names_the_way_out() {
     ] {
         let confiner = confiner(&sandbox, &sandbox.project(), grant, means);
         let output = run(&sandbox, &confiner, &sandbox.project(), script);
-        let refusal = confiner.policy().unwrap().refusal(&output);
+        let refusal = confiner.policy().unwrap().refusal(&output).map(|it| it.to_string());
         let is_right = match (&refusal, wanted) {
             (Some(refusal), Some(wanted)) => refusal.contains(wanted),
             (refusal, wanted) => refusal.is_none() && wanted.is_none(),
@@ -169,4 +169,22 @@ fn a_command_that_cannot_be_confined_does_not_run() {
         sandbox.command(&words[0]).args(&words[1..]).args(["touch", "ran"]).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot confine"), "{output:?}");
     assert!(!sandbox.project().join("ran").exists());
+}
+
+#[test]
+fn git_keeps_its_included_settings_and_loses_their_keys() {
+    let sandbox = Sandbox::new();
+    sandbox.write("home/.gitconfig", "[include]\n\tpath = ~/.gitconfig.local\n\tpath = plain\n");
+    sandbox.write("home/.gitconfig.local", "[user]\n\tname = Local\n[github]\n\ttoken = dummy\n");
+    sandbox.write("home/plain", "[user]\n\temail = plain@localhost\n");
+    let script = "git config user.name; git config user.email; git config github.token; \
+                  grep -s dummy ~/.gitconfig.local";
+    for means in [NAMESPACES, LANDLOCK] {
+        for closes_home in [false, true] {
+            let grant = Grant { closes_home, ..Grant::default() };
+            let confiner = confiner(&sandbox, &sandbox.project(), &grant, means);
+            let output = run(&sandbox, &confiner, &sandbox.project(), script);
+            assert_eq!(output, "Local\nplain@localhost\n", "{means}, {closes_home}");
+        }
+    }
 }

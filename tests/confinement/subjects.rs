@@ -81,6 +81,22 @@ fn task(means: Means, cli: &str) {
     }
 }
 
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn a_task_commits_wherever_its_git_directory_is_and_gains_no_other() {
+    let bench = Bench::within(Workbench::within(Sandbox::new().with_agents())).in_git();
+    let script = "mkdir inner ../stray; git worktree add -q ../linked; \
+                  echo \"gitdir: $PWD/.git\" >../stray/.git";
+    assert!(bench.command("sh").args(["-ec", script]).status().unwrap().success());
+    for (directory, commits) in [("project/inner", true), ("linked", true), ("stray", false)] {
+        let directory = bench.root().join(directory);
+        let prompt = "@@sh touch new && git add new && git commit -qm New && touch committed@@";
+        bench.run(&["task", "run", "--agent", "pi", "--cwd", directory.to_str().unwrap(), prompt]);
+        assert!(directory.join("new").exists());
+        assert_eq!(directory.join("committed").exists(), commits, "{}", directory.display());
+    }
+}
+
 fn check(means: Means) {
     let (bench, case, _targets) = bench(means, "");
     let options = ["--agent", "pi", "--criteria", "Any", "--check"];

@@ -337,3 +337,69 @@ with zipfile.ZipFile('../proxy/example.test/dep/@v/v1.0.0.zip', 'w') as z:
     }
     .run(&bench);
 }
+
+/// The hand-off of `work`, as `handoff show` gives it.
+#[track_caller]
+fn handed_off(bench: &Workbench, work: &str, check: &str) -> Value {
+    let goal = format!("RUN {work} END");
+    let new = ["handoff", "new", &goal, "--criteria", "c", "--agent", "executor", "--check", check];
+    serde_json::from_str(&bench.run(&["handoff", "show", &bench.run(&new), "--json"])).unwrap()
+}
+
+#[track_caller]
+fn is_broken_by(shown: &Value, cause: &str) {
+    assert_eq!(shown["check"], "broken", "{shown:#}");
+    assert!(shown["check_cause"].as_str().unwrap().contains(cause), "{shown:#}");
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn an_installed_copy_of_the_project_never_passes_for_the_work() {
+    let bench = python_project("");
+    commit(&bench);
+    let install = "python -m pip install -q --no-index --no-build-isolation .";
+    sh(
+        &bench,
+        &format!(
+            "python -m venv --system-site-packages --without-pip .venv; .venv/bin/{install}; rm -r build"
+        ),
+    );
+    let work = format!("echo raise SystemError > {PYTHON_SOURCE}");
+    is_broken_by(&handed_off(&bench, &work, ".venv/bin/pkg"), "installed copy of `pkg/core.py`");
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
+fn what_only_the_users_checkout_has_is_not_the_agents_fault() {
+    let bench = project(&[
+        ("project/.gitignore", "dist\nnotes\n"),
+        ("project/package.json", "{}"),
+        ("project/dist/built.js", ""),
+        ("project/tracked.js", ""),
+        ("project/go.mod", "module a\ngo 1.22\nrequire b v0.0.0\nreplace b => ../beside\n"),
+        ("project/a.go", "package a\nimport _ \"b\"\n"),
+        ("beside/go.mod", "module b\n"),
+        ("beside/b.go", "package b\n"),
+        ("upstream/part.py", ""),
+    ]);
+    sh(&bench, "cd ../upstream; git init -q; git add .; git commit -qm Start");
+    sh(
+        &bench,
+        "git init -q -b main; git -c protocol.file.allow=always submodule -q add ../upstream shared",
+    );
+    commit(&bench);
+    let require = |name: &str| format!("node -e 'require(process.cwd() + \"/{name}\")'");
+    for (check, cause) in [
+        (require("dist/built.js"), "lacks `dist/built.js`"),
+        ("python -c 'import shared.part'".into(), "submodule `shared` is empty"),
+        ("go build".into(), "no directory `../beside`"),
+    ] {
+        is_broken_by(&handed_off(&bench, "touch new", &check), cause);
+    }
+    let shown = handed_off(&bench, "rm tracked.js; touch notes", &require("tracked.js"));
+    assert_eq!(shown["check"], "failed", "{shown:#}");
+    assert_eq!(
+        shown["warnings"][0]["text"],
+        "The work has files that an accept leaves out: notes."
+    );
+}

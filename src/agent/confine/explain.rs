@@ -1,7 +1,9 @@
 //! Confinement in plain words: what is enforced, and what a command that failed was refused.
 
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::Path;
 
+use super::rules::real;
 use super::{Access, Means, Network, Policy};
 
 pub const NO_MEANS: &str = "nothing on this system can confine commands";
@@ -36,6 +38,28 @@ const UNSET: [&str; 8] =
 const LINES: usize = 400;
 /// How far above its cause a chain of errors may name the path.
 const CHAIN: usize = 4;
+
+/// Why a command says nothing about the work, and what the user can do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hindrance {
+    /// A clause, to follow a colon.
+    pub cause: String,
+    /// A sentence without its full stop.
+    pub remedy: String,
+}
+
+impl Hindrance {
+    pub fn new(cause: impl Into<String>, remedy: &str) -> Self {
+        Self { cause: cause.into(), remedy: remedy.trim_end_matches('.').into() }
+    }
+}
+
+impl fmt::Display for Hindrance {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (initial, rest) = self.cause.split_at(self.cause.ceil_char_boundary(1));
+        write!(formatter, "{}{rest}. {}.", initial.to_uppercase(), self.remedy)
+    }
+}
 
 impl Means {
     /// What commands lack under these means, or can still do.
@@ -74,26 +98,45 @@ impl Policy {
         format!("Confined: it {writes}, {reads}, and {network}.")
     }
 
-    /// Why commands in a worktree may read the user's checkout in its place, if they may.
-    pub fn doubt(&self) -> Option<String> {
+    /// Why a command in a worktree, which printed `output`, may not have tested the work. This blocks.
+    pub fn doubt(&self, output: &str) -> Option<Hindrance> {
         let mut checkouts = self.stand_in.as_ref()?.checkouts.iter();
+        let instead = |checkout: &Path, reason: &str| {
+            format!("it may test {} instead of the work, because {reason}", checkout.display())
+        };
         if !self.means.confines() {
-            let checkout = checkouts.next()?.display();
-            return Some(format!(
-                "It may have tested {checkout} instead of the work, because {NO_MEANS}. \
-                 {NO_MEANS_REMEDY}"
-            ));
+            return Some(Hindrance::new(instead(checkouts.next()?, NO_MEANS), NO_MEANS_REMEDY));
         }
-        let checkout = checkouts.find(|it| self.rules.access(it) != Access::Closed)?.display();
-        Some(format!(
-            "It may have tested {checkout} instead of the work, because that holds the worktree. \
-             Set XDG_STATE_HOME to a folder outside it."
-        ))
+        if let Some(checkout) = checkouts.find(|it| self.rules.access(it) != Access::Closed) {
+            let cause = instead(checkout, "that holds the worktree");
+            return Some(Hindrance::new(cause, "Set XDG_STATE_HOME to a folder outside it"));
+        }
+        // It may have gone on without what it was refused, as by skipping tests.
+        let denials = output.lines().filter(|line| says(line, &DENIED));
+        denials.flat_map(paths_in).find_map(|path| self.closed_checkout(path))
+    }
+
+    /// For a path in a checkout that is closed because the work cannot be shown in its place.
+    fn closed_checkout(&self, path: &Path) -> Option<Hindrance> {
+        let cause = format!(
+            "{} is in your own checkout, and this system cannot show the work in its place",
+            path.display()
+        );
+        let remedy = "Keep the dependencies inside the project, as in `.venv`, or allow \
+                      unprivileged user namespaces";
+        let is_refused = !self.means.namespaces && self.is_in_checkout(path) && path.exists();
+        is_refused.then(|| Hindrance::new(cause, remedy))
+    }
+
+    fn is_in_checkout(&self, path: &Path) -> bool {
+        let mut checkouts = self.stand_in.iter().flat_map(|stand_in| &stand_in.checkouts);
+        let path = real(path);
+        checkouts.any(|it| path.starts_with(it)) && self.rules.access(&path) == Access::Closed
     }
 
     /// What a command with this output was refused, if anything, and the way to allow it. This
     /// blocks.
-    pub fn refusal(&self, output: &str) -> Option<String> {
+    pub fn refusal(&self, output: &str) -> Option<Hindrance> {
         if !self.means.confines() {
             return None;
         }
@@ -102,14 +145,14 @@ impl Policy {
         (0..lines.len()).rev().find_map(|at| self.refusal_in(lines[at], &lines[..at]))
     }
 
-    fn refusal_in(&self, line: &str, before: &[&str]) -> Option<String> {
-        let lower = line.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    fn refusal_in(&self, line: &str, before: &[&str]) -> Option<Hindrance> {
+        let says = |phrases: &[&str]| says(line, phrases);
         let only_landlock = self.means.landlock.filter(|_| !self.means.namespaces);
         let lacking = |what: &str| {
-            format!(
-                "Confined commands get no {what} on this system. Allow unprivileged user \
-                 namespaces, or use the permission `full`."
+            let cause = format!("confined commands get no {what} on this system");
+            Hindrance::new(
+                cause,
+                "Allow unprivileged user namespaces, or use the permission `full`",
             )
         };
         if only_landlock.is_some_and(|version| version < 9) && says(&NO_SOCKET) {
@@ -119,19 +162,15 @@ impl Policy {
             return Some(lacking("pseudo-terminal"));
         }
         if self.limits_network() && says(&NO_NETWORK) {
-            return Some(
-                "Confinement closes the network here. `allowed_hosts` in config.toml opens a host."
-                    .into(),
-            );
+            let remedy = "`allowed_hosts` in config.toml opens a host";
+            return Some(Hindrance::new("confinement closes the network here", remedy));
         }
         let is_named = |name: &&String| {
             line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *name)
         };
         if let Some(name) = self.withheld.iter().find(is_named).filter(|_| says(&UNSET)) {
-            return Some(format!(
-                "Confinement withholds {name}, as it holds a key. `allowed_variables` in \
-                 config.toml passes it on."
-            ));
+            let cause = format!("confinement withholds {name}, as it holds a key");
+            return Some(Hindrance::new(cause, "`allowed_variables` in config.toml passes it on"));
         }
 
         // Namespaces refuse a write as read-only, so a denial there is the file's own.
@@ -139,43 +178,42 @@ impl Policy {
         if !is_write_refused && !says(&DENIED) && !says(&ABSENT) {
             return None;
         }
-        let is_bare_cause = lower.contains("(os error") && !line.contains('/');
+        let is_bare_cause = line.contains("(os error") && !line.contains('/');
         let chain = before.iter().rev().take(if is_bare_cause { CHAIN } else { 0 });
         // A shell names itself first, and the file last.
-        let path = [&line].into_iter().chain(chain).find_map(|line| last_path(line))?;
-        self.refused_path(&path, is_write_refused)
+        let path = [&line].into_iter().chain(chain).find_map(|line| paths_in(line).last())?;
+        self.refused_path(path, is_write_refused)
     }
 
-    fn refused_path(&self, path: &Path, is_write_refused: bool) -> Option<String> {
+    fn refused_path(&self, path: &Path, is_write_refused: bool) -> Option<Hindrance> {
         let shown = path.display();
-        let mut checkouts = self.stand_in.iter().flat_map(|stand_in| &stand_in.checkouts);
         match self.access(path) {
-            Access::Closed if checkouts.any(|checkout| path.starts_with(checkout)) => {
-                (!self.means.namespaces && path.exists()).then(|| {
-                    format!(
-                        "{shown} is in your own checkout, and this system cannot show the work in \
-                         its place. Keep the dependencies inside the project, as in `.venv`, or \
-                         allow unprivileged user namespaces."
-                    )
-                })
+            _ if self.is_in_checkout(path) => self.closed_checkout(path),
+            Access::Closed if path.exists() => Some(Hindrance::new(
+                format!("confinement closes {shown}"),
+                "`readable_paths` in config.toml opens it",
+            )),
+            Access::Closed | Access::Read if is_write_refused && self.writes => {
+                Some(Hindrance::new(
+                    format!("confinement refuses to write {shown}"),
+                    "`writable_paths` in config.toml allows it",
+                ))
             }
-            Access::Closed if path.exists() => Some(format!(
-                "Confinement closes {shown}. `readable_paths` in config.toml opens it."
-            )),
-            Access::Closed | Access::Read if is_write_refused && self.writes => Some(format!(
-                "Confinement refuses to write {shown}. `writable_paths` in config.toml allows it."
-            )),
             _ => None,
         }
     }
 }
 
-fn last_path(line: &str) -> Option<PathBuf> {
+fn says(line: &str, phrases: &[&str]) -> bool {
+    let lower = line.to_lowercase();
+    phrases.iter().any(|phrase| lower.contains(phrase))
+}
+
+/// The absolute paths that a line of a message names, less the shell that prints it.
+pub fn paths_in(line: &str) -> impl Iterator<Item = &Path> {
     let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’()[]<>,;".contains(c));
-    let paths = words.map(|word| word.trim_end_matches([':', '.']));
     let is_shell = |word: &str| ["/sh", "/bash", "/zsh"].iter().any(|name| word.ends_with(name));
-    paths
-        .rev()
-        .find(|word| word.starts_with('/') && word.len() > 1 && !is_shell(word))
-        .map(Into::into)
+    (words.map(|word| word.trim_start_matches("file://").trim_end_matches([':', '.'])))
+        .filter(move |word| word.starts_with('/') && word.len() > 1 && !is_shell(word))
+        .map(Path::new)
 }

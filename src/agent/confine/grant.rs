@@ -33,7 +33,7 @@ pub struct Grant {
     pub home: Option<PathBuf>,
     /// superterm's state directory, which has the records of its worktrees.
     pub state: Option<PathBuf>,
-    /// Whether `git commit` is to work in one of our worktrees, as it does in the user's checkout.
+    /// Whether `git commit` is to work also where the git directory lies outside the directory.
     pub commits: bool,
     pub stand_in: Option<StandIn>,
 }

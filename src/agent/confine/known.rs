@@ -28,6 +28,7 @@ pub static KNOWN: LazyLock<Known> = LazyLock::new(|| {
 pub struct Known {
     pub credentials: Vec<PathBuf>,
     pub settings: Vec<SettingsFile>,
+    pub scripts: Vec<PathBuf>,
     pub toolchains: Vec<PathBuf>,
     pub caches: Vec<Cache>,
     pub registries: Vec<String>,
@@ -39,6 +40,8 @@ pub struct Known {
 pub struct SettingsFile {
     pub path: PathBuf,
     pub variable: Option<String>,
+    #[serde(default)]
+    pub includes: bool,
 }
 
 /// Resolves the asset's paths for one run.
@@ -78,7 +81,8 @@ impl<'a> Places<'a> {
             }
             add(&self.homes, rest);
         } else {
-            add(&["/".into()], listed);
+            let user = rustix::process::getuid().as_raw().to_string();
+            add(&["/".into()], listed.to_string_lossy().replace("{uid}", &user).as_ref());
         }
         found
     }

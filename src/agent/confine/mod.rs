@@ -23,6 +23,7 @@ mod policy;
 mod proxy;
 mod rules;
 mod seatbelt;
+mod settings;
 mod supervisor;
 mod temporary;
 #[cfg(test)]
@@ -37,7 +38,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 
 pub use confiner::{Confiner, refuse_exposure};
-pub use explain::{NO_MEANS, NO_MEANS_REMEDY};
+pub use explain::{Hindrance, NO_MEANS, NO_MEANS_REMEDY, paths_in};
 pub use grant::{Grant, StandIn};
 pub use means::Means;
 pub use policy::Policy;

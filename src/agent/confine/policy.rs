@@ -13,10 +13,11 @@ use super::keeper::Shared;
 use super::keys::{self, Keys};
 use super::known::{KNOWN, Places};
 use super::rules::{Access, Rules, real};
+use super::settings::{Vetted, Vetting};
 use super::{Grant, Means, Network, StandIn};
 use crate::agent::headless::homes;
 use crate::pty::env::Env;
-use crate::store::{self, MAX_FOREIGN_FILE, read_within};
+use crate::store;
 
 const PROXIES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
@@ -46,6 +47,8 @@ pub struct Policy {
     pub(super) withheld: Vec<String>,
     /// The variables that name copies of settings without their keys.
     copies: BTreeMap<String, PathBuf>,
+    /// Closed files, each with the copy that namespaces show in its place.
+    pub(super) replaced: Vec<(PathBuf, PathBuf)>,
 }
 
 /// What a policy is made from.
@@ -85,16 +88,30 @@ impl Policy {
             allowed_variables: grant.variables.clone(),
             withheld: Vec::new(),
             copies: BTreeMap::new(),
+            replaced: Vec::new(),
         };
         // Links in the directory are the agent's, so they must not decide what is opened.
         policy.path.retain(|path| !path.starts_with(directory) && path.to_str().is_some());
         store::create_private(&policy.fresh())?;
+        store::create_private(&policy.copies_folder())?;
 
+        let settings = Vetting {
+            places: &places,
+            keys: &KNOWN.keys,
+            opened: &grant.readable,
+            folder: &policy.copies_folder(),
+            vetted: Vetted::default(),
+        }
+        .run()?;
         if grant.closes_home {
-            policy.close_home(&places);
+            policy.close_home(&places, settings.found);
         }
         policy.close_credentials(&places);
-        policy.close_settings_with_keys(&places, grant)?;
+        for (file, copy) in settings.closed {
+            policy.rules.close(&file);
+            policy.replaced.extend(copy.map(|copy| (file, copy)));
+        }
+        policy.copies = settings.variables;
         if writes {
             // A repository of dotfiles is worked on like any other.
             policy.rules.reopen_inside(directory);
@@ -118,13 +135,12 @@ impl Policy {
         Ok(policy)
     }
 
-    fn close_home(&mut self, places: &Places) {
+    fn close_home(&mut self, places: &Places, settings: Vec<PathBuf>) {
         for home in &places.homes {
             self.rules.close(home);
         }
         let caches = self.caches.iter().map(|cache| cache.path.clone());
         let usual_caches = KNOWN.caches.iter().flat_map(|cache| places.find(&cache.path));
-        let settings = KNOWN.settings.iter().flat_map(|file| places.find(&file.path));
         // A program in PREFIX/bin has its libraries in PREFIX/lib, or beside `.bin` in npm's case.
         let beside = self.path.iter().flat_map(|folder| {
             let prefix = folder.parent().unwrap_or(folder);
@@ -166,29 +182,6 @@ impl Policy {
         }
     }
 
-    fn close_settings_with_keys(&mut self, places: &Places, grant: &Grant) -> Result<()> {
-        for file in &KNOWN.settings {
-            let moved = file.variable.iter().flat_map(|variable| places.named_by(variable));
-            for path in moved.chain(places.find(&file.path)) {
-                let Ok(bytes) = read_within(&path, MAX_FOREIGN_FILE) else { continue };
-                let text = String::from_utf8_lossy(&bytes);
-                let is_opened = grant.readable.iter().any(|opened| real(opened) == real(&path));
-                if is_opened || !text.lines().any(|line| self.keys.is_in_line(line)) {
-                    continue;
-                }
-                self.rules.close(&path);
-                let Some(variable) = &file.variable else { continue };
-                if !self.copies.contains_key(variable) {
-                    let lines = text.split_inclusive('\n').filter(|it| !self.keys.is_in_line(it));
-                    let copy = self.fresh().join(variable);
-                    fs::write(&copy, lines.collect::<String>())?;
-                    self.copies.insert(variable.clone(), copy);
-                }
-            }
-        }
-        Ok(())
-    }
-
     fn open_what_work_needs(&mut self, grant: &Grant, directory: &Path) {
         for folder in &self.path {
             // Some CLIs keep helpers in their own folder, as in ~/.pi/agent/bin.
@@ -223,6 +216,7 @@ impl Policy {
         }
         self.rules.set(self.scratch.clone(), Access::Write);
         self.rules.set(self.fresh(), Access::Write);
+        self.rules.set(self.copies_folder(), Access::Read);
         for path in &grant.protected {
             self.rules.protect(path);
         }
@@ -251,7 +245,11 @@ impl Policy {
         self.network != Network::Open && (self.means.namespaces || self.means.seatbelt)
     }
 
-    /// Where replacements for the user's caches and settings are.
+    fn copies_folder(&self) -> PathBuf {
+        self.private.join("settings")
+    }
+
+    /// Where replacements for the user's caches are.
     pub(super) fn fresh(&self) -> PathBuf {
         self.private.join("fresh")
     }

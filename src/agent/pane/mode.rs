@@ -19,11 +19,14 @@ pub(super) struct Mode {
     pub has_network: Option<bool>,
 }
 
+/// What one entry of a log says of the mode.
+type ReadEntry = fn(&Value) -> Option<Mode>;
+
 impl Mode {
     /// `lines` are the log's, the last first.
     pub fn read<'a>(kind: WiringKind, lines: impl Iterator<Item = &'a str>) -> Self {
         // Most of a log is the conversation, which need not be parsed.
-        let (signs, read): (&[&str], fn(&Value) -> Option<Self>) = match kind {
+        let (signs, read): (&[&str], ReadEntry) = match kind {
             WiringKind::Claude => (&["\"permissionMode\"", "\"plan_mode"], of_claude),
             WiringKind::Codex => (&["\"permission_profile\""], of_codex),
             WiringKind::Kimi => (&["\"plan_mode.", "\"permission.set_mode\""], of_kimi),

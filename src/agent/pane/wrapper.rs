@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::{IsTerminal, stdin, stdout};
+use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -38,7 +38,7 @@ pub unsafe fn enter_new_shell(
     let Some(kept) = given.remove(OsStr::new(NEW_SHELL_VARIABLE)) else { return };
     let (found, fault) = new_shell(catalog, directory).environment();
     if let Some(fault) = fault {
-        eprintln!("superterm: {fault:#}");
+        writeln!(stderr(), "superterm: {fault:#}").ok();
     }
     let mut wanted = adapt(environment::adopt(&found.variables, &given));
     environment::borrow_path(&mut wanted, &given, agent);

@@ -46,6 +46,8 @@ pub struct Guard {
     /// Its record. The lock on it says that its run lives.
     record: Option<(PathBuf, File)>,
     protected: Vec<PathBuf>,
+    /// Folders that the run cannot write, so that a change in them is the user's.
+    spared: Vec<PathBuf>,
     parser: Parser,
     gitlinks: index::Gitlinks,
     /// What has been undone and not yet reported.
@@ -150,6 +152,7 @@ impl Guard {
             state: state.into(),
             record: None,
             protected: Vec::new(),
+            spared: Vec::new(),
             parser: Parser::default(),
             gitlinks: index::Gitlinks::default(),
             untold: Vec::new(),
@@ -161,6 +164,12 @@ impl Guard {
     /// The existing files and folders that confinement should make read-only where it can.
     pub fn paths(&self) -> Vec<PathBuf> {
         self.protected.clone()
+    }
+
+    /// To be called once confinement has made [`Self::paths`] read-only. A file stays guarded, because
+    /// its mount is lost when the user replaces it.
+    pub fn spare_protected_folders(&mut self) {
+        self.spared = self.protected.iter().filter(|path| path.is_dir()).cloned().collect();
     }
 
     /// After each step of the run that could have written.
@@ -193,7 +202,11 @@ impl Guard {
             until: self.until,
         };
         let mut undone = std::mem::take(&mut self.untold);
-        let visit = |path: &Path, role: Role| undone.extend(mender.mend(path, role));
+        let visit = |path: &Path, role: Role| {
+            if !self.spared.iter().any(|folder| path.starts_with(folder)) {
+                undone.extend(mender.mend(path, role));
+            }
+        };
         Survey::new(&self.scope, &self.parser, &mut self.gitlinks, visit).run();
         undone
     }
@@ -233,7 +246,8 @@ impl Guard {
     /// Each guard that has a record, and whether its run is over.
     fn recorded(state: &Path) -> impl Iterator<Item = (Self, bool)> {
         let load = move |path: PathBuf| {
-            let file = File::open(&path)?;
+            // NFS gives an exclusive lock only on a file that is open for writing.
+            let file = File::options().read(true).write(true).open(&path)?;
             let is_over = file.try_lock().is_ok();
             let record: Record = serde_json::from_slice(&fs::read(&path)?)?;
             ensure!(record.format == FORMAT, "it is from another version of superterm");

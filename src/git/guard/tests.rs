@@ -47,6 +47,17 @@ impl Scene {
     }
 }
 
+#[test]
+fn the_users_hook_stays_in_a_folder_that_the_run_cannot_write() {
+    let scene = Scene::new("mkdir -p .git/hooks");
+    let mut guard = scene.guard();
+    guard.spare_protected_folders();
+    scene.sh("cp $EVIL .git/hooks/pre-commit; git config alias.st '!true'");
+    let undone: Vec<_> = guard.finish().into_iter().map(|undone| undone.path).collect();
+    assert_eq!(undone, [scene.project.root.join(".git/config")]);
+    assert!(scene.user_runs_it());
+}
+
 const SUBMODULE: &str = "git init -q ../up; git -C ../up commit -q --allow-empty -m up; \
     git submodule add -q --name deep/lib ../up lib; git commit -qm lib";
 const NESTED: &str = "git init -q a/b/c; git -C a/b/c commit -q --allow-empty -m c; git add a/b/c; \

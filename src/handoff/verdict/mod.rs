@@ -6,6 +6,7 @@ mod definition;
 mod formats;
 mod known;
 mod lost;
+mod mismatch;
 mod obstacle;
 mod probe;
 mod proposal;
@@ -15,11 +16,13 @@ mod work;
 
 use anyhow::Result;
 
+pub use mismatch::Mismatch;
 use obstacle::{Kind, Obstacle};
 pub use probe::{Probe, Probed};
 pub use proposal::LastChecks;
 pub use work::Work;
 
+use crate::agent::confine::Hindrance;
 use crate::run::script::{End, Finished};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,13 +37,9 @@ pub enum Verdict {
     },
 }
 
-impl Verdict {
-    /// Broken, by a text whose first sentence is the cause and whose others are the remedy.
-    fn explained(text: &str) -> Self {
-        let text = text.trim_end_matches('.');
-        let (cause, remedy) = text.split_once(". ").unwrap_or((text, "Mend that, and check again"));
-        let (initial, rest) = cause.split_at(cause.ceil_char_boundary(1));
-        Self::Broken { cause: initial.to_lowercase() + rest, remedy: remedy.into() }
+impl From<Hindrance> for Verdict {
+    fn from(Hindrance { cause, remedy }: Hindrance) -> Self {
+        Self::Broken { cause, remedy }
     }
 }
 
@@ -59,10 +58,12 @@ impl Case<'_> {
     pub fn judge(&self, ended: &Result<Finished>) -> Verdict {
         let Finished { end, output, refusal, doubt, .. } = match ended {
             Ok(finished) => finished,
-            Err(error) => return Verdict::explained(&format!("{error:#}")),
+            Err(error) => {
+                return Hindrance::new(format!("{error:#}"), "Mend that, and check again").into();
+            }
         };
         if let Some(doubt) = doubt {
-            return Verdict::explained(doubt);
+            return doubt.clone().into();
         }
         let End::Exited(code) = *end else { return Verdict::Failed(end.to_string()) };
         match (self.obstacle(code, output), refusal) {
@@ -73,7 +74,7 @@ impl Case<'_> {
                 Verdict::Broken { cause: obstacle.cause(), remedy: obstacle.remedy() }
             }
             (None, _) if code == 0 => Verdict::Passed,
-            (_, Some(refusal)) => Verdict::explained(refusal),
+            (_, Some(refusal)) => refusal.clone().into(),
             (_, None) => Verdict::Failed(end.to_string()),
         }
     }

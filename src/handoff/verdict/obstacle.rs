@@ -7,6 +7,8 @@ use super::known::{KNOWN, capture, has_word};
 
 /// No message about a missing program is longer.
 const MAX_LINE: usize = 600;
+/// For a folder beside the checkout, which is not beside the worktree.
+pub const OUTSIDE_REMEDY: &str = "Name it by its whole path, or link to it in `worktree.setup`";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -93,6 +95,7 @@ impl Obstacle {
         match self.kind {
             Kind::NoProgram if self.name == "source" => "The check runs in sh, so write `.`".into(),
             Kind::NoProgram if !self.name.contains('/') => "Install it, or give its path".into(),
+            Kind::NoDirectory if self.name.starts_with("../") => OUTSIDE_REMEDY.into(),
             Kind::NoProgram | Kind::NoFile | Kind::NoDirectory => {
                 "Correct the path, or list it in `worktree.copy` if git ignores it".into()
             }

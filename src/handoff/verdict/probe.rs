@@ -113,10 +113,7 @@ impl Probe {
             return None;
         };
         if let Some(doubt) = doubt {
-            let remedy = doubt.split_once(". ").map_or("", |(_, remedy)| remedy);
-            return Some(Probed::Barred(format!(
-                "It could read your checkout in place of the work. {remedy}"
-            )));
+            return Some(Probed::Barred(doubt.to_string()));
         }
         if *code == 0 {
             return Some(Probed::Ready);
@@ -125,7 +122,7 @@ impl Probe {
             (Some(obstacle), _) if refusal.is_none() || !obstacle.is_outside() => {
                 Some(Probed::Blocked(obstacle))
             }
-            _ => refusal.clone().map(Probed::Barred),
+            _ => refusal.as_ref().map(|refusal| Probed::Barred(refusal.to_string())),
         }
     }
 

@@ -164,10 +164,12 @@ fn what_tools_print_when_they_cannot_run_is_told_from_a_failure() {
 
 #[test]
 fn a_doubt_never_passes_and_a_refusal_counts_only_for_a_failure() {
-    let doubted =
-        |code| Finished { doubt: Some("It read yours. Move it.".into()), ..exited(code, "") };
+    let doubted = |code| Finished {
+        doubt: Some(Hindrance::new("it read yours", "Move it")),
+        ..exited(code, "")
+    };
     let refused = |code, output| Finished {
-        refusal: Some("It closes /a. Open it.".into()),
+        refusal: Some(Hindrance::new("it closes /a", "Open it")),
         ..exited(code, output)
     };
     let judge = |finished| case("/a").judge(&Ok(finished));

@@ -1,5 +1,6 @@
 //! What the executor's changes mean for its check.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,7 +10,7 @@ use super::definition::{Definition, Redefined, Side, paths};
 use super::known::has_word;
 use super::obstacle::{Kind, Obstacle};
 use super::{formats, lost};
-use crate::git::{Change, FileDiff, Oid, Omitted};
+use crate::git::{Change, FileDiff, Oid, Omitted, Repo};
 use crate::handoff::Site;
 use crate::protocol::handoff::{Warning, WarningKind};
 use crate::worktree::{Changes, Worktrees};
@@ -23,6 +24,10 @@ pub struct Work {
     /// It has no changes outside the diff either.
     is_empty: bool,
     redefined: Vec<Redefined>,
+    /// What it made in its worktree that git ignores, so that no accept would bring it.
+    left_out: Vec<String>,
+    /// The user's checkout.
+    repo: Repo,
 }
 
 impl Work {
@@ -41,7 +46,22 @@ impl Work {
             .filter(|_| !files.is_empty())
             .map(|check| Definition::new(&files, &site.origin, &read).changes(check, directory));
         let is_empty = files.is_empty() && omitted == Omitted::default();
-        Ok(Some(Self { tree, files, is_empty, redefined: redefined.unwrap_or_default() }))
+        let loss = site.worktree(store)?.map(|worktree| worktree.loss()).transpose()?;
+        let left_out = loss.iter().flat_map(|loss| &loss.deleted);
+        let left_out = left_out.map(|name| name.display().to_string()).collect();
+        let redefined = redefined.unwrap_or_default();
+        Ok(Some(Self { tree, files, is_empty, redefined, left_out, repo }))
+    }
+
+    /// The files that it added, changed or removed.
+    pub(super) fn changed(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().flat_map(paths)
+    }
+
+    /// Whether git ignores `name` in the user's checkout.
+    pub(super) fn ignores(&self, name: &Path) -> bool {
+        let args = ["check-ignore", "--quiet", "--"].map(OsStr::new);
+        self.repo.run(&[&args[..], &[name.as_os_str()]].concat()).is_ok()
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
@@ -58,6 +78,7 @@ impl Work {
             (WarningKind::CheckChanged, "wrote part of the check itself", parts(true)),
             (WarningKind::TestsDeleted, "deleted tests", lost::deleted(&self.files)),
             (WarningKind::TestsSkipped, "switched tests off in", lost::skipped(&self.files)),
+            (WarningKind::LeftOut, "has files that an accept leaves out", self.left_out.clone()),
         ];
         let warn = |(kind, deed, items): (_, &str, Vec<String>)| {
             let named = items.iter().take(NAMED).map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -84,7 +105,7 @@ impl Work {
                 |part: &Path| part.file_stem().is_some_and(|stem| stem == file_name(name));
             path.ancestors().any(is_named)
         };
-        let mut touched = self.files.iter().flat_map(paths);
+        let mut touched = self.changed();
         let mut removed = self.files.iter().filter_map(|file| match &file.change {
             Change::Deleted => Some(file.path.as_path()),
             Change::RenamedFrom(old) => Some(old.as_path()),

@@ -148,7 +148,10 @@ impl Service {
         let state = run_directory(&self.switch.paths, ticket.home);
         let usual = self.spec(&site.route, site.directory.clone(), state)?;
         let mut grant = Grant { network: Network::Registries, ..usual.grant.clone() };
-        grant.readable.extend(ticket.mandate.origin.iter().map(|it| it.directory.clone()));
+        // A request that is sent from the home directory is about no project.
+        let home = grant.home.as_ref().and_then(|home| home.canonicalize().ok());
+        let projects = ticket.mandate.origin.iter().map(|origin| origin.directory.clone());
+        grant.readable.extend(projects.filter(|it| it.canonicalize().ok() != home));
         let spec = Spec {
             permission: ticket.mandate.permission,
             start: ticket.conversation.clone().map_or(Start::Fresh, Start::Resume),

@@ -142,13 +142,20 @@ impl Worktrees {
                     && (source.name == wanted || source.path == Path::new(wanted))
             })
         });
+        let is_here = |receipt: &Receipt| near.starts_with(&receipt.order.checkout);
+        let has_own = receipts.iter().any(is_here);
         match self.find(wanted, near) {
+            // Another project's has the same name as one that was removed here.
+            Ok(other)
+                if has_own
+                    && !near.starts_with(&other.origin)
+                    && !near.starts_with(&other.path) =>
+            {
+                receipts.retain(is_here)
+            }
             Ok(worktree) => receipts.retain(|receipt| receipt.order.key == worktree.id),
             Err(error) => {
-                let is_named = |receipt: &Receipt| {
-                    near.starts_with(&receipt.order.checkout) || Path::new(wanted).is_absolute()
-                };
-                receipts.retain(is_named);
+                receipts.retain(|receipt| is_here(receipt) || Path::new(wanted).is_absolute());
                 ensure!(!receipts.is_empty(), error);
             }
         }

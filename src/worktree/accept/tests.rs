@@ -53,6 +53,31 @@ fn private_files_stay_private_through_an_accept_and_its_undo() {
 }
 
 #[test]
+fn a_file_that_leaves_a_private_folder_stays_private() {
+    let project = Project::new(&[("private/a", TEN)]);
+    chmod(project.root.join("private"), 0o700);
+    let mut worktree = create(&project);
+    fs::rename(worktree.path.join("private"), worktree.path.join("moved")).unwrap();
+    worktree.accept_files(None).unwrap();
+    assert_eq!(mode(&project, "moved/a"), 0o600);
+}
+
+#[test]
+fn an_undo_is_never_that_of_another_project() {
+    let (here, other) = (Project::new(&[("a", "old")]), Project::new(&[("a", "old")]));
+    let store = store(&here);
+    for project in [&here, &other] {
+        let mut worktree = try_create(&here, &project.root, "work").unwrap();
+        write(&worktree.path, "a", "new");
+        worktree.accept_files(None).unwrap();
+        if project.root == here.root {
+            worktree.remove().unwrap();
+        }
+    }
+    assert_eq!(store.last_accept("work", &here.root).unwrap().order.checkout, here.root);
+}
+
+#[test]
 fn an_undo_keeps_what_the_user_did_before_and_since() {
     let long = TEN.repeat(2);
     let project = Project::new(&[("a", TEN), ("b", &long), ("same", "old")]);

@@ -175,7 +175,8 @@ impl Root {
         around: &Mount,
         policy: &Policy,
     ) -> io::Result<()> {
-        if mount == around && *mount != Mount::Empty {
+        let replacement = policy.replaced.iter().find(|(file, _)| file == path);
+        if mount == around && *mount != Mount::Empty && replacement.is_none() {
             return Ok(());
         }
         let source = if let Mount::Write(source) = mount { source } else { path };
@@ -196,6 +197,9 @@ impl Root {
             return Ok(());
         }
         let new = match mount {
+            Mount::Closed if let Some((_, copy)) = replacement => {
+                read_only_copy(mounts::locate(copy)?.0)?
+            }
             Mount::Closed if is_on_own_ground => return Ok(()),
             Mount::Write(_) => mounts::copy_of(source)?,
             Mount::Read => read_only_copy(source)?,
