@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use superterm::agent::confine::Means;
 
 use crate::harness::Bench;
 use crate::probes::{self, COMMAND, Case, Targets};
+use crate::support::router::{report, route};
 use crate::support::{BINARY, Sandbox, Workbench};
 
 macro_rules! for_each_means {
@@ -117,10 +118,10 @@ fn check(means: Means) {
 }
 
 fn worker(means: Means, cli: &str) {
-    let (bench, case, _targets) = bench(means, &format!("worker = '{cli}'"));
+    let (bench, case, _targets) = bench(means, &format!("router = 'pi'\nworker = '{cli}'"));
+    bench.model().answer_with(route);
     bench.run(&["super", "on"]);
-    let report = json!({"state": "done", "text": "probed"});
-    bench.send(&[&format!("REPOSITORY @@sh {COMMAND}@@ @@call report {report}@@")]);
+    bench.send(&[&format!("@@sh {COMMAND}@@ {}", report("probed"))]);
     if means.confines() {
         let ticket = bench.ticket(1, "review");
         let case = Case { is_worker: true, has_network: false, ..case };
@@ -131,6 +132,6 @@ fn worker(means: Means, cli: &str) {
             ticket.contains("could run no command") && ticket.contains("namespaces"),
             "{ticket}"
         );
-        assert!(bench.model().requests().is_empty());
+        assert!(bench.model().requests().iter().all(|it| it.mentions("You are the Router")));
     }
 }

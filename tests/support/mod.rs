@@ -4,6 +4,7 @@ pub mod github;
 pub mod hostile;
 pub mod means;
 pub mod model;
+pub mod router;
 pub mod sandbox;
 pub mod screen;
 pub mod sshd;

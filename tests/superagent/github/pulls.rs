@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{APP, Team};
-use crate::agents::{report, route};
 use crate::support::github::{Kind, Post, TOKEN, now};
+use crate::support::router::{report, route};
 use crate::support::{Sandbox, Workbench, until};
 
 pub fn ended(team: &Team, worktree: &Path) {

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::Team;
 use super::server::{ANA, APP_ID, CREDENTIAL, DIRECT, Fault, GROUP, Lark, SECRET, Said};
-use crate::agents::{report, route};
 use crate::harness::Bench;
+use crate::support::router::{report, route};
 use crate::support::sandbox::installed;
 use crate::support::{Sandbox, Workbench, until};
 
