@@ -7,13 +7,17 @@ use std::process::Stdio;
 use serde_json::json;
 use superterm::agent::confine::Means;
 use superterm::agent::headless::hand_over;
-use superterm::protocol::run::{Cause, Confinement, Event, Permission};
+#[cfg(target_os = "linux")]
+use superterm::protocol::run::Confinement;
+use superterm::protocol::run::{Cause, Event, Permission};
 use superterm::run::{Spec, Start};
 
 use crate::file_tools::{Tools, probe};
 use crate::harness::*;
 use crate::support::Sandbox;
-use crate::support::means::{LANDLOCK, break_codex_sandbox, needing, needs_confinement};
+use crate::support::means::needs_confinement;
+#[cfg(target_os = "linux")]
+use crate::support::means::{LANDLOCK, break_codex_sandbox, needing};
 
 for_each_cli!(
     the_cli_has_a_key_that_its_commands_lack,
