@@ -60,7 +60,8 @@ fn look_at_list(screen: &Screen, key: &str, title: &str) {
     screen.see(title);
     screen.see(DISARMED);
     screen.send("\x03");
-    screen.lose(title);
+    // Not the title: vt100 drops U+FFFD, so it keeps stale text in a row that has one.
+    screen.lose("type to search");
 }
 
 #[test]

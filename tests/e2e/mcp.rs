@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
+use superterm::agent::confine::{Confiner, Grant, Means};
+use superterm::protocol::run::Permission;
 
 use crate::skills::{expect_runs, with_stand_ins};
 use crate::support::model::Api;
@@ -20,8 +22,9 @@ struct Client {
 impl Client {
     fn start(bench: &Workbench, args: &[&str]) -> Self {
         let mut command = bench.command(BINARY);
-        let mut server =
-            command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // A supervisor ends its command once nobody reads its standard error.
+        command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut server = command.spawn().unwrap();
         let mut client =
             Self { output: BufReader::new(server.stdout.take().unwrap()), server, last: 0 };
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
@@ -164,7 +167,7 @@ fn a_channel_speaks_for_its_run_alone_and_depth_is_bounded() {
 
 #[test]
 fn a_confined_run_reaches_its_own_channel_and_no_other() {
-    crate::support::means::needs_confinement();
+    means::needs_confinement();
     let bench = with_stand_ins("[agents.writer]\nacp = ['writer']");
     let tries = [1, 2]
         .map(|run| format!("(echo >'{}/calls') && echo {run} >>reached\n", channel(&bench, run)));
@@ -177,9 +180,19 @@ fn a_confined_run_reaches_its_own_channel_and_no_other() {
     assert_eq!(bench.read("project/reached"), "2\n");
 
     // As under the oldest Landlock, which leaves a run no Unix socket at all.
-    let (own, fifo) = (channel(&bench, 1), channel(&bench, 1) + "/calls");
-    let confined = ["internal", "confine", "--abi", "3", "--write", &fifo, "--", BINARY];
-    let mut client = Client::start(&bench, &[&confined[..], &["mcp", "--channel", &own]].concat());
+    let own = channel(&bench, 1);
+    let writable = vec![format!("{own}/calls").into()];
+    let grant = Grant { writable, readable: vec![own.clone().into()], ..Grant::default() };
+    let means = means::needing(Means { landlock: Some(3), ..Means::NONE });
+    let env = bench.env().into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let project = bench.project();
+    let confiner =
+        Confiner::new(&project, Permission::Workspace, &grant, &env, means, BINARY.as_ref());
+    let confiner = confiner.unwrap();
+    let words = [confiner.supervision(), confiner.prefix().unwrap()].concat();
+    let words: Vec<_> = words[1..].iter().map(|word| word.to_str().unwrap()).collect();
+    let mut client =
+        Client::start(&bench, &[&words[..], &[BINARY, "mcp", "--channel", &own]].concat());
     assert!(client.call("list_skills", json!({})).unwrap().contains("brainstorming"));
     script.kill().and_then(|()| script.wait()).unwrap();
 }

@@ -95,7 +95,7 @@ fn links_of_the_admitted_make_the_mandate_and_a_later_one_a_new_ticket() {
     assert!(!directory.join("DOUBLED").exists());
     assert_eq!(team.lark.replies().len(), 1);
 
-    let screen = team.attach();
+    let screen = team.attach_sized(80, 30);
     screen.prefix("U");
     screen.see("Health");
     screen.send("3");
