@@ -13,18 +13,32 @@ pub mod config;
 mod daemon;
 mod doctor;
 mod git;
-mod group;
 mod handoff;
+mod place;
 pub mod protocol;
 mod pty;
 pub mod run;
-mod server;
 mod skill;
 pub mod ssh;
 mod store;
 pub mod superagent;
-mod task;
 pub mod term;
-mod ui;
-mod workbench;
 mod worktree;
+
+// These run on a session's loop, where nothing may block. `clippy.toml` lists what does.
+#[deny(clippy::disallowed_methods)]
+mod clients;
+#[deny(clippy::disallowed_methods)]
+mod group;
+#[deny(clippy::disallowed_methods)]
+mod panes;
+#[deny(clippy::disallowed_methods)]
+mod server;
+#[deny(clippy::disallowed_methods)]
+mod session;
+#[deny(clippy::disallowed_methods)]
+mod task;
+#[deny(clippy::disallowed_methods)]
+mod ui;
+#[deny(clippy::disallowed_methods)]
+mod workbench;

@@ -4,7 +4,29 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::pane::Standing;
+use crate::daemon::OffLoop;
+use crate::protocol::Route;
 use crate::protocol::run::Permission;
+use crate::pty::env::Env;
+
+/// What it takes to tell the reach of an agent in a pane.
+pub struct Inquiry {
+    pub standing: Standing,
+    pub env: Env,
+    pub directory: PathBuf,
+}
+
+impl Inquiry {
+    /// This reads the agent's settings and its log.
+    pub fn reach(&self, _: &OffLoop) -> Reach {
+        self.standing.reach(&self.env, &self.directory)
+    }
+
+    pub fn route(&self) -> Route {
+        self.standing.route()
+    }
+}
 
 /// What an agent in a pane, or a run, may do unasked.
 #[derive(Clone, Debug, PartialEq)]

@@ -32,7 +32,7 @@ use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
 use crate::protocol::dial::{self, Connection};
-use crate::protocol::{Environment, MAX_TEXT, Outcome, PaneId, Request};
+use crate::protocol::{Environment, ErrorKind, MAX_TEXT, Outcome, PaneId, Request};
 use crate::store::{Paths, SessionPaths};
 use crate::{client, command, git};
 
@@ -101,8 +101,9 @@ pub fn main() -> ExitCode {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.is::<print::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
+            let code = ErrorKind::of(&error).map_or(1, ErrorKind::exit_code);
             print::remark(error);
-            ExitCode::FAILURE
+            ExitCode::from(code)
         }
     }
 }
@@ -229,7 +230,8 @@ fn own_pane() -> Option<PaneId> {
 }
 
 fn running(session: &SessionPaths) -> Result<Connection> {
-    client::connect(session)?.with_context(|| format!("session {} is not running", session.name))
+    let missing = || ErrorKind::Missing.error(format!("session {} is not running", session.name));
+    client::connect(session)?.ok_or_else(missing)
 }
 
 /// Fills in what only this process can know: its directory and its standard input.

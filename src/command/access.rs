@@ -139,18 +139,8 @@ fn pane(command: &PaneCommand) -> Access {
 
 /// In a directory of the agent's choice, the shell's hooks could run what the agent wrote there.
 fn opens_only_a_shell(new: &NewPane) -> bool {
-    let NewPane {
-        agent,
-        cwd,
-        worktree,
-        host,
-        command,
-        name: _,
-        split: _,
-        tab: _,
-        no_focus: _,
-        environment: _,
-    } = new;
+    let NewPane { agent, cwd, worktree, host, command, name: _, split: _, tab: _, no_focus: _ } =
+        new;
     agent.is_none() && cwd.is_none() && worktree.is_none() && host.is_none() && command.is_empty()
 }
 

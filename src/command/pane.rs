@@ -7,8 +7,8 @@ use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 
 use super::{Direction, Listing, Split, Switch};
+use crate::protocol::PaneId;
 use crate::protocol::report::State;
-use crate::protocol::{Environment, PaneId};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum PaneCommand {
@@ -255,8 +255,4 @@ pub struct NewPane {
     /// A command to run, or with --agent, that agent's arguments
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<String>,
-    /// What the program starts with, once the server has found that out.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub environment: Option<Environment>,
 }

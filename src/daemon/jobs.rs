@@ -2,13 +2,27 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
+use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::{AbortHandle, spawn_blocking};
 
 pub type Job<S> = Box<dyn FnOnce(&mut S) + Send>;
 
+/// Proof that the code which holds it runs on a thread apart from the loop, and so may block.
+pub struct OffLoop(());
+
+/// Does `work` on another thread. It goes on if the future is dropped.
+pub async fn off_loop<T: Send + 'static>(
+    work: impl FnOnce(&OffLoop) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    spawn_blocking(|| work(&OffLoop(()))).await?
+}
+
+/// The way to a loop's state `S`, or to a part of it.
 pub struct Jobs<S> {
-    queue: mpsc::UnboundedSender<Job<S>>,
+    queue: Arc<dyn Fn(Job<S>) + Send + Sync>,
     in_background: Arc<AtomicUsize>,
 }
 
@@ -21,6 +35,25 @@ impl Drop for Counted {
     }
 }
 
+/// Something that is to happen later, unless this is dropped first.
+pub struct Timer(AbortHandle);
+
+impl Timer {
+    pub fn start(delay: Duration, ring: impl FnOnce() + Send + 'static) -> Self {
+        let task = tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            ring();
+        });
+        Self(task.abort_handle())
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
 impl<S> Clone for Jobs<S> {
     fn clone(&self) -> Self {
         Self { queue: self.queue.clone(), in_background: self.in_background.clone() }
@@ -30,14 +63,22 @@ impl<S> Clone for Jobs<S> {
 impl<S: 'static> Jobs<S> {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Job<S>>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Self { queue: sender, in_background: Arc::default() }, receiver)
+        let queue = Arc::new(move |job| drop(sender.send(job)));
+        (Self { queue, in_background: Arc::default() }, receiver)
+    }
+
+    /// The way to one part of the state, for the owner of that part.
+    pub fn part<P: 'static>(&self, part: fn(&mut S) -> &mut P) -> Jobs<P> {
+        let whole = self.clone();
+        let queue = Arc::new(move |job: Job<P>| whole.send(move |state| job(part(state))));
+        Jobs { queue, in_background: self.in_background.clone() }
     }
 
     pub fn send(&self, job: impl FnOnce(&mut S) + Send + 'static) {
-        self.queue.send(Box::new(job)).ok();
+        (self.queue)(Box::new(job));
     }
 
-    /// None if the loop has ended.
+    /// Runs `job` in the loop and gives its result. None if the loop has ended.
     pub async fn ask<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut S) -> T + Send + 'static,
@@ -47,25 +88,40 @@ impl<S: 'static> Jobs<S> {
         answer.await.ok()
     }
 
+    pub fn after(&self, delay: Duration, job: impl FnOnce(&mut S) + Send + 'static) -> Timer {
+        let jobs = self.clone();
+        Timer::start(delay, move || jobs.send(job))
+    }
+
     /// Whether any work of `background` has yet to finish.
     pub fn is_busy(&self) -> bool {
         self.in_background.load(Ordering::Relaxed) > 0
     }
 
-    /// Does `work` on another thread, then `finish` in the loop.
+    /// Does `work` on another thread, then `finish` in the loop. An upgrade waits for it.
     pub fn background<T: Send + 'static>(
         &self,
-        work: impl FnOnce() -> T + Send + 'static,
+        work: impl FnOnce(&OffLoop) -> T + Send + 'static,
         finish: impl FnOnce(&mut S, T) + Send + 'static,
     ) {
         self.in_background.fetch_add(1, Ordering::Relaxed);
-        let (jobs, counted) = (self.clone(), Counted(self.in_background.clone()));
-        tokio::task::spawn_blocking(move || {
-            let result = work();
-            jobs.send(move |state| {
-                drop(counted);
-                finish(state, result)
-            });
+        let counted = Counted(self.in_background.clone());
+        self.look(work, |state, result| {
+            drop(counted);
+            finish(state, result)
+        });
+    }
+
+    /// The same for work that may be given up at any point, so that nothing waits for it.
+    pub fn look<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&OffLoop) -> T + Send + 'static,
+        finish: impl FnOnce(&mut S, T) + Send + 'static,
+    ) {
+        let jobs = self.clone();
+        spawn_blocking(move || {
+            let result = work(&OffLoop(()));
+            jobs.send(move |state| finish(state, result));
         });
     }
 }

@@ -22,7 +22,7 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use binary::{Binary, Identity, LINK, installed_path};
-pub use jobs::{Job, Jobs};
+pub use jobs::{Job, Jobs, OffLoop, Timer, off_loop};
 pub use panics::{Panic, attempt, contain};
 
 use crate::protocol;

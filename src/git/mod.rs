@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 pub use diff::{Change, Diff, FileDiff};
 pub use draft::{Draft, Traits};
 pub use merge::{Merge, Resolution, Work};
-pub use omitted::{Omitted, some_names};
+pub use omitted::{Omitted, count_files, some_names};
 pub use overlook::{Edit, Overlooked};
 pub use remote::{Mirror, OWN_BRANCHES, Passing, Remote, is_mirror, shut_out_drivers};
 pub use repo::{Oid, Repo};

@@ -109,3 +109,8 @@ fn files_in(directory: &Path) -> Vec<PathBuf> {
     }
     files
 }
+
+/// Such as `1 file` or `2 files`.
+pub fn count_files(count: usize) -> String {
+    format!("{count} file{}", if count == 1 { "" } else { "s" })
+}

@@ -1,10 +1,11 @@
 //! Discussion groups: who is in them, what was asked and answered, and whose turn is next.
-//! The orchestrator is these plain functions; the server gives each turn to a seat's run.
 
 mod conclusion;
+mod flow;
 pub mod prompt;
 mod question;
 pub mod report;
+mod seat;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,13 +13,16 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use conclusion::Conclusion;
+pub use flow::{Discussion, Room};
 pub use question::{Question, Status, Turn};
+pub use seat::Seat;
 
 pub use crate::protocol::GroupId;
 use crate::protocol::report::State;
-use crate::protocol::{PaneId, RunId};
+use crate::protocol::{ErrorKind, PaneId, RunId};
 use crate::store::{Contents, Database};
 use crate::task::Runs;
+use crate::workbench::Pane;
 
 pub const MAX_MEMBERS: usize = 6;
 const GROUP: &str = "group";
@@ -36,18 +40,6 @@ pub struct Member {
     /// Forked afresh after a restart.
     #[serde(skip)]
     pub seat: Option<Seat>,
-}
-
-/// A read-only run that speaks for a member.
-#[derive(Debug)]
-pub struct Seat {
-    pub run: RunId,
-    /// Tells whether the pane has moved on since the fork.
-    pub origin: String,
-    /// The answers that it has written or been shown, by question and turn.
-    pub knows: BTreeSet<(usize, usize)>,
-    /// The revision of the conclusion that it was last shown.
-    pub knows_conclusion: u32,
 }
 
 /// A conclusion being written.
@@ -74,6 +66,14 @@ pub struct Group {
     pub chair_error: Option<String>,
     /// It has finished something, and the user has not looked since.
     pub unseen: bool,
+    /// The chair's first try, while it makes its second.
+    #[serde(skip)]
+    unread_conclusion: Option<String>,
+}
+
+/// What a pane is called in a group, such as `2 claude`.
+pub fn member_name(pane: &Pane) -> String {
+    format!("{} {}", pane.id, pane.label())
 }
 
 impl Group {
@@ -84,6 +84,25 @@ impl Group {
     pub fn member_in(&self, pane: PaneId) -> Result<MemberId> {
         let found = self.present().find(|(_, member)| member.pane == pane);
         Ok(found.with_context(|| format!("pane {pane} is not in group {}", self.name))?.0)
+    }
+
+    /// The member whose seat this task is.
+    fn member_with(&self, task: RunId) -> Option<MemberId> {
+        self.members.iter().position(|it| it.seat.as_ref().is_some_and(|seat| seat.task == task))
+    }
+
+    /// Whether its last question was stopped or interrupted.
+    pub fn is_halted(&self) -> bool {
+        self.questions.last().is_some_and(|question| question.halted)
+    }
+
+    /// Notes that the user has looked at it.
+    pub fn mark_seen(&mut self) {
+        self.unseen = false;
+    }
+
+    pub fn unarchive(&mut self) {
+        self.archived = false;
     }
 
     pub fn join(&mut self, pane: PaneId, name: String) -> Result<()> {
@@ -108,7 +127,7 @@ impl Group {
     }
 
     /// With no speakers named, all who are present.
-    pub fn ask(&mut self, text: String, rounds: u8, panes: &[PaneId]) -> Result<()> {
+    fn ask(&mut self, text: String, rounds: u8, panes: &[PaneId]) -> Result<()> {
         self.check_idle()?;
         ensure!(!text.trim().is_empty(), "the question is empty");
         ensure!(
@@ -193,6 +212,7 @@ impl Group {
 pub struct Groups {
     groups: BTreeMap<GroupId, Group>,
     unsaved: BTreeSet<GroupId>,
+    rested: Vec<GroupId>,
 }
 
 impl Groups {
@@ -242,11 +262,16 @@ impl Groups {
     pub fn find(&self, name: &str) -> Result<&Group> {
         let found =
             self.iter().find(|group| group.name.to_lowercase() == name.trim().to_lowercase());
-        found.with_context(|| format!("there is no group named {name:?}"))
+        found.ok_or_else(|| ErrorKind::Missing.error(format!("there is no group named {name:?}")))
+    }
+
+    pub fn rename(&mut self, id: GroupId, name: &str) -> Result<()> {
+        self.get_mut(id)?.name = self.check_name(name, Some(id))?;
+        Ok(())
     }
 
     /// `owner` is the group that is to have it, if it exists yet.
-    pub fn check_name(&self, name: &str, owner: Option<GroupId>) -> Result<String> {
+    fn check_name(&self, name: &str, owner: Option<GroupId>) -> Result<String> {
         let name = crate::workbench::check_name(name)?.context("a group needs a name")?;
         match self.find(&name) {
             Ok(other) if Some(other.id) != owner => {
@@ -275,6 +300,7 @@ impl Groups {
             chairing: None,
             chair_error: None,
             unseen: false,
+            unread_conclusion: None,
         };
         members.into_iter().try_for_each(|(pane, name)| group.join(pane, name))?;
         self.groups.insert(id, group);

@@ -1,4 +1,5 @@
 use super::*;
+use crate::task::{Purpose, Setup};
 
 fn group(members: u32) -> Group {
     let mut groups = Groups::default();
@@ -79,8 +80,8 @@ fn each_reader_gets_what_it_has_not_seen_in_its_own_order_and_no_author() {
     for member in 0..3 {
         record(&mut group, member, 1, Status::Answered);
         let knows = BTreeSet::from([(0, member)]);
-        group.members[member].seat =
-            Some(Seat { run: RunId(1), origin: String::new(), knows, knows_conclusion: 0 });
+        let fork = seat::Fork { setup: Setup::new(Purpose::Seat, "/".into()), turns: 0 };
+        group.members[member].seat = Some(Seat { knows, ..Seat::new(RunId(1), fork) });
     }
     let prompts = [0, 1, 2].map(|reader| prompt::for_turn(&group, reader, 2).text);
     assert_eq!(

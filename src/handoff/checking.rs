@@ -35,7 +35,16 @@ impl Handoff {
         Next::Execute
     }
 
-    pub fn begin_check(&mut self) -> Next {
+    /// The user asks for the check, on the work as it is now.
+    pub fn check_again(&mut self) -> Result<Next> {
+        let id = self.id;
+        self.ensure_open()?;
+        ensure!(self.brief.check.is_some(), "hand-off {id} has no check; give one with --command");
+        ensure!(self.prepared, "hand-off {id} has no work yet");
+        Ok(self.begin_check())
+    }
+
+    pub(super) fn begin_check(&mut self) -> Next {
         self.attempt.check = CheckState::Running;
         self.attempt.check_cause = None;
         self.attempt.output.clear();

@@ -1,12 +1,14 @@
 //! Hand-offs: a goal given to an executor, checked by superterm and accepted by the user. This is
-//! their state and what follows from it; the server starts the work.
+//! their state and what follows from it; `flow` takes them through their stages.
 
 mod acceptance;
 mod attempt;
 mod checking;
+mod flow;
 mod prompt;
 mod review;
 mod site;
+mod steps;
 #[cfg(test)]
 mod tests;
 pub mod verdict;
@@ -17,9 +19,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use acceptance::Leftovers;
 pub use attempt::{Attempt, Executor, Reason};
+pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
 pub use review::{Review, Reviewed};
 pub use site::{Accepted, Site};
+pub use steps::ScriptPlan;
 use verdict::{LastChecks, Probed};
 
 use crate::git::Oid;
@@ -27,6 +32,7 @@ use crate::protocol::handoff::{
     Acceptance, AttemptInfo, CheckState, HandoffId, HandoffInfo, RunState, WarningKind,
 };
 use crate::protocol::report::State;
+use crate::protocol::{Environment, ErrorKind, PaneId};
 use crate::store::{Contents, Database};
 
 const KIND: &str = "handoff";
@@ -49,7 +55,7 @@ pub struct Brief {
     pub in_place: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Handoff {
     pub id: HandoffId,
     pub brief: Brief,
@@ -72,12 +78,20 @@ pub struct Handoff {
     pub recovery: Option<String>,
     /// It came to rest, and the user has not looked since.
     pub unseen: bool,
-    /// It is being accepted or discarded.
+    /// It is being accepted, undone or discarded.
     #[serde(skip)]
-    pub closing: bool,
+    is_closing: bool,
+    #[serde(skip)]
+    at_work: Option<flow::AtWork>,
+    /// That of its executor, its setup command and its check. A restart forgets it.
+    #[serde(skip)]
+    environment: Option<Environment>,
+    /// The terminal that gave it the environment.
+    #[serde(skip)]
+    source: Option<PaneId>,
 }
 
-/// What the server is to start.
+/// The stage that is to begin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Next {
     Prepare,
@@ -109,7 +123,26 @@ impl Handoff {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.attempt.is_busy() || self.closing
+        self.attempt.is_busy() || self.is_closing
+    }
+
+    pub fn environment(&self) -> Option<&Environment> {
+        self.environment.as_ref()
+    }
+
+    pub fn source(&self) -> Option<PaneId> {
+        self.source
+    }
+
+    /// Gives it the environment of a terminal, or with no `source`, of a script.
+    pub fn set_environment(&mut self, environment: Environment, source: Option<PaneId>) {
+        self.environment = Some(environment);
+        self.source = source.or(self.source);
+    }
+
+    /// Notes that the user has looked at it.
+    pub fn mark_seen(&mut self) {
+        self.unseen = false;
     }
 
     /// Whether it can be accepted, reworked, checked or discarded now.
@@ -151,7 +184,7 @@ impl Handoff {
     }
 
     /// The user wrote to the executor's run directly, so there is new work to check.
-    pub fn followed_up(&mut self) {
+    fn followed_up(&mut self) {
         self.again(Reason::Message, self.attempt.executor.clone());
     }
 
@@ -260,6 +293,21 @@ pub struct Handoffs {
     last: u32,
     last_checks: LastChecks,
     are_checks_unsaved: bool,
+    effects: Vec<(HandoffId, Effect)>,
+    pub upkeep: Upkeep,
+}
+
+/// Work on worktrees that nobody waits for, and that some commands must not overtake.
+#[derive(Default)]
+pub struct Upkeep {
+    /// Interrupted accepts are being finished or rolled back.
+    pub is_recovering: bool,
+    /// How many accepted hand-offs' worktrees are being removed.
+    pub removals: usize,
+}
+
+fn missing(id: HandoffId) -> anyhow::Error {
+    ErrorKind::Missing.error(format!("there is no hand-off {id}"))
 }
 
 impl Handoffs {
@@ -325,7 +373,10 @@ impl Handoffs {
             conflicts: Vec::new(),
             recovery: None,
             unseen: false,
-            closing: false,
+            is_closing: false,
+            at_work: None,
+            environment: None,
+            source: None,
         };
         self.all.insert(id, handoff);
         self.unsaved.insert(id);
@@ -341,12 +392,11 @@ impl Handoffs {
     }
 
     pub fn get(&self, id: HandoffId) -> Result<&Handoff> {
-        self.all.get(&id).with_context(|| format!("there is no hand-off {id}"))
+        self.all.get(&id).ok_or_else(|| missing(id))
     }
 
     pub fn get_mut(&mut self, id: HandoffId) -> Result<&mut Handoff> {
-        let handoff =
-            self.all.get_mut(&id).with_context(|| format!("there is no hand-off {id}"))?;
+        let handoff = self.all.get_mut(&id).ok_or_else(|| missing(id))?;
         self.unsaved.insert(id);
         Ok(handoff)
     }

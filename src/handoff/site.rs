@@ -76,15 +76,17 @@ impl Site {
                 });
             }
         };
-        Ok(Self {
-            directory,
-            origin: root.clone(),
-            root,
-            branch: None,
-            base,
-            unstored,
-            worktree_id: None,
-        })
+        Ok(Self::in_place(root, base, unstored, directory))
+    }
+
+    pub(super) fn in_place(
+        root: PathBuf,
+        base: Option<Oid>,
+        unstored: Option<Oid>,
+        directory: PathBuf,
+    ) -> Self {
+        let origin = root.clone();
+        Self { directory, origin, root, branch: None, base, unstored, worktree_id: None }
     }
 
     /// From the user's files as they are now, with the changes that `receipt` took back.

@@ -92,7 +92,7 @@ impl Connection {
     /// `show` is given each line of progress that comes first.
     pub fn outcome_showing(mut self, show: impl Fn(String)) -> Result<Outcome> {
         loop {
-            match self.receive::<Response>()?.map_err(anyhow::Error::msg)? {
+            match self.receive::<Response>()?? {
                 Outcome::Progress(line) => show(line),
                 outcome => return Ok(outcome),
             }

@@ -102,7 +102,7 @@ pub struct Attach {
     pub turned_back: Option<String>,
 }
 
-pub type Response = Result<Outcome, String>;
+pub type Response = Result<Outcome, super::CommandError>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {

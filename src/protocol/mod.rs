@@ -2,6 +2,7 @@
 
 pub mod dial;
 mod environment;
+mod error;
 pub mod forms;
 pub mod handoff;
 mod message;
@@ -14,6 +15,7 @@ mod skill;
 pub mod upgrade;
 
 pub use environment::Environment;
+pub use error::{CommandError, ErrorKind};
 pub use message::*;
 pub use route::{GroupId, Route, RunId};
 pub use skill::{Pin, ToolCall};

@@ -52,6 +52,7 @@ pub fn replace_terminal(vars: &mut Env) {
     vars.extend(ours.map(|(name, value)| (name.into(), value.into())));
 }
 
+#[derive(Clone)]
 pub struct PaneEnv {
     pub vars: Env,
     agent_link: PathBuf,

@@ -3,24 +3,32 @@
 pub mod channel;
 mod conversation;
 mod driver;
+mod launcher;
+mod pool;
 mod process;
+mod route;
 pub mod script;
 mod surroundings;
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::sync::mpsc;
 
+pub use launcher::{Launcher, Tools};
+pub use pool::{Pool, unlaunchable};
+pub use route::{Advice, Choice, Library, ensure_headless};
+
+use crate::agent::catalog::Agent;
 use crate::agent::headless;
 pub use crate::agent::headless::{Env, McpServer, Remote, Spec, Start};
 use crate::protocol::run::Event;
 
-/// Starts a run on the current tokio runtime, and never blocks it. Whatever goes wrong comes as
+/// Starts one run, apart from any [`Pool`], on the current tokio runtime, and never blocks it. Whatever goes wrong comes as
 /// an event; the last one is always [`Event::Exited`].
 pub fn start(spec: Spec, on_event: impl FnMut(Event) + Send + 'static) -> Handle {
     let (commands, receiver) = mpsc::unbounded_channel();
-    let prompt_limit = headless::prompt_limit(spec.agent.wiring);
+    let handle = Handle::new(commands, &spec.agent);
     tokio::spawn(driver::drive(spec, receiver, on_event));
-    Handle { commands, prompt_limit }
+    handle
 }
 
 /// Dropping it stops the run.
@@ -39,6 +47,10 @@ enum Command {
 }
 
 impl Handle {
+    fn new(commands: mpsc::UnboundedSender<Command>, agent: &Agent) -> Self {
+        Self { commands, prompt_limit: headless::prompt_limit(agent.wiring) }
+    }
+
     /// Starts a turn, steers the one under way, or queues the text where the CLI cannot steer.
     pub fn send(&self, text: impl Into<String>) -> Result<()> {
         let text = text.into();

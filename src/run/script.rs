@@ -132,15 +132,17 @@ impl Script {
         // Standard error is the supervisor's line to us, so the script's joins its output.
         let shell = ["/bin/sh", "-c", r#"exec /bin/sh -c -- "$0" 2>&1"#, &self.text];
         words.extend(shell.map(OsString::from));
-        let mut child = (Command::new(&words[0]).args(&words[1..]).current_dir(&self.directory))
+        let mut command = Command::new(&words[0]);
+        (command.args(&words[1..]).current_dir(&self.directory))
             .env_clear()
             .envs(&self.env)
             .env("TMPDIR", confiner.scratch())
             .env("PWD", &self.directory)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
+            .stderr(Stdio::piped());
+        let mut child = spawn_blocking(move || command.spawn())
+            .await?
             .with_context(|| format!("cannot start in {}", self.directory.display()))?;
         let (mut stdout, mut stderr) =
             child.stdout.take().zip(child.stderr.take()).context("no pipe")?;

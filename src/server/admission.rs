@@ -5,36 +5,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Server;
-use crate::agent::confine::Network;
-use crate::agent::headless;
-use crate::agent::pane::Standing;
-use crate::agent::reach::Reach;
+use crate::agent::reach::{Inquiry, Reach};
 use crate::command::{
     Access, Command, ExecutorChoice, HandoffCommand, PaneCommand, SkillCommand, TaskCommand,
 };
-use crate::config::expand_home;
+use crate::daemon::OffLoop;
 use crate::handoff::Executor;
 use crate::protocol::PaneId;
 use crate::protocol::run::Permission;
-use crate::pty::env::Env;
-use crate::pty::process;
-use crate::task::Record;
+use crate::session::{Session, real_directory};
 
 const TO_A_PANE: &str = "hand work to the agent in a pane";
-
-/// What it takes to tell the reach of an agent in a pane, away from the loop.
-pub struct Inquiry {
-    pub standing: Standing,
-    env: Env,
-    directory: PathBuf,
-}
-
-impl Inquiry {
-    /// This reads the agent's settings and its log.
-    pub fn reach(&self) -> Reach {
-        self.standing.reach(&self.env, &self.directory)
-    }
-}
 
 /// What a command would set to work for its caller.
 enum Demand {
@@ -42,8 +23,8 @@ enum Demand {
     NewRun,
     Run(Reach),
     Pane(Inquiry),
-    /// With what tells whether its project has a setup command, which runs unconfined.
-    Handoff(PathBuf, Box<dyn FnOnce(&Path) -> bool + Send>),
+    /// From this directory.
+    Handoff(PathBuf),
     /// Something that no sandbox holds, with the deed.
     Unconfined(&'static str),
 }
@@ -54,20 +35,26 @@ pub struct Application {
     agent: Inquiry,
     demand: Demand,
     command: Command,
-    may_drive_panes: bool,
 }
 
 impl Application {
-    /// The command as the agent may have it, and the agent's reach. This blocks.
-    pub fn decide(self) -> Result<(Command, Reach)> {
-        let Self { pane, agent, demand, mut command, may_drive_panes } = self;
-        let reach = agent.reach();
+    /// For a command of the agent in `pane` that is neither open to all nor closed to agents.
+    pub fn new(server: &Server, pane: PaneId, command: Command) -> Result<Self> {
+        let agent = server.panes.agents().inquire(pane);
+        let agent = agent.with_context(|| format!("pane {pane} runs no agent here"))?;
+        Ok(Self { pane, agent, demand: demand_of(server, &command)?, command })
+    }
+
+    /// The command as the agent may have it, and the agent's reach.
+    pub fn decide(self, session: &Session, off_loop: &OffLoop) -> Result<(Command, Reach)> {
+        let Self { pane, agent, demand, mut command } = self;
+        let may_drive_panes = session.config.agents_drive_panes;
+        let has_setup =
+            |directory: &Path| session.config.worktree.preparation(directory).setup.is_some();
+        let reach = agent.reach(off_loop);
         let is_free = reach.permission == Permission::Full;
         let working_in = |permission, has_network, directory: &Path| {
-            let directory = expand_home(directory, Path::new("/"));
-            let real = directory.canonicalize();
-            let directory =
-                real.with_context(|| format!("there is no directory {}", directory.display()))?;
+            let directory = real_directory(directory, Path::new("/"), off_loop)?;
             anyhow::Ok(Reach { permission, has_network, directory })
         };
         let wanted = match (demand, &mut command) {
@@ -76,9 +63,11 @@ impl Application {
                 ensure!(is_free, Access::Unconfined(deed).refusal(pane));
                 None
             }
-            (Demand::Pane(other), _) => Some(other.reach()),
-            (Demand::Run(run), _) => Some(run),
-            (Demand::Handoff(directory, has_setup), _) => {
+            (Demand::Pane(other), _) => Some(other.reach(off_loop)),
+            (Demand::Run(run), _) => {
+                Some(working_in(run.permission, run.has_network, &run.directory).unwrap_or(run))
+            }
+            (Demand::Handoff(directory), _) => {
                 let wanted = working_in(Permission::Workspace, true, &directory)?;
                 let deed = "start a hand-off whose setup command runs unconfined";
                 ensure!(
@@ -109,109 +98,49 @@ impl Application {
     }
 }
 
-impl Server {
-    /// The pane that a process runs in, by its ancestors or else by its own word.
-    pub(super) fn pane_among(&self, lineage: &[u32], claimed: Option<PaneId>) -> Option<PaneId> {
-        let is_above = |id: &&PaneId| {
-            self.links[id].source.pty().is_some_and(|pty| lineage.contains(&pty.pid()))
-        };
-        let inside = self.links.keys().find(is_above).copied();
-        inside.or(claimed.filter(|id| self.workbench.panes.contains_key(id)))
+fn demand_of(server: &Server, command: &Command) -> Result<Demand> {
+    if let Access::Unconfined(deed) = command.access() {
+        return Ok(Demand::Unconfined(deed));
     }
-
-    /// The pane whose agent a process belongs to.
-    pub(super) fn agent_among(&self, lineage: &[u32], claimed: Option<PaneId>) -> Option<PaneId> {
-        let pane = self.workbench.panes.get(&self.pane_among(lineage, claimed)?)?;
-        // The shell beside an agent that is suspended, or has just left, is the user's.
-        let is_beside = pane.pid().is_some_and(|shell| lineage.contains(&shell))
-            && pane.tracker.pid().is_some_and(|agent| !lineage.contains(&agent));
-        (pane.is_agent() && !is_beside).then_some(pane.id)
-    }
-
-    /// None unless an agent runs in the pane, on this machine.
-    pub(super) fn inquire(&self, id: PaneId) -> Option<Inquiry> {
-        let pane =
-            self.workbench.panes.get(&id).filter(|it| it.is_agent() && it.host().is_none())?;
-        let agent = self.catalog.get(pane.agent()).ok()?;
-        let pid = pane.tracker.pid();
-        Some(Inquiry {
-            standing: Standing::of(agent, pane.agent_args(), &pane.tracker),
-            env: self.agent_variables(id).unwrap_or(&self.env.vars).clone(),
-            directory: pid.and_then(process::directory).unwrap_or(pane.directory.clone()),
-        })
-    }
-
-    /// Whether a run's commands have the network.
-    pub(super) fn has_network(&self, record: &Record) -> bool {
-        let agent = record.setup.route.as_ref().and_then(|it| self.catalog.get(&it.agent).ok());
-        let usual = agent.map(|agent| headless::usual_network(agent.wiring));
-        record.setup.permission == Permission::Full
-            || (!record.setup.offline && usual.is_none_or(|usual| usual == Network::Open))
-    }
-
-    /// For a command of the agent in `pane` that is neither open to all nor closed to agents.
-    pub(super) fn apply_for(&self, pane: PaneId, command: Command) -> Result<Application> {
-        Ok(Application {
-            pane,
-            agent: self.inquire(pane).with_context(|| format!("pane {pane} runs no agent here"))?,
-            demand: self.demand_of(&command)?,
-            command,
-            may_drive_panes: self.config.agents_drive_panes,
-        })
-    }
-
-    fn demand_of(&self, command: &Command) -> Result<Demand> {
-        if let Access::Unconfined(deed) = command.access() {
-            return Ok(Demand::Unconfined(deed));
+    Ok(match command {
+        Command::Task(TaskCommand::Run(_)) | Command::Skill(SkillCommand::Run(_)) => Demand::NewRun,
+        Command::Task(TaskCommand::Send { task, .. }) => {
+            let setup = &server.tasks.get(*task)?.setup;
+            match setup.place.local() {
+                Some(directory) => Demand::Run(Reach {
+                    permission: setup.permission,
+                    has_network: setup.has_network(&server.session.catalog),
+                    directory: directory.into(),
+                }),
+                None => Demand::Unconfined("give work to a task on another machine"),
+            }
         }
-        Ok(match command {
-            Command::Task(TaskCommand::Run(_)) | Command::Skill(SkillCommand::Run(_)) => {
-                Demand::NewRun
-            }
-            Command::Task(TaskCommand::Send { task, .. }) => {
-                let record = self.runs.get(*task)?;
-                if record.setup.host.is_some() {
-                    return Ok(Demand::Unconfined("give work to a task on another machine"));
-                }
-                let directory = &record.setup.directory;
-                Demand::Run(Reach {
-                    permission: record.setup.permission,
-                    has_network: self.has_network(record),
-                    directory: directory.canonicalize().unwrap_or(directory.clone()),
-                })
-            }
-            // An agent may take such a line for a shell command, or for a change of its mode.
-            Command::Pane(PaneCommand::Ask { text, .. })
-                if text.trim_start().starts_with(['!', '/']) =>
-            {
-                Demand::Unconfined("give a pane's agent a command")
-            }
-            Command::Pane(PaneCommand::Ask { pane, .. }) => {
-                let id = self.workbench.find_pane(pane)?;
-                Demand::Pane(self.inquire(id).with_context(|| format!("pane {id} runs no agent"))?)
-            }
-            Command::Handoff(HandoffCommand::New(new)) => {
-                let directory = new.cwd.clone().context("the hand-off has no directory")?;
-                self.demand_of_handoff(directory, &new.executor)
-            }
-            Command::Handoff(HandoffCommand::Rework { id, executor, .. }) => {
-                let handoff = self.handoffs.get(*id)?;
-                match handoff.attempt.executor {
-                    Executor::Pane(_) => Demand::Unconfined(TO_A_PANE),
-                    Executor::Run(_) => {
-                        self.demand_of_handoff(handoff.brief.directory.clone(), executor)
-                    }
-                }
-            }
-            _ => bail!("no agent may call that"),
-        })
-    }
-
-    fn demand_of_handoff(&self, directory: PathBuf, executor: &ExecutorChoice) -> Demand {
-        if executor.pane.is_some() {
-            return Demand::Unconfined(TO_A_PANE);
+        // An agent may take such a line for a shell command, or for a change of its mode.
+        Command::Pane(PaneCommand::Ask { text, .. })
+            if text.trim_start().starts_with(['!', '/']) =>
+        {
+            Demand::Unconfined("give a pane's agent a command")
         }
-        let settings = self.config.worktree.clone();
-        Demand::Handoff(directory, Box::new(move |it| settings.preparation(it).setup.is_some()))
-    }
+        Command::Pane(PaneCommand::Ask { pane, .. }) => {
+            let id = server.workbench().find_pane(pane)?;
+            let agent = server.panes.agents().inquire(id);
+            Demand::Pane(agent.with_context(|| format!("pane {id} runs no agent"))?)
+        }
+        Command::Handoff(HandoffCommand::New(new)) => demand_of_handoff(
+            new.cwd.clone().context("the hand-off has no directory")?,
+            &new.executor,
+        ),
+        Command::Handoff(HandoffCommand::Rework { id, executor, .. }) => {
+            let handoff = server.handoffs.get(*id)?;
+            match handoff.attempt.executor {
+                Executor::Pane(_) => Demand::Unconfined(TO_A_PANE),
+                Executor::Run(_) => demand_of_handoff(handoff.brief.directory.clone(), executor),
+            }
+        }
+        _ => bail!("no agent may call that"),
+    })
+}
+
+fn demand_of_handoff(directory: PathBuf, executor: &ExecutorChoice) -> Demand {
+    if executor.pane.is_some() { Demand::Unconfined(TO_A_PANE) } else { Demand::Handoff(directory) }
 }

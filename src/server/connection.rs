@@ -5,23 +5,22 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use tokio::io::{AsyncBufRead, AsyncReadExt, BufReader, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::commands::Peer;
-use super::delegation::Origin;
-use super::jobs::Jobs;
+use super::commands::{self, Script};
 use super::progress::Progress;
-use super::{Server, tools, upgrade};
+use super::{Jobs, Server, tools, upgrade};
+use crate::clients::Client;
 use crate::daemon::{line, write};
 use crate::protocol::report::Report;
 use crate::protocol::upgrade::UPGRADE;
 use crate::protocol::{
-    Attach, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
+    Attach, CommandError, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
 };
 use crate::pty::process;
 
@@ -30,6 +29,10 @@ const MAX_HELLO: usize = 4096;
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 /// Scripts that wait must leave descriptors for the panes.
 const MAX_CALLERS: usize = 512;
+/// How long a caller waits for a pane that is being started, so that it finds it running.
+const START_TIME: Duration = Duration::from_millis(300);
+/// The same for a caller that may be that pane's program, and would pass for a script until then.
+const OWN_START_TIME: Duration = Duration::from_secs(5);
 
 /// `others` is the number of connections that are open already.
 pub async fn serve(stream: UnixStream, jobs: Jobs, others: usize) {
@@ -50,11 +53,15 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         serde_json::from_slice(&timeout_at(due, line(&mut reader, MAX_HELLO)).await??)?;
     let welcome = jobs.ask(|server| server.welcome()).await.context("the session has ended")?;
     write(&mut writer, &welcome).await?;
-    let lineage =
-        || peer.pid().map(|pid| process::lineage(pid.cast_unsigned())).unwrap_or_default();
+    let lineage = async || {
+        let lineage =
+            peer.pid().map(|pid| process::lineage(pid.cast_unsigned())).unwrap_or_default();
+        await_starts(lineage.clone(), jobs).await;
+        lineage
+    };
     let agent_calling = async |pane| {
-        let lineage = lineage();
-        jobs.ask(move |server| server.agent_among(&lineage, pane)).await.flatten()
+        let lineage = lineage().await;
+        jobs.ask(move |server| server.panes.agents().agent_among(&lineage, pane)).await.flatten()
     };
     // The command line has refused these already, and has said why.
     if hello.stop || hello.protocol == UPGRADE {
@@ -74,20 +81,20 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
     let request = timeout_at(due, line(&mut reader, MAX_MESSAGE)).await?;
     let response = match request.and_then(|line| Ok(serde_json::from_slice(&line)?)) {
         Ok::<Request, _>(request) if hello.protocol != PROTOCOL && !request.outlives_upgrades() => {
-            Some(Err(format!("protocol {} was refused", hello.protocol)))
+            Some(Err(anyhow!("protocol {} was refused", hello.protocol)))
         }
         Ok(Request::Attach(attach)) => {
             let pid = peer.pid().unwrap_or_default().cast_unsigned();
-            attend(attach, pid, terminal, &mut reader, jobs).await
+            attend(attach, pid, lineage().await, terminal, &mut reader, jobs).await
         }
         Ok(Request::Identify { pane }) => Some(Ok(Outcome::Agent(agent_calling(pane).await))),
         Ok(Request::Command { .. } | Request::Tool { .. }) if others >= MAX_CALLERS => {
-            Some(Err(format!("{MAX_CALLERS} callers are connected to this session already")))
+            Some(Err(anyhow!("{MAX_CALLERS} callers are connected to this session already")))
         }
         Ok(Request::Command { command, pane, environment }) => {
             let (progress, lines) = Progress::new();
-            let peer = Peer { lineage: lineage(), claimed: pane, environment, progress };
-            let answer = jobs.ask(move |server| server.request(command, peer)).await;
+            let script = Script::new(lineage().await, pane, environment, progress);
+            let answer = jobs.ask(move |server| commands::request(server, command, script)).await;
             tokio::select! {
                 biased;
                 response = lines.relay(async { answer?.await }, &mut writer) => response?,
@@ -96,19 +103,13 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
             }
         }
         Ok(Request::Tool { call, directory }) => {
-            let lineage = lineage();
-            let answer = async {
-                let parent = jobs.ask(move |server| server.parent_among(&lineage)).await?;
-                let answer = tools::call(
-                    jobs.clone(),
-                    Origin { parent, directory, environment: None },
-                    call,
-                )
-                .await;
-                Some(answer.map(Outcome::Text).map_err(|error| format!("{error:#}")))
-            };
+            let caller =
+                tools::Caller::Process { lineage: lineage().await, directory, environment: None };
             tokio::select! {
-                response = answer => response,
+                // Without its kind, which an MCP server from before an upgrade could not read.
+                answer = tools::call(jobs.clone(), caller, call) => {
+                    Some(answer.map(Outcome::Text).map_err(|error| anyhow!("{error:#}")))
+                }
                 _ = reader.read_u8() => return Ok(()),
             }
         }
@@ -116,41 +117,63 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         Ok(Request::Report { report: Report::Started { pid, .. }, .. })
             if peer.pid() != Some(pid.cast_signed()) =>
         {
-            Some(Err("only an agent itself can say that it has started".into()))
+            Some(Err(anyhow!("only an agent itself can say that it has started")))
         }
-        Ok(Request::Report { report, pane }) => jobs
-            .ask(move |server| server.take_report(pane, report))
-            .await
-            .map(|()| Ok(Outcome::Done)),
-        Ok(Request::Resized | Request::Leave(_)) => Some(Err("no terminal is attached".into())),
-        Err(error) => Some(Err(format!("{error:#}"))),
+        Ok(Request::Report { report, pane }) => {
+            if let Report::Started { .. } = report {
+                lineage().await;
+            }
+            let taken = jobs.ask(move |server| server.panes.take_report(pane, report)).await;
+            taken.map(|()| Ok(Outcome::Done))
+        }
+        Ok(Request::Resized | Request::Leave(_)) => Some(Err(anyhow!("no terminal is attached"))),
+        Err(error) => Some(Err(error)),
     };
     let response = match response {
         Some(response) => response,
         // Only a panic drops an answer while the loop goes on.
-        None if jobs.ask(|_| ()).await.is_some() => Err("internal error; see server.log".into()),
-        None => Err("the session has ended".into()),
+        None if jobs.ask(|_| ()).await.is_some() => Err(anyhow!("internal error; see server.log")),
+        None => Err(anyhow!("the session has ended")),
     };
+    let response: Response = response.map_err(CommandError::from);
     write(&mut writer, &response).await
+}
+
+/// Waits a moment for the panes that threads are starting, unless the caller is in a running one.
+async fn await_starts(lineage: Vec<u32>, jobs: &Jobs) {
+    let starts = jobs.ask(move |server| {
+        let patience = match server.panes.agents().pane_among(&lineage, None) {
+            Some(_) => Duration::ZERO,
+            None if lineage.contains(&std::process::id()) => OWN_START_TIME,
+            None => START_TIME,
+        };
+        server.panes.links.starts_ended(None, patience)
+    });
+    if let Some(starts) = starts.await {
+        starts.await;
+    }
 }
 
 /// Stays with an attached client until the server lets go of its terminal.
 async fn attend(
     attach: Attach,
     pid: u32,
+    lineage: Vec<u32>,
     terminal: Option<OwnedFd>,
     reader: &mut (impl AsyncBufRead + Unpin),
     jobs: &Jobs,
-) -> Option<Response> {
-    let (farewell, mut departure) = oneshot::channel();
-    let lineage = process::lineage(pid);
+) -> Option<Result<Outcome>> {
+    let (release, mut departure) = oneshot::channel();
     let attach = move |server: &mut Server| {
-        ensure!(server.agent_among(&lineage, None).is_none(), "an agent may not attach");
-        server.attach(attach, pid, terminal, farewell)
+        ensure!(
+            server.panes.agents().agent_among(&lineage, None).is_none(),
+            "an agent may not attach"
+        );
+        server.attach(attach, pid, terminal, release)
     };
     let id = match jobs.ask(attach).await? {
         Ok(id) => id,
-        Err(error) => return Some(Err(format!("{error:#}"))),
+        Err(error) => return Some(Err(error)),
     };
     loop {
         let message = tokio::select! {
@@ -158,9 +181,13 @@ async fn attend(
             message = line(reader, MAX_HELLO) => message,
         };
         match message.and_then(|line| Ok(serde_json::from_slice(&line)?)) {
-            Ok(Request::Resized) => jobs.send(move |server| server.client_resized(id)),
+            Ok(Request::Resized) => jobs
+                .send(move |server| server.clients.touch(id).into_iter().for_each(Client::resize)),
             Ok(Request::Leave(departure)) => jobs.send(move |server| server.release(id, departure)),
-            _ => return jobs.ask(move |server| server.client_died(id)).await.and(None),
+            _ => {
+                jobs.ask(move |server| server.detach(id).map(Client::restore_terminal)).await;
+                return None;
+            }
         }
     }
 }

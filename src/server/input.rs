@@ -1,30 +1,90 @@
-//! Where a key goes: to an overlay, a binding, copy mode or the focused pane.
+//! Attached terminals come and go here, and their input becomes commands.
 
+use std::os::fd::OwnedFd;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::{ClientId, Server};
-use crate::command::{self, PaneCommand};
-use crate::config::Binding;
-use crate::protocol::{Departure, PaneId};
-use crate::term::{CopyOutcome, Input, KeyCode, KeyEvent, MAX_PASTE, Modes, Mods};
+use anyhow::{Context as _, Result, ensure};
+use rustix::termios;
+use tokio::sync::oneshot;
+
+use super::{Server, commands, upgrade, world};
+use crate::clients::{Client, ClientId, Intent, Submitted};
+use crate::protocol::{Attach, Departure, PaneId};
+use crate::term::{Input, MAX_PASTE, MouseEvent, MouseKind, inert};
+use crate::ui::Step;
 use crate::ui::views::{View, World};
-use crate::ui::{Overlay, Step};
-
-/// A program may answer a key in several writes.
-const ECHO_FRAMES: u8 = 4;
-const MAX_HELD_KEYS: usize = 16;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Awaiting {
-    Nothing,
-    /// The prefix was pressed.
-    Binding,
-    /// Until then, a repeating binding needs no prefix.
-    Repeat(Instant),
-}
 
 impl Server {
+    pub(super) fn attach(
+        &mut self,
+        attach: Attach,
+        pid: u32,
+        terminal: Option<OwnedFd>,
+        departure: oneshot::Sender<Departure>,
+    ) -> Result<ClientId> {
+        let terminal = terminal.filter(|fd| termios::isatty(fd));
+        let terminal = terminal.context("no terminal came with the request")?;
+        let own = rustix::fs::fstat(&terminal)?.st_rdev;
+        let is_own =
+            |path: &std::path::Path| rustix::fs::stat(path).is_ok_and(|it| it.st_rdev == own);
+        ensure!(
+            !self.panes.links.ptys().any(|(_, pty)| is_own(pty.path())),
+            "this is a pane of session {}, which cannot show itself; `superterm -s NAME` opens another",
+            self.session.name()
+        );
+        let wants_waiting = attach.needs_you;
+        let tab = self.workbench().current_tab;
+        let client = self.clients.attach(attach, pid, terminal, departure, tab)?;
+        client.await_colors(&self.session.config);
+        let id = client.id;
+        self.follow_login();
+        upgrade::welcome_back(&mut self.upgrades, &mut self.clients, id);
+        // The client is attached by now, so a failure is only a message.
+        if wants_waiting && let Err(error) = self.show_first_waiting(id) {
+            self.clients.report(error);
+        }
+        Ok(id)
+    }
+
+    /// Takes a client out of the session, with its terminal still to be let go.
+    pub(super) fn detach(&mut self, id: ClientId) -> Option<Client> {
+        let client = self.clients.remove(id)?;
+        // The login that is leaving takes its SSH agent with it.
+        self.follow_login();
+        Some(client)
+    }
+
+    pub(super) fn release(&mut self, id: ClientId, departure: Departure) {
+        if let Some(client) = self.detach(id) {
+            client.release(departure);
+        }
+    }
+
+    /// Takes on the display and the SSH agent of the client last typed in.
+    fn follow_login(&mut self) {
+        if let Some(env) = self.clients.active().map(|client| client.env.clone()) {
+            self.change_session(|session| session.env.refresh(&env));
+            // Panes that reconnect by themselves use it from now on.
+            self.session.ssh();
+        }
+    }
+
+    fn show_first_waiting(&mut self, id: ClientId) -> Result<()> {
+        let waiting = self.workbench().in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
+        if let Some(pane) = waiting {
+            self.reveal(pane, Some(id))?;
+        } else if let Some(subject) = self.world().waiting().pop() {
+            let near = self.focus_of(id).context("the session has ended")?;
+            self.show_view(subject, near, Some(id))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn focus_of(&self, id: ClientId) -> Option<PaneId> {
+        self.clients.get(id)?.focus(self.workbench())
+    }
+
     /// Says whether anything happened.
     pub(super) fn poll_client(
         &mut self,
@@ -32,7 +92,7 @@ impl Server {
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> bool {
-        let Some(client) = self.client(id) else { return false };
+        let Some(client) = self.clients.get_mut(id) else { return false };
         let flushed = client.device.poll_flush(cx);
         match client.device.poll_read(cx, buffer) {
             Poll::Pending => return flushed,
@@ -47,244 +107,159 @@ impl Server {
 
     pub(super) fn take_inputs(&mut self, id: ClientId, inputs: Vec<Input>) {
         for input in inputs {
-            // Each input acts on the layout that the one before it left.
-            self.settle();
-            let Some(client) = self.client(id) else { return };
-            match input {
-                Input::Key(event) => self.take_key(id, &event),
-                Input::Mouse(event) => self.take_mouse(id, event),
-                Input::Paste(bytes) => self.take_paste(id, &bytes),
-                Input::PasteTooLarge => {
-                    client.complain(format!("a paste has at most {} MiB", MAX_PASTE >> 20))
-                }
-                Input::Focus(in_front) => {
-                    client.in_front = in_front;
-                    self.changed = true;
-                }
-                Input::Reply(reply) => {
-                    client.take_reply(reply);
-                    self.changed = true;
-                }
+            let Some(client) = self.clients.get_mut(id) else { return };
+            if let Some(input) = client.admit(input, &self.session.config) {
+                self.take_input(id, input);
             }
         }
-        let escape_time = Duration::from_millis(self.config.escape_ms.into());
-        if let Some(client) = self.client(id) {
-            client.decode_by =
-                client.decoder.patience(escape_time).map(|patience| Instant::now() + patience);
+        let escape_time = Duration::from_millis(self.session.config.escape_ms.into());
+        if let Some(client) = self.clients.get_mut(id) {
+            let patience = client.decoder.patience(escape_time);
+            client.decode_by = patience.map(|patience| Instant::now() + patience);
         }
     }
 
-    /// Makes this the client last typed in, which sets the size.
-    pub(super) fn activate(&mut self, id: ClientId) {
-        let Some(index) = self.clients.iter().position(|client| client.id == id) else { return };
-        let client = &mut self.clients[index];
-        let was_away = !std::mem::replace(&mut client.in_front, true);
-        if client.message.take().is_some() || was_away || index + 1 != self.clients.len() {
-            self.clients[index..].rotate_left(1);
-            self.changed = true;
-            self.settle();
-        }
-    }
-
-    pub(super) fn focus_of(&self, id: ClientId) -> Option<PaneId> {
-        let client = self.clients.iter().find(|client| client.id == id)?;
-        Some(self.workbench.tab(client.tab)?.focus())
-    }
-
-    /// Something that the user did shows at once, whatever the frame cap.
-    pub(super) fn answer(&mut self, id: ClientId) {
-        self.changed = true;
-        if let Some(client) = self.client(id) {
-            client.picture.hurry();
-        }
-    }
-
-    fn take_key(&mut self, id: ClientId, event: &KeyEvent) {
-        if event.is_release() {
-            return self.release_key(id, event);
-        }
-        self.activate(id);
-        let Some(client) = self.clients.iter_mut().find(|client| client.id == id) else { return };
-        let is_ours = client.overlay.is_some() || client.awaiting == Awaiting::Binding;
-        if event.is_modifier() {
-            return if is_ours {
-            } else {
-                self.key_to_pane(id, event)
-            };
-        }
-        let is_prefix = self.config.prefix.matches(event);
-        let keys = &self.config.keys;
-        let binding = match std::mem::replace(&mut client.awaiting, Awaiting::Nothing) {
-            Awaiting::Binding if is_prefix => {
-                self.answer(id);
-                return self.key_to_pane(id, event);
+    fn take_input(&mut self, id: ClientId, input: Input) -> Option<()> {
+        let is_deliberate = match &input {
+            Input::Key(event) => !event.is_release(),
+            Input::Mouse(MouseEvent { kind, .. }) => {
+                !matches!(kind, MouseKind::Move | MouseKind::Drag(_) | MouseKind::Release(_))
             }
-            Awaiting::Binding => {
-                client.overlay = None;
-                let binding = keys.prefix.get(event);
-                if binding.is_none() && !Overlay::is_closed_by(event) {
-                    client.tell(format!("{} {} is not bound", self.config.prefix.key, event.key()));
-                }
-                binding
-            }
-            _ if is_prefix => {
-                client.awaiting = Awaiting::Binding;
-                return self.answer(id);
-            }
-            _ if is_ours => {
-                let step = client.overlay.as_mut().map_or(Step::Stay, |overlay| overlay.key(event));
-                return self.take_step(id, step);
-            }
-            Awaiting::Repeat(until) if Instant::now() < until => {
-                keys.prefix.get(event).filter(|binding| binding.repeat).or(keys.direct.get(event))
-            }
-            _ => keys.direct.get(event),
+            Input::Paste(_) => true,
+            Input::PasteTooLarge | Input::Focus(_) | Input::Reply(_) => false,
         };
-        match binding.cloned() {
-            Some(binding) => self.run_binding(id, &binding),
-            None if is_ours => self.answer(id),
-            None => self.key_to_pane(id, event),
+        if is_deliberate {
+            self.clients.activate(id);
+        }
+        // Each input acts on the layout that the one before it left.
+        self.settle_if_changed();
+        let client = self.clients.get_mut(id)?;
+        match input {
+            Input::Key(event) if event.is_release() => client.release_key(&event, &mut self.panes),
+            Input::Key(event) => {
+                let intent = client.press_key(&event, &mut self.panes, &self.session.config);
+                self.follow(id, intent);
+            }
+            Input::Mouse(event) => self.take_mouse(id, event)?,
+            Input::Paste(bytes) => self.follow(id, Intent::Paste(bytes)),
+            Input::PasteTooLarge => {
+                client.complain(format!("a paste has at most {} MiB", MAX_PASTE >> 20))
+            }
+            Input::Focus(in_front) => self.clients.touch(id)?.in_front = in_front,
+            Input::Reply(reply) => self.clients.touch(id)?.take_reply(reply),
+        }
+        Some(())
+    }
+
+    fn take_mouse(&mut self, id: ClientId, event: MouseEvent) -> Option<()> {
+        if let Some(pane) = self.clients.get(id)?.pane_to_focus(&event, &self.panes) {
+            self.panes.workbench_mut().tab_of_mut(pane).ok()?.set_focus(pane);
+            self.clients.respond(id);
+            // Its program hears of the focus before the click.
+            self.settle();
+        }
+        let copied = self.clients.clipboard.text();
+        let intent =
+            self.clients.get_mut(id)?.take_mouse(event, &mut self.panes, copied.as_deref());
+        self.follow(id, intent);
+        Some(())
+    }
+
+    fn follow(&mut self, id: ClientId, intent: Intent) {
+        if matches!(intent, Intent::Nothing) {
+            return;
+        }
+        let Some(client) = self.clients.respond(id) else { return };
+        match intent {
+            Intent::Nothing | Intent::Respond => {}
+            Intent::Run(command) => commands::run_for_keys(self, id, command, Submitted::Key),
+            Intent::Step(step) => self.take_step(id, step),
+            Intent::ViewKey(_, event) if event.is_modifier() => {}
+            Intent::ViewKey(pane, event) => {
+                self.give_to_view(id, pane, |view, world| view.key(&event, world))
+            }
+            Intent::ViewMouse(pane, event) => {
+                self.give_to_view(id, pane, |view, world| view.mouse(&event, world))
+            }
+            Intent::Paste(bytes) => {
+                if let Some(view) = client.paste(&bytes, &mut self.panes) {
+                    self.paste_into_view(id, view, &String::from_utf8_lossy(&bytes));
+                }
+            }
+            Intent::Copy(text) => self.copy(&text, Some(id)),
+            Intent::Reconnect(pane) => {
+                let asker = commands::asker_for(self, Some(id), pane);
+                self.panes.retry_remote(pane, asker);
+            }
+            Intent::ClickTabs(column) => {
+                let (stage, clients) = self.stage();
+                if let Some(client) = clients.get_mut(id)
+                    && let Some(tab) = client.tab_at(column, &stage)
+                {
+                    client.show_tab(tab);
+                }
+            }
         }
     }
 
-    fn run_binding(&mut self, id: ClientId, binding: &Binding) {
-        let until = Instant::now() + Duration::from_millis(self.config.repeat_ms.into());
-        if let Some(client) = self.client(id).filter(|_| binding.repeat) {
-            client.awaiting = Awaiting::Repeat(until);
-        }
-        self.run_for(id, command::parse(&binding.run));
-    }
-
-    pub(super) fn take_step(&mut self, id: ClientId, step: Step) {
-        self.answer(id);
-        let Some(client) = self.client(id) else { return };
+    fn take_step(&mut self, id: ClientId, step: Step) {
+        let Some(client) = self.clients.get_mut(id) else { return };
         match step {
             Step::Stay => {}
             Step::Close => client.overlay = None,
             Step::Refuse(reason) => client.complain(reason),
             Step::Run(command) => {
                 client.overlay = None;
-                self.run_for(id, Ok(command));
+                commands::run_for_keys(self, id, Ok(command), Submitted::Key);
             }
-            Step::Apply(command) => _ = self.run_for(id, Ok(command)),
+            Step::Apply(command) => commands::run_for_keys(self, id, Ok(command), Submitted::Key),
             Step::Submit(command) => {
-                let form = client.overlay.take();
-                if !self.run_for(id, Ok(command))
-                    && let Some(client) = self.client(id)
-                {
-                    client.overlay = form;
-                }
+                let form = client.overlay.take().map_or(Submitted::Key, Submitted::Form);
+                commands::run_for_keys(self, id, Ok(command), form);
             }
             Step::Open(overlay) => client.overlay = Some(overlay),
         }
     }
 
-    fn key_to_pane(&mut self, id: ClientId, event: &KeyEvent) {
-        let to_view = |view: &mut dyn View, world: &World| {
-            if event.is_modifier() { Step::Stay } else { view.key(event, world) }
-        };
-        if self.focus_of(id).is_some_and(|focus| self.give_to_view(id, focus, to_view)) {
-            return;
+    fn give_to_view(
+        &mut self,
+        client: ClientId,
+        id: PaneId,
+        input: impl FnOnce(&mut dyn View, &World) -> Step,
+    ) {
+        let Some(view) = self.views.open.get_mut(&id) else { return };
+        match input(view.as_mut(), &world!(self)) {
+            Step::Close => self.panes.close(id),
+            Step::Submit(command) => {
+                commands::run_for_keys(self, client, Ok(command), Submitted::View(id))
+            }
+            step => self.take_step(client, step),
         }
-        let Some(pane) = self.focus_of(id).and_then(|pane| self.workbench.panes.get_mut(&pane))
-        else {
-            return;
-        };
-        let focus = pane.id;
-        // A word that was only clicked is not a mode to be left first.
-        self.changed |= pane.copying.take_if(|copying| copying.until.is_some()).is_some();
-        if let Some(copying) = &mut pane.copying {
-            if event.is_modifier() {
-                return;
-            }
-            copying.mode.keys = self.config.copy_keys;
-            let outcome = copying.mode.key(event, &pane.terminal);
-            if !matches!(outcome, CopyOutcome::Stay) {
-                pane.copying = None;
-            }
-            if let CopyOutcome::Copy(text) = outcome {
-                self.copy(text, Some(id));
-            }
-            return self.answer(id);
-        }
-        if pane.pid().is_none() {
-            let key = event.chord();
-            match (key.code, key.mods == Mods::empty()) {
-                // The user may be typing on, so no letter may mean anything.
-                (KeyCode::Enter, true) if pane.is_disconnected() => {
-                    self.retry_remote(focus, Some(id))
-                }
-                _ if pane.is_disconnected() => {}
-                (KeyCode::Char('r'), true) => {
-                    _ = self.run_for(id, Ok(PaneCommand::Retry(focus.into()).into()))
-                }
-                (KeyCode::Char('x'), true) => self.close_pane(focus),
-                _ => {}
-            }
-            return;
-        }
-        let uses_kitty = pane.terminal.modes().kitty != 0;
-        if pane.offer.is_some() && event.chord().code == KeyCode::Up && self.type_offer(focus, b"")
+        self.keep_draft_of(id);
+    }
+
+    pub(super) fn keep_draft_of(&mut self, id: PaneId) {
+        if let Some((subject, view)) = self.workbench().views.get(&id).zip(self.views.open.get(&id))
         {
-            return;
-        }
-        if uses_kitty && let Some(client) = self.client(id) {
-            client.held_keys.retain(|(key, _)| *key != event.key());
-            client.held_keys.truncate(MAX_HELD_KEYS);
-            client.held_keys.insert(0, (event.key(), focus));
-        }
-        self.type_for(id, focus, |modes| modes.encode_key(event));
-    }
-
-    fn release_key(&mut self, id: ClientId, event: &KeyEvent) {
-        let Some(client) = self.client(id) else { return };
-        let same = |(key, _): &(crate::term::Key, PaneId)| match (key.code, event.key().code) {
-            // Shift may be let go before the letter.
-            (KeyCode::Char(pressed), KeyCode::Char(released)) => {
-                pressed.eq_ignore_ascii_case(&released)
-            }
-            (pressed, released) => pressed == released,
-        };
-        if let Some(index) = client.held_keys.iter().position(same) {
-            let (_, pane) = client.held_keys.remove(index);
-            self.type_for(id, pane, |modes| modes.encode_key(event));
+            self.keep_draft(subject.clone(), view.draft());
         }
     }
 
-    pub(super) fn take_paste(&mut self, id: ClientId, bytes: &[u8]) {
-        self.activate(id);
-        let Some(focus) = self.focus_of(id) else { return };
-        let overlay = self.clients.last_mut().and_then(|client| client.overlay.as_mut());
-        match (overlay, self.workbench.panes.get_mut(&focus).and_then(|pane| pane.copying.as_mut()))
-        {
-            (Some(overlay), _) => overlay.paste(&String::from_utf8_lossy(bytes)),
-            (_, Some(copying)) if copying.mode.prompt().is_some() => {
-                copying.mode.paste(&String::from_utf8_lossy(bytes))
-            }
-            _ => {
-                if self.paste_into_view(id, focus, &String::from_utf8_lossy(bytes)) {
-                    return;
-                }
-                if let Ok(pane) = self.workbench.pane_mut(focus) {
-                    self.changed |= pane.copying.take().is_some();
-                }
-                return self.type_for(id, focus, |modes| modes.encode_paste(bytes));
-            }
-        }
-        self.answer(id);
+    pub(super) fn paste_into_view(&mut self, client: ClientId, id: PaneId, text: &str) {
+        self.give_to_view(client, id, |view, _| {
+            view.paste(text);
+            Step::Stay
+        })
     }
 
-    /// Types into a pane and those synced with it, each in the encoding that it asked for.
-    fn type_for(&mut self, id: ClientId, focus: PaneId, encode: impl Fn(&Modes) -> Vec<u8>) {
-        let mut result = Ok(());
-        for pane in self.workbench.typed_into(focus) {
-            if self.links.contains_key(&pane) {
-                result = result.and(self.type_into(pane, &encode));
-            }
+    /// Copies text for the user. Pasted into a terminal, an escape in it could end the paste and
+    /// type the rest, so none is left.
+    pub(super) fn copy(&mut self, text: &str, by: Option<ClientId>) {
+        let text = inert::text(text);
+        let focus = by.and_then(|id| self.focus_of(id));
+        if let Some(pane) = focus.and_then(|id| self.panes.workbench_mut().panes.get_mut(&id)) {
+            pane.copied = Some(text.clone());
         }
-        if let Some(client) = self.client(id) {
-            client.echo = Some((focus, ECHO_FRAMES));
-            result.unwrap_or_else(|error| client.complain(error));
-        }
+        self.clients.copy(text, by, &self.session.config);
     }
 }

@@ -1,259 +1,203 @@
 //! From the lock that makes this the session's one server, to its exit.
+#![expect(clippy::disallowed_methods, reason = "the loop has not begun, or is over")]
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use tokio::sync::watch;
+use anyhow::{Context, Result, anyhow, bail};
 
-use super::faults::Store;
-use super::jobs::Jobs;
-use super::restore::read_saved;
-use super::scrollback::Scrollback;
 use super::turn::Sources;
-use super::{ClientId, Server};
-use crate::agent::catalog::Catalog;
-use crate::agent::pane::{self, Wiring};
+use super::{Jobs, Server, commands};
 use crate::command::NewPane;
-use crate::config::{self, Config};
-use crate::daemon::{self, Binary, Listener};
+use crate::config;
+use crate::daemon::{self, Listener};
 use crate::git::guard::Guard;
 use crate::group::Groups;
 use crate::handoff::Handoffs;
+use crate::panes::Opening;
 use crate::protocol::Departure;
-use crate::pty::env::PaneEnv;
-use crate::store::{self, Paths, Saver, SessionPaths};
-use crate::store::{Contents, Database};
-use crate::task::Purpose;
-use crate::task::Runs;
-use crate::term::{Host, Size};
-use crate::ui::Message;
-use crate::workbench::Drafts;
-use crate::workbench::{Place, TabId, Workbench};
+use crate::store::{self, Contents, Paths, SessionPaths};
+use crate::task::{Purpose, Runs};
+use crate::term::Size;
+use crate::workbench::{Drafts, Placement, Saved, Unreadable};
 
 /// Until a terminal attaches: room for agents that a script tiles.
 const DETACHED_SIZE: Size = Size { cols: 160, rows: 48 };
 /// For a terminal to tell its colours, over a slow link.
 const COLORS_TIME: Duration = Duration::from_secs(1);
 /// For panes' programs to end, and again for callers to read their answers.
-const FAREWELL: Duration = Duration::from_secs(4);
+const CLOSING_TIME: Duration = Duration::from_secs(4);
 
 /// Serves until the session ends. Errors before the socket is ready go to the starting client
 /// through stderr, and closing stderr tells it to connect.
 pub fn run(paths: Paths, name: &str, size: Option<Size>) -> Result<()> {
     portable_pty::unix::close_random_fds();
     crate::pty::raise_file_limit();
-    let session = paths.session(name)?;
-    let Some(lock) = daemon::claim(&session)? else { return Ok(()) };
-    daemon::block_on(serve(paths, session, size, lock))
+    let files = paths.session(name)?;
+    let Some(lock) = daemon::claim(&files)? else { return Ok(()) };
+    daemon::block_on(start(paths, files, size, lock))
 }
 
-async fn serve(paths: Paths, session: SessionPaths, size: Option<Size>, lock: File) -> Result<()> {
-    let (saved, damage) = read_saved(&session)?;
-    fs::remove_dir_all(&session.runtime).ok();
+async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File) -> Result<()> {
+    let (saved, damage) = read_saved(&files)?;
+    fs::remove_dir_all(&files.runtime).ok();
     let (jobs, queue) = Jobs::new();
-    let listener = Listener::bind(&session)?;
-    let sources = Sources::new(listener, queue)?;
-    let mut server = Server::new(paths, session, jobs, size.unwrap_or(DETACHED_SIZE))?;
-    server.colors_due = size.map(|_| Instant::now() + COLORS_TIME);
-    daemon::log_to_file(&server.session)?;
+    let sources = Sources::new(Listener::bind(&files)?, queue)?;
+    let directory = std::env::current_dir().context("the current directory is gone")?;
+    let mut server =
+        Server::new(paths, files, directory.clone(), size.unwrap_or(DETACHED_SIZE), jobs)?;
+    server.panes.outer.colors_due = size.map(|_| Instant::now() + COLORS_TIME);
+    daemon::log_to_file(&server.session.files)?;
     std::env::set_current_dir("/")?;
 
     server.link_binary();
     server.open_store();
     server.recover_guards();
     match saved {
-        Some(saved) => server.restore(saved),
+        Some(saved) => {
+            server.panes.restore(saved).await;
+            server.start_all_views();
+        }
         None => {
             server.forget_closed_panes();
-            let directory = server.directory.clone();
-            server.open_pane(&NewPane::default(), directory, Place::NewTab(server.size))?;
+            let placement = Placement::NewTab(server.panes.outer.size);
+            server.panes.open(&NewPane::default(), directory, placement, Opening::default())?;
         }
     }
-    server.sweep_scrollback();
+    server.panes.sweep_scrollback();
     if let Some(damage) = damage {
-        server.report(damage);
+        server.clients.report(damage);
     }
-    server.resume_superagent();
+    server.superagent.resume();
     server.serve(sources, lock).await;
     Ok(())
 }
 
-impl Server {
-    pub(super) fn new(paths: Paths, session: SessionPaths, jobs: Jobs, size: Size) -> Result<Self> {
-        let (config, config_error) = match Config::load(&paths.config) {
-            Ok(config) => (config, None),
-            Err(error) => {
-                (Config::defaults()?, Some(Message { text: format!("{error:#}"), is_error: true }))
+/// A damaged file is put aside with its panes' scrollback, and the second value says so.
+fn read_saved(files: &SessionPaths) -> Result<(Option<Saved>, Option<anyhow::Error>)> {
+    let path = files.saved();
+    let bytes = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok((None, None)),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    match Saved::parse(&bytes) {
+        Ok(saved) => Ok((Some(saved), None)),
+        Err(Unreadable::Newer(version)) => bail!(
+            "{} was saved by a newer superterm (format {version}); upgrade, move that file away, \
+             or work in another session with `superterm -s NAME`",
+            path.display()
+        ),
+        Err(Unreadable::Damaged(why)) => {
+            let scrollback = files.scrollback();
+            // Left where it is, it would be swept away as belonging to no pane.
+            if scrollback.directory().exists() {
+                store::put_aside(scrollback.directory(), scrollback.directory())?;
             }
-        };
-        let binary = Binary::open(&session.runtime)?;
-        let catalog = Catalog::new(&config.agents);
-        let mut inherited = std::env::vars_os().collect();
-        pane::scrub(&mut inherited);
-        let mut env = PaneEnv::new(inherited, &session.runtime);
-        env.vars.insert("SUPERTERM_SESSION".into(), session.name.clone().into());
-        env.vars.insert("SUPERTERM_SOCKET".into(), session.socket.clone().into());
-        let saver = Saver::new(session.saved(), Store::Session.reporter(&jobs));
-        let database = Database::new(session.store(), Store::Database.reporter(&jobs));
-        let palette = config.find_theme(&config.theme)?.dark.palette();
-        Ok(Self {
-            // The first pane tries again, and reports why it failed.
-            wiring: Wiring::install(&session.runtime, &binary.link, &catalog)
-                .unwrap_or_else(|_| Wiring::absent(&session.runtime, &binary.link)),
-            directory: std::env::current_dir().context("the current directory is gone")?,
-            host: Host { palette, cell_pixels: None },
-            colors_due: None,
-            workbench: Workbench::default(),
-            links: Default::default(),
-            remotes: Default::default(),
-            ready: Default::default(),
-            timed: Default::default(),
-            clients: Vec::new(),
-            last_client: ClientId::default(),
-            current_tab: TabId(0),
-            unseen_error: None,
-            clipboard: Default::default(),
-            notifiers: Vec::new(),
-            asks: Default::default(),
-            waits: Vec::new(),
-            views: Default::default(),
-            drafts: Default::default(),
-            runs: Default::default(),
-            processes: Default::default(),
-            finishers: Vec::new(),
-            library: Default::default(),
-            superagent: super::superagent::Line::new(&paths, &session.name),
-            health: Default::default(),
-            groups: Default::default(),
-            group_waiters: Vec::new(),
-            handoffs: Default::default(),
-            at_work: Default::default(),
-            upkeep: Default::default(),
-            reviews: Default::default(),
-            looks: Default::default(),
-            after_setup: Default::default(),
-            later: None,
-            progress: None,
-            environments: Default::default(),
-            sent_environment: None,
-            upgrades: Default::default(),
-            database,
-            store_fault: None,
-            scrollback: Scrollback::new(&session, jobs.clone()),
-            unsaved: Default::default(),
-            closing: Default::default(),
-            ending: watch::Sender::new(0),
-            changed: true,
-            over: None,
-            paths,
-            session,
-            binary,
-            config,
-            config_error,
-            catalog,
-            env,
-            size,
-            jobs,
-            saver,
-        })
+            let kept = store::put_aside(&path, &path)?;
+            let text = anyhow!("the saved session is damaged ({why}); kept as {}", kept.display());
+            Ok((None, Some(text)))
+        }
     }
+}
 
+impl Server {
     pub(super) async fn serve(mut self, mut sources: Sources, lock: File) {
         let jobs = self.jobs.clone();
-        config::watch(self.paths.config.clone(), move |loaded| {
+        config::watch(self.session.paths.config.clone(), move |loaded| {
             jobs.send(|server| server.reconfigure(loaded))
         });
-        self.binary.watch();
-        (self.upgrades.lock, self.upgrades.listener) = (lock.as_raw_fd(), sources.listener());
+        self.session.binary.watch();
+        self.upgrades.lock = lock.as_raw_fd();
+        self.upgrades.listener = sources.listener();
         let departure = self.turn_until_over(&mut sources).await;
         self.close_down(departure, sources, lock).await;
     }
 
+    pub(super) fn link_binary(&mut self) {
+        if let Err(error) = self.session.binary.mend() {
+            self.clients.report(anyhow::Error::new(error).context("agents cannot reach superterm"));
+        }
+    }
+
     pub(super) fn open_store(&mut self) {
         if let Err(error) = daemon::attempt("reading the store", || self.load_store()) {
-            let error = error.context(format!(
-                "cannot read {}; it is left as it is",
-                self.session.store().display()
-            ));
-            self.store_fault = Some(format!("{error:#}"));
-            self.database.seal();
-            self.report(error);
+            let path = self.session.files.store();
+            let error =
+                error.context(format!("cannot read {}; it is left as it is", path.display()));
+            self.stores.seal(format!("{error:#}"));
+            self.clients.report(error);
         }
-        self.recover_accepts();
+        commands::recover_accepts(self);
+    }
+
+    fn load_store(&mut self) -> Result<()> {
+        let mut contents = Contents::read(&self.session.files.store())?;
+        let tasks = Runs::load(&mut contents)?;
+        let drafts = Drafts::load(&mut contents)?;
+        let groups = Groups::load(&mut contents, &tasks)?;
+        // Only once all of it has been read, so that an unreadable store gives nothing at all.
+        self.handoffs = Handoffs::load(&mut contents)?;
+        self.groups = groups;
+        self.views.drafts = drafts;
+        self.tasks = tasks;
+        let seats = self.tasks.iter().filter(|task| task.setup.purpose == Purpose::Seat);
+        for seat in seats.map(|task| task.id).collect::<Vec<_>>() {
+            self.tasks.remove(seat);
+        }
+        Ok(())
     }
 
     /// Undoes what the runs of a server that ended under them left for git to execute.
     fn recover_guards(&self) {
-        let state = self.paths.state.clone();
+        let state = self.session.paths.state.clone();
         self.jobs.background(
-            move || Guard::recover(&state),
+            move |_| Guard::recover(&state),
             |server, undone| {
                 if !undone.is_empty() {
                     let reports: Vec<_> = undone.iter().map(ToString::to_string).collect();
-                    server.report(anyhow::Error::msg(reports.join(" ")));
+                    server.clients.report(anyhow::Error::msg(reports.join(" ")));
                 }
             },
         );
     }
 
-    fn load_store(&mut self) -> Result<()> {
-        let mut contents = Contents::read(&self.session.store())?;
-        let (runs, drafts) = (Runs::load(&mut contents)?, Drafts::load(&mut contents)?);
-        (self.groups, self.handoffs) =
-            (Groups::load(&mut contents, &runs)?, Handoffs::load(&mut contents)?);
-        (self.runs, self.drafts) = (runs, drafts);
-        let seats = self.runs.iter().filter(|record| record.setup.purpose == Purpose::Seat);
-        for seat in seats.map(|record| record.id).collect::<Vec<_>>() {
-            self.delete_run(seat);
-        }
-        Ok(())
-    }
-
     /// Makes the socket again if something, such as a cleaner of /tmp, has removed it.
-    pub(super) fn heal(&mut self, listener: &mut Listener) {
-        if listener.is_reachable(&self.session) {
+    pub(super) fn restore_socket(&mut self, listener: &mut Listener) {
+        if listener.is_reachable(&self.session.files) {
             return;
         }
-        match self.paths.sockets().and_then(|_| Listener::bind(&self.session)) {
+        match self.session.paths.sockets().and_then(|_| Listener::bind(&self.session.files)) {
             Ok(fresh) => *listener = fresh,
-            Err(error) => return self.report(error),
+            Err(error) => return self.clients.report(error),
         }
         self.upgrades.listener = listener.socket.as_raw_fd();
         self.link_binary();
-        self.rewire();
+        self.panes.rewire();
     }
 
     async fn close_down(mut self, departure: Departure, sources: Sources, lock: File) {
-        if departure != Departure::Ended {
-            self.flush_scrollback();
-        }
-        for id in self.links.keys().copied().collect::<Vec<_>>() {
-            if departure != Departure::Ended {
-                self.let_go(id);
-            }
-            self.end_program(id);
-        }
-        self.end_asks("the session has ended");
+        self.panes.end_all(departure != Departure::Ended);
         self.save_store();
-        let Self { database, saver, scrollback, session, clients, waits, ending, .. } = self;
-        saver.finish();
-        database.finish();
-        scrollback.finish();
+        let Self { session, panes, mut clients, stores, .. } = self;
+        let files = &session.files;
+        let processes_ended = panes.links.processes_ended();
+        stores.layout.finish();
+        stores.database.finish();
+        panes.scrollback.finish();
         if departure == Departure::Ended {
-            fs::remove_dir_all(session.scrollback().directory()).ok();
-            fs::remove_file(session.saved()).ok();
-            store::sync_directory(&session.state).ok();
+            fs::remove_dir_all(files.scrollback().directory()).ok();
+            fs::remove_file(files.saved()).ok();
+            store::sync_directory(&files.state).ok();
         }
-        fs::remove_file(&session.socket).ok();
-        fs::remove_dir_all(&session.runtime).ok();
+        fs::remove_file(&files.socket).ok();
+        fs::remove_dir_all(&files.runtime).ok();
         let connections = sources.close();
         // From here a new server may take the name.
-        drop((lock, waits));
-        clients.into_iter().for_each(|client| client.release(departure.clone()));
-        let mut ending = ending.subscribe();
-        tokio::time::timeout(FAREWELL, ending.wait_for(|count| *count == 0)).await.ok();
-        tokio::time::timeout(FAREWELL, connections.join_all()).await.ok();
+        drop((lock, panes.waits));
+        clients.remove_all().into_iter().for_each(|client| client.release(departure.clone()));
+        tokio::time::timeout(CLOSING_TIME, processes_ended).await.ok();
+        tokio::time::timeout(CLOSING_TIME, connections.join_all()).await.ok();
     }
 }

@@ -1,111 +1,138 @@
 //! Keeps the diffs of open review views current, without watching any file.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
 
-use super::Server;
-use crate::handoff::Reviewed;
+use crate::daemon::Jobs;
+use crate::handoff::{Handoffs, Review, Reviewed};
 use crate::protocol::handoff::Acceptance;
 use crate::protocol::report::State;
-use crate::task::Entry;
-use crate::workbench::{Reader, Subject};
+use crate::session::Session;
+use crate::task::{Entry, Runs};
+use crate::workbench::{Reader, Subject, Workbench};
+use crate::worktree::Worktrees;
 
-pub type Looks = BTreeMap<Subject, Look>;
+pub struct Reviews {
+    /// For the views that are open.
+    pub shown: BTreeMap<Subject, Review>,
+    readings: BTreeMap<Subject, Reading>,
+    jobs: Jobs<Self>,
+}
 
+/// The last time that a subject's diff was read.
 #[derive(Default)]
-pub struct Look {
-    /// When the last one began.
-    cue: Option<Cue>,
-    under_way: bool,
+struct Reading {
+    /// As it was when the reading began.
+    activity: Option<Activity>,
+    is_under_way: bool,
 }
 
 /// When any of this changes, the files may have.
 #[derive(PartialEq)]
-struct Cue {
-    watched: bool,
+struct Activity {
+    is_watched: bool,
     state: Option<State>,
     stage: &'static str,
     finished_steps: usize,
 }
 
-type Work = Box<dyn FnOnce() -> Result<Reviewed> + Send>;
+type Read = Box<dyn FnOnce(&Worktrees) -> Result<Reviewed> + Send>;
 
-impl Server {
-    pub(super) fn look_again(&mut self) {
-        self.looks.values_mut().for_each(|look| look.cue = None);
-        self.changed = true;
+impl Reviews {
+    pub fn new(jobs: Jobs<Self>) -> Self {
+        Self { shown: BTreeMap::new(), readings: BTreeMap::new(), jobs }
     }
 
-    pub(super) fn close_reviews_of(&mut self, directory: &Path) {
-        let shows =
-            |subject: &Subject| matches!(subject, Subject::Review(root, _) if root == directory);
-        let views = self.workbench.views.iter().filter(|(_, subject)| shows(subject));
-        views.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.close_pane(id));
+    /// Has every diff read again.
+    pub fn outdate(&mut self) {
+        self.readings.values_mut().for_each(|reading| reading.activity = None);
     }
 
-    pub(super) fn refresh_reviews(&mut self) {
-        let open: Vec<Subject> = self.workbench.views.values().cloned().collect();
-        self.reviews.retain(|subject, _| open.contains(subject));
-        self.looks.retain(|subject, look| look.under_way || open.contains(subject));
-        for subject in open {
-            let Some(cue) = self.cue(&subject) else { continue };
-            let look = self.looks.entry(subject.clone()).or_default();
-            if look.under_way || look.cue.as_ref() == Some(&cue) {
+    pub fn refresh(
+        &mut self,
+        watched: &[Subject],
+        workbench: &Workbench,
+        tasks: &Runs,
+        handoffs: &Handoffs,
+        session: &Session,
+    ) {
+        let is_open = |subject: &Subject| workbench.view_of(subject).is_some();
+        self.shown.retain(|subject, _| is_open(subject));
+        self.readings.retain(|subject, reading| reading.is_under_way || is_open(subject));
+        for subject in workbench.views.values() {
+            let is_watched = watched.contains(subject);
+            let Some(activity) = Activity::of(subject, is_watched, workbench, tasks, handoffs)
+            else {
+                continue;
+            };
+            let reading = self.readings.entry(subject.clone()).or_default();
+            if reading.is_under_way || reading.activity.as_ref() == Some(&activity) {
                 continue;
             }
-            let is_wanted = cue.watched || !self.reviews.contains_key(&subject);
-            look.cue = Some(cue);
-            let Some(work) = self.look_at(&subject).filter(|_| is_wanted) else { continue };
-            self.looks.entry(subject.clone()).or_default().under_way = true;
-            self.jobs.background(work, move |server, seen| {
-                server.looks.entry(subject.clone()).or_default().under_way = false;
-                server.reviews.entry(subject).or_default().update(seen);
-                server.changed = true;
-            });
+            reading.activity = Some(activity);
+            let is_wanted = is_watched || !self.shown.contains_key(subject);
+            let Some(read) = reader_of(subject, handoffs).filter(|_| is_wanted) else { continue };
+            reading.is_under_way = true;
+            let store = session.worktrees();
+            let subject = subject.clone();
+            self.jobs.background(
+                move |_| read(&store),
+                |reviews, seen| {
+                    reviews.readings.entry(subject.clone()).or_default().is_under_way = false;
+                    reviews.shown.entry(subject).or_default().update(seen);
+                },
+            );
         }
     }
+}
 
-    fn cue(&self, subject: &Subject) -> Option<Cue> {
+impl Activity {
+    /// None for a subject that has no diff.
+    fn of(
+        subject: &Subject,
+        is_watched: bool,
+        workbench: &Workbench,
+        tasks: &Runs,
+        handoffs: &Handoffs,
+    ) -> Option<Self> {
         let (reader, stage) = match subject {
             Subject::Review(_, reader) => (*reader, ""),
             Subject::Handoff(id) => {
-                let handoff = self.handoffs.get(*id).ok()?;
+                let handoff = handoffs.get(*id).ok()?;
                 (handoff.attempt.task.map(Reader::Task), handoff.standing().1)
             }
             _ => return None,
         };
-        let (pane, record) = match reader {
-            Some(Reader::Pane(id)) => (self.workbench.panes.get(&id), self.runs.task_of(id)),
-            Some(Reader::Task(id)) => (None, self.runs.get(id).ok()),
+        let (pane, task) = match reader {
+            Some(Reader::Pane(id)) => (workbench.panes.get(&id), tasks.task_of(id)),
+            Some(Reader::Task(id)) => (None, tasks.get(id).ok()),
             Some(Reader::Ticket(_)) | None => (None, None),
         };
-        let entries = record.iter().flat_map(|record| &record.entries);
-        Some(Cue {
-            watched: self.is_subject_watched(subject),
+        let entries = task.iter().flat_map(|task| task.turn());
+        let finished = entries.filter(|entry| matches!(entry, Entry::Tool { output: Some(_), .. }));
+        Some(Self {
+            is_watched,
             state: pane.map(|pane| pane.state()),
             stage,
-            finished_steps: entries
-                .filter(|it| matches!(it, Entry::Tool { output: Some(_), .. }))
-                .count(),
+            finished_steps: finished.count(),
         })
     }
+}
 
-    fn look_at(&self, subject: &Subject) -> Option<Work> {
-        let store = self.worktrees();
-        match subject.clone() {
-            Subject::Review(root, _) => Some(Box::new(move || Reviewed::directory(&root, &store))),
-            Subject::Handoff(id) => {
-                let handoff = self.handoffs.get(id).ok()?;
-                let (site, result) = (handoff.site.clone()?, handoff.result.clone());
-                let open = handoff.acceptance == Acceptance::Pending;
-                Some(Box::new(move || {
-                    let changes = site.changes(result.as_ref(), open, &store)?;
-                    Ok(Reviewed { changes, worktree: site.worktree(&store)? })
-                }))
-            }
-            _ => None,
+fn reader_of(subject: &Subject, handoffs: &Handoffs) -> Option<Read> {
+    match subject.clone() {
+        Subject::Review(root, _) => Some(Box::new(move |store| Reviewed::directory(&root, store))),
+        Subject::Handoff(id) => {
+            let handoff = handoffs.get(id).ok()?;
+            let site = handoff.site.clone()?;
+            let result = handoff.result.clone();
+            let is_open = handoff.acceptance == Acceptance::Pending;
+            Some(Box::new(move |store| {
+                let changes = site.changes(result.as_ref(), is_open, store)?;
+                Ok(Reviewed { changes, worktree: site.worktree(store)? })
+            }))
         }
+        _ => None,
     }
 }

@@ -1,149 +1,146 @@
-//! What follows from a change: sizes, focus, colours, what has been seen, and the saved file.
+//! What follows from a change: each owner's news goes to those that it concerns, and then the
+//! session is laid out, saved and drawn again.
 
 use std::time::Instant;
 
-use super::Server;
-use super::faults::contain;
-use crate::protocol::PaneId;
+use super::stores::Store;
+use super::waiters::{self, Awaited};
+use super::{Server, handoffs, superagent, tasks, views};
+use crate::group::Room;
+use crate::panes::{Event, Notice};
 use crate::protocol::report::State;
-use crate::term::{Host, Size};
-use crate::workbench::{Saved, interior};
+use crate::protocol::{Departure, GroupId, PaneId};
+use crate::skill::delegation;
+use crate::workbench::{Saved, Subject};
 
 impl Server {
+    /// For the path of a key or of a pane's output, which mostly changes nothing but cells.
+    pub(super) fn settle_if_changed(&mut self) {
+        self.route_pane_events();
+        if self.panes.is_changed() || self.clients.is_changed() {
+            self.settle();
+        }
+    }
+
     pub(super) fn settle(&mut self) {
-        if !self.changed || self.workbench.tabs.is_empty() {
-            return;
-        }
-        self.follow_clients();
-        self.fit_panes();
-        // A program that has just started has no waker until it is first polled.
-        self.ready.mark(self.links.keys().copied());
-        let timed = self.links.iter().filter(|(_, link)| link.deadline().is_some());
-        self.timed.extend(timed.map(|(id, _)| *id));
-        let now = Instant::now();
-        for id in self.workbench.panes.keys().copied().collect::<Vec<_>>() {
-            let watched = self.is_watched(id);
-            let Ok(pane) = self.workbench.pane_mut(id) else { continue };
-            pane.copying.take_if(|copying| copying.until.is_some_and(|until| until <= now));
-            if watched && !pane.is_disconnected() {
-                pane.seen = Some(pane.state());
-            }
-            if self
-                .links
-                .get_mut(&id)
-                .is_some_and(|link| std::mem::replace(&mut link.focused, watched) != watched)
-            {
-                self.send_to_program(id, |modes| modes.encode_focus(watched));
-            }
-        }
-        self.stop_orphans();
-        self.forget_environments();
-        self.mark_views_seen();
-        self.settle_superagent();
-        self.follow_executors();
-        self.refresh_reviews();
-        self.settle_scrollback(now);
+        self.route_pane_events();
+        self.settle_layout();
+        while self.route_events() {}
+        self.settle_layout();
+        views::settle(self);
         self.save_store();
-        match serde_json::to_vec(&Saved::of(&self.workbench, self.current_tab)) {
-            Ok(contents) => self.saver.save(contents),
-            Err(error) => self.report(error),
-        }
-        self.clients.iter_mut().for_each(|client| client.picture.invalidate());
-        self.changed = false;
+        self.clients.redraw(None);
+    }
+
+    /// Resolves once all that has happened so far is on disk.
+    pub(super) fn saved(&mut self) -> impl Future<Output = ()> + use<> {
+        self.settle();
+        let layout = self.stores.layout.written();
+        let database = self.stores.database.written();
+        let scrollback = self.panes.scrollback.erased();
+        async { tokio::join!(layout, database, scrollback).0 }
     }
 
     pub(super) fn save_store(&mut self) {
+        let database = &mut self.stores.database;
         // First, so that a seat is not deleted before its last words are in its group.
-        self.groups.save(&mut self.database);
-        self.runs.save(&mut self.database);
-        self.handoffs.save(&mut self.database);
+        self.groups.save(database);
+        self.tasks.save(database);
+        self.handoffs.save(database);
     }
 
-    /// Whether the pane has the focus in a terminal that has the focus.
-    pub(super) fn is_watched(&self, id: PaneId) -> bool {
-        let mut tabs = self
-            .clients
-            .iter()
-            .filter(|client| client.in_front)
-            .filter_map(|client| self.workbench.tab(client.tab));
-        tabs.any(|tab| tab.focus() == id)
-    }
-
-    /// A tab takes the size of the client last typed in among those that show it. One that nobody
-    /// shows keeps its size, because a resize makes agents redraw and drop their history.
-    fn follow_clients(&mut self) {
-        let workbench = &mut self.workbench;
-        let last_tab = workbench.tabs[workbench.tabs.len() - 1].id;
-        for client in &mut self.clients {
-            if workbench.tab(client.tab).is_none() {
-                let previous =
-                    client.previous_tab.take().filter(|tab| workbench.tab(*tab).is_some());
-                client.tab = previous.unwrap_or(last_tab);
-            }
-            if let Ok(tab) = workbench.tab_mut(client.tab) {
-                tab.size = client.size;
-                client.overlay.take_if(|overlay| overlay.is_outdated(tab.focus()));
-            }
-        }
-        let Some(client) = self.clients.last() else {
-            self.current_tab = workbench.tab(self.current_tab).map_or(last_tab, |tab| tab.id);
+    fn settle_layout(&mut self) {
+        let is_changed = self.panes.is_changed() || self.clients.is_changed();
+        if !is_changed || self.workbench().tabs.is_empty() {
             return;
-        };
-        (self.current_tab, self.size) = (client.tab, client.size);
-        let host =
-            Host { palette: client.look(&self.config).palette, cell_pixels: client.cell_pixels };
-        let recoloured = host.palette.background != self.host.palette.background;
-        self.host = host;
-        if recoloured {
-            let dark = self.host.palette.background.is_dark();
-            for id in self.links.keys().copied().collect::<Vec<_>>() {
-                self.send_to_program(id, |modes| modes.encode_scheme(dark));
-                self.send_colors(id);
-            }
+        }
+        self.clients.settle(&mut self.panes, &self.session.config);
+        let watched = self.clients.watched(self.workbench()).collect();
+        self.panes.settle(watched, Instant::now());
+        match serde_json::to_vec(&Saved::of(self.workbench())) {
+            Ok(contents) => self.stores.layout.save(contents),
+            Err(error) => self.clients.report(error),
         }
     }
 
-    /// Gives each pane that is on a tab's screen the size of its tile.
-    pub(super) fn fit_panes(&mut self) {
-        let mut failed = Vec::new();
-        for tab in &self.workbench.tabs {
-            // Panes behind a zoomed one keep the size that they will come back to.
-            let behind = tab.layout.tiles(tab.area()).into_iter();
-            let behind = behind
-                .filter(|(id, _)| tab.zoomed && *id != tab.focus() && tab.layout.fits(tab.area()));
-            for (id, tile) in behind.chain(tab.tiles()) {
-                let area = interior(tile);
-                let size = Size { cols: area.width.max(2), rows: area.height.max(1) };
-                if let Some(pane) =
-                    self.workbench.panes.get_mut(&id).filter(|pane| pane.terminal.size() != size)
-                {
-                    let resized =
-                        contain(format_args!("resizing pane {id}"), || pane.terminal.resize(size));
-                    failed.extend(resized.err().map(|panic| (id, panic)));
-                    self.links
-                        .get(&id)
-                        .inspect(|link| link.source.resize(size, self.host.cell_pixels));
+    /// Says whether there were any, since they may have led to more.
+    fn route_events(&mut self) -> bool {
+        let mut any = self.route_pane_events() | superagent::route_news(self);
+        delegation::stop_orphans(&mut self.tasks, self.panes.workbench());
+        self.handoffs.follow_executors(&self.tasks);
+        any |= tasks::advance(self) | handoffs::carry_out(self);
+        for id in self.groups.take_rested() {
+            self.group_rested(id);
+            any = true;
+        }
+        // An executor may have begun its turn just now.
+        self.handoffs.follow_executors(&self.tasks);
+        any
+    }
+
+    fn route_pane_events(&mut self) -> bool {
+        let events = self.panes.take_events();
+        let any = !events.is_empty();
+        for event in events {
+            match event {
+                Event::NeedsYou(notice) => {
+                    self.clients.notify(&notice, &self.session, self.panes.workbench())
+                }
+                Event::Notification(text) => self.clients.notify_terminals(&text, &self.session),
+                Event::Bell => self.clients.ring(),
+                Event::Copied(text) => self.clients.copy(text, None, &self.session.config),
+                Event::Redraw(id) => {
+                    if let Some(tab) = self.panes.workbench().tab_of(id) {
+                        self.clients.redraw(Some(tab.id));
+                    }
+                }
+                Event::TerminalReplaced => {
+                    self.clients.iter_mut().for_each(|it| it.picture.draw_all())
+                }
+                Event::Closed(id) => self.pane_closed(id),
+                Event::ScrollbackFault(fault) => {
+                    self.stores.note_write_fault(Store::Scrollback, fault)
                 }
             }
         }
-        failed.into_iter().for_each(|(id, panic)| self.fail_pane(id, panic));
+        any
     }
 
-    /// Called for every step, so that neither a wait nor a notice misses a state that passes quickly.
-    pub(super) fn state_may_have_changed(&mut self, id: PaneId) {
-        self.changed = true;
-        let Some((link, pane)) = self.links.get_mut(&id).zip(self.workbench.panes.get_mut(&id))
-        else {
-            return;
-        };
-        // What a pane comes back with is news only if it differs from before.
-        if !pane.is_disconnected() && link.noted_state.replace(pane.state()) != Some(pane.state()) {
-            (pane.seen, link.typed_at) = (None, None);
-            if pane.is_agent() && pane.state() == State::Working {
-                link.farewell.answered();
-            }
-            self.answer_waits();
-            self.notify(id);
+    fn pane_closed(&mut self, id: PaneId) {
+        self.views.open.remove(&id);
+        self.forget_closed_panes();
+        if self.workbench().tabs.is_empty() && !superagent::ask_before_ending(self, id) {
+            self.over = Some(Departure::Ended);
         }
+    }
+
+    pub(super) fn forget_closed_panes(&mut self) {
+        let workbench = self.panes.workbench();
+        let catalog = &self.session.catalog;
+        self.groups.remove_closed_members(Room { tasks: &mut self.tasks, workbench, catalog });
+        self.tasks.forget_panes(|id| workbench.panes.contains_key(&id));
+    }
+
+    fn group_rested(&mut self, id: GroupId) {
+        if let Some(group) = self.groups.get(id).ok().filter(|it| !it.is_halted() && !it.archived) {
+            let name = format!("group {}", group.name);
+            self.notify_of(&Subject::Group(id), name, group.state(), "has finished");
+        }
+        waiters::wake(self, Awaited::Group(id));
+    }
+
+    /// Says that a task, a group or the like needs the user, unless they are looking at it.
+    pub(super) fn notify_of(&mut self, subject: &Subject, name: String, state: State, news: &str) {
+        if !self.is_watched(subject) {
+            let workbench = self.panes.workbench();
+            let pane = workbench.view_of(subject);
+            let notice = Notice { text: format!("{name} {news}"), name, state, pane };
+            self.clients.notify(&notice, &self.session, workbench);
+        }
+    }
+
+    pub(super) fn is_watched(&self, subject: &Subject) -> bool {
+        let workbench = self.workbench();
+        workbench.view_of(subject).is_some_and(|id| self.clients.is_watching(id, workbench))
     }
 }

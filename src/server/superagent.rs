@@ -1,5 +1,5 @@
-//! A session's line to the Super-agent. While that is off there is no line, and while it is idle
-//! nothing comes down it; a change of the switch arrives as a signal.
+//! A session's link to the Super-agent. While that is off there is no connection, and while it is
+//! idle nothing comes down it; a change of the switch arrives as a signal.
 
 use std::time::Duration;
 
@@ -9,95 +9,78 @@ use tokio::net::UnixStream;
 use tokio::task::{AbortHandle, spawn_blocking};
 
 use super::Server;
-use super::jobs::Jobs;
 use crate::command::SessionCommand;
+use crate::daemon;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
-use crate::store::Paths;
+use crate::session::Session;
 use crate::superagent::switch::{ANSWER_TIME, SILENT, Switch};
-use crate::superagent::wire::{self, Board, Call, Power, Sight, Status, Update};
+use crate::superagent::wire::{self, Board, Call, Overview, Power, Status, Update};
 use crate::ui::Overlay;
 use crate::workbench::Subject;
 
 /// Before looking again at a process that has hung up.
 const PAUSE: Duration = Duration::from_millis(50);
 
-pub struct Line {
+type Jobs = daemon::Jobs<SuperagentLink>;
+
+pub struct SuperagentLink {
     pub switch: Switch,
-    pub sight: Sight,
-    /// With whether it brings the board.
-    follower: Option<(AbortHandle, bool)>,
+    pub overview: Overview,
+    follower: Option<AbortHandle>,
+    /// The board is asked for only while the panel is open.
+    wants_board: bool,
+    news: Vec<News>,
+    jobs: Jobs,
 }
 
-impl Line {
-    pub fn new(paths: &Paths, session: &str) -> Self {
-        let switch = Switch::new(paths.clone(), Some(session.into()));
-        let sight = Sight {
+struct News {
+    text: String,
+    /// Of all sessions, this one runs `notify.command` for it.
+    runs_command: bool,
+}
+
+impl SuperagentLink {
+    pub fn new(session: &Session, jobs: Jobs) -> Self {
+        let switch = Switch::new(session.paths.clone(), Some(session.name().into()));
+        let overview = Overview {
             status: Status::off(switch.log()),
             board: Board::default(),
             unseen: false,
             tests: Default::default(),
         };
-        Self { switch, sight, follower: None }
+        Self { switch, overview, follower: None, wants_board: false, news: Vec::new(), jobs }
     }
-}
 
-impl Server {
     /// At the session's start. A failure shows in the status bar, and is not tried again.
-    pub(super) fn resume_superagent(&mut self) {
-        let switch = self.superagent.switch.clone();
+    pub fn resume(&self) {
+        let switch = self.switch.clone();
         if switch.is_known() {
-            self.jobs.background(move || switch.resume(), |server, _| server.follow_superagent());
+            self.jobs.background(move |_| switch.resume(), |link, _| link.follow());
         }
     }
 
-    pub(super) fn follow_superagent(&mut self) {
-        let board = self.workbench.view_of(&Subject::Super).is_some();
-        let task = tokio::spawn(follow(self.superagent.switch.clone(), board, self.jobs.clone()));
-        if let Some((earlier, _)) = self.superagent.follower.replace((task.abort_handle(), board)) {
+    /// Looks at the switch again, and listens to the process if there is one.
+    pub fn follow(&mut self) {
+        let task = tokio::spawn(follow(self.switch.clone(), self.wants_board, self.jobs.clone()));
+        if let Some(earlier) = self.follower.replace(task.abort_handle()) {
             earlier.abort();
         }
     }
 
-    /// The board is asked for only while the panel is open.
-    pub(super) fn settle_superagent(&mut self) {
-        let is_open = self.workbench.view_of(&Subject::Super).is_some();
-        if self.superagent.follower.as_ref().is_some_and(|(_, board)| *board != is_open) {
-            self.follow_superagent();
-        }
-    }
-
-    fn take_super_status(&mut self, status: Status) {
-        let sight = &mut self.superagent.sight;
-        if status.pid.is_none() {
-            (sight.board, sight.unseen) = (Board::default(), false);
-        }
-        (sight.status, self.changed) = (status, true);
-    }
-
-    fn take_super_update(&mut self, Update { pulse, board, news, herald }: Update) {
-        let sight = &mut self.superagent.sight;
-        let before = sight.status.clone();
-        sight.status.hear(&pulse);
-        self.changed |= board.is_some() || news.is_some() || sight.status != before;
-        if let Some(board) = board {
-            sight.board = board;
-        }
-        sight.unseen |= news.is_some();
-        match news.filter(|_| !self.is_subject_watched(&Subject::Super)) {
-            Some(news) if herald => {
-                self.notify_of(&Subject::Super, "Super-agent:", State::Done, &news)
-            }
-            Some(news) => self.notify_terminals(&format!("Super-agent: {news}")),
-            None => {}
+    pub fn want_board(&mut self, wants_board: bool) {
+        if std::mem::replace(&mut self.wants_board, wants_board) != wants_board
+            && self.follower.is_some()
+        {
+            self.follow();
         }
     }
 
     /// What the user must be told before this session ends, if its end would interrupt tasks.
-    pub(super) fn superagent_warning(&self) -> Option<String> {
-        let Line { switch, sight: Sight { status, .. }, .. } = &self.superagent;
+    pub fn warning(&self) -> Option<String> {
+        let status = &self.overview.status;
         let interrupts = status.state == Power::On && status.active_tasks > 0 && !status.alone;
-        (interrupts && switch.other_sessions().is_empty()).then(|| {
+        (interrupts && self.switch.other_sessions().is_empty()).then(|| {
             format!(
                 "This is the last session, and the Super-agent has {}. Interrupt tasks and close?",
                 wire::active(status.active_tasks)
@@ -105,22 +88,51 @@ impl Server {
         })
     }
 
-    /// When the last pane has closed: shows the panel and asks, if there is reason and somebody to
-    /// ask. Says whether it did.
-    pub(super) fn stay_for_superagent(&mut self, closed: PaneId) -> bool {
-        let (Some(question), Some(client)) = (self.superagent_warning(), self.clients.last())
-        else {
-            return false;
-        };
-        let client = client.id;
-        if self.show_view(Subject::Super, closed, Some(client)).is_err() {
-            return false;
+    fn take_status(&mut self, status: Status) {
+        if status.pid.is_none() {
+            self.overview.board = Board::default();
+            self.overview.unseen = false;
         }
-        let command = SessionCommand::Kill { name: None, force: true }.into();
-        self.client(client)
-            .map(|it| it.overlay = Some(Overlay::Confirm { question, command }))
-            .is_some()
+        self.overview.status = status;
     }
+
+    fn take_update(&mut self, Update { pulse, board, news, herald }: Update) {
+        self.overview.status.hear(&pulse);
+        if let Some(board) = board {
+            self.overview.board = board;
+        }
+        self.overview.unseen |= news.is_some();
+        self.news.extend(news.map(|text| News { text, runs_command: herald }));
+    }
+}
+
+/// Tells the user what the Super-agent has to say. Says whether there was anything.
+pub fn route_news(server: &mut Server) -> bool {
+    let news = std::mem::take(&mut server.superagent.news);
+    for News { text, runs_command } in &news {
+        if *runs_command {
+            server.notify_of(&Subject::Super, "Super-agent:".into(), State::Done, text);
+        } else if !server.is_watched(&Subject::Super) {
+            server.clients.notify_terminals(&format!("Super-agent: {text}"), &server.session);
+        }
+    }
+    !news.is_empty()
+}
+
+/// When the last pane has closed: shows the panel and asks, if there is reason and somebody to ask.
+/// Says whether it did.
+pub fn ask_before_ending(server: &mut Server, closed: PaneId) -> bool {
+    let client = server.clients.active().map(|client| client.id);
+    let Some((question, id)) = server.superagent.warning().zip(client) else { return false };
+    if server.show_view(Subject::Super, closed, client).is_err() {
+        return false;
+    }
+    let command = SessionCommand::Kill { name: None, force: true }.into();
+    server
+        .clients
+        .touch(id)
+        .map(|it| it.overlay = Some(Overlay::Confirm { question, command }))
+        .is_some()
 }
 
 async fn follow(switch: Switch, board: bool, jobs: Jobs) -> Result<()> {
@@ -128,7 +140,7 @@ async fn follow(switch: Switch, board: bool, jobs: Jobs) -> Result<()> {
         let probe = switch.clone();
         let status = spawn_blocking(move || probe.status()).await?;
         let has_process = status.pid.is_some();
-        jobs.send(|server| server.take_super_status(status));
+        jobs.send(|link| link.take_status(status));
         if !has_process {
             return Ok(());
         }
@@ -149,10 +161,7 @@ async fn listen(stream: UnixStream, jobs: &Jobs) -> Result<()> {
             line = lines.next_line() => line,
             () = tokio::time::sleep(ANSWER_TIME), if expects_more => {
                 expects_more = false;
-                jobs.send(|server| {
-                    server.superagent.sight.status.fail(SILENT);
-                    server.changed = true;
-                });
+                jobs.send(|link| link.overview.status.fail(SILENT));
                 continue;
             }
         };
@@ -162,6 +171,6 @@ async fn listen(stream: UnixStream, jobs: &Jobs) -> Result<()> {
         };
         let update = Result::<Update, String>::map_err(update, anyhow::Error::msg)?;
         expects_more = update.pulse.active_tasks > 0;
-        jobs.send(|server| server.take_super_update(update));
+        jobs.send(|link| link.take_update(update));
     }
 }

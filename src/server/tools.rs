@@ -1,77 +1,127 @@
 //! The tools of `superterm mcp`. They are all that a run can ask of its session.
 
-use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tokio::task::spawn_blocking;
+use tokio::sync::oneshot;
 
-use super::Server;
-use super::delegation::{Awaited, ENDED, Inheritance, Origin};
-use super::jobs::Jobs;
-use crate::command::AskGroup;
-use crate::protocol::{Outcome, RunId, ToolCall};
-use crate::run::channel::Channel;
-use crate::run::{McpServer, Spec};
+use super::commands::{self, UnlessDone};
+use super::waiters::Awaited;
+use super::{Jobs, Server, tasks};
+use crate::command::{AskGroup, RunSkill};
+use crate::daemon::{OffLoop, off_loop};
+use crate::protocol::run::Outcome;
+use crate::protocol::{self, RunId, ToolCall};
+use crate::session::{Candidate, Session};
 use crate::skill;
-use crate::task::{Parent, Purpose};
+use crate::skill::delegation::{self, Inheritance, Order};
+use crate::task::{Parent, Phase};
 
 const DEFAULT_WAIT: u32 = 300;
 /// Half of the time that the agents give a call.
 const MAX_WAIT: u32 = 1800;
 /// The end of a pane's text, beyond which the agents would cut it themselves.
 const MAX_PANE_TEXT: usize = 64 << 10;
+const ENDED: &str = "the session has ended";
 
-pub async fn call(jobs: Jobs, origin: Origin, call: ToolCall) -> Result<String> {
-    let parent = origin.parent;
+/// Who calls a tool.
+#[derive(Clone)]
+pub enum Caller {
+    Task(RunId),
+    /// A process on the socket. Its directory and environment count only if it is no pane's agent.
+    Process {
+        lineage: Vec<u32>,
+        directory: PathBuf,
+        environment: Option<Candidate>,
+    },
+}
+
+impl Caller {
+    fn parent(&self, server: &Server) -> Parent {
+        match self {
+            Self::Task(id) => Parent::Run(*id),
+            Self::Process { lineage, .. } => delegation::parent_among(lineage, server.workbench()),
+        }
+    }
+
+    fn inheritance(self, server: &Server) -> Result<Inheritance> {
+        match (self.parent(server), self) {
+            (_, Self::Task(id)) => {
+                Inheritance::of_task(server.tasks.get(id)?, &server.session.catalog)
+            }
+            (parent @ Parent::Agent { pane, .. }, _) => {
+                let agents = server.panes.agents();
+                let agent = agents.inquire(pane).context("the parent has stopped")?;
+                Ok(Inheritance::of_agent(parent, agent, agents.delegated_environment(pane)))
+            }
+            (_, Self::Process { directory, environment, .. }) => {
+                Ok(Inheritance::of_script(&directory, environment))
+            }
+        }
+    }
+}
+
+pub async fn call(jobs: Jobs, caller: Caller, call: ToolCall) -> Result<String> {
     match call {
         ToolCall::DelegateSkill { skill, label, brief, wait_seconds } => {
-            let inheritance = Inheritance::of(&jobs, origin).await?;
-            report(inheritance.delegate(&jobs, skill, label, brief).await?, wait_seconds).await
+            let child = delegate(&jobs, caller, Order { skill, label, brief }, |_| ()).await?;
+            report(child, wait_seconds).await
         }
         ToolCall::WaitForChild { id, wait_seconds } => {
-            report(ask(&jobs, move |server| server.await_child(parent, id)).await?, wait_seconds)
-                .await
+            let child = ask(&jobs, move |server| {
+                delegation::ensure_child(caller.parent(server), id, &server.tasks)?;
+                Child::awaited(server, id)
+            });
+            report(child.await?, wait_seconds).await
         }
         ToolCall::StopChild { id } => {
-            ask(&jobs, move |server| server.check_child(parent, id).map(|()| server.stop_run(id)))
-                .await?;
-            Ok(format!("Child {id} is stopping."))
-        }
-        ToolCall::ListSkills {} => {
-            let inheritance = Inheritance::of(&jobs, origin).await?;
-            let (config, shelf) = spawn_blocking(move || inheritance.table()).await??;
-            let line = |skill: &skill::Skill| {
-                let route = skill::resolve(&config, Some(&skill.name));
-                let route = route.map_or("your own model".into(), ToString::to_string);
-                format!("{} (on {route}): {}\n", skill.name, skill.description)
+            let stop = move |server: &mut Server| {
+                delegation::ensure_child(caller.parent(server), id, &server.tasks)?;
+                server.tasks.stop(id);
+                Ok(format!("Child {id} is stopping."))
             };
-            Ok(shelf.iter().map(line).collect())
+            ask(&jobs, stop).await
         }
+        ToolCall::ListSkills {} => with_inheritance(&jobs, caller, list_skills).await,
         ToolCall::ReadSkill { skill } => {
-            let inheritance = Inheritance::of(&jobs, origin).await?;
-            Ok(spawn_blocking(move || inheritance.shelf()).await?.get(&skill)?.text())
+            with_inheritance(&jobs, caller, move |inherited, session, off_loop| {
+                Ok(inherited.shelf(session, off_loop)?.get(&skill)?.text())
+            })
+            .await
         }
         ToolCall::AskGroup { group, question, rounds } => {
             let rounds = rounds.unwrap_or(1);
             ensure!((1..=2).contains(&rounds), "a discussion has 1 or 2 rounds");
             let question = AskGroup { name: group, text: question, rounds, speakers: Vec::new() };
             let answers = ask(&jobs, |server| {
-                server.check_sharing()?;
-                server.ask_group_and_wait(question)?;
-                server.late_answer(&Ok(Outcome::Done)).context(ENDED)
+                ensure_sharing(server)?;
+                Ok(commands::answer(server, None, |server| {
+                    commands::ask_group_and_wait(server, question)
+                }))
             });
-            match answers.await?.await.context(ENDED)?.map_err(anyhow::Error::msg)? {
-                Outcome::Reply { text, notes } => Ok([vec![text], notes].concat().join("\n")),
+            match answers.await?.await.context(ENDED)?? {
+                protocol::Outcome::Reply { text, notes } => {
+                    Ok([vec![text], notes].concat().join("\n"))
+                }
                 _ => bail!("the group gave no answer"),
             }
         }
-        ToolCall::ListPanes {} => ask(&jobs, |server| server.shared_panes()).await,
+        ToolCall::ListPanes {} => ask(&jobs, |server| shared_panes(server)).await,
         ToolCall::ReadPane { pane, history } => {
-            ask(&jobs, move |server| server.shared_text(&pane, history == Some(true))).await
+            ask(&jobs, move |server| shared_text(server, &pane, history == Some(true))).await
         }
     }
+}
+
+/// `skill run`.
+pub async fn run_skill(jobs: Jobs, caller: Caller, run: RunSkill) -> Result<protocol::Outcome> {
+    let order = Order { skill: Some(run.skill), label: run.text.clone(), brief: run.text };
+    let choose = move |inherited: &mut Inheritance| inherited.choose(run.permission, run.parent);
+    let (_, reply) = delegate(&jobs, caller, order, choose).await?.report(Duration::MAX).await?;
+    Ok(protocol::Outcome::Reply { text: reply.context(ENDED)?, notes: Vec::new() })
 }
 
 async fn ask<T: Send + 'static>(
@@ -81,7 +131,86 @@ async fn ask<T: Send + 'static>(
     jobs.ask(job).await.context(ENDED)?
 }
 
-async fn report(child: Awaited, seconds: Option<u32>) -> Result<String> {
+async fn with_inheritance<T: Send + 'static>(
+    jobs: &Jobs,
+    caller: Caller,
+    work: impl FnOnce(Inheritance, &Session, &OffLoop) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let find = |server: &mut Server| Ok((caller.inheritance(server)?, Arc::clone(&server.session)));
+    let (inherited, session) = ask(jobs, find).await?;
+    off_loop(move |off_loop| work(inherited, &session, off_loop)).await
+}
+
+fn list_skills(inherited: Inheritance, session: &Session, off_loop: &OffLoop) -> Result<String> {
+    let config = delegation::table(session, off_loop)?;
+    let line = |skill: &skill::Skill| {
+        let route = skill::resolve(&config, Some(&skill.name));
+        let route = route.map_or("your own model".into(), ToString::to_string);
+        format!("{} (on {route}): {}\n", skill.name, skill.description)
+    };
+    Ok(inherited.shelf(session, off_loop)?.iter().map(line).collect())
+}
+
+async fn delegate(
+    jobs: &Jobs,
+    caller: Caller,
+    order: Order,
+    choose: impl FnOnce(&mut Inheritance) + Send + 'static,
+) -> Result<Child> {
+    let plan = with_inheritance(jobs, caller, |mut inherited, session, off_loop| {
+        choose(&mut inherited);
+        inherited.plan(order, session, off_loop)
+    });
+    let plan = plan.await?;
+    ask(jobs, |server| {
+        tasks::make_room(server)?;
+        let id =
+            plan.start(&mut server.tasks, server.panes.workbench(), &server.session.catalog)?;
+        Child::awaited(server, id)
+    })
+    .await
+}
+
+/// A child that somebody is waiting for. If they give up, as when the user interrupts the parent,
+/// the child stops.
+struct Child {
+    id: RunId,
+    jobs: Jobs,
+    finished: oneshot::Receiver<()>,
+    stop: UnlessDone,
+}
+
+impl Child {
+    fn awaited(server: &mut Server, id: RunId) -> Result<Self> {
+        let (finish, finished) = oneshot::channel();
+        if server.tasks.get(id)?.phase != Phase::Idle {
+            server.waiters.add(Awaited::Task(id), None, |_| drop(finish));
+        }
+        let stop = UnlessDone::new(&server.jobs, move |server| server.tasks.stop(id));
+        Ok(Self { id, jobs: server.jobs.clone(), finished, stop })
+    }
+
+    /// Its name, for the parent to read, and its reply, or None if `patience` runs out.
+    async fn report(self, patience: Duration) -> Result<(String, Option<String>)> {
+        let Self { id, jobs, finished, stop } = self;
+        let has_finished = tokio::time::timeout(patience, finished).await.is_ok();
+        let (name, outcome) = ask(&jobs, move |server| {
+            let task = server.tasks.get(id)?;
+            let route = task.route_name().unwrap_or_else(|| "the default route".into());
+            Ok((format!("Child {id}, {}, on {route}", task.title()), task.outcome.clone()))
+        })
+        .await?;
+        stop.done();
+        match outcome {
+            _ if !has_finished => Ok((name, None)),
+            Some(Outcome::Reply(text)) => Ok((name, Some(text))),
+            Some(Outcome::Stopped) | None => bail!("{name}, was stopped"),
+            Some(Outcome::Failed(failure)) => bail!("{name}, failed. {}: {failure}", failure.cause),
+        }
+    }
+}
+
+async fn report(child: Child, seconds: Option<u32>) -> Result<String> {
     let patience = Duration::from_secs(seconds.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT).into());
     Ok(match child.report(patience).await? {
         (name, Some(reply)) => format!("{name}, reports:\n\n{reply}"),
@@ -89,60 +218,34 @@ async fn report(child: Awaited, seconds: Option<u32>) -> Result<String> {
     })
 }
 
-impl Server {
-    /// Gives the tools to a run that does work, through a channel that speaks for it alone.
-    pub(super) fn offer_tools(&self, id: RunId, spec: &mut Spec) -> Result<Option<Channel>> {
-        let setup = &self.runs.get(id)?.setup;
-        // A child works here, where a remote parent's directory and permission mean nothing.
-        if setup.host.is_some() || matches!(setup.purpose, Purpose::Seat | Purpose::Explanation) {
-            return Ok(None);
-        }
-        let (jobs, directory) = (self.jobs.clone(), spec.state.join("channel"));
-        let origin = Origin {
-            parent: Parent::Run(id),
-            directory: spec.directory.clone(),
-            environment: None,
-        };
-        let channel =
-            Channel::open(&directory, move |tool| call(jobs.clone(), origin.clone(), tool))?;
-        spec.channels.push(channel.fifo.clone());
-        spec.mcp_servers.push(McpServer {
-            name: "superterm".into(),
-            command: self.binary.path().to_string_lossy().into(),
-            args: vec!["mcp".into(), "--channel".into(), directory.to_string_lossy().into()],
-            env: BTreeMap::new(),
-        });
-        Ok(Some(channel))
-    }
+fn ensure_sharing(server: &Server) -> Result<()> {
+    ensure!(
+        server.session.config.share_panes,
+        "the user has not allowed agents to see panes and ask groups; they can in the status pane"
+    );
+    Ok(())
+}
 
-    fn check_sharing(&self) -> Result<()> {
-        ensure!(
-            self.config.share_panes,
-            "the user has not allowed agents to see panes and ask groups; they can in the status pane"
-        );
-        Ok(())
-    }
-
-    fn shared_panes(&self) -> Result<String> {
-        self.check_sharing()?;
-        let panes = self.workbench.in_order().map(|pane| {
-            json!({
-                "id": pane.id.to_string(), "name": pane.label(), "agent": pane.agent(),
-                "state": pane.state(), "directory": pane.directory.to_string_lossy(),
-            })
-        });
-        let groups = self.groups.iter().filter(|group| !group.archived).map(|group| &group.name);
-        Ok(json!({"panes": panes.collect::<Vec<_>>(), "groups": groups.collect::<Vec<_>>()})
-            .to_string())
-    }
-
-    fn shared_text(&self, pane: &str, history: bool) -> Result<String> {
-        self.check_sharing()?;
-        let terminal = &self.workbench.pane(self.workbench.find_pane(pane)?)?.terminal;
-        let text = if history { terminal.full_text() } else { terminal.screen_text() };
-        Ok(match text.ceil_char_boundary(text.len().saturating_sub(MAX_PANE_TEXT)) {
-            0 => text,
-            start => format!("[the first {start} bytes are left out]\n{}", &text[start..]),
+fn shared_panes(server: &Server) -> Result<String> {
+    ensure_sharing(server)?;
+    let panes = server.workbench().in_order().map(|pane| {
+        json!({
+            "id": pane.id.to_string(), "name": pane.label(), "agent": pane.agent(),
+            "state": pane.state(), "directory": pane.place.text(),
         })
-    }
+    });
+    let groups = server.groups.iter().filter(|group| !group.archived).map(|group| &group.name);
+    Ok(json!({"panes": panes.collect::<Vec<_>>(), "groups": groups.collect::<Vec<_>>()})
+        .to_string())
+}
+
+fn shared_text(server: &Server, pane: &str, history: bool) -> Result<String> {
+    ensure_sharing(server)?;
+    let workbench = server.workbench();
+    let terminal = &workbench.pane(workbench.find_pane(pane)?)?.terminal;
+    let text = if history { terminal.full_text() } else { terminal.screen_text() };
+    Ok(match text.ceil_char_boundary(text.len().saturating_sub(MAX_PANE_TEXT)) {
+        0 => text,
+        start => format!("[the first {start} bytes are left out]\n{}", &text[start..]),
+    })
 }

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -13,24 +13,21 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
-use super::jobs::Job;
-use super::{Server, connection};
-use crate::daemon::Listener;
+use super::{Server, connection, upgrade};
+use crate::daemon::{Job, Listener};
 use crate::protocol::{Departure, PaneId};
 
-/// How long a turn goes on giving panes their share, so that a key never waits for all of them.
-const OUTPUT_TIME: Duration = Duration::from_micros(300);
 const JOBS_PER_TURN: usize = 16;
 const READ_SIZE: usize = 16 << 10;
 
 pub struct Sources {
     listener: Listener,
     connections: JoinSet<()>,
-    jobs: UnboundedReceiver<Job>,
+    jobs: UnboundedReceiver<Job<Server>>,
     child_exited: Signal,
     /// Sent by a client that finds the lock held and no socket, and when the Super-agent's switch
     /// has changed.
-    heal: Signal,
+    nudged: Signal,
     stop: [Signal; 3],
     /// None while nothing is due, so that an idle server never wakes.
     timer: Option<(Instant, Pin<Box<Sleep>>)>,
@@ -42,13 +39,13 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn new(listener: Listener, jobs: UnboundedReceiver<Job>) -> Result<Self> {
+    pub fn new(listener: Listener, jobs: UnboundedReceiver<Job<Server>>) -> Result<Self> {
         Ok(Self {
             listener,
             connections: JoinSet::new(),
             jobs,
             child_exited: signal(SignalKind::child())?,
-            heal: signal(SignalKind::from_raw(libc::SIGURG))?,
+            nudged: signal(SignalKind::from_raw(libc::SIGURG))?,
             stop: [
                 signal(SignalKind::terminate())?,
                 signal(SignalKind::interrupt())?,
@@ -85,19 +82,19 @@ impl Server {
     pub(super) async fn turn_until_over(&mut self, sources: &mut Sources) -> Departure {
         loop {
             let now = Instant::now();
-            self.survive("running timers", |server| {
-                server.run_timers(now);
-                server.advance_asks(now);
-            });
-            if self.advance_upgrade(now, sources.connections.len()) && self.over.is_none() {
-                self.hand_over().await;
+            self.survive("running timers", |server| server.run_timers(now));
+            self.survive("settling a change", Self::settle_if_changed);
+            if upgrade::advance(self, now, sources.connections.len()) && self.over.is_none() {
+                upgrade::hand_over(self).await;
             }
-            self.survive("settling a change", Self::settle);
             if let Some(departure) = self.over.take() {
                 return departure;
             }
 
-            self.draw(now);
+            let (stage, clients) = self.stage();
+            for (id, panic) in clients.draw(&stage, now) {
+                self.panes.fail(id, panic);
+            }
             sources.wake_at(self.next_deadline(now));
             // Lets tokio look at the descriptors again, even while a pane floods.
             tokio::task::yield_now().await;
@@ -116,14 +113,10 @@ impl Server {
     /// Says whether anything happened.
     fn take_in(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
         let mut busy = false;
-        for id in self.clients.iter().map(|client| client.id).collect::<Vec<_>>() {
+        for id in self.clients.ids() {
             busy |= self.poll_client(id, cx, &mut sources.buffer);
         }
-        for _ in 0..JOBS_PER_TURN {
-            let Poll::Ready(Some(job)) = sources.jobs.poll_recv(cx) else { break };
-            self.survive("finishing a job", job);
-            busy = true;
-        }
+        busy |= self.finish_jobs(sources, cx);
         let is_open = !self.upgrades.is_draining();
         match if is_open { sources.listener.socket.poll_accept(cx) } else { Poll::Pending } {
             Poll::Ready(Ok((stream, _))) => {
@@ -141,12 +134,12 @@ impl Server {
             return true;
         }
         if sources.child_exited.poll_recv(cx).is_ready() {
-            self.collect_exits();
+            self.panes.collect_exits();
             busy = true;
         }
-        if sources.heal.poll_recv(cx).is_ready() {
-            self.heal(&mut sources.listener);
-            self.follow_superagent();
+        if sources.nudged.poll_recv(cx).is_ready() {
+            self.restore_socket(&mut sources.listener);
+            self.superagent.follow();
             busy = true;
         }
         if sources.timer.take_if(|(_, timer)| timer.as_mut().poll(cx).is_ready()).is_some() {
@@ -155,74 +148,49 @@ impl Server {
         busy | self.poll_panes(sources, cx)
     }
 
-    /// The pane last typed in gets a turn to itself, but never two in a row. The rest take turns.
-    fn poll_panes(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
-        let typed_in = self.clients.last().and_then(|client| client.echo.map(|(pane, _)| pane));
-        sources.favoured =
-            !sources.favoured && typed_in.is_some_and(|id| self.step_pane(id, &mut sources.buffer));
-        if sources.favoured {
-            return true;
+    /// Any job may change anything, so the session is settled after each batch of them.
+    fn finish_jobs(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
+        let mut count = 0;
+        while count < JOBS_PER_TURN
+            && let Poll::Ready(Some(job)) = sources.jobs.poll_recv(cx)
+        {
+            self.survive("finishing a job", job);
+            count += 1;
         }
-        let (began, mut busy) = (Instant::now(), false);
-        let (ready, start) = (self.ready.take(cx.waker()), sources.resume_at);
-        let mut order = ready.range(start..).chain(ready.range(..start)).copied();
-        for id in order.by_ref() {
-            if self.step_pane(id, &mut sources.buffer) {
-                busy = true;
-                if began.elapsed() > OUTPUT_TIME {
-                    sources.resume_at = PaneId(id.0 + 1);
-                    break;
-                }
-            }
+        if count > 0 {
+            self.survive("settling a change", Self::settle);
         }
-        self.ready.mark(order);
-        busy
+        count > 0
     }
 
-    /// A pane stays ready until it waits on its waker, which one that is held for colours does not.
-    fn step_pane(&mut self, id: PaneId, buffer: &mut [u8]) -> bool {
-        let busy = self.poll_pane(id, &mut Context::from_waker(&self.ready.waker(id)), buffer);
-        if busy || self.links.get(&id).is_some_and(|link| !link.unparsed.is_empty()) {
-            self.ready.mark([id]);
-        }
-        busy
+    /// The pane last typed in gets a turn to itself, but never two in a row. The rest take turns.
+    fn poll_panes(&mut self, sources: &mut Sources, cx: &mut Context<'_>) -> bool {
+        let Sources { favoured, resume_at, buffer, .. } = sources;
+        let typed_in = self.clients.active().and_then(|client| client.echo.map(|(pane, _)| pane));
+        *favoured = !*favoured && typed_in.is_some_and(|id| self.panes.step(id, buffer));
+        *favoured || self.panes.step_ready(resume_at, cx.waker(), buffer)
     }
 
     fn run_timers(&mut self, now: Instant) {
-        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|at| at <= now);
-        let has_colors = self.clients.iter().any(|client| client.has_answered);
-        self.colors_due.take_if(|at| has_colors || *at <= now);
-        let mut due = Vec::new();
-        self.timed.retain(|id| {
-            let deadline = self.links.get(id).and_then(|link| link.deadline());
-            due.extend(is_due(deadline).then_some(*id));
-            deadline.is_some()
-        });
-        for id in due {
-            self.run_pane_timers(id, now);
+        if self.clients.iter().any(|client| client.has_answered) {
+            self.panes.outer.colors_due = None;
         }
-        let clients = self.clients.iter().filter(|client| is_due(client.deadline()));
-        for id in clients.map(|client| client.id).collect::<Vec<_>>() {
-            self.run_client_timers(id, now);
+        self.panes.run_timers(now);
+        let due = self.clients.iter().filter(|it| it.deadline().is_some_and(|at| at <= now));
+        for id in due.map(|client| client.id).collect::<Vec<_>>() {
+            let Some(client) = self.clients.touch(id) else { continue };
+            let inputs = client.run_timers(now, &self.session.config);
+            if !inputs.is_empty() {
+                self.take_inputs(id, inputs);
+            }
         }
-        if is_due(self.wait_deadline()) {
-            self.answer_waits();
-        }
-        self.close_finished_panes(now);
-        self.save_scrollback_if_due(now);
     }
 
     fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let panes = self.timed.iter().map(|id| self.links.get(id)?.deadline());
-        let clients = self
-            .clients
-            .iter()
-            .flat_map(|client| [client.deadline(), self.frame_deadline(client, now)]);
-        panes
-            .chain(clients)
-            .chain([self.asks.deadline, self.wait_deadline(), self.colors_due])
-            .chain([self.scrollback.deadline(), self.closing.values().min().copied()])
-            .chain([self.upgrades.deadline(now)])
+        let unsettled = (self.panes.is_changed() || self.clients.is_changed()).then_some(now);
+        let clients = self.clients.deadline(self.workbench(), now);
+        [unsettled, self.panes.deadline(), clients, self.upgrades.deadline(now)]
+            .into_iter()
             .flatten()
             .min()
     }

@@ -1,27 +1,39 @@
-//! Opening views, and giving them their input.
+//! The views that are open, and the unsent text that belongs to each subject.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{ClientId, Server};
+use super::reviews::Reviews;
+use super::{Server, commands};
+use crate::clients::ClientId;
+use crate::daemon::Jobs;
 use crate::protocol::PaneId;
-use crate::ui::Step;
-use crate::ui::views::{self, View, World};
-use crate::workbench::{Place, Subject, VIEW_ROOM};
+use crate::ui::views::{self, View};
+use crate::workbench::{Drafts, Placement, Subject, VIEW_ROOM};
+
+pub struct Views {
+    /// The user's place in each of the workbench's views.
+    pub open: BTreeMap<PaneId, Box<dyn View>>,
+    pub drafts: Drafts,
+    pub reviews: Reviews,
+}
+
+impl Views {
+    pub fn new(jobs: Jobs<Reviews>) -> Self {
+        Self { open: BTreeMap::new(), drafts: Drafts::default(), reviews: Reviews::new(jobs) }
+    }
+}
 
 impl Server {
-    pub(super) fn world(&self) -> World<'_> {
-        World {
-            workbench: &self.workbench,
-            config: &self.config,
-            catalog: &self.catalog,
-            runs: &self.runs,
-            library: &self.library,
-            superagent: &self.superagent.sight,
-            health: &self.health,
-            groups: &self.groups,
-            handoffs: &self.handoffs,
-            reviews: &self.reviews,
+    /// Focuses a pane and shows its tab; a hidden pane comes back first.
+    pub(super) fn reveal(&mut self, id: PaneId, client: Option<ClientId>) -> Result<()> {
+        let size = self.panes.outer.size;
+        let tab = self.panes.workbench_mut().reveal(id, size)?;
+        if let Some(client) = client.and_then(|id| self.clients.touch(id)) {
+            client.show_tab(tab);
         }
+        Ok(())
     }
 
     /// Goes to the subject's view, which is opened near a pane if there is none.
@@ -30,103 +42,87 @@ impl Server {
         subject: Subject,
         near: PaneId,
         client: Option<ClientId>,
-    ) -> Result<PaneId> {
-        let id = match self.workbench.view_of(&subject) {
-            Some(id) => id,
-            None => {
-                let place = if subject.wants_tab(self.size.cols) {
-                    Place::NewTab(self.size)
-                } else {
-                    self.workbench.roomy_place(near, VIEW_ROOM, self.size)
-                };
-                let id = self.workbench.next_pane_id()?;
-                self.workbench.put(id, place)?;
-                self.workbench.views.insert(id, subject);
-                self.start_view(id);
-                id
-            }
+    ) -> Result<()> {
+        if let Some(id) = self.workbench().view_of(&subject) {
+            return self.reveal(id, client);
+        }
+        let size = self.panes.outer.size;
+        let workbench = self.panes.workbench_mut();
+        let placement = if subject.wants_tab(size.cols) {
+            Placement::NewTab(size)
+        } else {
+            workbench.roomy_placement(near, VIEW_ROOM, size)
         };
-        self.changed = true;
-        self.reveal(id, client)?;
-        Ok(id)
+        let id = workbench.next_pane_id()?;
+        workbench.put(id, placement)?;
+        workbench.views.insert(id, subject);
+        self.start_view(id);
+        self.reveal(id, client)
     }
 
     /// Makes the view afresh, from its subject and its draft.
     pub(super) fn start_view(&mut self, id: PaneId) {
-        let Some(subject) = self.workbench.views.get(&id) else { return };
-        self.views.insert(id, views::open(subject, self.drafts.get(subject)));
+        let Some(subject) = self.panes.workbench().views.get(&id) else { return };
+        self.views.open.insert(id, views::open(subject, self.views.drafts.get(subject)));
         match subject {
-            Subject::Library => self.check_agents(true),
-            Subject::Handoff(_) => self.check_agents(false),
-            Subject::Status => self.check_self(),
-            _ => self.find_routes(),
+            Subject::Library => self.runner.check_agents(true),
+            Subject::Handoff(_) => self.runner.check_agents(false),
+            Subject::Status => commands::check_self(self),
+            _ => {}
+        }
+    }
+
+    pub(super) fn start_all_views(&mut self) {
+        for id in self.workbench().views.keys().copied().collect::<Vec<_>>() {
+            self.start_view(id);
+        }
+    }
+
+    pub(super) fn close_view(&mut self, subject: &Subject) {
+        if let Some(id) = self.workbench().view_of(subject) {
+            self.panes.close(id);
         }
     }
 
     /// Adds text to what is being written to the subject.
     pub(super) fn prefill(&mut self, subject: &Subject, text: &str) {
-        let draft = format!("{}\n\n{text}", self.drafts.get(subject)).trim_start().to_owned();
-        self.keep_draft(subject.clone(), draft);
-        if let Some(id) = self.workbench.view_of(subject) {
+        let draft = format!("{}\n\n{text}", self.views.drafts.get(subject));
+        self.keep_draft(subject.clone(), draft.trim_start().to_owned());
+        if let Some(id) = self.workbench().view_of(subject) {
             self.start_view(id);
         }
     }
 
     pub(super) fn keep_draft(&mut self, subject: Subject, draft: String) {
-        self.drafts.set(subject, draft, &mut self.database);
+        self.views.drafts.set(subject, draft, &mut self.stores.database);
     }
+}
 
-    /// False if the pane is not a view.
-    pub(super) fn give_to_view(
-        &mut self,
-        client: ClientId,
-        id: PaneId,
-        input: impl FnOnce(&mut dyn View, &World) -> Step,
-    ) -> bool {
-        let Some(mut view) = self.views.remove(&id) else { return false };
-        let step = input(view.as_mut(), &self.world());
-        self.views.insert(id, view);
-        self.answer(client);
-        match step {
-            Step::Close => self.close_pane(id),
-            Step::Submit(command) => {
-                if self.run_for(client, Ok(command))
-                    && let Some(view) = self.views.get_mut(&id)
-                {
-                    view.accepted();
-                }
+/// Follows what the user is looking at: it no longer needs them, and its diff is kept current.
+pub fn settle(server: &mut Server) {
+    let workbench = server.panes.workbench();
+    let shown = |id| workbench.views.get(&id).cloned();
+    let watched: Vec<Subject> = server.clients.watched(workbench).filter_map(shown).collect();
+    let waiting = if watched.is_empty() { Vec::new() } else { server.world().waiting() };
+    for subject in watched.iter().filter(|subject| waiting.contains(subject)) {
+        match *subject {
+            Subject::Super => server.superagent.overview.unseen = false,
+            Subject::Task(id) => server.tasks.mark_seen(id),
+            Subject::Group(id) => {
+                server.groups.get_mut(id).into_iter().for_each(|it| it.mark_seen())
             }
-            step => self.take_step(client, step),
-        }
-        if let Some((subject, view)) = self.workbench.views.get(&id).zip(self.views.get(&id)) {
-            self.keep_draft(subject.clone(), view.draft());
-        }
-        true
-    }
-
-    /// False if the pane is not a view.
-    pub(super) fn paste_into_view(&mut self, client: ClientId, id: PaneId, text: &str) -> bool {
-        self.give_to_view(client, id, |view, _| {
-            view.paste(text);
-            Step::Stay
-        })
-    }
-
-    pub(super) fn is_subject_watched(&self, subject: &Subject) -> bool {
-        self.workbench.view_of(subject).is_some_and(|id| self.is_watched(id))
-    }
-
-    /// What the user is looking at no longer needs them.
-    pub(super) fn mark_views_seen(&mut self) {
-        for subject in self.world().waiting() {
-            match subject {
-                _ if !self.is_subject_watched(&subject) => {}
-                Subject::Super => self.superagent.sight.unseen = false,
-                Subject::Task(id) => _ = self.runs.get_mut(id).map(|record| record.unseen = false),
-                Subject::Group(id) => _ = self.groups.get_mut(id).map(|group| group.unseen = false),
-                Subject::Handoff(id) => _ = self.handoffs.get_mut(id).map(|it| it.unseen = false),
-                Subject::Library | Subject::Status | Subject::Review(..) => {}
+            Subject::Handoff(id) => {
+                server.handoffs.get_mut(id).into_iter().for_each(|it| it.mark_seen())
             }
+            Subject::Library | Subject::Status | Subject::Review(..) => {}
         }
     }
+    server.superagent.want_board(workbench.view_of(&Subject::Super).is_some());
+    server.views.reviews.refresh(
+        &watched,
+        workbench,
+        &server.tasks,
+        &server.handoffs,
+        &server.session,
+    );
 }

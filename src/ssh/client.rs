@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::channel::{Carrier, Channel, SCRIPT_PATIENCE};
 use super::native::{self, Connection, Refusal};
-use super::question::Desk;
+use super::question::Prompter;
 use super::settings::Settings;
 use super::{Asker, Destination, Failure, script, system};
 use crate::pty::env::Env;
@@ -123,9 +123,9 @@ impl Host {
         asker: &Asker,
     ) -> Result<Channel, Failure> {
         let marker = script::token();
-        let (command, desk) = (script::bootstrap(&marker), Desk::open(asker)?);
+        let (command, prompter) = (script::bootstrap(&marker), Prompter::open(asker)?);
         let greet = async |mut channel: Channel| {
-            desk.attend(channel.skip_to(&marker)).await.flatten().map(|()| channel)
+            prompter.attend(channel.skip_to(&marker)).await.flatten().map(|()| channel)
         };
 
         self.connections.retain(Connection::is_open);
@@ -137,20 +137,21 @@ impl Host {
             }
         }
 
-        let settings = desk.attend(Settings::resolve(options, name)).await??;
+        let settings = prompter.attend(Settings::resolve(options, name)).await??;
         let users_master = !self.avoid_users_master && !settings.get("controlpath").is_empty();
         let master = system::master(options, name).filter(|_| !users_master);
         if settings.suit_libssh2()
             && !master.as_ref().is_some_and(|master| master.exists())
             && let Some(connection) =
-                desk.attend(native::connect(options, &settings, &desk)).await??
+                prompter.attend(native::connect(options, &settings, &prompter)).await??
             && let Ok(channel) = connection.open(&command).await
         {
             self.connections.push(connection);
             return greet(channel).await;
         }
 
-        let channel = system::open(options, name, &settings, master.as_deref(), &desk, &command)?;
+        let channel =
+            system::open(options, name, &settings, master.as_deref(), &prompter, &command)?;
         let mut greeted = greet(channel).await;
         match &mut greeted {
             Ok(Channel { carrier: Carrier::System(helper), .. }) => helper.whole_group = false,

@@ -34,7 +34,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Where a pane's program is. This is saved with the session.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct RemotePane {
     pub host: Destination,
     /// Names it on the host.
     id: String,
@@ -87,7 +87,7 @@ pub struct Attachment {
     task: AbortHandle,
 }
 
-impl Place {
+impl RemotePane {
     pub fn new(host: Destination) -> Self {
         Self { host, id: script::token(), owner: script::token(), started: false }
     }
@@ -116,9 +116,9 @@ impl Place {
         if !script::is_token(id) {
             return Err(unknown());
         }
-        let place = Self { id: id.into(), started: true, ..Self::new(host) };
-        let (_, facts) = client.exec(&place.host, &place.script(ADOPT), asker).await?;
-        Ok((place, facts.iter().find_map(|fact| Left::from_fact(fact)).ok_or_else(unknown)?))
+        let pane = Self { id: id.into(), started: true, ..Self::new(host) };
+        let (_, facts) = client.exec(&pane.host, &pane.script(ADOPT), asker).await?;
+        Ok((pane, facts.iter().find_map(|fact| Left::from_fact(fact)).ok_or_else(unknown)?))
     }
 
     /// Ends the program, and removes all that was kept for it.
@@ -129,12 +129,18 @@ impl Place {
 
 impl Attachment {
     /// `asker` gets the questions of the first attempt only.
-    pub fn new(client: Client, place: Place, program: Program, size: Size, asker: Asker) -> Self {
+    pub fn new(
+        client: Client,
+        pane: RemotePane,
+        program: Program,
+        size: Size,
+        asker: Asker,
+    ) -> Self {
         // One event at a time: a pane that is not read holds back its host, and nothing piles up.
         let ((orders, queue), (news, events)) = (mpsc::unbounded_channel(), mpsc::channel(1));
         let backlog = Arc::new(AtomicUsize::new(0));
         let untyped = backlog.clone();
-        let task = Task { client, place, program, size, colors: None, queue, news, untyped };
+        let task = Task { client, pane, program, size, colors: None, queue, news, untyped };
         Self { orders, events, backlog, task: tokio::spawn(task.run(asker)).abort_handle() }
     }
 
@@ -160,7 +166,7 @@ impl Drop for Attachment {
 
 struct Task {
     client: Client,
-    place: Place,
+    pane: RemotePane,
     program: Program,
     size: Size,
     colors: Option<(Rgb, Rgb)>,
@@ -174,9 +180,9 @@ impl Task {
         let mut pause = FIRST_PAUSE;
         loop {
             let (began, mut silent) = (Instant::now(), None);
-            let failure = match self.client.exec(&self.place.host, &self.script(), &asker).await {
+            let failure = match self.client.exec(&self.pane.host, &self.script(), &asker).await {
                 Ok((mut channel, facts)) => {
-                    self.place.started = true;
+                    self.pane.started = true;
                     let has_proc = facts.iter().any(|fact| fact == &["proc"]);
                     let Err(failure) = self.attend(&mut channel, has_proc).await else { return };
                     silent = Some(channel).filter(|_| failure == Failure::silence());
@@ -193,7 +199,7 @@ impl Task {
             self.news.send(Event::Lost { failure, retrying }).await.ok();
             // Only now, because this waits for any login to the host that is under way.
             if let Some(channel) = silent {
-                self.client.abandon(&self.place.host, &channel).await;
+                self.client.abandon(&self.pane.host, &channel).await;
             }
             asker = self.wait(retrying.then_some(pause)).await;
             pause = LONGEST_PAUSE.min(pause * 2);
@@ -206,14 +212,14 @@ impl Task {
         let variables = script::variables(&[
             ("directory", directory),
             ("about", about),
-            ("create", flag(!self.place.started)),
+            ("create", flag(!self.pane.started)),
             ("is_shell", flag(*is_shell)),
             ("history", &(history_lines * ROWS_PER_LINE).to_string()),
             ("cols", &self.size.cols.to_string()),
             ("rows", &self.size.rows.to_string()),
         ]);
         let own = FILES.map(|(name, text)| (name.to_owned(), text.to_owned()));
-        self.place.script(&(variables + &script::files(&[&own, &files[..]].concat()) + ATTACH))
+        self.pane.script(&(variables + &script::files(&[&own, &files[..]].concat()) + ATTACH))
     }
 
     /// Until the next attempt is due. Gives who is to answer its questions.

@@ -56,14 +56,14 @@ impl Asker {
 }
 
 /// Takes the questions of one attempt to connect.
-pub(super) struct Desk {
+pub(super) struct Prompter {
     listener: UnixListener,
     socket: PathBuf,
     asker: Asker,
     _directory: TempDir,
 }
 
-impl Desk {
+impl Prompter {
     pub fn open(asker: &Asker) -> io::Result<Self> {
         // Not under TMPDIR, which can be too long for a socket's address.
         let directory = tempfile::Builder::new()

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use tokio::io::BufReader;
 
 use super::channel::{Carrier, Channel, Helper};
-use super::question::Desk;
+use super::question::Prompter;
 use super::settings::Settings;
 use super::{Destination, Failure, Options};
 
@@ -30,7 +30,7 @@ pub fn open(
     host: &Destination,
     settings: &Settings,
     master: Option<&Path>,
-    desk: &Desk,
+    prompter: &Prompter,
     command: &str,
 ) -> Result<Channel, Failure> {
     let mut ssh = options.ssh();
@@ -50,7 +50,7 @@ pub fn open(
         ssh.args(["-o", "ControlMaster=auto", "-o", "ControlPersist=60", "-S"]);
         ssh.arg(control_path(master));
     }
-    desk.serve(&mut ssh, &options.exe);
+    prompter.serve(&mut ssh, &options.exe);
     ssh.args(host.arguments()).arg(command).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut helper = Helper::spawn(ssh)?;
     let pipes = helper.child.stdin.take().zip(helper.child.stdout.take());

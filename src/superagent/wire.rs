@@ -212,7 +212,7 @@ impl Serialize for Revision {
 }
 
 /// What a session knows of the Super-agent.
-pub struct Sight {
+pub struct Overview {
     pub status: Status,
     /// Kept up to date only while the panel is open.
     pub board: Board,

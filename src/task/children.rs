@@ -28,11 +28,23 @@ pub struct Child {
     pub parent: Parent,
     /// Its row in the skill model table.
     pub row: String,
+    /// The row in brackets, and then the label.
     pub title: String,
     /// 1 unless its parent is a child too.
     pub depth: u8,
     /// Whether the user can be asked for approvals.
     pub attended: bool,
+}
+
+impl Child {
+    pub fn new(parent: Parent, row: &str, label: &str, depth: u8, attended: bool) -> Self {
+        Self { parent, row: row.into(), title: format!("[{row}] {label}"), depth, attended }
+    }
+
+    /// What its parent calls it.
+    pub fn label(&self) -> &str {
+        self.title.get(self.row.len() + "[] ".len()..).unwrap_or_default()
+    }
 }
 
 /// What the children of one row have used.

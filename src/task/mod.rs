@@ -1,20 +1,26 @@
-//! A session's runs as the user sees them: their transcripts, their queue and the agents that can
-//! serve them. Plain state; the server starts the processes.
+//! A session's tasks: the conversations that it keeps, whoever began them. [`Runs`] has their state
+//! and their rules, and does no I/O. The [`Runner`] gives each a run while it has something to do.
 
 mod children;
 pub mod excerpt;
-mod library;
+mod flow;
+mod launch;
 mod record;
+mod runner;
+mod terms;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use children::{Child, Parent, Spent};
-pub use library::{Choice, Library};
-pub use record::{Entry, Fork, Phase, Purpose, Readiness, Record, RunHost, Setup, describe_step};
+pub use flow::Effect;
+pub use launch::{Launch, Origin, directory_of};
+pub use record::{Entry, Fork, Phase, Purpose, Record, RunHost, Setup, describe_step};
+pub use runner::{News, Runner, Surroundings};
+pub use terms::Terms;
 
-use crate::protocol::{PaneId, RunId};
+use crate::protocol::{ErrorKind, PaneId, RunId};
 use crate::store::{Contents, Database};
 
 const RUN: &str = "run";
@@ -32,6 +38,7 @@ pub struct Runs {
     /// By children that have been deleted.
     spent: BTreeMap<String, Spent>,
     last: u32,
+    effects: Vec<Effect>,
 }
 
 impl Runs {
@@ -97,11 +104,11 @@ impl Runs {
     }
 
     pub fn get(&self, id: RunId) -> Result<&Record> {
-        self.records.get(&id).with_context(|| format!("there is no task {id}"))
+        self.records.get(&id).ok_or_else(|| missing(id))
     }
 
     pub fn get_mut(&mut self, id: RunId) -> Result<&mut Record> {
-        let record = self.records.get_mut(&id).with_context(|| format!("there is no task {id}"))?;
+        let record = self.records.get_mut(&id).ok_or_else(|| missing(id))?;
         record.changed_from(record.entries.len());
         Ok(record)
     }
@@ -133,7 +140,7 @@ impl Runs {
         record.follows_pane = false;
         if record.phase == Phase::Idle {
             record.phase = Phase::Queued;
-            record.readiness = Readiness::Unchecked;
+            record.readying.readiness = flow::Readiness::Unchecked;
             self.queue.retain(|queued| *queued != id);
             self.queue.push(id);
         }
@@ -163,6 +170,10 @@ impl Runs {
         };
         self.queued().filter(has_room).map(|record| record.id).collect()
     }
+}
+
+fn missing(id: RunId) -> anyhow::Error {
+    ErrorKind::Missing.error(format!("there is no task {id}"))
 }
 
 #[cfg(test)]

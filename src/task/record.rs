@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::Child;
 use crate::agent::reach::Reach;
+use crate::place::Place;
 use crate::protocol::report::State;
 use crate::protocol::run::{Confinement, Event, Failure, Outcome, Permission, Usage};
 use crate::protocol::{PaneId, Route, RunId};
@@ -69,9 +70,8 @@ pub struct Setup {
     /// Whether it is held to what its terminal's agent may do, until the user chooses a permission.
     #[serde(default)]
     pub follows_agent: bool,
-    pub directory: PathBuf,
-    /// The machine that it runs on, and where `directory` is, if not this one.
-    pub host: Option<RunHost>,
+    #[serde(flatten)]
+    pub place: Place<RunHost>,
     /// The conversation that it begins as a fork of.
     pub fork: Option<Fork>,
     pub child: Option<Child>,
@@ -101,8 +101,7 @@ impl Setup {
             permission: Permission::Workspace,
             offline: false,
             follows_agent: false,
-            directory,
-            host: None,
+            place: Place::here(directory),
             fork: None,
             child: None,
         }
@@ -160,15 +159,6 @@ pub enum Phase {
     Working,
 }
 
-/// Whether a queued run has all that its turn needs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Readiness {
-    #[default]
-    Unchecked,
-    Checking,
-    Ready,
-}
-
 /// Stored without its entries, which are rows of their own.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -194,7 +184,7 @@ pub struct Record {
     pub waiting: VecDeque<String>,
     worked: Duration,
     #[serde(skip)]
-    pub readiness: Readiness,
+    pub(super) readying: super::flow::Readying,
     #[serde(skip)]
     pub entries: Vec<Entry>,
     /// Where the entries of the turn under way, or of the last one, begin.
@@ -224,7 +214,7 @@ impl Record {
             unseen: false,
             waiting: VecDeque::new(),
             worked: Duration::ZERO,
-            readiness: Readiness::Unchecked,
+            readying: Default::default(),
             entries: Vec::new(),
             turn_start: 0,
             began: None,

@@ -151,14 +151,16 @@ pub(super) fn subject(pane: &Pane, width: usize) -> String {
     if let Some(host) = pane.host() {
         let name = pane.name.as_ref().map_or(String::new(), |name| format!("{name} · "));
         let room = width.saturating_sub(name.width());
-        return name + &text::remote_path(host, &pane.directory.to_string_lossy(), room);
+        return name + &text::remote_path(host, &pane.place.text(), room);
     }
-    let topic = topic(pane.terminal.title(), &pane.directory);
+    let directory = pane.place.text();
+    let directory = Path::new(&*directory);
+    let topic = topic(pane.terminal.title(), directory);
     match (&pane.name, pane.job()) {
         (Some(name), _) => name.clone(),
         _ if pane.is_agent() && !topic.is_empty() => topic,
         (_, Some(job)) if !pane.is_agent() => job.to_owned(),
-        _ => text::short_path(&pane.directory, width),
+        _ => text::short_path(directory, width),
     }
 }
 

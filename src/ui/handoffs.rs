@@ -16,13 +16,17 @@ use crate::handoff::{Handoff, Handoffs};
 use crate::protocol::Route;
 use crate::protocol::handoff::{Acceptance, CheckState, WarningKind, WorktreeInfo};
 use crate::workbench::SHELL;
-use crate::{git, worktree};
+use crate::worktree;
 
 pub const NO_AGENT: &str = "no agent is installed; the agent library says how to get one";
-pub const CHECK: &str = "Check command";
+const CHECK: &str = "Check command";
 
-pub fn files(count: usize) -> String {
-    format!("{count} file{}", if count == 1 { "" } else { "s" })
+/// What the hand-off form has to know of the directory that it is for.
+pub struct Project {
+    pub directory: PathBuf,
+    pub is_in_git: bool,
+    /// The check to propose.
+    pub check: Option<String>,
 }
 
 /// Newest first.
@@ -66,18 +70,18 @@ pub fn list(handoffs: &Handoffs) -> Overlay {
 pub fn form(
     world: &World,
     draft: Draft,
-    directory: PathBuf,
+    Project { directory, is_in_git, check }: Project,
     routes: Vec<Route>,
 ) -> Result<Overlay> {
     let here = text::short_path(&directory, 40);
-    let (place, note) = match git::root(&directory) {
-        Some(_) => (
+    let (place, note) = match is_in_git {
+        true => (
             "in its own worktree".into(),
             format!(
                 "A worktree starts from {here} as it is now, uncommitted changes included. Your files change only when you accept."
             ),
         ),
-        None => (
+        false => (
             format!("in place in {here}"),
             format!(
                 "{here} is not in git, so the work happens in place: your files change at once, and there is no diff."
@@ -122,12 +126,13 @@ pub fn form(
         })
         .into())
     };
-    let form = (Form::new(title, "start", build).note(note + " Check and model are optional."))
+    let mut form = (Form::new(title, "start", build).note(note + " Check and model are optional."))
         .lines("Goal", &goal.unwrap_or_default(), 6)
         .lines("Criteria", &criteria.unwrap_or_default(), 4)
         .line(CHECK, "")
         .choice("Executor", labels, 0)
         .line("Model", "");
+    form.propose(CHECK, &check.unwrap_or_default());
     Ok(Overlay::Form(form))
 }
 
@@ -146,9 +151,13 @@ pub fn check_form(handoff: &Handoff) -> Overlay {
     Overlay::Form(form)
 }
 
-pub fn worktree_form(mut agents: Vec<String>, directory: &Path) -> Result<Overlay> {
+pub fn worktree_form(
+    mut agents: Vec<String>,
+    directory: &Path,
+    is_in_git: bool,
+) -> Result<Overlay> {
     let here = text::short_path(directory, 40);
-    ensure!(git::root(directory).is_some(), "a worktree needs git, and {here} is in no repository");
+    ensure!(is_in_git, "a worktree needs git, and {here} is in no repository");
     agents.sort_by_key(|agent| agent == SHELL);
     let cwd = Some(directory.to_owned());
     let build = move |form: &Form| {

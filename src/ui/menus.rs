@@ -1,7 +1,8 @@
 //! The lists that the user chooses from.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -56,10 +57,11 @@ pub fn bindings(config: &Config) -> Vec<(String, String, &str)> {
     rows
 }
 
+/// `programs` are those on the PATH, and `launchable` the agents that can be started.
 pub fn launcher(
     catalog: &Catalog,
     config: &Config,
-    path: &OsStr,
+    programs: BTreeSet<OsString>,
     launchable: &[String],
 ) -> Overlay {
     let is_installed = |agent: &Agent| launchable.contains(&agent.name);
@@ -97,14 +99,13 @@ pub fn launcher(
             open(Some(&agent.name), vec![option.into()]),
         )
     }));
-    let (known, path) = (catalog.clone(), path.to_owned());
+    let known = catalog.clone();
     let typed = move |line: &str| {
         let words = shlex::split(line).context("A quote is not closed.")?;
         let (first, args) = words.split_first().context("That is only a comment.")?;
         let needs_shell = line.contains(|c| "|&;<>()$`*?~".contains(c)) || first.contains('=');
         let agent = known.get(first).ok();
-        let is_program =
-            std::env::split_paths(&path).any(|directory| directory.join(first).is_file());
+        let is_program = first.contains('/') || programs.contains(OsStr::new(first));
         let command = match agent {
             _ if needs_shell => open(None, vec!["sh".into(), "-c".into(), line.into()]),
             Some(agent) => open(Some(&agent.name), args.to_vec()),

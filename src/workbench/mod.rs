@@ -7,9 +7,12 @@ mod records;
 mod saved;
 mod subject;
 mod tab;
+#[cfg(test)]
+pub mod testing;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
@@ -20,7 +23,7 @@ pub use subject::{Drafts, Reader, Subject};
 pub use tab::{TERMINAL_ROOM, Tab, TabId, VIEW_ROOM, interior};
 
 use crate::command::Split;
-use crate::protocol::PaneId;
+use crate::protocol::{ErrorKind, PaneId};
 use crate::term::Size;
 
 pub const MAX_PANES: usize = 1000;
@@ -32,14 +35,17 @@ pub struct Workbench {
     pub panes: BTreeMap<PaneId, Pane>,
     pub views: BTreeMap<PaneId, Subject>,
     pub tabs: Vec<Tab>,
+    /// That of the client last typed in, kept while nobody is attached.
+    pub current_tab: TabId,
     last_pane: u32,
     last_tab: u32,
     /// Where a tab was last found. Every key asks for the same one, several times.
     last_found: Cell<usize>,
 }
 
+/// Where a pane is put.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum Placement {
     Beside(PaneId, Split),
     NewTab(Size),
 }
@@ -77,14 +83,16 @@ impl Workbench {
             return self
                 .ids()
                 .find(|known| *known == id)
-                .with_context(|| format!("there is no pane {id}"));
+                .ok_or_else(|| no_terminal(id, &self.views));
         }
         let named = self.panes.values().find(|pane| pane.name.as_deref() == Some(wanted));
         let labelled = self.panes.values().filter(|pane| pane.label().eq_ignore_ascii_case(wanted));
         match (named, &labelled.map(|pane| pane.id).collect::<Vec<_>>()[..]) {
             (Some(pane), _) => Ok(pane.id),
             (None, [id]) => Ok(*id),
-            (None, []) => bail!("there is no pane named {wanted:?}"),
+            (None, []) => {
+                Err(ErrorKind::Missing.error(format!("there is no pane named {wanted:?}")))
+            }
             (None, ids) => {
                 let ids: Vec<String> = ids.iter().map(PaneId::to_string).collect();
                 bail!("{wanted:?} could be any of the panes {}; use an id", ids.join(", "))
@@ -139,7 +147,7 @@ impl Workbench {
             Ok(number) => number.checked_sub(1).and_then(|index| self.tabs.get(index)),
             Err(_) => self.tabs.iter().find(|tab| self.tab_label(tab) == wanted),
         };
-        Ok(tab.with_context(|| format!("there is no tab {wanted}"))?.id)
+        Ok(tab.ok_or_else(|| ErrorKind::Missing.error(format!("there is no tab {wanted}")))?.id)
     }
 
     /// Its name, else what its focused pane runs, else that pane's directory.
@@ -180,14 +188,39 @@ impl Workbench {
         self.ids_in_order().filter_map(|id| self.panes.get(&id))
     }
 
-    /// Somewhere with room: in the tab of `near`, else in a new tab.
-    pub fn roomy_place(&self, near: PaneId, room: Size, size: Size) -> Place {
-        let split = self.tab_of(near).and_then(|tab| tab.roomy_split(near, room));
-        split.map_or(Place::NewTab(size), |(pane, axis)| Place::Beside(pane, axis))
+    /// The directory of a terminal on this machine.
+    pub fn local_directory(&self, id: PaneId) -> Option<PathBuf> {
+        Some(self.panes.get(&id)?.place.local()?.into())
     }
 
-    pub fn check_place(&self, place: Place) -> Result<()> {
-        let Place::Beside(pane, axis) = place else { return Ok(()) };
+    /// The panes on this machine that are in `directory` or below it.
+    pub fn panes_in(&self, directory: &Path) -> Vec<PaneId> {
+        let inside = self.panes.values().filter(|pane| pane.place.is_within(directory));
+        inside.map(|pane| pane.id).collect()
+    }
+
+    /// Focuses a pane and makes its tab the current one. A hidden pane comes back first, in a tab
+    /// of `size` if there is no room.
+    pub fn reveal(&mut self, id: PaneId, size: Size) -> Result<TabId> {
+        if self.tab_of(id).is_none() {
+            let split = self.tab(self.current_tab).and_then(|tab| tab.any_split());
+            let beside = split.map(|(pane, axis)| Placement::Beside(pane, axis));
+            self.put(id, beside.unwrap_or(Placement::NewTab(size)))?;
+        }
+        let tab = self.tab_of_mut(id)?;
+        tab.set_focus(id);
+        self.current_tab = tab.id;
+        Ok(self.current_tab)
+    }
+
+    /// Somewhere with room: in the tab of `near`, else in a new tab.
+    pub fn roomy_placement(&self, near: PaneId, room: Size, size: Size) -> Placement {
+        let split = self.tab_of(near).and_then(|tab| tab.roomy_split(near, room));
+        split.map_or(Placement::NewTab(size), |(pane, axis)| Placement::Beside(pane, axis))
+    }
+
+    pub fn check_placement(&self, placement: Placement) -> Result<()> {
+        let Placement::Beside(pane, axis) = placement else { return Ok(()) };
         let tab = self
             .tab_of(pane)
             .with_context(|| format!("pane {pane} is hidden, so it cannot be split"))?;
@@ -196,10 +229,10 @@ impl Workbench {
     }
 
     /// Shows a pane that is in no tab.
-    pub fn put(&mut self, pane: PaneId, place: Place) -> Result<()> {
-        match place {
-            Place::Beside(target, axis) => self.tab_of_mut(target)?.split(target, axis, pane),
-            Place::NewTab(size) => {
+    pub fn put(&mut self, pane: PaneId, placement: Placement) -> Result<()> {
+        match placement {
+            Placement::Beside(target, axis) => self.tab_of_mut(target)?.split(target, axis, pane),
+            Placement::NewTab(size) => {
                 self.last_tab += 1;
                 self.tabs.push(Tab::new(TabId(self.last_tab), pane, size));
             }
@@ -226,7 +259,7 @@ impl Workbench {
         self.views.remove(&pane);
         let first = self.ids().next();
         if let Some(hidden) = first.filter(|_| self.tabs.is_empty()) {
-            self.put(hidden, Place::NewTab(size)).ok();
+            self.put(hidden, Placement::NewTab(size)).ok();
         }
     }
 
@@ -268,6 +301,6 @@ fn no_terminal(id: PaneId, views: &BTreeMap<PaneId, Subject>) -> anyhow::Error {
     if views.contains_key(&id) {
         anyhow!("pane {id} is not a terminal")
     } else {
-        anyhow!("there is no pane {id}")
+        ErrorKind::Missing.error(format!("there is no pane {id}"))
     }
 }

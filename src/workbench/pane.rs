@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::records::ShellLog;
 use crate::agent::pane::Tracker;
-use crate::protocol::PaneId;
+use crate::place::Place;
 use crate::protocol::report::State;
+use crate::protocol::{Environment, PaneId};
 use crate::ssh::Destination;
-use crate::ssh::pane::Place;
+use crate::ssh::pane::RemotePane;
 use crate::term::{CopyMode, Terminal};
 
 pub const SHELL: &str = "shell";
@@ -43,6 +44,10 @@ pub struct Conversation {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Program {
+    /// It is being started, and takes input already.
+    Starting,
+    /// The same, once that has taken long.
+    Waiting,
     Running {
         pid: u32,
         /// The name of the job that a shell has in the foreground.
@@ -66,9 +71,11 @@ pub struct Pane {
     pub id: PaneId,
     pub name: Option<String>,
     pub launch: Launch,
-    /// On its host, if it has one.
-    pub directory: PathBuf,
-    pub remote: Option<Place>,
+    pub place: Place<RemotePane>,
+    /// What its program starts with, unless that is a shell.
+    pub environment: Option<Environment>,
+    /// What it was opened for, and where, while it runs a worktree's setup command first.
+    pub after_setup: Option<(Launch, PathBuf)>,
     pub branch: Option<String>,
     pub program: Program,
     pub terminal: Terminal,
@@ -137,13 +144,14 @@ impl Launch {
 }
 
 impl Pane {
-    pub fn new(id: PaneId, launch: Launch, directory: PathBuf, terminal: Terminal) -> Self {
+    pub fn new(id: PaneId, launch: Launch, place: Place<RemotePane>, terminal: Terminal) -> Self {
         Self {
             id,
             name: None,
             launch,
-            directory,
-            remote: None,
+            place,
+            environment: None,
+            after_setup: None,
             branch: None,
             program: Program::Exited("not started".into()),
             terminal,
@@ -163,26 +171,25 @@ impl Pane {
     }
 
     pub fn host(&self) -> Option<&Destination> {
-        Some(&self.remote.as_ref()?.host)
+        Some(&self.place.host()?.host)
     }
 
     pub fn is_disconnected(&self) -> bool {
         matches!(self.program, Program::Disconnected(_))
     }
 
-    /// On its host, if it has one.
+    /// Whether its program runs or is being started.
+    pub fn is_live(&self) -> bool {
+        !matches!(self.program, Program::Exited(_) | Program::Disconnected(_))
+    }
+
+    /// The id of its program, on its host if it has one.
     pub fn pid(&self) -> Option<u32> {
-        match self.program {
-            Program::Running { pid, .. } => Some(pid),
-            Program::Exited(_) | Program::Disconnected(_) => None,
-        }
+        if let Program::Running { pid, .. } = self.program { Some(pid) } else { None }
     }
 
     pub fn job(&self) -> Option<&str> {
-        match &self.program {
-            Program::Running { job, .. } => job.as_deref(),
-            Program::Exited(_) | Program::Disconnected(_) => None,
-        }
+        if let Program::Running { job, .. } = &self.program { job.as_deref() } else { None }
     }
 
     /// The agent that runs here now, whether launched or typed at a prompt.
@@ -227,10 +234,11 @@ impl Pane {
         match (&self.program, self.tracker.state()) {
             (Program::Exited(_), _) => State::Exited,
             (Program::Disconnected(_), _) => State::Disconnected,
+            (Program::Waiting, _) => State::Unknown,
             (_, Some(state)) => state,
             _ if self.is_agent() => State::Unknown,
             _ if self.shell_is_busy() => State::Working,
-            (Program::Running { job: None, .. }, _) if self.launch.is_shell() => State::Idle,
+            _ if self.launch.is_shell() && self.job().is_none() => State::Idle,
             _ => State::Working,
         }
     }
@@ -238,6 +246,8 @@ impl Pane {
     pub fn detail(&self) -> Option<&str> {
         match &self.program {
             Program::Exited(how) | Program::Disconnected(how) => Some(how),
+            Program::Starting => None,
+            Program::Waiting => Some("waiting to start"),
             Program::Running { .. } if self.is_agent() => self.tracker.detail(),
             Program::Running { .. } => self.shell.failure(),
         }
@@ -279,6 +289,7 @@ impl Pane {
     }
 
     pub fn directory_name(&self) -> String {
-        self.directory.file_name().map_or(Path::new("/"), Path::new).display().to_string()
+        let directory = self.place.text();
+        Path::new(&*directory).file_name().map_or("/".into(), |name| name.display().to_string())
     }
 }

@@ -1,13 +1,13 @@
 //! The stored form of a session, `session.json`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Conversation, Launch, Pane, Subject, Tab, TabId, Workbench};
+use crate::place::Place;
 use crate::protocol::PaneId;
-use crate::ssh::pane::Place;
+use crate::ssh::pane::RemotePane;
 use crate::term::Terminal;
 
 /// 2 added a pane's `command` and a conversation's `home`.
@@ -17,7 +17,7 @@ const FORMAT: u32 = 2;
 pub struct Saved {
     version: u32,
     last_pane: u32,
-    pub current_tab: TabId,
+    current_tab: TabId,
     tabs: Vec<Tab>,
     panes: Vec<SavedPane>,
     views: BTreeMap<PaneId, Subject>,
@@ -31,7 +31,7 @@ struct SavedPane {
     directory: String,
     conversation: Option<Conversation>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    remote: Option<Place>,
+    remote: Option<RemotePane>,
     /// What its shell was running.
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<String>,
@@ -44,21 +44,21 @@ pub enum Unreadable {
 }
 
 impl Saved {
-    pub fn of(workbench: &Workbench, current_tab: TabId) -> Self {
+    pub fn of(workbench: &Workbench) -> Self {
         let panes = workbench.panes.values().map(|pane| SavedPane {
             id: pane.id,
             name: pane.name.clone(),
             launch: pane.launch.clone(),
-            directory: pane.directory.to_string_lossy().into_owned(),
+            directory: pane.place.text().into_owned(),
             conversation: pane.conversation_to_resume(),
             command: pane.command.clone().or_else(|| pane.offer.clone()),
-            remote: pane.remote.clone(),
+            remote: pane.place.host().cloned(),
         });
         let (last_pane, tabs) = (workbench.last_pane, workbench.tabs.clone());
         Self {
             version: FORMAT,
             last_pane,
-            current_tab,
+            current_tab: workbench.current_tab,
             tabs,
             panes: panes.collect(),
             views: workbench.views.clone(),
@@ -90,17 +90,14 @@ impl Saved {
     /// The session with nothing running yet.
     pub fn restore(self, new_terminal: impl Fn() -> Terminal) -> Workbench {
         let panes = self.panes.into_iter().map(|saved| {
-            let pane =
-                Pane::new(saved.id, saved.launch, PathBuf::from(saved.directory), new_terminal());
+            let place = match saved.remote {
+                Some(remote) => Place::on(remote, saved.directory.into()),
+                None => Place::here(saved.directory.into()),
+            };
+            let pane = Pane::new(saved.id, saved.launch, place, new_terminal());
             (
                 saved.id,
-                Pane {
-                    name: saved.name,
-                    resume: saved.conversation,
-                    remote: saved.remote,
-                    offer: saved.command,
-                    ..pane
-                },
+                Pane { name: saved.name, resume: saved.conversation, offer: saved.command, ..pane },
             )
         });
         let last_tab = self.tabs.iter().map(|tab| tab.id.0).max().unwrap_or(0);
@@ -108,6 +105,7 @@ impl Saved {
             panes: panes.collect(),
             tabs: self.tabs,
             views: self.views,
+            current_tab: self.current_tab,
             last_pane: self.last_pane,
             last_tab,
             ..Workbench::default()
@@ -136,7 +134,7 @@ mod tests {
     fn version_1_opens_whole() {
         let terminal = || Terminal::new(Size { cols: 2, rows: 1 }, 0);
         let mut workbench = Saved::parse(VERSION_1.as_bytes()).unwrap().restore(terminal);
-        let again = serde_json::to_value(Saved::of(&workbench, TabId(2))).unwrap();
+        let again = serde_json::to_value(Saved::of(&workbench)).unwrap();
         let expected = VERSION_1.replace(r#""version":1"#, &format!(r#""version":{FORMAT}"#));
         assert_eq!(again, serde_json::from_str::<serde_json::Value>(&expected).unwrap());
         assert_eq!(workbench.hidden().collect::<Vec<_>>(), [PaneId(5), PaneId(7)]);

@@ -15,7 +15,7 @@ pub const TERMINAL_ROOM: Size = Size { cols: 40, rows: 10 };
 pub const VIEW_ROOM: Size = Size { cols: 40, rows: 16 };
 
 /// Unlike a tab's number, this stays the same when others close or move.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TabId(pub u32);
 
 impl TabId {

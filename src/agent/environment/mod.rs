@@ -5,7 +5,6 @@
 //! memory alone.
 
 mod feed;
-mod known;
 mod new_shell;
 mod program;
 mod statement;
@@ -15,7 +14,6 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
 pub use feed::{Feed, PassedFeed};
-pub use known::{Holder, Known};
 pub use new_shell::NewShell;
 pub use program::avoid_project;
 pub use statement::Statement;

@@ -2,84 +2,81 @@
 
 use anyhow::{Context, Result};
 
-use super::Caller;
-use crate::command::Draft;
-use crate::command::{Excerpt, Target, Treatment};
-use crate::protocol::PaneId;
+use super::caller::directory_of;
+use super::{Caller, DONE, Reply, handoff};
+use crate::command::{Draft, Excerpt, Target, Treatment};
 use crate::protocol::run::Permission;
-use crate::server::Server;
+use crate::protocol::{PaneId, RunId};
+use crate::server::{Server, tasks};
 use crate::task::{Purpose, Setup, excerpt};
-use crate::ui::group_menus;
-use crate::ui::menus;
-use crate::workbench::Subject;
+use crate::ui::{group_menus, menus};
+use crate::workbench::{Pane, Subject};
 
-impl Server {
-    pub(super) fn treat_excerpt(&mut self, request: Excerpt, caller: Caller) -> Result<()> {
-        let pane = self.target(&Target { pane: request.pane }, caller)?;
-        let text = request.text.map_or_else(|| self.excerpt_of(pane), Ok)?;
-        let Some(treatment) = request.treatment else {
-            return self.open(caller, menus::treatments(pane, &text));
-        };
-        let run = match treatment {
-            Treatment::Explain | Treatment::Fix => {
-                let route = self
-                    .runs
-                    .task_of(pane)
-                    .filter(|task| task.setup.host.is_none())
-                    .and_then(|task| task.setup.route.clone());
-                let setup = Setup::new(Purpose::Explanation, self.directory_for(pane)?);
-                self.create_run(Setup {
-                    pane: Some(pane),
-                    route,
-                    follows_agent: true,
-                    permission: Permission::ReadOnly,
-                    ..setup
-                })?
-            }
-            Treatment::Handle => self.task_of(pane)?,
-            Treatment::Handoff => {
-                let (goal, cwd) =
-                    (Some(excerpt::message(treatment, &text)), Some(self.directory_for(pane)?));
-                return self.handoff_form(Draft { goal, cwd, ..Draft::default() }, caller);
-            }
-            Treatment::Discuss => {
-                let Some(name) = request.to else {
-                    return self.open(caller, group_menus::for_excerpt(&self.groups, pane, &text));
-                };
-                let subject = Subject::Group(self.groups.find(&name)?.id);
-                self.prefill(&subject, &excerpt::message(treatment, &text));
-                return self.show_view(subject, pane, caller.client).map(drop);
-            }
-            Treatment::Send => {
-                return match request.to {
-                    Some(to) => self.send_to_agent(self.workbench.find_pane(&to)?, text),
-                    None => self.open(
-                        caller,
-                        menus::send_form(&self.workbench, &excerpt::message(treatment, &text))?,
-                    ),
-                };
-            }
-        };
-        self.prefill(&Subject::Task(run), &excerpt::message(treatment, &text));
-        self.show_view(Subject::Task(run), pane, caller.client).map(drop)
-    }
+pub fn run(server: &mut Server, caller: &Caller, request: Excerpt) -> Result<Reply> {
+    let pane = caller.target(server, &Target { pane: request.pane })?;
+    let text = match request.text {
+        Some(text) => text,
+        None => take_excerpt(server.panes.workbench_mut().pane_mut(pane)?)?,
+    };
+    let Some(treatment) = request.treatment else {
+        return caller.open(server, menus::treatments(pane, &text)).and(DONE);
+    };
+    let message = excerpt::message(treatment, &text);
+    let subject = match (treatment, request.to) {
+        (Treatment::Explain | Treatment::Fix, _) => Subject::Task(explanation(server, pane)?),
+        (Treatment::Handle, _) => Subject::Task(tasks::of_pane(server, pane)?),
+        (Treatment::Handoff, _) => {
+            let draft = Draft { goal: Some(message), ..Draft::default() };
+            let mut at_pane = caller.clone();
+            at_pane.pane = pane;
+            return handoff::open_form(server, &at_pane, draft);
+        }
+        (Treatment::Discuss, Some(name)) => Subject::Group(server.groups.find(&name)?.id),
+        (Treatment::Discuss, None) => {
+            return caller
+                .open(server, group_menus::for_excerpt(&server.groups, pane, &text))
+                .and(DONE);
+        }
+        (Treatment::Send, Some(to)) => {
+            return send_to_agent(server, server.workbench().find_pane(&to)?, &text).and(DONE);
+        }
+        (Treatment::Send, None) => {
+            return caller.open(server, menus::send_form(server.workbench(), &message)?).and(DONE);
+        }
+    };
+    server.prefill(&subject, &message);
+    server.show_view(subject, pane, caller.client).and(DONE)
+}
 
-    /// The reply is for the user to read in that pane.
-    pub(in crate::server) fn send_to_agent(&mut self, pane: PaneId, text: String) -> Result<()> {
-        self.ask(pane, text, move |server, reply| {
-            if let Err(error) = reply {
-                server.report(error.context(format!("pane {pane}")));
-            }
-        })
-    }
+/// A read-only task on this machine, also for a pane on a host.
+fn explanation(server: &mut Server, pane: PaneId) -> Result<RunId> {
+    let own = server.tasks.task_of(pane).filter(|task| task.setup.place.local().is_some());
+    let route = own.and_then(|task| task.setup.route.clone());
+    let usual = Setup::new(Purpose::Explanation, directory_of(server, pane));
+    let permission = Permission::ReadOnly;
+    tasks::create(
+        server,
+        Setup { pane: Some(pane), route, follows_agent: true, permission, ..usual },
+    )
+}
 
-    fn excerpt_of(&mut self, id: PaneId) -> Result<String> {
-        let pane = self.workbench.pane_mut(id)?;
-        let selected =
-            pane.copying.take().and_then(|copying| copying.mode.selection_text(&pane.terminal));
-        selected
-            .or(pane.copied.clone())
-            .or(pane.records().last().map(excerpt::of_command))
-            .context("select some output first, with the mouse or in copy mode")
-    }
+/// Gives text to a pane's agent. The reply is for the user to read in that pane.
+pub fn send_to_agent(server: &mut Server, pane: PaneId, text: &str) -> Result<()> {
+    let asked = server.panes.ask(pane, text)?;
+    let session = server.session.clone();
+    tokio::spawn(async move {
+        if let Err(error) = asked.reply(std::future::pending::<()>()).await {
+            session.report(error.context(format!("pane {pane}")));
+        }
+    });
+    Ok(())
+}
+
+fn take_excerpt(pane: &mut Pane) -> Result<String> {
+    let selected =
+        pane.copying.take().and_then(|copying| copying.mode.selection_text(&pane.terminal));
+    selected
+        .or(pane.copied.clone())
+        .or(pane.records().last().map(excerpt::of_command))
+        .context("select some output first, with the mouse or in copy mode")
 }

@@ -1,356 +1,308 @@
 //! The `pane` commands.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::time::Duration;
 
-use super::{Caller, Identity};
-use crate::command::{NewPane, PaneCommand, Target};
-use crate::config::expand_home;
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, open, records, session,
+    user_command,
+};
+use crate::command::{PaneCommand, Target};
+use crate::panes::Panes;
+use crate::protocol::report::State;
 use crate::protocol::{Outcome, PaneId, PaneInfo};
 use crate::server::Server;
-use crate::server::programs::existing;
 use crate::term::{CopyMode, Key, KeyCode, Mods};
-use crate::ui::group_menus;
-use crate::ui::{Overlay, menus};
-use crate::workbench::Subject;
-use crate::workbench::TERMINAL_ROOM;
-use crate::workbench::{Copying, Pane, Place};
+use crate::ui::{Overlay, group_menus, menus};
+use crate::workbench::{Copying, Pane, Tab, Workbench};
 
-impl Server {
-    pub(super) fn pane_command(&mut self, command: PaneCommand, caller: Caller) -> Result<Outcome> {
-        let current = caller.pane;
-        match command {
-            PaneCommand::New(ref new @ NewPane { worktree: Some(ref name), .. }) => {
-                self.new_pane_in_worktree(name.clone(), new.clone(), caller)?
-            }
-            PaneCommand::New(new) => {
-                return Ok(Outcome::Text(format!("{}\n", self.new_pane(&new, caller)?)));
-            }
-            PaneCommand::List(_) => return Ok(Outcome::Panes(self.list_panes())),
-            PaneCommand::Read { pane, history } => {
-                let terminal = &self.workbench.pane(self.workbench.find_pane(&pane)?)?.terminal;
-                return Ok(Outcome::Text(if history {
-                    terminal.full_text()
-                } else {
-                    terminal.screen_text()
-                }));
-            }
-            PaneCommand::Wait { .. } | PaneCommand::Ask { .. } => bail!("only a script can wait"),
-            PaneCommand::Send { pane, text, keys: true, .. } => {
-                self.send_keys(self.workbench.find_pane(&pane)?, &text)?
-            }
-            PaneCommand::Send { pane, text, enter, .. } => {
-                self.send_text(self.workbench.find_pane(&pane)?, &text, enter)?
-            }
-            PaneCommand::Close { target, force, leave } => {
-                let id = self.target(&target, caller)?;
-                let force = force || (leave && self.workbench.pane(id)?.remote.is_some());
-                if leave {
-                    self.let_go(id);
-                }
-                let forced = PaneCommand::Close { target: id.into(), force: true, leave: false };
-                self.close_or_ask(
-                    &[id],
-                    &format!("pane {id}"),
-                    (!force).then(|| forced.into()),
-                    caller,
-                )?;
-            }
-            PaneCommand::Focus { pane: Some(pane) } => {
-                self.reveal(self.workbench.find_pane(&pane)?, caller.client)?
-            }
-            PaneCommand::Focus { pane: None } => {
-                self.open(caller, menus::panes(&self.world(), &self.views, current))?
-            }
-            PaneCommand::Go { direction } => {
-                let tab = self.workbench.tab_of_mut(current)?;
-                tab.set_focus(tab.neighbour(current, direction).unwrap_or(current));
-            }
-            PaneCommand::Next => {
-                let tab = self.workbench.tab_of_mut(current)?;
-                tab.set_focus(tab.step(current, 1));
-            }
-            PaneCommand::Last => {
-                let tab = self.workbench.tab_of_mut(current)?;
-                tab.set_focus(tab.previous_focus().context("the tab has no other pane")?);
-            }
-            PaneCommand::Numbers => {
-                let panes = self.workbench.tab_of_mut(current)?.layout.panes();
-                self.open(caller, Overlay::Numbers { panes, typed: String::new() })?;
-            }
-            PaneCommand::Menu => {
-                self.open(caller, group_menus::pane_menu(&self.world(), current))?
-            }
-            PaneCommand::NeedsYou => self.go_to_waiting(caller)?,
-            PaneCommand::Resize { direction, cells } => {
-                self.workbench.tab_of_mut(current)?.resize(current, direction, cells)
-            }
-            PaneCommand::Swap { with, previous } => {
-                self.swap(current, with.as_deref(), previous)?
-            }
-            PaneCommand::Spread => self.workbench.tab_of_mut(current)?.spread(current),
-            PaneCommand::Rotate { reverse } => {
-                let tab = self.workbench.tab_of_mut(current)?;
-                let before = tab.clone();
-                tab.relabel(&|id| before.step(id, if reverse { -1 } else { 1 }));
-            }
-            PaneCommand::Zoom(target) => {
-                let id = self.target(&target, caller)?;
-                let tab = self.workbench.tab_of_mut(id)?;
-                tab.set_focus(id);
-                tab.zoomed = !tab.zoomed && tab.previous_focus().is_some();
-            }
-            PaneCommand::Move { target, to, new_tab } => {
-                self.move_pane(self.target(&target, caller)?, to.as_deref(), new_tab, caller)?
-            }
-            PaneCommand::Join { pane, tab, split } => {
-                let other = match tab {
-                    Some(tab) => self.workbench.tab_mut(self.workbench.find_tab(&tab)?)?.focus(),
-                    None => self.target(&Target { pane }, caller)?,
-                };
-                self.join(other, split, caller)?
-            }
-            PaneCommand::Sync { pane, this, set } => {
-                let only = (this || pane.is_some())
-                    .then(|| self.target(&Target { pane }, caller))
-                    .transpose()?;
-                self.toggle_sync(only, set, caller)?;
-            }
-            PaneCommand::Rename { target, to } => {
-                self.rename(self.target(&target, caller)?, to, caller)?
-            }
-            PaneCommand::Hide(target) => self.hide(self.target(&target, caller)?)?,
-            PaneCommand::Retry(target) => {
-                self.retry(self.target(&target, caller)?, caller.asked())?
-            }
-            PaneCommand::Restart(target) => self.restart(self.target(&target, caller)?, caller)?,
-            PaneCommand::Pipe { script, pane, toggle } => {
-                self.pipe(self.target(&Target { pane }, caller)?, script, toggle, caller)?
-            }
-            PaneCommand::Reset(target) => self.targeted(&target, caller)?.terminal.reset_modes(),
-            PaneCommand::Clear(target) => {
-                self.order_remote(
-                    self.target(&target, caller)?,
-                    crate::ssh::pane::Order::ClearHistory,
-                );
-                let pane = self.targeted(&target, caller)?;
-                pane.terminal.clear_history();
-                pane.shell.forget();
-                let id = pane.id;
-                self.save_scrollback_now(id);
-            }
-            PaneCommand::Records { target, .. } => {
-                return Ok(Outcome::Records(self.targeted(&target, caller)?.records().to_vec()));
-            }
-            PaneCommand::Commands(target) => {
-                self.choose_record(self.target(&target, caller)?, caller)?
-            }
-            PaneCommand::Record { number, target, copy } => {
-                self.use_record(self.target(&target, caller)?, number, copy, caller)?
-            }
-            PaneCommand::Copy { page_up } => {
-                let pane = self.workbench.pane_mut(current)?;
-                let mut mode = pane
-                    .copying
-                    .take()
-                    .map_or_else(|| CopyMode::new(&pane.terminal), |copying| copying.mode);
-                if page_up {
-                    mode.scroll(-i32::from(pane.terminal.size().rows), &pane.terminal);
-                }
-                pane.copying = Some(Copying { mode, by_mouse: false, until: None });
-            }
-            PaneCommand::Paste(target) => {
-                let text = self.clipboard.text().context("nothing has been copied yet")?;
-                self.paste_into(self.target(&target, caller)?, &text, caller)?
-            }
+pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result<Reply> {
+    let current = caller.pane;
+    let find = |server: &Server, wanted: &str| server.workbench().find_pane(wanted);
+    match command {
+        PaneCommand::New(new) => return open::new_pane(server, caller, new),
+        PaneCommand::List(_) => {
+            server.panes.inspect_all();
+            return Ok(Outcome::Panes(list(server.workbench())).into());
         }
-        Ok(Outcome::Done)
-    }
-
-    fn restart(&mut self, id: PaneId, caller: Caller) -> Result<()> {
-        self.inspect(id);
-        let pane = self.workbench.pane_mut(id)?;
-        if pane.pid().is_some() {
-            ensure!(pane.remote.is_none(), "pane {id} is on a host; end its program there first");
-            let conversation = pane.conversation().filter(|known| !known.id.is_empty());
-            pane.resume = conversation.filter(|_| !pane.launch.is_shell());
-            self.end_program(id);
-            self.mark_ended(id, "restarted", "was restarted");
-        }
-        self.retry(id, caller.asked())
-    }
-
-    fn pipe(
-        &mut self,
-        id: PaneId,
-        script: Option<String>,
-        toggle: bool,
-        caller: Caller,
-    ) -> Result<()> {
-        self.workbench.pane(id)?;
-        let was_piped = self.close_pipe(id);
-        let script = script.filter(|script| !(script.is_empty() || toggle && was_piped));
-        let news = match &script {
-            Some(script) => format!("Pane {id} is piped to `{script}`"),
-            None => format!("Pane {id} is not piped"),
-        };
-        script.map_or(Ok(()), |script| self.open_pipe(id, script))?;
-        if caller.identity == Identity::Keys {
-            self.terminal_of(caller)?.tell(news);
-        }
-        Ok(())
-    }
-
-    fn targeted(&mut self, target: &Target, caller: Caller) -> Result<&mut Pane> {
-        self.workbench.pane_mut(self.target(target, caller)?)
-    }
-
-    pub(in crate::server) fn directory_for(&mut self, near: PaneId) -> Result<std::path::PathBuf> {
-        self.inspect(near);
-        let directory = match self.workbench.views.get(&near) {
-            None if self.workbench.pane(near)?.remote.is_some() => &self.directory,
-            None => &self.workbench.pane(near)?.directory,
-            Some(Subject::Task(id)) => self
-                .runs
-                .get(*id)
-                .ok()
-                .filter(|record| record.setup.host.is_none())
-                .map_or(&self.directory, |record| &record.setup.directory),
-            Some(Subject::Handoff(id)) => {
-                self.handoffs.get(*id).map_or(&self.directory, |handoff| &handoff.brief.directory)
-            }
-            Some(Subject::Review(root, _)) => root,
-            Some(Subject::Group(id)) => {
-                let first = self
-                    .groups
-                    .get(*id)?
-                    .present()
-                    .find_map(|(_, member)| self.workbench.panes.get(&member.pane));
-                first.map_or(&self.directory, |pane| &pane.directory)
-            }
-            Some(_) => &self.directory,
-        };
-        Ok(existing(directory))
-    }
-
-    /// For work that reads the pane's own files.
-    pub(super) fn local_directory(&mut self, id: PaneId) -> Result<std::path::PathBuf> {
-        if let Some(host) = self.workbench.panes.get(&id).and_then(Pane::host) {
-            bail!("pane {id} is on {host}, and this works only on this machine");
-        }
-        self.directory_for(id)
-    }
-
-    /// What a `--cwd` names, or without one, the caller's directory.
-    pub(super) fn chosen_directory(
-        &mut self,
-        cwd: Option<&std::path::Path>,
-        caller: Caller,
-    ) -> Result<std::path::PathBuf> {
-        let mut directory = self.directory_for(caller.pane)?;
-        if let Some(wanted) = cwd {
-            directory = expand_home(wanted, &directory);
-            ensure!(directory.is_dir(), "there is no directory {}", directory.display());
-            directory = directory.canonicalize()?;
-        }
-        Ok(directory)
-    }
-
-    pub(super) fn new_pane(&mut self, new: &NewPane, caller: Caller) -> Result<PaneId> {
-        let place = match new.split {
-            Some(axis) => Place::Beside(caller.pane, axis),
-            None if new.tab => Place::NewTab(self.size),
-            None => self.workbench.roomy_place(caller.pane, TERMINAL_ROOM, self.size),
-        };
-        let id = match self.open_remote(new, place, caller)? {
-            Some(id) => id,
-            None => {
-                let directory = self.chosen_directory(new.cwd.as_deref(), caller)?;
-                let environment = match &new.environment {
-                    None if !self.launch_of(new)?.is_shell() => {
-                        self.environment_for(caller, &directory)
-                    }
-                    given => given.clone(),
-                };
-                self.open_pane(&NewPane { environment, ..new.clone() }, directory, place)?
-            }
-        };
-        if !new.no_focus {
-            // A script in a tab that nobody shows does not pull the user over to it.
-            let stays = caller.identity != Identity::Keys && caller.tab != self.current_tab;
-            if stays {
-                self.workbench.tab_of_mut(id)?.set_focus(id)
+        PaneCommand::Read { pane, history } => {
+            let terminal = &server.workbench().pane(find(server, &pane)?)?.terminal;
+            return Ok(Outcome::Text(if history {
+                terminal.full_text()
             } else {
-                self.reveal(id, caller.client)?
+                terminal.screen_text()
+            })
+            .into());
+        }
+        PaneCommand::Wait { pane, state, timeout } => {
+            return wait(server, caller, &pane, state, timeout);
+        }
+        PaneCommand::Ask { pane, text, timeout } => {
+            return ask(server, caller, &pane, &text, timeout);
+        }
+        PaneCommand::Send { pane, text, keys, enter } => {
+            let id = find(server, &pane)?;
+            if keys {
+                send_keys(&mut server.panes, id, &text)?
+            } else {
+                send_text(&mut server.panes, id, &text, enter)?
             }
         }
-        Ok(id)
-    }
-
-    fn list_panes(&mut self) -> Vec<PaneInfo> {
-        for id in self.links.keys().copied().collect::<Vec<_>>() {
-            self.inspect(id);
+        PaneCommand::Close { target, force, leave } => {
+            let id = caller.target(server, &target)?;
+            let force = force || (leave && server.workbench().pane(id)?.host().is_some());
+            if leave {
+                server.panes.let_go(id);
+            }
+            let forced = PaneCommand::Close { target: id.into(), force: true, leave: false };
+            arrange::close_or_ask(
+                server,
+                caller,
+                &[id],
+                &format!("pane {id}"),
+                (!force).then(|| forced.into()),
+            )?;
         }
-        let describe = |pane: &Pane| {
-            let (tab, size) = (self.workbench.tab_of(pane.id), pane.terminal.size());
-            PaneInfo {
-                id: pane.id,
-                name: pane.label().into(),
-                agent: pane.agent().into(),
-                state: pane.state(),
-                detail: pane.detail().map(str::to_owned),
-                needs_you: pane.needs_you(),
-                at_prompt: pane.at_prompt(),
-                pid: pane.pid().filter(|_| pane.remote.is_none()),
-                cwd: pane.directory.to_string_lossy().into_owned().into(),
-                host: pane.host().map(ToString::to_string),
-                cols: size.cols,
-                rows: size.rows,
-                tab: tab.and_then(|tab| self.workbench.tab_number(tab.id)),
-                focused: tab
-                    .is_some_and(|tab| tab.id == self.current_tab && tab.focus() == pane.id),
-                command: pane.launch.words(),
-                conversation: pane.conversation().map(|known| known.id).filter(|id| !id.is_empty()),
-            }
-        };
-        self.workbench.panes.values().map(describe).collect()
-    }
-
-    fn send_keys(&mut self, id: PaneId, names: &str) -> Result<()> {
-        let keys: Vec<Key> = names
-            .split_whitespace()
-            .map(str::parse)
-            .collect::<Result<_, String>>()
-            .map_err(anyhow::Error::msg)?;
-        self.type_into(id, |modes| {
-            keys.iter().flat_map(|key| modes.encode_key(&(*key).into())).collect()
-        })
-    }
-
-    /// Agents take fast typing for a paste and swallow its Enter, and in any editor a line break
-    /// must not submit; so those get a real paste.
-    fn send_text(&mut self, id: PaneId, text: &str, enter: bool) -> Result<()> {
-        let body = text.strip_suffix('\n').map(|body| body.strip_suffix('\r').unwrap_or(body));
-        let (text, enter) = (body.unwrap_or(text), enter || body.is_some());
-        let pasted =
-            !text.is_empty() && (self.workbench.pane(id)?.is_agent() || text.contains('\n'));
-        self.type_into(id, |modes| {
-            let mut bytes = if pasted { modes.encode_paste(text.as_bytes()) } else { text.into() };
-            if enter {
-                bytes.extend(modes.encode_key(&Key::new(KeyCode::Enter, Mods::empty()).into()));
-            }
-            bytes
-        })
-    }
-
-    fn rename(&mut self, id: PaneId, name: Option<String>, caller: Caller) -> Result<()> {
-        let Some(name) = name else {
-            let now = self.workbench.pane(id)?.name.clone().unwrap_or_default();
-            let submit = move |name: &str| {
-                Ok(PaneCommand::Rename { target: id.into(), to: Some(name.into()) }.into())
+        PaneCommand::Focus { pane: Some(pane) } => {
+            server.reveal(find(server, &pane)?, caller.client)?
+        }
+        PaneCommand::Focus { pane: None } => {
+            caller.open(server, menus::panes(&server.world(), &server.views.open, current))?
+        }
+        PaneCommand::Go { direction } => {
+            let tab = tab_of(server, current)?;
+            tab.set_focus(tab.neighbour(current, direction).unwrap_or(current));
+        }
+        PaneCommand::Next => {
+            let tab = tab_of(server, current)?;
+            tab.set_focus(tab.step(current, 1));
+        }
+        PaneCommand::Last => {
+            let tab = tab_of(server, current)?;
+            tab.set_focus(tab.previous_focus().context("the tab has no other pane")?);
+        }
+        PaneCommand::Numbers => {
+            let panes = tab_of(server, current)?.layout.panes();
+            caller.open(server, Overlay::Numbers { panes, typed: String::new() })?;
+        }
+        PaneCommand::Menu => {
+            caller.open(server, group_menus::pane_menu(&server.world(), current))?
+        }
+        PaneCommand::NeedsYou => return session::go_to_waiting(server, caller),
+        PaneCommand::Resize { direction, cells } => {
+            tab_of(server, current)?.resize(current, direction, cells)
+        }
+        PaneCommand::Swap { with, previous } => {
+            arrange::swap(server.panes.workbench_mut(), current, with.as_deref(), previous)?
+        }
+        PaneCommand::Spread => tab_of(server, current)?.spread(current),
+        PaneCommand::Rotate { reverse } => {
+            let tab = tab_of(server, current)?;
+            let before = tab.clone();
+            tab.relabel(&|id| before.step(id, if reverse { -1 } else { 1 }));
+        }
+        PaneCommand::Zoom(target) => {
+            let id = caller.target(server, &target)?;
+            let tab = tab_of(server, id)?;
+            tab.set_focus(id);
+            tab.zoomed = !tab.zoomed && tab.previous_focus().is_some();
+        }
+        PaneCommand::Move { target, to, new_tab } => arrange::move_pane(
+            server,
+            caller,
+            caller.target(server, &target)?,
+            to.as_deref(),
+            new_tab,
+        )?,
+        PaneCommand::Join { pane, tab, split } => {
+            let workbench = server.workbench();
+            let other = match tab {
+                Some(tab) => {
+                    workbench.tab(workbench.find_tab(&tab)?).context("the tab has closed")?.focus()
+                }
+                None => caller.target(server, &Target { pane })?,
             };
-            return self.open(caller, Overlay::prompt(format!("Name pane {id}"), &now, submit));
-        };
-        self.workbench.pane_mut(id)?.name = self.workbench.check_pane_name(&name, Some(id))?;
-        Ok(())
+            arrange::join(server, caller, other, split)?
+        }
+        PaneCommand::Sync { pane, this, set } => {
+            let only = (this || pane.is_some())
+                .then(|| caller.target(server, &Target { pane }))
+                .transpose()?;
+            arrange::toggle_sync(server.panes.workbench_mut(), caller.tab, only, set)?;
+        }
+        PaneCommand::Rename { target, to } => {
+            rename(server, caller, caller.target(server, &target)?, to)?
+        }
+        PaneCommand::Hide(target) => {
+            let id = caller.target(server, &target)?;
+            arrange::hide(server.panes.workbench_mut(), id)?
+        }
+        PaneCommand::Retry(target) => {
+            let id = caller.target(server, &target)?;
+            server.panes.retry(id, asker_for(server, caller.asked(), id))?
+        }
+        PaneCommand::Restart(target) => {
+            let id = caller.target(server, &target)?;
+            server.panes.restart(id, asker_for(server, caller.asked(), id))?
+        }
+        PaneCommand::Pipe { script, pane, toggle } => {
+            pipe(server, caller, caller.target(server, &Target { pane })?, script, toggle)?
+        }
+        PaneCommand::Reset(target) => {
+            let id = caller.target(server, &target)?;
+            server.panes.workbench_mut().pane_mut(id)?.terminal.reset_modes()
+        }
+        PaneCommand::Clear(target) => server.panes.clear(caller.target(server, &target)?)?,
+        PaneCommand::Records { target, .. } => {
+            let pane = server.workbench().pane(caller.target(server, &target)?)?;
+            return Ok(Outcome::Records(pane.records().to_vec()).into());
+        }
+        PaneCommand::Commands(target) => {
+            records::choose(server, caller, caller.target(server, &target)?)?
+        }
+        PaneCommand::Record { number, target, copy } => {
+            records::pick(server, caller, caller.target(server, &target)?, number, copy)?
+        }
+        PaneCommand::Copy { page_up } => {
+            enter_copy_mode(server.panes.workbench_mut().pane_mut(current)?, page_up)
+        }
+        PaneCommand::Paste(target) => {
+            let text = server.clients.clipboard.text().context("nothing has been copied yet")?;
+            buffer::paste(server, caller, caller.target(server, &target)?, &text)?
+        }
     }
+    DONE
+}
+
+fn tab_of(server: &mut Server, pane: PaneId) -> Result<&mut Tab> {
+    server.panes.workbench_mut().tab_of_mut(pane)
+}
+
+fn wait(
+    server: &mut Server,
+    caller: &Caller,
+    pane: &str,
+    states: Vec<State>,
+    timeout: Option<Duration>,
+) -> Result<Reply> {
+    ensure!(!caller.is_keys(), ONLY_SCRIPTS);
+    let workbench = server.workbench();
+    let id = workbench.pane(workbench.find_pane(pane)?)?.id;
+    server.panes.inspect(id);
+    let answer = server.panes.waits.add(id, states, timeout);
+    Ok(Reply::later(async { answer.await.context("the session has ended")? }))
+}
+
+fn ask(
+    server: &mut Server,
+    caller: &Caller,
+    pane: &str,
+    text: &str,
+    timeout: Option<Duration>,
+) -> Result<Reply> {
+    let script = caller.script.as_ref().context(ONLY_SCRIPTS)?;
+    let id = server.workbench().find_pane(pane)?;
+    let agent = server.workbench().pane(id)?.tracker.pid();
+    ensure!(
+        agent.is_none_or(|agent| !script.lineage.contains(&agent)),
+        "the agent in pane {id} would wait for itself"
+    );
+    let asked = server.panes.ask(id, text)?;
+    Ok(Reply::later(async move {
+        let reply = asked.reply(tokio::time::sleep(timeout.unwrap_or(Duration::MAX))).await?;
+        Ok(Outcome::Text(if reply.ends_with('\n') { reply } else { reply + "\n" }))
+    }))
+}
+
+fn enter_copy_mode(pane: &mut Pane, page_up: bool) {
+    let mut mode = pane.copying.take().map_or_else(|| CopyMode::new(&pane.terminal), |it| it.mode);
+    if page_up {
+        mode.scroll(-i32::from(pane.terminal.size().rows), &pane.terminal);
+    }
+    pane.copying = Some(Copying { mode, by_mouse: false, until: None });
+}
+
+fn pipe(
+    server: &mut Server,
+    caller: &Caller,
+    id: PaneId,
+    script: Option<String>,
+    toggle: bool,
+) -> Result<()> {
+    server.workbench().pane(id)?;
+    let was_piped = server.panes.close_pipe(id);
+    let Some(script) = script.filter(|script| !(script.is_empty() || toggle && was_piped)) else {
+        caller.tell(server, format!("Pane {id} is not piped"));
+        return Ok(());
+    };
+    let command = user_command(server, &script, id);
+    server.panes.open_pipe(id, command, format!("`{script}`"))?;
+    caller.tell(server, format!("Pane {id} is piped to `{script}`"));
+    Ok(())
+}
+
+fn list(workbench: &Workbench) -> Vec<PaneInfo> {
+    let describe = |pane: &Pane| {
+        let tab = workbench.tab_of(pane.id);
+        let size = pane.terminal.size();
+        PaneInfo {
+            id: pane.id,
+            name: pane.label().into(),
+            agent: pane.agent().into(),
+            state: pane.state(),
+            detail: pane.detail().map(str::to_owned),
+            needs_you: pane.needs_you(),
+            at_prompt: pane.at_prompt(),
+            pid: pane.pid().filter(|_| pane.host().is_none()),
+            cwd: pane.place.text().into_owned().into(),
+            host: pane.host().map(ToString::to_string),
+            cols: size.cols,
+            rows: size.rows,
+            tab: tab.and_then(|tab| workbench.tab_number(tab.id)),
+            focused: tab
+                .is_some_and(|tab| tab.id == workbench.current_tab && tab.focus() == pane.id),
+            command: pane.launch.words(),
+            conversation: pane.conversation().map(|known| known.id).filter(|id| !id.is_empty()),
+        }
+    };
+    workbench.panes.values().map(describe).collect()
+}
+
+fn send_keys(panes: &mut Panes, id: PaneId, names: &str) -> Result<()> {
+    let keys: Result<Vec<Key>, String> = names.split_whitespace().map(str::parse).collect();
+    let keys = keys.map_err(anyhow::Error::msg)?;
+    panes.type_into(id, |modes| {
+        keys.iter().flat_map(|key| modes.encode_key(&(*key).into())).collect()
+    })
+}
+
+/// Agents take fast typing for a paste and swallow its Enter, and in any editor a line break must
+/// not submit; so those get a real paste.
+fn send_text(panes: &mut Panes, id: PaneId, text: &str, enter: bool) -> Result<()> {
+    let body = text.strip_suffix('\n').map(|body| body.strip_suffix('\r').unwrap_or(body));
+    let enter = enter || body.is_some();
+    let text = body.unwrap_or(text);
+    let pasted =
+        !text.is_empty() && (panes.workbench().pane(id)?.is_agent() || text.contains('\n'));
+    panes.type_into(id, |modes| {
+        let mut bytes = if pasted { modes.encode_paste(text.as_bytes()) } else { text.into() };
+        if enter {
+            bytes.extend(modes.encode_key(&Key::new(KeyCode::Enter, Mods::empty()).into()));
+        }
+        bytes
+    })
+}
+
+fn rename(server: &mut Server, caller: &Caller, id: PaneId, name: Option<String>) -> Result<()> {
+    let Some(name) = name else {
+        let now = server.workbench().pane(id)?.name.clone().unwrap_or_default();
+        let submit = move |name: &str| {
+            Ok(PaneCommand::Rename { target: id.into(), to: Some(name.into()) }.into())
+        };
+        return caller.open(server, Overlay::prompt(format!("Name pane {id}"), &now, submit));
+    };
+    let workbench = server.panes.workbench_mut();
+    workbench.pane_mut(id)?.name = workbench.check_pane_name(&name, Some(id))?;
+    Ok(())
 }

@@ -1,64 +1,93 @@
 //! `review`: the changes in a pane's directory, and notes for its agent.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail, ensure};
 
-use super::Caller;
-use crate::command::{ReviewTarget, TaskCommand};
-use crate::git;
-use crate::server::Server;
+use super::caller::Directory;
+use super::{Caller, DONE, Reply, look, task};
+use crate::command::{ReviewTarget, Target};
+use crate::daemon::OffLoop;
+use crate::protocol::PaneId;
+use crate::server::{Server, tasks};
+use crate::session::{Session, checkout_of, nearest_directory};
 use crate::workbench::{Reader, Subject};
 
-impl Server {
-    pub(super) fn review(&mut self, target: ReviewTarget, caller: Caller) -> Result<()> {
-        let pane =
-            target.pane.as_deref().map_or(Ok(caller.pane), |it| self.workbench.find_pane(it))?;
-        let reader = match (target.task, self.workbench.views.get(&pane)) {
-            (Some(task), _) | (None, Some(&Subject::Task(task))) => Reader::Task(task),
-            (None, None) => Reader::Pane(pane),
-            (None, Some(Subject::Review(..) | Subject::Handoff(_))) if target.notes.is_none() => {
-                self.look_again();
-                return Ok(());
-            }
-            (None, Some(_)) => bail!("focus a terminal or an AI task to review its directory"),
-        };
-        let directory = match reader {
-            Reader::Task(task) => self.runs.get(task)?.setup.directory.clone(),
-            _ => self.local_directory(pane)?,
-        };
-        let root = git::project(&directory);
-        ensure!(root.to_str().is_some(), "{} is not UTF-8", root.display());
-        let subject = Subject::Review(root.into(), Some(reader));
-        let Some(notes) = target.notes else {
-            ensure!(
-                git::root(root).is_some(),
-                "{} is not in git, so there is no diff",
-                root.display()
-            );
-            return self.show_view(subject, pane, caller.client).map(drop);
-        };
-
-        ensure!(!notes.trim().is_empty(), "the notes are empty");
-        let message = format!("I reviewed the changes in {}. My notes:\n\n{notes}", root.display());
-        match reader {
-            Reader::Pane(pane) if self.workbench.pane(pane)?.is_agent() => {
-                self.ask(pane, message, move |server, reply| {
-                    if let Err(error) = reply {
-                        server.prefill(&subject, &notes);
-                        server.report(error.context("your notes are back in the review"));
-                    }
-                })?;
-                self.progress(caller, &format!("Pane {pane} gets the notes as soon as it is free"));
-            }
-            Reader::Pane(_) | Reader::Ticket(_) => {
-                let task = self.task_of(pane)?;
-                self.say(task, message)?;
-                self.progress(caller, &format!("The AI task of pane {pane} has the notes"));
-            }
-            Reader::Task(task) => {
-                self.task_command(TaskCommand::Send { task, text: message }, caller)?;
-                self.progress(caller, &format!("Task {task} has the notes"));
-            }
+pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result<Reply> {
+    let pane = caller.target(server, &Target { pane: target.pane })?;
+    let reader = match (target.task, server.workbench().views.get(&pane)) {
+        (Some(task), _) | (None, Some(&Subject::Task(task))) => Reader::Task(task),
+        (None, None) => Reader::Pane(pane),
+        (None, Some(Subject::Review(..) | Subject::Handoff(_))) if target.notes.is_none() => {
+            server.views.reviews.outdate();
+            return DONE;
         }
-        Ok(())
+        (None, Some(_)) => bail!("focus a terminal or an AI task to review its directory"),
+    };
+    let directory = match reader {
+        Reader::Task(id) => {
+            let place = &server.tasks.get(id)?.setup.place;
+            let host = place.host().map(|host| host.name.to_string()).unwrap_or_default();
+            let Some(directory) = place.local() else {
+                bail!("task {id} is on {host}, and this works only on this machine")
+            };
+            directory.to_owned()
+        }
+        _ => Directory::of_local_pane(server, pane)?.path(),
+    };
+    let needs_git = target.notes.is_none();
+    let find_root = move |directory: &Path, _: &Session, off_loop: &OffLoop| {
+        let directory = nearest_directory(directory, off_loop);
+        let checkout = checkout_of(&directory, off_loop);
+        let root = checkout.unwrap_or(&directory);
+        ensure!(root.to_str().is_some(), "{} is not UTF-8", root.display());
+        ensure!(
+            checkout.is_some() || !needs_git,
+            "{} is not in git, so there is no diff",
+            root.display()
+        );
+        Ok(root.to_owned())
+    };
+    look(server, caller, directory, find_root, move |server, caller, root| match target.notes {
+        Some(notes) => send_notes(server, caller, pane, reader, root, notes).and(DONE),
+        None => {
+            server.show_view(Subject::Review(root, Some(reader)), pane, caller.client).and(DONE)
+        }
+    })
+}
+
+fn send_notes(
+    server: &mut Server,
+    caller: &Caller,
+    pane: PaneId,
+    reader: Reader,
+    root: PathBuf,
+    notes: String,
+) -> Result<()> {
+    ensure!(!notes.trim().is_empty(), "the notes are empty");
+    let message = format!("I reviewed the changes in {}. My notes:\n\n{notes}", root.display());
+    match reader {
+        Reader::Pane(pane) if server.workbench().pane(pane)?.is_agent() => {
+            let asked = server.panes.ask(pane, &message)?;
+            let jobs = server.jobs.clone();
+            tokio::spawn(async move {
+                let Err(error) = asked.reply(std::future::pending::<()>()).await else { return };
+                jobs.send(move |server| {
+                    server.prefill(&Subject::Review(root, Some(reader)), &notes);
+                    server.clients.report(error.context("your notes are back in the review"));
+                });
+            });
+            caller.tell(server, format!("Pane {pane} gets the notes as soon as it is free"));
+        }
+        Reader::Pane(_) | Reader::Ticket(_) => {
+            let task = tasks::of_pane(server, pane)?;
+            task::send(server, task, message)?;
+            caller.tell(server, format!("The AI task of pane {pane} has the notes"));
+        }
+        Reader::Task(task) => {
+            task::send(server, task, message)?;
+            caller.tell(server, format!("Task {task} has the notes"));
+        }
     }
+    Ok(())
 }

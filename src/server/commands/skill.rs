@@ -2,92 +2,90 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::Caller;
+use super::{Caller, NO_SESSION, ONLY_SCRIPTS, Reply, after, on_thread};
 use crate::command::{SkillCommand, Switch};
 use crate::config::{self, Config};
+use crate::daemon::OffLoop;
 use crate::doctor::{Machine, Terminal};
-use crate::protocol::Pin;
-use crate::server::Server;
+use crate::server::{Server, tools};
+use crate::session::Session;
 use crate::skill::{self, Shelf};
 
-impl Server {
-    pub(super) fn skill_command(&mut self, command: SkillCommand, caller: Caller) -> Result<()> {
-        match command {
-            SkillCommand::List(_) => bail!("that command needs no session"),
-            SkillCommand::Run(_) => bail!("only a script can wait"),
-            SkillCommand::Set { skill, pin } => self.set_pin(skill, pin)?,
-            SkillCommand::Preset { switch } => {
-                self.config.superpowers = switch == Switch::On;
-                self.remember_switch("superpowers", self.config.superpowers);
-                self.terminal_of(caller)
-                    .map(|client| client.tell("This holds for agents that you start from now on"))
-                    .ok();
-            }
-            SkillCommand::Share { switch } => {
-                self.config.share_panes = switch == Switch::On;
-                self.remember_switch("share_panes", self.config.share_panes);
-            }
+pub fn run(server: &mut Server, caller: &Caller, command: SkillCommand) -> Result<Reply> {
+    match command {
+        SkillCommand::List(_) => bail!(NO_SESSION),
+        SkillCommand::Run(run) => {
+            let lineage = caller.script.as_ref().context(ONLY_SCRIPTS)?.lineage.clone();
+            let environment = caller.environment(server);
+            let parent =
+                tools::Caller::Process { lineage, directory: run.cwd.clone(), environment };
+            Ok(Reply::later(tools::run_skill(server.jobs.clone(), parent, run)))
         }
-        Ok(())
-    }
-
-    fn set_pin(&mut self, name: String, pin: Pin) -> Result<()> {
-        let (env, directory, settings) =
-            (self.agent_env()?, self.directory.clone(), self.paths.config.clone());
-        self.jobs.background(
-            move || {
-                skill::set_pin(&settings, &Shelf::find(&env, &directory), &name, &pin)
-                    .map(|()| Config::load(&settings))
-            },
-            |server, written| match written {
-                Ok(loaded) => server.reconfigure(loaded),
-                Err(error) => server.report(error),
-            },
-        );
-        Ok(())
-    }
-
-    fn remember_switch(&self, key: &'static str, is_on: bool) {
-        let directory = self.paths.config.clone();
-        self.jobs.background(
-            move || {
-                config::edit::set_in(&directory, None, [(key, is_on.into())])
-                    .context("the choice is not remembered")
-            },
-            |server, written| written.unwrap_or_else(|error| server.report(error)),
-        );
-    }
-
-    pub(in crate::server) fn check_self(&mut self) {
-        self.check_agents(true);
-        if std::mem::replace(&mut self.health.is_probing, true) {
-            return;
+        SkillCommand::Set { skill, pin } => {
+            let write = move |session: &Session, off_loop: &OffLoop| {
+                let shelf = Shelf::find(&session.agent_env(off_loop)?, &session.directory);
+                skill::set_pin(&session.paths.config, &shelf, &skill, &pin)?;
+                anyhow::Ok(Config::load(&session.paths.config))
+            };
+            after(server, caller, write, |server, _, loaded| {
+                server.reconfigure(loaded?);
+                super::DONE
+            })
         }
-        let env = self.agent_env().unwrap_or_else(|_| self.env.vars.clone());
+        SkillCommand::Preset { switch } => {
+            server.change_session(|session| session.config.superpowers = switch == Switch::On);
+            caller.tell(server, "This holds for agents that you start from now on");
+            remember(server, caller, "superpowers", switch)
+        }
+        SkillCommand::Share { switch } => {
+            server.change_session(|session| session.config.share_panes = switch == Switch::On);
+            remember(server, caller, "share_panes", switch)
+        }
+    }
+}
+
+fn remember(server: &Server, caller: &Caller, key: &'static str, switch: Switch) -> Result<Reply> {
+    on_thread(server, caller, move |session, _| {
+        let setting = (key, (switch == Switch::On).into());
+        config::edit::set_in(&session.paths.config, None, [setting])
+            .context("the choice is not remembered")
+    })
+}
+
+pub fn check_self(server: &mut Server) {
+    server.runner.check_agents(true);
+    if std::mem::replace(&mut server.health.is_probing, true) {
+        return;
+    }
+    let terminal = server.clients.active().map(|client| Terminal {
+        answers: client.has_answered,
+        size: client.size,
+        depth: client.depth,
+        has_kitty_keys: client.has_kitty_keys,
+    });
+    let session = server.session.clone();
+    let survey = move |off_loop: &OffLoop| {
+        let env = session.agent_env(off_loop).unwrap_or_else(|_| session.env.vars.clone());
+        let shelf = Shelf::find(&env, &session.directory);
         let machine = Machine {
-            paths: self.paths.clone(),
-            store: Some(self.session.store()),
-            exe: self.binary.path(),
-            env: env.clone(),
-            catalog: self.catalog.clone(),
-            terminal: self.clients.last().map(|client| Terminal {
-                answers: client.has_answered,
-                size: client.size,
-                depth: client.depth,
-                has_kitty_keys: client.has_kitty_keys,
-            }),
+            paths: session.paths.clone(),
+            store: Some(session.files.store()),
+            exe: session.binary.path(),
+            catalog: session.catalog.clone(),
+            env,
+            terminal,
         };
-        let (jobs, directory) = (self.jobs.clone(), self.directory.clone());
-        jobs.background(
-            move || Shelf::find(&env, &directory),
-            |server, shelf| (server.health.shelf, server.changed) = (shelf, true),
-        );
+        (shelf, machine)
+    };
+    server.jobs.look(survey, |server, (shelf, machine)| {
+        server.health.shelf = shelf;
+        let health = server.jobs.part(|server| &mut server.health);
         tokio::spawn(async move {
             let checks = machine.probe().await;
-            jobs.send(|server| {
-                (server.health.machine, server.health.is_probing) = (checks, false);
-                server.changed = true;
+            health.send(|health| {
+                health.machine = checks;
+                health.is_probing = false;
             });
         });
-    }
+    });
 }

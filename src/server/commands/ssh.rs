@@ -1,169 +1,194 @@
 //! The `ssh` commands, and what the `pane` commands do for a pane on a host.
 
-use anyhow::{Result, bail, ensure};
+use std::collections::BTreeSet;
 
-use super::{Caller, Identity};
+use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::oneshot;
+
+use super::{Caller, DONE, NO_SESSION, Reply, after, after_future};
+use crate::clients::ClientId;
 use crate::command::{Command, NewPane, PaneCommand, SshCommand, TabCommand};
+use crate::place::Place;
 use crate::protocol::{Outcome, PaneId};
-use crate::server::{ClientId, Server};
-use crate::ssh::pane::Place as RemotePlace;
-use crate::ssh::{self, Destination, Left};
+use crate::server::Server;
+use crate::ssh::pane::RemotePane;
+use crate::ssh::{self, Asker, Destination, Question};
 use crate::ui::Overlay;
 use crate::ui::remote::{self, Login};
-use crate::workbench::{Launch, Place, TERMINAL_ROOM};
+use crate::workbench::Launch;
+
+pub fn run(server: &mut Server, caller: &Caller, command: SshCommand) -> Result<Reply> {
+    match command {
+        SshCommand::Check { .. } | SshCommand::List { .. } => bail!(NO_SESSION),
+        SshCommand::Open { host: None, .. } => {
+            caller.terminal(server)?;
+            let options = server.session.ssh_options();
+            let find = move |_: &_, _: &_| {
+                ssh::configured_hosts(options.config_file.as_deref(), &options.home())
+            };
+            after(server, caller, find, |server, caller, hosts| {
+                caller.open(server, remote::hosts(&hosts)).and(DONE)
+            })
+        }
+        SshCommand::Open { host: Some(host), dir: None } => {
+            caller.open(server, remote::directory(&destination(&host)?, "~", None)).and(DONE)
+        }
+        SshCommand::Open { host: Some(host), dir: Some(directory) } => {
+            check_host(server, caller, destination(&host)?, directory).and(DONE)
+        }
+        SshCommand::Adopt { host, id } => adopt(server, caller, destination(&host)?, id),
+    }
+}
 
 fn destination(host: &str) -> Result<Destination> {
     host.parse().map_err(anyhow::Error::msg)
 }
 
-impl Caller {
-    /// The terminal that is to show a login's questions. A script's are declined.
-    pub(super) fn asked(self) -> Option<ClientId> {
-        self.client.filter(|_| self.identity == Identity::Keys)
+/// Shows the questions of a login to a pane's host in this terminal. With none, they are declined.
+pub fn asker_for(server: &Server, client: Option<ClientId>, pane: PaneId) -> Asker {
+    let host = server.workbench().panes.get(&pane).and_then(|pane| pane.host());
+    host.map_or_else(Asker::nobody, |host| asker(server, client, host))
+}
+
+fn asker(server: &Server, client: Option<ClientId>, host: &Destination) -> Asker {
+    let Some(client) = client else { return Asker::nobody() };
+    let jobs = server.jobs.clone();
+    let host = host.clone();
+    Asker::new(move |question| {
+        let host = host.clone();
+        jobs.send(move |server| show_question(server, client, &host, question));
+    })
+}
+
+fn show_question(server: &mut Server, id: ClientId, host: &Destination, question: Question) {
+    let Some(client) = server.clients.respond(id) else { return };
+    let mut login = Login::new(host, None);
+    match &mut client.overlay {
+        _ if question.reply == ssh::Reply::None => client.tell(question.text),
+        Some(Overlay::Login(open)) if open.title == login.title => open.ask(question),
+        overlay => {
+            login.ask(question);
+            *overlay = Some(Overlay::Login(Box::new(login)));
+        }
     }
 }
 
-impl Server {
-    pub(super) fn ssh_command(&mut self, command: SshCommand, caller: Caller) -> Result<Outcome> {
-        match command {
-            SshCommand::Check { .. } | SshCommand::List { .. } => {
-                bail!("that command needs no session")
-            }
-            SshCommand::Open { host: None, .. } => {
-                let (client, options) = (self.terminal_of(caller)?.id, self.ssh_options());
-                self.jobs.background(
-                    move || ssh::configured_hosts(options.config_file.as_deref(), &options.home()),
-                    move |server, hosts| server.show(client, remote::hosts(&hosts)),
-                );
-            }
-            SshCommand::Open { host: Some(host), dir: None } => {
-                self.open(caller, remote::directory(&destination(&host)?, "~", None))?
-            }
-            SshCommand::Open { host: Some(host), dir: Some(directory) } => {
-                self.check_host(destination(&host)?, directory, caller)?
-            }
-            SshCommand::Adopt { host, id } => self.adopt(destination(&host)?, id, caller)?,
-        }
-        Ok(Outcome::Done)
-    }
-
-    fn show(&mut self, id: ClientId, overlay: Overlay) {
-        self.answer(id);
-        if let Some(client) = self.client(id) {
-            client.overlay = Some(overlay);
-        }
-    }
-
-    fn check_host(&mut self, host: Destination, directory: String, caller: Caller) -> Result<()> {
-        let terminal = self.terminal_of(caller)?.id;
-        let (client, asker) = (self.ssh(), self.asker(Some(terminal), &host));
-        let (jobs, programs, title) = (self.jobs.clone(), self.catalog.programs(), host.clone());
-        let task = tokio::spawn(async move {
-            let checked = client.check(&host, &directory, &programs, &asker).await;
-            jobs.send(move |server| {
-                let next = match checked {
-                    Ok(mut checked) => {
-                        checked.left.retain(|left| server.pane_of(&left.id).is_none());
-                        remote::programs(&host, &checked, &server.catalog)
-                    }
-                    Err(failure) => remote::directory(&host, &directory, Some(&failure)),
-                };
-                server.show(terminal, next);
-            });
-        });
-        let waiting = ("Checking the connection…".into(), task.abort_handle());
-        self.open(caller, Overlay::Login(Box::new(Login::new(&title, Some(waiting)))))
-    }
-
-    fn pane_of(&self, remote_id: &str) -> Option<PaneId> {
-        let mut panes =
-            self.workbench.panes.values().filter(|pane| self.links.contains_key(&pane.id));
-        Some(panes.find(|pane| pane.remote.as_ref().is_some_and(|at| at.id() == remote_id))?.id)
-    }
-
-    fn adopt(&mut self, host: Destination, id: String, caller: Caller) -> Result<()> {
-        if let Some(pane) = self.pane_of(&id) {
-            bail!("pane {pane} already has that program");
-        }
-        let (client, asker) = (self.ssh(), self.asker(caller.asked(), &host));
-        let (jobs, reply) = (self.jobs.clone(), self.reply_to_script(caller));
-        tokio::spawn(async move {
-            let adopted = RemotePlace::adopt(&client, host, &id, &asker).await;
-            jobs.send(move |server| {
-                let opened = adopted.map_err(Into::into).and_then(|(place, left)| {
-                    server.open_adopted(
-                        place,
-                        &left,
-                        server.caller(caller.identity, caller.client)?,
-                    )
-                });
-                match (opened, reply) {
-                    (Ok(id), reply) => server.remotes.openers.extend(Some(id).zip(reply)),
-                    (Err(error), Some(reply)) => _ = reply.send(Err(format!("{error:#}"))),
-                    (Err(error), None) => server.report(error),
+fn check_host(
+    server: &mut Server,
+    caller: &Caller,
+    host: Destination,
+    directory: String,
+) -> Result<()> {
+    let terminal = caller.terminal(server)?.id;
+    let client = server.session.ssh();
+    let asker = asker(server, Some(terminal), &host);
+    let programs = server.session.catalog.programs();
+    let jobs = server.jobs.clone();
+    let title = host.clone();
+    let task = tokio::spawn(async move {
+        let checked = client.check(&host, &directory, &programs, &asker).await;
+        jobs.send(move |server| {
+            let next = match checked {
+                Ok(mut checked) => {
+                    checked.left.retain(|left| pane_of(server, &left.id).is_none());
+                    remote::programs(&host, &checked, &server.session.catalog)
                 }
-            });
+                Err(failure) => remote::directory(&host, &directory, Some(&failure)),
+            };
+            if let Some(client) = server.clients.respond(terminal) {
+                client.overlay = Some(next);
+            }
         });
-        Ok(())
-    }
+    });
+    let waiting = ("Checking the connection…".into(), task.abort_handle());
+    caller.open(server, Overlay::Login(Box::new(Login::new(&title, Some(waiting)))))
+}
 
-    fn open_adopted(&mut self, at: RemotePlace, left: &Left, caller: Caller) -> Result<PaneId> {
-        let place = self.workbench.roomy_place(caller.pane, TERMINAL_ROOM, self.size);
-        let new = NewPane { cwd: Some(left.directory.clone().into()), ..NewPane::default() };
-        let id = self.put_remote(&new, at, place)?;
-        self.workbench.pane_mut(id)?.launch = Launch::recall(&left.about);
-        self.connect(id, caller.asked());
-        self.reveal(id, caller.client).map(|()| id)
-    }
+/// The pane that is attached to the program with this id on its host.
+fn pane_of(server: &Server, remote_id: &str) -> Option<PaneId> {
+    let mut panes =
+        server.workbench().panes.values().filter(|pane| server.panes.links.has(pane.id));
+    Some(panes.find(|pane| pane.place.host().is_some_and(|at| at.id() == remote_id))?.id)
+}
 
-    fn put_remote(&mut self, new: &NewPane, at: RemotePlace, place: Place) -> Result<PaneId> {
-        self.workbench.check_place(place)?;
-        let id = self.create_pane(new, new.cwd.clone().unwrap_or_else(|| "~".into()))?;
-        self.workbench.pane_mut(id)?.remote = Some(at);
-        self.workbench.put(id, place)?;
-        self.fit_panes();
-        Ok(id)
+fn adopt(server: &mut Server, caller: &Caller, host: Destination, id: String) -> Result<Reply> {
+    if let Some(pane) = pane_of(server, &id) {
+        bail!("pane {pane} already has that program");
     }
+    let client = server.session.ssh();
+    let asker = asker(server, caller.asked(), &host);
+    let adopted = async move { RemotePane::adopt(&client, host, &id, &asker).await };
+    after_future(server, caller, adopted, |server, caller, adopted| {
+        let (at, left) = adopted?;
+        let new = NewPane::default();
+        let placement = super::open::placement(server, caller, &new);
+        let id = server.panes.add(&new, Place::on(at, left.directory.into()), placement)?;
+        server.panes.workbench_mut().pane_mut(id)?.launch = Launch::recall(&left.about);
+        server.reveal(id, caller.client)?;
+        connect(server, caller, id)
+    })
+}
 
-    /// None if the new pane is a local one. A plain split stays on the host of the pane it splits.
-    pub(super) fn open_remote(
-        &mut self,
-        new: &NewPane,
-        place: Place,
-        caller: Caller,
-    ) -> Result<Option<PaneId>> {
-        let is_plain_split = new.split.is_some()
-            && new.cwd.is_none()
-            && new.worktree.is_none()
-            && new.agent.is_none()
-            && new.command.is_empty();
-        let near = self.workbench.panes.get(&caller.pane).filter(|_| is_plain_split);
-        let (host, cwd) = match (&new.host, near.and_then(|pane| Some((pane.host()?, pane)))) {
-            (Some(host), _) => (destination(host)?, new.cwd.clone()),
-            (None, Some((host, pane))) => (host.clone(), Some(pane.directory.clone())),
-            (None, None) => return Ok(None),
-        };
-        let is_whole = cwd.as_ref().is_none_or(|cwd| cwd.is_absolute() || cwd.starts_with("~"));
-        ensure!(is_whole, "a directory on a host is absolute, or begins with ~");
-        let id = self.put_remote(&NewPane { cwd, ..new.clone() }, RemotePlace::new(host), place)?;
-        let reply = self.reply_to_script(caller);
-        self.remotes.openers.extend(Some(id).zip(reply));
-        self.connect(id, caller.asked());
-        Ok(Some(id))
-    }
+/// Where a new pane is, unless that is on this machine. A plain split stays on the host of the pane
+/// that it splits.
+pub fn place_of(
+    server: &Server,
+    caller: &Caller,
+    new: &NewPane,
+) -> Result<Option<Place<RemotePane>>> {
+    let is_plain_split =
+        new.split.is_some() && new.cwd.is_none() && new.agent.is_none() && new.command.is_empty();
+    let near = server.workbench().panes.get(&caller.pane).filter(|_| is_plain_split);
+    let (host, directory) = match (&new.host, near.and_then(|pane| pane.place.remote())) {
+        (Some(host), _) => (destination(host)?, new.cwd.clone().unwrap_or_else(|| "~".into())),
+        (None, Some((at, directory))) => (at.host.clone(), directory.to_owned()),
+        (None, None) => return Ok(None),
+    };
+    ensure!(
+        directory.is_absolute() || directory.starts_with("~"),
+        "a directory on a host is absolute, or begins with ~"
+    );
+    Ok(Some(Place::on(RemotePane::new(host), directory)))
+}
 
-    /// The choice between ending and leaving, if some of these panes run on a host.
-    pub(super) fn remote_closing(&self, panes: &[PaneId], end: &Command) -> Option<Overlay> {
-        let live = panes.iter().filter(|id| self.links.contains_key(id));
-        let hosts = live.filter_map(|id| Some(self.workbench.panes.get(id)?.host()?.to_string()));
-        let hosts: Vec<_> = hosts.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-        let mut leave = end.clone();
-        let (Command::Pane(PaneCommand::Close { leave: leaves, .. })
-        | Command::Tab(TabCommand::Close { leave: leaves, .. })) = &mut leave
-        else {
-            return None;
-        };
-        *leaves = true;
-        (!hosts.is_empty()).then(|| remote::closing(&hosts.join(", "), end.clone(), leave))
+pub fn open(
+    server: &mut Server,
+    caller: &Caller,
+    new: &NewPane,
+    place: Place<RemotePane>,
+) -> Result<Reply> {
+    let placement = super::open::placement(server, caller, new);
+    let id = server.panes.add(new, place, placement)?;
+    super::open::focus(server, caller, new, id)?;
+    connect(server, caller, id)
+}
+
+/// A script is given the pane's id once it has connected.
+fn connect(server: &mut Server, caller: &Caller, id: PaneId) -> Result<Reply> {
+    let asker = asker_for(server, caller.asked(), id);
+    if caller.is_keys() {
+        server.panes.connect(id, asker, None);
+        return DONE;
     }
+    let (opener, connected) = oneshot::channel();
+    server.panes.connect(id, asker, Some(opener));
+    Ok(Reply::later(async move {
+        connected.await.context("the session has ended")??;
+        Ok(Outcome::Text(format!("{id}\n")))
+    }))
+}
+
+/// The choice between ending and leaving, if some of these panes run on a host.
+pub fn closing_choice(server: &Server, panes: &[PaneId], end: &Command) -> Option<Overlay> {
+    let live = panes.iter().filter(|id| server.panes.links.has(**id));
+    let hosts = live.filter_map(|id| Some(server.workbench().panes.get(id)?.host()?.to_string()));
+    let hosts: Vec<_> = hosts.collect::<BTreeSet<_>>().into_iter().collect();
+    let mut leave = end.clone();
+    let (Command::Pane(PaneCommand::Close { leave: leaves, .. })
+    | Command::Tab(TabCommand::Close { leave: leaves, .. })) = &mut leave
+    else {
+        return None;
+    };
+    *leaves = true;
+    (!hosts.is_empty()).then(|| remote::closing(&hosts.join(", "), end.clone(), leave))
 }

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Caller, Identity};
-use crate::agent::headless;
+use super::{Caller, DONE, Reply, after, on_thread, open};
 use crate::command::{NewPane, Outside, SuperCommand};
 use crate::config;
-use crate::protocol::Outcome;
+use crate::daemon::OffLoop;
 use crate::run::{Spec, Start};
 use crate::server::Server;
+use crate::session::Session;
 use crate::superagent::model::Ticket;
 use crate::superagent::service::run_directory;
 use crate::superagent::source::setup;
@@ -21,186 +21,190 @@ use crate::ui::{Overlay, sources};
 use crate::workbench::{Reader, Subject};
 
 const EDIT: &str = r#"exec ${VISUAL:-${EDITOR:-vi}} "$0""#;
+const FOLLOW: &str = r#"exec tail -n 200 -F "$0""#;
 
-impl Server {
-    pub(super) fn super_command(&mut self, command: SuperCommand, caller: Caller) -> Result<()> {
-        let (switch, status) = (self.superagent.switch.clone(), &self.superagent.sight.status);
-        match command {
-            SuperCommand::Open => {
-                self.show_view(Subject::Super, caller.pane, caller.client)?;
-            }
-            SuperCommand::Log => {
-                let log = switch.log();
-                ensure!(log.exists(), "the Super-agent has no log yet");
-                self.open_on_file(r#"exec tail -n 200 -F "$0""#, &log, "super-log", caller)?;
-            }
-            SuperCommand::Edit { name } => {
-                let directory = self.paths.config.clone();
-                let find = move || match name.as_str() {
-                    "rules" => Ok(directory.join(config::FILE)),
-                    name => team::editable(&directory, name),
-                };
-                self.answer_after(caller, find, move |server, file| {
-                    server.open_on_file(EDIT, &file, "", server.caller_now(caller)?)?;
-                    Ok(Outcome::Done)
-                });
-            }
-            SuperCommand::Secret { source, value: None } => {
-                self.open(caller, sources::secret_prompt(source))?;
-            }
-            SuperCommand::Test { source, .. } => self.test_source(source, caller)?,
-            SuperCommand::Pick { list } => {
-                self.terminal_of(caller)?.tell("Asking for the list…");
-                let fetch = move || setup::choices(&switch.paths, list);
-                self.answer_after(caller, fetch, move |server, choices| {
-                    let picker = sources::picker(list, choices, &server.config.superagent);
-                    let client = server.terminal_of(caller)?;
+pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Result<Reply> {
+    let switch = server.superagent.switch.clone();
+    let status = &server.superagent.overview.status;
+    match command {
+        SuperCommand::Open => caller.show_view(server, Subject::Super).and(DONE),
+        SuperCommand::Log => after(
+            server,
+            caller,
+            move |_, off_loop| existing_log(switch.log(), off_loop),
+            |server, caller, log| open_on_file(server, caller, FOLLOW, &log?, "super-log"),
+        ),
+        SuperCommand::Edit { name } => {
+            let find = move |session: &Session, _: &OffLoop| match name.as_str() {
+                "rules" => Ok(session.paths.config.join(config::FILE)),
+                name => team::editable(&session.paths.config, name),
+            };
+            after(server, caller, find, |server, caller, file| {
+                open_on_file(server, caller, EDIT, &file?, "")
+            })
+        }
+        SuperCommand::Secret { source, value: None } => {
+            caller.open(server, sources::secret_prompt(source)).and(DONE)
+        }
+        SuperCommand::Test { source, .. } => test_source(server, caller, source),
+        SuperCommand::Pick { list } => {
+            caller.terminal(server)?.tell("Asking for the list…");
+            after(
+                server,
+                caller,
+                move |_, _| setup::choices(&switch.paths, list),
+                move |server, caller, choices| {
+                    let picker = sources::picker(list, choices?, &server.session.config.superagent);
+                    let client = caller.terminal(server)?;
                     client.message = None;
                     // What the user has opened since may hold their typing.
                     client.overlay.get_or_insert(picker);
-                    Ok(Outcome::Done)
-                });
-            }
-            SuperCommand::Review { ticket } => {
-                let find = move || worktree_of(&switch.store(), ticket);
-                self.answer_after(caller, find, move |server, directory| {
-                    let subject = Subject::Review(directory, Some(Reader::Ticket(ticket)));
-                    server.show_view(subject, caller.pane, caller.client).map(|_| Outcome::Done)
-                });
-            }
-            SuperCommand::TakeOver { ticket } => {
-                let stop = move || switch.call::<Ticket>(Call::TakeOver(ticket));
-                let owed = self.owe(caller);
-                self.jobs.background(stop, |server, ticket| {
-                    match ticket.and_then(|ticket| server.worker_spec(ticket)) {
-                        Ok(spec) => server.continue_in_pane(spec, owed),
-                        Err(error) => server.pay(owed, Err(error)),
-                    }
-                });
-            }
-            SuperCommand::Off { interrupt: false, .. }
-                if caller.identity == Identity::Keys
-                    && status.pid.is_some()
-                    && (status.active_tasks > 0 || status.state == Power::Error) =>
-            {
-                let why = match &status.reason {
-                    Some(reason) => format!("The Super-agent is in error: {reason}."),
-                    None => format!("The Super-agent has {}.", wire::active(status.active_tasks)),
-                };
-                let question =
-                    format!("{why} Interrupt tasks and close? They carry on at the next start.");
-                let revision = Some(status.revision.to_string());
-                let command = SuperCommand::Off { interrupt: true, revision }.into();
-                self.open(caller, Overlay::Confirm { question, command })?;
-            }
-            SuperCommand::Send(mut send) => {
-                ensure!(status.state == Power::On, "the Super-agent is not on");
-                send.cwd.get_or_insert_with(|| self.directory.clone());
-                let (text, owed) = (send.text.clone(), self.owe(caller));
-                let deliver = move || control::run(&switch, SuperCommand::Send(send));
-                self.jobs.background(deliver, move |server, sent| {
-                    if sent.is_err() {
-                        server.prefill(&Subject::Super, &text);
-                    }
-                    server.pay(owed, sent.map(|_| Outcome::Text("Sent to the Super-agent".into())));
-                });
-            }
-            SuperCommand::Set { .. }
-            | SuperCommand::Add { .. }
-            | SuperCommand::Remove { .. }
-            | SuperCommand::Secret { .. } => {
-                let outcome = match &command {
-                    SuperCommand::Secret { source, .. } => {
-                        Outcome::Text(format!("The {} is saved", source.secret()))
-                    }
-                    _ => Outcome::Done,
-                };
-                let change = move || control::run(&switch, command);
-                self.answer_after(caller, change, |server, _| {
-                    // What a test has found may no longer hold.
-                    server.superagent.sight.tests.retain(|_, findings| findings.is_none());
-                    Ok(outcome)
-                });
-            }
-            command => self.answer_after(
-                caller,
-                move || control::run(&switch, command),
-                |_, _| Ok(Outcome::Done),
-            ),
+                    DONE
+                },
+            )
         }
-        Ok(())
+        SuperCommand::Review { ticket } => after(
+            server,
+            caller,
+            move |_, _| worktree_of(&switch.store(), ticket),
+            move |server, caller, found| {
+                caller
+                    .show_view(server, Subject::Review(found?, Some(Reader::Ticket(ticket))))
+                    .and(DONE)
+            },
+        ),
+        SuperCommand::TakeOver { ticket } => {
+            open::continue_in_pane(server, caller, move |session, off_loop| {
+                worker_spec(switch.call(Call::TakeOver(ticket))?, session, off_loop)
+            })
+        }
+        SuperCommand::Off { interrupt: false, .. }
+            if caller.is_keys()
+                && status.pid.is_some()
+                && (status.active_tasks > 0 || status.state == Power::Error) =>
+        {
+            let why = match &status.reason {
+                Some(reason) => format!("The Super-agent is in error: {reason}."),
+                None => format!("The Super-agent has {}.", wire::active(status.active_tasks)),
+            };
+            let question =
+                format!("{why} Interrupt tasks and close? They carry on at the next start.");
+            let command =
+                SuperCommand::Off { interrupt: true, revision: Some(status.revision.to_string()) }
+                    .into();
+            caller.open(server, Overlay::Confirm { question, command }).and(DONE)
+        }
+        SuperCommand::Send(mut send) => {
+            ensure!(status.state == Power::On, "the Super-agent is not on");
+            send.cwd.get_or_insert_with(|| server.session.directory.clone());
+            let text = send.text.clone();
+            after(
+                server,
+                caller,
+                move |_, _| control::run(&switch, SuperCommand::Send(send)),
+                move |server, _, sent| {
+                    sent.inspect_err(|_| server.prefill(&Subject::Super, &text))?;
+                    Ok(Reply::line("Sent to the Super-agent"))
+                },
+            )
+        }
+        SuperCommand::Set { .. }
+        | SuperCommand::Add { .. }
+        | SuperCommand::Remove { .. }
+        | SuperCommand::Secret { .. } => {
+            let reply = match &command {
+                SuperCommand::Secret { source, .. } => {
+                    Ok(Reply::line(format!("The {} is saved", source.secret())))
+                }
+                _ => DONE,
+            };
+            after(
+                server,
+                caller,
+                move |_, _| control::run(&switch, command),
+                |server, _, changed| {
+                    changed?;
+                    // What a test has found may no longer hold.
+                    server.superagent.overview.tests.retain(|_, findings| findings.is_none());
+                    reply
+                },
+            )
+        }
+        command => on_thread(server, caller, move |_, _| control::run(&switch, command).map(drop)),
     }
+}
 
-    /// The findings show in the panel's settings.
-    fn test_source(&mut self, source: Outside, caller: Caller) -> Result<()> {
-        let (switch, tests) = (self.superagent.switch.clone(), &mut self.superagent.sight.tests);
-        ensure!(tests.insert(source, None) != Some(None), "the test is still running");
-        let test = move || Ok(control::test(&switch, source));
-        self.answer_after(caller, test, move |server, findings| {
+#[expect(clippy::disallowed_methods)]
+fn existing_log(log: PathBuf, _: &OffLoop) -> Result<PathBuf> {
+    ensure!(log.exists(), "the Super-agent has no log yet");
+    Ok(log)
+}
+
+/// The findings show in the panel's settings.
+fn test_source(server: &mut Server, caller: &Caller, source: Outside) -> Result<Reply> {
+    let switch = server.superagent.switch.clone();
+    let earlier = server.superagent.overview.tests.insert(source, None);
+    ensure!(earlier != Some(None), "the test is still running");
+    after(
+        server,
+        caller,
+        move |_, _| control::test(&switch, source),
+        move |server, _, findings| {
             let wrong = findings.iter().find(|it| !it.ok).map(|it| it.text.clone());
-            server.superagent.sight.tests.insert(source, Some(findings));
+            server.superagent.overview.tests.insert(source, Some(findings));
             match wrong {
                 Some(wrong) => bail!(wrong),
-                None => Ok(Outcome::Text(format!("{} is ready", source.title()))),
+                None => Ok(Reply::line(format!("{} is ready", source.title()))),
             }
-        });
-        Ok(())
-    }
+        },
+    )
+}
 
-    /// `script` finds the file in `$0`.
-    fn open_on_file(
-        &mut self,
-        script: &str,
-        file: &Path,
-        name: &str,
-        caller: Caller,
-    ) -> Result<()> {
-        if let Ok(open) = self.workbench.find_pane(name).and_then(|id| self.workbench.pane(id))
-            && open.name.as_deref() == Some(name)
-        {
-            return self.reveal(open.id, caller.client);
+/// Opens a tab that runs `script`, which finds the file in `$0`, unless a pane has that name.
+fn open_on_file(
+    server: &mut Server,
+    caller: &Caller,
+    script: &str,
+    file: &Path,
+    name: &str,
+) -> Result<Reply> {
+    let mut panes = server.workbench().panes.values();
+    if let Some(id) = panes.find(|pane| pane.name.as_deref() == Some(name)).map(|pane| pane.id) {
+        return server.reveal(id, caller.client).and(DONE);
+    }
+    let command = ["sh", "-c", script, &file.to_string_lossy()].map(Into::into).into();
+    let new = NewPane { command, tab: true, name: Some(name.into()), ..NewPane::default() };
+    open::new_pane(server, caller, new).and(DONE)
+}
+
+/// Enough of the Worker's run to hand its conversation over.
+fn worker_spec(ticket: Ticket, session: &Session, off_loop: &OffLoop) -> Result<Spec> {
+    let (site, conversation) =
+        ticket.site.zip(ticket.conversation).context("its Worker has not begun yet")?;
+    let agent = session.catalog.get(&site.route.agent)?.clone();
+    let state = run_directory(&session.paths, ticket.home);
+    let usual = session.launcher().spec(agent, site.directory, session.agent_env(off_loop)?, state);
+    Ok(Spec { start: Start::Resume(conversation), ..usual })
+}
+
+/// A Ticket's review is over once its changes are accepted, and its worktree is then freed.
+pub fn close_accepted_ticket(server: &Server, worktree: &Path) {
+    let reviewed = server.workbench().views.values().find_map(|subject| match subject {
+        Subject::Review(root, Some(Reader::Ticket(id))) if root == worktree => {
+            Some((subject.clone(), *id))
         }
-        let command = ["sh", "-c", script, &file.to_string_lossy()].map(Into::into).into();
-        let new = NewPane { command, tab: true, name: Some(name.into()), ..NewPane::default() };
-        self.new_pane(&new, caller).map(drop)
-    }
-
-    /// Enough of the Worker's run to hand its conversation over.
-    fn worker_spec(&self, ticket: Ticket) -> Result<Spec> {
-        let (site, conversation) =
-            ticket.site.zip(ticket.conversation).context("its Worker has not begun yet")?;
-        let agent = self.catalog.get(&site.route.agent)?.clone();
-        let state = run_directory(&self.paths, ticket.home);
-        let spec = headless::Spec::new(
-            agent,
-            site.directory,
-            self.agent_env()?,
-            state,
-            self.binary.path(),
-        );
-        Ok(Spec { start: Start::Resume(conversation), ..spec })
-    }
-
-    /// A Ticket's review is over once its changes are accepted, and its worktree is then freed.
-    pub(super) fn close_accepted_ticket(&mut self, worktree: &Path) {
-        let reviewed = self.workbench.views.iter().find_map(|(pane, subject)| match subject {
-            Subject::Review(root, Some(Reader::Ticket(id))) if root == worktree => {
-                Some((*pane, *id))
+        _ => None,
+    });
+    let Some((subject, ticket)) = reviewed else { return };
+    let switch = server.superagent.switch.clone();
+    server.jobs.background(
+        move |_| switch.call::<()>(Call::Act(Act::Accepted(ticket))),
+        move |server, closed| {
+            if closed.is_ok() && server.workbench().ids().count() > 1 {
+                server.close_view(&subject);
             }
-            _ => None,
-        });
-        let Some((pane, ticket)) = reviewed else { return };
-        let switch = self.superagent.switch.clone();
-        let close = move || switch.call::<()>(Call::Act(Act::Accepted(ticket)));
-        self.jobs.background(close, move |server, closed| {
-            if closed.is_ok()
-                && server.workbench.views.contains_key(&pane)
-                && server.workbench.ids().count() > 1
-            {
-                server.close_pane(pane);
-            }
-        });
-    }
+        },
+    );
 }
 
 /// From the store, so that it also works while the Super-agent is off.

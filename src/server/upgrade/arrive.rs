@@ -4,30 +4,22 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::RawFd;
 use std::path::PathBuf;
-use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::caller::Caller;
 use super::leave::{Errand, become_server};
-use super::state::{Handover, LinkState, Session};
-use crate::agent::environment::Feed;
-use crate::agent::pane::Follower;
-use crate::agent::shell::Secret;
+use super::requester::{Requester, announce};
+use super::state::Handover;
 use crate::config::Config;
 use crate::daemon::{self, Listener, attempt, inherit};
-use crate::protocol::upgrade::Progress;
-use crate::protocol::{PaneId, VERSION};
+use crate::panes::handover;
+use crate::protocol::VERSION;
+use crate::protocol::upgrade::{Order, Progress};
+use crate::pty;
 use crate::pty::env::PaneEnv;
-use crate::pty::{self, Device, Inherited, Pty};
-use crate::server::Server;
-use crate::server::jobs::Jobs;
-use crate::server::link::Link;
-use crate::server::output::FRAME_PATIENCE;
-use crate::server::pipe::Pipe;
-use crate::server::source::Source;
 use crate::server::turn::Sources;
+use crate::server::{Jobs, Server};
 use crate::store::Paths;
 
 /// Reads the state on standard input as `resume` would, and gives the session's name.
@@ -50,9 +42,9 @@ pub fn resume(
 
         let prepare = || {
             let handover = Handover::read(BufReader::new(&state))?;
-            let session = paths.session(&handover.session.name)?;
-
-            let server = Server::new(paths, session, jobs, handover.session.size)?;
+            let session = &handover.session;
+            let files = paths.session(&session.name)?;
+            let server = Server::new(paths, files, session.directory.clone(), session.size, jobs)?;
             anyhow::Ok((server, handover))
         };
         let (mut server, handover) = match attempt("reading the handover", prepare) {
@@ -67,102 +59,87 @@ pub fn resume(
 
         let descriptors = handover.session.descriptors;
         let lock = File::from(inherit(descriptors.lock)?);
-        let listener = Listener::inherit(descriptors.listener, &server.session)?;
+        let listener = Listener::inherit(descriptors.listener, &server.session.files)?;
         let sources = Sources::new(listener, queue)?;
         let caller = descriptors.caller.map(inherit).transpose()?;
-        daemon::log_to_file(&server.session).ok();
-        server.take_over(handover, caller.map(|fd| Caller::Script(fd.into())), failure);
+        daemon::log_to_file(&server.session.files).ok();
+        let requester = caller.map(|fd| Requester::Script(fd.into()));
+        let order = handover.session.order.clone();
+        let superagent_is_alone = handover.session.superagent_is_alone;
+        take_over(&mut server, handover);
+        match failure {
+            Some(why) => tell_of_failure(&mut server, requester, &order, &why),
+            None => renew_superagent(&mut server, requester, &order, superagent_is_alone),
+        }
         server.serve(sources, lock).await;
         Ok(())
     })
 }
 
-impl Server {
-    fn take_over(&mut self, handover: Handover, caller: Option<Caller>, failure: Option<String>) {
-        let Handover { session, current_tab, workbench, links } = handover;
-        let Session { order, superagent_is_alone, .. } = session;
-        if let Some(env) = session.env {
-            self.env = PaneEnv::new(env.into_iter().collect(), &self.session.runtime);
-        }
-        self.environments = session.environments;
-        (self.directory, self.host) = (session.directory, session.host);
-        (self.workbench, self.current_tab) = (workbench, current_tab);
-        (self.after_setup, self.upgrades.returning) = (session.after_setup, session.returning);
-        (self.clipboard, self.unseen_error) = (session.clipboard.into(), session.unseen_error);
-        session.closing.into_iter().for_each(|id| self.close_soon(id));
-        self.link_binary();
-
-        let mut children = Inherited::find();
-        for (id, link) in links {
-            let take = || self.take_link(id, link, &mut children);
-            if let Err(error) = attempt(format_args!("taking over pane {id}"), take) {
-                self.show_exit(id, "lost", &format!("was lost in the upgrade: {error:#}"));
-            }
-        }
-        drop(children);
-        self.open_store();
-        self.survive("taking over", |server| {
-            server.sweep_scrollback();
-            for id in server.workbench.views.keys().copied().collect::<Vec<_>>() {
-                server.start_view(id);
-            }
-            // Their signals came while no handler was there.
-            server.collect_exits();
-            if server.superagent.switch.is_known() {
-                server.follow_superagent();
-            }
+fn take_over(server: &mut Server, Handover { session: state, workbench, links }: Handover) {
+    if let Some(env) = state.env {
+        server.change_session(|session| {
+            session.env = PaneEnv::new(env.into_iter().collect(), &session.files.runtime)
         });
-
-        if let Some(why) = failure {
-            let binary = order.binary.display();
-            let text = format!("the session was not upgraded: {binary} failed to start: {why}");
-            caller.inspect(|it| self.tell_caller(it, Progress::Refused(text.clone())));
-            return self.announce_upgrade(text, true);
-        }
-        let text = format!("Session {} now runs superterm {VERSION}", self.session.name);
-        self.announce_upgrade(text.clone(), false);
-        let (switch, binary) = (self.superagent.switch.clone(), self.binary.clone());
-        self.jobs.background(
-            move || switch.renew(&binary, order.interrupt, superagent_is_alone),
-            move |server, renewed| {
-                let note = renewed.unwrap_or_else(|error| Some(format!("{error:#}")));
-                let whole = note.as_ref().map_or(text.clone(), |note| format!("{text}\n{note}"));
-                match (caller, note) {
-                    (Some(caller), _) => server.tell_caller(&caller, Progress::Done(whole)),
-                    (None, Some(note)) => server.announce_upgrade(note, false),
-                    (None, None) => {}
-                }
-            },
-        );
     }
-
-    fn take_link(&mut self, id: PaneId, state: LinkState, children: &mut Inherited) -> Result<()> {
-        let pipe = Pipe(state.pipe.and_then(|pipe| Device::receive(pipe).ok()));
-        if let Some(passed) = state.pty {
-            let pty = Pty::receive(passed, children).context("its terminal is gone")?;
-            let link = Link::new(Source::Local(pty));
-            self.links
-                .insert(id, Link { unparsed: state.unparsed, focused: state.focused, ..link });
-        } else {
-            self.connect(id, None);
-        }
-        let Some(link) = self.links.get_mut(&id) else { return Ok(()) };
-        let (pane, now) = (self.workbench.pane(id)?, Instant::now());
-        link.used(now);
-        link.frame_expires = pane.terminal.in_frame().then(|| now + FRAME_PATIENCE);
-        (link.typed_at, link.last_input) = (state.typed_at, state.last_input);
-        (link.farewell, link.pipe) = (state.farewell, pipe);
-        (link.noted_state, link.notice.due) = (state.noted_state, state.owes_notice.then_some(now));
-        link.agent_env = state.agent_env.map(|(agent, env)| (agent, env.into_iter().collect()));
-        (link.secret, link.stands_in) = (state.secret.and_then(Secret::receive), state.stands_in);
-        let feed = link.secret.as_ref().zip(state.feed);
-        link.feed = feed.and_then(|(secret, passed)| Feed::receive(secret, passed).ok());
-        link.follower = pane.tracker.pid().zip(state.followed_locks).map(|(pid, locks)| {
-            let (jobs, is_caught_up) = (self.jobs.clone(), pane.tracker.conversation().is_some());
-            Follower::start(pid, locks, is_caught_up, move |report| {
-                jobs.send(move |server| server.take_report(id, report))
-            })
-        });
-        Ok(())
+    server.panes.outer.host = state.host;
+    server.clients.clipboard = state.clipboard.into();
+    server.clients.unseen_error = state.unseen_error;
+    server.upgrades.returning = state.returning;
+    server.link_binary();
+    handover::take_over(&mut server.panes, workbench, links, &state.closing);
+    server.open_store();
+    for (task, environment) in state.task_environments {
+        server.tasks.set_environment(task, environment);
     }
+    for (id, environment, source) in state.handoff_environments {
+        if let Ok(handoff) = server.handoffs.get_mut(id) {
+            handoff.set_environment(environment, source);
+        }
+    }
+    server.survive("taking over", |server| {
+        server.panes.sweep_scrollback();
+        server.start_all_views();
+        // Their signals came while no handler was there.
+        server.panes.collect_exits();
+        if server.superagent.switch.is_known() {
+            server.superagent.follow();
+        }
+    });
+}
+
+/// For the old binary, which has been given the session back.
+fn tell_of_failure(server: &mut Server, requester: Option<Requester>, order: &Order, why: &str) {
+    let text =
+        format!("the session was not upgraded: {} failed to start: {why}", order.binary.display());
+    if let Some(requester) = requester {
+        requester.tell(server, Progress::Refused(text.clone()));
+    }
+    announce(server, text, true);
+}
+
+/// Says that the upgrade is done, and moves the Super-agent to the new binary too.
+fn renew_superagent(
+    server: &mut Server,
+    requester: Option<Requester>,
+    order: &Order,
+    is_alone: bool,
+) {
+    let text = format!("Session {} now runs superterm {VERSION}", server.session.name());
+    announce(server, text.clone(), false);
+    let switch = server.superagent.switch.clone();
+    let binary = server.session.binary.clone();
+    let interrupt = order.interrupt;
+    server.jobs.background(
+        move |_| switch.renew(&binary, interrupt, is_alone),
+        move |server, renewed| {
+            let note = renewed.unwrap_or_else(|error| Some(format!("{error:#}")));
+            let whole = note.as_ref().map_or(text.clone(), |note| format!("{text}\n{note}"));
+            match (requester, note) {
+                (Some(requester), _) => requester.tell(server, Progress::Done(whole)),
+                (None, Some(note)) => announce(server, note, false),
+                (None, None) => {}
+            }
+        },
+    );
 }

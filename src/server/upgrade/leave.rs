@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::Upgrade;
-use super::state::Descriptors;
+use super::state::{self, Descriptors};
 use crate::daemon::{Identity, attempt, contain};
 use crate::protocol::upgrade::Order;
 use crate::pty;
@@ -84,55 +84,53 @@ fn set_flags(descriptors: &[RawFd], flags: FdFlags) -> Result<()> {
     Ok(())
 }
 
-impl Server {
-    /// The state, in a file that has no name.
-    pub(super) fn handover(&self, order: &Order, caller: Option<RawFd>) -> Result<File> {
-        // Tasks and drafts reach the next binary only through their file.
-        if let Some(fault) = self.database.fault() {
-            bail!("{fault}");
-        }
-        let (lock, listener) = (self.upgrades.lock, self.upgrades.listener);
-        let write = || {
-            let mut file = nameless_file(&self.session.runtime)?;
-            self.write_handover(order, Descriptors { lock, listener, caller }, &file)?;
-            file.rewind()?;
-            anyhow::Ok(file)
-        };
-        attempt("writing the handover", || write().context("cannot write the session's state"))
+/// The session's state, in a file that has no name.
+pub fn state_file(server: &Server, order: &Order, caller: Option<RawFd>) -> Result<File> {
+    // Tasks and drafts reach the next binary only through their file.
+    if let Some(fault) = server.stores.database.fault() {
+        bail!("{fault}");
     }
+    let descriptors =
+        Descriptors { lock: server.upgrades.lock, listener: server.upgrades.listener, caller };
+    let write = || {
+        let mut file = nameless_file(&server.session.files.runtime)?;
+        state::write(server, order, descriptors, &file)?;
+        file.rewind()?;
+        anyhow::Ok(file)
+    };
+    attempt("writing the handover", || write().context("cannot write the session's state"))
+}
 
-    /// Returns only if it fails, and then nothing has changed.
-    pub(in crate::server) async fn hand_over(&mut self) {
-        let Some(upgrade) = self.upgrades.current.take() else { return };
-        let save = || {
-            self.flush_scrollback();
-            self.saved()
-        };
-        match contain("saving the session", save) {
-            Ok(saved) => saved.await,
-            Err(panic) => return self.refuse(&upgrade.caller, &panic.into()),
-        }
-        let Err(error) = self.replace_program(&upgrade);
-        self.refuse(&upgrade.caller, &error);
+/// Returns only if it fails, and then nothing has changed.
+pub async fn hand_over(server: &mut Server) {
+    let Some(upgrade) = server.upgrades.current.take() else { return };
+    let save = || {
+        server.panes.flush_scrollback();
+        server.saved()
+    };
+    match contain("saving the session", save) {
+        Ok(saved) => saved.await,
+        Err(panic) => return upgrade.requester.refuse(server, panic),
     }
+    let Err(error) = replace_program(server, &upgrade);
+    upgrade.requester.refuse(server, error);
+}
 
-    fn replace_program(&self, upgrade: &Upgrade) -> Result<Infallible> {
-        let (binary, caller) = (&upgrade.order.binary, upgrade.caller.descriptor());
-        let state = self.handover(&upgrade.order, caller)?;
-        ensure!(
-            Identity::of(binary).is_ok_and(|now| now == upgrade.identity),
-            "{} has changed meanwhile",
-            binary.display()
-        );
-        self.binary.mend().ok();
-        let mut kept = vec![self.upgrades.lock, self.upgrades.listener, state.as_raw_fd()];
-        let ptys = self.links.values().filter_map(|link| link.source.pty());
-        kept.extend(ptys.flat_map(|pty| pty.descriptors()).chain(caller));
-        let pipes = self.links.values().filter_map(|link| link.pipe.0.as_ref());
-        kept.extend(pipes.map(|pipe| pipe.fd().as_raw_fd()));
-        let failure = set_flags(&kept, FdFlags::empty())
-            .and_then(|()| become_server(binary, &state, Errand::Upgrade(&self.binary.link)));
-        set_flags(&kept, FdFlags::CLOEXEC)?;
-        failure
-    }
+fn replace_program(server: &Server, upgrade: &Upgrade) -> Result<Infallible> {
+    let binary = &upgrade.order.binary;
+    let caller = upgrade.requester.descriptor();
+    let state = state_file(server, &upgrade.order, caller)?;
+    ensure!(
+        Identity::of(binary).is_ok_and(|now| now == upgrade.identity),
+        "{} has changed meanwhile",
+        binary.display()
+    );
+    let own = &server.session.binary;
+    own.mend().ok();
+    let mut kept = vec![server.upgrades.lock, server.upgrades.listener, state.as_raw_fd()];
+    kept.extend(server.panes.links.descriptors().into_iter().chain(caller));
+    let failure = set_flags(&kept, FdFlags::empty())
+        .and_then(|()| become_server(binary, &state, Errand::Upgrade(&own.link)));
+    set_flags(&kept, FdFlags::CLOEXEC)?;
+    failure
 }

@@ -20,7 +20,7 @@ use super::pump::{Pump, Socket};
 use crate::pty::env::SSH_AGENT;
 use crate::ssh::channel::Helper;
 use crate::ssh::known::Trusted;
-use crate::ssh::question::Desk;
+use crate::ssh::question::Prompter;
 use crate::ssh::settings::{self, Settings};
 use crate::ssh::{Cause, Destination, Failure, Options};
 
@@ -30,7 +30,7 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 pub async fn connect(
     options: &Options,
     settings: &Settings,
-    desk: &Desk,
+    prompter: &Prompter,
 ) -> Result<Option<Connection>, Failure> {
     let Some(trusted) = Trusted::look_up(options, settings).await else { return Ok(None) };
     let (socket, proxy) = if ["proxyjump", "proxycommand"].map(|name| settings.get(name)) == [""; 2]
@@ -39,7 +39,7 @@ pub async fn connect(
     } else {
         let Some(mut command) = proxy(options, settings) else { return Ok(None) };
         let (ours, theirs) = UnixStream::pair()?;
-        desk.serve(&mut command, &options.exe);
+        prompter.serve(&mut command, &options.exe);
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
         (ours.into(), Some(Helper::spawn(command)?))
     };

@@ -88,7 +88,7 @@ impl Service {
             faults: parts.chain(router).chain(outbox).collect(),
             skills: self.router.skills.clone(),
             policy_version: engine.memory().policy_version,
-            router: self.router.describe(engine.batch().is_some()),
+            router: self.describe_router(),
         }
     }
 }

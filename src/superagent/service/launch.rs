@@ -1,36 +1,28 @@
-//! What the Router's and the Workers' runs have in common: a route, an environment and a channel.
+//! What the Router's and the Workers' runs have in common: a route, an environment and their tools.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
+use super::Service;
 use super::tools::{self, Role};
-use super::{Jobs, Service};
 use crate::agent::catalog::Catalog;
-use crate::agent::confine::{Grant, Network};
+use crate::agent::confine::Network;
 use crate::agent::environment::{self, NewShell, OF_GIT_HOOK};
 use crate::agent::{pane, probe};
 use crate::config::Config;
-use crate::daemon::Binary;
 use crate::protocol::Route;
-use crate::protocol::run::Event;
+use crate::pty::env::SSH_AGENT;
 use crate::pty::process;
-use crate::run::channel::Channel;
-use crate::run::script::Script;
-use crate::run::{self, Env, Handle, McpServer, Spec};
-use crate::store::{Paths, SessionPaths};
+use crate::run::{Choice, Env, Launcher, Library, Spec, Tools, ensure_headless};
+use crate::store::Paths;
 use crate::superagent::model::Origin;
 use crate::superagent::secrets::{Secret, redact};
 use crate::superagent::source::lark;
 use crate::superagent::switch::wait_until;
-use crate::task::{Choice, Library};
 
-/// They belong to whichever pane turned the switch on, or let a run speak as the user elsewhere.
-const WITHHELD: [&str; 4] =
-    ["SUPERTERM_SESSION", "SUPERTERM_SOCKET", "SUPERTERM_PANE", "SSH_AUTH_SOCK"];
 const CREDENTIALS: [&str; 6] = [
     "GH_TOKEN",
     "GITHUB_TOKEN",
@@ -43,17 +35,11 @@ const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_pr
 /// A supervisor gives up after 10 s.
 const ORPHAN_TIME: Duration = Duration::from_secs(12);
 
-pub struct Launcher {
+/// The variables that the Super-agent's runs start from.
+pub struct Variables {
     env: Env,
-    binary: Binary,
-    channels: PathBuf,
     /// Held so that they are blanked out.
     _credentials: Vec<Secret>,
-}
-
-pub struct Process {
-    pub handle: Handle,
-    _channel: Channel,
 }
 
 /// Where the CLI of a Ticket's Worker keeps its conversation.
@@ -61,28 +47,13 @@ pub fn run_directory(paths: &Paths, home: u64) -> PathBuf {
     paths.superagent_state().join("runs").join(home.to_string())
 }
 
-impl Launcher {
-    pub fn new(place: &SessionPaths) -> Result<Self> {
+impl Variables {
+    /// Those of this process.
+    pub fn inherited() -> Self {
         let mut env: Env = std::env::vars_os().collect();
         pane::scrub(&mut env);
         let _credentials = withhold(&mut env);
-        crate::store::create_private(&place.runtime)?;
-        let binary = Binary::open(&place.runtime)?;
-        binary.mend()?;
-        binary.watch();
-        Ok(Self { env, binary, channels: place.runtime.clone(), _credentials })
-    }
-
-    /// With no text and no directory yet.
-    pub fn script(&self, config: &Config) -> Script {
-        Script {
-            text: String::new(),
-            directory: PathBuf::new(),
-            env: self.env(config),
-            confinement: None,
-            time_limit: Duration::from_secs(config.handoff.check_seconds.get().into()),
-            superterm: self.binary.path(),
-        }
+        Self { env, _credentials }
     }
 
     /// What gives a Worker's variables, and blocks. For a Ticket about one of the user's own
@@ -120,7 +91,8 @@ impl Launcher {
 /// Takes out what no run of the Super-agent gets. The credentials among that are blanked out for as
 /// long as they are held.
 fn withhold(env: &mut Env) -> Vec<Secret> {
-    env.retain(|name, _| !WITHHELD.iter().chain(&OF_GIT_HOOK).any(|withheld| name == withheld));
+    // The SSH agent would let a run speak as the user elsewhere.
+    env.retain(|name, _| name != SSH_AGENT && !OF_GIT_HOOK.iter().any(|withheld| name == withheld));
     let credentials = CREDENTIALS.iter().filter_map(|name| env.remove(OsStr::new(name)));
     credentials.map(|it| Secret::new(it.to_string_lossy().into())).collect()
 }
@@ -134,80 +106,74 @@ fn for_runs(env: Env, proxy: &str) -> Env {
 }
 
 impl Service {
+    pub(super) fn launcher(&self) -> Launcher<'_> {
+        Launcher { config: &self.config, paths: &self.switch.paths, binary: &self.binary }
+    }
+
     /// `chosen`, else the default route, for which the agents may have to be asked.
     pub(super) fn find_route(
         &self,
         chosen: Option<&Route>,
     ) -> impl Future<Output = Result<Route>> + use<> {
-        let known =
-            chosen.or(self.config.default_route.as_ref()).or(self.found_route.as_ref()).cloned();
-        let (catalog, env) = (Catalog::new(&self.config.agents), self.launcher.env(&self.config));
+        let catalog = Catalog::new(&self.config.agents);
+        let default = || self.library.default_route(&self.config, &catalog, None);
+        let choice = chosen.cloned().map_or_else(default, Choice::Route);
+        let env = self.variables.env(&self.config);
         let jobs = self.jobs.clone();
         async move {
-            let route = match known {
-                Some(route) => route,
-                None => first_usable(&catalog, &env, &jobs).await?,
+            let route = match choice {
+                Choice::Route(route) => route,
+                Choice::Undecided | Choice::None(_) => {
+                    let (library, route) = check_until_usable(&catalog, &env).await?;
+                    jobs.send(|service| service.library = library);
+                    route
+                }
             };
-            let agent = catalog.get(&route.agent)?;
-            ensure!(agent.can_run_headless(), "{} cannot run headless", agent.title);
+            ensure_headless(&route, &catalog)?;
             Ok(route)
         }
     }
 
-    pub(super) fn spec(&self, route: &Route, directory: PathBuf, state: PathBuf) -> Result<Spec> {
+    /// With no `env`, the run has the Super-agent's own variables.
+    pub(super) fn spec(
+        &self,
+        route: &Route,
+        directory: PathBuf,
+        state: PathBuf,
+        env: Option<Env>,
+    ) -> Result<Spec> {
         let agent = Catalog::new(&self.config.agents).get(&route.agent)?.clone();
-        let (env, exe) = (self.launcher.env(&self.config), self.launcher.binary.path());
+        let env = env.unwrap_or_else(|| self.variables.env(&self.config));
+        let mut spec = self.launcher().spec(agent, directory, env, state);
+        spec.model = route.model.clone();
         // They read what strangers wrote, and publish what they write.
-        let grant = Grant {
-            closes_home: true,
-            network: Network::Closed,
-            ..Grant::of(&self.config, &self.switch.paths, &directory)
-        };
-        Ok(Spec {
-            model: route.model.clone(),
-            stall_timeout: Duration::from_secs(self.config.stall_seconds.get().into()),
-            grant,
-            ..Spec::new(agent, directory, env, state, exe)
-        })
+        spec.grant.closes_home = true;
+        spec.grant.network = Network::Closed;
+        Ok(spec)
     }
 
     /// Its tool calls come through a channel of its own, which is what tells who makes them.
-    pub(super) fn start_run(
-        &self,
-        role: Role,
-        mut spec: Spec,
-        hear: impl Fn(&mut Self, Event) + Copy + Send + 'static,
-    ) -> Result<Process> {
+    pub(super) fn start_run(&mut self, role: Role, spec: Spec) -> Result<()> {
         let (kind, name) = match role {
             Role::Router => ("router", "router".to_owned()),
             Role::Worker(id) => {
                 let source = self.engine.ticket(id)?.mandate.reply_to.source();
-                (
-                    if source == lark::NAME { "lark-worker" } else { "worker" },
-                    format!("ticket-{id}"),
-                )
+                let kind = if source == lark::NAME { "lark-worker" } else { "worker" };
+                (kind, format!("ticket-{id}"))
             }
         };
         self.switch.paths.sockets()?;
-        let (directory, jobs) = (self.launcher.channels.join(name), self.jobs.clone());
-        let channel =
-            Channel::open(&directory, move |call| tools::answer(jobs.clone(), role, call))?;
-        spec.channels.push(channel.fifo.clone());
-        spec.mcp_servers.push(McpServer {
-            name: "super".into(),
-            command: self.launcher.binary.path().to_string_lossy().into(),
-            args: ["internal", "super-tools", kind, &directory.to_string_lossy()]
-                .map(Into::into)
-                .into(),
-            env: BTreeMap::new(),
-        });
         let jobs = self.jobs.clone();
-        let handle = run::start(spec, move |event| jobs.send(move |service| hear(service, event)));
-        Ok(Process { handle, _channel: channel })
+        let answer = move |call| tools::answer(jobs.clone(), role, call);
+        let args = ["internal", "super-tools", kind];
+        let tools = Tools::new("super", &args, self.place.runtime.join(name), answer);
+        self.pool.start(role, &spec.agent.clone(), |_| Ok(spec), Some(tools));
+        Ok(())
     }
 }
 
-async fn first_usable(catalog: &Catalog, env: &Env, jobs: &Jobs) -> Result<Route> {
+/// Checks one agent after another, until it is known which is the default.
+async fn check_until_usable(catalog: &Catalog, env: &Env) -> Result<(Library, Route)> {
     let mut library = Library::default();
     for agent in catalog.iter().filter(|agent| agent.can_run_headless()) {
         if library.first_usable(catalog) == Choice::Undecided {
@@ -215,12 +181,8 @@ async fn first_usable(catalog: &Catalog, env: &Env, jobs: &Jobs) -> Result<Route
         }
     }
     match library.first_usable(catalog) {
-        Choice::Route(route) => {
-            let found = route.clone();
-            jobs.send(|service| service.found_route = Some(found));
-            Ok(route)
-        }
-        Choice::None(advice) => bail!(advice),
+        Choice::Route(route) => Ok((library, route)),
+        Choice::None(advice) => bail!("{advice}"),
         Choice::Undecided => bail!("no agent was found"),
     }
 }

@@ -28,8 +28,9 @@ use super::store::Store;
 use super::switch::{Phase, Switch};
 use super::wire::Step;
 use crate::config::{self, Config};
-use crate::daemon::{self, Job, Listener};
-use crate::protocol::Route;
+use crate::daemon::{self, Binary, Job, Listener};
+use crate::protocol::run::Event;
+use crate::run::{Library, Pool};
 use crate::store::{Paths, SessionPaths};
 
 pub(super) type Jobs = daemon::Jobs<Service>;
@@ -49,11 +50,12 @@ pub struct Service {
     place: SessionPaths,
     config: Config,
     jobs: Jobs,
-    launcher: launch::Launcher,
-    /// The first usable agent, once that has been looked for.
-    found_route: Option<Route>,
+    binary: Binary,
+    variables: launch::Variables,
+    /// What is known of the agents, once the default route has had to be looked for.
+    library: Library,
+    pool: Pool<Role>,
     router: router::Router,
-    workers: BTreeMap<u64, launch::Process>,
     /// By Ticket. Dropping one stops the setup command of its worktree.
     preparing: BTreeMap<u64, oneshot::Sender<()>>,
     steps: BTreeMap<u64, Vec<Step>>,
@@ -93,14 +95,19 @@ async fn serve(switch: Switch, place: SessionPaths, started_alone: bool) -> Resu
     let records =
         store.load().with_context(|| format!("cannot read {}", switch.store().display()))?;
     let (jobs, queue) = Jobs::new();
+    crate::store::create_private(&place.runtime)?;
+    let binary = Binary::open(&place.runtime)?;
+    binary.mend()?;
+    binary.watch();
+    let hearer = jobs.clone();
     let mut service = Service {
         engine: Engine::new(now(), records, config.superagent.clone()),
-        launcher: launch::Launcher::new(&place)?,
+        variables: launch::Variables::inherited(),
+        pool: Pool::new(move |role, event| hearer.send(move |service| service.hear(role, event))),
         sources: Default::default(),
         on_since: switch.on_since()?,
-        found_route: None,
+        library: Library::default(),
         router: Default::default(),
-        workers: BTreeMap::new(),
         preparing: BTreeMap::new(),
         steps: BTreeMap::new(),
         faults: BTreeMap::new(),
@@ -109,6 +116,7 @@ async fn serve(switch: Switch, place: SessionPaths, started_alone: bool) -> Resu
         changes: watch::Sender::new(()),
         changed: false,
         leave_by: None,
+        binary,
         store,
         switch,
         place,
@@ -198,6 +206,16 @@ impl Service {
         Ok(now)
     }
 
+    fn hear(&mut self, role: Role, event: Event) {
+        if let Event::Exited { .. } = event {
+            self.pool.remove(role);
+        }
+        match role {
+            Role::Router => self.hear_router(event),
+            Role::Worker(id) => self.hear_worker(id, event),
+        }
+    }
+
     fn act(&mut self, action: Action) {
         self.changed = true;
         match action {
@@ -244,7 +262,9 @@ impl Service {
         self.set_fault("settings", loaded.as_ref().err().map(|error| format!("{error:#}")));
         if let Some(config) = loaded.ok().filter(|config| *config != self.config) {
             self.engine.configure(now(), config.superagent.clone());
-            (self.config, self.found_route, self.changed) = (config, None, true);
+            self.config = config;
+            self.library = Library::default();
+            self.changed = true;
             self.renew_sources();
         }
     }
@@ -286,6 +306,7 @@ impl Service {
     }
 
     fn is_quiet(&self) -> bool {
-        !self.router.is_running() && !self.engine.tickets().any(|it| self.engine.has_worker(it.id))
+        !self.pool.has(Role::Router)
+            && !self.engine.tickets().any(|it| self.engine.has_worker(it.id))
     }
 }

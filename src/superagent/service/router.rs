@@ -2,15 +2,15 @@
 
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 
-use super::launch::{Process, wait_until_vacant};
+use super::launch::wait_until_vacant;
 use super::{Role, Service, prompts};
 use crate::protocol::Route;
 use crate::protocol::run::{Event, Outcome, Permission};
-use crate::run::{Spec, Start};
+use crate::run::{Library, Spec, Start};
 use crate::store;
 use crate::superagent::model::Millis;
 use crate::superagent::now;
@@ -18,10 +18,7 @@ use crate::superagent::team::Team;
 
 #[derive(Default)]
 pub struct Router {
-    process: Option<Process>,
     route: Option<Route>,
-    /// It has been told to exit. A conversation can be resumed only once it has.
-    leaving: bool,
     /// It has been given the current batch.
     asked: bool,
     /// Raised for each batch, so that the preparations for an abandoned one come to nothing.
@@ -30,37 +27,32 @@ pub struct Router {
     pub idle_at: Option<Millis>,
 }
 
-impl Router {
-    pub fn is_running(&self) -> bool {
-        self.process.is_some()
-    }
-
-    pub fn describe(&self, busy: bool) -> String {
-        let state = match (busy, self.is_running()) {
-            (true, _) => "deciding",
-            (false, true) => "waiting",
-            (false, false) => "asleep",
-        };
-        self.route.as_ref().map_or(state.into(), |route| format!("{state} on {route}"))
-    }
-}
-
 impl Service {
+    pub(super) fn describe_router(&self) -> String {
+        let state = match (self.engine.batch(), self.pool.has(Role::Router)) {
+            (Some(_), _) => "deciding",
+            (None, true) => "waiting",
+            (None, false) => "asleep",
+        };
+        self.router.route.as_ref().map_or(state.into(), |route| format!("{state} on {route}"))
+    }
+
     pub(super) fn assess(&mut self) {
         self.router.batch += 1;
         (self.router.idle_at, self.router.asked) = (None, false);
-        if self.router.leaving {
+        if self.pool.is_leaving(Role::Router) {
             return;
         }
         let (batch, jobs) = (self.router.batch, self.jobs.clone());
         let route = self.find_route(self.config.superagent.router.as_ref());
-        let (config, desk) = (self.switch.paths.config.clone(), self.place.state.join("router"));
-        let is_running = self.router.is_running();
+        let (config, directory) =
+            (self.switch.paths.config.clone(), self.place.state.join("router"));
+        let is_running = self.pool.has(Role::Router);
         tokio::spawn(async move {
             let read = move || {
-                store::create_private(&desk)?;
+                store::create_private(&directory)?;
                 if !is_running {
-                    wait_until_vacant(&desk)?;
+                    wait_until_vacant(&directory)?;
                 }
                 Team::read(&config)
             };
@@ -76,9 +68,8 @@ impl Service {
     }
 
     fn ask_router(&mut self, ready: Result<(Route, Team)>) -> Result<()> {
-        let Some(batch) = self.engine.batch().cloned().filter(|_| !self.router.leaving) else {
-            return Ok(());
-        };
+        let batch = self.engine.batch().cloned().filter(|_| !self.pool.is_leaving(Role::Router));
+        let Some(batch) = batch else { return Ok(()) };
         let (route, team) = ready?;
         self.set_fault("skills", team.faults.first().cloned());
         self.router.skills = team.skills.keys().cloned().collect();
@@ -86,7 +77,7 @@ impl Service {
         let digest =
             Sha256::digest(format!("{route}\n{}\n{charter}", self.config.superagent.proxy));
         let goes_on = self.engine.keep_router(&format!("{digest:x}"));
-        if !goes_on && self.router.is_running() {
+        if !goes_on && self.pool.has(Role::Router) {
             self.end_router();
             return Ok(());
         }
@@ -95,7 +86,7 @@ impl Service {
         let has_charter = self.engine.memory().router.briefed;
         let prompt = if has_charter { cards } else { charter + &cards };
         self.engine.weigh_router(prompt.len());
-        if !self.router.is_running() {
+        if !self.pool.has(Role::Router) {
             let state = self.place.state.join("runs/router");
             if !goes_on {
                 fs::remove_dir_all(&state).ok();
@@ -105,16 +96,16 @@ impl Service {
                 permission: Permission::ReadOnly,
                 own_tools: false,
                 start: conversation.map_or(Start::Fresh, Start::Resume),
-                ..self.spec(&route, self.place.state.join("router"), state)?
+                ..self.spec(&route, self.place.state.join("router"), state, None)?
             };
-            self.router.process = Some(self.start_run(Role::Router, spec, Self::hear_router)?);
+            self.start_run(Role::Router, spec)?;
             self.router.route = Some(route);
         }
         (self.router.asked, self.changed) = (true, true);
-        self.router.process.as_ref().context("the Router has ended")?.handle.send(prompt)
+        self.pool.say(Role::Router, prompt)
     }
 
-    fn hear_router(&mut self, event: Event) {
+    pub(super) fn hear_router(&mut self, event: Event) {
         match event {
             Event::Started { conversation, .. } => {
                 self.engine.set_router_conversation(Some(conversation));
@@ -136,8 +127,8 @@ impl Service {
                 }
             }
             Event::Exited { failure } => {
-                (self.router.process, self.router.idle_at, self.changed) = (None, None, true);
-                self.router.leaving = false;
+                self.router.idle_at = None;
+                self.changed = true;
                 if self.router.asked {
                     self.router_failed(failure.map_or("the Router ended".into(), |it| it.message));
                 } else if self.engine.batch().is_some() {
@@ -154,15 +145,13 @@ impl Service {
         self.end_router();
         self.engine.set_router_conversation(None);
         self.engine.router_finished(now(), Err(error));
-        (self.found_route, self.changed) = (None, true);
+        self.library = Library::default();
+        self.changed = true;
     }
 
     pub(super) fn end_router(&mut self) {
         (self.router.asked, self.router.idle_at) = (false, None);
-        if let Some(process) = &self.router.process {
-            process.handle.stop();
-            self.router.leaving = true;
-        }
+        self.pool.stop(Role::Router);
     }
 
     pub(super) fn retire_idle_router(&mut self, now: Millis) {

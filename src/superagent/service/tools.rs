@@ -14,7 +14,7 @@ const PAGE: usize = 24 << 10;
 const MESSAGES: u32 = 10;
 
 /// Known from the channel that a call comes through.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Router,
     Worker(u64),

@@ -10,11 +10,12 @@ use super::launch::{run_directory, wait_until_vacant};
 use super::{Role, Service, prompts};
 use crate::agent::confine::{Grant, Network};
 use crate::config::expand_home;
+use crate::daemon::OffLoop;
 use crate::git::{self, Oid};
 use crate::protocol::Pin;
 use crate::protocol::run::Event;
-use crate::run::script::{Finished, Script};
-use crate::run::{Env, Spec, Start};
+use crate::run::script::Finished;
+use crate::run::{Env, Launcher, Spec, Start};
 use crate::superagent::engine::clip;
 use crate::superagent::model::{Said, Site, Ticket};
 use crate::superagent::now;
@@ -49,29 +50,33 @@ impl Service {
         let is_first = inputs.iter().any(|said| matches!(said, Said::Request(_)))
             || ticket.site.as_ref().is_none_or(|site| !site.directory.exists());
         let groundwork = self.groundwork(&ticket, is_first);
-        let find_env = self.launcher.worker_env(config, ticket.mandate.origin.as_ref());
+        let find_env = self.variables.worker_env(config, ticket.mandate.origin.as_ref());
         let (route, make) = (self.find_route(chosen), self.directory_maker(ticket));
-        let (script, (stop, mut stopped)) = (self.launcher.script(config), oneshot::channel());
-        let (config, jobs) = (self.switch.paths.config.clone(), self.jobs.clone());
+        let (stop, mut stopped) = oneshot::channel();
+        let config = config.clone();
+        let paths = self.switch.paths.clone();
+        let binary = self.binary.clone();
+        let jobs = self.jobs.clone();
         self.preparing.insert(id, stop);
         tokio::spawn(async move {
             let prepare = async {
                 let route = route.await?;
                 let env = spawn_blocking(find_env).await?;
-                let script = Script { env: env.clone(), ..script };
                 let Groundwork { start, is_workers_code, briefing } = tokio::select! {
                     biased;
                     groundwork = groundwork => groundwork?,
                     _ = &mut stopped => bail!("it was stopped"),
                 };
+                let settings = paths.config.clone();
                 let ready = move || -> Result<_> {
                     let (directory, preparing) = make(start, !is_workers_code)?;
                     wait_until_vacant(&directory)?;
-                    Ok((directory, preparing, Team::read(&config)?))
+                    Ok((directory, preparing, Team::read(&settings)?))
                 };
                 let (directory, preparing, team) = spawn_blocking(ready).await??;
                 if let Some((text, worktree)) = preparing {
-                    let script = Script { text, directory: directory.clone(), ..script };
+                    let launcher = Launcher { config: &config, paths: &paths, binary: &binary };
+                    let script = launcher.script(text, directory.clone(), env.clone(), None);
                     if let Err(error) = script.run(stopped, drop).await.and_then(Finished::success)
                     {
                         return Err(spawn_blocking(move || worktree.explain(error)).await?);
@@ -84,7 +89,6 @@ impl Service {
                 service.preparing.remove(&id);
                 if let Err(error) = service.start_worker(id, &inputs, ready) {
                     tracing::warn!("Ticket {id} cannot start: {error:#}");
-                    service.workers.remove(&id);
                     service.engine.launch_failed(now(), id, format!("{error:#}"));
                 }
             });
@@ -105,7 +109,7 @@ impl Service {
         };
         let (worktrees, settings) =
             (Worktrees::new(&self.switch.paths.state), self.config.worktree.clone());
-        let superterm = self.launcher.script(&self.config).superterm;
+        let superterm = self.binary.path();
         move |start, may_set_up| {
             let Some(origin) = ticket.mandate.origin.filter(|_| ticket.mandate.worktree) else {
                 let folder = ticket.site.map_or(folders.join(name), |site| site.directory);
@@ -146,7 +150,7 @@ impl Service {
             prompt.insert_str(0, &(prompts::brief(ticket, &team) + &redact(&briefing)));
         }
         let state = run_directory(&self.switch.paths, ticket.home);
-        let usual = self.spec(&site.route, site.directory.clone(), state)?;
+        let usual = self.spec(&site.route, site.directory.clone(), state, Some(env))?;
         let mut grant = Grant { network: Network::Registries, ..usual.grant.clone() };
         // A request that is sent from the home directory is about no project.
         let home = grant.home.as_ref().and_then(|home| home.canonicalize().ok());
@@ -157,39 +161,36 @@ impl Service {
             start: ticket.conversation.clone().map_or(Start::Fresh, Start::Resume),
             grant,
             needs_commands: true,
-            env,
             ..usual
         };
-        let hear = move |service: &mut Self, event| service.hear_worker(id, event);
-        let process = self.start_run(Role::Worker(id), spec, hear)?;
-        process.handle.send(prompt)?;
-        self.workers.insert(id, process);
+        self.start_run(Role::Worker(id), spec)?;
+        self.pool
+            .say(Role::Worker(id), prompt)
+            .inspect_err(|_| self.pool.stop(Role::Worker(id)))?;
         tracing::info!("Ticket {id} started on {}", site.route);
         Ok(())
     }
 
     pub(super) fn end_worker(&mut self, id: u64) {
         self.preparing.remove(&id);
-        if let Some(process) = self.workers.get(&id) {
-            process.handle.stop();
-        }
+        self.pool.stop(Role::Worker(id));
     }
 
     /// If it cannot be told, its run ends, and the next one is given the same.
     pub(super) fn tell_worker(&mut self, id: u64, inputs: &[Said]) {
-        let Some(process) = self.workers.get(&id) else { return };
-        if let Err(error) =
-            prompts::inputs(&self.store, inputs).and_then(|it| process.handle.send(it))
+        let worker = Role::Worker(id);
+        if self.pool.has(worker)
+            && let Err(error) =
+                prompts::inputs(&self.store, inputs).and_then(|it| self.pool.say(worker, it))
         {
             tracing::warn!("Ticket {id} cannot be told: {error:#}");
-            process.handle.stop();
+            self.pool.stop(worker);
         }
     }
 
-    fn hear_worker(&mut self, id: u64, event: Event) {
+    pub(super) fn hear_worker(&mut self, id: u64, event: Event) {
         self.note_step(id, &event);
         if let Event::Exited { failure } = &event {
-            self.workers.remove(&id);
             failure.iter().for_each(|it| tracing::warn!("Ticket {id}: {}", redact(&it.message)));
         }
         self.engine.hear(now(), id, &event);
@@ -221,7 +222,8 @@ impl Service {
         }
         steps.drain(..steps.len().saturating_sub(KEPT_STEPS));
         if self.steps.len() > KEPT_WORKERS
-            && let Some(old) = self.steps.keys().copied().find(|id| !self.workers.contains_key(id))
+            && let Some(old) =
+                self.steps.keys().copied().find(|id| !self.pool.has(Role::Worker(*id)))
         {
             self.steps.remove(&old);
         }
@@ -230,7 +232,7 @@ impl Service {
     pub(super) fn release_worktree(&mut self, id: u64) {
         let site = self.engine.ticket(id).ok().and_then(|ticket| ticket.site.clone());
         let worktrees = Worktrees::new(&self.switch.paths.state);
-        let remove = move || -> Result<Option<String>> {
+        let remove = move |_: &OffLoop| -> Result<Option<String>> {
             let found = site.map(|site| worktrees.holding(&site.directory)).transpose()?;
             let Some(mut worktree) = found.flatten() else { return Ok(None) };
             // The user would not think of looking in a clone of ours.

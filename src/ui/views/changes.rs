@@ -9,7 +9,7 @@ use crate::handoff::Review;
 use crate::term::{KeyCode, KeyEvent, MouseEvent};
 use crate::ui::composer::Composer;
 use crate::ui::diff::{self, DiffView};
-use crate::ui::{Look, handoffs, text};
+use crate::ui::{Look, text};
 
 enum Mode {
     Reading,
@@ -191,5 +191,5 @@ pub fn totals(review: Option<&Review>, look: &Look) -> Vec<Span<'static>> {
     let Some(reviewed) = review.and_then(Review::reviewed) else { return Vec::new() };
     let files = &reviewed.changes.diff.files;
     let sum = files.iter().map(|file| file.counts()).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
-    [vec![Span::raw(handoffs::files(files.len()))], diff::counts(sum, look)].concat()
+    [vec![Span::raw(crate::git::count_files(files.len()))], diff::counts(sum, look)].concat()
 }

@@ -22,8 +22,9 @@ use crate::config::Config;
 use crate::group::Groups;
 use crate::handoff::{Handoffs, Review};
 use crate::protocol::report::State;
-use crate::superagent::wire::Sight;
-use crate::task::{Library, Runs};
+use crate::run::Library;
+use crate::superagent::wire::Overview;
+use crate::task::Runs;
 use crate::term::{KeyEvent, MouseEvent};
 use crate::workbench::{Subject, Workbench};
 
@@ -35,7 +36,7 @@ pub struct World<'a> {
     pub catalog: &'a Catalog,
     pub runs: &'a Runs,
     pub library: &'a Library,
-    pub superagent: &'a Sight,
+    pub superagent: &'a Overview,
     pub health: &'a crate::doctor::Health,
     pub groups: &'a Groups,
     pub handoffs: &'a Handoffs,

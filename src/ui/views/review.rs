@@ -12,7 +12,7 @@ use crate::command::{Command, NewPane, PaneCommand, ReviewTarget, WorktreeComman
 use crate::command::{SendMessage, SuperCommand};
 use crate::handoff::Review;
 use crate::term::{KeyCode, KeyEvent, MouseEvent};
-use crate::ui::{Look, Overlay, Step, handoffs, text};
+use crate::ui::{Look, Overlay, Step, text};
 use crate::workbench::{Reader, Subject};
 use crate::worktree::Worktree;
 
@@ -67,8 +67,10 @@ impl ReviewView {
 
     fn accept(&self, world: &World) -> Option<Step> {
         let (worktree, changes) = (self.worktree(world)?, &self.review(world)?.reviewed()?.changes);
-        let (files, origin) =
-            (handoffs::files(changes.diff.files.len()), text::short_path(&worktree.origin, 40));
+        let (files, origin) = (
+            crate::git::count_files(changes.diff.files.len()),
+            text::short_path(&worktree.origin, 40),
+        );
         let (worktree, reviewed) =
             (worktree.path.display().to_string(), Some(changes.tree.to_string()));
         let question = format!("Merge {files} into {origin}? Nothing is staged or committed.");

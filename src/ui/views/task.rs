@@ -1,6 +1,8 @@
 //! A conversation with a headless agent: a terminal's AI task, an explanation, or any other run.
 
 use clap::ValueEnum;
+use std::path::Path;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
@@ -11,7 +13,8 @@ use super::{Heading, View, World, offered};
 use crate::command::{Command, ReviewTarget, TaskCommand, Verdict};
 use crate::protocol::run::{Confinement, Outcome, Permission};
 use crate::protocol::{Route, RunId};
-use crate::task::{Choice, Phase, Purpose, Record, excerpt};
+use crate::run::Choice;
+use crate::task::{Phase, Purpose, Record, excerpt};
 use crate::term::{KeyCode, KeyEvent, Mods, MouseEvent};
 use crate::ui::composer::Composer;
 use crate::ui::menus::item;
@@ -119,7 +122,7 @@ impl View for TaskView {
         }
         let lines = match world.library.first_usable(world.catalog) {
             Choice::None(advice) if record.setup.route.is_none() => {
-                text::wrap(&advice, Style::new(), body.width.into())
+                text::wrap(&advice.to_string(), Style::new(), body.width.into())
             }
             _ if self.composer.is_empty() => text::wrap(INVITATION, look.muted, body.width.into()),
             _ => {
@@ -169,9 +172,10 @@ impl View for TaskView {
 }
 
 fn place(setup: &crate::task::Setup, width: usize) -> String {
-    match &setup.host {
-        Some(host) => text::remote_path(&host.name, &setup.directory.to_string_lossy(), width),
-        None => text::short_path(&setup.directory, width),
+    let directory = setup.place.text();
+    match setup.place.host() {
+        Some(host) => text::remote_path(&host.name, &directory, width),
+        None => text::short_path(Path::new(&*directory), width),
     }
 }
 

@@ -27,7 +27,7 @@ use self::journal::Journal;
 use self::receipt::{Files, OldTraits, Receipts, entries};
 use self::swap::Saves;
 use super::Worktrees;
-use crate::git::{Merge, Repo, Resolution, Work, some_names};
+use crate::git::{Merge, Repo, Resolution, Work, count_files, some_names};
 use crate::store;
 
 /// How often the merge is made anew because the user saved one of its files.
@@ -39,6 +39,38 @@ pub struct Landed {
     pub merge: Merge,
     /// Files that the user saved during it, and that had to get another name.
     pub aside: Vec<PathBuf>,
+}
+
+impl Landed {
+    /// How many files have changed. A conflict is an error.
+    pub fn ensure_merged(&self) -> Result<usize> {
+        match &self.merge {
+            Merge::Done(files) => Ok(files.len()),
+            Merge::Conflicts(files) => {
+                let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+                bail!("nothing was changed, because of conflicts in {}", names.join(", "))
+            }
+        }
+    }
+
+    /// What the user is told of an accept.
+    pub fn as_accept(&self, checkout: &Path) -> Result<String> {
+        let files = count_files(self.ensure_merged()?);
+        Ok(format!("Merged {files} into {}{}", checkout.display(), self.describe_aside()))
+    }
+
+    /// What the user is told of an undo.
+    pub fn as_undo(&self, checkout: &Path) -> Result<String> {
+        let files = count_files(self.ensure_merged()?);
+        Ok(format!("Changed {files} back in {}{}", checkout.display(), self.describe_aside()))
+    }
+
+    fn describe_aside(&self) -> String {
+        if self.aside.is_empty() {
+            return String::new();
+        }
+        format!("; what you saved meanwhile is in {}", some_names(&self.aside))
+    }
 }
 
 /// What became of a landing that was cut short.

@@ -100,7 +100,7 @@ impl HandoffView {
             world.catalog.iter().filter(|it| it.can_run_headless() && is_installed(&it.name));
         let panes = world.workbench.in_order().filter(|pane| {
             pane.is_agent()
-                && handoff.site.as_ref().is_some_and(|it| pane.directory.starts_with(&it.root))
+                && handoff.site.as_ref().is_some_and(|it| pane.place.is_within(&it.root))
         });
         let others = agents
             .map(|it| Executor::Run(Route::of(&it.name)))
@@ -131,7 +131,7 @@ impl HandoffView {
             None => anyhow::bail!("the changes are not shown yet"),
             Some(reviewed) => format!(
                 "Merge {} into {}? Nothing is staged or committed.",
-                handoffs::files(reviewed.changes.diff.files.len()),
+                crate::git::count_files(reviewed.changes.diff.files.len()),
                 text::short_path(&site.origin, 40)
             ),
         };

@@ -47,7 +47,7 @@ fn add(record: &Record, depth: usize, world: &World, rows: &mut Vec<Row>) {
     };
     let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
     let (kind, title) = match &record.setup.child {
-        Some(child) => (child.row.as_str(), child.title.split_once("] ").unwrap_or_default().1),
+        Some(child) => (child.row.as_str(), child.label()),
         None => (record.setup.purpose.name(), record.title()),
     };
     let cells = [

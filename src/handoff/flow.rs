@@ -1,0 +1,381 @@
+//! Takes a hand-off through its stages: prepare, probe, execute, record, check.
+//!
+//! The flow decides and does no I/O. Each [`Effect`] that takes time comes back as an [`Event`].
+
+use anyhow::{Context, Result};
+use tokio::sync::oneshot;
+
+use super::steps::{Prepared, Recorded, ScriptPlan, Step};
+use super::verdict::{Probe, Verdict, Work};
+use super::{Executor, Handoff, Handoffs, Next};
+use crate::agent::catalog::Catalog;
+use crate::config::Config;
+use crate::git::guard::Undone;
+use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
+use crate::protocol::run::Outcome;
+use crate::protocol::{Environment, PaneId, RunId};
+use crate::run::script::{End, Finished};
+use crate::task::{Entry, Phase, Purpose, Runs, Setup};
+use crate::worktree::Worktree;
+
+/// Its other half is dropped when the hand-off is stopped.
+pub type StopSignal = oneshot::Receiver<()>;
+
+pub enum Effect {
+    /// Do this on a thread.
+    Do(Step),
+    /// It ends with [`Event::ScriptEnded`], and may send [`Event::Output`] before.
+    Run(ScriptPlan, StopSignal),
+    /// Give the prompt to a pane's agent. It ends with [`Event::Replied`].
+    Ask(PaneId, String, StopSignal),
+    /// Tell those who wait how far preparing has come.
+    Progress(String),
+    /// Tell those who wait of the hand-off's warnings.
+    Remark,
+    Rested,
+}
+
+pub enum Event {
+    EnvironmentFound(Environment),
+    Prepared(Result<Prepared>),
+    Output(String),
+    ScriptEnded(Result<Finished>),
+    /// Why the setup command failed.
+    SetupExplained(String),
+    Replied(Result<String>),
+    Recorded(Result<Recorded>),
+    Judged(Verdict, Result<Option<Work>>),
+}
+
+/// What a hand-off that is at work waits for.
+pub(super) struct AtWork {
+    stage: Stage,
+    /// The stage under way is the last.
+    is_stopping: bool,
+    stop: Option<oneshot::Sender<()>>,
+}
+
+enum Stage {
+    Between,
+    FindingEnvironment(Next),
+    SettingUp(Box<Worktree>),
+    /// With the command that is probed.
+    Probing(String, Probe),
+    Executing,
+    /// With how the executor's turn ended, and its report.
+    Recording(RunState, String),
+    Checking,
+}
+
+/// What a hand-off reads and drives.
+pub struct Workshop<'a> {
+    pub tasks: &'a mut Runs,
+    pub config: &'a Config,
+    pub catalog: &'a Catalog,
+}
+
+/// One hand-off, with all that it takes to move it on.
+pub struct Flow<'a> {
+    handoff: &'a mut Handoff,
+    effects: &'a mut Vec<(HandoffId, Effect)>,
+    workshop: Workshop<'a>,
+}
+
+impl Handoffs {
+    pub fn flow<'a>(&'a mut self, id: HandoffId, workshop: Workshop<'a>) -> Result<Flow<'a>> {
+        self.get_mut(id)?;
+        let handoff = self.all.get_mut(&id).context("there is no such hand-off")?;
+        Ok(Flow { handoff, effects: &mut self.effects, workshop })
+    }
+
+    pub fn take_effects(&mut self) -> Vec<(HandoffId, Effect)> {
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn at_work(&self) -> impl Iterator<Item = HandoffId> {
+        self.iter().filter(|handoff| handoff.at_work.is_some()).map(|handoff| handoff.id)
+    }
+
+    /// The hand-off that a task is, or was, the executor of.
+    pub fn of_task(&self, task: RunId) -> Option<&Handoff> {
+        self.iter().find(|it| it.attempts().any(|attempt| attempt.task == Some(task)))
+    }
+
+    /// Takes the end of a turn, if a hand-off waits for it.
+    pub fn task_finished(&mut self, task: RunId, outcome: Outcome, workshop: Workshop) {
+        let waits = |handoff: &&Handoff| {
+            handoff.attempt.task == Some(task)
+                && matches!(handoff.at_work, Some(AtWork { stage: Stage::Executing, .. }))
+        };
+        let id = self.iter().find(waits).map(|handoff| handoff.id);
+        if let Some(mut flow) = id.and_then(|id| self.flow(id, workshop).ok()) {
+            flow.executor_finished(task, outcome);
+        }
+    }
+
+    /// Keeps the hand-offs in step with their executors, which the user can also reach as tasks.
+    pub fn follow_executors(&mut self, tasks: &Runs) {
+        let open = self.iter().filter(|handoff| handoff.acceptance == Acceptance::Pending);
+        let behind = open.filter_map(|handoff| {
+            let phase = tasks.get(handoff.attempt.task?).ok()?.phase;
+            let has_started = (handoff.attempt.run, phase) == (RunState::Queued, Phase::Working);
+            let was_written_to = !handoff.is_busy() && phase != Phase::Idle;
+            (has_started || was_written_to).then_some((handoff.id, was_written_to, phase))
+        });
+        for (id, was_written_to, phase) in behind.collect::<Vec<_>>() {
+            let Ok(handoff) = self.get_mut(id) else { continue };
+            if was_written_to {
+                handoff.followed_up();
+                handoff.at_work = Some(AtWork::at(Stage::Executing));
+            }
+            if phase == Phase::Working {
+                handoff.attempt.run = RunState::Running;
+            }
+        }
+    }
+}
+
+impl AtWork {
+    fn at(stage: Stage) -> Self {
+        Self { stage, is_stopping: false, stop: None }
+    }
+}
+
+impl Flow<'_> {
+    /// Begins the next stage, or comes to rest.
+    pub fn advance(&mut self, next: Next) {
+        let is_stopping = self.at_work().is_stopping;
+        let begun = match next {
+            Next::Rest => return self.rest(),
+            _ if is_stopping => return self.halt(),
+            _ if self.handoff.environment.is_none() => {
+                let directory = self.handoff.brief.directory.clone();
+                self.at_work().stage = Stage::FindingEnvironment(next);
+                return self.ask_for(Effect::Do(Step::FindEnvironment(directory)));
+            }
+            Next::Prepare => return self.ask_for(Effect::Do(Step::prepare(self.handoff))),
+            Next::Probe => self.probe(),
+            Next::Execute => self.execute(),
+            Next::Check => self.check(),
+        };
+        match begun {
+            Err(error) if next == Next::Check => self.judge(Err(error)),
+            Err(error) => self.fail(format!("{error:#}")),
+            Ok(()) => {}
+        }
+    }
+
+    /// It counts as stopped once its processes are gone. A live agent is left to finish its turn.
+    pub fn stop(&mut self) -> Result<()> {
+        let id = self.handoff.id;
+        let at_work = self.handoff.at_work.as_mut();
+        let at_work = at_work.with_context(|| format!("hand-off {id} is not at work"))?;
+        at_work.is_stopping = true;
+        at_work.stop = None;
+        if let Some(task) = self.handoff.attempt.task {
+            self.workshop.tasks.stop(task);
+        }
+        Ok(())
+    }
+
+    pub fn hear(&mut self, event: Event) {
+        if let Event::Output(output) = event {
+            return self.show(output);
+        }
+        let is_stopping = self.at_work().is_stopping;
+        match (event, std::mem::replace(&mut self.at_work().stage, Stage::Between)) {
+            (Event::EnvironmentFound(found), Stage::FindingEnvironment(next)) => {
+                self.handoff.environment.get_or_insert(found);
+                self.advance(next);
+            }
+            (Event::Prepared(prepared), _) => {
+                if let Err(error) = prepared.and_then(|prepared| self.set_up(prepared)) {
+                    self.fail(format!("{error:#}"));
+                }
+            }
+            (Event::ScriptEnded(ended), Stage::SettingUp(worktree)) => {
+                match ended.and_then(Finished::success) {
+                    Ok(()) => self.decide(Handoff::ready),
+                    Err(_) if is_stopping => self.halt(),
+                    Err(error) => self.ask_for(Effect::Do(Step::ExplainSetup(worktree, error))),
+                }
+            }
+            (Event::SetupExplained(report), _) => self.fail(report),
+            (Event::ScriptEnded(ended), Stage::Probing(command, probe)) => {
+                let probed = ended.ok().and_then(|finished| probe.result(&finished));
+                self.ask_for(Effect::Remark);
+                self.decide(|handoff| handoff.probe_ended(&command, probed));
+            }
+            (Event::Replied(Ok(report)), _) => self.record(RunState::Succeeded, report),
+            (Event::Replied(_), _) if is_stopping => self.record(RunState::Stopped, String::new()),
+            (Event::Replied(Err(error)), _) => self.record(RunState::Failed, format!("{error:#}")),
+            (Event::Recorded(recorded), Stage::Recording(run, report)) => {
+                self.take_record(recorded, run, report)
+            }
+            (Event::ScriptEnded(ended), Stage::Checking) => self.judge(ended),
+            (Event::Judged(verdict, work), _) => self.take_verdict(verdict, &work),
+            _ => self.fail("internal error: a step ended out of turn".into()),
+        }
+    }
+
+    fn at_work(&mut self) -> &mut AtWork {
+        self.handoff.at_work.get_or_insert(AtWork::at(Stage::Between))
+    }
+
+    fn ask_for(&mut self, effect: Effect) {
+        self.effects.push((self.handoff.id, effect));
+    }
+
+    fn decide(&mut self, decide: impl FnOnce(&mut Handoff) -> Next) {
+        let next = decide(self.handoff);
+        self.advance(next);
+    }
+
+    /// Enters a stage that a stop cuts short.
+    fn enter(&mut self, stage: Stage) -> StopSignal {
+        let (stop, signal) = oneshot::channel();
+        let at_work = self.at_work();
+        at_work.stage = stage;
+        at_work.stop = Some(stop).filter(|_| !at_work.is_stopping);
+        signal
+    }
+
+    fn run(&mut self, script: ScriptPlan, stage: Stage) {
+        let signal = self.enter(stage);
+        self.ask_for(Effect::Run(script, signal));
+    }
+
+    fn show(&mut self, output: String) {
+        if !self.handoff.prepared {
+            self.ask_for(Effect::Progress(output.lines().last().unwrap_or_default().into()));
+        }
+        self.handoff.attempt.output = output;
+    }
+
+    fn set_up(&mut self, Prepared { site, setup }: Prepared) -> Result<()> {
+        self.handoff.site = Some(site);
+        match setup? {
+            Some((text, worktree)) => {
+                let script = ScriptPlan::setup(self.handoff, text, &worktree);
+                self.run(script, Stage::SettingUp(Box::new(worktree)));
+            }
+            None => self.decide(Handoff::ready),
+        }
+        Ok(())
+    }
+
+    /// No agent has been in the files yet, so this needs no approval where it cannot be confined.
+    fn probe(&mut self) -> Result<()> {
+        let command = self.handoff.brief.check.clone().context("there is no check")?;
+        let probe = Probe::of(&command);
+        self.run(ScriptPlan::check(self.handoff, probe.script())?, Stage::Probing(command, probe));
+        Ok(())
+    }
+
+    fn execute(&mut self) -> Result<()> {
+        let prompt = self.handoff.prompt();
+        let root = self.handoff.site()?.root.clone();
+        let signal = self.enter(Stage::Executing);
+        match self.handoff.attempt.executor.clone() {
+            Executor::Pane(pane) => {
+                self.handoff.attempt.run = RunState::Running;
+                self.ask_for(Effect::Ask(pane, prompt, signal));
+                Ok(())
+            }
+            Executor::Run(route) => {
+                let Workshop { tasks, catalog, .. } = &mut self.workshop;
+                let setup = Setup { route: Some(route), ..Setup::new(Purpose::Handoff, root) };
+                let task = *self.handoff.attempt.task.get_or_insert_with(|| tasks.create(setup));
+                tasks.say(task, prompt, catalog)
+            }
+        }
+    }
+
+    fn executor_finished(&mut self, task: RunId, outcome: Outcome) {
+        let turn = self.workshop.tasks.get(task).map(|task| task.turn()).unwrap_or_default();
+        let reports = turn.iter().filter_map(|entry| match entry {
+            Entry::Note(note) if Undone::is_told_by(note) => Some(note.clone()),
+            _ => None,
+        });
+        self.handoff.guarded(reports.collect());
+        match outcome {
+            Outcome::Reply(report) => self.record(RunState::Succeeded, report),
+            Outcome::Stopped => self.record(RunState::Stopped, String::new()),
+            Outcome::Failed(failure) => self.record(RunState::Failed, failure.to_string()),
+        }
+    }
+
+    /// However the turn ended, what it left is committed.
+    fn record(&mut self, run: RunState, report: String) {
+        match Step::record(self.handoff) {
+            Ok(step) => {
+                self.at_work().stage = Stage::Recording(run, report);
+                self.ask_for(Effect::Do(step));
+            }
+            Err(error) => self.take_record(Err(error), run, report),
+        }
+    }
+
+    fn take_record(&mut self, recorded: Result<Recorded>, run: RunState, report: String) {
+        match recorded {
+            Ok(Recorded { result, work, can_confine }) => self.decide(|handoff| {
+                handoff.result = result.or(handoff.result.take());
+                handoff.inspected(&work, false);
+                handoff.run_ended(run, report, can_confine)
+            }),
+            Err(error) => self.fail(format!("its work cannot be recorded: {error:#}\n\n{report}")),
+        }
+    }
+
+    fn check(&mut self) -> Result<()> {
+        let command = self.handoff.brief.check.clone().context("there is no check")?;
+        self.run(ScriptPlan::check(self.handoff, command)?, Stage::Checking);
+        Ok(())
+    }
+
+    fn judge(&mut self, ended: Result<Finished>) {
+        if let Ok(finished) = &ended {
+            self.handoff.guarded(finished.undone.clone());
+        }
+        let has_passed = ended.as_ref().is_ok_and(|finished| finished.end == End::Exited(0));
+        if self.at_work().is_stopping && !has_passed {
+            return self.halt();
+        }
+        self.ask_for(Effect::Do(Step::judge(self.handoff, ended)));
+    }
+
+    fn take_verdict(&mut self, verdict: Verdict, work: &Result<Option<Work>>) {
+        let returns = self.workshop.config.handoff.check_returns.into();
+        let files = work.as_ref().ok().and_then(|work| Some(work.as_ref()?.tree.clone()));
+        self.decide(|handoff| {
+            // Only files that changed between two checks can be the user's.
+            let is_by_check = handoff.attempt.checked.is_none() || handoff.attempt.checked == files;
+            handoff.inspected(work, is_by_check);
+            handoff.attempt.checked = files;
+            handoff.check_ended(verdict, returns)
+        });
+    }
+
+    fn fail(&mut self, report: String) {
+        self.decide(|handoff| handoff.run_ended(RunState::Failed, report, false));
+    }
+
+    fn halt(&mut self) {
+        self.handoff.halt(RunState::Stopped);
+        self.rest();
+    }
+
+    fn rest(&mut self) {
+        self.handoff.at_work = None;
+        let tasks = &mut *self.workshop.tasks;
+        let is_idle = |task: &RunId| tasks.get(*task).is_ok_and(|it| it.phase == Phase::Idle);
+        if let Some(task) = self.handoff.attempt.task.filter(is_idle) {
+            tasks.end_run(task);
+        }
+        self.ask_for(Effect::Remark);
+        self.ask_for(Effect::Rested);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,121 @@
+//! What can be told about the shell or the agent in a pane: who is calling, and with what variables.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::Panes;
+use crate::agent::catalog::Agent;
+use crate::agent::environment::search_path;
+use crate::agent::pane::Standing;
+use crate::agent::reach::Inquiry;
+use crate::daemon::OffLoop;
+use crate::protocol::PaneId;
+use crate::pty::env::Env;
+use crate::pty::process;
+use crate::session::{Candidate, Session};
+
+/// The questions that can be put to the panes without changing them.
+#[derive(Clone, Copy)]
+pub struct Agents<'a>(pub(super) &'a Panes);
+
+impl<'a> Agents<'a> {
+    /// The pane that a process runs in, by its ancestors or else by its own word.
+    pub fn pane_among(self, lineage: &[u32], claimed: Option<PaneId>) -> Option<PaneId> {
+        let inside = self.0.links.ptys().find(|(_, pty)| lineage.contains(&pty.pid()));
+        inside.map(|(id, _)| id).or(claimed.filter(|id| self.0.workbench.panes.contains_key(id)))
+    }
+
+    /// The pane whose agent a process belongs to.
+    pub fn agent_among(self, lineage: &[u32], claimed: Option<PaneId>) -> Option<PaneId> {
+        let pane = self.0.workbench.panes.get(&self.pane_among(lineage, claimed)?)?;
+        // The shell beside an agent that is suspended, or has just left, is the user's.
+        let is_beside = pane.pid().is_some_and(|shell| lineage.contains(&shell))
+            && pane.tracker.pid().is_some_and(|agent| !lineage.contains(&agent));
+        (pane.is_agent() && !is_beside).then_some(pane.id)
+    }
+
+    /// None unless an agent runs in the pane, on this machine.
+    pub fn inquire(self, id: PaneId) -> Option<Inquiry> {
+        let Panes { session, workbench, .. } = self.0;
+        let pane = workbench.panes.get(&id).filter(|pane| pane.is_agent())?;
+        let shown = pane.place.local()?;
+        let agent = session.catalog.get(pane.agent()).ok()?;
+        Some(Inquiry {
+            standing: Standing::of(agent, pane.agent_args(), &pane.tracker),
+            env: self.variables(id).unwrap_or(&session.env.vars).clone(),
+            directory: pane.tracker.pid().and_then(process::directory).unwrap_or(shown.into()),
+        })
+    }
+
+    /// The variables that the user started the pane's present agent with.
+    pub fn variables(self, id: PaneId) -> Option<&'a Env> {
+        self.0.workbench.panes.get(&id)?.tracker.pid()?;
+        Some(&self.0.links.get(id)?.agent_env.as_ref()?.1)
+    }
+
+    /// The environment that the user sees in a pane.
+    pub fn environment(self, id: PaneId) -> Option<Candidate> {
+        let pane = self.0.workbench.panes.get(&id)?;
+        let link = self.0.links.get(id)?;
+        let pid = link.source.pty()?.pid();
+        let shown = pane.place.local()?.to_owned();
+        Some(match &link.feed {
+            Some(feed) => {
+                Candidate::of_shell(feed.statement()?.variables, process::directory(pid)?, shown)
+            }
+            None if pane.tracker.pid() == Some(pid) => {
+                Candidate::only_in(self.variables(id)?.clone(), vec![shown])
+            }
+            None => {
+                let given = pane.environment.clone()?;
+                Candidate::only_in(given.variables, vec![given.directory, shown])
+            }
+        })
+    }
+
+    /// The environment of what a pane's agent starts. It is never the variables that the agent
+    /// passes, nor those of a shell in a directory that it names: with either, it could have its
+    /// own program run unconfined.
+    pub fn delegated_environment(self, id: PaneId) -> Candidate {
+        let stated = || Some(self.0.links.get(id)?.feed.as_ref()?.statement()?.variables);
+        let variables = self.variables(id).cloned().or_else(stated);
+        Candidate::anywhere(variables.unwrap_or_else(|| self.0.session.env.vars.clone()))
+    }
+
+    /// What it takes to tell which agents can be launched from a terminal.
+    pub fn launchable(self, id: Option<PaneId>) -> Launchable {
+        let Panes { session, workbench, links, .. } = self.0;
+        let is_defined = |agent: &&Agent| {
+            let mut feeds = links.all.values().filter_map(|link| link.feed.as_ref());
+            feeds.any(|feed| agent.command.first().is_some_and(|program| feed.defines(program)))
+        };
+        let directory = id.and_then(|id| workbench.panes.get(&id)?.place.local());
+        Launchable {
+            own: id.and_then(|id| self.environment(id)).zip(directory.map(Into::into)),
+            defined: session.catalog.iter().filter(is_defined).map(|it| it.name.clone()).collect(),
+        }
+    }
+}
+
+/// Where to look for the agents that can be launched.
+#[derive(Default)]
+pub struct Launchable {
+    /// A terminal's environment and its directory.
+    own: Option<(Candidate, PathBuf)>,
+    /// The agents that one of the shells has as an alias or a function.
+    defined: BTreeSet<String>,
+}
+
+impl Launchable {
+    /// The names of the agents, the shell among them, and the variables of the terminal.
+    #[expect(clippy::disallowed_methods)]
+    pub fn find(self, session: &Session, off_loop: &OffLoop) -> (Vec<String>, Env) {
+        let own = self.own.and_then(|(it, directory)| it.confirm(&directory, session, off_loop));
+        let own = own.map_or_else(|| session.env.vars.clone(), |own| own.variables);
+        let is_launchable = |agent: &&Agent| {
+            self.defined.contains(&agent.name)
+                || [&own, &session.env.vars].iter().any(|env| agent.is_installed(search_path(env)))
+        };
+        (session.catalog.iter().filter(is_launchable).map(|it| it.name.clone()).collect(), own)
+    }
+}

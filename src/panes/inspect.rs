@@ -1,0 +1,202 @@
+//! Learning what panes' programs do: from agents' reports, shells' marks and the process table.
+
+use std::path::Path;
+use std::time::Instant;
+
+use super::{Event, Notice, Panes};
+use crate::agent::headless::homes;
+use crate::agent::pane;
+use crate::daemon::OffLoop;
+use crate::git;
+use crate::protocol::PaneId;
+use crate::protocol::report::{Report, State};
+use crate::pty::process;
+use crate::term::ShellEvent;
+use crate::workbench::Program;
+
+impl Panes {
+    pub fn take_report(&mut self, id: PaneId, report: Report) {
+        let reporter = self.reporter(id);
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        self.asks.hear(pane, &report);
+        if let Report::Started { pid, ref agent, ref env, .. } = report {
+            // An agent on another terminal, as inside tmux in this pane, is not the pane's.
+            let Some(leader) = link.source.pty().map(|pty| pty.pid()) else { return };
+            if process::find(pid).is_none_or(|agent| agent.session != leader) {
+                return;
+            }
+            // Nor is one that the pane's agent has started, whose options and variables are not
+            // the user's choice.
+            let lineage = process::lineage(pid);
+            if !lineage.contains(&leader)
+                || pane.tracker.pid().is_some_and(|it| lineage.contains(&it))
+            {
+                return;
+            }
+            let known = self.session.catalog.get(agent).ok();
+            let variable = known.and_then(|agent| homes::variable(agent.wiring));
+            let home = env.iter().find(|(name, _)| variable.is_some_and(|wanted| name == wanted));
+            pane.agent_home = home.and_then(|(_, home)| home.to_str()).map(Into::into);
+            pane.cut_short = None;
+            pane.terminal.mark_agent(true);
+            link.agent_env = Some((agent.clone(), env.iter().cloned().collect()));
+            link.follower = pane::follow(&report, reporter);
+        }
+        link.used(Instant::now());
+        pane.tracker.report(report);
+        self.note_state(id);
+    }
+
+    /// The way to [`Self::take_report`] from outside the loop.
+    pub(super) fn reporter(&self, id: PaneId) -> impl Fn(Report) + Send + Sync + use<> {
+        let jobs = self.jobs.clone();
+        move |report| jobs.send(move |panes| panes.take_report(id, report))
+    }
+
+    pub(super) fn take_shell_event(&mut self, id: PaneId, event: ShellEvent) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        let job_is_over = matches!(event, ShellEvent::Finished { .. }) && pane.running().is_some();
+        if let Some(link) = self.links.get_mut(id) {
+            link.end_clues.note(&event);
+        }
+        pane.shell.note(event, Instant::now());
+        if job_is_over {
+            self.inspect(id);
+        }
+        self.note_state(id);
+    }
+
+    pub(super) fn run_pane_timers(&mut self, id: PaneId, now: Instant) {
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        if link.frame_expires.take_if(|at| *at <= now).is_some() {
+            pane.terminal.end_frame();
+        }
+        if link.end_clues.forget_at.take_if(|at| *at <= now).is_some() {
+            self.is_changed |= pane.command.take().is_some();
+        }
+        let notice_is_due = link.notices.due.take_if(|at| *at <= now).is_some();
+        let is_slow = link.take_slow_start(now);
+        if link.take_inspection(now) {
+            self.inspect(id);
+        }
+        if is_slow {
+            self.show_waiting(id);
+        }
+        if notice_is_due {
+            self.notify(id);
+        }
+    }
+
+    pub fn inspect_all(&mut self) {
+        self.links.ids().into_iter().for_each(|id| self.inspect(id));
+    }
+
+    /// Learns the pane's foreground job and directory, and whether its agent has left.
+    pub fn inspect(&mut self, id: PaneId) {
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        let Some(pty) = link.source.pty() else { return };
+        let pid = pty.pid();
+        let foreground = pty.foreground();
+        let job = foreground.filter(|job| *job != pid && pane.launch.is_shell());
+        self.is_changed |= link.note_command(pane, job);
+        // A pipeline outlives the process that named its group.
+        let job = job.map(|job| {
+            process::find(job).map_or_else(|| pane.job().unwrap_or("job").into(), |job| job.name)
+        });
+        let agent_left = match pane.tracker.pid() {
+            Some(agent) => agent != pid && process::find(agent).is_none(),
+            // A program can report and be gone between two looks.
+            None => {
+                let has_run = pane.job().is_some() || pane.tracker.has_new_outcome();
+                pane.launch.is_shell() && job.is_none() && has_run
+            }
+        };
+        if agent_left {
+            link.note_agent_gone(pane);
+            pane.tracker.ended();
+            link.follower = None;
+        }
+        let directory = foreground.and_then(process::directory).or_else(|| process::directory(pid));
+        let moved = directory.filter(|directory| pane.place.local() != Some(directory));
+        if moved.is_some() || agent_left || job.as_deref() != pane.job() {
+            pane.program = Program::Running { pid, job };
+            if let Some(directory) = moved {
+                pane.place.move_to(directory);
+            }
+            self.note_state(id);
+        } else if link.inspect_at.is_some() {
+            return;
+        }
+        self.look_up_branch(id);
+    }
+
+    pub(super) fn look_up_branch(&mut self, id: PaneId) {
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        let Some(directory) = pane.place.local().map(Path::to_owned) else { return };
+        if std::mem::replace(&mut link.is_reading_branch, true) {
+            return;
+        }
+        self.jobs.look(
+            |off_loop| (branch_of(&directory, off_loop), directory),
+            move |panes, (branch, directory)| {
+                if let Some(link) = panes.links.get_mut(id) {
+                    link.is_reading_branch = false;
+                }
+                let Ok(pane) = panes.workbench.pane_mut(id) else { return };
+                if pane.place.local() != Some(&directory) {
+                    panes.look_up_branch(id);
+                } else if pane.branch != branch {
+                    pane.branch = branch;
+                    panes.is_changed = true;
+                }
+            },
+        );
+    }
+
+    /// Called for every step, so that neither a wait nor a notice misses a state that passes quickly.
+    pub(super) fn note_state(&mut self, id: PaneId) {
+        self.is_changed = true;
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        // What a pane comes back with is news only if it differs from before.
+        if !pane.is_disconnected() && link.noted_state.replace(pane.state()) != Some(pane.state()) {
+            pane.seen = None;
+            link.typed_at = None;
+            if pane.is_agent() && pane.state() == State::Working {
+                link.end_clues.answered();
+            }
+            self.answer_waits();
+            self.notify(id);
+        }
+    }
+
+    /// Says that the pane needs the user, if it does and they are not looking at it.
+    fn notify(&mut self, id: PaneId) {
+        let is_watched = self.is_watched(id);
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        if is_watched || !pane.needs_you() {
+            return;
+        }
+        if !link.notices.may_notify() {
+            return link.notices.put_off();
+        }
+        let news = match (pane.state(), pane.detail()) {
+            (State::Blocked, detail) => detail.unwrap_or("needs you").to_owned(),
+            (State::Done, _) => "is done".to_owned(),
+            (_, Some(cause)) => format!("failed: {cause}"),
+            (_, None) => "failed".to_owned(),
+        };
+        let name = pane.label().to_owned();
+        let text = format!("{name} (pane {id}) {news}");
+        self.events.push(Event::NeedsYou(Notice {
+            text,
+            name,
+            state: pane.state(),
+            pane: Some(id),
+        }));
+    }
+}
+
+#[expect(clippy::disallowed_methods)]
+fn branch_of(directory: &Path, _: &OffLoop) -> Option<String> {
+    git::branch(directory)
+}

@@ -1,0 +1,209 @@
+//! Panes whose programs run on other machines.
+
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::{Result, anyhow};
+use tokio::sync::oneshot;
+
+use super::Panes;
+use super::link::Link;
+use super::source::Source;
+use crate::agent::pane::remote;
+use crate::protocol::PaneId;
+use crate::session::Session;
+use crate::ssh::pane::{Attachment, Event, Facts, Order, Program as RemoteProgram, RemotePane};
+use crate::ssh::{Asker, Cause, Failure, script};
+use crate::workbench::{Launch, Pane, Program};
+
+/// Tells a script whether the pane that it opened has connected.
+pub type Opener = oneshot::Sender<Result<()>>;
+
+impl Panes {
+    /// Attaches to the pane's program, and starts it first if it never was.
+    pub fn connect(&mut self, id: PaneId, asker: Asker, opener: Option<Opener>) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        let Some(at) = pane.place.host().cloned() else { return };
+        let program = match program_of(pane, &at, &self.session) {
+            Ok(program) => program,
+            Err(error) => return self.refuse_start(id, opener, &format!("{error:#}")),
+        };
+        pane.terminal.expect_marks(Some(at.secret()));
+        pane.tracker.reset();
+        pane.program = Program::Disconnected("connecting".into());
+        pane.seen = None;
+        let attachment =
+            Attachment::new(self.session.ssh(), at, program, pane.terminal.size(), asker);
+        self.links.all.insert(id, Link { opener, ..Link::new(Source::Remote(attachment)) });
+        self.links.send_colors(id, &self.outer.host);
+        self.is_changed = true;
+    }
+
+    /// A disconnected pane tries at once; one whose program has ended starts it anew.
+    pub fn retry_remote(&mut self, id: PaneId, asker: Asker) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        let Some(at) = pane.place.host_mut() else { return };
+        if self.links.has(id) {
+            pane.program = Program::Disconnected("connecting".into());
+            // For today's settings and SSH agent.
+            self.session.ssh();
+            self.links.order_remote(id, Order::Reconnect(asker));
+            self.is_changed = true;
+        } else {
+            *at = RemotePane::new(at.host.clone());
+            self.connect(id, asker, None);
+        }
+    }
+
+    pub(super) fn take_remote_event(&mut self, id: PaneId, event: Event) {
+        match event {
+            Event::Output(bytes) => self.feed_all(id, &bytes),
+            Event::Connected => self.take_connection(id),
+            Event::Facts(facts) => self.take_facts(id, facts),
+            Event::Exited(status) => {
+                self.answer_opener(id);
+                // As a shell reports it, so a death by a signal is a status above 128.
+                self.program_exited(id, ExitStatusExt::from_raw(i32::from(status) << 8));
+            }
+            Event::Lost { failure, retrying } => self.take_loss(id, &failure, retrying),
+        }
+    }
+
+    fn take_connection(&mut self, id: PaneId) {
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        let Some(at) = pane.place.host_mut() else { return };
+        at.started = true;
+        let host = at.host.clone();
+        pane.shell.restart();
+        // The program is told of the focus again, since what it was told may have been lost.
+        link.focused = false;
+        self.is_changed = true;
+        // One login serves all of the host's panes.
+        let waits = |pane: &&Pane| pane.is_disconnected() && pane.host() == Some(&host);
+        for pane in self.workbench.panes.values().filter(waits) {
+            self.links.order_remote(pane.id, Order::Reconnect(Asker::nobody()));
+        }
+    }
+
+    fn take_facts(&mut self, id: PaneId, facts: Facts) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        let job = facts.job.filter(|_| pane.launch.is_shell());
+        let was_busy = pane.job().is_some() || pane.is_disconnected();
+        match &facts.agent {
+            Some(agent) => pane.tracker.recognize(agent),
+            None if pane.tracker.agent().is_some() => pane.tracker.ended(),
+            None if was_busy && job.is_none() && pane.launch.is_shell() => pane.tracker.ended(),
+            None => {}
+        }
+        let file = facts.agent_file;
+        if let Some(status) =
+            file.and_then(|(file, outcome)| remote::claude_status(&file, &outcome))
+        {
+            pane.tracker.status(&status);
+        }
+        if facts.directory.starts_with('/') {
+            pane.place.move_to(facts.directory.into());
+        }
+        pane.program = Program::Running { pid: facts.pid, job };
+        self.note_state(id);
+        self.answer_waits();
+        self.answer_opener(id);
+    }
+
+    fn take_loss(&mut self, id: PaneId, failure: &Failure, retrying: bool) {
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        let Some(at) = pane.place.host() else { return };
+        let why = format!("{}: {failure}", at.host);
+        if !at.started || link.opener.is_some() {
+            return self.give_up_start(id, &why);
+        }
+        if failure.cause == Cause::Gone {
+            self.links.all.remove(&id);
+            return self.show_exit(id, "gone", &failure.detail);
+        }
+        let detail = match failure.cause {
+            Cause::Authentication => "needs login",
+            _ if retrying => "reconnecting",
+            cause => cause.name(),
+        };
+        pane.program = Program::Disconnected(detail.into());
+        pane.terminal.end_frame();
+        self.is_changed = true;
+        self.answer_waits();
+        if !retrying {
+            self.session.report(anyhow!(why));
+        }
+    }
+
+    /// The panes whose programs may be starting just now, here or on a host.
+    pub fn starting(&self) -> Vec<PaneId> {
+        let is_starting = |(id, link): &(&PaneId, &Link)| {
+            let at = self.workbench.panes.get(id).and_then(|pane| pane.place.host());
+            matches!(link.source, Source::Starting(_))
+                || link.opener.is_some()
+                || at.is_some_and(|at| !at.started)
+        };
+        self.links.all.iter().filter(is_starting).map(|(id, _)| *id).collect()
+    }
+
+    pub fn give_up_start(&mut self, id: PaneId, why: &str) {
+        let opener = self.links.all.remove(&id).and_then(|link| link.opener);
+        self.refuse_start(id, opener, why);
+    }
+
+    /// A script gets the error and leaves no pane behind.
+    fn refuse_start(&mut self, id: PaneId, opener: Option<Opener>, why: &str) {
+        match opener {
+            Some(opener) => {
+                opener.send(Err(anyhow!("{why}"))).ok();
+                self.close(id);
+            }
+            None => self.show_exit(id, "cannot start", why),
+        }
+    }
+
+    fn answer_opener(&mut self, id: PaneId) {
+        if let Some(opener) = self.links.get_mut(id).and_then(|link| link.opener.take()) {
+            opener.send(Ok(())).ok();
+        }
+    }
+
+    /// The next close of this pane leaves its program running, if that is on a host.
+    pub fn let_go(&mut self, id: PaneId) {
+        if let Some(link) = self.links.get_mut(id).filter(|link| link.source.is_remote()) {
+            link.refuse_opener(id);
+            self.links.all.remove(&id);
+        }
+    }
+
+    pub(super) fn end_remote(&mut self, id: PaneId) {
+        let pane = self.workbench.panes.get(&id);
+        let Some(at) = pane.and_then(|pane| pane.place.host()).cloned() else { return };
+        let session = self.session.clone();
+        let client = session.ssh();
+        let ending = self.links.count_ending();
+        tokio::spawn(async move {
+            if let Some(Failure { detail, .. }) = at.end(&client).await.err().filter(|_| at.started)
+            {
+                session.report(anyhow!("pane {id} was left running on {}: {detail}", at.host));
+            }
+            drop(ending);
+        });
+    }
+}
+
+fn program_of(pane: &Pane, at: &RemotePane, session: &Session) -> Result<RemoteProgram> {
+    let catalog = &session.catalog;
+    let program = match &pane.launch {
+        Launch::Command(argv) => format!("exec {}\n", script::join(argv)),
+        // An adopted agent need not be in this machine's catalog.
+        Launch::Agent { name, .. } if at.started && catalog.get(name).is_err() => String::new(),
+        Launch::Agent { name, args } => remote::program(catalog.get(name)?, args),
+    };
+    Ok(RemoteProgram {
+        directory: pane.place.text().into(),
+        is_shell: pane.launch.is_shell() && matches!(pane.launch, Launch::Agent { .. }),
+        files: remote::files(catalog, program, &at.secret()),
+        about: serde_json::to_string(&pane.launch)?,
+        history_lines: session.config.history_lines,
+    })
+}

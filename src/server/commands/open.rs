@@ -1,0 +1,213 @@
+//! The commands that open a terminal: here, in a worktree, or on a run's conversation.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::caller::{directory_of, terminal_behind};
+use super::{Caller, DONE, Reply, after, look, ssh};
+use crate::agent::environment::search_path;
+use crate::agent::headless;
+use crate::command::NewPane;
+use crate::daemon::OffLoop;
+use crate::panes::Opening;
+use crate::place::Place;
+use crate::protocol::{Environment, PaneId};
+use crate::pty::env::Env;
+use crate::run::Spec;
+use crate::server::Server;
+use crate::session::{Candidate, Session};
+use crate::ui::menus;
+use crate::workbench::{Conversation, Launch, Placement, TERMINAL_ROOM};
+use crate::worktree::{self, Worktree};
+
+pub fn launcher(server: &mut Server, caller: &Caller) -> Result<Reply> {
+    let directory = directory_of(server, caller.pane);
+    let launchable = server.panes.agents().launchable(terminal_behind(server, caller.pane));
+    let find = |_: &_, session: &Session, off_loop: &OffLoop| {
+        let (agents, env) = launchable.find(session, off_loop);
+        Ok((agents, programs_on_path(&env, off_loop)))
+    };
+    look(server, caller, directory, find, |server, caller, (agents, programs)| {
+        let Session { catalog, config, .. } = &*server.session;
+        caller.open(server, menus::launcher(catalog, config, programs, &agents)).and(DONE)
+    })
+}
+
+#[expect(clippy::disallowed_methods)]
+fn programs_on_path(env: &Env, _: &OffLoop) -> BTreeSet<OsString> {
+    let directories = std::env::split_paths(search_path(env)).flat_map(std::fs::read_dir);
+    directories.flatten().flatten().map(|entry| entry.file_name()).collect()
+}
+
+/// `pane new`.
+pub fn new_pane(server: &mut Server, caller: &Caller, new: NewPane) -> Result<Reply> {
+    if let Some(name) = new.worktree.clone() {
+        return in_worktree(server, caller, name, new);
+    }
+    if let Some(place) = ssh::place_of(server, caller, &new)? {
+        return ssh::open(server, caller, &new, place);
+    }
+    let environment = caller.environment(server);
+    let directory = caller.directory(server, new.cwd.as_deref());
+    if new.cwd.is_none() {
+        let opening = Opening { may_move: true, environment };
+        return open_here(server, caller, &new, directory.path(), opening).map(Reply::line);
+    }
+    let path = directory.path();
+    look(
+        server,
+        caller,
+        path,
+        move |_, _, off_loop| directory.find(off_loop),
+        move |server, caller, found| {
+            open_here(server, caller, &new, found, Opening { may_move: false, environment })
+                .map(Reply::line)
+        },
+    )
+}
+
+fn open_here(
+    server: &mut Server,
+    caller: &Caller,
+    new: &NewPane,
+    directory: PathBuf,
+    opening: Opening,
+) -> Result<PaneId> {
+    let id = server.panes.open(new, directory, placement(server, caller, new), opening)?;
+    focus(server, caller, new, id).map(|()| id)
+}
+
+pub fn placement(server: &Server, caller: &Caller, new: &NewPane) -> Placement {
+    let size = server.panes.outer.size;
+    match new.split {
+        Some(axis) => Placement::Beside(caller.pane, axis),
+        None if new.tab => Placement::NewTab(size),
+        None => server.workbench().roomy_placement(caller.pane, TERMINAL_ROOM, size),
+    }
+}
+
+/// Goes to a new pane, unless that is not wanted.
+pub fn focus(server: &mut Server, caller: &Caller, new: &NewPane, id: PaneId) -> Result<()> {
+    if new.no_focus {
+        return Ok(());
+    }
+    // A script in a tab that nobody shows does not pull the user over to it.
+    if !caller.is_keys() && caller.tab != server.workbench().current_tab {
+        return server.panes.workbench_mut().tab_of_mut(id).map(|tab| tab.set_focus(id));
+    }
+    server.reveal(id, caller.client)
+}
+
+/// A worktree that a pane can start in.
+struct Ready {
+    worktree: Worktree,
+    /// Its counterpart of the caller's directory.
+    directory: PathBuf,
+    environment: Environment,
+    /// What the pane has to run first.
+    preparing: Option<Vec<String>>,
+}
+
+/// The pane first does what is left of preparing the worktree. A script waits for the copies, so
+/// that without a setup command it gets the pane that it asked for.
+fn in_worktree(server: &mut Server, caller: &Caller, name: String, new: NewPane) -> Result<Reply> {
+    worktree::check_name(&name)?;
+    let launch = Launch::of(&new, &server.session.catalog)?;
+    server.workbench().check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
+    let directory = caller.directory(server, new.cwd.as_deref());
+    let path = directory.path();
+    look(
+        server,
+        caller,
+        path,
+        move |_, _, off_loop| directory.find(off_loop),
+        move |server, caller, from| {
+            caller.tell(server, format!("Preparing worktree {name}…"));
+            let progress = caller.progress();
+            let own = caller.environment(server);
+            let prepare = move |session: &Session, off_loop: &OffLoop| {
+                let own = own.and_then(|it| it.confirm(&from, session, off_loop));
+                let environment = own.unwrap_or_else(|| {
+                    let (found, fault) = session.ask_new_shell(&from, off_loop);
+                    fault.into_iter().for_each(|fault| session.report(fault));
+                    found
+                });
+                let settings = session.config.worktree.preparation(&from);
+                let (mut worktree, _) = session.worktrees().open(&from, &name, &settings)?;
+                worktree.plan(&settings)?;
+                if let Some(progress) = progress {
+                    worktree.copy_dependencies(&|line| progress.show(line))?;
+                }
+                let preparing = worktree.preparing_command(&session.binary.path());
+                anyhow::Ok(Ready {
+                    directory: worktree.counterpart(&from),
+                    worktree,
+                    environment,
+                    preparing,
+                })
+            };
+            after(server, caller, prepare, |server, caller, ready| {
+                open_in(server, caller, new, launch, ready?)
+            })
+        },
+    )
+}
+
+fn open_in(
+    server: &mut Server,
+    caller: &Caller,
+    new: NewPane,
+    launch: Launch,
+    ready: Ready,
+) -> Result<Reply> {
+    let Ready { worktree, directory, environment, preparing } = ready;
+    let opening =
+        Opening { may_move: false, environment: Some(Candidate::anywhere(environment.variables)) };
+    let id = match preparing {
+        None => open_here(server, caller, &new, directory, opening)?,
+        Some(command) => {
+            let first = NewPane { agent: None, command, ..new };
+            let id = open_here(server, caller, &first, worktree.path, opening)?;
+            server.panes.workbench_mut().pane_mut(id)?.after_setup = Some((launch, directory));
+            id
+        }
+    };
+    let told = format!("Pane {id} is on branch {}", worktree.branch);
+    Ok(if caller.is_keys() { Reply::line(told) } else { Reply::line(id) })
+}
+
+/// Opens the conversation of a run in an agent pane. `specify` gives the run that would resume it.
+pub fn continue_in_pane(
+    server: &Server,
+    caller: &Caller,
+    specify: impl FnOnce(&Session, &OffLoop) -> Result<Spec> + Send + 'static,
+) -> Result<Reply> {
+    let hand_over = |session: &Session, off_loop: &OffLoop| {
+        let spec = specify(session, off_loop)?;
+        anyhow::Ok((headless::hand_over(&spec)?, spec))
+    };
+    after(server, caller, hand_over, |server, caller, handed| {
+        let (conversation, spec) = handed?;
+        let mut panes = server.workbench().panes.values();
+        let open = panes.find(|pane| pane.conversation().is_some_and(|it| it.id == conversation));
+        let pane = match open {
+            Some(pane) => pane.id,
+            None => {
+                let agent = spec.agent.name;
+                let new = NewPane { agent: Some(agent.clone()), ..NewPane::default() };
+                let placement = placement(server, caller, &new);
+                let id = server.panes.add(&new, Place::here(spec.directory), placement)?;
+                let resume = Conversation { agent, args: Vec::new(), id: conversation, home: None };
+                server.panes.workbench_mut().pane_mut(id)?.resume = Some(resume);
+                let environment = Some(Candidate::anywhere(spec.env));
+                server.panes.start(id, Opening { may_move: false, environment });
+                id
+            }
+        };
+        server.reveal(pane, caller.client)?;
+        if caller.is_keys() { DONE } else { Ok(Reply::line(pane)) }
+    })
+}

@@ -1,0 +1,82 @@
+//! Running the user's own commands: `sh`, `pane pipe`, `notify.command` and the clipboard's tools.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
+
+use super::{Session, nearest_directory};
+use crate::daemon::{OffLoop, off_loop};
+use crate::protocol::PaneId;
+
+/// A shell command of the user's, with the session's variables.
+pub struct UserCommand {
+    session: Arc<Session>,
+    command: Command,
+    directory: PathBuf,
+}
+
+impl UserCommand {
+    pub fn new(session: &Arc<Session>, script: &str) -> Self {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]).env_clear().envs(&session.env.vars).stdin(Stdio::null());
+        Self { session: session.clone(), command, directory: session.directory.clone() }
+    }
+
+    /// Makes it a pane's command. Without a directory on this machine it keeps the session's.
+    pub fn for_pane(self, pane: PaneId, directory: Option<PathBuf>) -> Self {
+        let with_pane = self.env("SUPERTERM_PANE", &pane.to_string());
+        Self { directory: directory.unwrap_or(with_pane.directory), ..with_pane }
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Stdio>) -> Self {
+        self.command.stdin(input);
+        self
+    }
+
+    /// Runs it in the background. If it fails, the user is told under `name`.
+    pub fn start(self, name: String) -> JoinHandle<()> {
+        let Self { session, mut command, directory } = self;
+        let spawn = move |off_loop: &OffLoop| {
+            command.current_dir(nearest_directory(&directory, off_loop));
+            spawn_quietly(command, off_loop)
+        };
+        tokio::spawn(async move {
+            let run = async { succeed(off_loop(spawn).await?).await };
+            if let Err(error) = run.await.with_context(|| format!("{name} failed")) {
+                session.report(error);
+            }
+        })
+    }
+}
+
+/// Runs a program on `input`, to its end.
+pub async fn run_quietly(mut command: Command, input: &[u8]) -> Result<()> {
+    command.stdin(Stdio::piped());
+    let mut child = off_loop(|off_loop| spawn_quietly(command, off_loop)).await?;
+    if let Some(mut stdin) = child.stdin.take() {
+        stdin.write_all(input).await.ok();
+    }
+    succeed(child).await
+}
+
+/// It may leave a daemon behind, so nothing waits for its output.
+#[expect(clippy::disallowed_methods)]
+fn spawn_quietly(mut command: Command, _: &OffLoop) -> Result<Child> {
+    Ok(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
+}
+
+async fn succeed(mut child: Child) -> Result<()> {
+    let status = child.wait().await?;
+    ensure!(status.success(), "{status}");
+    Ok(())
+}
