@@ -7,7 +7,6 @@ use anyhow::{Result, bail};
 
 use crate::command::Access;
 use crate::daemon;
-use crate::protocol::dial::Connection;
 use crate::protocol::{Outcome, PaneId, Request};
 use crate::pty::process;
 use crate::store::{Paths, SessionPaths};
@@ -53,7 +52,8 @@ fn enclosing_session(paths: &Paths) -> Option<SessionPaths> {
 
 fn agent_pane(session: &SessionPaths) -> Option<PaneId> {
     let request = Request::Identify { pane: super::own_pane() };
-    let answer = Connection::open(&session.socket).ok().and_then(|it| it.call(&request).ok());
+    let answer =
+        daemon::sessions::connect(session).ok().flatten().and_then(|it| it.call(&request).ok());
     match answer {
         Some(Outcome::Agent(pane)) => pane,
         // A sandbox may close the socket, and a server of another version cannot be asked.

@@ -9,6 +9,7 @@ use crate::agent::catalog::Catalog;
 use crate::agent::pane;
 use crate::command::Internal;
 use crate::config::Config;
+use crate::daemon::sessions;
 use crate::protocol::dial::Connection;
 use crate::protocol::report::Report;
 use crate::protocol::{MAX_TEXT, Request};
@@ -18,6 +19,7 @@ use crate::term::Size;
 use crate::worktree::Worktrees;
 
 pub fn run(command: Internal, paths: Paths) -> Result<()> {
+    let report = |report| send_report(&paths, report);
     match command {
         Internal::Server { name, size } => {
             server::run(paths, &name, size.first_chunk().map(|&[cols, rows]| Size { cols, rows }))
@@ -55,9 +57,10 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
 }
 
 /// The agent must run as usual even if its server cannot be reached.
-fn report(report: Report) {
+fn send_report(paths: &Paths, report: Report) {
+    let with_new_socket = || sessions::connect(&super::named_by_variables(paths).ok()??).ok()?;
     if let Some((socket, pane)) = std::env::var_os("SUPERTERM_SOCKET").zip(super::own_pane())
-        && let Ok(connection) = Connection::open(Path::new(&socket))
+        && let Some(connection) = Connection::open(Path::new(&socket)).ok().or_else(with_new_socket)
     {
         connection.call(&Request::Report { report, pane }).ok();
     }

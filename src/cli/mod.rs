@@ -31,6 +31,7 @@ use crate::command::SshCommand;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
+use crate::daemon::sessions;
 use crate::protocol::dial::{self, Connection};
 use crate::protocol::{Environment, ErrorKind, MAX_TEXT, Outcome, PaneId, Request};
 use crate::store::{Paths, SessionPaths};
@@ -101,7 +102,8 @@ pub fn main() -> ExitCode {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.is::<print::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
-            let code = ErrorKind::of(&error).map_or(1, ErrorKind::exit_code);
+            let silent = error.is::<dial::Silent>().then_some(ErrorKind::TimedOut);
+            let code = ErrorKind::of(&error).or(silent).map_or(1, ErrorKind::exit_code);
             print::remark(error);
             ExitCode::from(code)
         }
@@ -141,7 +143,8 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             if detach_others
                 && io::stdin().is_terminal()
                 && !is_inside(&session)
-                && let Some(connection) = client::connect(&session)?
+                && client::Nesting::begin(&paths, &session).is_ok()
+                && let Some(connection) = sessions::connect(&session)?
             {
                 let command = SessionCommand::Detach { others: false, all: true }.into();
                 connection.call(&Request::Command { command, pane: None, environment: None })?;
@@ -154,12 +157,7 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             Config::load(&paths.config).map(drop)
         }
         Command::Session(SessionCommand::List(listing)) => {
-            let running: Vec<_> = paths
-                .sessions()?
-                .iter()
-                .filter_map(|session| dial::probe(&session.socket))
-                .collect();
-            print::sessions(&running, listing)
+            print::sessions(&sessions::survey(&paths.sessions()?), listing)
         }
         Command::Ssh(SshCommand::Check { host, dir, listing }) => {
             ssh::check(&paths, &host, &dir, listing)
@@ -173,7 +171,7 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             upgrade::run(running(&choose_session(&paths, session)?)?, interrupt)
         }
         Command::Session(SessionCommand::Kill { name, .. }) => {
-            running(&choose_session(&paths, name.or(session))?)?.stop()
+            sessions::end(&choose_session(&paths, name.or(session))?)
         }
         _ => {
             let session = choose_session(&paths, session)?;
@@ -194,7 +192,7 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             match connection.outcome_showing(print::remark)? {
                 Outcome::Again(args) => {
                     dial::await_upgrade(&session.socket)?;
-                    match client::become_upgraded(&session, &args)? {}
+                    match client::become_upgraded(&paths, &session.name, &args)? {}
                 }
                 outcome => print::outcome(outcome, listing),
             }
@@ -230,8 +228,7 @@ fn own_pane() -> Option<PaneId> {
 }
 
 fn running(session: &SessionPaths) -> Result<Connection> {
-    let missing = || ErrorKind::Missing.error(format!("session {} is not running", session.name));
-    client::connect(session)?.ok_or_else(missing)
+    sessions::connect(session)?.ok_or_else(|| sessions::not_running(session))
 }
 
 /// Fills in what only this process can know: its directory and its standard input.

@@ -5,10 +5,12 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use crate::command::Listing;
-use crate::protocol::{Outcome, Welcome};
+use crate::daemon::sessions::Running;
+use crate::protocol::Outcome;
 use crate::term::inert;
 
 #[derive(Debug)]
@@ -142,24 +144,27 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
     }
 }
 
-pub fn sessions(sessions: &[Welcome], listing: Listing) -> Result<()> {
-    list(
-        sessions,
-        listing,
-        ["NAME", "PID", "PANES", "NEED YOU", "CLIENTS", "DIRECTORY"],
-        |session| {
-            let [panes, needs_you, clients] =
-                [session.panes, session.needs_you, session.clients].map(|count| count.to_string());
-            [
-                session.name.clone(),
-                session.pid.to_string(),
-                panes,
-                needs_you,
-                clients,
-                session.directory.clone(),
-            ]
-        },
-    )
+pub fn sessions(sessions: &[Running], listing: Listing) -> Result<()> {
+    let describe = |session: &Running| match session {
+        Running::Answers(welcome) => {
+            let mut fields = json!(welcome);
+            fields["answers"] = true.into();
+            fields
+        }
+        Running::Silent { name, pid } => json!({"name": name, "pid": pid, "answers": false}),
+    };
+    let sessions: Vec<Value> = sessions.iter().map(describe).collect();
+    let heads = ["NAME", "PID", "PANES", "NEED YOU", "CLIENTS", "DIRECTORY"];
+    list(&sessions, listing, heads, |session| {
+        ["name", "pid", "panes", "needs_you", "clients", "directory"].map(|field| {
+            match &session[field] {
+                Value::Null if field == "directory" => "(its server does not answer)".into(),
+                Value::Null => "-".into(),
+                Value::String(text) => text.clone(),
+                number => number.to_string(),
+            }
+        })
+    })
 }
 
 pub fn list<T: Serialize, const N: usize>(

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::Nesting;
 use super::terminal::{self, Terminal};
 use crate::daemon;
 use crate::protocol::dial::{self, Connection};
@@ -49,8 +50,10 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
         Signals { resized: listen(libc::SIGWINCH)?, suspend: listen(libc::SIGTSTP)?, fatal };
     let mut request = terminal.describe();
     loop {
-        let connection = match (enter(&session, &terminal, &request), &request.previous_session) {
-            (Ok(connection), _) => connection,
+        let entered = Nesting::begin(paths, &session)
+            .and_then(|nesting| Ok((nesting, enter(&session, &terminal, &request)?)));
+        let (nesting, connection) = match (entered, &request.previous_session) {
+            (Ok(entered), _) => entered,
             (Err(error), None) => return Err(error),
             (Err(error), Some(previous)) => {
                 session = paths.session(previous)?;
@@ -61,7 +64,9 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
         };
         request.turned_back = None;
         let name = session.name.clone();
-        match stay(connection, &mut signals).await? {
+        let departure = stay(connection, &mut signals).await?;
+        drop(nesting);
+        match departure {
             Departure::Detached => return Ok(format!("detached from session {name}")),
             Departure::Ended => return Ok(format!("session {name} ended")),
             Departure::Stopped => {
@@ -78,7 +83,7 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
                 };
                 if welcome.protocol != PROTOCOL {
                     terminal::give_back();
-                    match super::become_upgraded(&session, &[])? {}
+                    match super::become_upgraded(paths, &name, &[])? {}
                 }
                 request.needs_you = false;
             }

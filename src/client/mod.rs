@@ -2,50 +2,26 @@
 
 mod attach;
 mod examine;
+mod nesting;
 mod terminal;
 
 use std::convert::Infallible;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use rustix::process::Signal;
+use anyhow::{Context, Result};
 
 pub use attach::attach;
 pub use examine::examine_terminal;
+pub use nesting::Nesting;
 
 use crate::daemon;
-use crate::protocol::dial::{Connection, Gone};
-use crate::store::SessionPaths;
+use crate::daemon::sessions::{PATIENCE, PAUSE, connect};
+use crate::protocol::dial::{Connection, Gone, Silent};
+use crate::store::{Paths, SessionPaths};
 use crate::term::Size;
-
-/// For a server that holds the lock to make its socket, or to finish leaving.
-const PATIENCE: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(10);
-
-/// None if the session has no server.
-pub fn connect(session: &SessionPaths) -> Result<Option<Connection>> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let error = match Connection::open(&session.socket) {
-            Ok(connection) => return Ok(Some(connection)),
-            Err(error) => error,
-        };
-        let Some(pid) = daemon::holder(session) else { return Ok(None) };
-        ensure!(
-            Instant::now() < deadline,
-            "session {} has a server, process {}, but not at {}: {error}",
-            session.name,
-            pid.as_raw_pid(),
-            session.socket.display()
-        );
-        // Asks for a new socket. Any process that does not expect this signal ignores it.
-        rustix::process::kill_process(pid, Signal::URG).ok();
-        thread::sleep(PAUSE);
-    }
-}
 
 /// Gives a connection on which `send` has made its request. `size` is that of a terminal about to
 /// attach, so that the first shell needs no resize.
@@ -59,6 +35,8 @@ pub fn connect_or_start(
         match send(&mut connection) {
             // A server that was just killed still accepts for a moment, but never greets.
             Err(error) if error.is::<Gone>() && Instant::now() < deadline => thread::sleep(PAUSE),
+            // A child that a killed server was starting can keep its socket open.
+            Err(error) if error.is::<Silent>() && daemon::holder(session).is_none() => break,
             sent => return sent.map(|()| connection),
         }
     }
@@ -69,10 +47,10 @@ pub fn connect_or_start(
 }
 
 /// Replaces this process with the binary that the session's server runs now.
-pub fn become_upgraded(session: &SessionPaths, args: &[String]) -> Result<Infallible> {
-    let binary = session.socket.with_extension("d").join(daemon::LINK);
-    let error =
-        Command::new(&binary).arg0("superterm").args(["-s", &session.name]).args(args).exec();
+pub fn become_upgraded(paths: &Paths, name: &str, args: &[String]) -> Result<Infallible> {
+    // Looked up now, because the server may have chosen the directory since this process began.
+    let binary = paths.session(name)?.runtime.join(daemon::LINK);
+    let error = Command::new(&binary).arg0("superterm").args(["-s", name]).args(args).exec();
     Err(error).with_context(|| {
         format!("the session was upgraded, but {} cannot be run", binary.display())
     })

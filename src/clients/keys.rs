@@ -27,6 +27,8 @@ pub enum Intent {
     ViewMouse(PaneId, MouseEvent),
     Paste(Vec<u8>),
     Copy(String),
+    /// A key in the pane's copy mode has had this outcome.
+    CopyMode(PaneId, CopyOutcome),
     /// Try a disconnected pane's host again.
     Reconnect(PaneId),
     /// The tab bar was clicked in this column.
@@ -190,9 +192,5 @@ fn key_to_copy_mode(
         return Some(Intent::Nothing);
     }
     copying.mode.keys = config.copy_keys;
-    let outcome = copying.mode.key(event, &pane.terminal);
-    if !matches!(outcome, CopyOutcome::Stay) {
-        pane.copying = None;
-    }
-    Some(if let CopyOutcome::Copy(text) = outcome { Intent::Copy(text) } else { Intent::Respond })
+    Some(Intent::CopyMode(id, copying.mode.key(event, &pane.terminal)))
 }

@@ -4,12 +4,14 @@
 mod binary;
 mod jobs;
 mod panics;
+pub mod sessions;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -64,8 +66,15 @@ pub fn claim(paths: &SessionPaths) -> Result<Option<File>> {
 /// The process that has the lock, whether or not it has a socket. It must never ask this itself:
 /// closing any descriptor of the file gives the lock up.
 pub fn holder(paths: &SessionPaths) -> Option<Pid> {
-    let lock = File::open(paths.lock()).ok()?;
-    rustix::process::fcntl_getlk(&lock, &Flock::from(FlockType::WriteLock)).ok()??.pid
+    locker(&paths.lock())
+}
+
+/// Another process that has a lock on the file.
+pub fn locker(file: &Path) -> Option<Pid> {
+    let lock = File::open(file).ok()?;
+    let held = rustix::process::fcntl_getlk(&lock, &Flock::from(FlockType::WriteLock)).ok()??;
+    // A process of another machine has a negative id, which `kill` would take for a group's.
+    held.pid.filter(|pid| pid.as_raw_pid() > 0)
 }
 
 /// Takes a descriptor that this process's former program kept open, and no child gets it.
@@ -109,29 +118,37 @@ pub fn log_to_file(paths: &SessionPaths) -> Result<()> {
 pub struct Listener {
     pub socket: UnixListener,
     inode: u64,
+    _directory: Option<File>,
 }
 
 impl Listener {
     /// Only the holder of the lock calls this, so whatever is at the path is stale.
     pub fn bind(paths: &SessionPaths) -> Result<Self> {
         let path = &paths.socket;
-        store::create_private(&paths.runtime)?;
+        paths.create_runtime()?;
         fs::remove_file(path).ok();
         let socket = UnixListener::bind(path)
             .with_context(|| format!("cannot listen on {}", path.display()))?;
         fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
-        Ok(Self { socket, inode: fs::metadata(path)?.ino() })
+        Ok(Self { socket, inode: fs::metadata(path)?.ino(), _directory: hold_directory(paths) })
     }
 
     pub fn inherit(fd: RawFd, paths: &SessionPaths) -> Result<Self> {
         let socket = UnixListener::from_std(inherit(fd)?.into())?;
-        Ok(Self { socket, inode: fs::metadata(&paths.socket).map_or(0, |file| file.ino()) })
+        let inode = fs::metadata(&paths.socket).map_or(0, |file| file.ino());
+        Ok(Self { socket, inode, _directory: hold_directory(paths) })
     }
 
     /// False once something, such as a cleaner of /tmp, has removed the socket.
     pub fn is_reachable(&self, paths: &SessionPaths) -> bool {
         fs::metadata(&paths.socket).is_ok_and(|socket| socket.ino() == self.inode)
     }
+}
+
+/// Locks the sockets' directory, which systemd's cleaner then leaves alone.
+fn hold_directory(paths: &SessionPaths) -> Option<File> {
+    let directory = File::open(paths.socket.parent()?).ok()?;
+    directory.try_lock_shared().ok().and(Some(directory))
 }
 
 pub async fn line(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Result<Vec<u8>> {

@@ -106,8 +106,8 @@ fn sockets(paths: &Paths) -> Result<String> {
 /// Those that are running but cannot be used. A socket that a crash left is no fault.
 fn sessions(paths: &Paths) -> impl Iterator<Item = Check> {
     let sessions = paths.sessions().unwrap_or_default().into_iter();
-    sessions.filter(|session| Connection::open(&session.socket).is_ok()).filter_map(|session| {
-        let (detail, remedy) = match dial::probe(&session.socket) {
+    sessions.filter_map(|session| {
+        let (detail, remedy) = match Connection::open(&session.socket).ok()?.probe().ok() {
             Some(welcome) if welcome.protocol == PROTOCOL => return None,
             Some(welcome) => (
                 format!("it runs superterm {}, which this one cannot talk to", welcome.version),

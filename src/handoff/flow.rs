@@ -37,7 +37,7 @@ pub enum Effect {
 
 pub enum Event {
     EnvironmentFound(Environment),
-    Prepared(Result<Prepared>),
+    Prepared(Result<Box<Prepared>>),
     Output(String),
     ScriptEnded(Result<Finished>),
     /// Why the setup command failed.
@@ -189,7 +189,7 @@ impl Flow<'_> {
                 self.advance(next);
             }
             (Event::Prepared(prepared), _) => {
-                if let Err(error) = prepared.and_then(|prepared| self.set_up(prepared)) {
+                if let Err(error) = prepared.and_then(|prepared| self.set_up(*prepared)) {
                     self.fail(format!("{error:#}"));
                 }
             }

@@ -91,7 +91,7 @@ impl Step {
                 }
                 Event::EnvironmentFound(found)
             }
-            Self::Prepare { brief, site } => Event::Prepared(prepare(id, &brief, site, session)),
+            Self::Prepare { brief, site } => Event::Prepared(prepare(id, &brief, site, session).map(Box::new)),
             Self::ExplainSetup(worktree, error) => {
                 Event::SetupExplained(format!("{:#}", worktree.explain(error)))
             }

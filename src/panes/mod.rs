@@ -34,7 +34,6 @@ pub use start::Opening;
 
 use self::ask::Asks;
 use self::waits::Waits;
-use crate::agent::pane::Wiring;
 use crate::daemon::{Jobs, contain};
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
@@ -83,7 +82,6 @@ pub struct Panes {
     pub outer: Outer,
     /// The panes that have the focus in a terminal that has the focus.
     watched: BTreeSet<PaneId>,
-    wiring: Wiring,
     pub scrollback: Scrollback,
     pub asks: Asks,
     pub waits: Waits,
@@ -95,12 +93,8 @@ pub struct Panes {
 impl Panes {
     pub fn new(session: Arc<Session>, size: Size, jobs: Jobs<Self>) -> Result<Self> {
         let palette = session.config.find_theme(&session.config.theme)?.dark.palette();
-        let Session { files, binary, catalog, .. } = &*session;
         Ok(Self {
-            // The first pane tries again, and reports why it failed.
-            wiring: Wiring::install(&files.runtime, &binary.link, catalog)
-                .unwrap_or_else(|_| Wiring::absent(&files.runtime, &binary.link)),
-            scrollback: Scrollback::new(files, jobs.clone()),
+            scrollback: Scrollback::new(&session.files, jobs.clone()),
             outer: Outer { size, host: Host { palette, cell_pixels: None }, colors_due: None },
             workbench: Workbench::default(),
             links: Links::default(),
@@ -151,15 +145,10 @@ impl Panes {
         }
     }
 
-    /// Writes the files that wire shells and agents again.
-    pub fn rewire(&mut self) {
-        let Session { files, binary, catalog, .. } = &*self.session;
-        match Wiring::install(&files.runtime, &binary.link, catalog) {
-            Ok(wiring) => self.wiring = wiring,
-            Err(error) => {
-                self.session.report(anyhow::Error::new(error).context("cannot wire new panes"))
-            }
-        }
+    /// Brings the files that wire shells and agents up to date, under the running panes.
+    pub fn rewire(&self) {
+        let session = self.session.clone();
+        self.jobs.background(move |off_loop| drop(session.wiring(off_loop)), |_, ()| ());
     }
 
     pub fn is_watched(&self, id: PaneId) -> bool {

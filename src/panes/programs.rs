@@ -75,9 +75,6 @@ impl Panes {
 
     /// Starts the program of a pane on this machine. What is typed meanwhile waits for it.
     pub fn start(&mut self, id: PaneId, opening: Opening) {
-        if !self.wiring.is_installed() {
-            self.rewire();
-        }
         let Ok(pane) = self.workbench_mut().pane_mut(id) else { return };
         let Some(directory) = pane.place.local() else { return };
         let start = Start::of(pane, directory, opening);
@@ -95,9 +92,8 @@ impl Panes {
         let stands_in = pane.launch.is_shell() && pane.resume.is_some();
         self.links.all.insert(id, Link { stands_in, ..Link::new(Source::Starting(starting)) });
         let session = self.session.clone();
-        let wiring = self.wiring.clone();
         self.jobs.look(
-            move |off_loop| (start.run(&session, &wiring, &is_wanted, off_loop), is_wanted),
+            move |off_loop| (start.run(&session, &is_wanted, off_loop), is_wanted),
             move |panes, (started, is_wanted)| match started {
                 Ok(started) if is_wanted.has_changed().is_err() => {
                     let ending = panes.links.count_ending();
@@ -211,7 +207,7 @@ impl Panes {
 
     async fn find_resuming(&self) -> BTreeSet<PaneId> {
         let mut looks = Vec::new();
-        for pane in self.workbench.panes.values().filter(|_| self.wiring.is_installed()) {
+        for pane in self.workbench.panes.values() {
             let Some(will_resume) = start::resumption(pane) else { continue };
             let session = self.session.clone();
             let look = off_loop(move |off_loop| Ok(will_resume(&session, off_loop)));

@@ -68,7 +68,6 @@ impl Start {
     pub fn run(
         mut self,
         session: &Session,
-        wiring: &Wiring,
         is_wanted: &watch::Receiver<()>,
         off_loop: &OffLoop,
     ) -> Result<Started> {
@@ -80,9 +79,8 @@ impl Start {
         let candidate = self.opening.environment.take().filter(|_| !self.launch.is_shell());
         let confirmed = candidate.and_then(|it| it.confirm(&self.directory, session, off_loop));
         self.environment = confirmed.or(self.environment);
-        session.binary.restore_link();
         let mut env = self.variables(session, off_loop)?;
-        let argv = self.command_line(session, wiring, &mut env)?;
+        let argv = self.command_line(session, &session.wiring(off_loop), &mut env)?;
         let secret = Secret::offer(&mut env, &session.catalog);
         let feed = secret.as_ref().and_then(|secret| {
             Feed::open(secret).inspect_err(|error| tracing::warn!("no FIFO: {error}")).ok()
@@ -149,7 +147,9 @@ pub(super) fn resumption(pane: &Pane) -> Option<impl FnOnce(&Session, &OffLoop) 
 }
 
 #[expect(clippy::disallowed_methods)]
-fn can_start(agent: &str, directory: &Path, session: &Session, _: &OffLoop) -> bool {
+fn can_start(agent: &str, directory: &Path, session: &Session, off_loop: &OffLoop) -> bool {
     let path = environment::search_path(&session.env.vars);
-    directory.is_dir() && session.catalog.get(agent).is_ok_and(|agent| agent.is_installed(path))
+    directory.is_dir()
+        && session.wiring(off_loop).is_installed()
+        && session.catalog.get(agent).is_ok_and(|agent| agent.is_installed(path))
 }

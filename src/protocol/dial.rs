@@ -19,7 +19,11 @@ use super::{Hello, Outcome, PROTOCOL, Request, Response, VERSION, Welcome, encod
 const GREETING_TIME: Duration = Duration::from_secs(10);
 /// For the next binary to read a large session.
 const UPGRADE_TIME: Duration = Duration::from_secs(120);
-const PROBE_TIME: Duration = Duration::from_secs(2);
+pub const PROBE_TIME: Duration = Duration::from_secs(2);
+/// For a server to greet a caller that wants to end it.
+pub const LAST_GREETING_TIME: Duration = Duration::from_secs(5);
+/// For it to end its panes and exit.
+const EXIT_TIME: Duration = Duration::from_secs(30);
 
 /// The server hung up without an answer.
 #[derive(Debug)]
@@ -33,11 +37,22 @@ impl fmt::Display for Gone {
     }
 }
 
+/// The server is there, and has not answered in time.
+#[derive(Debug)]
+pub struct Silent;
+
+impl fmt::Display for Silent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .write_str("the session's server does not answer; `superterm session kill` ends it")
+    }
+}
+
 pub struct Connection(BufReader<UnixStream>);
 
 impl Connection {
     pub fn open(socket: &Path) -> io::Result<Self> {
-        UnixStream::connect(socket).map(|stream| Self(BufReader::new(stream)))
+        connect(socket).map(|stream| Self(BufReader::new(stream)))
     }
 
     pub fn stream(&self) -> &UnixStream {
@@ -65,7 +80,7 @@ impl Connection {
         )
         .context(Gone)?;
         self.stream().set_read_timeout(Some(patience))?;
-        let welcome = self.receive().context("the session's server does not answer")?;
+        let welcome = self.receive()?;
         self.stream().set_read_timeout(None).ok();
         Ok(welcome)
     }
@@ -106,14 +121,23 @@ impl Connection {
 
     /// Ends the session, of whatever version, and waits until its server has gone.
     pub fn stop(mut self) -> Result<()> {
-        self.greet(PROTOCOL, true, None, GREETING_TIME)?;
-        io::copy(&mut self.0, &mut io::sink()).ok();
-        Ok(())
+        self.greet(PROTOCOL, true, None, LAST_GREETING_TIME)?;
+        self.stream().set_read_timeout(Some(EXIT_TIME)).ok();
+        match io::copy(&mut self.0, &mut io::sink()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => bail!(Silent),
+            _ => Ok(()),
+        }
+    }
+
+    /// What the session says of itself.
+    pub fn probe(mut self) -> Result<Welcome> {
+        self.greet(PROTOCOL, false, None, PROBE_TIME)
     }
 
     pub fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut line = Vec::new();
         match self.0.read_until(b'\n', &mut line) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => bail!(Silent),
             Err(error) if error.kind() != io::ErrorKind::ConnectionReset => Err(error.into()),
             _ if line.ends_with(b"\n") => Ok(serde_json::from_slice(&line)?),
             _ => bail!(Gone),
@@ -121,12 +145,26 @@ impl Connection {
     }
 }
 
-/// What the session at `socket` says of itself, if it is running.
-pub fn probe(socket: &Path) -> Option<Welcome> {
-    Connection::open(socket).ok()?.greet(PROTOCOL, false, None, PROBE_TIME).ok()
+/// Linux would wait without end once the queue of a server that accepts nobody is full.
+#[cfg(target_os = "linux")]
+fn connect(socket: &Path) -> io::Result<UnixStream> {
+    use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
+
+    let unconnected =
+        socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let stream = UnixStream::from(unconnected);
+    stream.set_write_timeout(Some(PROBE_TIME))?;
+    rustix::net::connect(&stream, &SocketAddrUnix::new(socket)?)?;
+    stream.set_write_timeout(None)?;
+    Ok(stream)
 }
 
-/// The same, once an upgrade that is under way has ended.
+#[cfg(not(target_os = "linux"))]
+fn connect(socket: &Path) -> io::Result<UnixStream> {
+    UnixStream::connect(socket)
+}
+
+/// What the session at `socket` says of itself, once an upgrade that is under way has ended.
 pub fn await_upgrade(socket: &Path) -> Result<Welcome> {
     Connection::open(socket).context(Gone)?.greet(PROTOCOL, false, None, UPGRADE_TIME)
 }

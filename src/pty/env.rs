@@ -59,10 +59,10 @@ pub struct PaneEnv {
 }
 
 impl PaneEnv {
-    /// `runtime` is the session's private directory.
-    pub fn new(mut vars: Env, runtime: &Path) -> Self {
+    /// `links` is the session's private directory for links to sockets.
+    pub fn new(mut vars: Env, links: &Path) -> Self {
         replace_terminal(&mut vars);
-        let mut env = Self { vars, agent_link: runtime.join("ssh-agent") };
+        let mut env = Self { vars, agent_link: links.join("ssh-agent") };
         if let Some(socket) = env.vars.get(&OsString::from(SSH_AGENT)).cloned() {
             env.point_agent_at(Path::new(&socket));
         }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::{Server, commands, upgrade, world};
 use crate::clients::{Client, ClientId, Intent, Submitted};
 use crate::protocol::{Attach, Departure, PaneId};
-use crate::term::{Input, MAX_PASTE, MouseEvent, MouseKind, inert};
+use crate::term::{CopyOutcome, Input, MAX_PASTE, MouseEvent, MouseKind, inert};
 use crate::ui::Step;
 use crate::ui::views::{View, World};
 
@@ -187,6 +187,7 @@ impl Server {
                 }
             }
             Intent::Copy(text) => self.copy(&text, Some(id)),
+            Intent::CopyMode(pane, outcome) => self.follow_copy_mode(id, pane, outcome),
             Intent::Reconnect(pane) => {
                 let asker = commands::asker_for(self, Some(id), pane);
                 self.panes.retry_remote(pane, asker);
@@ -199,6 +200,30 @@ impl Server {
                     client.show_tab(tab);
                 }
             }
+        }
+    }
+
+    fn follow_copy_mode(&mut self, client: ClientId, id: PaneId, outcome: CopyOutcome) {
+        let Ok(pane) = self.panes.workbench_mut().pane_mut(id) else { return };
+        match outcome {
+            CopyOutcome::Stay => {}
+            CopyOutcome::Exit => pane.copying = None,
+            CopyOutcome::Copy(text) => {
+                pane.copying = None;
+                self.copy(&text, Some(client));
+            }
+            CopyOutcome::Slow(key) => self.jobs.look(
+                |_| key.run(),
+                move |server, result| {
+                    if let Ok(pane) = server.panes.workbench_mut().pane_mut(id)
+                        && let Some(copying) = &mut pane.copying
+                    {
+                        let outcome = copying.mode.finish(result, &pane.terminal);
+                        server.follow_copy_mode(client, id, outcome);
+                        server.clients.respond(client);
+                    }
+                },
+            ),
         }
     }
 

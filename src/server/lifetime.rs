@@ -42,7 +42,7 @@ pub fn run(paths: Paths, name: &str, size: Option<Size>) -> Result<()> {
 
 async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File) -> Result<()> {
     let (saved, damage) = read_saved(&files)?;
-    fs::remove_dir_all(&files.runtime).ok();
+    let files = files.with_new_runtime();
     let (jobs, queue) = Jobs::new();
     let sources = Sources::new(Listener::bind(&files)?, queue)?;
     let directory = std::env::current_dir().context("the current directory is gone")?;
@@ -119,6 +119,7 @@ impl Server {
         if let Err(error) = self.session.binary.mend() {
             self.clients.report(anyhow::Error::new(error).context("agents cannot reach superterm"));
         }
+        self.session.files.check_runtime().unwrap_or_else(|error| self.clients.report(error));
     }
 
     pub(super) fn open_store(&mut self) {
@@ -168,7 +169,7 @@ impl Server {
         if listener.is_reachable(&self.session.files) {
             return;
         }
-        match self.session.paths.sockets().and_then(|_| Listener::bind(&self.session.files)) {
+        match Listener::bind(&self.session.files) {
             Ok(fresh) => *listener = fresh,
             Err(error) => return self.clients.report(error),
         }
@@ -187,12 +188,9 @@ impl Server {
         stores.database.finish();
         panes.scrollback.finish();
         if departure == Departure::Ended {
-            fs::remove_dir_all(files.scrollback().directory()).ok();
-            fs::remove_file(files.saved()).ok();
-            store::sync_directory(&files.state).ok();
+            files.forget();
         }
-        fs::remove_file(&files.socket).ok();
-        fs::remove_dir_all(&files.runtime).ok();
+        files.remove_runtime();
         let connections = sources.close();
         // From here a new server may take the name.
         drop((lock, panes.waits));

@@ -19,6 +19,7 @@ use crate::session::{Candidate, Session};
 use crate::skill;
 use crate::skill::delegation::{self, Inheritance, Order};
 use crate::task::{Parent, Phase};
+use crate::term::Terminal;
 
 const DEFAULT_WAIT: u32 = 300;
 /// Half of the time that the agents give a call.
@@ -110,8 +111,15 @@ pub async fn call(jobs: Jobs, caller: Caller, call: ToolCall) -> Result<String> 
             }
         }
         ToolCall::ListPanes {} => ask(&jobs, |server| shared_panes(server)).await,
-        ToolCall::ReadPane { pane, history } => {
-            ask(&jobs, move |server| shared_text(server, &pane, history == Some(true))).await
+        ToolCall::ReadPane { pane, history: Some(true) } => {
+            let read =
+                move |server: &mut Server| Ok(shared_terminal(server, &pane)?.full_text_later());
+            let text = ask(&jobs, read).await?;
+            off_loop(|_| Ok(end_of(text()))).await
+        }
+        ToolCall::ReadPane { pane, .. } => {
+            ask(&jobs, move |server| Ok(end_of(shared_terminal(server, &pane)?.screen_text())))
+                .await
         }
     }
 }
@@ -239,13 +247,15 @@ fn shared_panes(server: &Server) -> Result<String> {
         .to_string())
 }
 
-fn shared_text(server: &Server, pane: &str, history: bool) -> Result<String> {
+fn shared_terminal<'a>(server: &'a Server, pane: &str) -> Result<&'a Terminal> {
     ensure_sharing(server)?;
     let workbench = server.workbench();
-    let terminal = &workbench.pane(workbench.find_pane(pane)?)?.terminal;
-    let text = if history { terminal.full_text() } else { terminal.screen_text() };
-    Ok(match text.ceil_char_boundary(text.len().saturating_sub(MAX_PANE_TEXT)) {
+    Ok(&workbench.pane(workbench.find_pane(pane)?)?.terminal)
+}
+
+fn end_of(text: String) -> String {
+    match text.ceil_char_boundary(text.len().saturating_sub(MAX_PANE_TEXT)) {
         0 => text,
         start => format!("[the first {start} bytes are left out]\n{}", &text[start..]),
-    })
+    }
 }

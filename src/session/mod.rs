@@ -14,6 +14,7 @@ pub use command::{UserCommand, run_quietly};
 pub use environment::Candidate;
 
 use crate::agent::catalog::Catalog;
+use crate::agent::pane::Wiring;
 use crate::agent::project::SeparateConfig;
 use crate::config::{Config, expand_home};
 use crate::daemon::{Binary, OffLoop};
@@ -48,7 +49,7 @@ impl Session {
     ) -> Result<Self> {
         let mut inherited = std::env::vars_os().collect();
         agent::pane::scrub(&mut inherited);
-        let mut env = PaneEnv::new(inherited, &files.runtime);
+        let mut env = PaneEnv::new(inherited, &files.socket_links());
         env.vars.insert("SUPERTERM_SESSION".into(), files.name.clone().into());
         env.vars.insert("SUPERTERM_SOCKET".into(), files.socket.clone().into());
         Ok(Self {
@@ -71,6 +72,15 @@ impl Session {
     /// Tells the user of an error that belongs to no command.
     pub fn report(&self, error: impl Into<anyhow::Error>) {
         (self.report)(error.into());
+    }
+
+    /// Puts back whatever is missing of the files that wire shells and agents. If that fails, the
+    /// user is told, and shells do without.
+    pub fn wiring(&self, _: &OffLoop) -> Wiring {
+        Wiring::ensure(&self.files, &self.binary, &self.catalog).unwrap_or_else(|error| {
+            self.report(error.context("cannot wire new panes"));
+            Wiring::absent(&self.files.runtime, &self.binary.link)
+        })
     }
 
     pub fn worktrees(&self) -> Worktrees {

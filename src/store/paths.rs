@@ -1,12 +1,16 @@
 //! The directories, and the names of sessions within them.
 
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
 use directories::ProjectDirs;
+use rustix::fs::Access;
 use sha2::{Digest, Sha256};
 
 use super::create_private;
@@ -14,6 +18,10 @@ use super::scrollback::Scrollbacks;
 
 /// In bytes. A socket's whole path must fit in about 100.
 const MAX_NAME: usize = 40;
+/// In bytes: the longest directory in which a socket with a short name can be reached.
+const MAX_SOCKET_DIRECTORY: usize = 88;
+/// In a session's state directory.
+const RUNTIME: &str = "runtime";
 
 #[derive(Debug, Clone)]
 pub struct Paths {
@@ -26,7 +34,8 @@ pub struct Paths {
 pub struct SessionPaths {
     pub name: String,
     pub socket: PathBuf,
-    /// Files that last as long as the server.
+    /// Files that last as long as the server: what panes and runs execute and read. They are in
+    /// `state` if it can hold them, since `/tmp` is often cleaned or `noexec`.
     pub runtime: PathBuf,
     /// Files that outlast it.
     pub state: PathBuf,
@@ -64,22 +73,8 @@ impl Paths {
 
     /// The sockets' directory, once it is certain that nobody else can enter or replace it.
     pub fn sockets(&self) -> Result<&Path> {
-        let directory = &self.runtime;
-        let way_out = "remove it, or set SUPERTERM_RUNTIME_DIR to another directory";
-        create_private(directory)
-            .with_context(|| format!("cannot create {}; {way_out}", directory.display()))?;
-        let uid = rustix::process::getuid().as_raw();
-        let own = fs::symlink_metadata(directory)?;
-        let above = fs::symlink_metadata(directory.parent().unwrap_or(directory))?;
-        ensure!(
-            own.is_dir()
-                && own.uid() == uid
-                && own.mode() & 0o077 == 0
-                && [0, uid].contains(&above.uid()),
-            "{} is not private to you; {way_out}",
-            directory.display()
-        );
-        Ok(directory)
+        create_for_sockets(&self.runtime)?;
+        Ok(&self.runtime)
     }
 
     pub fn session(&self, name: &str) -> Result<SessionPaths> {
@@ -88,24 +83,12 @@ impl Paths {
             "{name:?} cannot name a session: use up to {MAX_NAME} bytes of letters, digits, `_`, `-` and `.`, \
              and begin with none of the last two"
         );
-        let sockets = self.sockets()?;
-        Ok(SessionPaths {
-            name: name.to_owned(),
-            socket: sockets.join(format!("{name}.sock")),
-            runtime: sockets.join(format!("{name}.d")),
-            state: self.state.join("sessions").join(name),
-        })
+        Ok(SessionPaths::new(name, self.sockets()?, self.state.join("sessions").join(name)))
     }
 
     /// The Super-agent is laid out like a session, under a name that no session can have.
     pub fn superagent(&self) -> Result<SessionPaths> {
-        let sockets = self.sockets()?;
-        Ok(SessionPaths {
-            name: ".super".into(),
-            socket: sockets.join(".super.sock"),
-            runtime: sockets.join(".super.d"),
-            state: self.superagent_state(),
-        })
+        Ok(SessionPaths::new(".super", self.sockets()?, self.superagent_state()))
     }
 
     pub fn superagent_state(&self) -> PathBuf {
@@ -117,14 +100,15 @@ impl Paths {
         self.superagent_state().join("secrets.toml")
     }
 
-    /// The sessions that have a socket, live or stale, by name.
+    /// The sessions that may be running, by name. One that is may have lost its socket.
     pub fn sessions(&self) -> Result<Vec<SessionPaths>> {
-        let mut names: Vec<String> = fs::read_dir(self.sockets()?)?
+        let mut names: BTreeSet<String> = fs::read_dir(self.sockets()?)?
             .filter_map(|entry| {
                 Some(entry.ok()?.file_name().to_str()?.strip_suffix(".sock")?.into())
             })
             .collect();
-        names.sort();
+        let stored = fs::read_dir(self.state.join("sessions")).into_iter().flatten().flatten();
+        names.extend(stored.filter_map(|entry| entry.file_name().into_string().ok()));
         Ok(names.iter().filter_map(|name| self.session(name).ok()).collect())
     }
 
@@ -154,9 +138,38 @@ impl Paths {
 }
 
 impl SessionPaths {
+    /// The runtime directory is wherever the server has made it. One of 0.2.0 has it beside the
+    /// socket, where its panes go on looking after an upgrade.
+    fn new(name: &str, sockets: &Path, state: PathBuf) -> Self {
+        let socket = sockets.join(format!("{name}.sock"));
+        let mut paths = Self { name: name.into(), socket, runtime: state.join(RUNTIME), state };
+        if !paths.runtime.is_dir() {
+            paths.runtime = paths.beside_socket();
+        }
+        paths
+    }
+
+    fn beside_socket(&self) -> PathBuf {
+        self.socket.with_extension("d")
+    }
+
+    /// Where a link to a socket can be, whose path must be short.
+    pub fn socket_links(&self) -> PathBuf {
+        if self.runtime.as_os_str().len() <= MAX_SOCKET_DIRECTORY {
+            self.runtime.clone()
+        } else {
+            self.beside_socket()
+        }
+    }
+
     /// Locked by the session's server for as long as it lives.
     pub fn lock(&self) -> PathBuf {
         self.state.join("lock")
+    }
+
+    /// Has a file for each session in whose panes this one has been shown, locked while it is.
+    pub fn hosts(&self) -> PathBuf {
+        self.state.join("shown-in")
     }
 
     pub fn saved(&self) -> PathBuf {
@@ -174,6 +187,85 @@ impl SessionPaths {
     pub fn log(&self) -> PathBuf {
         self.state.join("server.log")
     }
+
+    /// Removes what would bring the tabs and panes back. For the holder of the lock.
+    pub fn forget(&self) {
+        fs::remove_dir_all(self.scrollback().directory()).ok();
+        fs::remove_file(self.saved()).ok();
+        super::sync_directory(&self.state).ok();
+    }
+
+    /// Removes the socket and the runtime files. For the holder of the lock.
+    pub fn remove_runtime(&self) {
+        fs::remove_file(&self.socket).ok();
+        fs::remove_dir_all(self.beside_socket()).ok();
+        fs::remove_dir_all(self.state.join(RUNTIME)).ok();
+    }
+
+    /// Chooses an empty runtime directory, for a server that has just taken the lock.
+    pub fn with_new_runtime(mut self) -> Self {
+        self.remove_runtime();
+        self.runtime = self.state.join(RUNTIME);
+        // It goes on panes' PATH, and into agents' settings.
+        let has_plain_name = self.runtime.to_str().is_some_and(|path| !path.contains(':'));
+        if !has_plain_name
+            || create_private(&self.runtime).and_then(|()| try_script(&self.runtime)).is_err()
+        {
+            fs::remove_dir(&self.runtime).ok();
+            self.runtime = self.beside_socket();
+        }
+        self
+    }
+
+    /// Makes the directories of the socket and of the runtime files, unless they are there.
+    pub fn create_runtime(&self) -> Result<()> {
+        create_for_sockets(self.socket.parent().unwrap_or(&self.socket))?;
+        for directory in [&self.runtime, &self.socket_links()] {
+            create_private(directory)
+                .with_context(|| format!("cannot create {}", directory.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the system refuses to run the runtime files.
+    pub fn check_runtime(&self) -> Result<()> {
+        ensure!(
+            !try_script(&self.runtime)
+                .is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied),
+            "agents get no hooks, because nothing in {} can be run; set SUPERTERM_RUNTIME_DIR to a \
+             directory that is not mounted noexec, and start the session again",
+            self.runtime.display()
+        );
+        Ok(())
+    }
+}
+
+/// Creates the directory of the sockets if need be, and fails if another user has any power over it.
+fn create_for_sockets(directory: &Path) -> Result<()> {
+    let way_out = "remove it, or set SUPERTERM_RUNTIME_DIR to another directory";
+    create_private(directory)
+        .with_context(|| format!("cannot create {}; {way_out}", directory.display()))?;
+    let uid = rustix::process::getuid().as_raw();
+    let own = fs::symlink_metadata(directory)?;
+    let above = fs::symlink_metadata(directory.parent().unwrap_or(directory))?;
+    ensure!(
+        own.is_dir()
+            && own.uid() == uid
+            && own.mode() & 0o077 == 0
+            && [0, uid].contains(&above.uid()),
+        "{} is not private to you; {way_out}",
+        directory.display()
+    );
+    Ok(())
+}
+
+/// Whether scripts can be written in `directory` and run from there.
+fn try_script(directory: &Path) -> io::Result<()> {
+    let mut script = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o700))
+        .tempfile_in(directory)?;
+    script.write_all(b"#!/bin/sh\n")?;
+    Ok(rustix::fs::access(script.path(), Access::EXEC_OK)?)
 }
 
 fn session_name(text: &str) -> String {
@@ -183,8 +275,6 @@ fn session_name(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]
@@ -203,6 +293,28 @@ mod tests {
         for name in ["", "..", "../x", "a/b", "-x", "a\nb", &"x".repeat(41)] {
             assert!(Paths::under(home.path()).session(name).is_err(), "{name:?}");
         }
+    }
+
+    #[test]
+    fn every_process_finds_the_runtime_directory_that_the_server_chose() {
+        let root = tempfile::tempdir().unwrap();
+        for (home, runtime) in [("plain", "state/sessions/x/runtime"), ("a:b", "run/x.d")] {
+            let home = root.path().join(home);
+            let paths = Paths::under(&home);
+            assert_eq!(paths.session("x").unwrap().runtime, home.join("run/x.d"));
+            let chosen = paths.session("x").unwrap().with_new_runtime();
+            assert_eq!(chosen.runtime, home.join(runtime));
+            assert_eq!(paths.session("x").unwrap().runtime, chosen.runtime);
+        }
+    }
+
+    #[test]
+    fn links_to_sockets_keep_a_short_path_under_a_long_home() {
+        let root = tempfile::tempdir().unwrap();
+        let paths = Paths { state: root.path().join("x".repeat(90)), ..Paths::under(root.path()) };
+        let session = paths.session("x").unwrap().with_new_runtime();
+        assert!(session.runtime.starts_with(&paths.state));
+        assert_eq!(session.socket_links(), root.path().join("run/x.d"));
     }
 
     #[test]

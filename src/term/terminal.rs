@@ -168,17 +168,26 @@ impl Terminal {
         text
     }
 
-    /// The history and the screen as text, with wrapped rows joined.
+    #[cfg(any(test, fuzzing))]
     pub fn full_text(&self) -> String {
-        let mut text = String::new();
-        for line in self.screen().transcript().0.lines() {
-            text.extend(cell::text(&line.cells));
-            if !line.continues {
-                cell::trim_spaces(&mut text);
-                text.push('\n');
+        self.full_text_later()()
+    }
+
+    /// What gives the history and the screen of this moment as text, with wrapped rows joined.
+    /// For a long history that takes seconds, so a server calls it on another thread.
+    pub fn full_text_later(&self) -> impl FnOnce() -> String + Send + use<> {
+        let (lines, _) = self.screen().transcript();
+        move || {
+            let mut text = String::new();
+            for line in lines.lines() {
+                text.extend(cell::text(&line.cells));
+                if !line.continues {
+                    cell::trim_spaces(&mut text);
+                    text.push('\n');
+                }
             }
+            text
         }
-        text
     }
 
     /// The output that turns a new terminal of this size into a copy of this one.

@@ -230,7 +230,7 @@ fn a_turn_that_kimi_logs_in_one_write_is_seen_to_begin() {
         r#"{"type":"turn.prompt","input":[]}\n{"type":"turn.ended","reason":"completed"}"#;
     let append =
         format!("fs.promises.open({log:?}, 'a').then((log) => log.writeFile('{records}'))");
-    let preload = bench.root().join("run/project.d/kimi.cjs");
+    let preload = bench.stored("runtime/kimi.cjs");
     let script = r#"read _; node --require "$0" --eval "$1"; cat"#;
     let id =
         bench.run(&["pane", "new", "--", "sh", "-c", script, preload.to_str().unwrap(), &append]);

@@ -40,6 +40,19 @@ fn copy_mode_searches_ten_thousand_lines_and_copies_with_vi_keys() {
 }
 
 #[test]
+fn a_long_search_says_so_and_takes_keys_meanwhile() {
+    let bench = Workbench::new();
+    let (screen, probe) = probed(&bench);
+    probe.set(numbered(10_010));
+    screen.prefix("[?absent\r");
+    screen.see_bytes("searching…");
+    screen.see("not found: absent");
+    // C-g comes before the search has ended, so the cursor is still on the last line.
+    screen.send("?line 2.\r\x07kVy");
+    expect_copied(&screen, "line 10010.\n");
+}
+
+#[test]
 fn dragging_copies_from_one_pane_and_joins_wrapped_rows() {
     let bench = Workbench::new();
     let (screen, probe) = probed(&bench);

@@ -108,7 +108,7 @@ fn every_pinned_route_is_checked() {
 fn a_session_whose_binary_is_broken_can_neither_serve_tools_nor_confine() {
     let bench = Workbench::new();
     bench.run(&["session", "start"]);
-    let link = bench.root().join("run/project.d/superterm");
+    let link = bench.stored("runtime/superterm");
     until("the link to the binary", || link.exists());
     fs::rename(bench.script("broken", "#!/bin/sh\nexit 1"), link).unwrap();
     let screen = bench.attach();

@@ -21,6 +21,8 @@ mod guard;
 mod habits;
 mod handoff;
 mod hostile;
+#[cfg(target_os = "linux")]
+mod hung_mount;
 mod keyboard;
 mod limits;
 mod load;
@@ -40,6 +42,7 @@ mod skills;
 mod soak;
 mod state;
 mod status;
+mod surroundings;
 mod tasks;
 mod upgrade;
 mod verdict;

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::{fs, thread};
 
@@ -338,4 +339,123 @@ fn a_session_belongs_to_the_git_root_and_cannot_show_itself() {
     screen.enter("superterm");
     screen.see("cannot show itself");
     bench.expect("1", "cwd", deep.parent().unwrap().to_str().unwrap());
+}
+
+/// Shows session `inner` in the first pane of `outer`.
+fn nest(bench: &Workbench, inner: &str, outer: &str) {
+    bench.run(&["-s", outer, "pane", "send", "1", &format!("superterm -s {inner}"), "--enter"]);
+}
+
+#[track_caller]
+fn expect_clients(bench: &Workbench, expected: [u64; 3]) {
+    eventually(|| {
+        let sessions = bench.json(&["session", "list"]);
+        let clients = sessions.iter().map(|session| session["clients"].as_u64());
+        clients.eq(expected.map(Some)).then_some(()).ok_or(format!("{expected:?} in {sessions:?}"))
+    });
+}
+
+#[track_caller]
+fn see_in_session(bench: &Workbench, session: &str, text: &str) {
+    eventually(|| {
+        let all = bench.run(&["-s", session, "pane", "read", "1", "--history"]);
+        all.contains(text).then_some(()).ok_or(format!("{text:?} in\n{all}"))
+    });
+}
+
+fn with_three_sessions() -> Workbench {
+    let bench = Workbench::new();
+    for name in ["a", "b", "c"] {
+        bench.run(&["-s", name, "session", "start"]);
+    }
+    bench
+}
+
+#[test]
+fn a_ring_of_sessions_is_refused_until_it_is_open() {
+    let bench = with_three_sessions();
+    nest(&bench, "b", "a");
+    nest(&bench, "c", "b");
+    expect_clients(&bench, [0, 1, 1]);
+    for outer in ["a", "b"] {
+        let attach = format!("env -u SUPERTERM_SESSION superterm session attach -d {outer}");
+        bench.run(&["-s", "c", "pane", "send", "1", &attach, "--enter"]);
+        let refusal = format!("shown inside session {outer}; that cannot show itself");
+        see_in_session(&bench, "c", &refusal);
+        expect_clients(&bench, [0, 1, 1]);
+    }
+
+    bench.run(&["-s", "b", "session", "detach"]);
+    see_in_session(&bench, "a", "detached from session b");
+    nest(&bench, "a", "c");
+    expect_clients(&bench, [1, 0, 1]);
+}
+
+#[test]
+fn a_switch_that_would_close_a_ring_comes_back_and_says_why() {
+    let bench = with_three_sessions();
+    nest(&bench, "b", "a");
+    nest(&bench, "c", "b");
+    for (target, why) in [("a", "shown inside session a"), ("b", "b, which cannot show itself")] {
+        expect_clients(&bench, [0, 1, 1]);
+        bench.run(&["-s", "c", "session", "switch", target]);
+        see_in_session(&bench, "b", why);
+    }
+    expect_clients(&bench, [0, 1, 1]);
+}
+
+#[test]
+fn stopped_servers_are_listed_as_such_and_can_be_ended() {
+    let bench = with_three_sessions();
+    let before = bench.json(&["session", "list"]);
+    let [a, b] = [0, 1].map(|index| before[index]["pid"].as_u64().unwrap() as u32);
+    let shell = bench.json(&["-s", "a", "pane", "list"])[0]["pid"].as_u64().unwrap() as u32;
+    signal(a, Signal::STOP);
+    signal(b, Signal::STOP);
+    // One of them cannot even make its socket again.
+    fs::remove_file(bench.root().join("run/b.sock")).unwrap();
+
+    let silent = |name, pid| json!({"name": name, "pid": pid, "answers": false});
+    assert_eq!(before[2]["answers"], true);
+    assert_eq!(
+        bench.json(&["session", "list"]),
+        [silent("a", a), silent("b", b), before[2].clone()]
+    );
+    let text = bench.run(&["session", "list"]);
+    let marked: Vec<_> = text.lines().map(|line| line.contains("does not answer")).collect();
+    assert_eq!(marked, [false, true, true, false], "{text}");
+
+    bench.run(&["session", "kill", "a"]);
+    bench.run(&["session", "kill", "b"]);
+    until("their processes to go", || ![a, b, shell].into_iter().any(is_running));
+    assert_eq!(bench.json(&["session", "list"]), before[2..]);
+}
+
+#[test]
+fn a_server_that_never_answers_is_killed_and_its_session_forgotten() {
+    let bench = Workbench::new();
+    bench.run(&["pane", "new", "--name", "old"]);
+    bench.kill_server(Signal::TERM);
+    // In its place comes a process that has the lock, and a socket whose queue is full.
+    let listener = UnixListener::bind(socket(&bench)).unwrap();
+    rustix::net::listen(&listener, 0).unwrap();
+    let _queued = UnixStream::connect(socket(&bench)).unwrap();
+    let lock = fs::File::options().append(true).open(bench.stored("lock")).unwrap();
+    let mut command = bench.command("sleep");
+    command.arg("99");
+    // SAFETY: the closure makes only system calls.
+    unsafe {
+        command.pre_exec(move || {
+            // If the exec closed it, the lock would go.
+            rustix::io::fcntl_setfd(&lock, rustix::io::FdFlags::empty())?;
+            Ok(rustix::fs::fcntl_lock(&lock, rustix::fs::FlockOperation::LockExclusive)?)
+        });
+    }
+    let mut server = command.spawn().unwrap();
+    assert_eq!(bench.server_pid(), server.id());
+
+    bench.run(&["session", "kill"]);
+    assert_eq!(server.wait().unwrap().signal(), Some(libc::SIGKILL));
+    bench.run(&["session", "start"]);
+    assert_eq!(bench.panes().len(), 1);
 }

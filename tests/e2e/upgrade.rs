@@ -380,7 +380,7 @@ fn wrappers_and_runs_outlive_the_file_that_the_session_started_from() {
     };
     let replace = |binary: &Path| {
         fs::rename(bench.script("other", "#!/bin/sh\nexit 9"), binary).unwrap();
-        until("a copy", || !bench.root().join("run/project.d/superterm").is_symlink());
+        until("a copy", || !bench.stored("runtime/superterm").is_symlink());
     };
     let old = bench.install("old");
     finish(spawn(&bench, &old, &["session", "start"]));
@@ -422,7 +422,7 @@ fn an_agent_is_still_known_and_can_be_asked(agent: &str) {
     finish(spawn(&bench, &old, &open));
     let ask = |text: &str| bench.run(&["pane", "ask", "agent", &format!("@@say {text}@@")]);
     fs::remove_file(old).unwrap();
-    until("a copy", || !bench.root().join("run/project.d/superterm").is_symlink());
+    until("a copy", || !bench.stored("runtime/superterm").is_symlink());
     assert_eq!(ask("before"), "before");
     bench.enter("agent", "@@hold turn@@ @@say across@@ ");
     bench.expect("agent", "state", "working");

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::ensure;
 
@@ -15,6 +16,8 @@ use super::{Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, extras, recip
 use crate::agent::catalog::{self, Agent, Catalog, SHIMS};
 use crate::agent::shell::{self, Shell};
 use crate::config::WiringKind;
+use crate::daemon::Binary;
+use crate::store::SessionPaths;
 
 /// The agents that are wired when typed at a prompt. The files in assets/shell repeat the list.
 pub(super) const SHIMMED: [&str; 4] = ["claude", "codex", "kimi", "pi"];
@@ -68,6 +71,20 @@ impl Wiring {
 
     pub fn is_installed(&self) -> bool {
         self.is_installed
+    }
+
+    /// Puts back whatever is missing of the session's runtime files, for a pane that is about to
+    /// start. This blocks, and several threads may call it at once.
+    pub fn ensure(
+        session: &SessionPaths,
+        binary: &Binary,
+        catalog: &Catalog,
+    ) -> anyhow::Result<Self> {
+        static WRITING: Mutex<()> = Mutex::new(());
+        let _writing = WRITING.lock();
+        session.create_runtime()?;
+        binary.restore_link();
+        Ok(Self::install(&session.runtime, &binary.link, catalog)?)
     }
 
     /// The command line for a pane that runs `agent`. With `resume`, `args` are the ones that the

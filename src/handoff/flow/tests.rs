@@ -41,7 +41,7 @@ impl Bench {
         let found = Environment { directory: "/project".into(), variables: Default::default() };
         bench.flow().hear(Event::EnvironmentFound(found));
         let site = Site::in_place("/work".into(), None, None, "/work".into());
-        bench.flow().hear(Event::Prepared(Ok(Prepared { site, setup: Ok(None) })));
+        bench.flow().hear(Event::Prepared(Ok(Box::new(Prepared { site, setup: Ok(None) }))));
         bench.flow().hear(ended(End::Exited(0)));
         bench
     }

@@ -9,6 +9,7 @@ use super::{
     user_command,
 };
 use crate::command::{PaneCommand, Target};
+use crate::daemon::off_loop;
 use crate::panes::Panes;
 use crate::protocol::report::State;
 use crate::protocol::{Outcome, PaneId, PaneInfo};
@@ -28,12 +29,11 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
         }
         PaneCommand::Read { pane, history } => {
             let terminal = &server.workbench().pane(find(server, &pane)?)?.terminal;
-            return Ok(Outcome::Text(if history {
-                terminal.full_text()
-            } else {
-                terminal.screen_text()
-            })
-            .into());
+            if !history {
+                return Ok(Outcome::Text(terminal.screen_text()).into());
+            }
+            let text = terminal.full_text_later();
+            return Ok(Reply::later(off_loop(|_| Ok(Outcome::Text(text())))));
         }
         PaneCommand::Wait { pane, state, timeout } => {
             return wait(server, caller, &pane, state, timeout);

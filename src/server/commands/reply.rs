@@ -32,10 +32,13 @@ pub const DONE: Result<Reply> = Ok(Reply::Now(Outcome::Done));
 /// The rest of a command, for the loop.
 type Rest = Box<dyn FnOnce(&mut Server) -> Result<Reply> + Send>;
 
+/// The part of a command that runs on a thread.
+type Work = Box<dyn FnOnce(&OffLoop) -> Result<Rest> + Send>;
+
 pub struct Look {
     /// What it would be waiting for, if it took long.
     path: PathBuf,
-    work: Box<dyn FnOnce(&OffLoop) -> Result<Rest> + Send>,
+    work: Work,
 }
 
 /// A script's final answer. None if the session ends first.

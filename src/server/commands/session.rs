@@ -11,8 +11,9 @@ use crate::agent::catalog;
 use crate::clients::ClientId;
 use crate::command::SessionCommand;
 use crate::daemon::OffLoop;
+use crate::daemon::sessions::{self, Running};
 use crate::protocol::upgrade::Order;
-use crate::protocol::{Departure, Outcome, PaneId, Welcome, dial};
+use crate::protocol::{Departure, Outcome, PaneId, Welcome};
 use crate::server::{Server, upgrade};
 use crate::session::Session;
 use crate::ui::{Overlay, menus};
@@ -103,7 +104,7 @@ fn kill(
     is_confirmed: bool,
 ) -> Result<Reply> {
     let name = name.unwrap_or_else(|| server.session.name().into());
-    let socket = server.session.paths.session(&name)?.socket;
+    let files = server.session.paths.session(&name)?;
     if !is_confirmed {
         let warning = server.superagent.warning().filter(|_| name == server.session.name());
         let warning = warning.map(|warning| format!("\n{warning}")).unwrap_or_default();
@@ -111,11 +112,11 @@ fn kill(
         let command = SessionCommand::Kill { name: Some(name), force: true }.into();
         return caller.open(server, Overlay::Confirm { question, command }).and(DONE);
     }
-    on_thread(server, caller, move |_, _| {
-        dial::Connection::open(&socket)
-            .with_context(|| format!("session {name} is not running"))?
-            .stop()
-    })
+    if name == server.session.name() {
+        server.over = Some(Departure::Ended);
+        return DONE;
+    }
+    on_thread(server, caller, move |_, _| sessions::end(&files))
 }
 
 fn upgrade_by_keys(
@@ -169,10 +170,10 @@ fn with_others(
 ) -> Result<Reply> {
     let id = caller.terminal(server)?.id;
     let ask = |own: &Session, _: &OffLoop| {
-        let mut sessions = own.paths.sessions()?;
-        sessions.retain(|session| session.name != own.name());
-        sessions.sort_by_key(|session| session.name.as_str() < own.name());
-        anyhow::Ok(sessions.iter().filter_map(|session| dial::probe(&session.socket)).collect())
+        let mut others = own.paths.sessions()?;
+        others.retain(|session| session.name != own.name());
+        others.sort_by_key(|session| session.name.as_str() < own.name());
+        anyhow::Ok(sessions::survey(&others).into_iter().filter_map(Running::welcome).collect())
     };
     after(server, caller, ask, move |server, caller, others| {
         rest(server, caller, id, others?).and(DONE)

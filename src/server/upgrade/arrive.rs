@@ -79,7 +79,7 @@ pub fn resume(
 fn take_over(server: &mut Server, Handover { session: state, workbench, links }: Handover) {
     if let Some(env) = state.env {
         server.change_session(|session| {
-            session.env = PaneEnv::new(env.into_iter().collect(), &session.files.runtime)
+            session.env = PaneEnv::new(env.into_iter().collect(), &session.files.socket_links())
         });
     }
     server.panes.outer.host = state.host;
@@ -87,6 +87,7 @@ fn take_over(server: &mut Server, Handover { session: state, workbench, links }:
     server.clients.unseen_error = state.unseen_error;
     server.upgrades.returning = state.returning;
     server.link_binary();
+    server.panes.rewire();
     handover::take_over(&mut server.panes, workbench, links, &state.closing);
     server.open_store();
     for (task, environment) in state.task_environments {

@@ -81,6 +81,7 @@ pub fn run(paths: Paths, alone: bool) -> Result<()> {
     let Some(lock) = daemon::claim(&place)? else { return Ok(()) };
     // The lock is the sign that the process exists, so only its exit releases it.
     std::mem::forget(lock);
+    let place = place.with_new_runtime();
     let switch = Switch::new(paths, None);
     daemon::block_on(serve(switch.clone(), place, alone)).inspect_err(|error| {
         switch.write(None, Phase::Failed(format!("{error:#}"))).ok();
@@ -130,8 +131,7 @@ async fn serve(switch: Switch, place: SessionPaths, started_alone: bool) -> Resu
         jobs.send(|service| service.reconfigure(loaded))
     });
     service.turn_until_over(queue).await?;
-    std::fs::remove_file(&service.place.socket).ok();
-    std::fs::remove_dir_all(&service.place.runtime).ok();
+    service.place.remove_runtime();
     tracing::info!("stopped");
     Ok(())
 }
@@ -172,7 +172,6 @@ impl Service {
                 _ = terminate.recv() => self.begin_stop("it was told to by a signal"),
                 _ = interrupt.recv() => self.begin_stop("it was told to by a signal"),
                 _ = heal.recv() => if !listener.is_reachable(&self.place) {
-                    self.switch.paths.sockets()?;
                     listener = Listener::bind(&self.place)?;
                 },
                 () = tokio::time::sleep(timer), if nap.is_some() => {}

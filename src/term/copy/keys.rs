@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::motion::Jump;
 use super::text::Text;
 use super::view::{Selection, Unit, View};
-use super::{CopyMode, CopyOutcome, Search};
+use super::{Activity, CopyMode, CopyOutcome, Search};
 use crate::term::history::Point;
 use crate::term::{Key, KeyCode, Mods};
 
@@ -123,6 +123,7 @@ impl CopyMode {
         match letter {
             ('q', false) | ('c', true) => return CopyOutcome::Exit,
             ('y', false) | ('j', true) => {
+                self.activity = Activity::Copying;
                 return view.selected_text().map_or(CopyOutcome::Exit, CopyOutcome::Copy);
             }
             ('D', false) => {
@@ -193,8 +194,9 @@ impl View {
 
     fn go_to_prompt(&mut self, forward: bool, count: usize) {
         let (text, line) = (&self.text, self.cursor.line);
+        let is_readable = |at: &&Point| at.line < text.line_count() && !text.effort.is_spent();
         // Many prompts begin with an empty line.
-        let prompts = self.prompts.iter().filter(|at| at.line < text.line_count()).map(|&at| {
+        let prompts = self.prompts.iter().filter(is_readable).map(|&at| {
             let is_gap = text.line(at.line).length <= at.offset && at.line + 1 < text.line_count();
             if is_gap { Point { line: at.line + 1, offset: 0 } } else { at }
         });

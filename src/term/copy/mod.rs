@@ -1,5 +1,9 @@
 //! Copy mode: reading, searching and selecting in a pane's history.
+//!
+//! A key is first tried with a brief effort. One that needs more, such as a search through a long
+//! history, is handed back as a [`SlowKey`] for another thread, and the keys after it wait their turn.
 
+mod effort;
 mod keys;
 mod motion;
 #[cfg(test)]
@@ -8,15 +12,18 @@ mod text;
 mod view;
 
 use std::cell::RefCell;
+use std::sync::{Arc, Weak};
 
 pub use keys::{COPY_KEYS, CopyKeys};
 pub(super) use view::Highlight;
 
 use super::{Cursor, KeyCode, KeyEvent, Mods, Terminal};
+use effort::Effort;
 use motion::Jump;
 use view::{Row, Selection, Unit, View};
 
 const MAX_QUERY_CHARS: usize = 1000;
+const MAX_TYPED_AHEAD: usize = 4096;
 /// A steady block, which a blinking bar in a selection would not be mistaken for.
 const CURSOR_STYLE: u8 = 2;
 
@@ -36,6 +43,47 @@ pub struct CopyMode {
     draft: Option<Search>,
     search: Search,
     not_found: bool,
+    /// What the last key set out to do.
+    activity: Activity,
+    waiting: Option<Waiting>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Activity {
+    Moving,
+    Searching,
+    Copying,
+}
+
+/// The wait for a [`SlowKey`].
+#[derive(Debug, Clone)]
+struct Waiting {
+    typed_ahead: Vec<KeyEvent>,
+    /// Dropping it cancels the work.
+    wanted: Arc<()>,
+}
+
+/// A key that takes long, with all that it needs.
+#[derive(Debug)]
+pub struct SlowKey {
+    mode: CopyMode,
+    event: KeyEvent,
+    wanted: Weak<()>,
+}
+
+/// What a [`SlowKey`] has led to.
+pub struct SlowResult {
+    key: Box<SlowKey>,
+    outcome: CopyOutcome,
+}
+
+impl SlowKey {
+    /// This blocks, until the key is done or nobody waits for it any more.
+    pub fn run(mut self: Box<Self>) -> SlowResult {
+        let effort = Effort::WhileWanted(self.wanted.clone());
+        let outcome = self.mode.try_key(&self.event, effort).unwrap_or(CopyOutcome::Stay);
+        SlowResult { key: self, outcome }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -44,12 +92,14 @@ struct Search {
     forward: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 pub enum CopyOutcome {
     Stay,
     Exit,
     /// Copy this text, and exit.
     Copy(String),
+    /// Run this on another thread, and give the result to [`CopyMode::finish`].
+    Slow(Box<SlowKey>),
 }
 
 impl CopyMode {
@@ -63,6 +113,8 @@ impl CopyMode {
             draft: None,
             search: Search::default(),
             not_found: false,
+            activity: Activity::Moving,
+            waiting: None,
         }
     }
 
@@ -70,8 +122,72 @@ impl CopyMode {
         if event.is_release() || event.is_modifier() {
             return CopyOutcome::Stay;
         }
+        if self.waiting.is_some() {
+            return self.key_while_waiting(event);
+        }
         self.fitted(terminal);
+        let mut trial = self.clone();
+        if let Some(outcome) = trial.try_key(event, Effort::brief()) {
+            *self = trial;
+            return outcome;
+        }
+        self.put_off(event, trial)
+    }
+
+    /// Takes over a slow key's result, unless it was cancelled, and goes on with the keys after it.
+    pub fn finish(&mut self, result: SlowResult, terminal: &Terminal) -> CopyOutcome {
+        let SlowResult { key, mut outcome } = result;
+        let is_awaited =
+            |waiting: &mut Waiting| Arc::as_ptr(&waiting.wanted) == key.wanted.as_ptr();
+        let Some(waiting) = self.waiting.take_if(is_awaited) else { return CopyOutcome::Stay };
+        *self = key.mode;
+        self.fitted(terminal);
+        let mut typed_ahead = waiting.typed_ahead.into_iter();
+        while matches!(outcome, CopyOutcome::Stay)
+            && let Some(event) = typed_ahead.next()
+        {
+            outcome = self.key(&event, terminal);
+        }
+        if let Some(waiting) = &mut self.waiting {
+            waiting.typed_ahead.extend(typed_ahead);
+        }
+        outcome
+    }
+
+    /// None if the effort was not enough, and then the mode is of no more use.
+    fn try_key(&mut self, event: &KeyEvent, effort: Effort) -> Option<CopyOutcome> {
+        self.view.get_mut().text.effort = effort;
+        let outcome = self.act(event);
+        let effort = std::mem::take(&mut self.view.get_mut().text.effort);
+        (!effort.is_spent()).then_some(outcome)
+    }
+
+    /// `trial` has given up on the key, and shows what that was meant to do.
+    fn put_off(&mut self, event: &KeyEvent, trial: Self) -> CopyOutcome {
+        let wanted = Arc::new(());
+        let slow =
+            SlowKey { mode: self.clone(), event: event.clone(), wanted: Arc::downgrade(&wanted) };
+        let waiting = Some(Waiting { typed_ahead: Vec::new(), wanted });
+        // The key counts as typed, so that `n` takes up a search that was cancelled.
+        *self = Self { view: self.view.clone(), not_found: false, waiting, ..trial };
+        CopyOutcome::Slow(Box::new(slow))
+    }
+
+    fn key_while_waiting(&mut self, event: &KeyEvent) -> CopyOutcome {
+        let Some(Waiting { typed_ahead, .. }) = &mut self.waiting else { return CopyOutcome::Stay };
+        let key = event.base_key().unwrap_or(event.key());
+        match (key.code, key.mods == Mods::CTRL) {
+            (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g'), true) => self.waiting = None,
+            (KeyCode::Char('q'), false) if typed_ahead.is_empty() => return CopyOutcome::Exit,
+            _ if typed_ahead.len() < MAX_TYPED_AHEAD => typed_ahead.push(event.clone()),
+            _ => {}
+        }
+        CopyOutcome::Stay
+    }
+
+    fn act(&mut self, event: &KeyEvent) -> CopyOutcome {
         self.not_found = false;
+        self.activity = Activity::Moving;
         if self.draft.is_some() {
             self.edit_search(event);
         } else if let Some(jump) = self.pending_jump.take() {
@@ -135,8 +251,16 @@ impl CopyMode {
         (view.last_top() - view.top, view.last_top())
     }
 
-    /// The search being typed, or word that the last one failed.
+    /// What is being waited for, the search being typed, or word that the last one failed.
     pub fn prompt(&self) -> Option<String> {
+        if self.waiting.is_some() {
+            let activity = match self.activity {
+                Activity::Moving => "moving",
+                Activity::Searching => "searching",
+                Activity::Copying => "copying",
+            };
+            return Some(format!("{activity}… Escape cancels"));
+        }
         match &self.draft {
             Some(Search { query, forward: true }) => Some(format!("/{query}")),
             Some(Search { query, forward: false }) => Some(format!("?{query}")),
@@ -158,7 +282,9 @@ impl CopyMode {
         view.visible_rows(&self.draft.as_ref().unwrap_or(&self.search).query)
     }
 
+    /// The view, to be moved. That cancels a slow key, whose result would move it back.
     fn fitted(&mut self, terminal: &Terminal) -> &mut View {
+        self.waiting = None;
         let view = self.view.get_mut();
         view.fit(terminal.size());
         view
@@ -194,6 +320,7 @@ impl CopyMode {
     fn find(&mut self, forward: bool, count: usize) {
         let view = self.view.get_mut();
         if !self.search.query.is_empty() {
+            self.activity = Activity::Searching;
             match view.text.search(view.cursor, &self.search.query, forward, count) {
                 Some(point) => view.leap_to(point),
                 None => self.not_found = true,

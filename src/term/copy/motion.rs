@@ -101,9 +101,12 @@ impl Text {
         let last = self.line_count() - 1;
         let is_empty = |&line: &usize| self.line(line).length == 0;
         let line = if forward {
-            (from.line..=last).skip_while(is_empty).find(is_empty).unwrap_or(last)
+            self.within_effort(from.line..=last).skip_while(is_empty).find(is_empty).unwrap_or(last)
         } else {
-            (0..=from.line).rev().skip_while(is_empty).find(is_empty).unwrap_or(0)
+            self.within_effort((0..=from.line).rev())
+                .skip_while(is_empty)
+                .find(is_empty)
+                .unwrap_or(0)
         };
         Point { line, offset: 0 }
     }
@@ -123,7 +126,7 @@ impl Text {
     pub fn search(&self, from: Point, query: &str, forward: bool, count: usize) -> Option<Point> {
         let lines = self.line_count();
         let mut found = Vec::new();
-        for step in 0..=lines {
+        for step in self.within_effort(0..=lines) {
             let line = (from.line + if forward { step } else { lines - step }) % lines;
             let mut starts: Vec<_> = matches(&self.line(line), query)
                 .into_iter()

@@ -1,7 +1,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::{CopyKeys, CopyMode, CopyOutcome, Highlight};
+use super::{CopyKeys, CopyMode, CopyOutcome, Highlight, SlowKey};
 use crate::term::testing::{feed, rich_output, seeded, sizes, terminal};
 use crate::term::{Key, Size, Terminal, cell};
 
@@ -15,6 +15,25 @@ fn pane() -> Terminal {
 fn press(copy: &mut CopyMode, pane: &Terminal, keys: &str) -> CopyOutcome {
     let keys = keys.split(' ').map(|name| name.parse::<Key>().unwrap().into());
     keys.fold(CopyOutcome::Stay, |_, key| copy.key(&key, pane))
+}
+
+#[track_caller]
+fn text_of(outcome: CopyOutcome) -> String {
+    let CopyOutcome::Copy(text) = outcome else { panic!("nothing was copied") };
+    text
+}
+
+#[track_caller]
+fn slow(outcome: CopyOutcome) -> Box<SlowKey> {
+    let CopyOutcome::Slow(key) = outcome else { panic!("the key was done at once") };
+    key
+}
+
+/// More lines than a key may read at once, between a first and a last that differ.
+fn long_pane() -> Terminal {
+    let mut pane = Terminal::new(Size { cols: 20, rows: 3 }, 10_000);
+    feed(&mut pane, format!("(first\r\n{}last)", "filler\r\n".repeat(5000)));
+    pane
 }
 
 fn shown(copy: &CopyMode, pane: &Terminal) -> Vec<String> {
@@ -51,7 +70,7 @@ fn motions_select_what_they_do_in_vi() {
     ] {
         let pane = pane();
         let outcome = press(&mut CopyMode::new(&pane), &pane, &format!("{keys} y"));
-        assert_eq!(outcome, CopyOutcome::Copy(copied.into()), "{keys}");
+        assert_eq!(text_of(outcome), copied, "{keys}");
     }
 }
 
@@ -71,7 +90,7 @@ fn the_rest_of_tmuxs_keys_work() {
         (CopyKeys::Emacs, "C-p C-a C-f C-Space C-e C-b C-w", "y cat nap"),
     ] {
         let mut copy = CopyMode { keys: style, ..CopyMode::new(&pane) };
-        assert_eq!(press(&mut copy, &pane, keys), CopyOutcome::Copy(copied.into()), "{keys}");
+        assert_eq!(text_of(press(&mut copy, &pane, keys)), copied, "{keys}");
     }
 }
 
@@ -79,9 +98,12 @@ fn the_rest_of_tmuxs_keys_work() {
 fn leaving_copies_nothing() {
     let pane = pane();
     for keys in ["q", "C-c", "Escape", "Enter", "v Escape Escape", "/ q Escape q"] {
-        assert_eq!(press(&mut CopyMode::new(&pane), &pane, keys), CopyOutcome::Exit, "{keys}");
+        assert!(
+            matches!(press(&mut CopyMode::new(&pane), &pane, keys), CopyOutcome::Exit),
+            "{keys}"
+        );
     }
-    assert_eq!(press(&mut CopyMode::new(&pane), &pane, "v Escape"), CopyOutcome::Stay);
+    assert!(matches!(press(&mut CopyMode::new(&pane), &pane, "v Escape"), CopyOutcome::Stay));
 }
 
 #[test]
@@ -135,6 +157,64 @@ fn output_and_resizes_move_nothing() {
     pane.resize(Size { cols: 5, rows: 3 });
     assert_eq!(shown(&copy, &pane), ["  中", "文 fo", "ur"]);
     assert_eq!(copy.selection_text(&pane).unwrap(), "中文 four");
+}
+
+#[test]
+fn a_key_that_reads_much_is_put_off_and_then_does_the_same() {
+    let pane = long_pane();
+    let all = format!("(first\n{}last)", "filler\n".repeat(5000));
+    for (keys, activity, ahead, copied) in [
+        ("? f i r s t Enter", "searching", "v e y", "first"),
+        ("g / l a s t Enter", "searching", "v e y", "last"),
+        ("g %", "moving", "v y", ")"),
+        ("g }", "moving", "v e y", "last"),
+        ("{", "moving", "v y", "("),
+        ("g 5 0 0 2 w", "moving", "v e y", "last"),
+        ("g v G $ y", "copying", "j", &all),
+        ("g C-v G y", "copying", "j", &format!("(\n{}l", "f\n".repeat(5000))),
+    ] {
+        let mut copy = CopyMode::new(&pane);
+        let key = slow(press(&mut copy, &pane, keys));
+        assert_eq!(copy.prompt().unwrap(), format!("{activity}… Escape cancels"));
+        press(&mut copy, &pane, ahead);
+        assert_eq!(text_of(copy.finish(key.run(), &pane)), copied, "{keys}");
+    }
+}
+
+#[test]
+fn keys_typed_ahead_wait_through_several_slow_ones_and_a_resize() {
+    let mut pane = long_pane();
+    let mut copy = CopyMode::new(&pane);
+    let miss = slow(press(&mut copy, &pane, "? q Enter"));
+    press(&mut copy, &pane, "? f i r s t Enter v e y");
+    pane.resize(Size { cols: 4, rows: 2 });
+    let hit = slow(copy.finish(miss.run(), &pane));
+    assert_eq!(text_of(copy.finish(hit.run(), &pane)), "first");
+}
+
+#[test]
+fn a_cancelled_search_stops_moves_nothing_and_can_be_taken_up_again() {
+    let pane = long_pane();
+    let mut copy = CopyMode::new(&pane);
+    let done_too_late = slow(press(&mut copy, &pane, "? f i r s t Enter")).run();
+    press(&mut copy, &pane, "k Escape");
+    assert_eq!(copy.prompt(), None);
+
+    let cancelled = slow(press(&mut copy, &pane, "n"));
+    copy.scroll(0, &pane);
+    let cancelled = cancelled.run();
+    assert!(cancelled.key.mode.at_bottom(), "it went on to the match");
+
+    let wanted = slow(press(&mut copy, &pane, "n"));
+    for stale in [done_too_late, cancelled] {
+        copy.finish(stale, &pane);
+        assert!(copy.at_bottom() && copy.prompt().is_some());
+    }
+    copy.finish(wanted.run(), &pane);
+    assert_eq!(shown(&copy, &pane)[0], "(first");
+
+    slow(press(&mut copy, &pane, "n"));
+    assert!(matches!(press(&mut copy, &pane, "q"), CopyOutcome::Exit));
 }
 
 proptest! {

@@ -4,15 +4,18 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::effort::Effort;
 use crate::term::cell::{self, Cell};
 use crate::term::history::{History, Point};
 
+/// A clone shares the lines.
 #[derive(Debug, Clone)]
 pub struct Text {
-    lines: History,
+    lines: Arc<History>,
+    pub effort: Effort,
     cols: usize,
     /// The first row of each line, then the number of rows.
-    first_rows: Vec<usize>,
+    first_rows: Arc<Vec<usize>>,
     /// The line last unpacked, since most calls are about the same line as the one before.
     recent: RefCell<Option<(usize, Arc<Wrapped>)>>,
 }
@@ -50,7 +53,13 @@ impl Wrapped {
 
 impl Text {
     pub fn new(lines: History, cols: usize) -> Self {
-        let mut text = Self { lines, cols, first_rows: Vec::new(), recent: RefCell::default() };
+        let mut text = Self {
+            lines: Arc::new(lines),
+            effort: Effort::Unlimited,
+            cols,
+            first_rows: Arc::default(),
+            recent: RefCell::default(),
+        };
         text.wrap(cols);
         text
     }
@@ -58,10 +67,11 @@ impl Text {
     pub fn wrap(&mut self, cols: usize) {
         self.cols = cols;
         self.recent.take();
-        self.first_rows = vec![0];
+        let mut first_rows = vec![0];
         for line in 0..self.lines.len() {
-            self.first_rows.push(self.first_rows[line] + self.lines.height(line, cols));
+            first_rows.push(first_rows[line] + self.lines.height(line, cols));
         }
+        self.first_rows = Arc::new(first_rows);
     }
 
     pub fn cols(&self) -> usize {
@@ -81,12 +91,21 @@ impl Text {
         recent.take_if(|(held, _)| *held != index);
         let (_, line) = recent.get_or_insert_with(|| {
             let line = self.lines.line(index);
+            self.effort.spend(line.cells.len());
             let is_text = |cell: &Cell| cell.c != ' ' || cell::is_spacer(cell);
             let length = line.cells.iter().rposition(is_text).map_or(0, |last| last + 1);
             let (rows, continues) = (line.wrap(self.cols), line.continues);
             (index, Arc::new(Wrapped { cells: line.cells, rows, continues, length }))
         });
         Arc::clone(line)
+    }
+
+    /// The numbers of lines or rows, for as long as the effort lasts.
+    pub fn within_effort(
+        &self,
+        numbers: impl Iterator<Item = usize>,
+    ) -> impl Iterator<Item = usize> {
+        numbers.take_while(|_| !self.effort.is_spent())
     }
 
     /// The line that a row belongs to, and the row's cells in it.
@@ -127,7 +146,8 @@ impl Text {
         if point.offset < line.length {
             return Some(Point { offset: line.after(point.offset), ..point });
         }
-        (point.line + 1 < self.line_count()).then_some(Point { line: point.line + 1, offset: 0 })
+        let goes_on = point.line + 1 < self.line_count() && !self.effort.is_spent();
+        goes_on.then_some(Point { line: point.line + 1, offset: 0 })
     }
 
     pub fn previous(&self, point: Point) -> Option<Point> {
@@ -136,7 +156,7 @@ impl Text {
             let offset = line.character_at((point.offset - 1).min(line.length));
             return Some(Point { offset, ..point });
         }
-        let line = point.line.checked_sub(1)?;
+        let line = point.line.checked_sub(1).filter(|_| !self.effort.is_spent())?;
         Some(Point { line, offset: self.line(line).length })
     }
 }

@@ -1,6 +1,7 @@
 //! The part of the text that is in sight, the cursor in it, and the selection.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::motion;
 use super::text::Text;
@@ -18,7 +19,7 @@ pub struct View {
     /// The column that moving up and down aims for.
     goal: usize,
     pub selection: Option<Selection>,
-    pub prompts: Vec<Point>,
+    pub prompts: Arc<[Point]>,
 }
 
 /// Everything from the anchor to the cursor, both included.
@@ -75,7 +76,7 @@ impl View {
             cursor,
             goal: col,
             selection: None,
-            prompts: terminal.prompts(),
+            prompts: terminal.prompts().into(),
         };
         view.top = view.last_top();
         view.reveal_cursor();
@@ -156,7 +157,7 @@ impl View {
         };
         match self.extent()? {
             Extent::Span(first, last) => {
-                for index in first.line..=last.line {
+                for index in self.text.within_effort(first.line..=last.line) {
                     let line = self.text.line(index);
                     let start = if index == first.line { first.offset } else { 0 };
                     let end = if index == last.line { last.offset + 1 } else { usize::MAX };
@@ -169,7 +170,7 @@ impl View {
                 }
             }
             Extent::Block { rows, cols } => {
-                for (index, cells) in rows.map(|row| self.text.row(row)) {
+                for (index, cells) in self.text.within_effort(rows).map(|row| self.text.row(row)) {
                     let end = cells.end.min(cells.start + cols.end);
                     text.extend(self.text.line(index).text(end.min(cells.start + cols.start)..end));
                     end_line(&mut text);

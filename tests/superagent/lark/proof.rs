@@ -46,7 +46,7 @@ fn assert_no_credential(directory: &Path) {
     for path in std::fs::read_dir(directory).unwrap().flatten().map(|entry| entry.path()) {
         if path.is_dir() {
             assert_no_credential(&path);
-        } else if path.is_file() && !path.ends_with("secrets.toml") {
+        } else if path.is_file() && !path.is_symlink() && !path.ends_with("secrets.toml") {
             let bytes = std::fs::read(&path).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);
             assert!(!text.contains(SECRET) && !text.contains(CREDENTIAL), "{}", path.display());
