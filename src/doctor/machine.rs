@@ -88,7 +88,7 @@ fn store(state: &Path, file: Option<&Path>) -> Result<String> {
     };
     write().with_context(|| format!("cannot write in {}", state.display()))?;
     if let Some(file) = file {
-        let read = Contents::read_shared(file).and_then(|mut contents| Runs::load(&mut contents));
+        let read = Contents::read_shared(file).and_then(|mut contents| Runs::verify(&mut contents));
         read.with_context(|| format!("cannot read {}", file.display()))?;
     }
     Ok(state.display().to_string())

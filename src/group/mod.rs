@@ -7,8 +7,6 @@ mod question;
 pub mod report;
 mod seat;
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -20,12 +18,11 @@ pub use seat::Seat;
 pub use crate::protocol::GroupId;
 use crate::protocol::report::State;
 use crate::protocol::{ErrorKind, PaneId, RunId};
-use crate::store::{Contents, Database};
+use crate::store::{Contents, Database, Row, Table};
 use crate::task::Runs;
 use crate::workbench::Pane;
 
 pub const MAX_MEMBERS: usize = 6;
-const GROUP: &str = "group";
 
 /// A position in `Group::members`, which only grows.
 pub type MemberId = usize;
@@ -208,21 +205,22 @@ impl Group {
     }
 }
 
+impl Row for Group {
+    const KIND: &str = "group";
+    const LAST_ID: &str = "last_group";
+}
+
 #[derive(Default)]
 pub struct Groups {
-    groups: BTreeMap<GroupId, Group>,
-    unsaved: BTreeSet<GroupId>,
+    groups: Table<Group>,
     rested: Vec<GroupId>,
 }
 
 impl Groups {
     /// What was under way is marked interrupted, with the words that had arrived.
     pub fn load(contents: &mut Contents, runs: &Runs) -> Result<Self> {
-        let mut loaded = Self::default();
-        for (_, mut group) in contents.take::<Group>(GROUP)? {
-            if group.is_busy() {
-                loaded.unsaved.insert(group.id);
-            }
+        let mut groups = Table::<Group>::load(contents)?;
+        for group in groups.filter_mut(Group::is_busy) {
             if group.chairing.take().is_some() {
                 group.chair_error = Some("interrupted: the server stopped".into());
             }
@@ -231,19 +229,16 @@ impl Groups {
                 question.halted = true;
                 question.turns.iter_mut().for_each(|turn| turn.end(Status::Interrupted, runs));
             }
-            loaded.groups.insert(group.id, group);
         }
-        Ok(loaded)
+        Ok(Self { groups, rested: Vec::new() })
     }
 
     pub fn save(&mut self, database: &mut Database) {
-        for group in std::mem::take(&mut self.unsaved).iter().filter_map(|id| self.groups.get(id)) {
-            database.put(GROUP, group.id.0, group);
-        }
+        self.groups.save(database);
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Group> {
-        self.groups.values()
+        self.groups.iter()
     }
 
     pub fn of_pane(&self, pane: PaneId) -> impl Iterator<Item = &Group> {
@@ -251,12 +246,11 @@ impl Groups {
     }
 
     pub fn get(&self, id: GroupId) -> Result<&Group> {
-        self.groups.get(&id).context("there is no such group")
+        self.groups.get(id.0).context("there is no such group")
     }
 
     pub fn get_mut(&mut self, id: GroupId) -> Result<&mut Group> {
-        self.unsaved.insert(id);
-        self.groups.get_mut(&id).context("there is no such group")
+        self.groups.get_mut(id.0).context("there is no such group")
     }
 
     pub fn find(&self, name: &str) -> Result<&Group> {
@@ -287,7 +281,7 @@ impl Groups {
     /// `members` are panes with their names.
     pub fn create(&mut self, name: &str, members: Vec<(PaneId, String)>) -> Result<GroupId> {
         ensure!(!members.is_empty(), "a group needs at least one pane");
-        let id = GroupId(self.groups.keys().last().map_or(1, |last| last.0 + 1));
+        let id = GroupId(self.groups.next_id());
         let mut group = Group {
             id,
             name: self.check_name(name, None)?,
@@ -303,8 +297,7 @@ impl Groups {
             unread_conclusion: None,
         };
         members.into_iter().try_for_each(|(pane, name)| group.join(pane, name))?;
-        self.groups.insert(id, group);
-        self.unsaved.insert(id);
+        self.groups.add(group);
         Ok(id)
     }
 }

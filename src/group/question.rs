@@ -120,15 +120,25 @@ impl Turn {
 
     /// With what its run has said and spent so far.
     pub fn live(&self, runs: &Runs) -> Cow<'_, Self> {
-        let Status::Pending { run, entries, time, usage } = self.status else {
-            return Cow::Borrowed(self);
-        };
-        let Ok(record) = runs.get(run) else { return Cow::Borrowed(self) };
-        let said = record.entries.iter().skip(entries).filter_map(|entry| {
-            if let Entry::Reply(text) = entry { Some(text.as_str()) } else { None }
-        });
-        Cow::Owned(Self {
-            text: said.collect::<Vec<_>>().join("\n\n"),
+        let Some(spent) = self.spent(runs) else { return Cow::Borrowed(self) };
+        Cow::Owned(Self { text: self.said(runs).join("\n\n"), ..spent })
+    }
+
+    /// Its text, or while it is pending each of the replies that its run has begun.
+    pub fn said<'a>(&'a self, runs: &'a Runs) -> Vec<&'a str> {
+        let Status::Pending { run, entries, .. } = self.status else { return vec![&self.text] };
+        let since =
+            runs.get(run).into_iter().flat_map(|record| record.entries.iter().skip(entries));
+        since
+            .filter_map(|entry| if let Entry::Reply(text) = entry { Some(&**text) } else { None })
+            .collect()
+    }
+
+    /// A pending turn with what its run has spent so far, and without its text.
+    pub fn spent(&self, runs: &Runs) -> Option<Self> {
+        let Status::Pending { run, time, usage, .. } = self.status else { return None };
+        let record = runs.get(run).ok()?;
+        Some(Self {
             route: record.route_name(),
             fresh: record.conversation.is_some() && !record.has_history,
             time: record.time().saturating_sub(time),

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::*;
 use crate::task::{Purpose, Setup};
 
@@ -6,7 +8,7 @@ fn group(members: u32) -> Group {
     let id = groups
         .create("g", (1..=members).map(|pane| (PaneId(pane), format!("{pane} author"))).collect())
         .unwrap();
-    groups.groups.remove(&id).unwrap()
+    groups.groups.remove(id.0).unwrap()
 }
 
 fn record(group: &mut Group, member: MemberId, round: u8, status: Status) {

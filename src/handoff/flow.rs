@@ -83,8 +83,7 @@ pub struct Flow<'a> {
 
 impl Handoffs {
     pub fn flow<'a>(&'a mut self, id: HandoffId, workshop: Workshop<'a>) -> Result<Flow<'a>> {
-        self.get_mut(id)?;
-        let handoff = self.all.get_mut(&id).context("there is no such hand-off")?;
+        let handoff = self.all.get_mut(id.0).ok_or_else(|| super::missing(id))?;
         Ok(Flow { handoff, effects: &mut self.effects, workshop })
     }
 

@@ -13,7 +13,6 @@ mod steps;
 mod tests;
 pub mod verdict;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -33,11 +32,8 @@ use crate::protocol::handoff::{
 };
 use crate::protocol::report::State;
 use crate::protocol::{Environment, ErrorKind, PaneId};
-use crate::store::{Contents, Database};
+use crate::store::{Contents, Database, Row, Table};
 
-const KIND: &str = "handoff";
-/// The highest id so far, so that a deleted hand-off's is not given to another.
-const LAST: &str = "last_handoff";
 const LAST_CHECKS: &str = "last_checks";
 /// Of a goal, criteria or notes. With a report and a check's output, a prompt stays under 1 MiB.
 const MAX_TEXT: usize = 200 << 10;
@@ -286,11 +282,14 @@ fn checked(what: &str, text: &str) -> Result<String> {
     Ok(text.trim().to_owned())
 }
 
+impl Row for Handoff {
+    const KIND: &str = "handoff";
+    const LAST_ID: &str = "last_handoff";
+}
+
 #[derive(Default)]
 pub struct Handoffs {
-    all: BTreeMap<HandoffId, Handoff>,
-    unsaved: BTreeSet<HandoffId>,
-    last: u32,
+    all: Table<Handoff>,
     last_checks: LastChecks,
     are_checks_unsaved: bool,
     effects: Vec<(HandoffId, Effect)>,
@@ -313,19 +312,14 @@ fn missing(id: HandoffId) -> anyhow::Error {
 impl Handoffs {
     /// What was under way is marked interrupted, and nothing starts again unasked.
     pub fn load(contents: &mut Contents) -> Result<Self> {
-        let stored = contents.take::<Handoff>(KIND)?.into_iter();
-        let mut all: BTreeMap<_, _> = stored.map(|(_, handoff)| (handoff.id, handoff)).collect();
-        all.values_mut().for_each(|handoff| handoff.halt(RunState::Interrupted));
-        let noted = contents.take::<u32>(LAST)?.into_iter().map(|(_, last)| last);
-        let last = all.keys().map(|id| id.0).chain(noted).max().unwrap_or(0);
-        let last_checks = contents.take(LAST_CHECKS)?.pop().map(|(_, it)| it).unwrap_or_default();
-        Ok(Self { all, last, last_checks, ..Self::default() })
+        let mut all = Table::<Handoff>::load(contents)?;
+        all.filter_mut(Handoff::is_busy).for_each(|handoff| handoff.halt(RunState::Interrupted));
+        let last_checks = contents.parts(LAST_CHECKS, 0)?.pop().unwrap_or_default();
+        Ok(Self { all, last_checks, ..Self::default() })
     }
 
     pub fn save(&mut self, database: &mut Database) {
-        for id in std::mem::take(&mut self.unsaved) {
-            database.put(KIND, id.0, &self.all[&id]);
-        }
+        self.all.save(database);
         if std::mem::take(&mut self.are_checks_unsaved) {
             database.put(LAST_CHECKS, 0, &self.last_checks);
         }
@@ -342,8 +336,9 @@ impl Handoffs {
     }
 
     fn remember_check(&mut self, id: HandoffId) {
-        let brief = &self.all[&id].brief;
-        if let Some(check) = &brief.check {
+        if let Some(Handoff { brief, .. }) = self.all.get(id.0)
+            && let Some(check) = &brief.check
+        {
             self.last_checks.remember(&brief.directory, check);
             self.are_checks_unsaved = true;
         }
@@ -358,8 +353,7 @@ impl Handoffs {
             check: check.map(|check| checked("the check", check)).transpose()?,
             ..brief
         };
-        self.last += 1;
-        let id = HandoffId(self.last);
+        let id = HandoffId(self.all.next_id());
         let handoff = Handoff {
             id,
             attempt: Attempt::new(executor, Reason::Goal, &brief),
@@ -378,30 +372,24 @@ impl Handoffs {
             environment: None,
             source: None,
         };
-        self.all.insert(id, handoff);
-        self.unsaved.insert(id);
+        self.all.add(handoff);
         self.remember_check(id);
         Ok(id)
     }
 
-    pub fn delete(&mut self, id: HandoffId, database: &mut Database) {
-        self.all.remove(&id);
-        self.unsaved.remove(&id);
-        database.put(LAST, 0, &self.last);
-        database.delete(KIND, id.0);
+    pub fn delete(&mut self, id: HandoffId) {
+        self.all.remove(id.0);
     }
 
     pub fn get(&self, id: HandoffId) -> Result<&Handoff> {
-        self.all.get(&id).ok_or_else(|| missing(id))
+        self.all.get(id.0).ok_or_else(|| missing(id))
     }
 
     pub fn get_mut(&mut self, id: HandoffId) -> Result<&mut Handoff> {
-        let handoff = self.all.get_mut(&id).ok_or_else(|| missing(id))?;
-        self.unsaved.insert(id);
-        Ok(handoff)
+        self.all.get_mut(id.0).ok_or_else(|| missing(id))
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Handoff> {
-        self.all.values()
+        self.all.iter()
     }
 }

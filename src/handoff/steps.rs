@@ -91,7 +91,9 @@ impl Step {
                 }
                 Event::EnvironmentFound(found)
             }
-            Self::Prepare { brief, site } => Event::Prepared(prepare(id, &brief, site, session).map(Box::new)),
+            Self::Prepare { brief, site } => {
+                Event::Prepared(prepare(id, &brief, site, session).map(Box::new))
+            }
             Self::ExplainSetup(worktree, error) => {
                 Event::SetupExplained(format!("{:#}", worktree.explain(error)))
             }

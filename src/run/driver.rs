@@ -186,6 +186,8 @@ impl<F: FnMut(Event)> Driver<'_, F> {
     async fn converse(&mut self, commands: &mut UnboundedReceiver<Command>) -> End {
         let mut silent_since = Instant::now();
         loop {
+            // Lines that are buffered already would be read without giving the loop a turn.
+            tokio::task::coop::consume_budget().await;
             self.consult_journal().await;
             self.explain_refusals().await;
             self.guard_git().await;

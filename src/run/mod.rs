@@ -6,9 +6,11 @@ mod driver;
 mod launcher;
 mod pool;
 mod process;
+mod relay;
 mod route;
 pub mod script;
 mod surroundings;
+pub mod transcript;
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::sync::mpsc;
@@ -27,8 +29,19 @@ use crate::protocol::run::Event;
 pub fn start(spec: Spec, on_event: impl FnMut(Event) + Send + 'static) -> Handle {
     let (commands, receiver) = mpsc::unbounded_channel();
     let handle = Handle::new(commands, &spec.agent);
-    tokio::spawn(driver::drive(spec, receiver, on_event));
+    tokio::spawn(drive(spec, receiver, on_event));
     handle
+}
+
+/// Carries a run to its end, with its pieces of text joined.
+async fn drive(
+    spec: Spec,
+    commands: mpsc::UnboundedReceiver<Command>,
+    on_event: impl FnMut(Event) + Send + 'static,
+) {
+    let (events, relayed) = mpsc::unbounded_channel();
+    tokio::spawn(relay::relay(relayed, on_event));
+    driver::drive(spec, commands, move |event| drop(events.send(event))).await
 }
 
 /// Dropping it stops the run.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::{mpsc, watch};
 
-use super::{Command, Handle, Spec, Tools, driver};
+use super::{Command, Handle, Spec, Tools, drive};
 use crate::agent::catalog::Agent;
 use crate::daemon::{OffLoop, Timer, off_loop};
 use crate::protocol::run::{Cause, Event, Failure};
@@ -55,7 +55,7 @@ impl<Key: Ord + Copy + Send + 'static> Pool<Key> {
             };
             match off_loop(offer).await {
                 Ok((spec, _channel)) => {
-                    driver::drive(spec, receiver, move |event| on_event(key, event)).await
+                    drive(spec, receiver, move |event| on_event(key, event)).await
                 }
                 Err(error) => on_event(key, Event::Exited { failure: Some(unlaunchable(&error)) }),
             }

@@ -180,7 +180,7 @@ impl Server {
 
     async fn close_down(mut self, departure: Departure, sources: Sources, lock: File) {
         self.panes.end_all(departure != Departure::Ended);
-        self.save_store();
+        self.save_store(true);
         let Self { session, panes, mut clients, stores, .. } = self;
         let files = &session.files;
         let processes_ended = panes.links.processes_ended();

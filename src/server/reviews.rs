@@ -9,7 +9,7 @@ use crate::handoff::{Handoffs, Review, Reviewed};
 use crate::protocol::handoff::Acceptance;
 use crate::protocol::report::State;
 use crate::session::Session;
-use crate::task::{Entry, Runs};
+use crate::task::Runs;
 use crate::workbench::{Reader, Subject, Workbench};
 use crate::worktree::Worktrees;
 
@@ -109,14 +109,8 @@ impl Activity {
             Some(Reader::Task(id)) => (None, tasks.get(id).ok()),
             Some(Reader::Ticket(_)) | None => (None, None),
         };
-        let entries = task.iter().flat_map(|task| task.turn());
-        let finished = entries.filter(|entry| matches!(entry, Entry::Tool { output: Some(_), .. }));
-        Some(Self {
-            is_watched,
-            state: pane.map(|pane| pane.state()),
-            stage,
-            finished_steps: finished.count(),
-        })
+        let finished_steps = task.map_or(0, |task| task.entries.finished_steps());
+        Some(Self { is_watched, state: pane.map(|pane| pane.state()), stage, finished_steps })
     }
 }
 

@@ -28,7 +28,7 @@ impl Server {
         while self.route_events() {}
         self.settle_layout();
         views::settle(self);
-        self.save_store();
+        self.save_store(false);
         self.clients.redraw(None);
     }
 
@@ -41,11 +41,14 @@ impl Server {
         async { tokio::join!(layout, database, scrollback).0 }
     }
 
-    pub(super) fn save_store(&mut self) {
+    /// Streamed text alone is saved only `with_text`, since it changes many times a second.
+    pub(super) fn save_store(&mut self, with_text: bool) {
         let database = &mut self.stores.database;
         // First, so that a seat is not deleted before its last words are in its group.
         self.groups.save(database);
-        self.tasks.save(database);
+        if with_text || self.tasks.has_unsaved_state() {
+            self.tasks.save(database);
+        }
         self.handoffs.save(database);
     }
 

@@ -176,6 +176,9 @@ impl Server {
             self.panes.outer.colors_due = None;
         }
         self.panes.run_timers(now);
+        if self.tasks.next_save().is_some_and(|at| at <= now) {
+            self.save_store(true);
+        }
         let due = self.clients.iter().filter(|it| it.deadline().is_some_and(|at| at <= now));
         for id in due.map(|client| client.id).collect::<Vec<_>>() {
             let Some(client) = self.clients.touch(id) else { continue };
@@ -189,9 +192,15 @@ impl Server {
     fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let unsettled = (self.panes.is_changed() || self.clients.is_changed()).then_some(now);
         let clients = self.clients.deadline(self.workbench(), now);
-        [unsettled, self.panes.deadline(), clients, self.upgrades.deadline(now)]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            unsettled,
+            self.panes.deadline(),
+            self.tasks.next_save(),
+            clients,
+            self.upgrades.deadline(now),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 }

@@ -98,7 +98,7 @@ impl Server {
     }
 }
 
-/// Follows what the user is looking at: it no longer needs them, and its diff is kept current.
+/// Follows what the user is looking at: it no longer needs them, and what it shows is read.
 pub fn settle(server: &mut Server) {
     let workbench = server.panes.workbench();
     let shown = |id| workbench.views.get(&id).cloned();
@@ -115,6 +115,11 @@ pub fn settle(server: &mut Server) {
                 server.handoffs.get_mut(id).into_iter().for_each(|it| it.mark_seen())
             }
             Subject::Library | Subject::Status | Subject::Review(..) => {}
+        }
+    }
+    for id in server.world().unread_runs() {
+        if let Some(read) = server.tasks.read(id, &server.stores.database) {
+            server.jobs.background(|_| read(), move |server, past| server.tasks.restore(id, past));
         }
     }
     server.superagent.want_board(workbench.view_of(&Subject::Super).is_some());

@@ -1,116 +1,64 @@
 //! A session's SQLite file, `store.db`: tasks, conversations and whatever else outlives a layout.
 //!
-//! The server keeps its state in memory and reads this only when it starts. Each row is one JSON
-//! document, or one part of a long one, so that a transcript is written piece by piece.
+//! The server keeps its state in memory. It reads this when it starts, and an old transcript when
+//! that is wanted. Each row is one JSON document, or one part of a long one, so that a transcript is
+//! written piece by piece.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, ensure};
-use rusqlite::config::DbConfig;
+use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::migrations::{Rewritten, STEPS};
-use super::{Writer, sync_directory};
+use super::contents::version;
+use super::migrations::SCHEMA;
+use super::{Contents, Writer, sync_directory};
 
-/// SQLite's `user_version`. It covers the documents' forms as well as the table's.
-const SCHEMA: u32 = STEPS.len() as u32 + 1;
 const TABLE: &str = "CREATE TABLE IF NOT EXISTS documents (
     kind TEXT NOT NULL, id INTEGER NOT NULL, part INTEGER NOT NULL, json TEXT NOT NULL,
     PRIMARY KEY (kind, id, part))";
 const PUT: &str = "REPLACE INTO documents VALUES (?, ?, ?, ?)";
 
 enum Change {
-    Put { kind: &'static str, id: u32, part: u32, json: String },
+    Put { kind: &'static str, id: u32, part: i64, json: String },
     Delete { kind: &'static str, id: u32 },
 }
 
-/// What the file held at the start.
-#[derive(Default)]
-pub struct Contents(BTreeMap<String, Vec<(u32, String)>>);
+/// The file as the writing thread and the readers share it, one at a time.
+struct Shared {
+    path: PathBuf,
+    /// None until the first write.
+    open: Mutex<Option<Contents>>,
+}
 
-impl Contents {
-    /// Writes nothing, so that a file that turns out unreadable is untouched, and a full disk no bar.
-    pub fn read(path: &Path) -> Result<Self> {
-        // In this mode the log's index is kept in memory, and not in a file of its own.
-        Self::read_locking(path, "EXCLUSIVE")
-    }
-
-    /// For a file that a running session may have open.
-    pub fn read_shared(path: &Path) -> Result<Self> {
-        Self::read_locking(path, "NORMAL")
-    }
-
-    fn read_locking(path: &Path, mode: &str) -> Result<Self> {
-        if !path.exists() {
-            return Ok(Self::default());
-        }
-        let connection = Connection::open(path)?;
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        connection.pragma_update(None, "locking_mode", mode)?;
-        Ok(Self::migrated(&connection)?.0)
-    }
-
-    /// In today's version, with the documents that had to be rewritten for that.
-    fn migrated(connection: &Connection) -> Result<(Self, Vec<Rewritten>)> {
-        let (mut contents, mut rewritten) = (Self::default(), Vec::new());
-        let Some(steps_done) = version(connection)?.checked_sub(1) else {
-            return Ok((contents, rewritten));
-        };
-        let mut query =
-            connection.prepare("SELECT kind, id, json FROM documents ORDER BY kind, id, part")?;
-        let mut rows = query.query([])?;
-        while let Some(row) = rows.next()? {
-            contents.0.entry(row.get(0)?).or_default().push((row.get(1)?, row.get(2)?));
-        }
-        for step in &STEPS[steps_done as usize..] {
-            for document in step(&contents) {
-                let all = contents.0.entry(document.kind.into()).or_default();
-                all.retain(|(id, _)| *id != document.id);
-                let place = all.partition_point(|(id, _)| *id < document.id);
-                all.insert(place, (document.id, document.json.to_string()));
-                rewritten.push(document);
-            }
-        }
-        Ok((contents, rewritten))
-    }
-
-    /// Those of a kind that are JSON. A damaged one is left for [`Self::take`] to name.
-    pub(super) fn readable(&self, kind: &str) -> impl Iterator<Item = (u32, serde_json::Value)> {
-        let all = self.0.get(kind).into_iter().flatten();
-        all.filter_map(|(id, json)| Some((*id, serde_json::from_str(json).ok()?)))
-    }
-
-    /// In order of id, then of part.
-    pub fn take<T: DeserializeOwned>(&mut self, kind: &str) -> Result<Vec<(u32, T)>> {
-        let parse = |(id, json): (u32, String)| {
-            Ok((
-                id,
-                serde_json::from_str(&json).with_context(|| format!("{kind} {id} is damaged"))?,
-            ))
-        };
-        self.0.remove(kind).unwrap_or_default().into_iter().map(parse).collect()
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Option<Contents>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Writes from a thread of its own. The file is made at the first write.
 pub struct Database {
-    writer: Writer<Change>,
+    writer: Writer<Vec<Change>>,
+    shared: Arc<Shared>,
+    /// The changes so far, inside [`Self::together`].
+    batch: Option<Vec<Change>>,
     is_sealed: bool,
 }
 
 impl Database {
     pub fn new(path: PathBuf, on_fault: impl Fn(Option<String>) + Send + 'static) -> Self {
-        let mut connection = None;
-        let write = move |changes: &mut Vec<Change>| {
-            drop_outdated(changes);
-            write(&path, &mut connection, changes).context("cannot save tasks and drafts")
+        let shared = Arc::new(Shared { path, open: Mutex::default() });
+        let file = shared.clone();
+        let write = move |batches: &mut Vec<Vec<Change>>| {
+            *batches = vec![latest(batches.drain(..).flatten())];
+            write(&file, &batches[0]).context("cannot save tasks and drafts")
         };
-        Self { writer: Writer::new(write, on_fault), is_sealed: false }
+        Self { writer: Writer::new(write, on_fault), shared, batch: None, is_sealed: false }
     }
 
     /// For a file that could not be read: nothing is written to it.
@@ -122,27 +70,48 @@ impl Database {
         self.put_part(kind, id, 0, document);
     }
 
-    pub fn put_part(
-        &mut self,
-        kind: &'static str,
-        id: u32,
-        part: usize,
-        document: &impl Serialize,
-    ) {
+    pub fn put_part(&mut self, kind: &'static str, id: u32, part: i64, document: &impl Serialize) {
         match serde_json::to_string(document) {
-            Ok(json) => self.send(Change::Put { kind, id, part: part as u32, json }),
+            Ok(json) => self.send(vec![Change::Put { kind, id, part, json }]),
             Err(error) => tracing::error!("{kind} {id} cannot be stored: {error}"),
         }
     }
 
     /// With all its parts.
     pub fn delete(&mut self, kind: &'static str, id: u32) {
-        self.send(Change::Delete { kind, id });
+        self.send(vec![Change::Delete { kind, id }]);
     }
 
-    fn send(&mut self, change: Change) {
-        if !self.is_sealed {
-            self.writer.send(change);
+    /// Makes the changes one commit, so that a crash leaves all of them or none.
+    pub fn together(&mut self, change: impl FnOnce(&mut Self)) {
+        // A panic must not leave the batch open, or nothing would be written again.
+        let outer = self.batch.replace(Vec::new());
+        let changed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| change(self)));
+        let batch = std::mem::replace(&mut self.batch, outer);
+        self.send(batch.unwrap_or_default());
+        changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    }
+
+    fn send(&mut self, changes: Vec<Change>) {
+        match &mut self.batch {
+            Some(batch) => batch.extend(changes),
+            None if self.is_sealed || changes.is_empty() => {}
+            None => self.writer.send(changes),
+        }
+    }
+
+    /// Work for another thread, which reads what has been written by the time that it runs.
+    pub fn reader<T, F: FnOnce(&Contents) -> Result<T>>(
+        &self,
+        read: F,
+    ) -> impl FnOnce() -> Result<T> + use<T, F> {
+        let shared = self.shared.clone();
+        move || {
+            let open = shared.lock();
+            match &*open {
+                Some(contents) => read(contents),
+                None => read(&Contents::read(&shared.path)?),
+            }
         }
     }
 
@@ -163,46 +132,47 @@ impl Database {
 }
 
 /// Keeps the last version of each row.
-fn drop_outdated(changes: &mut Vec<Change>) {
+fn latest(changes: impl DoubleEndedIterator<Item = Change>) -> Vec<Change> {
     let mut rows = BTreeSet::new();
-    changes.reverse();
-    changes.retain(|change| match change {
+    let is_latest = |change: &Change| match change {
         Change::Put { kind, id, part, .. } => rows.insert((*kind, *id, *part)),
         Change::Delete { .. } => true,
-    });
-    changes.reverse();
+    };
+    let mut latest: Vec<Change> = changes.rev().filter(is_latest).collect();
+    latest.reverse();
+    latest
 }
 
-fn version(connection: &Connection) -> Result<u32> {
-    let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    ensure!(version <= SCHEMA, "a newer superterm wrote it (schema {version})");
-    Ok(version)
-}
-
-fn open(path: &Path) -> Result<Connection> {
+/// Opens the file for writing, and brings it to today's version.
+fn open(path: &Path) -> Result<Contents> {
     File::options().create(true).append(true).mode(0o600).open(path)?;
-    let mut connection = Connection::open(path)?;
+    let connection = Connection::open(path)?;
     // A commit must outlast a power cut; on macOS only `fullfsync` sees to that.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
-    if version(&connection)? < SCHEMA {
-        connection.execute_batch("PRAGMA journal_mode = WAL")?;
-        let transaction = connection.transaction()?;
-        transaction.execute_batch(TABLE)?;
-        for Rewritten { kind, id, json } in Contents::migrated(&transaction)?.1 {
-            transaction.execute(PUT, params![kind, id, 0, json.to_string()])?;
-        }
-        transaction.pragma_update(None, "user_version", SCHEMA)?;
-        transaction.commit()?;
-        sync_directory(path.parent().unwrap_or(path))?;
+    let found = version(&connection)?;
+    if found == SCHEMA {
+        return Contents::migrated(connection, SCHEMA);
     }
-    Ok(connection)
+    connection.execute_batch(&format!("PRAGMA journal_mode = WAL; BEGIN; {TABLE}"))?;
+    let mut contents = Contents::migrated(connection, if found == 0 { SCHEMA } else { found })?;
+    let connection = contents.connection.as_ref().context("the file is not open")?;
+    for (kind, documents) in std::mem::take(&mut contents.rewritten) {
+        for (id, json) in documents {
+            connection.execute(PUT, params![kind, id, 0, json])?;
+        }
+    }
+    connection.execute_batch(&format!("PRAGMA user_version = {SCHEMA}; COMMIT"))?;
+    sync_directory(path.parent().unwrap_or(path))?;
+    Ok(contents)
 }
 
-fn write(path: &Path, connection: &mut Option<Connection>, changes: &[Change]) -> Result<()> {
-    let connection = match connection {
-        Some(connection) => connection,
-        None => connection.insert(open(path)?),
+fn write(file: &Shared, changes: &[Change]) -> Result<()> {
+    let mut guard = file.lock();
+    let contents = match &mut *guard {
+        Some(contents) => contents,
+        closed => closed.insert(open(&file.path)?),
     };
+    let connection = contents.connection.as_mut().context("the file is not open")?;
     let transaction = connection.transaction()?;
     for change in changes {
         match change {
@@ -231,8 +201,9 @@ mod tests {
         database.delete("entry", 1);
         database.put("entry", 1, &"a");
         database.finish();
-        let entries = Contents::read(&path).unwrap().take::<String>("entry").unwrap();
-        assert_eq!(entries, [(1, "a".into()), (2, "c'); --".into()), (2, "d".into())]);
+        let contents = Contents::read(&path).unwrap();
+        assert_eq!(contents.parts::<String>("entry", 1).unwrap(), ["a"]);
+        assert_eq!(contents.parts::<String>("entry", 2).unwrap(), ["c'); --", "d"]);
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! Where superterm keeps things, and how it writes them.
 
+mod contents;
 mod database;
 mod migrations;
 mod paths;
 mod saver;
 pub mod scrollback;
+mod table;
 mod writer;
 
 use std::fs::{self, DirBuilder, File};
@@ -13,9 +15,11 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub use database::{Contents, Database};
+pub use contents::Contents;
+pub use database::Database;
 pub use paths::{Paths, SessionPaths, temporary_root};
 pub use saver::Saver;
+pub use table::{Row, Table};
 pub use writer::Writer;
 
 /// How the name of a file begins until it is whole.

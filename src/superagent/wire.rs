@@ -11,6 +11,7 @@ use super::model::{Message, Reply, Thread, Ticket, Trigger};
 use super::source::Finding;
 use crate::command::Outside;
 use crate::protocol::PROTOCOL;
+use crate::run::transcript::{Entry, Transcript, describe_step};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request<T = Call> {
@@ -109,6 +110,22 @@ pub enum Step {
         line: String,
         failed: Option<bool>,
     },
+}
+
+impl Step {
+    /// What the panel shows of a Worker's transcript.
+    pub fn all(transcript: &Transcript) -> Vec<Self> {
+        let shown = |entry: &Entry| match entry {
+            Entry::Reply(text) | Entry::Note(text) => Some(Self::Text(text.clone())),
+            Entry::Tool { id, tool, input, output, failed } => Some(Self::Tool {
+                id: id.clone(),
+                line: describe_step(tool, input),
+                failed: output.is_some().then_some(*failed),
+            }),
+            Entry::User(_) | Entry::Approval { .. } | Entry::Failure(_) => None,
+        };
+        transcript.iter().filter_map(shown).collect()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -129,7 +129,7 @@ impl Runs {
 
     /// Ends the task's run, if it has one. A queued task then goes on in another.
     pub fn end_run(&mut self, id: RunId) {
-        if let Some(task) = self.records.get_mut(&id) {
+        if let Some(task) = self.records.get_mut_unmarked(id.0) {
             task.readying.is_stopping = task.phase == Phase::Working;
         }
         self.effects.push(Effect::EndRun(id));
@@ -154,7 +154,7 @@ impl Runs {
 
     /// Gives the task an environment. A run that waits for a follow-up would keep the old one.
     pub fn set_environment(&mut self, id: RunId, environment: Environment) {
-        let Some(task) = self.records.get_mut(&id) else { return };
+        let Some(task) = self.records.get_mut_unmarked(id.0) else { return };
         let differs = task.environment().is_some_and(|old| *old != environment);
         task.readying.environment = Some(environment);
         if differs {
@@ -164,6 +164,9 @@ impl Runs {
 
     /// Takes an event of the task's run.
     pub fn hear(&mut self, id: RunId, event: Event) {
+        if let Event::Text { delta } = event {
+            return self.add_text(id, delta);
+        }
         if let Event::Exited { .. } = event {
             self.effects.push(Effect::RunExited(id));
         }

@@ -7,90 +7,157 @@ mod flow;
 mod launch;
 mod record;
 mod runner;
+mod stored;
 mod terms;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 pub use children::{Child, Parent, Spent};
 pub use flow::Effect;
 pub use launch::{Launch, Origin, directory_of};
-pub use record::{Entry, Fork, Phase, Purpose, Record, RunHost, Setup, describe_step};
+pub use record::{Fork, Phase, Purpose, Record, RunHost, Setup};
 pub use runner::{News, Runner, Surroundings};
+pub use stored::Past;
 pub use terms::Terms;
 
+use crate::protocol::run::Event;
 use crate::protocol::{ErrorKind, PaneId, RunId};
-use crate::store::{Contents, Database};
+pub use crate::run::transcript::{Entry, describe_step};
+use crate::store::{Contents, Database, Table};
 
-const RUN: &str = "run";
-const ENTRY: &str = "entry";
 const SPENT: &str = "spent";
 /// Finished conversations that belong to no terminal, group or hand-off; older ones are deleted.
 const MAX_PAST: usize = 200;
+/// How long streamed text may wait to be written. A commit costs some pages however little it holds.
+const TEXT_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Runs {
-    records: BTreeMap<RunId, Record>,
+    records: Table<Record>,
     /// First come, first served.
     queue: Vec<RunId>,
-    deleted: Vec<RunId>,
     /// By children that have been deleted.
     spent: BTreeMap<String, Spent>,
-    last: u32,
+    is_spent_unsaved: bool,
+    /// The tasks whose replies have grown since the last save.
+    streaming: BTreeSet<u32>,
+    next_save: Option<Instant>,
     effects: Vec<Effect>,
 }
 
 impl Runs {
+    /// Leaves the transcripts in the store, but for those that a restart has cut short, and those
+    /// of seats, from which groups take their last words.
     pub fn load(contents: &mut Contents) -> Result<Self> {
-        let mut records: BTreeMap<RunId, Record> =
-            contents.take(RUN)?.into_iter().map(|(id, record)| (RunId(id), record)).collect();
-        for (id, entry) in contents.take(ENTRY)? {
-            records.entry(RunId(id)).and_modify(|record| record.entries.push(entry));
+        let mut records = Table::<Record>::load(contents)?;
+        let is_busy = |record: &Record| record.phase != Phase::Idle;
+        for record in records.filter_mut(|it| is_busy(it) || it.setup.purpose == Purpose::Seat) {
+            record.restore(Ok(Past::read(contents, record.id, record.entries.len())?));
+            if is_busy(record) {
+                record.interrupt();
+            }
         }
-        records.values_mut().for_each(Record::interrupt);
-        let spent = contents.take(SPENT)?.pop().map(|(_, spent)| spent).unwrap_or_default();
-        Ok(Self {
-            last: records.keys().last().map_or(0, |id| id.0),
-            records,
-            spent,
-            ..Self::default()
-        })
+        // An agent that has outlived an upgrade may come back for its child's report.
+        let children = records.iter().filter(|record| record.setup.child.is_some());
+        for id in children.map(|record| record.id).collect::<Vec<_>>() {
+            if let Some(record) = records.get_mut_unmarked(id.0) {
+                record.restore_reply(stored::read_reply(contents, id)?.unwrap_or_default());
+            }
+        }
+        let spent = contents.parts(SPENT, 0)?.pop().unwrap_or_default();
+        Ok(Self { records, spent, ..Self::default() })
+    }
+
+    /// Reads all that the store holds of runs, to find damage.
+    pub fn verify(contents: &mut Contents) -> Result<()> {
+        let runs = Self::load(contents)?;
+        let mut unread = runs.iter().filter(|record| record.is_unread());
+        unread.try_for_each(|it| Past::read(contents, it.id, it.entries.len()).map(drop))
     }
 
     /// Writes what has changed since the last time.
     pub fn save(&mut self, database: &mut Database) {
-        if !self.deleted.is_empty() {
-            database.put(SPENT, 0, &self.spent);
-        }
-        for id in self.deleted.drain(..) {
-            database.delete(RUN, id.0);
-            database.delete(ENTRY, id.0);
-        }
-        for record in self.records.values_mut() {
-            let Some(first) = record.unsaved.take() else { continue };
-            for (index, entry) in record.entries.iter().enumerate().skip(first) {
-                database.put_part(ENTRY, record.id.0, index, entry);
+        self.next_save = None;
+        let mut changed = std::mem::take(&mut self.streaming);
+        changed.extend(self.records.unsaved());
+        database.together(|database| {
+            if std::mem::take(&mut self.is_spent_unsaved) {
+                database.put(SPENT, 0, &self.spent);
             }
-            database.put(RUN, record.id.0, record);
+            for id in changed {
+                if let Some(record) = self.records.get_mut_unmarked(id) {
+                    record.save_parts(database);
+                }
+            }
+            self.records.save(database);
+        });
+    }
+
+    /// Whether more than streamed text has changed since the last save.
+    pub fn has_unsaved_state(&self) -> bool {
+        self.records.unsaved().next().is_some()
+    }
+
+    /// When to save if nothing else has brought that about. None while no streamed text waits.
+    pub fn next_save(&self) -> Option<Instant> {
+        self.next_save
+    }
+
+    /// Takes a piece of a reply. That changes no state, and needs no save before [`Self::next_save`].
+    fn add_text(&mut self, id: RunId, delta: String) {
+        let record = match self.records.get(id.0) {
+            Some(record) if record.entries.ends_in_reply() => self.records.get_mut_unmarked(id.0),
+            _ => self.records.get_mut(id.0),
+        };
+        if let Some(record) = record {
+            record.apply(Event::Text { delta });
+            self.streaming.insert(id.0);
+            self.next_save.get_or_insert_with(|| Instant::now() + TEXT_DELAY);
+        }
+    }
+
+    /// Whether a run's transcript is in the store, and nobody has begun to read it.
+    pub fn needs_reading(&self, id: RunId) -> bool {
+        self.get(id).is_ok_and(|record| record.is_unread() && !record.is_being_read())
+    }
+
+    /// Work for another thread, whose result is for [`Self::restore`]. None if the run's transcript
+    /// is in memory.
+    pub fn read(
+        &mut self,
+        id: RunId,
+        database: &Database,
+    ) -> Option<impl FnOnce() -> Result<Past> + Send + use<>> {
+        let record = self.records.get_mut_unmarked(id.0).filter(|record| record.is_unread())?;
+        Some(record.begin_reading(database))
+    }
+
+    /// Puts what [`Self::read`] has found before what the run has said since.
+    pub fn restore(&mut self, id: RunId, past: Result<Past>) {
+        if let Some(record) = self.records.get_mut_unmarked(id.0) {
+            record.restore(past);
         }
     }
 
     pub fn create(&mut self, setup: Setup) -> RunId {
-        self.last += 1;
-        let id = RunId(self.last);
-        self.records.insert(id, Record::new(id, setup));
+        let id = RunId(self.records.next_id());
+        self.records.add(Record::new(id, setup));
         id
     }
 
     pub fn delete(&mut self, id: RunId) {
-        if let Some(record) = self.records.remove(&id)
+        if let Some(record) = self.records.remove(id.0)
             && let Some(child) = &record.setup.child
         {
             self.spent.entry(child.row.clone()).or_default().add(&record);
+            self.is_spent_unsaved = true;
         }
         self.queue.retain(|queued| *queued != id);
-        self.deleted.push(id);
     }
 
     /// The oldest of the past conversations, beyond those that are kept.
@@ -104,17 +171,15 @@ impl Runs {
     }
 
     pub fn get(&self, id: RunId) -> Result<&Record> {
-        self.records.get(&id).ok_or_else(|| missing(id))
+        self.records.get(id.0).ok_or_else(|| missing(id))
     }
 
     pub fn get_mut(&mut self, id: RunId) -> Result<&mut Record> {
-        let record = self.records.get_mut(&id).ok_or_else(|| missing(id))?;
-        record.changed_from(record.entries.len());
-        Ok(record)
+        self.records.get_mut(id.0).ok_or_else(|| missing(id))
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Record> {
-        self.records.values()
+        self.records.iter()
     }
 
     /// The terminal's own conversation.
@@ -126,11 +191,8 @@ impl Runs {
 
     /// Its conversations stay, but pane ids begin again in the project's next session.
     pub fn forget_panes(&mut self, is_open: impl Fn(PaneId) -> bool) {
-        for record in self.records.values_mut() {
-            if record.setup.pane.take_if(|pane| !is_open(*pane)).is_some() {
-                record.changed_from(record.entries.len());
-            }
-        }
+        let has_closed = |record: &Record| record.setup.pane.is_some_and(|pane| !is_open(pane));
+        self.records.filter_mut(has_closed).for_each(|record| record.setup.pane = None);
     }
 
     /// Adds a message for the agent. An idle run joins the queue.
@@ -151,7 +213,7 @@ impl Runs {
     pub fn queued(&self) -> impl Iterator<Item = &Record> {
         self.queue
             .iter()
-            .filter_map(|id| self.records.get(id))
+            .filter_map(|id| self.records.get(id.0))
             .filter(|record| record.phase == Phase::Queued && record.setup.child.is_none())
     }
 
@@ -174,73 +236,4 @@ impl Runs {
 
 fn missing(id: RunId) -> anyhow::Error {
     ErrorKind::Missing.error(format!("there is no task {id}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::protocol::report::State;
-    use crate::protocol::run::{Event, Outcome};
-
-    fn asked(runs: &mut Runs, purpose: Purpose) -> RunId {
-        let id = runs.create(Setup::new(purpose, "/".into()));
-        runs.enqueue(id, "go".into()).unwrap();
-        id
-    }
-
-    #[test]
-    fn tasks_wait_their_turn_and_seats_do_not() {
-        let mut runs = Runs::default();
-        let ids = [Purpose::Task, Purpose::Handoff, Purpose::Script, Purpose::Seat]
-            .map(|purpose| asked(&mut runs, purpose));
-        assert_eq!(runs.admitted(2), [ids[0], ids[1], ids[3]]);
-        runs.admitted(2).into_iter().for_each(|id| runs.get_mut(id).unwrap().begin());
-        assert_eq!(runs.admitted(2), []);
-        runs.get_mut(ids[0]).unwrap().abandon(Outcome::Stopped);
-        runs.enqueue(ids[0], "again".into()).unwrap();
-        assert_eq!(runs.admitted(2), [ids[2]]);
-    }
-
-    #[test]
-    fn a_transcript_stored_as_it_arrives_comes_back_interrupted() {
-        let home = tempfile::tempdir().unwrap();
-        let path = home.path().join("store.db");
-        let mut database = Database::new(path.clone(), |fault| panic!("{fault:?}"));
-        let mut runs = Runs::default();
-        let id = asked(&mut runs, Purpose::Task);
-        let (step, input) = (String::from("t"), json!({"command": "ls"}));
-        for event in [
-            Event::TurnStarted,
-            Event::ToolBegan { id: step.clone(), tool: "Bash".into(), input: input.clone() },
-            Event::Text { delta: "one ".into() },
-            Event::Text { delta: "two".into() },
-            Event::ToolEnded { id: step.clone(), output: "out".into(), failed: false },
-            Event::ToolBegan { id: "u".into(), tool: "Write".into(), input: input.clone() },
-            Event::ApprovalWanted { id: 1, tool: "Write".into(), input: input.clone() },
-        ] {
-            runs.get_mut(id).unwrap().apply(event);
-            runs.save(&mut database);
-        }
-        assert_eq!(runs.get(id).unwrap().state(), State::Blocked);
-        database.finish();
-
-        let loaded = Runs::load(&mut Contents::read(&path).unwrap()).unwrap();
-        let record = loaded.get(id).unwrap();
-        let tool = Entry::Tool {
-            id: step,
-            tool: "Bash".into(),
-            input,
-            output: Some("out".into()),
-            failed: false,
-        };
-        assert_eq!(
-            record.entries[..3],
-            [Entry::User("go".into()), tool, Entry::Reply("one two".into())]
-        );
-        assert!(matches!(record.entries[3], Entry::Tool { failed: true, .. }));
-        assert_eq!(record.entries[5], Entry::Note("Interrupted: the server stopped.".into()));
-        assert_eq!((record.state(), loaded.admitted(2)), (State::Idle, vec![]));
-    }
 }

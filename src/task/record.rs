@@ -8,15 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Child;
+use super::stored::{Stored, outcome_without_reply};
 use crate::agent::reach::Reach;
 use crate::place::Place;
 use crate::protocol::report::State;
-use crate::protocol::run::{Confinement, Event, Failure, Outcome, Permission, Usage};
+use crate::protocol::run::{Confinement, Event, Outcome, Permission, Usage};
 use crate::protocol::{PaneId, Route, RunId};
+use crate::run::transcript::{Entry, Transcript, first_line};
 use crate::ssh::Destination;
-
-/// Of a tool's output, the start and the end are kept, this much of each.
-const TOOL_OUTPUT_HALF: usize = 32 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -126,29 +125,6 @@ impl Setup {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Entry {
-    User(String),
-    Reply(String),
-    Tool {
-        id: String,
-        tool: String,
-        input: Value,
-        output: Option<String>,
-        failed: bool,
-    },
-    /// `allowed` is None while it is open, or if the turn ended first.
-    Approval {
-        id: u64,
-        tool: String,
-        input: Value,
-        allowed: Option<bool>,
-    },
-    Note(String),
-    Failure(Failure),
-}
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
@@ -159,7 +135,8 @@ pub enum Phase {
     Working,
 }
 
-/// Stored without its entries, which are rows of their own.
+/// One conversation. Its entries and the text of its last reply are stored apart from it, and after
+/// a restart they are read only when they are wanted.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
     pub id: RunId,
@@ -176,7 +153,9 @@ pub struct Record {
     /// How many have ended.
     pub turns: u64,
     pub phase: Phase,
-    /// Of the last turn; a reply's text is in the entries as well.
+    /// Of the last turn. After a restart, a reply's text is empty until the transcript is read,
+    /// except in a child.
+    #[serde(serialize_with = "outcome_without_reply")]
     pub outcome: Option<Outcome>,
     /// The last turn ended, and the user has not looked since.
     pub unseen: bool,
@@ -185,16 +164,11 @@ pub struct Record {
     worked: Duration,
     #[serde(skip)]
     pub(super) readying: super::flow::Readying,
-    #[serde(skip)]
-    pub entries: Vec<Entry>,
-    /// Where the entries of the turn under way, or of the last one, begin.
-    #[serde(skip)]
-    turn_start: usize,
+    pub entries: Transcript,
     #[serde(skip)]
     began: Option<Instant>,
-    /// The first entry that differs from the store; Some also if only the rest does.
     #[serde(skip)]
-    pub(super) unsaved: Option<usize>,
+    pub(super) stored: Stored,
 }
 
 impl Record {
@@ -215,10 +189,9 @@ impl Record {
             waiting: VecDeque::new(),
             worked: Duration::ZERO,
             readying: Default::default(),
-            entries: Vec::new(),
-            turn_start: 0,
+            entries: Transcript::default(),
             began: None,
-            unsaved: Some(0),
+            stored: Stored::default(),
         }
     }
 
@@ -238,14 +211,11 @@ impl Record {
 
     /// The entries since the turn began.
     pub fn turn(&self) -> &[Entry] {
-        &self.entries[self.turn_start..]
+        self.entries.turn()
     }
 
     pub fn open_approval(&self) -> Option<(u64, &str, &Value)> {
-        self.turn().iter().filter(|_| self.phase == Phase::Working).find_map(|entry| match entry {
-            Entry::Approval { id, tool, input, allowed: None } => Some((*id, tool.as_str(), input)),
-            _ => None,
-        })
+        self.entries.unanswered().filter(|_| self.phase == Phase::Working)
     }
 
     /// The first thing that the user said, or what a child's parent calls it.
@@ -253,8 +223,8 @@ impl Record {
         if let Some(child) = &self.setup.child {
             return &child.title;
         }
-        let first = self.said().next().or(self.waiting.front().map(String::as_str));
-        first.and_then(|text| text.lines().find(|line| !line.trim().is_empty())).unwrap_or_default()
+        let waiting = || self.waiting.front().map(|text| first_line(text));
+        self.entries.title().or_else(waiting).unwrap_or_default()
     }
 
     pub fn said(&self) -> impl DoubleEndedIterator<Item = &str> {
@@ -278,39 +248,28 @@ impl Record {
     }
 
     pub fn push(&mut self, entry: Entry) {
-        self.changed_from(self.entries.len());
         self.entries.push(entry);
     }
 
-    pub(super) fn changed_from(&mut self, index: usize) {
-        self.unsaved = Some(self.unsaved.map_or(index, |earlier| earlier.min(index)));
-    }
-
-    /// The latest entry of this turn that `wanted` accepts.
-    fn revise(&mut self, wanted: impl Fn(&Entry) -> bool) -> Option<&mut Entry> {
-        let index = self.turn_start + self.turn().iter().rposition(wanted)?;
-        self.changed_from(index);
-        self.entries.get_mut(index)
-    }
-
     pub fn answer(&mut self, approval: u64, allow: bool) {
-        let wanted = |entry: &Entry| matches!(entry, Entry::Approval { id, .. } if *id == approval);
-        if let Some(Entry::Approval { allowed, .. }) = self.revise(wanted) {
-            *allowed = Some(allow);
-        }
+        self.entries.answer(approval, allow);
     }
 
     /// Its process is being started or told the waiting messages.
     pub fn begin(&mut self) {
-        (self.phase, self.outcome, self.unseen) = (Phase::Working, None, false);
-        (self.turn_start, self.began) = (self.entries.len(), Some(Instant::now()));
+        self.phase = Phase::Working;
+        self.outcome = None;
+        self.unseen = false;
+        self.began = Some(Instant::now());
+        self.entries.begin_turn();
     }
 
     pub fn apply(&mut self, event: Event) {
         match event {
             Event::Started { conversation, model, confinement, has_history } => {
                 self.has_history |= has_history && self.conversation.is_none();
-                (self.conversation, self.confinement) = (Some(conversation), Some(confinement));
+                self.conversation = Some(conversation);
+                self.confinement = Some(confinement);
                 self.model = model.or(self.model.take());
             }
             Event::TurnStarted | Event::Steered => {
@@ -321,49 +280,12 @@ impl Record {
                     self.push(Entry::User(text));
                 }
             }
-            Event::Text { delta } => match self.turn().last() {
-                Some(Entry::Reply(_)) => {
-                    if let Some(Entry::Reply(text)) = self.revise(|_| true) {
-                        text.push_str(&delta);
-                    }
-                }
-                _ => self.push(Entry::Reply(delta)),
-            },
-            Event::ToolBegan { id, tool, input } => {
-                self.push(Entry::Tool { id, tool, input, output: None, failed: false })
-            }
-            Event::ToolEnded { id: ended, output: text, failed: has_failed } => {
-                let wanted =
-                    |entry: &Entry| matches!(entry, Entry::Tool { id, .. } if *id == ended);
-                if let Some(Entry::Tool { output, failed, .. }) = self.revise(wanted) {
-                    (*output, *failed) = (Some(head_and_tail(text)), has_failed);
-                }
-            }
-            Event::ApprovalWanted { id, tool, input } => {
-                self.push(Entry::Approval { id, tool, input, allowed: None })
-            }
-            Event::ApprovalDenied { tool, input } => {
-                self.push(Entry::Approval { id: 0, tool, input, allowed: Some(false) })
-            }
-            Event::Retrying { message } => {
-                self.push(Entry::Note(format!("Trying again: {message}")))
-            }
-            Event::Notice { text } => {
-                // Each of a run's processes says what holds it.
-                let note = Entry::Note(text);
-                let is_repeated =
-                    self.entries.first() == Some(&note) || self.turn().contains(&note);
-                if !is_repeated {
-                    self.push(note);
-                }
-            }
             Event::Usage(usage) => self.usage += usage,
-            Event::TurnEnded { outcome, more: true } => self.note_outcome(&outcome),
             Event::TurnEnded { outcome, more: false } => {
-                self.note_outcome(&outcome);
+                self.entries.note_outcome(&outcome);
                 self.finish(outcome);
             }
-            Event::Queued | Event::Exited { .. } => {}
+            event => self.entries.apply(event),
         }
     }
 
@@ -372,78 +294,30 @@ impl Record {
         for text in std::mem::take(&mut self.waiting) {
             self.push(Entry::User(text));
         }
-        self.note_outcome(&outcome);
+        self.entries.note_outcome(&outcome);
         self.finish(outcome);
-    }
-
-    fn note_outcome(&mut self, outcome: &Outcome) {
-        match outcome {
-            Outcome::Reply(text) => {
-                let since_asked =
-                    self.turn().iter().rev().take_while(|entry| !matches!(entry, Entry::User(_)));
-                let was_streamed = { since_asked }.any(|entry| matches!(entry, Entry::Reply(_)));
-                if !was_streamed && !text.is_empty() {
-                    self.push(Entry::Reply(text.clone()));
-                }
-            }
-            Outcome::Stopped => self.push(Entry::Note("Stopped.".into())),
-            Outcome::Failed(failure) => self.push(Entry::Failure(failure.clone())),
-        }
     }
 
     fn finish(&mut self, outcome: Outcome) {
         self.unseen = outcome != Outcome::Stopped
             && matches!(self.setup.purpose, Purpose::Task | Purpose::Explanation);
-        (self.worked, self.began) = (self.time(), None);
+        self.worked = self.time();
+        self.began = None;
         self.turns += 1;
-        (self.phase, self.outcome) = (Phase::Idle, Some(outcome));
+        self.phase = Phase::Idle;
+        self.outcome = Some(outcome);
+        self.stored.outcome_changed();
     }
 
-    /// After a restart. Nothing runs again unasked, and what was waiting stays readable.
+    /// Ends the turn that a restart cut short. Nothing runs again unasked, and what was waiting
+    /// stays readable.
     pub(super) fn interrupt(&mut self) {
-        if self.phase != Phase::Idle {
-            let is_running = |entry: &Entry| matches!(entry, Entry::Tool { output: None, .. });
-            while let Some(Entry::Tool { output, failed, .. }) = self.revise(is_running) {
-                (*output, *failed) = (Some(String::new()), true);
-            }
-            for text in std::mem::take(&mut self.waiting) {
-                self.push(Entry::User(text));
-            }
-            self.push(Entry::Note("Interrupted: the server stopped.".into()));
-            self.finish(Outcome::Stopped);
+        self.entries.fail_running_steps();
+        for text in std::mem::take(&mut self.waiting) {
+            self.push(Entry::User(text));
         }
-        self.turn_start = self.entries.len();
-    }
-}
-
-fn head_and_tail(text: String) -> String {
-    if text.len() <= 2 * TOOL_OUTPUT_HALF {
-        return text;
-    }
-    let (head, tail) = (
-        text.floor_char_boundary(TOOL_OUTPUT_HALF),
-        text.ceil_char_boundary(text.len() - TOOL_OUTPUT_HALF),
-    );
-    format!("{}\n[{} bytes are not kept]\n{}", &text[..head], tail - head, &text[tail..])
-}
-
-/// A tool step in one line: the command, the path or the query, or else all of its input.
-pub fn describe_step(tool: &str, input: &Value) -> String {
-    let telling = ["command", "cmd", "file_path", "path", "pattern", "query", "url"]
-        .iter()
-        .find_map(|key| input[key].as_str());
-    match telling.or(input.as_str()) {
-        Some(text) => match shlex::split(text).as_deref() {
-            Some([shell, flags, script])
-                if shell.starts_with('/')
-                    && shell.ends_with("sh")
-                    && ["-c", "-lc"].contains(&flags.as_str()) =>
-            {
-                format!("{tool} {script}")
-            }
-            _ => format!("{tool} {text}"),
-        },
-        None if input.is_null() => tool.to_owned(),
-        None => format!("{tool} {input}"),
+        self.push(Entry::Note("Interrupted: the server stopped.".into()));
+        self.finish(Outcome::Stopped);
+        self.entries.begin_turn();
     }
 }

@@ -156,7 +156,7 @@ impl Runner {
     /// Gives a task the first agent that its host has. A host that has none is asked again only
     /// when the task is opened or given a message.
     fn ask_host(&self, tasks: &mut Runs, id: RunId, host: RunHost) {
-        let Some(task) = tasks.records.get_mut(&id) else { return };
+        let Some(task) = tasks.records.get_mut_unmarked(id.0) else { return };
         let is_answered = task.readying.readiness == Readiness::Ready;
         if is_answered || std::mem::replace(&mut task.readying.is_asking_host, true) {
             return;

@@ -1,6 +1,7 @@
 //! A window on lines that may go on growing.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -11,6 +12,68 @@ use super::{Look, text};
 use crate::term::{KeyCode, KeyEvent, MouseEvent, MouseKind};
 
 const WHEEL_LINES: isize = 3;
+
+/// Lines that are kept elsewhere, put in their places. Making one takes no longer for more lines.
+#[derive(Default)]
+pub struct Sheet<'a> {
+    blocks: Vec<Block<'a>>,
+    height: usize,
+}
+
+struct Block<'a> {
+    rows: Range<usize>,
+    left: usize,
+    /// Repeated if there are more rows.
+    lines: &'a [Line<'a>],
+}
+
+impl<'a> Sheet<'a> {
+    pub fn of(lines: &'a [Line<'a>]) -> Self {
+        let mut sheet = Self::default();
+        sheet.add(0, lines);
+        sheet
+    }
+
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// Adds lines at the bottom, `left` cells in.
+    pub fn add(&mut self, left: usize, lines: &'a [Line<'a>]) {
+        self.fill(self.height..self.height + lines.len(), left, lines);
+    }
+
+    pub fn add_blank_line(&mut self) {
+        self.height += 1;
+    }
+
+    /// Lays another sheet over this one.
+    pub fn put(&mut self, top: usize, left: usize, other: Self) {
+        self.height = self.height.max(top + other.height);
+        for block in other.blocks {
+            self.fill(top + block.rows.start..top + block.rows.end, left + block.left, block.lines);
+        }
+    }
+
+    /// Fills the rows with the lines, repeating them if need be.
+    pub fn fill(&mut self, rows: Range<usize>, left: usize, lines: &'a [Line<'a>]) {
+        self.height = self.height.max(rows.end);
+        self.blocks.push(Block { rows, left, lines });
+    }
+
+    /// Draws as many rows as fit, from `first` on.
+    fn draw(&self, first: usize, area: Rect, buffer: &mut Buffer) {
+        let end = first + usize::from(area.height);
+        for Block { rows, left, lines } in &self.blocks {
+            let left = usize::from(area.width).min(*left) as u16;
+            for row in rows.start.max(first)..rows.end.min(end) {
+                let y = area.y + (row - first) as u16;
+                let place = Rect::new(area.x + left, y, area.width - left, 1);
+                (&lines[(row - rows.start) % lines.len()]).render(place, buffer);
+            }
+        }
+    }
+}
 
 /// By default it follows the end.
 #[derive(Default)]
@@ -82,11 +145,9 @@ impl Scroll {
             .then(|| self.first() + usize::from(event.row - area.y))
     }
 
-    pub fn draw(&self, lines: &[&Line], look: &Look, area: Rect, buffer: &mut Buffer) {
-        self.drawn.set((lines.len(), area));
-        for (row, line) in area.rows().zip(&lines[self.first()..]) {
-            line.render(row, buffer);
-        }
+    pub fn draw(&self, sheet: &Sheet, look: &Look, area: Rect, buffer: &mut Buffer) {
+        self.drawn.set((sheet.height, area));
+        sheet.draw(self.first(), area, buffer);
         let below = self.end() - self.first();
         if let Some(last) = area.rows().next_back().filter(|_| below > 0) {
             text::put_right(

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -9,37 +10,59 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 
-use super::scroll::Scroll;
+use super::scroll::{Scroll, Sheet};
 use super::{Look, markdown, text};
-use crate::task::{Entry, Purpose, Record, describe_step};
+use crate::task::{Entry, Phase, Purpose, Record, describe_step};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 
 /// All that can change in an entry or in how it is shown, so that it is laid out only then.
 #[derive(PartialEq)]
 struct Version {
     size: usize,
+    is_growing: bool,
     open: bool,
     is_asking: bool,
     selected: bool,
 }
 
+/// How far a reply stands in from the marks of the other entries.
+const REPLY_INDENT: usize = 2;
+
+/// An entry as it was last drawn.
 #[derive(Default)]
-struct Laid {
-    for_screen: Option<(u16, Look)>,
-    entries: Vec<(Version, Vec<Line<'static>>)>,
+struct LaidEntry {
+    version: Option<Version>,
+    /// Its rows on the sheet, with the blank line before it.
+    rows: Range<usize>,
+    /// Of any entry but a reply.
+    lines: Vec<Line<'static>>,
+    reply: Option<Box<markdown::Layout>>,
 }
 
 #[derive(Default)]
-pub struct Transcript {
+struct Laid {
+    for_screen: Option<(u16, Look)>,
+    /// The index of the first of `entries`. Those before it were still in the store.
+    first: usize,
+    entries: Vec<LaidEntry>,
+}
+
+#[derive(Default)]
+pub struct TranscriptView {
     scroll: Scroll,
-    /// Entries, by position.
+    /// Entries, by index.
     open: BTreeSet<usize>,
     selected: Option<usize>,
     laid: RefCell<Laid>,
 }
 
-fn folds(record: &Record, index: usize) -> bool {
-    match record.entries[index] {
+/// The entries that are in memory, with their indices.
+fn indexed(record: &Record) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
+    (record.entries.missing()..record.entries.len()).zip(record.entries.iter())
+}
+
+fn folds(record: &Record, entry: &Entry) -> bool {
+    match entry {
         Entry::Tool { .. } | Entry::Approval { .. } => true,
         // superterm wrote these, and they would fill the screen.
         Entry::User(_) => record.setup.purpose == Purpose::Handoff,
@@ -47,7 +70,7 @@ fn folds(record: &Record, index: usize) -> bool {
     }
 }
 
-impl Transcript {
+impl TranscriptView {
     pub fn has_selection(&self) -> bool {
         self.selected.is_some()
     }
@@ -75,19 +98,18 @@ impl Transcript {
     }
 
     pub fn select(&mut self, record: &Record, older: bool) {
-        let mut steps = (0..record.entries.len()).filter(|index| folds(record, *index));
+        let mut steps =
+            indexed(record).filter(|(_, entry)| folds(record, entry)).map(|(index, _)| index);
         let from = self.selected.unwrap_or(usize::MAX);
         self.selected = if older {
             steps.rfind(|index| *index < from).or(self.selected)
         } else {
             steps.find(|index| *index > from)
         };
-        match self.selected {
-            Some(index) => self.scroll.show(
-                self.laid.get_mut().entries.iter().take(index).map(|(_, lines)| lines.len()).sum(),
-            ),
-            None => self.scroll.follow(),
-        }
+        let Some(index) = self.selected else { return self.scroll.follow() };
+        let Laid { first, entries, .. } = self.laid.get_mut();
+        let before = entries.iter().take(index.saturating_sub(*first)).next_back();
+        self.scroll.show(before.map_or(0, |entry| entry.rows.end));
     }
 
     fn toggle(&mut self, index: usize) {
@@ -102,12 +124,9 @@ impl Transcript {
         else {
             return;
         };
-        let mut end = 0;
-        let clicked = self.laid.get_mut().entries.iter().position(|(_, lines)| {
-            end += lines.len();
-            line < end
-        });
-        if let Some(index) = clicked {
+        let laid = self.laid.get_mut();
+        let clicked = laid.entries.iter().position(|entry| entry.rows.contains(&line));
+        if let Some(index) = clicked.map(|position| laid.first + position) {
             self.toggle(index);
             self.scroll.show(line);
         }
@@ -115,57 +134,84 @@ impl Transcript {
 
     pub fn draw(&self, record: &Record, look: &Look, area: Rect, buffer: &mut Buffer) {
         let mut laid = self.laid.borrow_mut();
-        if laid
-            .for_screen
-            .as_ref()
-            .is_none_or(|(width, known)| *width != area.width || known != look)
-        {
-            *laid = Laid { for_screen: Some((area.width, look.clone())), entries: Vec::new() };
+        let first = record.entries.missing();
+        let is_same_screen =
+            laid.for_screen.as_ref().is_some_and(|known| known.0 == area.width && known.1 == *look);
+        if !is_same_screen || laid.first != first {
+            let for_screen = Some((area.width, look.clone()));
+            *laid = Laid { for_screen, first, entries: Vec::new() };
         }
+        laid.entries.resize_with(record.entries.len() - first, LaidEntry::default);
+
         let width = usize::from(area.width).saturating_sub(2).max(2);
-        let asking = record.open_approval().map(|(id, ..)| id);
-        let turn_start = record.entries.len() - record.turn().len();
-        for (index, entry) in record.entries.iter().enumerate() {
-            let (size, is_asking) = match entry {
-                Entry::Reply(text) => (text.len(), false),
-                Entry::Tool { output, .. } => (usize::from(output.is_some()), false),
-                Entry::Approval { id, allowed, .. } => {
-                    (usize::from(allowed.is_some()), index >= turn_start && asking == Some(*id))
+        let notice = if record.is_unread() { "  Reading the conversation…" } else { "" };
+        let notice = text::wrap(notice, look.muted, area.width.into());
+        let waiting = waiting(record, width, look);
+        let mut sheet = Sheet::of(&notice);
+        let mut follows_step = false;
+        for ((index, entry), laid) in indexed(record).zip(&mut laid.entries) {
+            let folds = folds(record, entry);
+            let version = self.version(record, index, entry);
+            if laid.version.as_ref() != Some(&version) {
+                laid.lines = lay_out(entry, folds, &version, width, look);
+                if let Entry::Reply(text) = entry {
+                    laid.reply.get_or_insert_default().update(
+                        text,
+                        version.is_growing,
+                        width,
+                        look,
+                    );
                 }
-                _ => (0, false),
-            };
-            // What the user is asked to allow is never folded away.
-            let version = Version {
-                size,
-                open: is_asking || self.open.contains(&index),
-                is_asking,
-                selected: self.selected == Some(index),
-            };
-            if laid.entries.get(index).is_none_or(|(known, _)| *known != version) {
-                let mut lines = lay_out(entry, folds(record, index), &version, width, look);
-                if index > 0 && !(folds(record, index) && folds(record, index - 1)) {
-                    lines.insert(0, Line::default());
-                }
-                let replaced = index..laid.entries.len().min(index + 1);
-                laid.entries.splice(replaced, [(version, lines)]);
+                laid.version = Some(version);
             }
+            let top = sheet.height();
+            if index > first && !(folds && follows_step) {
+                sheet.add_blank_line();
+            }
+            match &laid.reply {
+                Some(reply) => sheet.add(REPLY_INDENT, reply.lines()),
+                None => sheet.add(0, &laid.lines),
+            }
+            laid.rows = top..sheet.height();
+            follows_step = folds;
         }
-        let waiting = record.waiting.iter().map(|message| {
-            Line::styled(
-                text::fit(
-                    &format!("› (waiting) {}", &message[..message.floor_char_boundary(1000)]),
-                    width,
-                ),
-                look.muted,
-            )
-        });
-        let waiting: Vec<Line> = waiting.collect();
-        let lines: Vec<&Line> =
-            laid.entries.iter().flat_map(|(_, lines)| lines).chain(&waiting).collect();
-        self.scroll.draw(&lines, look, area, buffer);
+        sheet.add(0, &waiting);
+        self.scroll.draw(&sheet, look, area, buffer);
+    }
+
+    fn version(&self, record: &Record, index: usize, entry: &Entry) -> Version {
+        let count = record.entries.len();
+        let (size, is_asking) = match entry {
+            Entry::Reply(text) => (text.len(), false),
+            Entry::Tool { output, .. } => (usize::from(output.is_some()), false),
+            Entry::Approval { id, allowed, .. } => (
+                usize::from(allowed.is_some()),
+                index >= count - record.turn().len()
+                    && record.open_approval().is_some_and(|(open, ..)| open == *id),
+            ),
+            _ => (0, false),
+        };
+        Version {
+            size,
+            is_growing: record.phase == Phase::Working && index + 1 == count,
+            // What the user is asked to allow is never folded away.
+            open: is_asking || self.open.contains(&index),
+            is_asking,
+            selected: self.selected == Some(index),
+        }
     }
 }
 
+/// A line for each message that the agent has not taken yet.
+fn waiting(record: &Record, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let line = |message: &String| {
+        let start = &message[..message.floor_char_boundary(1000)];
+        Line::styled(text::fit(&format!("› (waiting) {start}"), width), look.muted)
+    };
+    record.waiting.iter().map(line).collect()
+}
+
+/// Any entry but a reply, which has a layout of its own.
 fn lay_out(
     entry: &Entry,
     folds: bool,
@@ -182,9 +228,7 @@ fn lay_out(
             ("›", look.accent, first.to_owned(), &Value::Null, Some(message.as_str()))
         }
         Entry::User(message) => return marked("› ", look.accent, message),
-        Entry::Reply(reply) => {
-            return text::hang(Span::raw("  "), markdown::render(reply, width, look));
-        }
+        Entry::Reply(_) => return Vec::new(),
         Entry::Note(note) => return marked("  ", look.muted, note),
         Entry::Failure(failure) => {
             return [
@@ -236,5 +280,54 @@ fn spell_out(input: &Value) -> String {
             .collect(),
         Value::Null => String::new(),
         other => plain(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::Config;
+    use crate::protocol::run::{Event, Outcome};
+    use crate::task::{Runs, Setup};
+    use crate::term::ColorDepth;
+
+    #[test]
+    fn a_view_that_saw_each_event_shows_the_same_as_one_opened_now() {
+        let config = Config::defaults().unwrap();
+        let look = Look::new(&config.themes[0], config.mode, &Default::default(), ColorDepth::True);
+        let drawn = |view: &TranscriptView, record: &Record| {
+            let mut buffer = Buffer::empty(Rect::new(0, 0, 20, 8));
+            view.draw(record, &look, buffer.area, &mut buffer);
+            buffer
+        };
+        let pieces = |text: &str| -> Vec<Event> {
+            text.chars().map(|letter| Event::Text { delta: letter.into() }).collect()
+        };
+        let events = [
+            vec![Event::TurnStarted],
+            pieces("# Plan\n\n1. one\n\n2. two"),
+            vec![Event::ToolBegan { id: "a".into(), tool: "Bash".into(), input: json!("ls") }],
+            pieces("It is **done**, and this wraps.\n\n```\nok\n```"),
+            vec![Event::ToolEnded { id: "a".into(), output: String::new(), failed: false }],
+            vec![Event::TurnEnded { outcome: Outcome::Reply(String::new()), more: false }],
+        ];
+        let (mut runs, view) = (Runs::default(), TranscriptView::default());
+        let id = runs.create(Setup::new(Purpose::Task, "/".into()));
+        runs.enqueue(id, "go".into()).unwrap();
+        let record = runs.get_mut(id).unwrap();
+        for event in events.concat() {
+            record.apply(event);
+            assert_eq!(drawn(&view, record), drawn(&TranscriptView::default(), record));
+        }
+        let buffer = drawn(&view, record);
+        let row = |cells: &[ratatui::buffer::Cell]| -> String {
+            cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().into()
+        };
+        assert_eq!(
+            buffer.content.chunks(20).map(row).collect::<Vec<_>>(),
+            ["  2. two", "", "✓ ▸ Bash ls", "", "  It is done, and", "  this wraps.", "", "    ok"]
+        );
     }
 }

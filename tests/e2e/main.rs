@@ -42,6 +42,7 @@ mod skills;
 mod soak;
 mod state;
 mod status;
+mod streaming;
 mod surroundings;
 mod tasks;
 mod upgrade;

@@ -8,6 +8,7 @@ pub mod router;
 pub mod sandbox;
 pub mod screen;
 pub mod sshd;
+pub mod streaming;
 pub mod workbench;
 
 pub use model::{Answer, Model, Request};

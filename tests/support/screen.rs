@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
+use std::time::Instant;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, LocalModes, Winsize};
@@ -25,6 +26,8 @@ const ANSWERS: [(&str, &str); 3] = [
 pub struct Seen {
     pub parser: vt100::Parser,
     pub bytes: Vec<u8>,
+    /// When each read came, after the length that `bytes` then had.
+    pub reads: Vec<(usize, Instant)>,
     pub answers: Vec<(String, String)>,
 }
 
@@ -70,6 +73,7 @@ impl Screen {
         let seen = Arc::new(Mutex::new(Seen {
             parser: vt100::Parser::new(cells(rows), cells(cols), 0),
             bytes: Vec::new(),
+            reads: Vec::new(),
             answers,
         }));
         let (reader, shared) = (master.try_clone().unwrap(), seen.clone());
@@ -208,10 +212,12 @@ fn cells(count: u16) -> std::num::NonZero<u16> {
 fn watch(mut master: File, seen: &Mutex<Seen>) {
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = master.read(&mut buffer) {
+        let now = Instant::now();
         let Ok(mut seen) = seen.lock() else { return };
         seen.parser.process(&buffer[..length]);
         let before = seen.bytes.len();
         seen.bytes.extend(&buffer[..length]);
+        seen.reads.push((before + length, now));
         let asked = |query: &str| {
             let fresh = &seen.bytes[before.saturating_sub(query.len() - 1)..];
             fresh.windows(query.len()).position(|window| window == query.as_bytes())

@@ -289,7 +289,7 @@ fn delete(server: &mut Server, caller: &Caller, id: HandoffId, force: bool) -> R
         return caller.open(server, Overlay::Confirm { question, command });
     }
     let tasks: BTreeSet<_> = handoff.attempts().filter_map(|attempt| attempt.task).collect();
-    server.handoffs.delete(id, &mut server.stores.database);
+    server.handoffs.delete(id);
     server.keep_draft(Subject::Handoff(id), String::new());
     for task in tasks {
         server.tasks.remove(task);

@@ -53,6 +53,19 @@ pub fn run(server: &mut Server, caller: &Caller, command: TaskCommand) -> Result
         TaskCommand::Set { task, route, permission, cwd } => {
             return change(server, caller, task, Terms { route, permission, directory: None }, cwd);
         }
+        TaskCommand::Copy { task }
+            if let Some(read) = server.tasks.read(task, &server.stores.database) =>
+        {
+            return after(
+                server,
+                caller,
+                |_, _| read(),
+                move |server, caller, past| {
+                    server.tasks.restore(task, past);
+                    run(server, caller, TaskCommand::Copy { task })
+                },
+            );
+        }
         TaskCommand::Copy { task } => {
             let mut entries = server.tasks.get(task)?.entries.iter().rev();
             let reply = entries.find_map(|entry| {

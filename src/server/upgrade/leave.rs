@@ -106,6 +106,7 @@ pub async fn hand_over(server: &mut Server) {
     let Some(upgrade) = server.upgrades.current.take() else { return };
     let save = || {
         server.panes.flush_scrollback();
+        server.save_store(true);
         server.saved()
     };
     match contain("saving the session", save) {

@@ -8,7 +8,7 @@ use crate::superagent::engine::{Engine, clip};
 use crate::superagent::model::Delivery;
 use crate::superagent::now;
 use crate::superagent::source::local;
-use crate::superagent::wire::{Board, Pulse};
+use crate::superagent::wire::{Board, Pulse, Step};
 
 /// What has been announced, so that each thing is announced once.
 #[derive(Default)]
@@ -84,7 +84,7 @@ impl Service {
             triggers: engine.triggers().cloned().collect(),
             tickets: engine.tickets().map(|ticket| engine.up_to_date(now(), ticket)).collect(),
             replies: engine.replies().cloned().collect(),
-            steps: self.steps.clone(),
+            steps: self.steps.iter().map(|(id, transcript)| (*id, Step::all(transcript))).collect(),
             faults: parts.chain(router).chain(outbox).collect(),
             skills: self.router.skills.clone(),
             policy_version: engine.memory().policy_version,

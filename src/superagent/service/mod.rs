@@ -26,10 +26,10 @@ use super::now;
 use super::secrets::redact;
 use super::store::Store;
 use super::switch::{Phase, Switch};
-use super::wire::Step;
 use crate::config::{self, Config};
 use crate::daemon::{self, Binary, Job, Listener};
 use crate::protocol::run::Event;
+use crate::run::transcript::Transcript;
 use crate::run::{Library, Pool};
 use crate::store::{Paths, SessionPaths};
 
@@ -58,7 +58,7 @@ pub struct Service {
     router: router::Router,
     /// By Ticket. Dropping one stops the setup command of its worktree.
     preparing: BTreeMap<u64, oneshot::Sender<()>>,
-    steps: BTreeMap<u64, Vec<Step>>,
+    steps: BTreeMap<u64, Transcript>,
     sources: sources::Sources,
     /// When the switch was last turned on.
     pub(super) on_since: Millis,

@@ -16,21 +16,18 @@ use crate::protocol::Pin;
 use crate::protocol::run::Event;
 use crate::run::script::Finished;
 use crate::run::{Env, Launcher, Spec, Start};
-use crate::superagent::engine::clip;
 use crate::superagent::model::{Said, Site, Ticket};
 use crate::superagent::now;
 use crate::superagent::secrets::redact;
 use crate::superagent::source::Groundwork;
 use crate::superagent::team::Team;
-use crate::superagent::wire::Step;
-use crate::task::describe_step;
 use crate::worktree::{Worktree, Worktrees};
 use crate::{skill, store};
 
 /// For the panel: how many Workers' steps are kept, how many of each, and how much of one.
 const KEPT_WORKERS: usize = 12;
 const KEPT_STEPS: usize = 80;
-const STEP_BYTES: usize = 1000;
+const STEP_BYTES: usize = 4000;
 
 /// The command that prepares a worktree, and that worktree.
 type Preparing = (String, Worktree);
@@ -199,28 +196,14 @@ impl Service {
 
     fn note_step(&mut self, id: u64, event: &Event) {
         let steps = self.steps.entry(id).or_default();
-        match (event, steps.last_mut()) {
-            (Event::Text { delta }, Some(Step::Text(text))) if text.len() < STEP_BYTES => {
-                text.push_str(clip(delta, STEP_BYTES));
-            }
-            (Event::Text { delta }, _) => steps.push(Step::Text(clip(delta, STEP_BYTES).into())),
-            (Event::Notice { text }, _) => steps.push(Step::Text(format!("{text}\n\n"))),
-            (Event::ToolBegan { id, tool, input }, _) => {
-                let line = clip(&describe_step(tool, input), STEP_BYTES).into();
-                steps.push(Step::Tool { id: id.clone(), line, failed: None });
-            }
-            (Event::ToolEnded { id: ended, failed: outcome, .. }, _) => {
-                for step in steps.iter_mut() {
-                    if let Step::Tool { id, failed: failed @ None, .. } = step
-                        && id == ended
-                    {
-                        *failed = Some(*outcome);
-                    }
-                }
-            }
-            _ => {}
+        if *event == Event::TurnStarted {
+            steps.begin_turn();
         }
-        steps.drain(..steps.len().saturating_sub(KEPT_STEPS));
+        // The panel shows how a turn ended from the Ticket.
+        if !matches!(event, Event::TurnEnded { .. }) {
+            steps.apply(event.clone());
+            steps.abridge(KEPT_STEPS, STEP_BYTES);
+        }
         if self.steps.len() > KEPT_WORKERS
             && let Some(old) =
                 self.steps.keys().copied().find(|id| !self.pool.has(Role::Worker(*id)))

@@ -15,7 +15,7 @@ use crate::protocol::run::Outcome;
 use crate::task::{Phase, Record};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 use crate::ui::field::Field;
-use crate::ui::scroll::Scroll;
+use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::{Look, Step, text};
 
 const LABEL_WIDTH: usize = 10;
@@ -129,7 +129,7 @@ impl View for LibraryView {
         };
         let rows: Vec<Line> = agents.iter().map(row).collect();
         let list = Rect { height: (rows.len() as u16).min(body.height.div_ceil(2)), ..body };
-        self.list.draw(&rows.iter().collect::<Vec<_>>(), look, list, buffer);
+        self.list.draw(&Sheet::of(&rows), look, list, buffer);
         let lines = details(chosen, world).into_iter().flat_map(|(label, fact)| {
             let fact = text::wrap(&fact, Style::new(), width.saturating_sub(LABEL_WIDTH + 1));
             text::hang(Span::styled(format!(" {label:LABEL_WIDTH$}"), look.muted), fact)

@@ -21,6 +21,7 @@ use crate::agent::catalog::Catalog;
 use crate::config::Config;
 use crate::group::Groups;
 use crate::handoff::{Handoffs, Review};
+use crate::protocol::RunId;
 use crate::protocol::report::State;
 use crate::run::Library;
 use crate::superagent::wire::Overview;
@@ -60,6 +61,16 @@ impl World<'_> {
             )
             .chain(self.handoffs.iter().filter(|it| it.unseen).map(|it| Subject::Handoff(it.id)))
             .collect()
+    }
+
+    /// The runs that open views show, and whose transcripts nobody has begun to read.
+    pub fn unread_runs(&self) -> Vec<RunId> {
+        let shown = self.workbench.views.values().filter_map(|subject| match subject {
+            Subject::Task(id) => Some(*id),
+            Subject::Handoff(id) => self.handoffs.get(*id).ok()?.attempt.task,
+            _ => None,
+        });
+        shown.filter(|id| self.runs.needs_reading(*id)).collect()
     }
 }
 

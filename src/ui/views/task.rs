@@ -19,7 +19,7 @@ use crate::term::{KeyCode, KeyEvent, Mods, MouseEvent};
 use crate::ui::composer::Composer;
 use crate::ui::menus::item;
 use crate::ui::picker::{Cell, Item, Picker};
-use crate::ui::transcript::Transcript;
+use crate::ui::transcript::TranscriptView;
 use crate::ui::{Look, Overlay, Step, text};
 
 const INVITATION: &str =
@@ -27,13 +27,32 @@ const INVITATION: &str =
 
 pub struct TaskView {
     id: RunId,
-    transcript: Transcript,
+    transcript: TranscriptView,
     composer: Composer,
+    /// Whether the last reply suggests commands, and the turn and length of the reply looked at.
+    suggests: std::cell::Cell<(bool, (u64, usize))>,
 }
 
 impl TaskView {
     pub fn new(id: RunId, draft: &str) -> Self {
-        Self { id, transcript: Transcript::default(), composer: Composer::new(draft) }
+        Self {
+            id,
+            transcript: TranscriptView::default(),
+            composer: Composer::new(draft),
+            suggests: Default::default(),
+        }
+    }
+
+    /// Reads each reply once, and not for every frame.
+    fn has_suggestions(&self, record: &Record) -> bool {
+        let (Some(Outcome::Reply(reply)), Some(_)) = (&record.outcome, record.setup.pane) else {
+            return false;
+        };
+        let version = (record.turns, reply.len());
+        if self.suggests.get().1 != version {
+            self.suggests.set((!excerpt::suggested_commands(reply).is_empty(), version));
+        }
+        self.suggests.get().0
     }
 
     fn control(&mut self, letter: char, record: &Record, world: &World) -> Option<Step> {
@@ -89,7 +108,7 @@ impl View for TaskView {
         offered([
             (asking, "C-y", "allow"),
             (asking, "C-n", "deny"),
-            (!suggestions(record).is_empty(), "C-p", "put on prompt"),
+            (self.has_suggestions(record), "C-p", "put on prompt"),
             (busy, "C-c", "stop"),
             (!busy, "Enter", "send"),
             (true, "C-o", "more"),

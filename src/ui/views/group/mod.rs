@@ -207,8 +207,9 @@ impl View for GroupView {
         let top = (roster.len() as u16 + 1).min(area.height);
         Paragraph::new(roster).render(area, buffer);
         let mut page = self.page.borrow_mut();
+        page.update(group, world.runs, look, area.width.into());
         self.scroll.draw(
-            &page.lines(group, world.runs, look, area.width.into()),
+            &page.sheet(),
             look,
             Rect { y: area.y + top, height: area.height - top, ..area },
             buffer,

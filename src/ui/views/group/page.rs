@@ -1,14 +1,16 @@
 //! A discussion as lines: each round's answers in columns, or stacked where there is no room.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::group::{Group, Question, Status, Turn};
+use crate::group::{Group, MemberId, Question, Status, Turn};
 use crate::protocol::report::State;
 use crate::protocol::run::Usage;
 use crate::task::{Entry, Runs, describe_step};
+use crate::ui::scroll::Sheet;
 use crate::ui::{Look, markdown, text};
 
 const MIN_COLUMN: usize = 34;
@@ -19,21 +21,44 @@ const INVITATION: &str = "Ask a question below. Every member answers at once, wi
 
 type Lines = Vec<Line<'static>>;
 
-/// All that can change in a part of the page.
-#[derive(PartialEq)]
-enum Part {
-    Question(usize),
-    Round(Vec<Status>),
-    Conclusion(u32),
-    /// Laid out for every frame.
-    Live,
-}
-
 /// Keeps each part as it was laid out, until something in it changes.
 #[derive(Default)]
 pub struct Page {
     for_screen: Option<(usize, Look)>,
-    parts: Vec<(Part, Lines)>,
+    questions: Vec<LaidQuestion>,
+    conclusion: Option<LaidConclusion>,
+    last_note: Lines,
+    gutter: Lines,
+}
+
+struct LaidQuestion {
+    text: Lines,
+    rounds: Vec<Round>,
+}
+
+struct LaidConclusion {
+    revision: u32,
+    after_question: usize,
+    lines: Lines,
+}
+
+#[derive(Default)]
+struct Round {
+    title: Lines,
+    /// How many cards stand side by side, and how wide each is.
+    across: usize,
+    column: usize,
+    cards: BTreeMap<MemberId, Card>,
+}
+
+/// One member's turn.
+#[derive(Default)]
+struct Card {
+    /// The turn's status and time, and the column's width, as they were laid out.
+    version: Option<(Status, Duration, usize)>,
+    head: Lines,
+    replies: Vec<markdown::Layout>,
+    foot: Lines,
 }
 
 pub fn state_of(turn: &Turn) -> State {
@@ -65,48 +90,55 @@ fn rule(title: &str, style: Style, look: &Look, width: usize) -> [Line<'static>;
 }
 
 impl Page {
-    pub fn lines(
-        &mut self,
-        group: &Group,
-        runs: &Runs,
-        look: &Look,
-        width: usize,
-    ) -> Vec<&Line<'static>> {
+    /// Lays out what has changed.
+    pub fn update(&mut self, group: &Group, runs: &Runs, look: &Look, width: usize) {
         if self.for_screen.as_ref().is_none_or(|(known, old)| *known != width || old != look) {
-            *self = Self { for_screen: Some((width, look.clone())), parts: Vec::new() };
+            let gutter = vec![Span::styled(GUTTER, look.border).into()];
+            *self = Self { for_screen: Some((width, look.clone())), gutter, ..Self::default() };
         }
-        let mut before = std::mem::take(&mut self.parts).into_iter();
-        let mut add = |part: Part, lay_out: &dyn Fn() -> Lines| {
-            let known = before.next().filter(|(known, _)| *known == part && part != Part::Live);
-            self.parts.push(known.unwrap_or_else(|| (part, lay_out())));
-        };
-        for (number, question) in group.questions.iter().enumerate() {
-            add(Part::Question(number), &|| {
-                let text = text::wrap(&question.text, Style::new().bold(), width.saturating_sub(2));
-                let gap = (number > 0).then(Line::default);
-                gap.into_iter().chain(text::hang(Span::styled("› ", look.accent), text)).collect()
-            });
-            for round in 1..=question.rounds {
-                let turns = question.turns.iter().filter(|turn| turn.round == round);
-                let part = match turns.clone().any(Turn::is_pending) {
-                    true => Part::Live,
-                    false => Part::Round(turns.map(|turn| turn.status.clone()).collect()),
-                };
-                add(part, &|| lay_out_round(group, question, round, runs, look, width));
+        for question in group.questions.iter().skip(self.questions.len()) {
+            let text = text::wrap(&question.text, Style::new().bold(), width.saturating_sub(2));
+            let text = text::hang(Span::styled("› ", look.accent), text);
+            self.questions.push(LaidQuestion { text, rounds: Vec::new() });
+        }
+        for (question, laid) in group.questions.iter().zip(&mut self.questions) {
+            laid.rounds.resize_with(question.rounds.into(), Round::default);
+            for (round, number) in laid.rounds.iter_mut().zip(1..) {
+                round.arrange(question, number, look, width);
+                for turn in question.turns.iter().filter(|turn| turn.round == number) {
+                    let card = round.cards.entry(turn.member).or_default();
+                    card.update(group, turn, runs, look, round.column);
+                }
             }
-            let conclusion = group.conclusion.as_ref().filter(|it| it.after_question == number + 1);
-            // Always a part, so that those after it keep their places.
-            add(Part::Conclusion(group.conclusion_revision), &|| {
-                let Some(conclusion) = conclusion else { return Vec::new() };
+        }
+        let revision = group.conclusion_revision;
+        if self.conclusion.as_ref().is_none_or(|laid| laid.revision != revision) {
+            self.conclusion = group.conclusion.as_ref().map(|conclusion| {
                 let title = format!("Conclusion, by {}", conclusion.by);
-                let rule = rule(&title, look.accent.bold(), look, width);
-                rule.into_iter()
-                    .chain(markdown::render(&conclusion.markdown(), width, look))
-                    .collect()
+                let mut lines = rule(&title, look.accent.bold(), look, width).to_vec();
+                lines.extend(markdown::render(&conclusion.markdown(), width, look));
+                LaidConclusion { revision, after_question: conclusion.after_question, lines }
             });
         }
-        add(Part::Live, &|| last_note(group, look, width));
-        self.parts.iter().flat_map(|(_, lines)| lines).collect()
+        self.last_note = last_note(group, look, width);
+    }
+
+    pub fn sheet(&self) -> Sheet<'_> {
+        let mut sheet = Sheet::default();
+        for (question, number) in self.questions.iter().zip(1..) {
+            if number > 1 {
+                sheet.add_blank_line();
+            }
+            sheet.add(0, &question.text);
+            for round in question.rounds.iter().filter(|round| !round.cards.is_empty()) {
+                round.add_to(&mut sheet, &self.gutter);
+            }
+            if let Some(laid) = self.conclusion.as_ref().filter(|it| it.after_question == number) {
+                sheet.add(0, &laid.lines);
+            }
+        }
+        sheet.add(0, &self.last_note);
+        sheet
     }
 }
 
@@ -125,55 +157,79 @@ fn last_note(group: &Group, look: &Look, width: usize) -> Lines {
     text::wrap(&format!("\n{note}"), style, width)
 }
 
-fn lay_out_round(
-    group: &Group,
-    question: &Question,
-    round: u8,
-    runs: &Runs,
-    look: &Look,
-    width: usize,
-) -> Lines {
-    let mut turns: Vec<&Turn> = question.turns.iter().filter(|turn| turn.round == round).collect();
-    if turns.is_empty() {
-        return Vec::new();
-    }
-    turns.sort_by_key(|turn| turn.member);
-    let most = ((width + GUTTER_WIDTH) / (MIN_COLUMN + GUTTER_WIDTH)).max(1);
-    // Six where five fit are two rows of three.
-    let across = turns.len().div_ceil(turns.len().div_ceil(most));
-    let column = (width + GUTTER_WIDTH) / across - GUTTER_WIDTH;
-    let mut lines = rule(
-        if round == 1 { "Round 1: on their own" } else { "Round 2: having read the others" },
-        look.muted,
-        look,
-        width,
-    )
-    .to_vec();
-    for (number, band) in turns.chunks(across).enumerate() {
-        let cards: Vec<Lines> =
-            band.iter().map(|turn| card(group, turn, runs, look, column)).collect();
-        lines.extend((number > 0).then(Line::default));
-        for row in 0..cards.iter().map(Vec::len).max().unwrap_or(0) {
-            let cells = cards.iter().map(|card| {
-                let mut spans = card.get(row).map(|line| line.spans.clone()).unwrap_or_default();
-                spans.push(Span::raw(" ".repeat(column.saturating_sub(text::width(&spans)))));
-                spans
-            });
-            lines.push(Line::from(
-                cells.collect::<Vec<_>>().join(&Span::styled(GUTTER, look.border)),
-            ));
+impl Round {
+    /// Finds the columns for as many turns as the round has so far.
+    fn arrange(&mut self, question: &Question, round: u8, look: &Look, width: usize) {
+        let turns = question.turns.iter().filter(|turn| turn.round == round).count().max(1);
+        let most = ((width + GUTTER_WIDTH) / (MIN_COLUMN + GUTTER_WIDTH)).max(1);
+        // Six where five fit are two rows of three.
+        self.across = turns.div_ceil(turns.div_ceil(most));
+        self.column = (width + GUTTER_WIDTH) / self.across - GUTTER_WIDTH;
+        if self.title.is_empty() {
+            let title = if round == 1 {
+                "Round 1: on their own"
+            } else {
+                "Round 2: having read the others"
+            };
+            self.title = rule(title, look.muted, look, width).to_vec();
         }
     }
-    lines
+
+    fn add_to<'a>(&'a self, sheet: &mut Sheet<'a>, gutter: &'a Lines) {
+        sheet.add(0, &self.title);
+        let cards: Vec<&Card> = self.cards.values().collect();
+        let stride = self.column + GUTTER_WIDTH;
+        for (number, band) in cards.chunks(self.across).enumerate() {
+            if number > 0 {
+                sheet.add_blank_line();
+            }
+            let top = sheet.height();
+            for (place, card) in band.iter().enumerate() {
+                sheet.put(top, place * stride, card.sheet());
+            }
+            for place in 1..band.len() {
+                sheet.fill(top..sheet.height(), place * stride - GUTTER_WIDTH, gutter);
+            }
+        }
+    }
 }
 
-fn card(group: &Group, turn: &Turn, runs: &Runs, look: &Look, width: usize) -> Lines {
-    let turn = turn.live(runs);
-    let (glyph, style) = look.state(state_of(&turn));
+impl Card {
+    fn update(&mut self, group: &Group, turn: &Turn, runs: &Runs, look: &Look, width: usize) {
+        let version = Some((turn.status.clone(), turn.time, width));
+        if self.version == version && !turn.is_pending() {
+            return;
+        }
+        self.version = version;
+        self.head = head(group, turn.spent(runs).as_ref().unwrap_or(turn), look, width);
+        let replies = turn.said(runs);
+        self.replies.resize_with(replies.len(), Default::default);
+        for ((layout, text), number) in self.replies.iter_mut().zip(&replies).zip(1..) {
+            layout.update(text, turn.is_pending() && number == replies.len(), width, look);
+        }
+        self.foot = foot(turn, runs, look, width);
+    }
+
+    fn sheet(&self) -> Sheet<'_> {
+        let mut sheet = Sheet::of(&self.head);
+        for (number, reply) in self.replies.iter().filter(|it| !it.lines().is_empty()).enumerate() {
+            if number > 0 {
+                sheet.add_blank_line();
+            }
+            sheet.add(0, reply.lines());
+        }
+        sheet.add(0, &self.foot);
+        sheet
+    }
+}
+
+/// Who speaks, how far they are, and what it has taken.
+fn head(group: &Group, turn: &Turn, look: &Look, width: usize) -> Lines {
+    let (glyph, style) = look.state(state_of(turn));
     let word = match turn.status {
         Status::Stopped => "stopped".into(),
         Status::Interrupted => "interrupted".into(),
-        _ => state_of(&turn).to_string(),
+        _ => state_of(turn).to_string(),
     };
     let name = Span::styled(group.members[turn.member].name.clone(), look.accent.bold());
     let mut lines =
@@ -188,20 +244,20 @@ fn card(group: &Group, turn: &Turn, runs: &Runs, look: &Look, width: usize) -> L
         look.muted,
         width,
     ));
-    lines.extend(markdown::render(&turn.text, width, look));
-    match &turn.status {
-        Status::Failed(cause) => lines.extend(text::wrap(cause, look.danger, width)),
-        Status::Pending { run, .. } => {
-            if let Some(Entry::Tool { tool, input, .. }) =
-                runs.get(*run).ok().and_then(|record| record.turn().last())
-            {
-                lines.push(Line::from(Span::styled(
-                    text::fit(&format!("▸ {}", describe_step(tool, input)), width),
-                    look.muted,
-                )));
-            }
-        }
-        _ => {}
-    }
     lines
+}
+
+/// Why the turn failed, or the step that it is at.
+fn foot(turn: &Turn, runs: &Runs, look: &Look, width: usize) -> Lines {
+    match &turn.status {
+        Status::Failed(cause) => text::wrap(cause, look.danger, width),
+        Status::Pending { run, .. }
+            if let Some(Entry::Tool { tool, input, .. }) =
+                runs.get(*run).ok().and_then(|record| record.turn().last()) =>
+        {
+            let step = text::fit(&format!("▸ {}", describe_step(tool, input)), width);
+            vec![Span::styled(step, look.muted).into()]
+        }
+        _ => Vec::new(),
+    }
 }

@@ -20,8 +20,8 @@ use crate::protocol::handoff::{Acceptance, CheckState, HandoffId, RunState, Warn
 use crate::protocol::report::State;
 use crate::task::Record;
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
-use crate::ui::scroll::Scroll;
-use crate::ui::transcript::Transcript;
+use crate::ui::scroll::{Scroll, Sheet};
+use crate::ui::transcript::TranscriptView;
 use crate::ui::{Look, Overlay, Step, handoffs, text};
 use crate::workbench::Subject;
 use crate::worktree::Worktree;
@@ -46,11 +46,12 @@ pub struct HandoffView {
     /// None while it follows the work.
     chosen: Option<Page>,
     summary: Scroll,
+    texts: RefCell<pages::Texts>,
     check: Scroll,
     output: RefCell<pages::Wrapped>,
     changes: Changes,
     /// With the number of the attempt that it is laid out for.
-    steps: RefCell<(usize, Transcript)>,
+    steps: RefCell<(usize, TranscriptView)>,
     /// How many places after the current executor the notes go.
     executor: usize,
     tabs: RefCell<Vec<(Rect, Page)>>,
@@ -65,6 +66,7 @@ impl HandoffView {
             id,
             chosen: None,
             summary,
+            texts: RefCell::default(),
             check,
             output,
             changes: Changes::new(draft),
@@ -326,18 +328,20 @@ impl View for HandoffView {
         if text::width(&standing) <= usize::from(rest.width) {
             text::put_right(buffer, rest, standing);
         }
-        let mut show = |scroll: &Scroll, lines: Vec<Line>| {
-            scroll.draw(&lines.iter().collect::<Vec<_>>(), look, body, buffer)
-        };
+        let mut show =
+            |scroll: &Scroll, lines: Vec<Line>| scroll.draw(&Sheet::of(&lines), look, body, buffer);
         match (page, record(handoff, world)) {
             (Page::Summary, _) => {
-                show(&self.summary, pages::summary(handoff, reviewed, width, look))
+                let mut texts = self.texts.borrow_mut();
+                let summary = pages::summary(handoff, reviewed, &mut texts, width, look);
+                self.summary.draw(&summary.sheet(), look, body, buffer)
             }
             (Page::Check, _) => {
                 let (heading, output) = pages::check_output(handoff, width, look);
                 let mut wrapped = self.output.borrow_mut();
-                let lines: Vec<_> = heading.iter().chain(wrapped.lines(output, width)).collect();
-                self.check.draw(&lines, look, body, buffer)
+                let mut sheet = Sheet::of(&heading);
+                sheet.add(0, wrapped.lines(output, width));
+                self.check.draw(&sheet, look, body, buffer)
             }
             (Page::Changes, _) if handoff.site.is_none() => {
                 show(&self.check, text::wrap("There is no work yet.", look.muted, width))
@@ -346,7 +350,7 @@ impl View for HandoffView {
             (Page::Steps, Some(record)) => {
                 let mut steps = self.steps.borrow_mut();
                 if steps.0 != handoff.earlier.len() {
-                    *steps = (handoff.earlier.len(), Transcript::default());
+                    *steps = (handoff.earlier.len(), TranscriptView::default());
                 }
                 steps.1.draw(record, look, body, buffer);
             }

@@ -1,11 +1,14 @@
 //! A hand-off's facts, summary and check, as lines.
 
+use std::borrow::Cow;
+
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::handoff::{Attempt, Handoff, Reason, Reviewed};
 use crate::protocol::handoff::{Acceptance, CheckState, RunState, Warning};
 use crate::protocol::report::State;
+use crate::ui::scroll::Sheet;
 use crate::ui::{Look, diff, markdown, text};
 
 const FILES_IN_SUMMARY: usize = 12;
@@ -100,36 +103,62 @@ fn notice(handoff: &Handoff, reviewed: Option<&Reviewed>) -> Option<String> {
     })
 }
 
-pub fn summary(
+/// The summary's Markdown, which can be too long to lay out for every frame.
+#[derive(Default)]
+pub struct Texts {
+    report: markdown::Layout,
+    goal: markdown::Layout,
+}
+
+pub struct Summary<'a> {
+    notice: Vec<Line<'static>>,
+    /// Each one's title and body.
+    sections: Vec<(Line<'static>, Cow<'a, [Line<'static>]>)>,
+}
+
+impl Summary<'_> {
+    pub fn sheet(&self) -> Sheet<'_> {
+        let mut sheet = Sheet::of(&self.notice);
+        for (title, body) in self.sections.iter().filter(|(_, body)| !body.is_empty()) {
+            if sheet.height() > 0 {
+                sheet.add_blank_line();
+            }
+            sheet.add(0, std::slice::from_ref(title));
+            sheet.add(2, body);
+        }
+        sheet
+    }
+}
+
+pub fn summary<'a>(
     handoff: &Handoff,
     reviewed: Option<&Reviewed>,
+    texts: &'a mut Texts,
     width: usize,
     look: &Look,
-) -> Vec<Line<'static>> {
+) -> Summary<'a> {
     let (attempt, brief, inner) =
         (&handoff.attempt, &handoff.brief, width.saturating_sub(2).max(2));
-    let mut lines = text::wrap(&notice(handoff, reviewed).unwrap_or_default(), look.warning, width);
-    let mut section = |title: &str, body: Vec<Line<'static>>| {
-        if !body.is_empty() {
-            lines.extend((!lines.is_empty()).then(Line::default));
-            lines.push(Line::styled(text::fit(title, width), look.accent.bold()));
-            lines.extend(text::hang(Span::raw("  "), body));
-        }
+    texts.report.update(&attempt.report, false, inner, look);
+    texts.goal.update(&brief.goal, false, inner, look);
+    let mut sections = Vec::new();
+    let mut section = |title: &str, body: Cow<'a, [Line<'static>]>| {
+        sections.push((Line::styled(text::fit(title, width), look.accent.bold()), body));
     };
-    section("Criteria", text::wrap(&brief.criteria, Style::new(), inner));
+    section("Criteria", text::wrap(&brief.criteria, Style::new(), inner).into());
     match attempt.run {
         RunState::Failed => {
-            section("Why it failed", text::wrap(&attempt.report, look.danger, inner))
+            section("Why it failed", text::wrap(&attempt.report, look.danger, inner).into())
         }
-        _ => section(
-            &format!("Report by {}", attempt.executor),
-            markdown::render(&attempt.report, inner, look),
-        ),
+        _ => section(&format!("Report by {}", attempt.executor), texts.report.lines().into()),
     }
     if matches!(attempt.check, CheckState::Failed | CheckState::Broken) || !handoff.prepared {
         let start =
             attempt.output.rmatch_indices('\n').nth(OUTPUT_IN_SUMMARY - 1).map_or(0, |it| it.0 + 1);
-        section(&command_line(handoff), text::wrap(&attempt.output[start..], Style::new(), inner));
+        section(
+            &command_line(handoff),
+            text::wrap(&attempt.output[start..], Style::new(), inner).into(),
+        );
     }
     let files = reviewed.map_or(&[][..], |reviewed| &reviewed.changes.diff.files);
     let listed = files.iter().take(FILES_IN_SUMMARY).map(|file| diff::listed(file, inner, look));
@@ -140,7 +169,7 @@ pub fn summary(
     section("Changes", listed.chain(more).collect());
     let title =
         brief.group.as_ref().map_or("Goal".into(), |group| format!("Goal, from group {group}"));
-    section(&title, markdown::render(&brief.goal, inner, look));
+    section(&title, texts.goal.lines().into());
     if !handoff.earlier.is_empty() {
         let described =
             handoff.attempts().zip(1..).flat_map(|(it, number)| history(it, number, inner, look));
@@ -155,10 +184,12 @@ pub fn summary(
                 &format!("{place}, in {}", text::short_path(&site.directory, 200)),
                 look.muted,
                 inner,
-            ),
+            )
+            .into(),
         );
     }
-    lines
+    let notice = text::wrap(&notice(handoff, reviewed).unwrap_or_default(), look.warning, width);
+    Summary { notice, sections }
 }
 
 fn history(attempt: &Attempt, number: usize, width: usize, look: &Look) -> Vec<Line<'static>> {

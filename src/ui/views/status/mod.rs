@@ -15,7 +15,7 @@ use super::{Heading, View, World};
 use crate::protocol::report::State;
 use crate::task::Phase;
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
-use crate::ui::scroll::Scroll;
+use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::{Look, Step};
 
 /// From the top.
@@ -109,7 +109,7 @@ impl View for StatusView {
             self.scroll.reveal(first, first + count);
         }
         self.drawn.replace(ids);
-        self.scroll.draw(&lines.iter().collect::<Vec<_>>(), look, area, buffer);
+        self.scroll.draw(&Sheet::of(&lines), look, area, buffer);
     }
 
     fn key(&mut self, event: &KeyEvent, world: &World) -> Step {

@@ -12,7 +12,7 @@ use super::pages;
 use crate::protocol::report::State;
 use crate::superagent::model::{Grant, Mandate, Resource, Ticket};
 use crate::superagent::wire::{Board, Step};
-use crate::ui::scroll::Scroll;
+use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::views::World;
 use crate::ui::{Look, markdown, text};
 
@@ -30,7 +30,7 @@ pub fn draw(
     Paragraph::new(head).render(Rect { height, ..area }, buffer);
     let lines = story(ticket, &world.superagent.board, look, usize::from(area.width).max(3));
     let body = Rect { y: area.y + height, ..area }.intersection(area);
-    scroll.draw(&lines.iter().collect::<Vec<_>>(), look, body, buffer);
+    scroll.draw(&Sheet::of(&lines), look, body, buffer);
 }
 
 fn head(ticket: &Ticket, look: &Look, width: usize) -> Vec<Line<'static>> {

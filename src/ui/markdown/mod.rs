@@ -1,14 +1,15 @@
 //! Markdown as styled lines of a given width. What is too wide wraps.
 
+mod layout;
+
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
+pub use self::layout::Layout;
 use super::{Look, text};
 
-/// A reply is laid out again whenever it grows, and keys wait meanwhile.
-const MAX_SOURCE: usize = 1 << 20;
 /// A table that is shown as a list repeats its headings in every row.
 const MAX_HEADING: usize = 200;
 
@@ -32,51 +33,60 @@ struct Writer<'a> {
 }
 
 pub fn render(source: &str, width: usize, look: &Look) -> Vec<Line<'static>> {
-    let mut writer = Writer {
-        look,
-        width,
-        lines: Vec::new(),
-        spans: Vec::new(),
-        styles: Vec::new(),
-        margins: Vec::new(),
-        lists: Vec::new(),
-        links: Vec::new(),
-        table: Vec::new(),
-        wants_gap: false,
-    };
+    let mut layout = Layout::default();
+    layout.update(source, false, width, look);
+    layout.into_lines()
+}
+
+fn parser(source: &str) -> Parser<'_> {
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let (source, rest) = source.split_at(source.floor_char_boundary(MAX_SOURCE));
-    for event in Parser::new_ext(source, options) {
+    Parser::new_ext(source, options)
+}
+
+impl<'a> Writer<'a> {
+    /// It begins between two blocks, and with a blank line if it `wants_gap`.
+    fn new(width: usize, look: &'a Look, wants_gap: bool) -> Self {
+        Self {
+            look,
+            width,
+            lines: Vec::new(),
+            spans: Vec::new(),
+            styles: Vec::new(),
+            margins: Vec::new(),
+            lists: Vec::new(),
+            links: Vec::new(),
+            table: Vec::new(),
+            wants_gap,
+        }
+    }
+
+    fn write(&mut self, event: Event) {
         match event {
-            Event::Start(tag) => writer.start(tag),
-            Event::End(tag) => writer.end(tag),
+            Event::Start(tag) => self.start(tag),
+            Event::End(tag) => self.end(tag),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
-                writer.add(&text, Style::new())
+                self.add(&text, Style::new())
             }
-            Event::Code(text) => writer.add(&text, look.info),
+            Event::Code(text) => self.add(&text, self.look.info),
             // Agents break lines where they mean to, as in a chat.
-            Event::SoftBreak | Event::HardBreak => writer.add("\n", Style::new()),
+            Event::SoftBreak | Event::HardBreak => self.add("\n", Style::new()),
             Event::TaskListMarker(done) => {
-                writer.add(if done { "[x] " } else { "[ ] " }, look.muted)
+                self.add(if done { "[x] " } else { "[ ] " }, self.look.muted)
             }
             Event::Rule => {
-                writer.flush();
-                writer.add(&"─".repeat(writer.room().min(24)), look.border);
-                writer.end(TagEnd::Paragraph);
+                self.start(Tag::Paragraph);
+                self.add(&"─".repeat(self.room().min(24)), self.look.border);
+                self.end(TagEnd::Paragraph);
             }
             _ => {}
         }
     }
-    writer.flush();
-    if !rest.is_empty() {
-        writer.add(&format!("… and {} bytes more", rest.len()), look.muted);
-        writer.flush();
-    }
-    writer.lines
-}
 
-impl Writer<'_> {
+    fn is_between_blocks(&self) -> bool {
+        self.styles.is_empty()
+    }
+
     fn add(&mut self, text: &str, style: Style) {
         self.spans.push(Span::styled(text.to_owned(), self.inherited().patch(style)));
     }
@@ -241,10 +251,13 @@ mod tests {
     use crate::config::Config;
     use crate::term::ColorDepth;
 
-    fn plain(source: &str, width: usize) -> String {
+    pub(super) fn look() -> Look {
         let config = Config::defaults().unwrap();
-        let look = Look::new(&config.themes[0], config.mode, &Default::default(), ColorDepth::True);
-        let lines = render(source, width, &look);
+        Look::new(&config.themes[0], config.mode, &Default::default(), ColorDepth::True)
+    }
+
+    fn plain(source: &str, width: usize) -> String {
+        let lines = render(source, width, &look());
         assert!(lines.iter().all(|line| line.width() <= width.max(2)));
         lines.iter().map(|line| line.to_string().trim_end().to_owned() + "\n").collect()
     }
@@ -284,7 +297,7 @@ mod tests {
 
     #[test]
     fn text_past_the_limit_is_counted() {
-        let source = format!("a{}", "\n".repeat(MAX_SOURCE + 6));
+        let source = format!("a{}", "\n".repeat(layout::MAX_SOURCE + 6));
         assert_eq!(plain(&source, 40), "a\n\n… and 7 bytes more\n");
     }
 
