@@ -53,3 +53,39 @@ fn no_file_has_outgrown_one_job() {
         assert!(lines <= MAX_LINES, "{} has {lines} lines", file.display());
     }
 }
+
+/// The words of `line` in lower case. `ClaudeCode`, `CLAUDE_CODE` and `claude-code` have two.
+fn words_of(line: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (before, letter) in " ".chars().chain(line.chars()).zip(line.chars()) {
+        if before.is_lowercase() && letter.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(letter);
+    }
+    spaced.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect()
+}
+
+/// Comments and tests may name a CLI.
+#[test]
+fn only_the_adapters_name_a_cli() {
+    let is_test = |file: &Path| file.ends_with("tests.rs") || file.ends_with("fuzz.rs");
+    let mut files = sources();
+    files.retain(|(file, _)| !file.starts_with("agent/cli") && !is_test(file));
+    for folder in ["remote", "shell", "wiring"] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("assets").join(folder);
+        for script in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let text = fs::read_to_string(&script).unwrap();
+            files.push((script, text));
+        }
+    }
+
+    let names = superterm::agent::cli::names();
+    for (file, text) in files {
+        let lines = text.lines().take_while(|line| *line != "mod tests {").map(str::trim_start);
+        for line in lines.filter(|line| !line.starts_with("//") && !line.starts_with("# ")) {
+            let names_one = words_of(line).iter().any(|word| names.contains(&word.as_str()));
+            assert!(!names_one, "{} names a CLI: {line}", file.display());
+        }
+    }
+}

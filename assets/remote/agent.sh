@@ -13,17 +13,8 @@ fi
 if [ -t 1 ] && [ -z "${SUPERTERM_AGENT-}" ]; then
     export SUPERTERM_AGENT=$$
     state_file=
-    case $wiring in
-    claude)
-        state_file=${CLAUDE_CONFIG_DIR:-$HOME/.claude}/sessions/$$.json
-        case " $* " in
-        *' --settings'*) set -- --plugin-dir "$dir/superterm-hooks" "$@" ;;
-        *) set -- --settings "$dir/superterm-hooks/hooks/hooks.json" "$@" ;;
-        esac
-        ;;
-    kimi) export NODE_OPTIONS="${NODE_OPTIONS-} --require \"$dir/kimi.cjs\"" ;;
-    pi) export PI_PROGRAM_STATUS=1 ;;
-    esac
+    # shellcheck source=/dev/null
+    [ ! -f "$dir/$wiring.sh" ] || . "$dir/$wiring.sh"
     "$dir/tmux" -S "$dir/socket" set -g @agent "$$ $name" \; set -g @state_file "$state_file" \; \
         set -g @outcome idle
 fi

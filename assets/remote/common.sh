@@ -31,7 +31,7 @@ find_root() {
 login_environment() {
     # The scripts' own variables, which a profile must not replace.
     own='root dir id owner directory about create is_shell history cols rows key program'
-    own="$own conversation home_variable home_default home_files"
+    own="$own conversation home_variable home_default home_files log_folder log_record"
     for flags in -lic -lc -ic; do
         SUPERTERM_ENV=$root/env.$$ "${SHELL:-/bin/sh}" "$flags" \
             "exec /bin/sh -c 'umask 77; unset $own; export -p >\"\$SUPERTERM_ENV\"'" \

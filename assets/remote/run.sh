@@ -40,8 +40,8 @@ while :; do
     level=${level%/*}
 done
 if [ -n "$conversation" ]; then
-    log=$(find "$state" "${home-}/projects" "${home-}/sessions" -name "*$conversation.jsonl" 2>/dev/null | head -n 1)
-    [ -n "$log" ] && say log "$log" "$(grep -aE '"type":"(cost-state|turn_context)"' "$log" | tail -n 1)"
+    log=$(find "$state" ${log_folder:+"$home/$log_folder"} -name "*$conversation.jsonl" 2>/dev/null | head -n 1)
+    [ -n "$log" ] && say log "$log" "$(grep -aF "\"type\":\"$log_record\"" "$log" | tail -n 1)"
 fi
 
 # After a link that died unnoticed, the conversation's last CLI still runs. It goes once it sees this.
@@ -56,12 +56,12 @@ say ready
 read -r plan || exit
 umask_before=$(umask)
 umask 77
-litter=
+leftovers=
 eval "$(printf %b "$plan")" || fail failed "cannot write in $state"
 umask "$umask_before"
 
 clean_up() {
-    eval "rmdir -- $litter" 2>/dev/null
+    eval "rmdir -- $leftovers" 2>/dev/null
     rm -rf "$scratch"
     [ "$(cat "$state/holder" 2>/dev/null)" = $$ ] && rm -f "$state/holder"
     kill -9 0
@@ -81,7 +81,9 @@ clean_up() {
 
 trap : PIPE TERM
 say ready
-"$@" || echo "exit status $?" >&2
+"$@"
+# Output that ends without this line was cut off with the link.
+printf '\nsuperterm-exit %d\n' $?
 trap '' TERM
 kill -TERM 0
 clean_up

@@ -29,7 +29,9 @@ __superterm_shims() {
         dir=${rest%%:*} rest=${rest#*:}
         [[ $dir == */superterm-shims/* ]] || { dirs+=("$dir") && path+=:$dir; }
     done
-    for name in claude codex kimi pi; do
+    # superterm fills in the names as it writes this file.
+    # shellcheck disable=SC2043
+    for name in @CLIS@; do
         [[ $path && -x $root/$name/$name ]] || continue
         for dir in "${dirs[@]}"; do
             if [[ -f ${dir:-.}/$name && -x ${dir:-.}/$name ]]; then

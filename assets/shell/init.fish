@@ -59,7 +59,8 @@ function __superterm_shims --on-event fish_prompt --on-event fish_preexec
     set -l root $SUPERTERM_WIRING/superterm-shims
     set -l rest (string match -v -- '*/superterm-shims/*' $PATH)
     set -l front
-    for name in claude codex kimi pi
+    # superterm fills in the names as it writes this file.
+    for name in @CLIS@
         if test -x "$root/$name/$name"; and path is -fx -- $rest/$name
             set -a front $root/$name
         end

@@ -81,7 +81,8 @@ __superterm_shims() {
     local root=$SUPERTERM_WIRING/superterm-shims dir name
     local -a front rest
     rest=("${(@)path:#*/superterm-shims/*}")
-    for name in claude codex kimi pi; do
+    # superterm fills in the names as it writes this file.
+    for name in @CLIS@; do
         [[ -x $root/$name/$name ]] || continue
         for dir in "${rest[@]}"; do
             if [[ -f ${dir:-.}/$name && -x ${dir:-.}/$name ]]; then

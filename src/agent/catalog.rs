@@ -7,12 +7,37 @@ use std::path::{Path, PathBuf};
 use anyhow::anyhow;
 use rustix::fs::Access;
 
-use crate::config::{AgentSettings, WiringKind};
+use super::cli::{self, Cli};
+use crate::config::{AgentSettings, built_in_agents};
 
 /// Holds a directory for each shim. Every session uses this name, so an outer one's are known too.
 pub(super) const SHIMS: &str = "superterm-shims";
 
-const BUILT_IN: &str = include_str!("../../assets/agents.toml");
+/// What an agent's command behaves as, and so how we learn its state and resume it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WiringKind {
+    Shell,
+    Cli(Cli),
+    /// Run as it is. Its state is known only if it sends OSC 7501.
+    Plain,
+}
+
+impl WiringKind {
+    /// From a value of the `wiring` setting, which is checked as the config is read.
+    fn named(name: &str) -> Self {
+        match name {
+            "shell" => Self::Shell,
+            name => cli::named(name).map_or(Self::Plain, Self::Cli),
+        }
+    }
+
+    pub fn cli(self) -> Option<Cli> {
+        match self {
+            Self::Cli(cli) => Some(cli),
+            Self::Shell | Self::Plain => None,
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Agent {
@@ -36,7 +61,7 @@ impl Agent {
     }
 
     pub fn can_run_headless(&self) -> bool {
-        self.acp.is_some() || !matches!(self.wiring, WiringKind::Shell | WiringKind::Plain)
+        self.acp.is_some() || self.wiring.cli().is_some()
     }
 
     pub fn is_installed(&self, path: &OsStr) -> bool {
@@ -68,6 +93,7 @@ impl Agent {
 
     fn apply(&mut self, settings: AgentSettings) {
         let AgentSettings { title, command, install, wiring, acp, featured } = settings;
+        let wiring = wiring.as_deref().map(WiringKind::named);
         if wiring == Some(WiringKind::Shell) {
             self.command.clear();
         }
@@ -128,14 +154,9 @@ impl Catalog {
 }
 
 fn built_in() -> Vec<Agent> {
-    #[derive(serde::Deserialize)]
-    struct File {
-        agents: toml::Table,
-    }
-    let file: File = toml::from_str(BUILT_IN).expect("assets/agents.toml is TOML");
-    let agents = file.agents.into_iter().map(|(name, table)| {
+    let agents = built_in_agents().into_iter().map(|(name, settings)| {
         let mut agent = Agent::named(&name);
-        agent.apply(table.try_into().expect("assets/agents.toml holds agent settings"));
+        agent.apply(settings);
         agent
     });
     agents.collect()
@@ -199,17 +220,33 @@ mod tests {
     }
 
     #[test]
+    fn every_adapter_has_its_table_and_every_table_its_adapter() {
+        let mut wired = Vec::new();
+        for (name, settings) in built_in_agents() {
+            if let Some(wiring) = settings.wiring.filter(|wiring| wiring != "shell") {
+                assert_eq!(wiring, name);
+                wired.push(name);
+            }
+        }
+        let mut adapters = cli::names();
+        wired.sort();
+        adapters.sort();
+        assert_eq!(wired, adapters, "assets/agents.toml and cli::ALL differ");
+    }
+
+    #[test]
     fn one_field_of_a_built_in_can_be_changed() {
         let catalog = catalog("Claude.command = ['claude', '--verbose']");
         let claude = catalog.get("CLAUDE").unwrap();
         assert_eq!(claude.command, ["claude", "--verbose"]);
-        assert_eq!((claude.title.as_str(), claude.wiring), ("Claude Code", WiringKind::Claude));
+        assert_eq!(claude.title, "Claude Code");
+        assert_eq!(claude.wiring.cli().unwrap().profile().name, "claude");
     }
 
     #[test]
     fn a_new_agent_is_wired_like_the_program_it_runs() {
         let catalog = catalog("opus.command = ['/opt/claude', '--model', 'opus']\ncrush = {}");
-        assert_eq!(catalog.get("opus").unwrap().wiring, WiringKind::Claude);
+        assert_eq!(catalog.get("opus").unwrap().wiring.cli().unwrap().profile().name, "claude");
         let crush = catalog.get("crush").unwrap();
         assert_eq!((crush.wiring, &crush.command), (WiringKind::Plain, &vec!["crush".to_owned()]));
     }

@@ -1,6 +1,7 @@
 //! The coding agents: which there are, and how each CLI is started and understood.
 
 pub mod catalog;
+pub mod cli;
 pub mod confine;
 pub mod environment;
 pub mod headless;

@@ -6,17 +6,15 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::catalog::Agent;
+use super::catalog::{Agent, WiringKind};
 pub use super::headless::homes::separate as separate_config;
-use super::headless::{Env, Lenient, homes};
-use crate::config::WiringKind;
-use crate::store::{MAX_FOREIGN_FILE, read_text_within};
+use super::headless::{Env, OrEmpty, acp, rpc};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_OUTPUT: u64 = 16 << 20;
@@ -46,22 +44,26 @@ pub struct Report {
     pub models: Vec<String>,
 }
 
-/// All that the CLI tells under `env`, the whole environment. Only the four have more than a version.
+/// What a CLI's handshake has told. A CLI that does not answer leaves it empty.
+#[derive(Default)]
+pub struct Account {
+    pub is_logged_in: Option<bool>,
+    pub models: Vec<String>,
+}
+
+/// All that the CLI tells under `env`, the whole environment. Without an adapter that is its version.
 pub async fn inspect(agent: &Agent, env: &Env) -> Report {
     if agent.command.is_empty() || command(agent, env).await.is_none() {
         return Report { installed: agent.command.is_empty(), ..Report::default() };
     }
     let account = async {
-        match agent.wiring {
-            WiringKind::Claude => claude(agent, env).await,
-            WiringKind::Codex => codex(agent, env).await,
-            WiringKind::Kimi => kimi(agent, env).await,
-            WiringKind::Pi => pi(agent, env).await,
-            WiringKind::Shell | WiringKind::Plain => Default::default(),
+        match agent.wiring.cli() {
+            Some(cli) => cli.account(agent, env).await,
+            None => Account::default(),
         }
     };
-    let (version, (login, models)) = tokio::join!(version(agent, env), account);
-    Report { installed: true, version, login: login.into(), models }
+    let (version, account) = tokio::join!(version(agent, env), account);
+    Report { installed: true, version, login: account.is_logged_in.into(), models: account.models }
 }
 
 pub async fn version(agent: &Agent, env: &Env) -> Option<String> {
@@ -79,7 +81,7 @@ pub async fn greets_over_acp(agent: &Agent, env: &Env) -> Option<bool> {
     let words = agent.acp.clone().filter(|_| agent.wiring == WiringKind::Plain)?;
     let agent = Agent { command: words, ..agent.clone() };
     command(&agent, env).await?;
-    let hello = call(1, "initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}));
+    let hello = rpc::request(1, "initialize", acp::hello());
     let [answer] = exchange(&agent, env, &[], [hello]).await;
     Some(answer.get("result").is_some())
 }
@@ -93,86 +95,8 @@ fn patience() -> Duration {
     PATIENCE.mul_f64((load / cores as f64).clamp(1.0, 4.0))
 }
 
-type Account = (Option<bool>, Vec<String>);
-
-async fn claude(agent: &Agent, env: &Env) -> Account {
-    let args = [
-        "-p",
-        "--verbose",
-        "--input-format=stream-json",
-        "--output-format=stream-json",
-        "--no-session-persistence",
-        "--strict-mcp-config",
-        r#"--settings={"disableAllHooks":true}"#,
-    ];
-    let request =
-        json!({"type": "control_request", "request_id": "1", "request": {"subtype": "initialize"}});
-    let (status, answers) = tokio::join!(
-        output(agent, env, &["auth", "status"]),
-        exchange(agent, env, &args, [request])
-    );
-    let status: Value =
-        status.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-    (status["loggedIn"].as_bool(), names(&answers[0]["response"]["response"]["models"], "value"))
-}
-
-async fn codex(agent: &Agent, env: &Env) -> Account {
-    let client = json!({"name": "superterm", "version": env!("CARGO_PKG_VERSION")});
-    let requests = [
-        call(1, "initialize", json!({"clientInfo": client})),
-        call(2, "account/read", json!({"refreshToken": false})),
-        call(3, "model/list", json!({})),
-        call(4, "config/read", json!({})),
-    ];
-    let [_, account, models, config] = exchange(agent, env, &["app-server"], requests)
-        .await
-        .map(|answer| answer["result"].clone());
-    // A provider of the user's own needs no account, and its model is in no list.
-    let login = account["requiresOpenaiAuth"]
-        .as_bool()
-        .map(|needed| !needed || account["account"].is_object());
-    let mut models = names(&models["data"], "model");
-    if let Some(model) = config["config"]["model"]
-        .as_str()
-        .filter(|model| !models.iter().any(|known| known == model))
-    {
-        models.insert(0, model.into());
-    }
-    (login, models)
-}
-
-async fn kimi(agent: &Agent, env: &Env) -> Account {
-    let requests = [
-        call(1, "initialize", json!({"protocolVersion": 1, "clientCapabilities": {}})),
-        call(2, "authenticate", json!({"methodId": "login"})),
-    ];
-    let [_, answer] = exchange(agent, env, &["acp"], requests).await;
-    let refused = answer["error"]["code"] == -32000;
-    let login = (refused || answer.get("result").is_some()).then_some(!refused);
-    // Kimi lists models only for a session, and a new one is what `kimi --continue` would open.
-    let models = async {
-        let file = homes::of(agent.wiring, env)?.join("config.toml");
-        let text = spawn_blocking(move || read_text_within(&file, MAX_FOREIGN_FILE));
-        let config: toml::Table = text.await.ok()?.ok()?.parse().ok()?;
-        Some(config.get("models")?.as_table()?.keys().cloned().collect())
-    };
-    (login, models.await.unwrap_or_default())
-}
-
-async fn pi(agent: &Agent, env: &Env) -> Account {
-    let args = ["--mode", "rpc", "--no-session", "--no-approve", "--no-extensions", "--offline"];
-    let [answer] = exchange(agent, env, &args, [json!({"type": "get_available_models"})]).await;
-    // Pi lists only the models that it has credentials for.
-    let name = |model: &Value| format!("{}/{}", model["provider"].text(), model["id"].text());
-    let models = &answer["data"]["models"];
-    (models.as_array().map(|models| !models.is_empty()), models.list().iter().map(name).collect())
-}
-
-fn call(id: u64, method: &str, params: Value) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
-}
-
-fn names(list: &Value, key: &str) -> Vec<String> {
+/// The text under `key` in each entry of `list`.
+pub(super) fn names(list: &Value, key: &str) -> Vec<String> {
     list.list().iter().filter_map(|entry| entry[key].as_str()).map(Into::into).collect()
 }
 
@@ -183,7 +107,9 @@ async fn command(agent: &Agent, env: &Env) -> Option<Command> {
     let mut command = Command::new(program);
     // In no project, so that no project's settings are loaded.
     command.args(&agent.command[1..]).env_clear().envs(env).current_dir("/").process_group(0);
-    command.envs(homes::code_cache(agent.wiring, env));
+    if let Some(cli) = agent.wiring.cli() {
+        command.envs(cli.probe_variables(env));
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     Some(command)
 }
@@ -199,7 +125,8 @@ impl Drop for Probe {
     }
 }
 
-async fn output(agent: &Agent, env: &Env, args: &[&str]) -> Option<String> {
+/// What the CLI prints for `args`.
+pub(super) async fn output(agent: &Agent, env: &Env, args: &[&str]) -> Option<String> {
     let mut probe = Probe(command(agent, env).await?.args(args).stdin(Stdio::null()).spawn().ok()?);
     let mut output = Vec::new();
     let read = async {
@@ -211,7 +138,7 @@ async fn output(agent: &Agent, env: &Env, args: &[&str]) -> Option<String> {
 }
 
 /// Makes the requests one after another. An answer that does not come is null.
-async fn exchange<const N: usize>(
+pub(super) async fn exchange<const N: usize>(
     agent: &Agent,
     env: &Env,
     args: &[&str],

@@ -32,7 +32,7 @@ impl SeparateConfig {
         if on { Ok(()) } else { fs::remove_file(self.switch()) }
     }
 
-    /// What points the four CLIs at it; nothing while it is off.
+    /// What points the CLIs at it; nothing while it is off.
     pub fn variables(&self) -> io::Result<Env> {
         if self.is_on() { super::probe::separate_config(&self.0) } else { Ok(Env::new()) }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::pane::Standing;
+use super::pane::AgentInPane;
 use crate::daemon::OffLoop;
 use crate::protocol::Route;
 use crate::protocol::run::Permission;
@@ -12,7 +12,7 @@ use crate::pty::env::Env;
 
 /// What it takes to tell the reach of an agent in a pane.
 pub struct Inquiry {
-    pub standing: Standing,
+    pub agent: AgentInPane,
     pub env: Env,
     pub directory: PathBuf,
 }
@@ -20,11 +20,11 @@ pub struct Inquiry {
 impl Inquiry {
     /// This reads the agent's settings and its log.
     pub fn reach(&self, _: &OffLoop) -> Reach {
-        self.standing.reach(&self.env, &self.directory)
+        self.agent.reach(&self.env, &self.directory)
     }
 
     pub fn route(&self) -> Route {
-        self.standing.route()
+        self.agent.route()
     }
 }
 

@@ -16,11 +16,16 @@ const FISH: &str = "init.fish";
 /// Names the file of a shell's [`Secret`]. The shell removes it from its environment.
 const SECRET_VARIABLE: &str = "SUPERTERM_SECRET_FILE";
 
-pub(super) const FILES: [(&str, &str); 3] = [
+const FILES: [(&str, &str); 3] = [
     (BASH, include_str!("../../assets/shell/init.bash")),
     (".zshenv", include_str!("../../assets/shell/init.zsh")),
     (FISH, include_str!("../../assets/shell/init.fish")),
 ];
+
+/// The start-up files as names and texts, with the CLIs that have shims filled in.
+pub(super) fn files() -> [(&'static str, String); 3] {
+    FILES.map(|(name, text)| (name, text.replace("@CLIS@", &super::cli::names().join(" "))))
+}
 
 pub(super) struct Shell {
     argv: Vec<OsString>,
@@ -97,7 +102,7 @@ impl Shell {
         !matches!(self.kind, Kind::Login | Kind::Plain)
     }
 
-    /// The command line. `dir` holds [`FILES`].
+    /// The command line. `dir` holds [`files`].
     pub fn command(self, dir: &Path, env: &mut Env) -> Vec<OsString> {
         if self.is_integrated() {
             env.insert(SECRET_VARIABLE.into(), OsString::new());

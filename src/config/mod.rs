@@ -14,7 +14,7 @@ mod worktree;
 
 use std::path::{Path, PathBuf};
 
-pub use agents::{AgentSettings, WiringKind};
+pub use agents::{AgentSettings, built_in_agents};
 pub use keys::{Binding, Bindings};
 pub use settings::{Config, DEFAULTS, TerminalNotice};
 pub use sources::{GithubSettings, LarkSettings};

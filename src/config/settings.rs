@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
+use super::agents::check_wiring;
 use super::handoff::HandoffSettings;
 use super::keys::{KeyName, Keys};
 use super::source::{self, Source};
@@ -114,6 +115,12 @@ impl Config {
         if config.history_lines > MAX_HISTORY {
             return Err(source.error_in("history_lines", format!("the most is {MAX_HISTORY}")));
         }
+        for (name, agent) in &config.agents {
+            if let Some(wiring) = &agent.wiring {
+                let key = format!("agents.{name}.wiring");
+                check_wiring(wiring).map_err(|error| source.error_in(&key, error))?;
+            }
+        }
         for (table, bindings) in [("prefix", &config.keys.prefix), ("direct", &config.keys.direct)]
         {
             // The defaults are checked by a test, which keeps that work out of every start.
@@ -204,6 +211,7 @@ mod tests {
                 "FILE",
             ),
             ("[worktree.paths.go]\nnames = ['[']", "config.toml:2: worktree.paths.go.names: ", "["),
+            ("[agents.x]\nwiring = 'clod'", "config.toml:2: agents.x.wiring: ", "codex, claude"),
             ("mouse = true\nmouse = false", "config.toml:2: mouse: ", "duplicate"),
         ] {
             let error = load(text).unwrap_err().to_string();

@@ -4,31 +4,29 @@ use std::collections::BTreeMap;
 
 use super::{Check, Status};
 use crate::agent::catalog::{Agent, Catalog};
-use crate::agent::headless::oldest_version;
+use crate::agent::cli::Cli;
 use crate::agent::probe::{Login, Report};
-use crate::config::{Config, WiringKind};
+use crate::config::Config;
 use crate::protocol::{Pin, Route};
 use crate::skill::{self, Shelf};
 
 type Reports = BTreeMap<String, Report>;
 
 pub fn of_agents(catalog: &Catalog, reports: &Reports) -> Vec<Check> {
-    let agents = catalog.iter().filter(|agent| oldest_version(agent.wiring).is_some());
-    agents.filter_map(|agent| Some(of_agent(agent, reports.get(&agent.name)?))).collect()
+    let check =
+        |agent: &Agent| Some(of_agent(agent, agent.wiring.cli()?, reports.get(&agent.name)?));
+    catalog.iter().filter_map(check).collect()
 }
 
-fn of_agent(agent: &Agent, report: &Report) -> Check {
+fn of_agent(agent: &Agent, cli: Cli, report: &Report) -> Check {
     let check = |status, detail: String, remedy: &str| {
         Check::new(&format!("agent {}", agent.name), status, detail, remedy)
     };
     let install = agent.install.as_deref().unwrap_or("its installer");
     let try_it =
         format!("Run `{}` to see why, or install it again: {install}", agent.command.join(" "));
-    let oldest = oldest_version(agent.wiring).unwrap_or_default();
-    let has_answered = match agent.wiring {
-        WiringKind::Claude => !report.models.is_empty(),
-        _ => report.login != Login::Unknown,
-    };
+    let oldest = cli.profile().oldest_version;
+    let has_answered = cli.has_answered(report);
     match &report.version {
         _ if !report.installed => check(Status::Note, "not installed".into(), install),
         None if has_answered => {
@@ -115,11 +113,10 @@ fn of_route(
             check(Status::Fault, ": the agent is not logged in", "Open it in a pane and log in.")
         }
         (_, Some(report)) if is_unlisted(report) => {
-            // Only Kimi takes no model but those that it lists.
-            let is_kimi =
-                catalog.get(&route.agent).is_ok_and(|agent| agent.wiring == WiringKind::Kimi);
+            let cli = catalog.get(&route.agent).ok().and_then(|agent| agent.wiring.cli());
+            let may_work = cli.is_none_or(|cli| cli.profile().takes_unlisted_models);
             check(
-                if is_kimi { Status::Fault } else { Status::Note },
+                if may_work { Status::Note } else { Status::Fault },
                 ": the agent does not list that model",
                 remedy,
             )

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Panes;
 use crate::agent::catalog::Agent;
 use crate::agent::environment::search_path;
-use crate::agent::pane::Standing;
+use crate::agent::pane::AgentInPane;
 use crate::agent::reach::Inquiry;
 use crate::daemon::OffLoop;
 use crate::protocol::PaneId;
@@ -41,7 +41,7 @@ impl<'a> Agents<'a> {
         let shown = pane.place.local()?;
         let agent = session.catalog.get(pane.agent()).ok()?;
         Some(Inquiry {
-            standing: Standing::of(agent, pane.agent_args(), &pane.tracker),
+            agent: AgentInPane::of(agent, pane.agent_args(), &pane.tracker),
             env: self.variables(id).unwrap_or(&session.env.vars).clone(),
             directory: pane.tracker.pid().and_then(process::directory).unwrap_or(shown.into()),
         })

@@ -11,8 +11,8 @@ use tokio::sync::oneshot;
 
 use super::{Links, Panes};
 use crate::agent::catalog::Catalog;
+use crate::agent::cli;
 use crate::agent::pane::{Composer, Question, Step};
-use crate::config::WiringKind;
 use crate::daemon::Jobs;
 use crate::protocol::report::Report;
 use crate::protocol::{ErrorKind, PaneId};
@@ -150,13 +150,11 @@ impl Asks {
         }
         // Just after a restart, a shell's pane is still starting the agent that was typed there.
         let agent = asked.conversation().map_or(asked.agent().to_owned(), |known| known.agent);
-        let kind = catalog.get(&agent)?.wiring;
-        ensure!(
-            !matches!(kind, WiringKind::Shell | WiringKind::Plain),
-            "pane {pane} runs {}; only Claude Code, Codex, Kimi and Pi can be asked",
-            asked.running().unwrap_or("a shell")
-        );
-        let question = Question::new(kind, text, Instant::now())?;
+        let cli = catalog.get(&agent)?.wiring.cli().with_context(|| {
+            let running = asked.running().unwrap_or("a shell");
+            format!("pane {pane} runs {running}; only these can be asked: {}", cli::names().join(", "))
+        })?;
+        let question = Question::new(cli, text, Instant::now())?;
         let queued = self.queue.iter().filter(|ask| ask.pane == pane).count();
         ensure!(queued < MAX_QUEUED, "{MAX_QUEUED} prompts already wait for pane {pane}");
         self.last_id += 1;
@@ -202,8 +200,8 @@ impl Asks {
         let keys_shown = link
             .last_input
             .map(|at| at + if pane.last_output > at { ECHO_TIME } else { SILENT_KEY_TIME });
-        let kind = ask.question.kind();
-        let composer = || Composer::read(kind, &pane.terminal);
+        let cli = ask.question.cli();
+        let composer = || Composer::read(cli, &pane.terminal);
         Ok(ask.question.step(&pane.tracker, composer, keys_shown, now))
     }
 

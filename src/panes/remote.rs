@@ -94,9 +94,8 @@ impl Panes {
             None if was_busy && job.is_none() && pane.launch.is_shell() => pane.tracker.ended(),
             None => {}
         }
-        let file = facts.agent_file;
-        if let Some(status) =
-            file.and_then(|(file, outcome)| remote::claude_status(&file, &outcome))
+        if let Some((agent, (file, outcome))) = facts.agent.zip(facts.agent_file)
+            && let Some(status) = remote::status(&self.session.catalog, &agent, &file, &outcome)
         {
             pane.tracker.status(&status);
         }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tokio::sync::watch;
 
+use crate::agent::catalog::WiringKind;
 use crate::agent::environment::{self, Feed};
 use crate::agent::headless::homes;
 use crate::agent::pane::{NEW_SHELL_VARIABLE, Wiring};
 use crate::agent::shell::Secret;
-use crate::config::WiringKind;
 use crate::daemon::OffLoop;
 use crate::protocol::{Environment, PaneId};
 use crate::pty::Pty;

@@ -5,6 +5,7 @@ use std::mem;
 
 use serde_json::Value;
 
+use crate::agent::catalog::Agent;
 use crate::agent::headless::{Outbox, Protocol, Signal, Spec};
 use crate::protocol::run::{Cause, Confinement, Event, Failure, Outcome, Permission};
 
@@ -20,6 +21,7 @@ enum Turn {
 }
 
 pub struct Conversation {
+    agent: Agent,
     protocol: Box<dyn Protocol>,
     confinement: Confinement,
     /// The answer to every approval, where nobody is asked.
@@ -52,6 +54,7 @@ impl Conversation {
             Permission::Workspace | Permission::ReadOnly => Some(false),
         };
         Self {
+            agent: spec.agent.clone(),
             protocol,
             confinement,
             verdict,
@@ -95,7 +98,9 @@ impl Conversation {
     }
 
     pub fn receive(&mut self, message: &Value) {
-        self.protocol.receive(message, &mut self.outbox);
+        if let Err(unreadable) = self.protocol.receive(message, &mut self.outbox) {
+            self.outbox.signals.push(Signal::Fatal(unreadable.failure(&self.agent)));
+        }
     }
 
     /// Acts on the signals in the outbox.

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::conversation::Conversation;
-use super::process::Process;
+use super::process::{Ending, Process};
 use super::{Command, Spec, surroundings};
 use crate::agent::confine::{self, Confiner, Policy};
 use crate::agent::headless::{self, Journal, Launch, Remote, Signal, failure};
@@ -33,7 +33,7 @@ struct Driver<'a, F> {
     spec: &'a Spec,
     process: Process,
     conversation: Conversation,
-    journal: Option<Journal>,
+    journal: Option<Box<dyn Journal>>,
     /// What holds its commands, if they are on this machine.
     policy: Option<Arc<Policy>>,
     /// Of git's files, if it can write on this machine.
@@ -62,8 +62,8 @@ pub async fn drive(
         }
     };
     on_event(Event::Notice { text: launch.describe() });
-    let Launch { protocol, confinement, journal, litter, .. } = launch;
-    let policy = litter.confiner.as_ref().and_then(Confiner::policy).cloned().map(Arc::new);
+    let Launch { protocol, confinement, journal, leftovers, .. } = launch;
+    let policy = leftovers.confiner.as_ref().and_then(Confiner::policy).cloned().map(Arc::new);
     let conversation = Conversation::open(&spec, protocol, confinement);
     let mut driver =
         Driver { spec: &spec, process, conversation, journal, policy, guard, on_event, said: 0 };
@@ -79,25 +79,21 @@ pub async fn drive(
     driver.wind_down(&end).await;
 
     let Driver { process, guard, mut conversation, mut on_event, .. } = driver;
-    let (status, complaints) = process.end().await;
+    let (ending, complaints) = process.end().await;
     let undone = spawn_blocking(|| guard.map(Guard::finish)).await.ok().flatten();
     conversation.events.extend(undone.into_iter().flatten().map(notice));
     let opened = conversation.id.is_some();
-    let mut failure = match end {
-        End::Stopped => None,
-        End::Failed(failure) => Some(failure),
-        // The script there reports any exit but a clean one.
-        End::Gone
-            if let Some(remote) =
-                spec.remote.as_ref().filter(|_| !complaints.contains("exit status")) =>
-        {
-            Some(failure::new(
+    let mut failure = match (end, ending) {
+        (End::Stopped, _) => None,
+        (End::Failed(failure), _) => Some(failure),
+        (End::Gone, Ending::LinkLost) => spec.remote.as_ref().map(|remote| {
+            failure::new(
                 &spec.agent,
                 Cause::Network,
                 format!("the link to {} was lost", remote.host),
-            ))
-        }
-        End::Gone => {
+            )
+        }),
+        (End::Gone, Ending::Exited(status)) => {
             let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
             let message = format!("{} ended unexpectedly{status}\n{complaints}", spec.agent.title);
             Some(match opened {
@@ -115,7 +111,7 @@ pub async fn drive(
         let version = probe::version(&spec.agent, &spec.env).await;
         failure = version.and_then(|version| failure::too_old(&spec.agent, &version)).or(failure);
     }
-    let _ = spawn_blocking(|| drop(litter)).await;
+    let _ = spawn_blocking(|| drop(leftovers)).await;
     conversation.close(failure);
     conversation.events.drain(..).for_each(&mut on_event);
 }
@@ -156,9 +152,9 @@ async fn launch(spec: &Spec) -> Result<(Launch, Process, Option<Guard>), Failure
         let mut guard = guarded
             .map_err(|error| failure::new(&spec.agent, Cause::Setup, format!("{error:#}")))?;
         let launch = headless::prepare(&spec)?;
-        let policy = launch.litter.confiner.as_ref().and_then(Confiner::policy);
+        let policy = launch.leftovers.confiner.as_ref().and_then(Confiner::policy);
         surroundings::spare_what_is_protected(guard.as_mut(), policy);
-        let supervision = match &launch.litter.confiner {
+        let supervision = match &launch.leftovers.confiner {
             Some(confiner) => confiner.supervision(),
             None => confine::supervision(&spec.superterm),
         };

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
@@ -29,6 +30,16 @@ pub struct Process {
     closing: bool,
     line: Vec<u8>,
     complaints: Vec<u8>,
+    /// Of a CLI on a host, once the script there has told it.
+    status_on_host: Option<ExitStatus>,
+}
+
+/// How a CLI's process came to its end.
+pub enum Ending {
+    /// The status is None if it cannot be had.
+    Exited(Option<ExitStatus>),
+    /// The output from its host stopped before the script there had told of an exit.
+    LinkLost,
 }
 
 enum Keeper {
@@ -75,6 +86,7 @@ impl Process {
             closing: false,
             line: Vec::new(),
             complaints: Vec::new(),
+            status_on_host: None,
         }
     }
 
@@ -133,6 +145,7 @@ impl Process {
                     if let Some(message) = parse(&line) {
                         return Ok(Some(message));
                     }
+                    self.status_on_host = told_status(&line).or(self.status_on_host);
                 }
                 Some(count) = complain => self.keep(&chunk[..count]),
                 Some(()) = silence => if self.silent_channel().is_some() {
@@ -143,7 +156,7 @@ impl Process {
     }
 
     /// Ends whatever still runs, and waits until it is gone. Gives the CLI's last complaints too.
-    pub async fn end(mut self) -> (Option<ExitStatus>, String) {
+    pub async fn end(mut self) -> (Ending, String) {
         if let Some(pipe) = self.stderr.take().and_then(|stderr| stderr.into_owned_fd().ok()) {
             // The pipe may still hold the reason for a crash.
             let mut rest = vec![0; rustix::io::ioctl_fionread(&pipe).unwrap_or(0) as usize];
@@ -154,21 +167,28 @@ impl Process {
             };
             self.keep(&rest[..count]);
         }
-        let status = match &mut self.keeper {
-            Keeper::Supervisor(supervisor) => supervisor.wait().await.ok(),
+        let ending = match &mut self.keeper {
+            Keeper::Supervisor(supervisor) => Ending::Exited(supervisor.wait().await.ok()),
             Keeper::Host(channel) => {
                 let complaints = channel.errors.text();
                 self.keep(complaints.as_bytes());
-                None
+                self.status_on_host.map_or(Ending::LinkLost, |status| Ending::Exited(Some(status)))
             }
         };
-        (status, String::from_utf8_lossy(&self.complaints).trim().to_owned())
+        (ending, String::from_utf8_lossy(&self.complaints).trim().to_owned())
     }
 
     fn keep(&mut self, complaint: &[u8]) {
         self.complaints.extend(complaint);
         self.complaints.drain(..self.complaints.len().saturating_sub(STDERR_TAIL));
     }
+}
+
+/// The status in the last line that `assets/remote/run.sh` writes.
+fn told_status(line: &[u8]) -> Option<ExitStatus> {
+    let code: u8 =
+        str::from_utf8(line).ok()?.strip_prefix("superterm-exit ")?.trim().parse().ok()?;
+    Some(ExitStatus::from_raw(i32::from(code) << 8))
 }
 
 /// A CLI written in JavaScript can cut a string inside a character. JSON allows the half that is

@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use serde_json::Value;
 
 use super::{OTHER, Skill};
+use crate::agent::cli;
 use crate::agent::headless::{Env, homes};
-use crate::config::WiringKind;
 use crate::git;
-use crate::store::{MAX_FOREIGN_FILE, read_within};
 
 macro_rules! built_in {
     ($($name:literal),* $(,)?) => {
@@ -39,10 +37,8 @@ const BUILT_IN: [(&str, &str); 15] = built_in![
 ];
 
 const FILE: &str = "SKILL.md";
-/// Each has a `skills` folder. Here and below, a later one wins.
-const IN_PROJECT: [&str; 5] = [".pi", ".kimi-code", ".codex", ".claude", ".agents"];
-const AGENTS: [WiringKind; 4] =
-    [WiringKind::Pi, WiringKind::Kimi, WiringKind::Codex, WiringKind::Claude];
+/// The folder that all agents share, in the home and in a project.
+const SHARED: &str = ".agents";
 /// A collection may be linked or cloned into a skills folder whole.
 const MAX_DEPTH: usize = 3;
 /// Below each skills folder.
@@ -67,12 +63,16 @@ impl Shelf {
     /// This blocks.
     pub fn find(env: &Env, directory: &Path) -> Self {
         let project = git::project(directory);
-        let claude = homes::of(WiringKind::Claude, env);
-        let mut places = claude.map(|home| claude_plugins(&home, project)).unwrap_or_default();
-        places.extend(AGENTS.iter().filter_map(|agent| homes::of(*agent, env)));
-        places.extend(env.get(OsStr::new("HOME")).map(|home| Path::new(home).join(".agents")));
+        // Each place has a `skills` folder, and a later one wins.
+        let clis = || cli::ALL.iter().rev().copied();
+        let own = || clis().filter_map(|cli| Some((cli, homes::of(cli, env)?)));
+        let mut places: Vec<_> =
+            own().flat_map(|(cli, home)| cli.plugin_folders(&home, project)).collect();
+        places.extend(own().map(|(_, home)| home));
+        places.extend(env.get(OsStr::new("HOME")).map(|home| Path::new(home).join(SHARED)));
         for base in [project].into_iter().chain(Some(directory).filter(|inner| *inner != project)) {
-            places.extend(IN_PROJECT.map(|folder| base.join(folder)));
+            places.extend(clis().map(|cli| base.join(cli.profile().project_folder)));
+            places.push(base.join(SHARED));
         }
         let mut shelf = Self::built_in();
         for place in places {
@@ -135,22 +135,6 @@ impl Shelf {
         let names = self.skills.keys().map(String::as_str).chain([OTHER]);
         names.max_by(|one, other| likeness(one).total_cmp(&likeness(other))).unwrap_or(OTHER)
     }
-}
-
-/// Where the plugins are that the user has installed, for every project or for this one.
-fn claude_plugins(home: &Path, project: &Path) -> Vec<PathBuf> {
-    let list = read_within(&home.join("plugins/installed_plugins.json"), MAX_FOREIGN_FILE)
-        .unwrap_or_default();
-    let list: Value = serde_json::from_slice(&list).unwrap_or_default();
-    let plugins = list["plugins"].as_object().into_iter().flat_map(|plugins| plugins.values());
-    plugins
-        .filter_map(Value::as_array)
-        .flatten()
-        .filter(|install| {
-            install["projectPath"].as_str().is_none_or(|path| Path::new(path) == project)
-        })
-        .filter_map(|install| Some(install["installPath"].as_str()?.into()))
-        .collect()
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ use super::Scene;
 use super::bars;
 use super::text::{self, fit};
 use super::views::{Heading, View};
+use crate::agent::cli;
 use crate::config::Config;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
@@ -166,7 +167,8 @@ pub(super) fn subject(pane: &Pane, width: usize) -> String {
 
 /// An agent's title without what the border shows anyway: a spinner, its name, state and project.
 fn topic(title: &str, directory: &Path) -> String {
-    const NO_NEWS: [&str; 5] = ["Claude Code", "Codex", "Kimi Code", "π", "Action Required"];
+    let is_stock =
+        |part: &str| cli::ALL.iter().any(|cli| cli.pane_profile().stock_titles.contains(&part));
     let is_place = |part: &str| {
         let (last, cut) = (part.rsplit('/').next(), part.strip_suffix("..."));
         let mut names = directory.iter().filter_map(|name| name.to_str());
@@ -175,7 +177,7 @@ fn topic(title: &str, directory: &Path) -> String {
     let parts = title.split(" | ").flat_map(|part| part.split(" - "));
     let parts =
         parts.map(|part| part.trim_start_matches(|c: char| !c.is_alphanumeric()).trim_end());
-    let news = parts.filter(|part| !(part.is_empty() || NO_NEWS.contains(part) || is_place(part)));
+    let news = parts.filter(|part| !(part.is_empty() || is_stock(part) || is_place(part)));
     news.collect::<Vec<_>>().join(" - ")
 }
 

@@ -16,7 +16,7 @@ use crate::agent::catalog::{Agent, Catalog};
 use crate::agent::pane::{WITH_PERSONA, WITHOUT_PERSONA};
 use crate::command::{self, Command, Mode, NewPane, PaneCommand, Preset, SessionCommand};
 use crate::command::{BufferCommand, Excerpt, TabCommand, TaskCommand, Treatment};
-use crate::config::{Config, WiringKind};
+use crate::config::Config;
 use crate::protocol::Route;
 use crate::protocol::report::State;
 use crate::protocol::{PaneId, Welcome};
@@ -90,9 +90,7 @@ pub fn launcher(
     } else {
         (WITH_PERSONA, "Superpowers")
     };
-    let takes_preset = |agent: &&Agent| {
-        !matches!(agent.wiring, WiringKind::Shell | WiringKind::Plain) && is_installed(agent)
-    };
+    let takes_preset = |agent: &&Agent| agent.wiring.cli().is_some() && is_installed(agent);
     let items = items.chain(catalog.iter().filter(takes_preset).map(|agent| {
         item(
             [Cell::Plain(preset.into()), Cell::Muted(agent.title.clone())],

@@ -89,6 +89,15 @@ fn a_turn_with_nothing_in_it_is_no_success() {
 }
 
 #[test]
+fn a_renamed_field_fails_the_run_and_is_named() {
+    let sandbox = Sandbox::new();
+    assert_eq!(
+        failure(declared(&sandbox), "RENAMED").message,
+        "mine sent the end of a turn in a form that superterm cannot read: missing field `stopReason`"
+    );
+}
+
+#[test]
 fn a_crash_gives_the_status_and_the_last_words() {
     let sandbox = Sandbox::new();
     let mut run = Run::asked(declared(&sandbox), Some("CRASH"));

@@ -104,6 +104,26 @@ fn a_lost_link_fails_the_turn_and_ends_its_commands() {
 
 #[test]
 #[ignore = "needs sshd and tmux; run tests/run"]
+fn a_cli_that_exits_is_no_lost_link_whatever_its_status() {
+    let (bench, _sshd, screen) = with_task(Sandbox::new().with_tools(), "box");
+    screen.resize(200, 40);
+    let program =
+        bench.script("leaves", "#!/bin/sh\nprintf 'half a line'\nexit \"$(cat status)\"\n");
+    let settings = std::fs::read_to_string(bench.config_file()).unwrap();
+    bench.configure(&format!("{settings}[agents.leaves]\nacp = [{program:?}]"));
+    until("the agent is known", || {
+        let set = ["task", "set", "1", "--route", "leaves", "--permission", "full"];
+        bench.output(&set, b"").status.success()
+    });
+    for status in ["0", "3"] {
+        bench.write("project/status", status);
+        bench.run(&["task", "send", "1", "hello"]);
+        screen.see(&format!("leaves ended unexpectedly (exit status: {status})"));
+    }
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
 fn what_a_host_lacks_or_cannot_enforce_is_refused_with_the_reason() {
     let (bench, _sshd, screen) = with_task(Sandbox::new().with_tools(), "box");
     screen.resize(200, 40);

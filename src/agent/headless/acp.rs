@@ -1,6 +1,7 @@
 //! Starts any agent that speaks the Agent Client Protocol. It is confined whole.
 
 mod client;
+mod messages;
 
 use std::path::PathBuf;
 
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Launch, Site, files, homes};
 use crate::agent::confine::Access;
 use crate::protocol::run::{Confinement, Permission};
-pub use client::{Client, Session};
+pub use client::{AUTH_REQUIRED, Client, Session, hello};
 
 /// Where an agent may keep its conversations. Its settings are only read.
 const DATA: [(&str, &str); 3] = [

@@ -1,4 +1,4 @@
-//! What all four CLIs need in order to run unconfined while their commands are confined.
+//! What the CLIs need in order to run unconfined while their commands are confined.
 
 use std::env;
 use std::ffi::{OsStr, OsString};

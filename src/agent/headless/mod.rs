@@ -1,44 +1,49 @@
-//! The agent CLIs without their terminal interface: how each is started, and what it says.
+//! The agent CLIs without their terminal interface: what the adapters build a run from.
 //!
-//! An adapter has two halves. Its `launch` prepares files and a command line on this machine. Its
-//! [`Protocol`] is a state machine over JSON lines that does no I/O.
+//! A run has two halves. [`RunAdapter::launch`] prepares files and a command line on this machine.
+//! The [`Protocol`] that it gives is a state machine over JSON lines that does no I/O.
 
-mod acp;
-mod claude;
-mod codex;
+pub(super) mod acp;
+mod adapter;
 pub mod failure;
-mod files;
-mod hold;
+pub(super) mod files;
+pub(super) mod hold;
 pub mod homes;
-mod kimi;
-mod pi;
+pub(super) mod message;
 mod remote;
-mod rpc;
+pub(super) mod rpc;
 mod site;
 mod spec;
-mod tools;
+pub(super) mod tools;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::agent::catalog::WiringKind;
 use crate::agent::confine::{Confiner, NO_MEANS};
-use crate::config::WiringKind;
 use crate::protocol::run::{Cause, Confinement, Event, Failure, Outcome};
-pub use kimi::Journal;
+pub use adapter::{Journal, RunAdapter, RunProfile, SurveyRequest};
+pub use message::Unreadable;
+pub(super) use message::{OrEmpty, tokens};
 pub use remote::Remote;
 use remote::Survey;
-use site::Site;
+pub(super) use site::Site;
+pub(super) use spec::MCP_CALL_LIMIT;
 pub use spec::{Env, McpServer, Spec, Start, usual_network};
 pub use tools::Toolbox;
+
+/// The longest message, in MiB, for a CLI that has no lower limit of its own.
+pub(super) const USUAL_PROMPT_LIMIT: usize = 4;
 
 /// One CLI's side of a conversation. Every method answers through the [`Outbox`].
 pub trait Protocol: Send {
     /// Begins the handshake, which ends in [`Signal::Ready`].
     fn open(&mut self, out: &mut Outbox);
-    /// Takes one line from the CLI. What it does not know, it skips.
-    fn receive(&mut self, message: &Value, out: &mut Outbox);
+    /// Takes one line from the CLI. It skips kinds of message and fields that it does not know, and
+    /// fails if a field that decides an outcome is missing.
+    fn receive(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable>;
     /// Starts a turn. Called only once ready, and between turns.
     fn prompt(&mut self, text: String, out: &mut Outbox);
     /// Adds to the turn under way, or gives the text back if that cannot be done now.
@@ -56,15 +61,15 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    fn send(&mut self, message: Value) {
+    pub(super) fn send(&mut self, message: Value) {
         self.messages.push(message);
     }
 
-    fn signal(&mut self, signal: Signal) {
+    pub(super) fn signal(&mut self, signal: Signal) {
         self.signals.push(signal);
     }
 
-    fn report(&mut self, event: Event) {
+    pub(super) fn report(&mut self, event: Event) {
         self.signal(Signal::Report(event));
     }
 }
@@ -110,23 +115,23 @@ pub struct Launch {
     pub protocol: Box<dyn Protocol>,
     pub confinement: Confinement,
     /// Where the real outcome of a turn is, for a CLI whose protocol does not tell.
-    pub journal: Option<Journal>,
-    pub litter: Litter,
+    pub journal: Option<Box<dyn Journal>>,
+    pub leftovers: Leftovers,
     survey: Option<Survey>,
 }
 
 /// What a run leaves on disk that nobody wants. It is removed on drop.
-pub struct Litter {
+pub struct Leftovers {
     /// With the run's `TMPDIR`. None for a run on a host.
     pub confiner: Option<Confiner>,
     /// Directories that the CLI may make, removed only if they are empty.
-    mount_points: Vec<PathBuf>,
+    pub(super) mount_points: Vec<PathBuf>,
 }
 
 impl Launch {
     /// What is enforced, in a sentence.
     pub fn describe(&self) -> String {
-        let policy = self.litter.confiner.as_ref().and_then(Confiner::policy);
+        let policy = self.leftovers.confiner.as_ref().and_then(Confiner::policy);
         match (self.confinement, policy) {
             (Confinement::None, _) => "Not confined: it can do all that you can.".into(),
             (Confinement::System, Some(policy)) => policy.describe(),
@@ -155,7 +160,7 @@ impl Launch {
     }
 }
 
-impl Drop for Litter {
+impl Drop for Leftovers {
     fn drop(&mut self) {
         for path in &self.mount_points {
             let _ = std::fs::remove_dir(path);
@@ -183,14 +188,11 @@ pub fn prepare_remote(spec: &Spec, facts: &[Vec<String>]) -> Result<(Launch, Str
 }
 
 fn adapt(spec: &Spec, site: anyhow::Result<Site>) -> Result<Launch, Failure> {
-    let launch = match spec.agent.wiring {
-        WiringKind::Claude => claude::launch,
-        WiringKind::Codex => codex::launch,
-        WiringKind::Kimi => kimi::launch,
-        WiringKind::Pi => pi::launch,
-        WiringKind::Shell | WiringKind::Plain => acp::launch,
-    };
-    site.and_then(launch).map_err(|error| {
+    let launch = site.and_then(|site| match spec.agent.wiring.cli() {
+        Some(cli) => cli.launch(site),
+        None => acp::launch(site),
+    });
+    launch.map_err(|error| {
         let setup = |error| failure::new(&spec.agent, Cause::Setup, format!("{error:#}"));
         error.downcast().unwrap_or_else(setup)
     })
@@ -201,67 +203,23 @@ fn adapt(spec: &Spec, site: anyhow::Result<Site>) -> Result<Launch, Failure> {
 pub fn hand_over(spec: &Spec) -> anyhow::Result<String> {
     let Start::Resume(id) = &spec.start else { anyhow::bail!("there is no conversation yet") };
     let site = Site::new(spec)?;
-    match spec.agent.wiring {
-        WiringKind::Claude => Ok(id.clone()),
-        WiringKind::Codex => codex::hand_over(&site, id).map(|()| id.clone()),
-        WiringKind::Kimi => kimi::hand_over(&site, id),
-        WiringKind::Pi => pi::hand_over(&site, id).map(|()| id.clone()),
-        WiringKind::Shell | WiringKind::Plain => {
-            anyhow::bail!("{} cannot go on with a conversation in a pane", spec.agent.title)
-        }
+    match spec.agent.wiring.cli() {
+        Some(cli) => cli.hand_over(&site, id),
+        None => anyhow::bail!("{} cannot go on with a conversation in a pane", spec.agent.title),
     }
 }
 
-/// The longest message, in MiB. Codex refuses more.
+/// The longest message, in MiB.
 pub fn prompt_limit(wiring: WiringKind) -> usize {
-    if wiring == WiringKind::Codex { 1 } else { 4 }
+    wiring.cli().map_or(USUAL_PROMPT_LIMIT, |cli| cli.run_profile().prompt_limit)
 }
 
 /// The oldest version that the adapter is known to work with.
 pub fn oldest_version(wiring: WiringKind) -> Option<&'static str> {
-    match wiring {
-        WiringKind::Claude => Some("2.1.358"),
-        WiringKind::Codex => Some("0.177.4"),
-        WiringKind::Kimi => Some("2.1.0"),
-        WiringKind::Pi => Some("1.11.0"),
-        WiringKind::Shell | WiringKind::Plain => None,
-    }
+    Some(wiring.cli()?.profile().oldest_version)
 }
 
-/// Reads the CLIs' JSON leniently: a field that is missing or of another type is empty.
-pub(super) trait Lenient {
-    fn text(&self) -> &str;
-    fn list(&self) -> &[Value];
-    fn count(&self) -> u64;
-    /// A string, or the text in a list of content blocks.
-    fn prose(&self) -> String;
-}
-
-impl Lenient for Value {
-    fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
-    }
-
-    fn list(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
-    }
-
-    fn count(&self) -> u64 {
-        self.as_u64().unwrap_or_default()
-    }
-
-    fn prose(&self) -> String {
-        let blocks = self.list().iter().map(|block| block["text"].text());
-        blocks.chain([self.text()]).collect()
-    }
-}
-
-/// Three of the CLIs take a leading slash for a command of their own; a space keeps it text.
-fn literal(text: String) -> String {
+/// Most CLIs take a leading slash for a command of their own; a space keeps it text.
+pub(super) fn literal(text: String) -> String {
     if text.starts_with('/') { format!(" {text}") } else { text }
-}
-
-/// The sum of the token counts that `usage` holds under `keys`.
-fn tokens(usage: &Value, keys: &[&str]) -> u64 {
-    keys.iter().fold(0, |sum, key| sum.saturating_add(usage[key].count()))
 }

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Env, Launch, Spec, Start, files, homes};
+use super::{Env, Launch, Spec, Start, SurveyRequest, files};
 use crate::agent::confine::{Grant, Means};
-use crate::config::WiringKind;
 use crate::ssh::{self, Destination, script};
 
 const RUN: &str = include_str!("../../../assets/remote/run.sh");
@@ -32,25 +31,22 @@ impl Remote {
 
     /// The script whose facts make a [`Survey`].
     pub fn script(&self, spec: &Spec) -> String {
-        let (home_files, instructions): (_, &[&str]) = match spec.agent.wiring {
-            WiringKind::Claude => ("settings.json CLAUDE.md", &super::claude::INSTRUCTIONS),
-            WiringKind::Codex => ("config.toml", &super::codex::INSTRUCTIONS),
-            WiringKind::Kimi => ("config.toml", &[]),
-            _ => ("", &[]),
-        };
-        let home = homes::place(spec.agent.wiring);
-        let command = spec.agent.acp.as_ref().filter(|_| home.is_none());
-        let (home_variable, home_default) = home.unwrap_or_default();
+        let cli = spec.agent.wiring.cli();
+        let nothing = SurveyRequest::default();
+        let request = cli.map_or(&nothing, |cli| &cli.run_profile().survey);
+        let command = spec.agent.acp.as_ref().filter(|_| cli.is_none());
         let variables = script::variables(&[
             ("directory", &spec.directory.to_string_lossy()),
             ("key", &self.key),
             ("program", command.unwrap_or(&spec.agent.command).first().map_or("", String::as_str)),
-            ("home_variable", home_variable),
-            ("home_default", home_default),
-            ("home_files", home_files),
+            ("home_variable", cli.map_or("", |cli| cli.profile().home_variable)),
+            ("home_default", cli.map_or("", |cli| cli.profile().default_home)),
+            ("home_files", &request.home_files.join(" ")),
+            ("log_folder", request.log_folder.unwrap_or_default()),
+            ("log_record", request.log_record.unwrap_or_default()),
             ("conversation", if let Start::Resume(id) = &spec.start { id } else { "" }),
         ]);
-        format!("{variables}set -- {}\n{RUN}", script::join(instructions))
+        format!("{variables}set -- {}\n{RUN}", script::join(request.instructions))
     }
 }
 
@@ -58,11 +54,11 @@ impl Remote {
 pub struct Survey {
     pub(super) scratch: PathBuf,
     pub(super) is_installed: bool,
-    /// The log of the conversation to resume, and its last record of cost or model.
-    pub(super) log: Option<(PathBuf, Value)>,
+    /// The log of the conversation to resume, and the record of it that the adapter asked for.
+    pub log: Option<(PathBuf, Value)>,
     pub(super) files: BTreeMap<PathBuf, String>,
     /// Of the CLI's own directory.
-    pub(super) entries: Vec<PathBuf>,
+    pub entries: Vec<PathBuf>,
     /// The repository's root, or else the run's directory.
     pub(super) top: PathBuf,
     steps: Vec<String>,
@@ -112,7 +108,7 @@ impl Survey {
     }
 
     /// A command to run before the CLI.
-    pub(super) fn step(&mut self, command: &str, paths: &[&Path]) {
+    pub fn step(&mut self, command: &str, paths: &[&Path]) {
         let paths = script::join(paths.iter().map(|path| path.to_string_lossy()));
         self.steps.push(format!("{command} {paths}"));
     }
@@ -140,10 +136,10 @@ impl Survey {
             let pair = format!("{}={}", name.display(), value.display());
             steps.push(format!("{{ command export {} || :; }}", script::quote(&pair)));
         }
-        for path in std::mem::take(&mut launch.litter.mount_points) {
+        for path in std::mem::take(&mut launch.leftovers.mount_points) {
             let path = script::quote(&path.to_string_lossy());
             steps.push(format!(
-                "{{ [ -e {path} ] || litter=\"$litter \"{}; }}",
+                "{{ [ -e {path} ] || leftovers=\"$leftovers \"{}; }}",
                 script::quote(&path)
             ));
         }

@@ -1,7 +1,8 @@
-//! JSON-RPC, as Codex and ACP speak it. Both sides make requests, and their ids overlap.
+//! JSON-RPC over lines. Both sides make requests, and their ids overlap.
 
 use std::collections::HashMap;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Outbox;
@@ -10,6 +11,15 @@ use super::Outbox;
 pub struct Calls<T> {
     last_id: u64,
     open: HashMap<u64, T>,
+}
+
+/// The error in an answer.
+#[derive(Deserialize)]
+pub struct Error {
+    pub code: Option<i64>,
+    pub message: String,
+    #[serde(default)]
+    pub data: Value,
 }
 
 pub enum Incoming<'a, T> {
@@ -26,7 +36,7 @@ impl<T> Calls<T> {
     pub fn make(&mut self, call: T, method: &str, params: Value, out: &mut Outbox) {
         self.last_id += 1;
         self.open.insert(self.last_id, call);
-        out.send(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
+        out.send(request(self.last_id, method, params));
     }
 
     pub fn any(&self, wanted: impl Fn(&T) -> bool) -> bool {
@@ -46,6 +56,10 @@ impl<T> Calls<T> {
             }
         })
     }
+}
+
+pub fn request(id: u64, method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
 }
 
 pub fn notify(method: &str, params: Value, out: &mut Outbox) {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Env, Launch, Litter, Protocol, Spec, Start, Survey, failure, files, homes};
+use super::{Env, Launch, Leftovers, Protocol, Spec, Start, Survey, failure, files, homes};
 use crate::agent::catalog::Agent;
 use crate::agent::confine::{Access, Confiner, Policy, refuse_exposure};
 use crate::protocol::run::{Cause, Confinement, Permission};
@@ -185,7 +185,8 @@ impl<'a> Site<'a> {
 
     /// The user's own config directory for this CLI.
     pub fn real_home(&self) -> Result<PathBuf> {
-        homes::of(self.spec.agent.wiring, &self.spec.env).context("HOME is not set")
+        let home = self.spec.agent.wiring.cli().and_then(|cli| homes::of(cli, &self.spec.env));
+        home.context("HOME is not set")
     }
 
     /// What holds the run's commands and file tools. None under `full`, and on a host.
@@ -234,16 +235,16 @@ impl<'a> Site<'a> {
 
     pub fn finish(self, confinement: Confinement, protocol: impl Protocol + 'static) -> Launch {
         let Self { command, directory, env, confiner, survey, .. } = self;
-        let litter = Litter { confiner, mount_points: Vec::new() };
+        let leftovers = Leftovers { confiner, mount_points: Vec::new() };
         let protocol = Box::new(protocol);
-        Launch { command, directory, env, protocol, confinement, journal: None, litter, survey }
+        Launch { command, directory, env, protocol, confinement, journal: None, leftovers, survey }
     }
 }
 
 /// These end up in paths, options and tool patterns.
 fn check_names(spec: &Spec) -> Result<()> {
     if let Start::Resume(id) | Start::Fork { conversation: id, .. } = &spec.start {
-        let is_file_name = homes::of(spec.agent.wiring, &spec.env).is_some();
+        let is_file_name = spec.agent.wiring.cli().is_some();
         ensure!(!is_file_name || is_plain(id), "{id:?} is not a conversation id");
     }
     for server in &spec.mcp_servers {

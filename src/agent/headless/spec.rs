@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use crate::agent::catalog::Agent;
+use crate::agent::catalog::{Agent, WiringKind};
 use crate::agent::confine::{Grant, Means, Network};
-use crate::config::WiringKind;
 use crate::protocol::run::Permission;
 pub use crate::pty::env::Env;
 
@@ -79,7 +78,7 @@ impl Spec {
     }
 
     /// The MCP servers by name, each as `extra` plus its command, arguments and environment.
-    pub(super) fn mcp_table(&self, extra: Value) -> Map<String, Value> {
+    pub(in crate::agent) fn mcp_table(&self, extra: Value) -> Map<String, Value> {
         let entry = |server: &McpServer| {
             let mut entry = extra.clone();
             entry["command"] = json!(server.command);
@@ -93,7 +92,7 @@ impl Spec {
 
 /// What an agent's commands reach in a pane with its default settings, and so in a run.
 pub fn usual_network(wiring: WiringKind) -> Network {
-    if wiring == WiringKind::Codex { Network::Closed } else { Network::Open }
+    wiring.cli().map_or(Network::Open, |cli| cli.run_profile().network)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,4 +120,4 @@ pub struct McpServer {
 }
 
 /// Calls to our MCP servers can wait for whole runs, so the CLIs' short limits are lifted.
-pub(super) const MCP_CALL_LIMIT: Duration = Duration::from_secs(3600);
+pub const MCP_CALL_LIMIT: Duration = Duration::from_secs(3600);

@@ -1,9 +1,27 @@
 //! Reads an agent's command line just far enough to wire it and to resume it.
 
-use super::grammars::Grammar;
 use super::{WITH_PERSONA, WITHOUT_PERSONA};
 
-pub(super) struct Arguments<'a> {
+/// What a CLI's command line looks like. Every list is words separated by spaces.
+pub struct Grammar {
+    /// Options without a value.
+    pub switches: &'static str,
+    /// Options that take the next word.
+    pub valued: &'static str,
+    /// Options that take the next word unless it is an option.
+    pub optional: &'static str,
+    /// Options that take every word up to the next option.
+    pub variadic: &'static str,
+    /// Whether `-ab` means `-a -b`.
+    pub clusters: bool,
+    /// Subcommands and options with which no conversation opens in this terminal.
+    pub batch: &'static str,
+    /// Options that choose or begin a conversation, and so are not repeated on resuming it.
+    pub first_start: &'static str,
+}
+
+/// A command line, read by a [`Grammar`].
+pub struct Arguments<'a> {
     grammar: &'static Grammar,
     options: Vec<Given<'a>>,
     /// A subcommand, or the prompt.
@@ -87,11 +105,27 @@ impl<'a> Arguments<'a> {
     }
 
     /// Every value of each of `names`.
-    pub fn all_values(&self, names: &str) -> impl Iterator<Item = &str> {
+    fn all_values(&self, names: &str) -> impl Iterator<Item = &str> {
         let given = self.options.iter().filter(|option| listed(names, &option.name));
         given.flat_map(|option| {
             option.attached.into_iter().chain(option.following.iter().map(String::as_str))
         })
+    }
+
+    /// The value of the last of `names` that was given.
+    pub fn last(&self, names: &str) -> Option<&str> {
+        self.values(names).last()
+    }
+
+    /// Whether the lists of tools given to `names` may have one of `tools`.
+    pub fn lists_any(&self, names: &str, tools: &[&str]) -> bool {
+        let mut listed = self.all_values(names).flat_map(|value| value.split([',', ' ']));
+        listed.any(|name| tools.contains(&name) || name.starts_with(['+', '-', '*']))
+    }
+
+    /// Whether they may have every one of `tools`.
+    pub fn lists_all(&self, names: &str, tools: &[&str]) -> bool {
+        tools.iter().all(|tool| self.lists_any(names, &[tool]))
     }
 
     pub fn has(&self, names: &str) -> bool {
@@ -135,60 +169,63 @@ fn value_count(grammar: &Grammar, name: &str, rest: &[String]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::WiringKind::{self, Claude, Codex, Kimi, Pi};
+    use crate::agent::cli;
 
-    fn read<T>(kind: WiringKind, line: &str, ask: impl Fn(&Arguments) -> T) -> T {
-        ask(&Arguments::parse(Grammar::of(kind).unwrap(), &shlex::split(line).unwrap()))
+    fn read<T>(cli: &str, line: &str, ask: impl Fn(&Arguments) -> T) -> T {
+        ask(&Arguments::parse(
+            &cli::named(cli).unwrap().pane_profile().grammar,
+            &shlex::split(line).unwrap(),
+        ))
     }
 
     #[test]
     fn subcommands_and_print_modes_open_no_conversation() {
-        for (kind, line) in [
-            (Claude, "mcp list"),
-            (Claude, "--model opus --verbose doctor"),
-            (Claude, "-cp hello"),
-            (Claude, "hello --print"),
-            (Codex, "-c a=1 -mgpt login"),
-            (Codex, "resume --help"),
-            (Kimi, "--prompt=hi"),
-            (Pi, "install npm:x"),
-            (Pi, "--mode rpc"),
+        for (cli, line) in [
+            ("claude", "mcp list"),
+            ("claude", "--model opus --verbose doctor"),
+            ("claude", "-cp hello"),
+            ("claude", "hello --print"),
+            ("codex", "-c a=1 -mgpt login"),
+            ("codex", "resume --help"),
+            ("kimi", "--prompt=hi"),
+            ("pi", "install npm:x"),
+            ("pi", "--mode rpc"),
         ] {
-            assert!(!read(kind, line, |args| args.opens_conversation()), "{kind:?} {line}");
+            assert!(!read(cli, line, |args| args.opens_conversation()), "{cli} {line}");
         }
     }
 
     #[test]
     fn values_and_prompts_are_not_taken_for_subcommands() {
-        for (kind, line) in [
-            (Claude, ""),
-            (Claude, "--name doctor 'update the docs'"),
-            (Claude, "--append-system-prompt -p"),
-            (Claude, "-- -p"),
-            (Codex, "-p review"),
-            (Codex, "resume review"),
-            (Kimi, "-S web"),
-            (Pi, "-np --mode text"),
+        for (cli, line) in [
+            ("claude", ""),
+            ("claude", "--name doctor 'update the docs'"),
+            ("claude", "--append-system-prompt -p"),
+            ("claude", "-- -p"),
+            ("codex", "-p review"),
+            ("codex", "resume review"),
+            ("kimi", "-S web"),
+            ("pi", "-np --mode text"),
         ] {
-            assert!(read(kind, line, |args| args.opens_conversation()), "{kind:?} {line}");
+            assert!(read(cli, line, |args| args.opens_conversation()), "{cli} {line}");
         }
     }
 
     #[test]
     fn resuming_keeps_options_and_drops_the_prompt_and_the_old_choice() {
-        for (kind, line, lasting) in [
-            (Claude, "--model opus 'fix it' -c", "--model opus"),
-            (Claude, "--dangerously-skip-permissions go", "--dangerously-skip-permissions"),
-            (Claude, "-r abc --fork-session --tools A B -- go", "--tools A B"),
-            (Claude, "--resume --effort=low --tools ''", "--effort=low --tools ''"),
-            (Claude, "--new value --newer 'fix it'", "--new value --newer"),
-            (Codex, "-s read-only resume --last -ca=1 go", "-s read-only -ca=1"),
-            (Codex, "fork abc -i a.png b.png --search", "--search"),
-            (Pi, "--superpowers go", "--superpowers"),
-            (Kimi, "-yc -m k2 --agent x", "-y -m k2"),
-            (Pi, "-nt -e x.ts --session a --plan @notes.md one two", "-nt -e x.ts --plan"),
+        for (cli, line, lasting) in [
+            ("claude", "--model opus 'fix it' -c", "--model opus"),
+            ("claude", "--dangerously-skip-permissions go", "--dangerously-skip-permissions"),
+            ("claude", "-r abc --fork-session --tools A B -- go", "--tools A B"),
+            ("claude", "--resume --effort=low --tools ''", "--effort=low --tools ''"),
+            ("claude", "--new value --newer 'fix it'", "--new value --newer"),
+            ("codex", "-s read-only resume --last -ca=1 go", "-s read-only -ca=1"),
+            ("codex", "fork abc -i a.png b.png --search", "--search"),
+            ("pi", "--superpowers go", "--superpowers"),
+            ("kimi", "-yc -m k2 --agent x", "-y -m k2"),
+            ("pi", "-nt -e x.ts --session a --plan @notes.md one two", "-nt -e x.ts --plan"),
         ] {
-            assert_eq!(read(kind, line, |args| args.lasting()), shlex::split(lasting).unwrap());
+            assert_eq!(read(cli, line, |args| args.lasting()), shlex::split(lasting).unwrap());
         }
     }
 }

@@ -1,34 +1,41 @@
 //! What an agent in a pane is given for one launch: our MCP server, and the Superpowers persona.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::arguments::Arguments;
-use super::standing::codex_configured;
-use crate::config::{Config, WiringKind};
+use crate::config::Config;
 
 /// Among an agent's arguments, these are ours and never reach it.
 pub const WITH_PERSONA: &str = "--superpowers";
 pub const WITHOUT_PERSONA: &str = "--no-superpowers";
 
-const PERSONA: &str = include_str!("../../../assets/skills/persona.md");
-const CLAUDE_PLUGIN: &str = "superpowers";
-/// Where one of these exists, Claude Code takes no other MCP server.
-const CLAUDE_MANAGED: [&str; 2] = [
-    "/etc/claude-code/managed-mcp.json",
-    "/Library/Application Support/ClaudeCode/managed-mcp.json",
-];
-const CALL_SECONDS: u32 = 3600;
+pub const PERSONA: &str = include_str!("../../../assets/skills/persona.md");
+/// Its file in the wiring directory.
+pub(super) const PERSONA_FILE: &str = "persona.md";
+/// How long a call to our MCP server may take.
+pub const CALL_SECONDS: u32 = 3600;
 
-pub(super) const FILES: [(&str, &str); 2] = [
-    ("persona.md", PERSONA),
-    ("superpowers/hooks/hooks.json", include_str!("../../../assets/wiring/claude-persona.json")),
-];
+/// The extras of one launch, for an adapter to add.
+pub struct Offer<'a> {
+    /// Our own binary, which is the MCP server when given the argument `mcp`.
+    pub exe: String,
+    /// The wiring directory.
+    pub dir: &'a Path,
+    pub persona: bool,
+}
 
+impl Offer<'_> {
+    /// Leaves the extras to a script of ours inside the CLI.
+    pub fn pass_to_script(&self, command: &mut Command) {
+        let extras = json!({"command": self.exe, "seconds": CALL_SECONDS, "persona": self.persona});
+        command.env("SUPERTERM_EXTRAS", extras.to_string());
+    }
+}
+
+/// Which extras are wanted.
 #[derive(Clone, Copy)]
 pub struct Extras {
     mcp: bool,
@@ -50,57 +57,15 @@ impl Extras {
         }
     }
 
-    pub(super) fn attach(
-        self,
-        kind: WiringKind,
-        given: &Arguments,
-        dir: &Path,
-        command: &mut Command,
-    ) {
-        let exe = dir.join(crate::daemon::LINK).into_os_string().into_string().ok();
+    /// None if nothing is wanted, or the files in `dir` are gone.
+    pub(super) fn offer(self, dir: &Path) -> Option<Offer<'_>> {
+        let exe = dir.join(crate::daemon::LINK).into_os_string().into_string().ok()?;
         // The persona is of no use without the tools.
-        let Some(exe) = exe.filter(|_| (self.mcp || self.persona) && dir.join(FILES[0].0).exists())
-        else {
-            return;
-        };
-        match kind {
-            WiringKind::Claude
-                if !given.has("--strict-mcp-config --safe-mode --cloud")
-                    && !CLAUDE_MANAGED.iter().any(|path| Path::new(path).exists()) =>
-            {
-                let server = json!({"command": exe, "args": ["mcp"], "alwaysLoad": true});
-                // With `=`, since either option would take the user's prompt for another value.
-                command
-                    .arg(format!("--mcp-config={}", json!({"mcpServers": {"superterm": server}})));
-                command.arg("--allowedTools=mcp__superterm");
-                if self.persona {
-                    command.arg("--plugin-dir").arg(dir.join(CLAUDE_PLUGIN));
-                }
-            }
-            WiringKind::Codex if !given.has("--cloud --remote") => {
-                command.arg("-c").arg(format!(
-                    r#"mcp_servers.superterm={{command={},args=["mcp"],env_vars=["SUPERTERM_SESSION","SUPERTERM_SOCKET","SUPERTERM_RUNTIME_DIR","XDG_STATE_HOME"],default_tools_approval_mode="approve",tool_timeout_sec={CALL_SECONDS}}}"#,
-                    Value::from(exe)
-                ));
-                if self.persona {
-                    let own = codex_configured(
-                        given,
-                        &env::vars_os().collect(),
-                        "developer_instructions",
-                    );
-                    let both = format!("{}\n\n{PERSONA}", own.unwrap_or_default());
-                    command
-                        .arg("-c")
-                        .arg(format!("developer_instructions={}", Value::from(both.trim())));
-                }
-            }
-            // Their scripts read this.
-            WiringKind::Kimi | WiringKind::Pi if !given.has("--no-mcp -ne --no-extensions") => {
-                let extras =
-                    json!({"command": exe, "seconds": CALL_SECONDS, "persona": self.persona});
-                command.env("SUPERTERM_EXTRAS", extras.to_string());
-            }
-            _ => {}
-        }
+        let is_wanted = self.mcp || self.persona;
+        (is_wanted && dir.join(PERSONA_FILE).exists()).then_some(Offer {
+            exe,
+            dir,
+            persona: self.persona,
+        })
     }
 }

@@ -1,5 +1,5 @@
-//! Notices Codex opening a thread. Its hooks name one only at the first prompt, but it locks a
-//! file named after the thread as soon as it starts, resumes or forks it.
+//! Notices a CLI opening a thread by the lock that it takes on a file named after it. Codex does so
+//! as soon as it starts, resumes or forks one, while its hooks name it only at the first prompt.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::protocol::report::Report;
 
-/// Time for Codex to lock a file that it has just opened, or to close one that it only probed.
+/// Time for the CLI to lock a file that it has just opened, or to close one that it only probed.
 const SETTLE: Duration = Duration::from_millis(100);
 
 /// Watches until it is dropped.
@@ -31,9 +31,9 @@ impl Follower {
         send: impl Fn(Report) + Send + Sync + 'static,
     ) -> Self {
         let watching = watch(pid, locks.clone(), is_caught_up, send);
-        let task = tokio::spawn(async {
+        let task = tokio::spawn(async move {
             if let Err(error) = watching.await {
-                tracing::warn!("cannot follow the threads of Codex: {error}");
+                tracing::warn!("cannot follow the threads of the agent with pid {pid}: {error}");
             }
         });
         Self { task, locks }

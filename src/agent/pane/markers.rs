@@ -4,64 +4,34 @@
 use std::ffi::OsStr;
 
 use super::{AGENT_VARIABLE, Env, RESUME_VARIABLE, TYPED_VARIABLE};
-
-struct Launcher {
-    /// Names that only this program sets.
-    markers: &'static str,
-    /// What it sets so that its tools never wait for a person. The user may have set the same
-    /// names, so they go only with these values, and beside a marker.
-    imposed: &'static [(&'static str, &'static str)],
-}
-
-const LAUNCHERS: [Launcher; 3] = [
-    Launcher {
-        markers: "CLAUDECODE CLAUDE_CODE_CHILD_NOTES_DIR CLAUDE_CODE_CHILD_SESSION \
-            CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_EXECPATH CLAUDE_CODE_MESSAGING_SOCKET \
-            CLAUDE_CODE_MESSAGING_TOKEN CLAUDE_CODE_PERSONS_COREDUMP_FILTER \
-            CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_SESSION_ID \
-            CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS CLAUDE_EFFORT CLAUDE_PID",
-        imposed: &[
-            ("COREPACK_ENABLE_AUTO_PIN", "0"),
-            ("GIT_EDITOR", "true"),
-            ("NoDefaultCurrentDirectoryInExePath", "1"),
-        ],
-    },
-    Launcher {
-        markers: "CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS CODEX_CI CODEX_MANAGED_BY_BUN \
-            CODEX_MANAGED_BY_NPM CODEX_MANAGED_BY_PNPM CODEX_MANAGED_BY_VITE_PLUS \
-            CODEX_MANAGED_PACKAGE_ROOT CODEX_PERMISSION_PROFILE CODEX_SANDBOX \
-            CODEX_SANDBOX_NETWORK_DISABLED CODEX_SESSION_ID CODEX_THREAD_ID CODEX_TOOL_CALL_ID \
-            CODEX_VERSION",
-        imposed: &[("GH_PAGER", "cat"), ("GIT_PAGER", "cat"), ("NO_COLOR", "1"), ("PAGER", "cat")],
-    },
-    Launcher {
-        markers: "PI_CODING_AGENT PI_MODEL PI_PROVIDER PI_REASONING_LEVEL PI_SESSION_FILE \
-            PI_SESSION_ID",
-        imposed: &[],
-    },
-];
-
-/// Kimi sets no marker of its own, only this pair and `TERM=dumb`.
-const KIMI_IMPOSED: [(&str, &str); 2] = [("GIT_TERMINAL_PROMPT", "0"), ("NO_COLOR", "1")];
+use crate::agent::cli;
 
 pub fn scrub(env: &mut Env) {
-    let is_set = |env: &Env, (name, value): &(&str, &str)| {
-        env.get(OsStr::new(name)).is_some_and(|v| v == value)
-    };
     let mut names = vec!["AI_AGENT", AGENT_VARIABLE, RESUME_VARIABLE, TYPED_VARIABLE];
-    for Launcher { markers, imposed } in &LAUNCHERS {
-        let markers = markers.split_ascii_whitespace();
-        if markers.clone().any(|name| env.contains_key(OsStr::new(name))) {
-            names.extend(markers);
-            names.extend(imposed.iter().filter(|pair| is_set(env, pair)).map(|(name, _)| name));
-        }
-    }
-    if is_set(env, &("TERM", "dumb")) && KIMI_IMPOSED.iter().all(|pair| is_set(env, pair)) {
-        names.extend(KIMI_IMPOSED.map(|(name, _)| name));
-    }
+    names.extend(cli::ALL.iter().flat_map(|cli| cli.markers(env)));
     for name in names {
         env.remove(OsStr::new(name));
     }
+}
+
+/// The names in `env` that a CLI has set. `markers` are names, separated by spaces, that only it
+/// sets. `imposed` is what it sets so that its tools never wait for a person. The user may have set
+/// the same names, so they count only with these values, and beside a marker.
+pub fn find(
+    env: &Env,
+    markers: &'static str,
+    imposed: &[(&'static str, &str)],
+) -> Vec<&'static str> {
+    let markers = markers.split_ascii_whitespace();
+    let mut names: Vec<_> = markers.filter(|name| env.contains_key(OsStr::new(name))).collect();
+    if !names.is_empty() {
+        names.extend(imposed.iter().filter(|pair| is_set(env, pair)).map(|(name, _)| name));
+    }
+    names
+}
+
+pub fn is_set(env: &Env, (name, value): &(&str, &str)) -> bool {
+    env.get(OsStr::new(name)).is_some_and(|found| found == value)
 }
 
 #[cfg(test)]

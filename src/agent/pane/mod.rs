@@ -1,19 +1,18 @@
 //! Agents in panes: how each CLI is started, and how we learn its state and conversation.
 //!
-//! The launcher and the shims on a pane's PATH both end in [`exec`], which adds a recipe to the
-//! user's command line and becomes the CLI. `docs/agents.md` gives the recipes and their reasons.
+//! The launcher and the shims on a pane's PATH both end in [`exec`], which lets the CLI's adapter
+//! add to the user's command line, and becomes the CLI. `docs/agents.md` says what is added and why.
 
+mod adapter;
+mod agent_in_pane;
 mod arguments;
 mod composer;
 mod extras;
 mod follow;
-mod grammars;
-mod markers;
-mod mode;
+pub(super) mod markers;
+pub(super) mod mode;
 mod question;
-mod recipe;
 pub mod remote;
-mod standing;
 mod status;
 mod tracker;
 mod wiring;
@@ -22,15 +21,20 @@ mod wrapper;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-pub use composer::Composer;
+pub(super) use adapter::{HOOK, LINK_SCRIPT, has_saved};
+pub use adapter::{PaneAdapter, PaneProfile, RemoteWiring};
+pub use agent_in_pane::AgentInPane;
+pub(super) use arguments::{Arguments, Grammar};
+pub use composer::{Composer, Typing};
+pub(super) use extras::{CALL_SECONDS, Offer, PERSONA};
 pub use extras::{Extras, WITH_PERSONA, WITHOUT_PERSONA};
 pub use follow::{Follower, follow};
 pub use markers::scrub;
 pub use question::{MAX_PROMPT, Question, Step};
-pub use standing::Standing;
 pub use tracker::Tracker;
 pub use wiring::Wiring;
 pub(super) use wiring::without_shims;
+pub(super) use wrapper::HookInput;
 pub use wrapper::{enter_new_shell, exec, hook};
 
 pub type Env = BTreeMap<OsString, OsString>;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 
 use super::Tracker;
-use super::composer::{self, Composer};
-use crate::config::WiringKind;
+use super::composer::Composer;
+use crate::agent::cli::Cli;
 use crate::protocol::report::{Report, State};
 
 /// In bytes. Codex takes no more.
@@ -20,7 +20,7 @@ const DRAWING_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub struct Question {
-    kind: WiringKind,
+    cli: Cli,
     text: String,
     phase: Phase,
     /// When this phase began, or the agent last changed between starting, busy and resting.
@@ -61,15 +61,15 @@ pub enum Step {
 }
 
 impl Question {
-    pub fn new(kind: WiringKind, text: &str, now: Instant) -> Result<Self> {
+    pub fn new(cli: Cli, text: &str, now: Instant) -> Result<Self> {
         ensure!(text.len() <= MAX_PROMPT, "a prompt has at most {} MiB", MAX_PROMPT >> 20);
         let text: String = text.trim().replace("\r\n", "\n").chars().map(visible).collect();
         ensure!(!text.is_empty(), "the prompt is empty");
-        Ok(Self { kind, text, phase: Phase::Unsent, since: now, activity: None })
+        Ok(Self { cli, text, phase: Phase::Unsent, since: now, activity: None })
     }
 
-    pub fn kind(&self) -> WiringKind {
-        self.kind
+    pub fn cli(&self) -> Cli {
+        self.cli
     }
 
     pub fn is_sent(&self) -> bool {
@@ -80,7 +80,7 @@ impl Question {
     pub fn hear(&mut self, report: &Report, tracker: &Tracker, now: Instant) {
         match (&mut self.phase, report) {
             (Phase::Sent, Report::Prompted { turn, text, .. })
-                if is_same_prompt(self.kind, &self.text, text) =>
+                if is_same_prompt(self.cli, &self.text, text) =>
             {
                 let (turn, turns_before) = (turn.clone(), tracker.turns());
                 self.phase = Phase::Taken { turn, turns_before, reply: None, overtaken: false };
@@ -148,13 +148,16 @@ impl Question {
         keys_shown: Option<Instant>,
         now: Instant,
     ) -> Step {
-        if self.kind == WiringKind::Claude && tracker.conversation().is_none() {
+        let typing = self.cli.pane_profile().typing.as_ref();
+        if typing.is_some_and(|typing| typing.names_conversation_at_start)
+            && tracker.conversation().is_none()
+        {
             let why = "its hooks are off, so it cannot give a reply; nothing was sent";
             return self.fail_after(PATIENCE, now, why);
         }
         let step = match (composer, tracker.inbox()) {
             (Some(_), _) if keys_shown.is_some_and(|at| now < at) => return Step::Wait(keys_shown),
-            (Some(Composer::Empty), _) => Step::Type(composer::defuse(self.kind, &self.text)),
+            (Some(Composer::Empty), _) => Step::Type(as_typed(self.cli, &self.text)),
             (Some(Composer::Draft) | None, Some(inbox)) => {
                 let message = serde_json::json!({"role": "user", "content": self.text});
                 let line = serde_json::json!({"type": "user", "message": message});
@@ -202,14 +205,19 @@ fn visible(c: char) -> char {
     }
 }
 
-/// The CLIs change white space, and Claude Code puts tags around a long paste or a posted prompt.
-fn is_same_prompt(kind: WiringKind, sent: &str, heard: &str) -> bool {
+/// The CLIs change white space, and some put tags around a long paste or a posted prompt.
+fn is_same_prompt(cli: Cli, sent: &str, heard: &str) -> bool {
+    let typing = cli.pane_profile().typing.as_ref();
+    let may_be_wrapped = typing.is_some_and(|typing| typing.wraps_prompts);
     let squeeze = |text: &str| text.split_whitespace().collect::<String>();
-    let (typed, sent, heard) =
-        (squeeze(&composer::defuse(kind, sent)), squeeze(sent), squeeze(heard));
-    [typed, sent].iter().any(|form| {
-        heard == *form || (kind == WiringKind::Claude && heard.contains(&format!(">{form}</")))
-    })
+    let heard = squeeze(heard);
+    [squeeze(&as_typed(cli, sent)), squeeze(sent)]
+        .iter()
+        .any(|form| heard == *form || (may_be_wrapped && heard.contains(&format!(">{form}</"))))
+}
+
+fn as_typed(cli: Cli, text: &str) -> String {
+    cli.pane_profile().typing.as_ref().map_or_else(|| text.into(), |typing| (typing.defuse)(text))
 }
 
 fn outcome(reply: Option<String>, overtaken: bool, tracker: &Tracker) -> Result<String> {
@@ -226,6 +234,7 @@ fn outcome(reply: Option<String>, overtaken: bool, tracker: &Tracker) -> Result<
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::agent::cli::named;
 
     fn prompted(turn: &str, text: &str) -> Report {
         Report::Prompted { pid: 7, turn: turn.into(), text: text.into() }
@@ -238,7 +247,7 @@ mod tests {
     /// How "go on", typed into Codex, stands long after these reports and then the state `end`.
     fn ending(reports: &[Report], end: &str) -> String {
         let (now, mut tracker) = (Instant::now(), Tracker::default());
-        let mut question = Question::new(WiringKind::Codex, "go on", now).unwrap();
+        let mut question = Question::new(named("codex").unwrap(), "go on", now).unwrap();
         let empty = || Some(Composer::Empty);
         tracker.status("state=idle");
         assert!(matches!(question.step(&tracker, empty, None, now), Step::Type(_)));
@@ -285,7 +294,7 @@ mod tests {
     fn claude_is_sent_nothing_while_its_hooks_are_silent() {
         let (now, mut tracker) = (Instant::now(), Tracker::default());
         tracker.status("state=idle");
-        let mut question = Question::new(WiringKind::Claude, "go on", now).unwrap();
+        let mut question = Question::new(named("claude").unwrap(), "go on", now).unwrap();
         let mut step = |at| question.step(&tracker, || Some(Composer::Empty), None, at);
         assert!(matches!(step(now), Step::Wait(_)));
         assert!(matches!(step(now + PATIENCE), Step::Finish(Err(_))));
@@ -295,7 +304,8 @@ mod tests {
     fn nothing_is_typed_before_the_users_last_key_can_be_seen() {
         let (now, mut tracker) = (Instant::now(), Tracker::default());
         tracker.status("state=idle");
-        let mut question = Question::new(WiringKind::Codex, "/a\r\n\x1b[201~\x03", now).unwrap();
+        let mut question =
+            Question::new(named("codex").unwrap(), "/a\r\n\x1b[201~\x03", now).unwrap();
         let shown = now + Duration::from_secs(1);
         let mut step = |at| question.step(&tracker, || Some(Composer::Empty), Some(shown), at);
         assert!(matches!(step(now), Step::Wait(until) if until == Some(shown)));

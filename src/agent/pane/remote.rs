@@ -1,15 +1,11 @@
 //! Agents and shells in a pane on another machine, where superterm itself is not installed.
 
-use super::recipe;
-use super::wiring::SHIMMED;
-use crate::agent::catalog::{Agent, Catalog, SHIMS};
-use crate::agent::shell;
-use crate::config::WiringKind;
+use crate::agent::catalog::{Agent, Catalog, SHIMS, WiringKind};
+use crate::agent::{cli, shell};
 use crate::ssh::script;
 
 const AGENT: &str = include_str!("../../../assets/remote/agent.sh");
 const SHELL: &str = include_str!("../../../assets/remote/shell.sh");
-const CLAUDE_HOOKS: &str = include_str!("../../../assets/remote/claude.json");
 
 /// The script that runs `agent`. A shell is the host's own, whatever is set for this machine.
 pub fn program(agent: &Agent, args: &[String]) -> String {
@@ -20,38 +16,34 @@ pub fn program(agent: &Agent, args: &[String]) -> String {
 }
 
 fn wrapper(agent: &Agent) -> String {
-    let wiring = format!("{:?}", agent.wiring).to_lowercase();
-    format!("exec /bin/sh \"$SUPERTERM_WIRING/agent\" {}", script::join([&agent.name, &wiring]))
+    let wiring = agent.wiring.cli().map_or("plain", |cli| cli.profile().name);
+    format!(
+        "exec /bin/sh \"$SUPERTERM_WIRING/agent\" {}",
+        script::join([agent.name.as_str(), wiring])
+    )
 }
 
 /// The wiring directory of a pane that runs `program`. `secret` signs its shell's marks.
 pub fn files(catalog: &Catalog, program: String, secret: &str) -> Vec<(String, String)> {
-    let scripts = recipe::FILES.iter().filter(|(name, _)| name.ends_with(".cjs"));
-    let own = [("agent", AGENT), (recipe::CLAUDE_HOOKS, CLAUDE_HOOKS)];
-    let fixed = shell::FILES.iter().chain(scripts).chain(&own);
-    let shims = SHIMMED.iter().filter_map(|name| {
-        let text = format!("#!/bin/sh\n{} {name} \"$@\"\n", wrapper(catalog.get(name).ok()?));
-        Some((format!("{SHIMS}/{name}/{name}"), text))
-    });
-    (fixed.map(|(name, text)| (name.to_string(), text.to_string())))
-        .chain(shims)
-        .chain([("program".into(), program), ("secret".into(), format!("{secret}\n"))])
-        .collect()
+    let mut files: Vec<_> = shell::files().map(|(name, text)| (name.to_owned(), text)).into();
+    for cli in cli::ALL {
+        let name = cli.profile().name;
+        let wiring = &cli.pane_profile().remote;
+        files.push((format!("{name}.sh"), wiring.script.into()));
+        files.extend(wiring.files.iter().map(|(name, text)| (name.to_string(), text.to_string())));
+        if let Ok(agent) = catalog.get(name) {
+            let shim = format!("#!/bin/sh\n{} {name} \"$@\"\n", wrapper(agent));
+            files.push((format!("{SHIMS}/{name}/{name}"), shim));
+        }
+    }
+    files.push(("agent".into(), AGENT.into()));
+    files.push(("program".into(), program));
+    files.push(("secret".into(), format!("{secret}\n")));
+    files
 }
 
-/// Claude Code's state as an OSC 7501 report. It sends none itself unless its question about that
-/// is answered before the next one, and tmux answers the next one first. So the state is read from
-/// its `sessions/PID.json`, and its hooks tell the `outcome` of the last turn.
-pub fn claude_status(file: &str, outcome: &str) -> Option<String> {
-    // tmux adds escapes to the text, so it is no longer JSON.
-    let field = |name: &str| file.split_once(&format!("\"{name}\":"))?.1.split('"').nth(1);
-    let state = match (field("status")?, field("waitingFor")) {
-        ("busy", _) => "working",
-        ("waiting", Some("input needed")) => "blocked:kind=question",
-        ("waiting", Some("dialog open")) => "idle",
-        ("waiting", _) => "blocked:kind=permission",
-        _ if ["done", "error"].contains(&outcome) => outcome,
-        _ => "idle",
-    };
-    Some(format!("state={state}"))
+/// The state of `agent` as an OSC 7501 report, if it keeps that in a `file`. `outcome` is that of its
+/// last turn.
+pub fn status(catalog: &Catalog, agent: &str, file: &str, outcome: &str) -> Option<String> {
+    catalog.get(agent).ok()?.wiring.cli()?.remote_status(file, outcome)
 }

@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::{Deserialize, Serialize};
 
+use crate::agent::cli;
 use crate::protocol::report::State;
 use crate::term::inert;
 
@@ -51,8 +52,12 @@ impl Records {
         let message = || field("msg").and_then(decode);
         let (state, detail) = match field("state") {
             Some("idle") => (State::Idle, None),
-            Some("working") => match message().filter(|_| field("app") == Some("claude-code")) {
-                Some(message) if is_after_turn(&message) => (State::Done, Some(message)),
+            Some("working") => match field("app").zip(message()) {
+                Some((app, message))
+                    if cli::ALL.iter().any(|cli| cli.works_after_turn(app, &message)) =>
+                {
+                    (State::Done, Some(message))
+                }
                 _ => (State::Working, None),
             },
             Some("done") => (State::Done, None),
@@ -92,14 +97,6 @@ impl Records {
 fn is_within(id: &str, ancestor: &str) -> bool {
     ancestor.is_empty()
         || id.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-/// Claude Code says `working` for as long as a background shell lives, such as a development server.
-fn is_after_turn(message: &str) -> bool {
-    message.split_once(' ').is_some_and(|(count, rest)| {
-        count.parse::<u32>().is_ok()
-            && matches!(rest, "shell still running" | "shells still running")
-    })
 }
 
 fn need(kind: &str) -> Option<String> {

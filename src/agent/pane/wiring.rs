@@ -11,16 +11,12 @@ use std::sync::Mutex;
 use anyhow::ensure;
 
 use super::arguments::Arguments;
-use super::grammars::Grammar;
-use super::{Env, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, extras, recipe};
-use crate::agent::catalog::{self, Agent, Catalog, SHIMS};
+use super::{Env, HOOK, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, extras};
+use crate::agent::catalog::{self, Agent, Catalog, SHIMS, WiringKind};
+use crate::agent::cli;
 use crate::agent::shell::{self, Shell};
-use crate::config::WiringKind;
 use crate::daemon::Binary;
 use crate::store::SessionPaths;
-
-/// The agents that are wired when typed at a prompt. The files in assets/shell repeat the list.
-pub(super) const SHIMMED: [&str; 4] = ["claude", "codex", "kimi", "pi"];
 
 /// What `execvp` searches when there is no PATH.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -45,15 +41,15 @@ impl Wiring {
         };
         // Agents read a hook's output and status, and some let those block the prompt.
         let hook = script("command", "hook \"$1\" >/dev/null 2>&1\nexit 0");
-        write(&dir.join(recipe::HOOK), &hook, 0o700)?;
-        for (name, text) in shell::FILES.iter().chain(&recipe::FILES).chain(&extras::FILES) {
+        write(&dir.join(HOOK), &hook, 0o700)?;
+        for (name, text) in files() {
             write(&dir.join(name), text.as_bytes(), 0o600)?;
         }
 
         let mut shims = Vec::new();
-        for name in SHIMMED {
+        for name in cli::names() {
             let shim = dir.join(SHIMS).join(name).join(name);
-            if catalog.get(name).is_ok_and(|agent| Grammar::of(agent.wiring).is_some()) {
+            if catalog.get(name).is_ok_and(|agent| agent.wiring.cli().is_some()) {
                 let before = format!("export {TYPED_VARIABLE}=1\nexec");
                 write(&shim, &script(&before, &format!("exec {name} -- \"$@\"")), 0o700)?;
                 shims.push(name);
@@ -106,10 +102,10 @@ impl Wiring {
         }
         self.prepare(env);
         ensure!(self.is_installed, "its wiring cannot be written in {}", self.dir.display());
-        let args = match resume.zip(Grammar::of(agent.wiring)) {
-            Some((id, grammar)) => {
+        let args = match resume.zip(agent.wiring.cli()) {
+            Some((id, cli)) => {
                 env.insert(RESUME_VARIABLE.into(), id.into());
-                Arguments::parse(grammar, args).lasting()
+                Arguments::parse(&cli.pane_profile().grammar, args).lasting()
             }
             None => args.to_vec(),
         };
@@ -137,6 +133,13 @@ impl Wiring {
         env.insert("PATH".into(), path);
         env.insert(WIRING_VARIABLE.into(), self.dir.clone().into());
     }
+}
+
+/// The wiring files that are the same in every session, as names and texts.
+fn files() -> impl Iterator<Item = (&'static str, String)> {
+    let of_clis = cli::ALL.iter().flat_map(|cli| cli.pane_profile().files).copied();
+    let fixed = of_clis.chain([(extras::PERSONA_FILE, extras::PERSONA)]);
+    shell::files().into_iter().chain(fixed.map(|(name, text)| (name, text.to_owned())))
 }
 
 fn search_path(env: &Env) -> &OsStr {

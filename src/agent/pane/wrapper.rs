@@ -12,15 +12,15 @@ use anyhow::Context;
 use serde::Deserialize;
 
 use super::arguments::Arguments;
-use super::grammars::Grammar;
 use super::wiring::without_shims;
 use super::{
     AGENT_VARIABLE, Env, NEW_SHELL_VARIABLE, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE,
 };
-use super::{Extras, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id, recipe};
+use super::{Extras, HOOK, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id};
 use crate::agent::catalog::{Agent, Catalog};
+use crate::agent::cli;
 use crate::agent::environment::{self, NewShell, Statement};
-use crate::config::WiringKind;
+use crate::agent::headless::homes;
 use crate::protocol::report::Report;
 
 /// Gives this process what `adapt` makes of the environment of a new shell in `directory`, if the
@@ -100,7 +100,7 @@ pub fn exec(
     }
     // The server is told all of them, so that a resumed agent keeps its preset.
     let given = args.clone();
-    if let Some(options) = Grammar::of(agent.wiring).and(agent.command.get(1..)) {
+    if let Some(options) = agent.wiring.cli().and(agent.command.get(1..)) {
         let mut configured = options.iter().map(OsString::from).collect();
         extras.take_options(&mut configured);
         agent.command.retain(|word| word != WITH_PERSONA && word != WITHOUT_PERSONA);
@@ -111,7 +111,7 @@ pub fn exec(
 
     if let Some(dir) = env::var_os(WIRING_VARIABLE)
         && env::var_os(AGENT_VARIABLE).is_none()
-        && has_terminal(agent.wiring)
+        && has_terminal(&agent)
     {
         wire(&agent, &given, extras, dir.into(), &mut command, report);
     }
@@ -119,9 +119,9 @@ pub fn exec(
     Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
-/// Claude Code takes a piped prompt and goes on at the terminal; the others do not.
-fn has_terminal(kind: WiringKind) -> bool {
-    stdout().is_terminal() && (stdin().is_terminal() || kind == WiringKind::Claude)
+fn has_terminal(agent: &Agent) -> bool {
+    let takes_pipe = agent.wiring.cli().is_some_and(|cli| cli.pane_profile().takes_piped_prompt);
+    stdout().is_terminal() && (stdin().is_terminal() || takes_pipe)
 }
 
 fn wire(
@@ -135,18 +135,27 @@ fn wire(
     let pid = std::process::id();
     let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
     let mut locks = None;
-    if let Some(grammar) = Grammar::of(agent.wiring) {
+    if let Some(cli) = agent.wiring.cli() {
         let words = [&agent.command[1..], &args].concat();
-        let given = Arguments::parse(grammar, &words);
+        let given = Arguments::parse(&cli.pane_profile().grammar, &words);
         if !given.opens_conversation() {
             return;
         }
-        recipe::attach(agent.wiring, &given, &dir, command);
-        extras.attach(agent.wiring, &given, &dir, command);
-        if let Some(id) = env::var(RESUME_VARIABLE).ok().filter(|id| is_conversation_id(id)) {
-            recipe::resume(agent.wiring, &id, command);
+        // A pane's environment can outlive its session, as under tmux.
+        if dir.join(HOOK).exists() {
+            cli.wire(&given, &dir, command);
         }
-        locks = recipe::locks(agent.wiring);
+        if let Some(offer) = extras.offer(&dir) {
+            cli.add_extras(&given, &offer, command);
+        }
+        if let Some(home) = homes::of(cli, &env::vars_os().collect()) {
+            if let Some(id) = env::var(RESUME_VARIABLE).ok().filter(|id| is_conversation_id(id))
+                && let Some(word) = cli.resume_word(&home, &id)
+            {
+                command.args([word, &id]);
+            }
+            locks = cli.lock_folder(&home);
+        }
     }
     command.env(AGENT_VARIABLE, pid.to_string());
     let mut env: Env = env::vars_os().collect();
@@ -157,9 +166,9 @@ fn wire(
 
 /// The fields that Claude Code and Codex give a hook. Our Kimi and Pi scripts send the same.
 #[derive(Deserialize)]
-struct HookInput {
+pub struct HookInput {
     session_id: Option<String>,
-    transcript_path: Option<PathBuf>,
+    pub transcript_path: Option<PathBuf>,
     /// Present when the event is a sub-agent's.
     agent_id: Option<String>,
     /// Claude Code's name for `turn_id`.
@@ -167,25 +176,23 @@ struct HookInput {
     turn_id: Option<String>,
     prompt: Option<String>,
     last_assistant_message: Option<String>,
-    inbox: Option<PathBuf>,
+    pub inbox: Option<PathBuf>,
 }
 
 /// Reports what a hook's `input` says of the pane's conversation. Anything else is ignored.
 pub fn hook(agent: &str, input: &[u8], report: &dyn Fn(Report)) {
     let pid = env::var(AGENT_VARIABLE).ok().and_then(|pid| pid.parse().ok());
-    if let Some((pid, mut input)) = pid.zip(serde_json::from_slice::<HookInput>(input).ok()) {
-        if agent == "claude" {
-            input.inbox = env::var_os("CLAUDE_CODE_MESSAGING_SOCKET").map(PathBuf::from);
-        }
+    if let Some((pid, input)) = pid.zip(serde_json::from_slice::<HookInput>(input).ok()) {
         reports(agent, pid, input).into_iter().for_each(report);
     }
 }
 
 fn reports(agent: &str, pid: u32, input: HookInput) -> Vec<Report> {
-    // A Codex thread without a log is a side conversation, which cannot be resumed.
-    if input.agent_id.is_some() || (agent == "codex" && input.transcript_path.is_none()) {
-        return Vec::new();
-    }
+    let input = match cli::named(agent) {
+        Some(cli) => cli.amend_hook(input),
+        None => Some(input),
+    };
+    let Some(input) = input.filter(|input| input.agent_id.is_none()) else { return Vec::new() };
     let turn = input.prompt_id.or(input.turn_id).unwrap_or_default();
     let reports = [
         input.session_id.map(|id| Report::Conversation { pid, id, log: input.transcript_path }),

@@ -4,15 +4,24 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::messages::{Approval, NewSession, Notification, TurnEnd, Update};
 use crate::agent::catalog::Agent;
+use crate::agent::headless::message::{Unreadable, read};
 use crate::agent::headless::rpc::{self, Calls, Incoming};
 use crate::agent::headless::site::is_plain;
 use crate::agent::headless::{
-    Lenient, McpServer, Outbox, Protocol, Signal, Site, Start, failure, literal, tools,
+    McpServer, OrEmpty, Outbox, Protocol, Signal, Site, Start, failure, literal, tools,
 };
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Usage};
 
-const AUTH_REQUIRED: i64 = -32000;
+/// The code of the error from an agent that is not logged in.
+pub const AUTH_REQUIRED: i64 = -32000;
+
+/// The parameters of `initialize`.
+pub fn hello() -> Value {
+    let client = json!({"name": "superterm", "version": env!("CARGO_PKG_VERSION")});
+    json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client})
+}
 
 /// The session to open.
 pub struct Session {
@@ -118,13 +127,18 @@ impl Client {
         }
     }
 
-    fn answered(&mut self, call: Call, answer: Result<&Value, &Value>, out: &mut Outbox) {
+    fn answered(
+        &mut self,
+        call: Call,
+        answer: Result<&Value, &Value>,
+        out: &mut Outbox,
+    ) -> Result<(), Unreadable> {
         match (call, answer) {
-            (Call::Prompt, answer) => self.end_turn(answer, out),
+            (Call::Prompt, answer) => self.end_turn(answer, out)?,
             (Call::SetModel, Err(error)) => {
-                out.signal(Signal::Fatal(self.failure(error, Cause::Model)))
+                out.signal(Signal::Fatal(self.failure(error, Cause::Model)?))
             }
-            (_, Err(error)) => out.signal(Signal::Fatal(self.failure(error, Cause::Setup))),
+            (_, Err(error)) => out.signal(Signal::Fatal(self.failure(error, Cause::Setup)?)),
             (Call::Initialize, Ok(result)) => {
                 match failure::too_old(&self.agent, result["agentInfo"]["version"].text()) {
                     Some(failure) => out.signal(Signal::Fatal(failure)),
@@ -132,8 +146,11 @@ impl Client {
                 }
             }
             (Call::Open, Ok(result)) => {
-                if let Some(id) = result["sessionId"].as_str() {
-                    self.id = id.into();
+                // A resumed session has the id that we gave, unless the agent names another.
+                if !matches!(self.session.start, Start::Resume(_))
+                    || result["sessionId"].is_string()
+                {
+                    self.id = read::<NewSession>("the start of a conversation", result)?.session_id;
                 }
                 let is_model =
                     |option: &&Value| option["category"] == "model" || option["id"] == "model";
@@ -151,6 +168,7 @@ impl Client {
             }
             (Call::SetMode | Call::SetModel, Ok(_)) => self.configure(out),
         }
+        Ok(())
     }
 
     fn open_session(&mut self, abilities: &Value, out: &mut Outbox) {
@@ -212,22 +230,23 @@ impl Client {
         }
     }
 
-    fn update(&mut self, update: &Value, out: &mut Outbox) {
+    fn update(&mut self, params: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
         out.signal(Signal::Progress);
-        match update["sessionUpdate"].text() {
-            "agent_message_chunk" => {
-                let delta = update["content"]["text"].text();
-                self.reply.get_or_insert_default().push_str(delta);
-                out.report(Event::Text { delta: delta.into() });
+        match read::<Notification>("an update", params)?.update {
+            Update::AgentMessageChunk { content } => {
+                let delta = content.into_text();
+                self.reply.get_or_insert_default().push_str(&delta);
+                out.report(Event::Text { delta });
             }
-            "tool_call" => {
+            Update::ToolCall { tool_call_id } => {
                 self.reply = Some(String::new());
-                self.steps.insert(update["toolCallId"].text().into(), Step::default());
-                self.update_step(update, false, out);
+                self.steps.insert(tool_call_id, Step::default());
+                self.update_step(&params["update"], false, out);
             }
-            "tool_call_update" => self.update_step(update, false, out),
-            _ => {}
+            Update::ToolCallChanged {} => self.update_step(&params["update"], false, out),
+            Update::Other => {}
         }
+        Ok(())
     }
 
     fn update_step(&mut self, update: &Value, announce: bool, out: &mut Outbox) {
@@ -263,13 +282,14 @@ impl Client {
         }
     }
 
-    fn asked(&mut self, request: &Value, out: &mut Outbox) {
+    fn asked(&mut self, request: &Value, approval: Approval, out: &mut Outbox) {
+        let id = approval.tool_call.tool_call_id;
         let call = &request["params"]["toolCall"];
-        if let Some(step) = self.steps.get_mut(call["toolCallId"].text()) {
+        if let Some(step) = self.steps.get_mut(&id) {
             step.take_input_from_content();
         }
         self.update_step(call, true, out);
-        let step = self.steps.get(call["toolCallId"].text());
+        let step = self.steps.get(&id);
         let tool =
             call["title"].as_str().or(step.map(|step| step.title.as_str())).unwrap_or_default();
         if self.session.is_replaced(tool) {
@@ -293,7 +313,11 @@ impl Client {
         });
     }
 
-    fn end_turn(&mut self, answer: Result<&Value, &Value>, out: &mut Outbox) {
+    fn end_turn(
+        &mut self,
+        answer: Result<&Value, &Value>,
+        out: &mut Outbox,
+    ) -> Result<(), Unreadable> {
         if let Some(usage) =
             answer.ok().and_then(|result| result.get("usage")).filter(|usage| usage.is_object())
         {
@@ -302,24 +326,32 @@ impl Client {
             out.report(Event::Usage(Usage { input_tokens, output_tokens, cost: None }));
         }
         let failed = |message| Outcome::Failed(failure::new(&self.agent, Cause::Model, message));
-        let outcome = match (answer.map(|result| result["stopReason"].text()), self.reply.take()) {
-            (Ok("cancelled"), _) => Outcome::Stopped,
-            (Ok("end_turn"), Some(reply)) => Outcome::Reply(reply),
-            // This is how some agents report an error from the provider.
-            (Ok("end_turn"), None) => {
-                failed(format!("{} ended its turn without a reply", self.agent.title))
+        let outcome = match answer {
+            Ok(result) => {
+                let TurnEnd { stop_reason } = read("the end of a turn", result)?;
+                match (stop_reason.as_str(), self.reply.take()) {
+                    ("cancelled", _) => Outcome::Stopped,
+                    ("end_turn", Some(reply)) => Outcome::Reply(reply),
+                    // This is how some agents report an error from the provider.
+                    ("end_turn", None) => {
+                        failed(format!("{} ended its turn without a reply", self.agent.title))
+                    }
+                    (reason, _) => failed(format!("{} stopped early: {reason}", self.agent.title)),
+                }
             }
-            (Ok(reason), _) => failed(format!("{} stopped early: {reason}", self.agent.title)),
-            (Err(error), _) => Outcome::Failed(self.failure(error, Cause::Model)),
+            Err(error) => Outcome::Failed(self.failure(error, Cause::Model)?),
         };
+        self.reply = None;
         self.steps.clear();
         out.signal(Signal::Ended { outcome, continues: false });
+        Ok(())
     }
 
-    fn failure(&self, error: &Value, otherwise: Cause) -> Failure {
-        let otherwise = if error["code"] == AUTH_REQUIRED { Cause::Login } else { otherwise };
-        let message = format!("{}\n{}", error["message"].text(), error["data"]["details"].text());
-        failure::classify(&self.agent, &error["data"].to_string(), message.trim(), otherwise)
+    fn failure(&self, error: &Value, otherwise: Cause) -> Result<Failure, Unreadable> {
+        let rpc::Error { code, message, data } = read("an error", error)?;
+        let otherwise = if code == Some(AUTH_REQUIRED) { Cause::Login } else { otherwise };
+        let message = format!("{message}\n{}", data["details"].text());
+        Ok(failure::classify(&self.agent, &data.to_string(), message.trim(), otherwise))
     }
 }
 
@@ -330,23 +362,24 @@ fn misuse(agent: &Agent, tool: &str) -> Failure {
 
 impl Protocol for Client {
     fn open(&mut self, out: &mut Outbox) {
-        let client = json!({"name": "superterm", "version": env!("CARGO_PKG_VERSION")});
-        let params = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client});
-        self.calls.make(Call::Initialize, "initialize", params, out);
+        self.calls.make(Call::Initialize, "initialize", hello(), out);
     }
 
-    fn receive(&mut self, message: &Value, out: &mut Outbox) {
+    fn receive(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
         // Loading a session replays its history as updates.
         let in_turn = self.calls.any(|call| matches!(call, Call::Prompt));
         match self.calls.sort(message) {
-            Some(Incoming::Answer(call, answer)) => self.answered(call, answer, out),
-            Some(Incoming::Request("session/request_permission")) => self.asked(message, out),
+            Some(Incoming::Answer(call, answer)) => self.answered(call, answer, out)?,
+            Some(Incoming::Request("session/request_permission")) => {
+                self.asked(message, read("an approval", &message["params"])?, out)
+            }
             Some(Incoming::Request(_)) => rpc::refuse(message, out),
             Some(Incoming::Notification("session/update")) if in_turn => {
-                self.update(&message["params"]["update"], out)
+                self.update(&message["params"], out)?
             }
             _ => {}
         }
+        Ok(())
     }
 
     fn prompt(&mut self, text: String, out: &mut Outbox) {
@@ -362,12 +395,9 @@ impl Protocol for Client {
     fn answer(&mut self, request: &Value, allow: bool, out: &mut Outbox) {
         // Never "always": the agent would remember it.
         let kind = if allow { "allow_once" } else { "reject_once" };
-        let outcome = match request["params"]["options"]
-            .list()
-            .iter()
-            .find(|option| option["kind"] == kind)
-        {
-            Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
+        let options = read::<Approval>("an approval", &request["params"]).map(|it| it.options);
+        let outcome = match options.into_iter().flatten().find(|option| option.kind == kind) {
+            Some(option) => json!({"outcome": "selected", "optionId": option.option_id}),
             None => json!({"outcome": "cancelled"}),
         };
         rpc::respond(request, json!({"outcome": outcome}), out);
@@ -375,5 +405,54 @@ impl Protocol for Client {
 
     fn interrupt(&mut self, out: &mut Outbox) {
         rpc::notify("session/cancel", json!({"sessionId": self.id}), out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::catalog::Catalog;
+    use crate::agent::headless::message::check_fields;
+
+    fn client(start: Start) -> Client {
+        let session = Session {
+            start,
+            model: None,
+            mode: None,
+            approve_all: false,
+            directory: "/".into(),
+            mcp_servers: Vec::new(),
+            own_tools: None,
+        };
+        Client::new(Catalog::new(&Default::default()).get("goose").unwrap().clone(), session)
+    }
+
+    #[test]
+    fn a_field_that_decides_an_outcome_must_be_there() {
+        let abilities = json!({"sessionCapabilities": {"fork": {}}});
+        let approval = json!({"toolCall": {"toolCallId": "t"}, "options": [{"kind": "allow_once", "optionId": "o"}]});
+        let chunk = json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "hello"}});
+        let conversation = [
+            json!({"id": 1, "result": {"agentCapabilities": abilities}}),
+            json!({"id": 2, "result": {"sessionId": "s"}}),
+            json!({"id": 1, "method": "session/request_permission", "params": approval}),
+            json!({"method": "session/update", "params": {"update": {"sessionUpdate": "new_kind", "more": 1}}}),
+            json!({"method": "session/update", "params": {"update": chunk}}),
+            json!({"id": 3, "result": {"stopReason": "end_turn"}}),
+        ];
+        let needed = [
+            (1, "/result/sessionId"),
+            (2, "/params/toolCall"),
+            (2, "/params/toolCall/toolCallId"),
+            (2, "/params/options/0/kind"),
+            (2, "/params/options/0/optionId"),
+            (4, "/params/update/sessionUpdate"),
+            (4, "/params/update/content"),
+            (4, "/params/update/content/text"),
+            (5, "/result/stopReason"),
+        ];
+        for start in [Start::Fresh, Start::Fork { conversation: "other".into(), state: None }] {
+            check_fields(|| client(start.clone()), &conversation, &needed);
+        }
     }
 }

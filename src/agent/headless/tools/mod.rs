@@ -86,7 +86,7 @@ enum Call {
 }
 
 /// The command that serves the run's tools. None under `full`, and on a host.
-pub(super) fn command(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<Vec<String>>> {
+pub fn command(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<Vec<String>>> {
     let Some(policy) = site.policy() else { return Ok(None) };
     let toolbox = Toolbox {
         policy: policy.clone(),
@@ -106,7 +106,7 @@ pub(super) fn command(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<V
 }
 
 /// The same as an MCP server. None also for a run that is to have no tools of its own.
-pub(super) fn server(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<McpServer>> {
+pub fn server(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<McpServer>> {
     if !site.spec.own_tools {
         return Ok(None);
     }
@@ -119,16 +119,16 @@ pub(super) fn server(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<Mc
 }
 
 /// The tools that need no approval. A command needs one unless it is confined.
-pub(super) fn unasked(prefix: &hold::Prefix) -> impl Iterator<Item = &'static str> + use<> {
+pub fn unasked(prefix: &hold::Prefix) -> impl Iterator<Item = &'static str> + use<> {
     READING.into_iter().chain(WRITING).chain(prefix.confines.then_some(SHELL))
 }
 
-pub(super) fn is_declared(tool: &str) -> bool {
+pub fn is_declared(tool: &str) -> bool {
     READING.contains(&tool) || WRITING.contains(&tool) || tool == SHELL
 }
 
 /// A tool's name as the user is shown it, given the name that its CLI has for it.
-pub(super) fn shown(name: &str) -> &str {
+pub fn shown(name: &str) -> &str {
     let own = name.strip_prefix("mcp__").and_then(|rest| rest.strip_prefix(SERVER));
     own.and_then(|rest| rest.strip_prefix("__")).unwrap_or(name)
 }

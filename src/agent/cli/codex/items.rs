@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::headless::{Lenient, tools};
+use crate::agent::headless::{OrEmpty, tools};
 use crate::protocol::run::Event;
 
 /// The tool's name and input, if the item is a tool step.

@@ -1,9 +1,6 @@
 //! Starts Claude Code. It keeps the user's config directory. Its shell is confined, and its file
 //! tools are held by its own `--restricted` mode and by rules made from the policy.
 
-mod rules;
-mod stream;
-
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -11,8 +8,12 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::spec::MCP_CALL_LIMIT;
-use super::{Launch, Lenient, Site, Start, files, hold};
+use super::{Claude, rules, stream};
+use crate::agent::confine::Network;
+use crate::agent::headless::{
+    Launch, MCP_CALL_LIMIT, OrEmpty, RunAdapter, RunProfile, Site, Start, SurveyRequest,
+    USUAL_PROMPT_LIMIT, files, hold,
+};
 use crate::protocol::run::Permission;
 
 /// The user's settings that say how to reach which model. `--restricted` ignores them all.
@@ -31,74 +32,96 @@ const KEPT_SETTINGS: [&str; 9] = [
 /// Set for a command that has come through our shell prefix.
 const MARK: &str = "SUPERTERM_CONFINED";
 
-pub const INSTRUCTIONS: [&str; 4] =
-    ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
+/// The type of the log's records that hold the cost so far.
+const COST_RECORD: &str = "cost-state";
 
-pub fn launch(mut site: Site) -> Result<Launch> {
-    let spec = site.spec;
-    site.program(&spec.agent.command)?;
-    // The user may want this for their panes; a run has its own permission.
-    site.command.retain(|word| word != "--dangerously-skip-permissions");
-    site.args(["-p", "--verbose", "--include-partial-messages"]);
-    site.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
-    site.option("--permission-prompt-tool", "stdio");
-    if let Some(model) = &spec.model {
-        site.args([format!("--model={model}")]);
-    }
+const INSTRUCTIONS: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
 
-    let confinement = site.confinement();
-    let allowed: Vec<_> =
-        spec.mcp_servers.iter().map(|server| format!("mcp__{}", server.name)).collect();
-    match spec.permission {
-        Permission::ReadOnly if !spec.own_tools => restrict(&mut site, "", "dontAsk")?,
-        Permission::ReadOnly => restrict(&mut site, "Read,Grep,Glob", "dontAsk")?,
-        Permission::Workspace => {
-            restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash", "acceptEdits")?
+impl RunAdapter for Claude {
+    fn run_profile(&self) -> &'static RunProfile {
+        &RunProfile {
+            prompt_limit: USUAL_PROMPT_LIMIT,
+            network: Network::Open,
+            survey: SurveyRequest {
+                home_files: &["settings.json", "CLAUDE.md"],
+                instructions: &INSTRUCTIONS,
+                log_folder: Some("projects"),
+                log_record: Some(COST_RECORD),
+            },
         }
-        // Root may not bypass permissions, so we approve whatever is asked instead.
-        Permission::Full => {
-            site.option("--permission-mode", "acceptEdits");
-            site.option("--disallowedTools", "AskUserQuestion,EnterPlanMode,ExitPlanMode");
-        }
-    }
-    let guard = hold_shell(&mut site)?;
-    site.env.insert("CLAUDE_CODE_TMPDIR".into(), site.scratch.clone().into());
-    if !allowed.is_empty() {
-        site.option("--allowedTools", allowed.join(","));
-    }
-    if !spec.mcp_servers.is_empty() {
-        let config = site.state.join("claude-mcp.json");
-        files::write(
-            &config,
-            json!({"mcpServers": spec.mcp_table(json!({"alwaysLoad": true}))}).to_string(),
-        )?;
-        site.option("--mcp-config", config);
-        site.set("MCP_TOOL_TIMEOUT", MCP_CALL_LIMIT.as_millis().to_string());
     }
 
-    let home = site.real_home()?;
-    let past = match &spec.start {
-        Start::Fresh => None,
-        Start::Resume(id) => {
-            site.option("--resume", id);
-            Some(id)
+    fn launch(&self, mut site: Site) -> Result<Launch> {
+        let spec = site.spec;
+        site.program(&spec.agent.command)?;
+        // The user may want this for their panes; a run has its own permission.
+        site.command.retain(|word| word != "--dangerously-skip-permissions");
+        site.args(["-p", "--verbose", "--include-partial-messages"]);
+        site.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
+        site.option("--permission-prompt-tool", "stdio");
+        if let Some(model) = &spec.model {
+            site.args([format!("--model={model}")]);
         }
-        Start::Fork { conversation, .. } => {
-            last_entry(&home, conversation, ends_turn)?.map(|entry| {
-                site.args(["--resume", conversation, "--fork-session"]);
-                site.args([format!("--resume-session-at={}", entry["uuid"].text())]);
-                conversation
-            })
+
+        let confinement = site.confinement();
+        let allowed: Vec<_> =
+            spec.mcp_servers.iter().map(|server| format!("mcp__{}", server.name)).collect();
+        match spec.permission {
+            Permission::ReadOnly if !spec.own_tools => restrict(&mut site, "", "dontAsk")?,
+            Permission::ReadOnly => restrict(&mut site, "Read,Grep,Glob", "dontAsk")?,
+            Permission::Workspace => {
+                restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash", "acceptEdits")?
+            }
+            // Root may not bypass permissions, so we approve whatever is asked instead.
+            Permission::Full => {
+                site.option("--permission-mode", "acceptEdits");
+                site.option("--disallowedTools", "AskUserQuestion,EnterPlanMode,ExitPlanMode");
+            }
         }
-    };
-    let is_cost = |entry: &Value| entry["type"] == "cost-state";
-    let cost = match &site.survey {
-        Some(survey) => survey.log.clone().map(|(_, record)| record),
-        None => past.map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten(),
-    };
-    let cost = cost.and_then(|entry| entry["totalCostUSD"].as_f64()).unwrap_or_default();
-    let stream = stream::Stream::new(spec.agent.clone(), past.is_some(), cost, guard);
-    Ok(site.finish(confinement, stream))
+        let guard = hold_shell(&mut site)?;
+        site.env.insert("CLAUDE_CODE_TMPDIR".into(), site.scratch.clone().into());
+        if !allowed.is_empty() {
+            site.option("--allowedTools", allowed.join(","));
+        }
+        if !spec.mcp_servers.is_empty() {
+            let config = site.state.join("claude-mcp.json");
+            files::write(
+                &config,
+                json!({"mcpServers": spec.mcp_table(json!({"alwaysLoad": true}))}).to_string(),
+            )?;
+            site.option("--mcp-config", config);
+            site.set("MCP_TOOL_TIMEOUT", MCP_CALL_LIMIT.as_millis().to_string());
+        }
+
+        let home = site.real_home()?;
+        let past = match &spec.start {
+            Start::Fresh => None,
+            Start::Resume(id) => {
+                site.option("--resume", id);
+                Some(id)
+            }
+            Start::Fork { conversation, .. } => {
+                last_entry(&home, conversation, ends_turn)?.map(|entry| {
+                    site.args(["--resume", conversation, "--fork-session"]);
+                    site.args([format!("--resume-session-at={}", entry["uuid"].text())]);
+                    conversation
+                })
+            }
+        };
+        let is_cost = |entry: &Value| entry["type"] == COST_RECORD;
+        let cost = match &site.survey {
+            Some(survey) => survey.log.clone().map(|(_, record)| record),
+            None => past.map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten(),
+        };
+        let cost = cost.and_then(|entry| entry["totalCostUSD"].as_f64()).unwrap_or_default();
+        let stream = stream::Stream::new(spec.agent.clone(), past.is_some(), cost, guard);
+        Ok(site.finish(confinement, stream))
+    }
+
+    /// It has been in the user's own directory all along.
+    fn hand_over(&self, _: &Site, id: &str) -> Result<String> {
+        Ok(id.into())
+    }
 }
 
 /// Has Claude start its commands through a script of ours. If that confines them, gives the line

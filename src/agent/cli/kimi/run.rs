@@ -2,8 +2,6 @@
 //! shares the user's login. Its own file tools and shell cannot be confined apart from it, so on
 //! this machine it gets ours in their place.
 
-mod journal;
-
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -13,17 +11,21 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::acp::{Client, Session};
-use super::spec::MCP_CALL_LIMIT;
-use super::{Launch, Site, Start, files, hold, homes, tools};
+use super::journal::SessionLog;
+use super::{Kimi, code_cache};
+use crate::agent::confine::Network;
+use crate::agent::headless::acp::{Client, Session};
+use crate::agent::headless::{
+    Launch, MCP_CALL_LIMIT, RunAdapter, RunProfile, Site, Start, SurveyRequest, USUAL_PROMPT_LIMIT,
+    files, hold, tools,
+};
 use crate::protocol::run::Permission;
-pub use journal::Journal;
 
 const HOME: &str = "kimi";
-const LOG: &str = "agents/main/wire.jsonl";
+pub const LOG: &str = "agents/main/wire.jsonl";
 
 /// A refreshed token is saved here, by rename. They hold no settings.
-const LOGIN: [&str; 2] = ["credentials", "oauth"];
+pub const LOGIN: [&str; 2] = ["credentials", "oauth"];
 const SHARED: [&str; 7] =
     ["AGENTS.md", "SYSTEM.md", "agents", "skills", "bin", "device_id", "region"];
 /// These start programs of the user's or the project's.
@@ -31,67 +33,83 @@ const SHARED_WHEN_FULL: [&str; 3] = ["mcp.json", "plugins", "workspace-trust"];
 
 const INSTRUCTIONS: [&str; 3] = [".kimi-code/AGENTS.md", "AGENTS.md", "agents.md"];
 
-pub fn launch(mut site: Site) -> Result<Launch> {
-    let spec = site.spec;
-    let (real, home) = (site.real_home()?, site.state.join(HOME));
-    site.program(&spec.agent.command)?;
-    site.args(["acp"]);
+impl RunAdapter for Kimi {
+    fn run_profile(&self) -> &'static RunProfile {
+        &RunProfile {
+            prompt_limit: USUAL_PROMPT_LIMIT,
+            network: Network::Open,
+            survey: SurveyRequest {
+                home_files: &["config.toml"],
+                instructions: &[],
+                log_folder: None,
+                log_record: None,
+            },
+        }
+    }
 
-    clear(&mut site, &real, &home)?;
-    site.link_entries(&real, &home, |name| {
-        LOGIN.contains(&name)
-            || SHARED.contains(&name)
-            || spec.permission == Permission::Full && SHARED_WHEN_FULL.contains(&name)
-    })?;
-    site.write(&home.join("config.toml"), &config(&site, &real)?.to_string())?;
-    if site.survey.is_none() {
-        site.env.extend(homes::code_cache(spec.agent.wiring, &spec.env));
-    }
-    site.set("KIMI_CODE_HOME", &home);
-    site.set("KIMI_CODE_NO_AUTO_UPDATE", "1");
-    site.set("KIMI_MCP_TOOL_TIMEOUT_MS", MCP_CALL_LIMIT.as_millis().to_string());
+    fn launch(&self, mut site: Site) -> Result<Launch> {
+        let spec = site.spec;
+        let (real, home) = (site.real_home()?, site.state.join(HOME));
+        site.program(&spec.agent.command)?;
+        site.args(["acp"]);
 
-    let confinement = site.confinement();
-    let mut session = Session::new(&site);
-    if site.policy().is_some() {
-        hold::refuse_closed_instructions(&site, &INSTRUCTIONS)?;
-        // It would read them again when a command changes them.
-        site.set("KIMI_CODE_WATCH", "0");
-    }
-    let prefix = hold::prefix(&mut site)?;
-    if let Some(server) = tools::server(&mut site, &prefix)? {
-        session.add_own_tools(server, tools::unasked(&prefix).collect());
-    }
-    // A resumed session keeps its old mode unless told.
-    session.approve_all = spec.permission == Permission::Full;
-    session.mode = Some(if session.approve_all { "auto" } else { "default" });
-    if let Start::Fork { conversation, state } = &spec.start {
-        let source = state.as_ref().map_or(real, |state| state.join(HOME));
-        session.start = fork(&source, conversation, &home, &site.directory)?
-            .map_or(Start::Fresh, Start::Resume);
-    }
-    let journal = Journal::new(spec.agent.clone(), home, &session.start);
-    let launch = site.finish(confinement, Client::new(spec.agent.clone(), session));
-    Ok(Launch { journal: Some(journal), ..launch })
-}
+        clear(&mut site, &real, &home)?;
+        site.link_entries(&real, &home, |name| {
+            LOGIN.contains(&name)
+                || SHARED.contains(&name)
+                || spec.permission == Permission::Full && SHARED_WHEN_FULL.contains(&name)
+        })?;
+        site.write(&home.join("config.toml"), &config(&site, &real)?.to_string())?;
+        if site.survey.is_none() {
+            site.env.extend(code_cache(&spec.env));
+        }
+        site.set("KIMI_CODE_HOME", &home);
+        site.set("KIMI_CODE_NO_AUTO_UPDATE", "1");
+        site.set("KIMI_MCP_TOOL_TIMEOUT_MS", MCP_CALL_LIMIT.as_millis().to_string());
 
-pub fn hand_over(site: &Site, id: &str) -> Result<String> {
-    let (original, log) = finished_part(&site.state.join(HOME), id)?
-        .context("the conversation has no finished turn")?;
-    // The log would bring back the mode and the approvals of the run.
-    let is_kept = |line: &&[u8]| {
-        let record: Value = serde_json::from_slice(line).unwrap_or_default();
-        record["type"].as_str().is_some_and(|kind| !kind.starts_with("permission."))
-    };
-    let log =
-        log.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect::<Vec<_>>().concat();
-    // Named after its contents, so that a second time finds the copy, and what was said in it.
-    let id = format!("session_{}", Uuid::from_slice(&Sha256::digest(&log)[..16])?);
-    let home = site.real_home()?;
-    if find_session(&home, &id).is_none() {
-        copy_session(&original, log, &id, &home, &site.directory)?;
+        let confinement = site.confinement();
+        let mut session = Session::new(&site);
+        if site.policy().is_some() {
+            hold::refuse_closed_instructions(&site, &INSTRUCTIONS)?;
+            // It would read them again when a command changes them.
+            site.set("KIMI_CODE_WATCH", "0");
+        }
+        let prefix = hold::prefix(&mut site)?;
+        if let Some(server) = tools::server(&mut site, &prefix)? {
+            session.add_own_tools(server, tools::unasked(&prefix).collect());
+        }
+        // A resumed session keeps its old mode unless told.
+        session.approve_all = spec.permission == Permission::Full;
+        session.mode = Some(if session.approve_all { "auto" } else { "default" });
+        if let Start::Fork { conversation, state } = &spec.start {
+            let source = state.as_ref().map_or(real, |state| state.join(HOME));
+            session.start = fork(&source, conversation, &home, &site.directory)?
+                .map_or(Start::Fresh, Start::Resume);
+        }
+        let journal = SessionLog::new(spec.agent.clone(), home, &session.start);
+        let mut launch = site.finish(confinement, Client::new(spec.agent.clone(), session));
+        launch.journal = Some(Box::new(journal));
+        Ok(launch)
     }
-    Ok(id)
+
+    fn hand_over(&self, site: &Site, id: &str) -> Result<String> {
+        let (original, log) = finished_part(&site.state.join(HOME), id)?
+            .context("the conversation has no finished turn")?;
+        // The log would bring back the mode and the approvals of the run.
+        let is_kept = |line: &&[u8]| {
+            let record: Value = serde_json::from_slice(line).unwrap_or_default();
+            record["type"].as_str().is_some_and(|kind| !kind.starts_with("permission."))
+        };
+        let log =
+            log.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect::<Vec<_>>().concat();
+        // Named after its contents, so that a second time finds the copy, and what was said in it.
+        let id = format!("session_{}", Uuid::from_slice(&Sha256::digest(&log)[..16])?);
+        let home = site.real_home()?;
+        if find_session(&home, &id).is_none() {
+            copy_session(&original, log, &id, &home, &site.directory)?;
+        }
+        Ok(id)
+    }
 }
 
 /// Of what an earlier run left in `home`, only its conversations are kept. Also makes the
@@ -145,7 +163,7 @@ fn config(site: &Site, real: &Path) -> Result<toml::Table> {
     Ok(config)
 }
 
-fn find_session(home: &Path, id: &str) -> Option<PathBuf> {
+pub fn find_session(home: &Path, id: &str) -> Option<PathBuf> {
     files::entries(&home.join("sessions"))
         .map(|workspace| workspace.join(id))
         .find(|path| path.is_dir())

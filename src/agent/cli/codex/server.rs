@@ -6,10 +6,21 @@ use serde_json::{Value, json};
 
 use super::holding::{ENVIRONMENT, Holding, PROFILE};
 use super::items;
+use super::messages::{
+    ChangeApproval, CommandApproval, Error, Item, OfItem, OfThread, OfTurn, Opened,
+    PermissionsApproval, ToolApproval, UserConfig,
+};
 use crate::agent::catalog::Agent;
+use crate::agent::headless::message::{Unreadable, read};
 use crate::agent::headless::rpc::{self, Calls, Incoming};
-use crate::agent::headless::{Lenient, Outbox, Protocol, Signal, failure, tools};
+use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, tools};
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Permission, Usage};
+
+/// The parameters of `initialize`.
+pub fn hello() -> Value {
+    let client = json!({"name": "superterm", "version": env!("CARGO_PKG_VERSION")});
+    json!({"clientInfo": client, "capabilities": {"experimentalApi": true}})
+}
 
 pub enum Opening {
     Fresh,
@@ -44,8 +55,8 @@ pub struct AppServer {
     calls: Calls<Call>,
     id: String,
     turn: Option<String>,
-    /// Whether the turn has refused a steer.
-    rigid: bool,
+    /// In the turn under way.
+    has_refused_steer: bool,
     /// The inputs of the tool steps under way, which an approval names only by id.
     steps: HashMap<String, Value>,
     reply: String,
@@ -62,7 +73,7 @@ impl AppServer {
             calls: Calls::new(),
             id: String::new(),
             turn: None,
-            rigid: false,
+            has_refused_steer: false,
             steps: HashMap::new(),
             reply: String::new(),
             total_tokens: 0,
@@ -70,14 +81,19 @@ impl AppServer {
         }
     }
 
-    fn succeeded(&mut self, call: Call, result: &Value, out: &mut Outbox) {
+    fn succeeded(
+        &mut self,
+        call: Call,
+        result: &Value,
+        out: &mut Outbox,
+    ) -> Result<(), Unreadable> {
         match call {
             Call::Initialize => {
                 rpc::notify("initialized", json!({}), out);
                 self.calls.make(Call::Config, "config/read", json!({}), out);
             }
             Call::Config => {
-                self.learn_config(&result["config"]);
+                self.learn_config(&read::<UserConfig>("its settings", result)?.config);
                 self.open_thread(out);
             }
             Call::Open if !self.is_held(&result["thread"]) => {
@@ -86,28 +102,31 @@ impl AppServer {
                 out.signal(Signal::Fatal(failure::new(&self.agent, Cause::Setup, message)));
             }
             Call::Open => {
-                self.id = result["thread"]["id"].text().into();
+                let Opened { thread, model } = read("the start of a conversation", result)?;
+                self.id = thread.id;
                 out.signal(Signal::Opened {
                     conversation: self.id.clone(),
-                    model: result["model"].as_str().map(Into::into),
+                    model,
                     has_history: !matches!(self.thread.opening, Opening::Fresh),
                 });
                 out.signal(Signal::Ready);
             }
             Call::Turn | Call::Steer(_) | Call::Interrupt => {}
         }
+        Ok(())
     }
 
-    fn failed(&mut self, call: Call, error: &Value, out: &mut Outbox) {
+    fn failed(&mut self, call: Call, error: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
         match call {
             Call::Steer(text) => {
-                self.rigid = true;
+                self.has_refused_steer = true;
                 out.signal(Signal::Returned(text));
             }
             Call::Interrupt => {}
-            Call::Turn => self.outcome = Some(Outcome::Failed(self.failure(error, Cause::Model))),
-            _ => out.signal(Signal::Fatal(self.failure(error, Cause::Setup))),
+            Call::Turn => self.outcome = Some(Outcome::Failed(self.failure(error, Cause::Model)?)),
+            _ => out.signal(Signal::Fatal(self.failure(error, Cause::Setup)?)),
         }
+        Ok(())
     }
 
     fn is_held(&self, thread: &Value) -> bool {
@@ -168,11 +187,26 @@ impl AppServer {
         self.calls.make(Call::Open, method, params, out);
     }
 
-    fn notified(&mut self, method: &str, params: &Value, out: &mut Outbox) {
+    /// Whether a notification is about our thread. Subagents have threads of their own.
+    fn is_ours(&self, method: &str, params: &Value) -> Result<bool, Unreadable> {
+        Ok(match method {
+            "turn/started" | "item/completed" | "turn/completed" => {
+                read::<OfThread>("news of a turn", params)?.thread_id == self.id
+            }
+            _ => params["threadId"] == self.id,
+        })
+    }
+
+    fn notified(
+        &mut self,
+        method: &str,
+        params: &Value,
+        out: &mut Outbox,
+    ) -> Result<(), Unreadable> {
         let item = &params["item"];
         match method {
             "turn/started" => {
-                self.turn = Some(params["turn"]["id"].text().into());
+                self.turn = Some(read::<OfTurn>("the start of a turn", params)?.turn.id);
                 out.signal(Signal::Working);
             }
             "item/agentMessage/delta" => {
@@ -184,12 +218,13 @@ impl AppServer {
                     out.report(Event::ToolBegan { id: item["id"].text().into(), tool, input });
                 }
             }
-            "item/completed" if item["type"] == "agentMessage" => {
-                self.reply = item["text"].text().into()
-            }
-            "item/completed" if self.steps.remove(item["id"].text()).is_some() => {
-                out.report(items::ended(item))
-            }
+            "item/completed" => match read::<OfItem>("a finished step", params)?.item {
+                Item::AgentMessage { text } => self.reply = text,
+                Item::Other if self.steps.remove(item["id"].text()).is_some() => {
+                    out.report(items::ended(item))
+                }
+                Item::Other => out.signal(Signal::Progress),
+            },
             "thread/tokenUsage/updated" => {
                 // The same figures also come on resuming, and with each update of rate limits.
                 let (total, last) = (
@@ -205,79 +240,91 @@ impl AppServer {
                 }
             }
             "error" if params["willRetry"] == true => {
-                out.signal(Signal::Retrying(self.failure(&params["error"], Cause::Model)));
+                out.signal(Signal::Retrying(self.failure(&params["error"], Cause::Model)?));
             }
             "turn/completed" => {
+                let OfTurn { turn } = read("the end of a turn", params)?;
                 let reply = std::mem::take(&mut self.reply);
                 self.turn = None;
-                self.outcome = Some(match params["turn"]["status"].text() {
+                self.outcome = Some(match turn.status.as_str() {
                     "completed" => Outcome::Reply(reply),
                     "interrupted" => Outcome::Stopped,
-                    _ => Outcome::Failed(self.failure(&params["turn"]["error"], Cause::Model)),
+                    status => Outcome::Failed(match &params["turn"]["error"] {
+                        Value::Null => failure::new(
+                            &self.agent,
+                            Cause::Model,
+                            format!("the turn ended as `{status}`"),
+                        ),
+                        error => self.failure(error, Cause::Model)?,
+                    }),
                 });
             }
             _ if method.starts_with("item/") => out.signal(Signal::Progress),
             _ => {}
         }
+        Ok(())
     }
 
-    fn asked(&self, method: &str, request: &Value, out: &mut Outbox) {
+    fn asked(&self, method: &str, request: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        const WHAT: &str = "an approval";
         let params = &request["params"];
         let (tool, mut input) = match method {
             // It is confined whatever the answer.
             "item/commandExecution/requestApproval" | "item/fileChange/requestApproval"
                 if self.thread.holding == Holding::ExecServer =>
             {
-                return rpc::respond(request, json!({"decision": "accept"}), out);
+                rpc::respond(request, json!({"decision": "accept"}), out);
+                return Ok(());
             }
             "mcpServer/elicitation/request" if params["serverName"] == tools::SERVER => {
-                let command = &params["_meta"]["tool_params"]["command"];
-                (tools::SHELL, json!({"command": command}))
+                let ToolApproval { tool_params } = read(WHAT, &params["_meta"])?;
+                (tools::SHELL, json!({"command": tool_params["command"]}))
             }
-            "item/commandExecution/requestApproval" => {
-                ("shell", json!({"command": params["command"]}))
-            }
+            "item/commandExecution/requestApproval" => match &params["networkApprovalContext"] {
+                Value::Null => {
+                    ("shell", json!({"command": read::<CommandApproval>(WHAT, params)?.command}))
+                }
+                // A question about a connection need not name a command.
+                network => ("shell", json!({"command": params["command"], "network": network})),
+            },
             "item/fileChange/requestApproval" => {
-                let step = self.steps.get(params["itemId"].text());
-                ("apply_patch", step.cloned().unwrap_or(json!({})))
+                let ChangeApproval { item_id } = read(WHAT, params)?;
+                ("apply_patch", self.steps.get(&item_id).cloned().unwrap_or(json!({})))
             }
             "item/permissions/requestApproval" => {
-                ("permissions", json!({"permissions": params["permissions"]}))
+                let PermissionsApproval { permissions } = read(WHAT, params)?;
+                ("permissions", json!({"permissions": permissions}))
             }
-            _ => return rpc::refuse(request, out),
+            _ => {
+                rpc::refuse(request, out);
+                return Ok(());
+            }
         };
         input["reason"] = params["reason"].clone();
         out.signal(Signal::Ask { request: request.clone(), tool: tool.into(), input });
+        Ok(())
     }
 
-    fn failure(&self, error: &Value, otherwise: Cause) -> Failure {
-        let message = format!("{}\n{}", error["message"].text(), error["additionalDetails"].text());
-        failure::classify(
-            &self.agent,
-            &error["codexErrorInfo"].to_string(),
-            message.trim(),
-            otherwise,
-        )
+    fn failure(&self, error: &Value, otherwise: Cause) -> Result<Failure, Unreadable> {
+        let Error { message, additional_details, codex_error_info } = read("an error", error)?;
+        let message = format!("{message}\n{}", additional_details.unwrap_or_default());
+        Ok(failure::classify(&self.agent, &codex_error_info.to_string(), message.trim(), otherwise))
     }
 }
 
 impl Protocol for AppServer {
     fn open(&mut self, out: &mut Outbox) {
-        let client = json!({"name": "superterm", "version": env!("CARGO_PKG_VERSION")});
-        let params = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
-        self.calls.make(Call::Initialize, "initialize", params, out);
+        self.calls.make(Call::Initialize, "initialize", hello(), out);
     }
 
-    fn receive(&mut self, message: &Value, out: &mut Outbox) {
-        let params = &message["params"];
+    fn receive(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
         match self.calls.sort(message) {
-            Some(Incoming::Answer(call, Ok(result))) => self.succeeded(call, result, out),
-            Some(Incoming::Answer(call, Err(error))) => self.failed(call, error, out),
-            Some(Incoming::Request(method)) => self.asked(method, message, out),
-            Some(Incoming::Notification(method)) if params["threadId"] == self.id => {
-                self.notified(method, params, out)
+            Some(Incoming::Answer(call, Ok(result))) => self.succeeded(call, result, out)?,
+            Some(Incoming::Answer(call, Err(error))) => self.failed(call, error, out)?,
+            Some(Incoming::Request(method)) => self.asked(method, message, out)?,
+            Some(Incoming::Notification(method)) if self.is_ours(method, &message["params"])? => {
+                self.notified(method, &message["params"], out)?
             }
-            // Subagents have threads of their own.
             Some(Incoming::Notification(method)) if method.starts_with("item/") => {
                 out.signal(Signal::Progress)
             }
@@ -286,9 +333,10 @@ impl Protocol for AppServer {
         if let Some(outcome) =
             self.outcome.take_if(|_| !self.calls.any(|call| matches!(call, Call::Steer(_))))
         {
-            self.rigid = false;
+            self.has_refused_steer = false;
             out.signal(Signal::Ended { outcome, continues: false });
         }
+        Ok(())
     }
 
     fn prompt(&mut self, text: String, out: &mut Outbox) {
@@ -307,7 +355,7 @@ impl Protocol for AppServer {
 
     fn steer(&mut self, text: String, out: &mut Outbox) -> Result<(), String> {
         // One at a time, so that a returned one keeps its place in the order.
-        let busy = self.rigid || self.calls.any(|call| matches!(call, Call::Steer(_)));
+        let busy = self.has_refused_steer || self.calls.any(|call| matches!(call, Call::Steer(_)));
         let Some(turn) = self.turn.as_ref().filter(|_| !busy) else { return Err(text) };
         let params = json!({"threadId": self.id, "expectedTurnId": turn, "input": [{"type": "text", "text": text}]});
         self.calls.make(Call::Steer(text), "turn/steer", params, out);
@@ -341,9 +389,9 @@ impl Protocol for AppServer {
 mod tests {
     use super::*;
     use crate::agent::catalog::Catalog;
+    use crate::agent::headless::message::check_fields;
 
-    #[test]
-    fn a_steer_that_crosses_with_the_end_of_its_turn_is_returned_before_that_end() {
+    fn server() -> AppServer {
         let agent = Catalog::new(&Default::default()).get("codex").unwrap().clone();
         let thread = Thread {
             holding: Holding::None,
@@ -354,14 +402,58 @@ mod tests {
             config: json!({}),
             instructions: String::new(),
         };
-        let (mut server, mut out) = (AppServer::new(agent, thread), Outbox::default());
+        AppServer::new(agent, thread)
+    }
+
+    #[test]
+    fn a_field_that_decides_an_outcome_must_be_there() {
+        let news = |method: &str, name: &str, value: Value| json!({"method": method, "params": {"threadId": "s", name: value}});
+        let ask =
+            |method: &str, params: Value| json!({"id": 1, "method": method, "params": params});
+        let failed = json!({"id": "t", "status": "failed", "error": {"message": "no"}});
+        let call = json!({"serverName": tools::SERVER, "_meta": {"tool_params": {}}});
+        let conversation = [
+            json!({"id": 1, "result": {}}),
+            json!({"id": 2, "result": {"config": {}}}),
+            json!({"id": 3, "result": {"thread": {"id": "s"}}}),
+            news("turn/completed", "turn", failed),
+            news("turn/started", "turn", json!({"id": "u", "status": "inProgress"})),
+            ask("item/commandExecution/requestApproval", json!({"command": "ls"})),
+            ask("item/fileChange/requestApproval", json!({"itemId": "i"})),
+            ask("item/permissions/requestApproval", json!({"permissions": {}})),
+            ask("mcpServer/elicitation/request", call),
+            news("item/completed", "item", json!({"type": "agentMessage", "text": "hello"})),
+            news("item/completed", "item", json!({"type": "newKind", "id": "i"})),
+            news("turn/completed", "turn", json!({"id": "u", "status": "completed"})),
+        ];
+        let needed = [
+            (1, "/result/config"),
+            (2, "/result/thread/id"),
+            (3, "/params/turn/error/message"),
+            (4, "/params/turn/id"),
+            (5, "/params/command"),
+            (6, "/params/itemId"),
+            (7, "/params/permissions"),
+            (8, "/params/_meta/tool_params"),
+            (9, "/params/threadId"),
+            (9, "/params/item/type"),
+            (9, "/params/item/text"),
+            (11, "/params/threadId"),
+            (11, "/params/turn/status"),
+        ];
+        check_fields(server, &conversation, &needed);
+    }
+
+    #[test]
+    fn a_steer_that_crosses_with_the_end_of_its_turn_is_returned_before_that_end() {
+        let (mut server, mut out) = (server(), Outbox::default());
         let turn = |method| json!({"method": method, "params": {"threadId": "", "turn": {"id": "t", "status": "completed"}}});
 
-        server.receive(&turn("turn/started"), &mut out);
+        server.receive(&turn("turn/started"), &mut out).unwrap();
         server.steer("late".into(), &mut out).unwrap();
-        server.receive(&turn("turn/completed"), &mut out);
+        server.receive(&turn("turn/completed"), &mut out).unwrap();
         let refusal = json!({"id": out.messages[0]["id"], "error": {"message": "no active turn"}});
-        server.receive(&refusal, &mut out);
+        server.receive(&refusal, &mut out).unwrap();
 
         let ended = Signal::Ended { outcome: Outcome::Reply(String::new()), continues: false };
         assert_eq!(out.signals, [Signal::Working, Signal::Returned("late".into()), ended]);

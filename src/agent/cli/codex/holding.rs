@@ -12,8 +12,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::agent::confine::{Access, Network, Policy};
-use crate::agent::headless::spec::MCP_CALL_LIMIT;
-use crate::agent::headless::{Lenient, Site, files, hold, tools};
+use crate::agent::headless::{MCP_CALL_LIMIT, OrEmpty, Site, files, hold, tools};
 use crate::protocol::run::{Confinement, Permission};
 
 /// The file in Codex's home that says where it runs commands, and our only entry in it.

@@ -1,0 +1,257 @@
+//! Claude Code in a pane. Its hooks report to us, and prompts are typed into it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::Claude;
+use crate::agent::headless::homes;
+use crate::agent::pane::mode::{LoggedMode, StartMode, read_settings, settings_places, timestamp};
+use crate::agent::pane::{
+    Arguments, Composer, Env, Grammar, HookInput, Offer, PaneAdapter, PaneProfile, RemoteWiring,
+    Typing, has_saved, markers,
+};
+use crate::protocol::run::Permission;
+use crate::term::Terminal;
+
+const HOOKS_PLUGIN: &str = "superterm-hooks";
+const HOOKS: &str = "superterm-hooks/hooks/hooks.json";
+const PERSONA_PLUGIN: &str = "superpowers";
+const PERSONA_HOOKS: &str = "superpowers/hooks/hooks.json";
+
+/// Where one of these exists, Claude Code takes no other MCP server.
+const MANAGED_SERVERS: [&str; 2] = [
+    "/etc/claude-code/managed-mcp.json",
+    "/Library/Application Support/ClaudeCode/managed-mcp.json",
+];
+
+/// Prompts that make Claude Code exit.
+const EXITS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
+
+const GRAMMAR: Grammar = Grammar {
+    switches: "--allow-dangerously-skip-permissions --ax-screen-reader --bare --brief --chrome \
+        -c --continue --dangerously-skip-permissions --disable-slash-commands --fork-session \
+        --exclude-dynamic-system-prompt-sections --ide --init --no-chrome --restricted \
+        --safe-mode --strict-mcp-config --tmux --verbose",
+    valued: "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact \
+        --debug-file --effort --environment --fallback-model --model -n --name --permission-mode \
+        --plugin-dir --plugin-url --remote-control-session-name-prefix --resume-session-at \
+        --session-id --setting-sources --settings --system-prompt --system-prompt-file \
+        --system-prompt-snapshot",
+    optional: "--cloud -d --debug --from-pr --prompt-suggestions --rc --remote-control -r \
+        --resume --teleport -w --worktree",
+    variadic: "--add-dir --allowedTools --allowed-tools --betas --channels --disallowedTools \
+        --disallowed-tools --file --mcp-config --tools",
+    clusters: true,
+    batch: "accept-program agents attach auth auto-mode doctor gateway import install kill logs \
+        mcp plugin plugins purge respawn rm setup-token stop ultrareview update upgrade \
+        --bg --background --desktop -h --help --init-only -p --print -v --version",
+    first_start: "-c --continue --file --fork-session --from-pr --init -n --name -r --resume \
+        --resume-session-at --session-id --teleport --tmux -w --worktree",
+};
+
+const MARKERS: &str = "CLAUDECODE CLAUDE_CODE_CHILD_NOTES_DIR CLAUDE_CODE_CHILD_SESSION \
+    CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_EXECPATH CLAUDE_CODE_MESSAGING_SOCKET \
+    CLAUDE_CODE_MESSAGING_TOKEN CLAUDE_CODE_PERSONS_COREDUMP_FILTER \
+    CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_SESSION_ID \
+    CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS CLAUDE_EFFORT CLAUDE_PID";
+
+impl PaneAdapter for Claude {
+    fn pane_profile(&self) -> &'static PaneProfile {
+        &PaneProfile {
+            grammar: GRAMMAR,
+            files: &[
+                (HOOKS, include_str!("hooks.json")),
+                (PERSONA_HOOKS, include_str!("persona-hooks.json")),
+            ],
+            remote: RemoteWiring {
+                script: include_str!("remote.sh"),
+                files: &[(HOOKS, include_str!("remote-hooks.json"))],
+            },
+            typing: Some(Typing {
+                composer,
+                defuse,
+                wraps_prompts: true,
+                names_conversation_at_start: true,
+            }),
+            takes_piped_prompt: true,
+            stock_titles: &["Claude Code"],
+            mode_signs: &["\"permissionMode\"", "\"plan_mode"],
+        }
+    }
+
+    fn wire(&self, given: &Arguments, dir: &Path, command: &mut Command) {
+        // A second --settings would replace the first. A plugin adds, but policy can forbid it.
+        if given.has("--settings") {
+            command.arg("--plugin-dir").arg(dir.join(HOOKS_PLUGIN));
+        } else {
+            command.arg("--settings").arg(dir.join(HOOKS));
+        }
+    }
+
+    fn add_extras(&self, given: &Arguments, offer: &Offer, command: &mut Command) {
+        if given.has("--strict-mcp-config --safe-mode --cloud")
+            || MANAGED_SERVERS.iter().any(|path| Path::new(path).exists())
+        {
+            return;
+        }
+        let server = json!({"command": offer.exe, "args": ["mcp"], "alwaysLoad": true});
+        // With `=`, since either option would take the user's prompt for another value.
+        command.arg(format!("--mcp-config={}", json!({"mcpServers": {"superterm": server}})));
+        command.arg("--allowedTools=mcp__superterm");
+        if offer.persona {
+            command.arg("--plugin-dir").arg(offer.dir.join(PERSONA_PLUGIN));
+        }
+    }
+
+    fn resume_word(&self, home: &Path, id: &str) -> Option<&'static str> {
+        has_saved(&home.join("projects"), 1, &format!("{id}.jsonl")).then_some("--resume")
+    }
+
+    fn start_mode(&self, given: &Arguments, env: &Env, directory: &Path) -> StartMode {
+        let has_no_writing_tool = given.has("--tools")
+            && !given.lists_any("--tools", &["default", "Bash", "Edit", "Write"]);
+        let denies_writing =
+            given.lists_all("--disallowedTools --disallowed-tools", &["Edit", "Write"]);
+        let permission = if has_no_writing_tool || denies_writing {
+            Permission::ReadOnly
+        } else if given.has("--dangerously-skip-permissions")
+            || given.last("--permission-mode") == Some("bypassPermissions")
+        {
+            Permission::Full
+        } else {
+            Permission::Workspace
+        };
+        let plans = permission_mode(given, env, directory).is_some_and(|mode| mode == "plan");
+        StartMode { plans, permission, has_network: true }
+    }
+
+    /// Claude Code records its mode with each prompt, and when a turn enters or leaves plan mode.
+    fn logged_mode(&self, entry: &Value) -> Option<LoggedMode> {
+        let at = timestamp(entry).filter(|_| entry["isSidechain"] != true)?;
+        let (plans, permission) = match entry["type"].as_str()? {
+            "user" => match entry["permissionMode"].as_str()? {
+                "bypassPermissions" => (false, Some(Permission::Full)),
+                mode => (mode == "plan", Some(Permission::Workspace)),
+            },
+            "attachment" => match entry["attachment"]["type"].as_str()? {
+                "plan_mode" => (true, None),
+                "plan_mode_exit" => (false, None),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(LoggedMode { plans: Some((plans, at)), permission, has_network: None })
+    }
+
+    fn given_model(&self, given: &Arguments) -> Option<String> {
+        given.last("--model").map(Into::into)
+    }
+
+    fn logged_model(&self, entry: &Value) -> Option<String> {
+        entry["message"]["model"].as_str().filter(|_| entry["isSidechain"] != true).map(Into::into)
+    }
+
+    fn markers(&self, env: &Env) -> Vec<&'static str> {
+        let imposed = &[
+            ("COREPACK_ENABLE_AUTO_PIN", "0"),
+            ("GIT_EDITOR", "true"),
+            ("NoDefaultCurrentDirectoryInExePath", "1"),
+        ];
+        markers::find(env, MARKERS, imposed)
+    }
+
+    fn amend_hook(&self, mut input: HookInput) -> Option<HookInput> {
+        input.inbox = env::var_os("CLAUDE_CODE_MESSAGING_SOCKET").map(PathBuf::from);
+        Some(input)
+    }
+
+    /// It says `working` for as long as a background shell lives, such as a development server.
+    fn works_after_turn(&self, app: &str, message: &str) -> bool {
+        app == "claude-code"
+            && message.split_once(' ').is_some_and(|(count, rest)| {
+                count.parse::<u32>().is_ok()
+                    && matches!(rest, "shell still running" | "shells still running")
+            })
+    }
+
+    /// It sends no report itself unless its question about that is answered before the next one, and
+    /// tmux answers the next one first. So the state is read from its `sessions/PID.json`, and its
+    /// hooks tell the outcome.
+    fn remote_status(&self, file: &str, outcome: &str) -> Option<String> {
+        // tmux adds escapes to the text, so it is no longer JSON.
+        let field = |name: &str| file.split_once(&format!("\"{name}\":"))?.1.split('"').nth(1);
+        let state = match (field("status")?, field("waitingFor")) {
+            ("busy", _) => "working",
+            ("waiting", Some("input needed")) => "blocked:kind=question",
+            ("waiting", Some("dialog open")) => "idle",
+            ("waiting", _) => "blocked:kind=permission",
+            _ if ["done", "error"].contains(&outcome) => outcome,
+            _ => "idle",
+        };
+        Some(format!("state={state}"))
+    }
+}
+
+/// `❯` between two rules. Claude draws its own caret, which may cover a hint's first letter.
+fn composer(terminal: &Terminal) -> Option<Composer> {
+    let (screen, bright) = (terminal.screen_text(), terminal.bright_text());
+    let rows: Vec<_> = screen.lines().collect();
+    let is_rule = |row: &&str| row.starts_with('─');
+    let bottom = rows.iter().rposition(is_rule)?;
+    let first = rows[..bottom].iter().rposition(is_rule)? + 1;
+    let shown = rows[first].strip_prefix("❯\u{a0}")?;
+    // The arrow keys can move into the footer, which then says what Enter does there.
+    if rows[bottom..].iter().any(|row| row.to_lowercase().contains("enter to ")) {
+        return None;
+    }
+    let typed: String = bright.lines().nth(first)?.chars().skip(2).collect();
+    let is_hint = typed.chars().count() == 1 && shown.len() > typed.len();
+    let is_empty = first + 1 == bottom && (typed.is_empty() || is_hint);
+    Some(if is_empty { Composer::Empty } else { Composer::Draft })
+}
+
+fn defuse(text: &str) -> String {
+    let is_command = text.starts_with(['/', '!']) || EXITS.contains(&text);
+    if is_command { format!("\\{text} ") } else { format!("{text} ") }
+}
+
+/// From the command line, else from the nearest settings that name one.
+fn permission_mode(given: &Arguments, env: &Env, directory: &Path) -> Option<String> {
+    let option = given.last("--permission-mode").map(str::to_owned);
+    if option.is_some() || given.has("--dangerously-skip-permissions") {
+        return option;
+    }
+    // That option takes a file, or the JSON itself.
+    let extra = given.last("--settings");
+    let extra = extra.map(|value| read_settings(directory.join(value)).unwrap_or(value.into()));
+    let files = [".claude/settings.local.json", ".claude/settings.json"]
+        .into_iter()
+        .flat_map(|name| settings_places(directory).map(move |base| base.join(name)))
+        .chain(homes::of(&Claude, env).map(|home| home.join("settings.json")));
+    let mut layers = extra.into_iter().chain(files.flat_map(read_settings));
+    layers.find_map(|text| {
+        let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+        Some(settings["permissions"]["defaultMode"].as_str()?.to_owned())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn added(line: &str) -> String {
+        let words = shlex::split(line).unwrap();
+        let mut command = Command::new("agent");
+        Claude.wire(&Arguments::parse(&GRAMMAR, &words), Path::new("/wiring"), &mut command);
+        command.get_args().map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn it_is_never_given_a_second_settings_option() {
+        assert!(added("--model opus").starts_with("--settings "));
+        assert!(added("--settings={}").starts_with("--plugin-dir "));
+    }
+}

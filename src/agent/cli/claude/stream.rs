@@ -1,0 +1,280 @@
+//! Claude Code's stream-json, in both directions.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::agent::catalog::Agent;
+use crate::agent::headless::message::{Unreadable, read};
+use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, literal, tokens};
+use crate::protocol::run::{Cause, Event, Outcome, Usage};
+
+#[derive(Deserialize)]
+struct Init {
+    session_id: String,
+    model: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ControlRequest {
+    /// Our answer repeats it.
+    #[serde(rename = "request_id")]
+    _id: String,
+    request: RequestKind,
+}
+
+#[derive(Deserialize)]
+struct RequestKind {
+    subtype: String,
+}
+
+#[derive(Deserialize)]
+struct Approval {
+    tool_name: String,
+    input: Value,
+}
+
+#[derive(Deserialize)]
+struct BashInput {
+    command: String,
+}
+
+#[derive(Deserialize)]
+struct TurnEnd {
+    subtype: String,
+    is_error: bool,
+}
+
+/// What the end of a turn has if its subtype is `success`.
+#[derive(Deserialize)]
+struct Finished {
+    result: String,
+}
+
+/// What it has otherwise.
+#[derive(Deserialize)]
+struct Unfinished {
+    errors: Vec<String>,
+}
+
+pub struct Stream {
+    agent: Agent,
+    has_history: bool,
+    opened: bool,
+    /// Our messages that no result has named yet.
+    unanswered: Vec<String>,
+    /// Claude reports the cost as a total that runs on from earlier processes.
+    cost: f64,
+    /// Where commands are confined and so need no approval: the line to put before each.
+    guard: Option<String>,
+}
+
+impl Stream {
+    pub fn new(agent: Agent, has_history: bool, cost: f64, guard: Option<String>) -> Self {
+        Self { agent, has_history, opened: false, unanswered: Vec::new(), cost, guard }
+    }
+
+    fn asked(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        if read::<ControlRequest>("a request", message)?.request.subtype != "can_use_tool" {
+            out.send(json!({"type": "control_response", "response": {
+                "subtype": "error", "request_id": message["request_id"], "error": "not supported",
+            }}));
+            return Ok(());
+        }
+        let Approval { tool_name: tool, input } = read("an approval", &message["request"])?;
+        let mut request = message.clone();
+        match self.guard.as_ref().filter(|_| tool == "Bash") {
+            Some(guard) => {
+                let BashInput { command } = read("a command", &input)?;
+                request["request"]["input"]["command"] = format!("{guard}\n{command}").into();
+                self.answer(&request, true, out);
+            }
+            None => out.signal(Signal::Ask { request, tool, input }),
+        }
+        Ok(())
+    }
+
+    fn system(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        match message["subtype"].text() {
+            "init" => {
+                if !std::mem::replace(&mut self.opened, true) {
+                    let Init { session_id, model } = read("the start of a conversation", message)?;
+                    out.signal(Signal::Opened {
+                        conversation: session_id,
+                        model,
+                        has_history: self.has_history,
+                    });
+                }
+                out.signal(Signal::Working);
+            }
+            "api_retry" => {
+                let (text, otherwise) = match message["error_status"].as_u64() {
+                    Some(status) => {
+                        (format!("API error {status}: {}", message["error"].text()), Cause::Model)
+                    }
+                    None => ("cannot connect to the API".into(), Cause::Network),
+                };
+                out.signal(Signal::Retrying(failure::classify(&self.agent, "", &text, otherwise)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn outcome(&self, end: &Value) -> Result<Outcome, Unreadable> {
+        const WHAT: &str = "the end of a turn";
+        if self.opened && end["terminal_reason"].text().starts_with("aborted") {
+            return Ok(Outcome::Stopped);
+        }
+        let TurnEnd { subtype, is_error } = read(WHAT, end)?;
+        let text = match subtype.as_str() {
+            "success" => read::<Finished>(WHAT, end)?.result,
+            _ => read::<Unfinished>(WHAT, end)?.errors.join("\n"),
+        };
+        // An API error comes as a "success" too.
+        Ok(if !self.opened {
+            Outcome::Failed(failure::classify(&self.agent, "", &text, Cause::Setup))
+        } else if subtype == "success" && !is_error {
+            Outcome::Reply(text)
+        } else {
+            let code = format!("{subtype} {}", end["api_error_status"]);
+            Outcome::Failed(failure::classify(&self.agent, &code, &text, Cause::Model))
+        })
+    }
+
+    fn result(&mut self, result: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        let total = result["total_cost_usd"].as_f64();
+        let input = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+        out.report(Event::Usage(Usage {
+            input_tokens: tokens(&result["usage"], &input),
+            output_tokens: result["usage"]["output_tokens"].count(),
+            cost: total.map(|total| (total - std::mem::replace(&mut self.cost, total)).max(0.0)),
+        }));
+
+        let outcome = self.outcome(result)?;
+        if let (false, Outcome::Failed(failure)) = (self.opened, &outcome) {
+            out.signal(Signal::Fatal(failure.clone()));
+            return Ok(());
+        }
+        match result["user_message_uuids"].as_array() {
+            Some(answered) => {
+                self.unanswered.retain(|id| !answered.iter().any(|other| other == id))
+            }
+            None => self.unanswered.clear(),
+        }
+        out.signal(Signal::Ended { outcome, continues: !self.unanswered.is_empty() });
+        Ok(())
+    }
+}
+
+impl Protocol for Stream {
+    fn open(&mut self, out: &mut Outbox) {
+        out.signal(Signal::Ready);
+    }
+
+    fn receive(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        match message["type"].text() {
+            "system" => self.system(message, out)?,
+            "result" => self.result(message, out)?,
+            "stream_event" => {
+                let delta = &message["event"]["delta"];
+                if delta["type"] == "text_delta" && message["parent_tool_use_id"].is_null() {
+                    out.report(Event::Text { delta: delta["text"].text().into() });
+                } else {
+                    out.signal(Signal::Progress);
+                }
+            }
+            "assistant" | "user" => {
+                for event in message["message"]["content"].list().iter().filter_map(tool_step) {
+                    out.report(event);
+                }
+            }
+            "control_request" => self.asked(message, out)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn prompt(&mut self, text: String, out: &mut Outbox) {
+        let id = Uuid::new_v4().to_string();
+        out.send(json!({"type": "user", "uuid": id, "message": {"role": "user", "content": literal(text)}}));
+        self.unanswered.push(id);
+    }
+
+    fn steer(&mut self, text: String, out: &mut Outbox) -> Result<(), String> {
+        self.prompt(text, out);
+        Ok(())
+    }
+
+    fn answer(&mut self, request: &Value, allow: bool, out: &mut Outbox) {
+        let response = match allow {
+            true => json!({"behavior": "allow", "updatedInput": request["request"]["input"]}),
+            false => json!({"behavior": "deny", "message": "This was not approved."}),
+        };
+        out.send(json!({"type": "control_response", "response": {
+            "subtype": "success", "request_id": request["request_id"], "response": response,
+        }}));
+    }
+
+    fn interrupt(&mut self, out: &mut Outbox) {
+        let request = json!({"subtype": "interrupt", "cancel_queued": true});
+        out.send(json!({"type": "control_request", "request_id": "interrupt", "request": request}));
+    }
+}
+
+fn tool_step(block: &Value) -> Option<Event> {
+    match block["type"].text() {
+        "tool_use" => Some(Event::ToolBegan {
+            id: block["id"].text().into(),
+            tool: block["name"].text().into(),
+            input: block["input"].clone(),
+        }),
+        "tool_result" => Some(Event::ToolEnded {
+            id: block["tool_use_id"].text().into(),
+            output: block["content"].prose(),
+            failed: block["is_error"] == true,
+        }),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::catalog::Catalog;
+    use crate::agent::headless::message::check_fields;
+
+    fn stream() -> Stream {
+        Stream::new(
+            Catalog::new(&Default::default()).get("claude").unwrap().clone(),
+            false,
+            0.0,
+            Some("guard".into()),
+        )
+    }
+
+    #[test]
+    fn a_field_that_decides_an_outcome_must_be_there() {
+        let ask =
+            json!({"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": "ls"}});
+        let conversation = [
+            json!({"type": "system", "subtype": "init", "session_id": "s"}),
+            json!({"type": "control_request", "request_id": "1", "request": ask}),
+            json!({"type": "result", "subtype": "error_during_execution", "is_error": true, "errors": ["no"]}),
+            json!({"type": "result", "subtype": "success", "is_error": false, "result": "hello"}),
+        ];
+        let needed = [
+            (0, "/session_id"),
+            (1, "/request_id"),
+            (1, "/request/subtype"),
+            (1, "/request/tool_name"),
+            (1, "/request/input"),
+            (1, "/request/input/command"),
+            (2, "/errors"),
+            (3, "/subtype"),
+            (3, "/is_error"),
+            (3, "/result"),
+        ];
+        check_fields(stream, &conversation, &needed);
+    }
+}

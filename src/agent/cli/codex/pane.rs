@@ -1,0 +1,269 @@
+//! Codex in a pane. Its hooks report to us, and prompts are typed into it.
+
+use std::env;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::Codex;
+use crate::agent::headless::homes;
+use crate::agent::pane::mode::{LoggedMode, StartMode, read_toml, settings_places, timestamp};
+use crate::agent::pane::{
+    Arguments, CALL_SECONDS, Composer, Env, Grammar, HOOK, HookInput, Offer, PERSONA, PaneAdapter,
+    PaneProfile, RemoteWiring, Typing, WIRING_VARIABLE, has_saved, markers,
+};
+use crate::protocol::run::Permission;
+use crate::term::Terminal;
+
+const GRAMMAR: Grammar = Grammar {
+    switches: "--all --approve-for-me --cloud --dangerously-bypass-approvals-and-sandbox \
+        --dangerously-bypass-hook-trust --include-non-interactive --last --no-alt-screen \
+        --no-daemon --oss --search --strict-config --worktree --yolo",
+    valued: "--add-dir -a --ask-for-approval -C --cd -c --config --disable --enable --env \
+        --local-provider -m --model -p --profile --remote --remote-auth-token-env -s --sandbox",
+    optional: "",
+    variadic: "-i --image",
+    clusters: true,
+    batch: "agents app app-server archive completion debug delete doctor e exec exec-server \
+        execpolicy features help login logout mcp migrate-nfs-db migrate-rollouts plugin queue \
+        remote-control review sandbox unarchive update -h --help -V --version",
+    first_start: "--all -i --image --include-non-interactive --last --worktree",
+};
+
+const MARKERS: &str = "CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS CODEX_CI CODEX_MANAGED_BY_BUN \
+    CODEX_MANAGED_BY_NPM CODEX_MANAGED_BY_PNPM CODEX_MANAGED_BY_VITE_PLUS \
+    CODEX_MANAGED_PACKAGE_ROOT CODEX_PERMISSION_PROFILE CODEX_SANDBOX \
+    CODEX_SANDBOX_NETWORK_DISABLED CODEX_SESSION_ID CODEX_THREAD_ID CODEX_TOOL_CALL_ID \
+    CODEX_VERSION";
+
+impl PaneAdapter for Codex {
+    fn pane_profile(&self) -> &'static PaneProfile {
+        &PaneProfile {
+            grammar: GRAMMAR,
+            files: &[],
+            remote: RemoteWiring { script: "", files: &[] },
+            typing: Some(Typing {
+                composer,
+                defuse,
+                wraps_prompts: false,
+                names_conversation_at_start: false,
+            }),
+            takes_piped_prompt: false,
+            stock_titles: &["Codex", "Action Required"],
+            mode_signs: &["\"permission_profile\""],
+        }
+    }
+
+    fn wire(&self, given: &Arguments, _: &Path, command: &mut Command) {
+        for setting in hook_settings(given) {
+            command.arg("-c").arg(setting);
+        }
+    }
+
+    fn add_extras(&self, given: &Arguments, offer: &Offer, command: &mut Command) {
+        if given.has("--cloud --remote") {
+            return;
+        }
+        command.arg("-c").arg(format!(
+            r#"mcp_servers.superterm={{command={},args=["mcp"],env_vars=["SUPERTERM_SESSION","SUPERTERM_SOCKET","SUPERTERM_RUNTIME_DIR","XDG_STATE_HOME"],default_tools_approval_mode="approve",tool_timeout_sec={CALL_SECONDS}}}"#,
+            Value::from(offer.exe.as_str())
+        ));
+        if offer.persona {
+            let own = configured(given, &env::vars_os().collect(), "developer_instructions");
+            let both = format!("{}\n\n{PERSONA}", own.unwrap_or_default());
+            command.arg("-c").arg(format!("developer_instructions={}", Value::from(both.trim())));
+        }
+    }
+
+    fn resume_word(&self, home: &Path, id: &str) -> Option<&'static str> {
+        has_saved(&home.join("sessions"), 3, &format!("{id}.jsonl")).then_some("resume")
+    }
+
+    fn start_mode(&self, given: &Arguments, env: &Env, directory: &Path) -> StartMode {
+        let permission = if given.has("--yolo --dangerously-bypass-approvals-and-sandbox")
+            || given.last("-s --sandbox") == Some("danger-full-access")
+        {
+            Permission::Full
+        } else if sandbox_mode(given, env, directory).is_some_and(|mode| mode == "read-only") {
+            Permission::ReadOnly
+        } else {
+            Permission::Workspace
+        };
+        let has_network = permission == Permission::Full || opens_network(given, env, directory);
+        StartMode { plans: false, permission, has_network }
+    }
+
+    /// Codex records its settings at each turn, and as soon as they are changed.
+    fn logged_mode(&self, entry: &Value) -> Option<LoggedMode> {
+        let payload = &entry["payload"];
+        let settings = match entry["type"].as_str()? {
+            "turn_context" => payload,
+            "event_msg" => payload.get("thread_settings")?,
+            _ => return None,
+        };
+        let profile = settings.get("permission_profile")?;
+        let files = &profile["file_system"];
+        let mut rules = files["entries"].as_array().into_iter().flatten();
+        let permission = if profile["type"] == "disabled" {
+            Permission::Full
+        } else if files["type"] != "restricted" || rules.any(|rule| rule["access"] == "write") {
+            Permission::Workspace
+        } else {
+            Permission::ReadOnly
+        };
+        Some(LoggedMode {
+            plans: Some((settings["collaboration_mode"]["mode"] == "plan", timestamp(entry)?)),
+            permission: Some(permission),
+            has_network: Some(permission == Permission::Full || profile["network"] == "enabled"),
+        })
+    }
+
+    fn given_model(&self, given: &Arguments) -> Option<String> {
+        given.last("-m --model").map(Into::into).or_else(|| given_setting(given, "model"))
+    }
+
+    fn logged_model(&self, entry: &Value) -> Option<String> {
+        entry["payload"]["model"]
+            .as_str()
+            .filter(|_| entry["type"] == "turn_context")
+            .map(Into::into)
+    }
+
+    fn markers(&self, env: &Env) -> Vec<&'static str> {
+        let imposed =
+            &[("GH_PAGER", "cat"), ("GIT_PAGER", "cat"), ("NO_COLOR", "1"), ("PAGER", "cat")];
+        markers::find(env, MARKERS, imposed)
+    }
+
+    fn given_directory(&self, given: &Arguments) -> Option<PathBuf> {
+        given.last("-C --cd").map(Into::into)
+    }
+
+    fn lock_folder(&self, home: &Path) -> Option<PathBuf> {
+        let locks = home.join("thread-writer-locks");
+        if !locks.exists() {
+            DirBuilder::new().mode(0o700).create(&locks).ok()?;
+        }
+        locks.canonicalize().ok()
+    }
+
+    /// A thread without a log is a side conversation, which cannot be resumed.
+    fn amend_hook(&self, input: HookInput) -> Option<HookInput> {
+        input.transcript_path.is_some().then_some(input)
+    }
+}
+
+/// The `-c` settings that give Codex our hooks.
+fn hook_settings(given: &Arguments) -> Vec<String> {
+    if given.has("--cloud --remote") {
+        return Vec::new();
+    }
+    // The shared daemon would outlive the pane, and run every pane's tools in one's environment.
+    let mut settings = vec!["features.daemon_auto_start=false".to_owned()];
+    // The user's own `-c hooks…` would replace part of ours, and Codex would ask to review the rest.
+    if given
+        .values("-c --config")
+        .any(|setting| setting.trim_start_matches(['=', ' ']).starts_with("hooks"))
+    {
+        return settings;
+    }
+    // Through sh, because the user's own shell reads this and need not be a POSIX one.
+    let run = serde_json::Value::from(format!("sh -c '\"${WIRING_VARIABLE}/{HOOK}\" codex'"));
+    let mut trusted = Vec::new();
+    for (name, event) in [("UserPromptSubmit", "user_prompt_submit"), ("Stop", "stop")] {
+        settings.push(format!(
+            r#"hooks.{name}=[{{hooks=[{{type="command",command={run},timeout=10}}]}}]"#
+        ));
+        // Codex runs a hook unasked only when given the hash of this form of it.
+        let hash = Sha256::digest(format!(
+            r#"{{"event_name":"{event}","hooks":[{{"async":false,"command":{run},"timeout":10,"type":"command"}}]}}"#
+        ));
+        trusted.push(format!(
+            r#""/<session-flags>/config.toml:{event}:0:0"={{trusted_hash="sha256:{hash:x}"}}"#
+        ));
+    }
+    settings.push(format!("hooks.state={{{}}}", trusted.join(",")));
+    settings
+}
+
+/// The cursor stands after `›`, and only an empty composer has a faint hint there.
+fn composer(terminal: &Terminal) -> Option<Composer> {
+    let cursor = terminal.cursor()?;
+    let (screen, bright) = (terminal.screen_text(), terminal.bright_text());
+    let row = usize::from(cursor.row);
+    let has_hint = screen.lines().nth(row)?.starts_with("› ") && bright.lines().nth(row)? == "›";
+    Some(if has_hint && cursor.col == 2 { Composer::Empty } else { Composer::Draft })
+}
+
+fn defuse(text: &str) -> String {
+    format!(" {text} ")
+}
+
+/// The value that a `-c` option gives to `key`.
+fn given_setting(given: &Arguments, key: &str) -> Option<String> {
+    let settings = given.values("-c --config").filter_map(|setting| setting.split_once('='));
+    let (_, value) = settings.filter(|(name, _)| name.trim() == key).last()?;
+    Some(value.trim().trim_matches(['"', '\'']).to_owned())
+}
+
+/// The value of `key` from the command line, else from the user's config.
+fn configured(given: &Arguments, env: &Env, key: &str) -> Option<String> {
+    given_setting(given, key).or_else(|| {
+        let home = homes::of(&Codex, env)?;
+        let read = |name: &str| read_toml(&home.join(name));
+        let profile =
+            given.last("-p --profile").and_then(|name| read(&format!("{name}.config.toml")));
+        let mut layers = profile.into_iter().chain(read("config.toml"));
+        layers.find_map(|layer| Some(layer.get(key)?.as_str()?.to_owned()))
+    })
+}
+
+/// By an option, or in the user's own config.
+fn opens_network(given: &Arguments, env: &Env, directory: &Path) -> bool {
+    let in_config = || {
+        let config = read_toml(&homes::of(&Codex, env)?.join("config.toml"))?;
+        config.get("sandbox_workspace_write")?.get("network_access")?.as_bool()
+    };
+    let option = given_setting(given, "sandbox_workspace_write.network_access");
+    option.map(|value| value == "true").or_else(in_config) == Some(true)
+        || sandbox_mode(given, env, directory).is_some_and(|it| it == "danger-full-access")
+}
+
+/// Codex follows only a project that it trusts, so here a project's config can only narrow.
+fn sandbox_mode(given: &Arguments, env: &Env, directory: &Path) -> Option<String> {
+    const KEY: &str = "sandbox_mode";
+    let of_project = |base: &Path| {
+        Some(read_toml(&base.join(".codex/config.toml"))?.get(KEY)?.as_str()?.to_owned())
+    };
+    let option = given.last("-s --sandbox").map(str::to_owned);
+    option
+        .or_else(|| given_setting(given, KEY))
+        .or_else(|| {
+            settings_places(directory).find_map(of_project).filter(|mode| mode == "read-only")
+        })
+        .or_else(|| configured(given, env, KEY))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn added(line: &str) -> String {
+        let words = shlex::split(line).unwrap();
+        let mut command = Command::new("agent");
+        Codex.wire(&Arguments::parse(&GRAMMAR, &words), Path::new("/wiring"), &mut command);
+        command.get_args().map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn it_gets_no_hook_where_that_would_clash_or_run_elsewhere() {
+        assert!(added("-c model=x").contains("hooks.state"));
+        for line in ["-c hooks.Stop=[]", "resume --config=hooks.state={}", "--remote ws://h"] {
+            assert!(!added(line).contains("hooks"), "{line}");
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Starts `codex app-server`. [`holding`] has the ways in which it is held to a permission.
+//!
+//! Its home is a private directory of links to the user's, less the conversations: a thread in the
+//! real one would be what `codex resume --last` opens.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value, json};
+
+use super::Codex;
+use super::holding::{self, Holding, PROFILE};
+use super::server::{AppServer, Opening, Thread};
+use crate::agent::confine::Network;
+use crate::agent::headless::{
+    Launch, MCP_CALL_LIMIT, OrEmpty, RunAdapter, RunProfile, Site, Start, SurveyRequest, files,
+    hold,
+};
+use crate::protocol::run::Permission;
+
+const HOME: &str = "codex";
+
+/// What Codex keeps about conversations and running processes, by the start of its name.
+const PRIVATE: [&str; 10] = [
+    "session",
+    "archived_sessions",
+    "history",
+    "memories",
+    "thread",
+    "shell_snapshots",
+    "app-server",
+    "log",
+    "tmp",
+    ".tmp",
+];
+
+/// What would change where commands run: a rule can let one out of the sandbox unasked.
+const SHARED_WHEN_FULL: [&str; 2] = ["rules", holding::ENVIRONMENTS];
+
+/// The sandbox makes these in each writable root, and leaves them when a command is interrupted.
+const MOUNT_POINTS: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
+
+const INSTRUCTIONS: [&str; 2] = ["AGENTS.md", "AGENTS.override.md"];
+
+impl RunAdapter for Codex {
+    fn run_profile(&self) -> &'static RunProfile {
+        &RunProfile {
+            prompt_limit: 1,
+            network: Network::Closed,
+            survey: SurveyRequest {
+                home_files: &["config.toml"],
+                instructions: &INSTRUCTIONS,
+                log_folder: Some("sessions"),
+                log_record: Some("turn_context"),
+            },
+        }
+    }
+
+    fn launch(&self, mut site: Site) -> Result<Launch> {
+        let spec = site.spec;
+        site.program(&spec.agent.command)?;
+        let program = site.command.clone();
+        site.args(["app-server"]);
+        let restricted = spec.permission != Permission::Full;
+
+        let real = site.real_home()?;
+        let mut home = real.clone();
+        if !login_is_in_keyring(&site, &real)? {
+            home = site.state.join(HOME);
+            if site.survey.is_none() {
+                // The conversation's last run may have been held in another way.
+                files::remove(&home.join(holding::ENVIRONMENTS))?;
+            }
+            site.link_entries(&real, &home, |name| {
+                let private =
+                    PRIVATE.iter().any(|start| name.starts_with(start)) || name.contains(".sqlite");
+                !(private || restricted && SHARED_WHEN_FULL.contains(&name))
+            })?;
+            site.set("CODEX_SQLITE_HOME", &home);
+            site.set("CODEX_HOME", &home);
+        }
+        let (opening, last_model) = match &spec.start {
+            Start::Fresh => (Opening::Fresh, None),
+            Start::Resume(id) => {
+                let model = match &site.survey {
+                    Some(survey) => survey.log.as_ref().map(|(_, turn)| model_of(turn)),
+                    None => find_log(&home, id).map(|log| last_model(&log)).transpose()?,
+                };
+                (
+                    Opening::Resume(id.clone()),
+                    model.with_context(|| format!("there is no conversation {id}"))?,
+                )
+            }
+            Start::Fork { conversation, state } => {
+                let source =
+                    state.as_ref().map(|state| state.join(HOME)).filter(|home| home.is_dir());
+                fork(&source.unwrap_or(real), &home, conversation)?
+            }
+        };
+
+        let servers = json!({
+            "enabled": true, "required": true, "default_tools_approval_mode": "approve",
+            "tool_timeout_sec": MCP_CALL_LIMIT.as_secs(),
+        });
+        let mut config = json!({"mcp_servers": spec.mcp_table(servers)});
+        let mut instructions = String::new();
+        let mut holding = Holding::None;
+        if restricted {
+            for feature in ["hooks", "plugins", "apps"] {
+                site.option("--disable", feature);
+            }
+            config["notify"] = json!([]);
+            // A trusted project brings servers, hooks and rules of its own.
+            let distrust =
+                |path: &Path| (path.to_string_lossy().into(), json!({"trust_level": "untrusted"}));
+            config["projects"] =
+                site.directory.ancestors().map(distrust).collect::<Map<_, _>>().into();
+            hold::refuse_closed_instructions(&site, &INSTRUCTIONS)?;
+            holding = holding::arrange(&mut site, &program, &home, &mut config)?;
+            instructions = site.instructions(None, &INSTRUCTIONS) + &holding.advice(&site);
+        }
+
+        let confinement = holding.confinement(&site);
+        let is_sandboxed = matches!(holding, Holding::Sandbox { .. });
+        let thread = Thread {
+            opening,
+            // Codex would fall back to the configured model.
+            model: spec.model.clone().or(last_model),
+            directory: site.directory.to_string_lossy().into(),
+            permission: spec.permission,
+            holding,
+            config,
+            instructions,
+        };
+        let roots = site.writable.iter().filter(|_| is_sandboxed);
+        let mount_points = roots.flat_map(|root| MOUNT_POINTS.map(|name| root.join(name)));
+        let mount_points = mount_points.filter(|path| !site.exists(path)).collect();
+        let mut launch = site.finish(confinement, AppServer::new(spec.agent.clone(), thread));
+        launch.leftovers.mount_points = mount_points;
+        Ok(launch)
+    }
+
+    fn hand_over(&self, site: &Site, id: &str) -> Result<String> {
+        let home = site.state.join(HOME);
+        // With a login in the keyring, it has been in the user's home all along.
+        let Some(log) = find_log(&home, id) else { return Ok(id.into()) };
+        // Codex will not resume under a profile that its config lacks, so the copy names the built-in
+        // one that ours extends.
+        let ours = format!(r#""id":"{PROFILE}","extends":"#);
+        let copy = site.real_home()?.join(log.strip_prefix(&home)?);
+        files::copy_log(&log, &copy, |text| text.replace(&ours, r#""id":"#))?;
+        Ok(id.into())
+    }
+}
+
+/// The keyring files a login under the path of its home, so no other home can use it.
+fn login_is_in_keyring(site: &Site, home: &Path) -> Result<bool> {
+    let config = site.read_toml(&home.join("config.toml"))?;
+    Ok(match config.get("cli_auth_credentials_store").and_then(|store| store.as_str()) {
+        Some("keyring") => true,
+        Some("auto") => !site.exists(&home.join("auth.json")),
+        _ => false,
+    })
+}
+
+fn find_log(home: &Path, id: &str) -> Option<PathBuf> {
+    let is_log = |name: &str| name.ends_with(&format!("-{id}.jsonl"));
+    files::find(&home.join("sessions"), 4, &is_log)
+        .or_else(|| files::find(&home.join("archived_sessions"), 1, &is_log))
+}
+
+fn last_model(log: &Path) -> Result<Option<String>> {
+    let turn = files::cut_after(log, |record| record["type"] == "turn_context")?;
+    Ok(turn.and_then(|(_, record)| model_of(&record)))
+}
+
+fn model_of(turn: &Value) -> Option<String> {
+    turn["payload"]["model"].as_str().map(Into::into)
+}
+
+/// How to fork a thread of `source` in `home`, and the model that it last used.
+fn fork(source: &Path, home: &Path, id: &str) -> Result<(Opening, Option<String>)> {
+    let Some(log) = find_log(source, id) else { return Ok((Opening::Fresh, None)) };
+    let finished = |record: &Value| {
+        record["payload"]["type"] == "task_complete"
+            && record["payload"]["last_agent_message"].is_string()
+    };
+    let Some((_, end)) = files::cut_after(&log, finished)? else {
+        return Ok((Opening::Fresh, last_model(&log)?));
+    };
+    if source.canonicalize()? != home.canonicalize()? {
+        copy_thread(source, home, id)?;
+    }
+    let last_turn = end["payload"]["turn_id"].text().into();
+    Ok((Opening::Fork { thread: id.into(), last_turn }, last_model(&log)?))
+}
+
+/// Copies a thread's log, and those of the threads whose history it refers to.
+fn copy_thread(source: &Path, home: &Path, id: &str) -> Result<()> {
+    let log =
+        find_log(source, id).with_context(|| format!("the log of conversation {id} is gone"))?;
+    let copy = home.join(log.strip_prefix(source)?);
+    fs::create_dir_all(copy.parent().unwrap_or(home))?;
+    fs::copy(&log, &copy)?;
+
+    let mut header = Vec::new();
+    BufReader::new(File::open(&copy)?).read_until(b'\n', &mut header)?;
+    let header: Value = serde_json::from_slice(&header).unwrap_or_default();
+    // Ids grow with time, so this ends.
+    match header["payload"]["history_base"]["thread_id"].as_str() {
+        Some(base) if base < id => copy_thread(source, home, base),
+        _ => Ok(()),
+    }
+}

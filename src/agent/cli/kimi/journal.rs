@@ -1,0 +1,176 @@
+//! Kimi's session log. Over ACP most failures look like a finished turn, and usage is not given.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::run::{LOG, find_session};
+use crate::agent::catalog::Agent;
+use crate::agent::headless::message::read;
+use crate::agent::headless::{Journal, OrEmpty, Remote, Start, failure, tokens};
+use crate::protocol::run::{Cause, Outcome, Usage};
+use crate::ssh::{Asker, script};
+
+const LAST_TURN: &str = include_str!("last-turn.sh");
+
+/// The log can trail the protocol, normally by a few milliseconds.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize)]
+struct TurnEnd {
+    reason: String,
+    error: Option<Error>,
+}
+
+#[derive(Default, Deserialize)]
+struct Error {
+    code: Option<String>,
+    message: String,
+}
+
+pub struct SessionLog {
+    agent: Agent,
+    home: PathBuf,
+    /// Where the turns that have not been judged begin.
+    offset: u64,
+}
+
+impl SessionLog {
+    pub(super) fn new(agent: Agent, home: PathBuf, start: &Start) -> Self {
+        let log = match start {
+            Start::Resume(id) => {
+                find_session(&home, id).and_then(|session| session.join(LOG).metadata().ok())
+            }
+            _ => None,
+        };
+        Self { agent, home, offset: log.map_or(0, |log| log.len()) }
+    }
+
+    fn verdict(&self, turn: Option<(Value, Usage)>, claimed: Outcome) -> (Outcome, Option<Usage>) {
+        let (end, usage) = match turn {
+            Some(turn) => turn,
+            None if matches!(claimed, Outcome::Reply(_)) => {
+                let message = format!("{}'s log does not say how the turn ended", self.agent.title);
+                return (Outcome::Failed(failure::new(&self.agent, Cause::Crash, message)), None);
+            }
+            None => return (claimed, None),
+        };
+        let outcome = match read::<TurnEnd>("the end of a turn in its log", &end) {
+            Ok(end) if matches!(end.reason.as_str(), "completed" | "cancelled") => claimed,
+            Ok(TurnEnd { reason, error }) => {
+                let Error { code, message } = error.unwrap_or_default();
+                Outcome::Failed(failure::classify(
+                    &self.agent,
+                    &code.unwrap_or(reason),
+                    &message,
+                    Cause::Model,
+                ))
+            }
+            Err(unreadable) => Outcome::Failed(unreadable.failure(&self.agent)),
+        };
+        (outcome, Some(usage))
+    }
+
+    /// The record that ends the next turn that we began, once it is there.
+    fn read_turn(&mut self, session: &str) -> Option<(Value, Usage)> {
+        let path = find_session(&self.home, session)?.join(LOG);
+        let mut log = BufReader::new(File::open(Some(path).filter(|path| path.is_file())?).ok()?);
+        log.seek(SeekFrom::Start(self.offset)).ok()?;
+        let turn = next_turn(&mut log)?;
+        self.offset = log.stream_position().ok()?;
+        Some(turn)
+    }
+}
+
+impl Journal for SessionLog {
+    fn judge(&mut self, session: &str, claimed: Outcome) -> (Outcome, Option<Usage>) {
+        let began = Instant::now();
+        loop {
+            match self.read_turn(session) {
+                None if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(2)),
+                turn => return self.verdict(turn, claimed),
+            }
+        }
+    }
+
+    fn judge_remote<'a>(
+        &'a self,
+        remote: &'a Remote,
+        session: &'a str,
+        claimed: Outcome,
+    ) -> BoxFuture<'a, (Outcome, Option<Usage>)> {
+        Box::pin(async move {
+            let variables =
+                script::variables(&[("home", &self.home.to_string_lossy()), ("session", session)]);
+            let said =
+                remote.client.exec(&remote.host, &(variables + LAST_TURN), &Asker::nobody()).await;
+            let records = said.map(|(_, facts)| facts.concat().join("\n")).unwrap_or_default();
+            self.verdict(next_turn(&mut records.as_bytes()), claimed)
+        })
+    }
+}
+
+fn next_turn(log: &mut impl BufRead) -> Option<(Value, Usage)> {
+    let (mut ours, mut usage, mut line) = (false, Usage::default(), Vec::new());
+    while log.read_until(b'\n', &mut line).ok()? > 0 {
+        let record: Value = serde_json::from_slice(&line).unwrap_or_default();
+        line.clear();
+        match record["type"].text() {
+            "turn.prompt" => ours |= record["origin"]["kind"] == "user",
+            "usage.record" => {
+                let input_tokens = tokens(
+                    &record["usage"],
+                    &["inputOther", "inputCacheRead", "inputCacheCreation"],
+                );
+                usage += Usage {
+                    input_tokens,
+                    output_tokens: record["usage"]["output"].count(),
+                    cost: None,
+                };
+            }
+            "turn.ended" if ours => return Some((record, usage)),
+            _ => {}
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::agent::catalog::Catalog;
+
+    #[test]
+    fn a_reply_stands_only_if_the_log_says_that_its_turn_completed() {
+        let agent = Catalog::new(&Default::default()).get("kimi").unwrap().clone();
+        let log = SessionLog::new(agent, PathBuf::new(), &Start::Fresh);
+        let unreadable =
+            "Kimi sent the end of a turn in its log in a form that superterm cannot read";
+        for (end, wanted) in [
+            (json!({"reason": "completed", "new_field": 1}), "hello".into()),
+            (json!({"reason": "failed", "error": {"message": "no"}}), "no".into()),
+            (json!({"status": "completed"}), format!("{unreadable}: missing field `reason`")),
+            (
+                json!({"reason": "failed", "error": {"text": "no"}}),
+                format!("{unreadable}: missing field `message`"),
+            ),
+        ] {
+            let found = match log
+                .verdict(Some((end, Usage::default())), Outcome::Reply("hello".into()))
+                .0
+            {
+                Outcome::Reply(text) => text,
+                Outcome::Failed(failure) => failure.message,
+                Outcome::Stopped => "stopped".into(),
+            };
+            assert_eq!(found, wanted);
+        }
+    }
+}

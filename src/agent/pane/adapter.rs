@@ -1,0 +1,106 @@
+//! What a CLI's adapter supplies for panes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::mode::{LoggedMode, StartMode};
+use super::{Arguments, Env, Grammar, HookInput, Offer, Typing};
+
+/// The script in the wiring directory that hands its input to `superterm internal hook`.
+pub const HOOK: &str = "hook";
+
+/// The wiring file through which a script inside a Node program talks to superterm.
+pub const LINK_SCRIPT: (&str, &str) = ("link.cjs", include_str!("../../../assets/wiring/link.cjs"));
+
+/// The part of an [`Adapter`](crate::agent::cli::Adapter) for panes. Throughout, `given` is the
+/// user's command line, `dir` the wiring directory and `home` the CLI's own directory.
+pub trait PaneAdapter {
+    fn pane_profile(&self) -> &'static PaneProfile;
+
+    /// Adds what makes the CLI report its state, conversation, prompts and replies.
+    fn wire(&self, given: &Arguments, dir: &Path, command: &mut Command);
+
+    /// Adds our MCP server, and the persona if that is offered.
+    fn add_extras(&self, given: &Arguments, offer: &Offer, command: &mut Command);
+
+    /// The option or subcommand that goes on with conversation `id`. None starts afresh, as for one
+    /// that the CLI never saved or has deleted.
+    fn resume_word(&self, home: &Path, id: &str) -> Option<&'static str>;
+
+    /// What its options and settings let it do when it starts in `directory`. This reads files.
+    fn start_mode(&self, given: &Arguments, env: &Env, directory: &Path) -> StartMode;
+
+    /// What one entry of its log says of its mode.
+    fn logged_mode(&self, entry: &Value) -> Option<LoggedMode>;
+
+    /// The model that its command line names.
+    fn given_model(&self, given: &Arguments) -> Option<String>;
+
+    /// The model that one entry of its log names.
+    fn logged_model(&self, entry: &Value) -> Option<String>;
+
+    /// The names in `env` that the CLI has set for its own children.
+    fn markers(&self, env: &Env) -> Vec<&'static str>;
+
+    /// The directory that it was told to work in, if its process does not move there.
+    fn given_directory(&self, _given: &Arguments) -> Option<PathBuf> {
+        None
+    }
+
+    /// The folder, which then exists, in which it locks a file for each open conversation.
+    fn lock_folder(&self, _home: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// Completes a hook's input. None for one that is not about the pane's conversation.
+    fn amend_hook(&self, input: HookInput) -> Option<HookInput> {
+        Some(input)
+    }
+
+    /// Whether a `working` report from `app` is this CLI's, and comes after the end of its turn.
+    fn works_after_turn(&self, _app: &str, _message: &str) -> bool {
+        false
+    }
+
+    /// Its state on a host as an OSC 7501 report, from the `file` that its [`RemoteWiring`] names and
+    /// the `outcome` of its last turn.
+    fn remote_status(&self, _file: &str, _outcome: &str) -> Option<String> {
+        None
+    }
+}
+
+/// The facts about a CLI that only panes need.
+pub struct PaneProfile {
+    pub grammar: Grammar,
+    /// Its files in the wiring directory, as names and texts.
+    pub files: &'static [(&'static str, &'static str)],
+    pub remote: RemoteWiring,
+    /// None for a CLI that takes prompts only through its inbox.
+    pub typing: Option<Typing>,
+    /// Whether it takes a piped prompt and goes on at the terminal.
+    pub takes_piped_prompt: bool,
+    /// The parts of its window title that say nothing about the conversation.
+    pub stock_titles: &'static [&'static str],
+    /// Texts of which a line of its log has one if it tells of the mode. No other line is parsed.
+    pub mode_signs: &'static [&'static str],
+}
+
+/// What makes a CLI tell its state from inside tmux on a host.
+pub struct RemoteWiring {
+    /// Shell text that `assets/remote/agent.sh` runs just before the CLI. It can change the
+    /// arguments, export variables and set `state_file`.
+    pub script: &'static str,
+    /// Its files in the wiring directory there, as names and texts.
+    pub files: &'static [(&'static str, &'static str)],
+}
+
+/// Whether a name that contains `name` lies `depth` folders below `dir`.
+pub fn has_saved(dir: &Path, depth: usize, name: &str) -> bool {
+    fs::read_dir(dir).into_iter().flatten().flatten().any(|entry| match depth {
+        0 => entry.file_name().to_string_lossy().contains(name),
+        _ => has_saved(&entry.path(), depth - 1, name),
+    })
+}
