@@ -11,6 +11,7 @@ mod client;
 mod command;
 pub mod config;
 mod daemon;
+pub mod dial;
 mod doctor;
 mod git;
 mod handoff;

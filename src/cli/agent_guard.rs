@@ -7,7 +7,8 @@ use anyhow::{Result, bail};
 
 use crate::command::Access;
 use crate::daemon;
-use crate::protocol::{Outcome, PaneId, Request};
+use crate::dial::Request;
+use crate::protocol::{Outcome, PaneId};
 use crate::pty::process;
 use crate::store::{Paths, SessionPaths};
 

@@ -32,8 +32,8 @@ use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, SessionCommand};
 use crate::config::{self, Config};
 use crate::daemon::sessions;
-use crate::protocol::dial::{self, Connection};
-use crate::protocol::{Environment, ErrorKind, MAX_TEXT, Outcome, PaneId, Request};
+use crate::dial::{self, Connection, Request};
+use crate::protocol::{Environment, ErrorKind, MAX_TEXT, Outcome, PaneId};
 use crate::store::{Paths, SessionPaths};
 use crate::{client, command, git};
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::mcp::stdio::{self, Declaration, Tools};
 use super::print;
-use crate::command::{Listing, Outside, SuperCommand, Unshown};
+use crate::command::{Listing, SecretText, SourceKind, SuperCommand};
 use crate::run::channel;
 use crate::store::Paths;
 use crate::superagent::control;
@@ -42,15 +42,15 @@ pub fn run(mut command: SuperCommand, paths: Paths) -> Result<()> {
     text.map_or(Ok(()), |text| print::text(&(text + "\n")))
 }
 
-fn read_secret(source: Outside) -> Result<Unshown> {
+fn read_secret(source: SourceKind) -> Result<SecretText> {
     if !io::stdin().is_terminal() {
-        return super::standard_input().map(Unshown);
+        return super::standard_input().map(SecretText);
     }
     let question = format!("{} {}:", source.title(), source.secret());
-    super::prompt::line(&question, false)?.map(Unshown).context("nothing was entered")
+    super::prompt::line(&question, false)?.map(SecretText).context("nothing was entered")
 }
 
-fn test(switch: &Switch, source: Outside, listing: Listing) -> Result<()> {
+fn test(switch: &Switch, source: SourceKind, listing: Listing) -> Result<()> {
     let findings = control::test(switch, source);
     match listing.json {
         true => print::json(&findings)?,

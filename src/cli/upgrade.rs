@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::print;
 use crate::daemon;
-use crate::protocol::dial::Connection;
+use crate::dial::Connection;
 use crate::protocol::upgrade::{Order, Progress};
 
 pub fn run(mut connection: Connection, interrupt: bool) -> Result<()> {

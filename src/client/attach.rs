@@ -12,8 +12,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::Nesting;
 use super::terminal::{self, Terminal};
 use crate::daemon;
-use crate::protocol::dial::{self, Connection};
-use crate::protocol::{self, Attach, Departure, Outcome, PROTOCOL, Request};
+use crate::dial::{self, Connection, Request};
+use crate::protocol::{self, Attach, Departure, Outcome, PROTOCOL};
 use crate::store::{Paths, SessionPaths};
 use crate::term::inert;
 

@@ -19,7 +19,7 @@ pub use nesting::Nesting;
 
 use crate::daemon;
 use crate::daemon::sessions::{PATIENCE, PAUSE, connect};
-use crate::protocol::dial::{Connection, Gone, Silent};
+use crate::dial::{Connection, Gone, Silent};
 use crate::store::{Paths, SessionPaths};
 use crate::term::Size;
 

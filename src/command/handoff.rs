@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Listing};
-use crate::protocol::RunId;
+use crate::protocol::TaskId;
 use crate::protocol::handoff::HandoffId;
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
@@ -165,7 +165,7 @@ pub struct ReviewTarget {
     pub pane: Option<String>,
     /// An AI task instead
     #[arg(long, conflicts_with = "pane")]
-    pub task: Option<RunId>,
+    pub task: Option<TaskId>,
     /// Send these notes to its agent, and open nothing
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub notes: Option<String>,

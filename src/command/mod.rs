@@ -27,7 +27,7 @@ pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;
-pub use superagent::{List, Outside, SendMessage, SuperCommand, Unshown};
+pub use superagent::{List, SecretText, SendMessage, SourceKind, SuperCommand};
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use tmux::translate as from_tmux;
 pub use values::{Direction, Mode, Preset, Split};

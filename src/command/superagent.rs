@@ -67,13 +67,13 @@ pub enum SuperCommand {
     Remove { key: String, item: String },
     /// Store GitHub's token or Lark's app secret, read from standard input; an empty one removes it
     Secret {
-        source: Outside,
+        source: SourceKind,
         #[arg(skip)]
-        value: Option<Unshown>,
+        value: Option<SecretText>,
     },
     /// Test the connection to GitHub or Lark, and say what is wrong
     Test {
-        source: Outside,
+        source: SourceKind,
         #[command(flatten)]
         listing: Listing,
     },
@@ -138,13 +138,13 @@ pub struct SendMessage {
 
 /// A source other than the local one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
-pub enum Outside {
+pub enum SourceKind {
     Github,
     #[value(alias = "feishu")]
     Lark,
 }
 
-impl Outside {
+impl SourceKind {
     /// Of its settings' table, its Threads and its people.
     pub fn name(self) -> &'static str {
         match self {
@@ -189,9 +189,9 @@ impl List {
 
 /// Text that must not reach a log.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Unshown(pub String);
+pub struct SecretText(pub String);
 
-impl fmt::Debug for Unshown {
+impl fmt::Debug for SecretText {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("Unshown")
     }

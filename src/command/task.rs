@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Listing, Target};
 use crate::protocol::run::Permission;
-use crate::protocol::{Route, RunId};
+use crate::protocol::{Route, TaskId};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum TaskCommand {
@@ -16,7 +16,7 @@ pub enum TaskCommand {
     /// Open the terminal's AI task, or close its view
     Open {
         /// Another conversation instead
-        task: Option<RunId>,
+        task: Option<TaskId>,
     },
     /// Begin a new conversation for the terminal
     New(Target),
@@ -26,15 +26,15 @@ pub enum TaskCommand {
     List(Listing),
     /// Add a message: a follow-up, or a requirement while it works
     Send {
-        task: RunId,
+        task: TaskId,
         /// `-` reads standard input
         text: String,
     },
     /// Stop a task, and keep what it has said
-    Stop { task: RunId },
+    Stop { task: TaskId },
     /// Answer the approval that a task waits for
     Answer {
-        task: RunId,
+        task: TaskId,
         #[arg(ignore_case = true)]
         verdict: Verdict,
         /// The one that was on screen, so that a later one is not answered unseen.
@@ -43,7 +43,7 @@ pub enum TaskCommand {
     },
     /// Change a task's route, permission or directory
     Set {
-        task: RunId,
+        task: TaskId,
         /// AGENT or AGENT:MODEL; another agent begins a new conversation
         #[arg(long)]
         route: Option<Route>,
@@ -54,7 +54,7 @@ pub enum TaskCommand {
         cwd: Option<PathBuf>,
     },
     /// Copy a task's last reply
-    Copy { task: RunId },
+    Copy { task: TaskId },
     /// Put a command on a shell's prompt, without running it
     Suggest { pane: String, command: String },
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use toml_edit::{DocumentMut, Item, Value};
 
 use super::{GithubSettings, LarkSettings};
-use crate::command::Outside;
+use crate::command::SourceKind;
 use crate::protocol::Route;
 use crate::protocol::run::Permission;
 
@@ -65,10 +65,10 @@ impl fmt::Display for Initiative {
 }
 
 impl SuperSettings {
-    pub fn uses(&self, source: Outside) -> bool {
+    pub fn uses(&self, source: SourceKind) -> bool {
         match source {
-            Outside::Github => !self.github.repositories.is_empty(),
-            Outside::Lark => !self.lark.app_id.is_empty(),
+            SourceKind::Github => !self.github.repositories.is_empty(),
+            SourceKind::Lark => !self.lark.app_id.is_empty(),
         }
     }
 

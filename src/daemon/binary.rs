@@ -69,7 +69,7 @@ impl Binary {
 
     pub fn restore_link(&self) {
         if !self.link.exists() {
-            self.mend().ok();
+            self.relink().ok();
         }
     }
 
@@ -78,7 +78,7 @@ impl Binary {
     }
 
     /// Makes the link lead to this binary, in one step.
-    pub fn mend(&self) -> io::Result<()> {
+    pub fn relink(&self) -> io::Result<()> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         let has_copy = || {
             let (copy, own) = (fs::symlink_metadata(&self.link).ok()?, file.metadata().ok()?);
@@ -108,8 +108,8 @@ impl Binary {
     /// From now on, mends the link whenever the installed file goes. Costs nothing until then.
     pub fn watch(&self) {
         let binary = self.clone();
-        let mend = move || {
-            if let Err(error) = binary.mend() {
+        let relink = move || {
+            if let Err(error) = binary.relink() {
                 tracing::warn!("cannot keep a copy of {}: {error}", binary.origin.display());
             }
         };
@@ -117,7 +117,7 @@ impl Binary {
         std::thread::spawn(move || {
             let kinds = EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
             let (config, on_change) =
-                (notify::Config::default().with_event_kinds(kinds), mend.clone());
+                (notify::Config::default().with_event_kinds(kinds), relink.clone());
             let watched =
                 RecommendedWatcher::new(move |_| on_change(), config).and_then(|mut watcher| {
                     watcher
@@ -127,7 +127,7 @@ impl Binary {
             if let Err(error) = watched {
                 tracing::warn!("cannot watch {}: {error}", directory.display());
             }
-            mend();
+            relink();
         });
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{claim, holder};
-use crate::protocol::dial::{Connection, Gone, LAST_GREETING_TIME, PROBE_TIME, Silent};
+use crate::dial::{Connection, Gone, LAST_GREETING_TIME, PROBE_TIME, Silent};
 use crate::protocol::{ErrorKind, Welcome};
 use crate::store::SessionPaths;
 

@@ -12,11 +12,11 @@ use crate::agent::catalog::Catalog;
 use crate::agent::confine::{Means, NO_MEANS, NO_MEANS_REMEDY};
 use crate::agent::probe;
 use crate::config::{self, Config};
+use crate::dial::{self, Connection};
 use crate::protocol::PROTOCOL;
-use crate::protocol::dial::{self, Connection};
 use crate::pty::env::Env;
 use crate::store::{self, Contents, Paths};
-use crate::task::Runs;
+use crate::task::Tasks;
 use crate::term::{ColorDepth, Size};
 
 pub(super) const REINSTALL: &str =
@@ -88,7 +88,8 @@ fn store(state: &Path, file: Option<&Path>) -> Result<String> {
     };
     write().with_context(|| format!("cannot write in {}", state.display()))?;
     if let Some(file) = file {
-        let read = Contents::read_shared(file).and_then(|mut contents| Runs::verify(&mut contents));
+        let read =
+            Contents::read_shared(file).and_then(|mut contents| Tasks::verify(&mut contents));
         read.with_context(|| format!("cannot read {}", file.display()))?;
     }
     Ok(state.display().to_string())

@@ -6,13 +6,13 @@ use super::seat::Fork;
 use super::{Chairing, Conclusion, Group, GroupId, Groups, MemberId, Seat, Status, Turn, prompt};
 use crate::agent::catalog::Catalog;
 use crate::protocol::run::Outcome;
-use crate::protocol::{PaneId, RunId};
-use crate::task::Runs;
+use crate::protocol::{PaneId, TaskId};
+use crate::task::Tasks;
 use crate::workbench::Workbench;
 
 /// What a discussion reads and drives.
 pub struct Room<'a> {
-    pub tasks: &'a mut Runs,
+    pub tasks: &'a mut Tasks,
     pub workbench: &'a Workbench,
     pub catalog: &'a Catalog,
 }
@@ -36,7 +36,7 @@ impl Groups {
     }
 
     /// Takes the end of a turn, if the task is a seat.
-    pub fn task_finished(&mut self, task: RunId, outcome: Outcome, room: Room) {
+    pub fn task_finished(&mut self, task: TaskId, outcome: Outcome, room: Room) {
         let seated = self.iter().find_map(|group| Some((group.id, group.member_with(task)?)));
         if let Some((id, member)) = seated
             && let Ok(mut discussion) = self.discussion(id, room)
@@ -180,7 +180,7 @@ impl Discussion<'_> {
     }
 
     /// The task of the member's seat. With `catch_up`, a new one if its pane has moved on.
-    fn seat(&mut self, member: MemberId, catch_up: bool) -> Result<RunId> {
+    fn seat(&mut self, member: MemberId, catch_up: bool) -> Result<TaskId> {
         let known = &mut self.group.members[member];
         let pane = self.room.workbench.pane(known.pane)?;
         let fork = Fork::of(pane, self.room.tasks, self.room.catalog);
@@ -307,7 +307,7 @@ mod tests {
     struct Table {
         groups: Groups,
         id: GroupId,
-        tasks: Runs,
+        tasks: Tasks,
         workbench: Workbench,
         catalog: Catalog,
     }
@@ -319,7 +319,7 @@ mod tests {
             let mut groups = Groups::default();
             let id = groups.create("g", named.collect()).unwrap();
             let catalog = Catalog::new(&Default::default());
-            let mut table = Self { groups, id, tasks: Runs::default(), workbench, catalog };
+            let mut table = Self { groups, id, tasks: Tasks::default(), workbench, catalog };
             table.discussion().ask("How?".into(), rounds, &[]).unwrap();
             table
         }
@@ -333,7 +333,7 @@ mod tests {
             self.groups.get(self.id).unwrap()
         }
 
-        fn seat(&self, member: MemberId) -> Option<RunId> {
+        fn seat(&self, member: MemberId) -> Option<TaskId> {
             self.group().members[member].seat.as_ref().map(|seat| seat.task)
         }
 

@@ -17,9 +17,9 @@ pub use seat::Seat;
 
 pub use crate::protocol::GroupId;
 use crate::protocol::report::State;
-use crate::protocol::{ErrorKind, PaneId, RunId};
+use crate::protocol::{ErrorKind, PaneId, TaskId};
 use crate::store::{Contents, Database, Row, Table};
-use crate::task::Runs;
+use crate::task::Tasks;
 use crate::workbench::Pane;
 
 pub const MAX_MEMBERS: usize = 6;
@@ -84,7 +84,7 @@ impl Group {
     }
 
     /// The member whose seat this task is.
-    fn member_with(&self, task: RunId) -> Option<MemberId> {
+    fn member_with(&self, task: TaskId) -> Option<MemberId> {
         self.members.iter().position(|it| it.seat.as_ref().is_some_and(|seat| seat.task == task))
     }
 
@@ -218,7 +218,7 @@ pub struct Groups {
 
 impl Groups {
     /// What was under way is marked interrupted, with the words that had arrived.
-    pub fn load(contents: &mut Contents, runs: &Runs) -> Result<Self> {
+    pub fn load(contents: &mut Contents, tasks: &Tasks) -> Result<Self> {
         let mut groups = Table::<Group>::load(contents)?;
         for group in groups.filter_mut(Group::is_busy) {
             if group.chairing.take().is_some() {
@@ -227,7 +227,7 @@ impl Groups {
             if let Some(question) = group.questions.last_mut().filter(|question| question.is_busy())
             {
                 question.halted = true;
-                question.turns.iter_mut().for_each(|turn| turn.end(Status::Interrupted, runs));
+                question.turns.iter_mut().for_each(|turn| turn.end(Status::Interrupted, tasks));
             }
         }
         Ok(Self { groups, rested: Vec::new() })

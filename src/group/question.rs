@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::MemberId;
-use crate::protocol::RunId;
+use crate::protocol::TaskId;
 use crate::protocol::run::Usage;
-use crate::task::{Entry, Record, Runs};
+use crate::task::{Entry, Task, Tasks};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Question {
@@ -24,9 +24,10 @@ pub struct Question {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// The run is answering. It had this many entries, and had spent this much, before.
+    /// The task is answering. It had this many entries, and had spent this much, before.
     Pending {
-        run: RunId,
+        #[serde(rename = "run")]
+        task: TaskId,
         entries: usize,
         time: Duration,
         usage: Usage,
@@ -118,54 +119,53 @@ impl Turn {
         }
     }
 
-    /// With what its run has said and spent so far.
-    pub fn live(&self, runs: &Runs) -> Cow<'_, Self> {
-        let Some(spent) = self.spent(runs) else { return Cow::Borrowed(self) };
-        Cow::Owned(Self { text: self.said(runs).join("\n\n"), ..spent })
+    /// With what its task has said and spent so far.
+    pub fn live(&self, tasks: &Tasks) -> Cow<'_, Self> {
+        let Some(spent) = self.spent(tasks) else { return Cow::Borrowed(self) };
+        Cow::Owned(Self { text: self.said(tasks).join("\n\n"), ..spent })
     }
 
-    /// Its text, or while it is pending each of the replies that its run has begun.
-    pub fn said<'a>(&'a self, runs: &'a Runs) -> Vec<&'a str> {
-        let Status::Pending { run, entries, .. } = self.status else { return vec![&self.text] };
-        let since =
-            runs.get(run).into_iter().flat_map(|record| record.entries.iter().skip(entries));
+    /// Its text, or while it is pending each of the replies that its task has begun.
+    pub fn said<'a>(&'a self, tasks: &'a Tasks) -> Vec<&'a str> {
+        let Status::Pending { task, entries, .. } = self.status else { return vec![&self.text] };
+        let since = tasks.get(task).into_iter().flat_map(|task| task.entries.iter().skip(entries));
         since
             .filter_map(|entry| if let Entry::Reply(text) = entry { Some(&**text) } else { None })
             .collect()
     }
 
-    /// A pending turn with what its run has spent so far, and without its text.
-    pub fn spent(&self, runs: &Runs) -> Option<Self> {
-        let Status::Pending { run, time, usage, .. } = self.status else { return None };
-        let record = runs.get(run).ok()?;
+    /// A pending turn with what its task has spent so far, and without its text.
+    pub fn spent(&self, tasks: &Tasks) -> Option<Self> {
+        let Status::Pending { task, time, usage, .. } = self.status else { return None };
+        let task = tasks.get(task).ok()?;
         Some(Self {
-            route: record.route_name(),
-            fresh: record.conversation.is_some() && !record.has_history,
-            time: record.time().saturating_sub(time),
+            route: task.route_name(),
+            fresh: task.conversation.is_some() && !task.has_history,
+            time: task.time().saturating_sub(time),
             usage: Usage {
-                input_tokens: record.usage.input_tokens.saturating_sub(usage.input_tokens),
-                output_tokens: record.usage.output_tokens.saturating_sub(usage.output_tokens),
-                cost: record.usage.cost.map(|cost| cost - usage.cost.unwrap_or(0.0)),
+                input_tokens: task.usage.input_tokens.saturating_sub(usage.input_tokens),
+                output_tokens: task.usage.output_tokens.saturating_sub(usage.output_tokens),
+                cost: task.usage.cost.map(|cost| cost - usage.cost.unwrap_or(0.0)),
             },
             ..self.clone()
         })
     }
 
     /// Keeps what has arrived. A turn that has ended stays as it is.
-    pub fn end(&mut self, status: Status, runs: &Runs) {
+    pub fn end(&mut self, status: Status, tasks: &Tasks) {
         if self.is_pending() {
-            *self = Self { status, ..self.live(runs).into_owned() };
+            *self = Self { status, ..self.live(tasks).into_owned() };
         }
     }
 }
 
 impl Status {
-    pub fn pending(record: &Record) -> Self {
+    pub fn pending(task: &Task) -> Self {
         Self::Pending {
-            run: record.id,
-            entries: record.entries.len(),
-            time: record.time(),
-            usage: record.usage,
+            task: task.id,
+            entries: task.entries.len(),
+            time: task.time(),
+            usage: task.usage,
         }
     }
 }

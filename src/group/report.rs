@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Conclusion, Group, Question};
-use crate::task::Runs;
+use crate::task::Tasks;
 
-pub fn answers(group: &Group, question: &Question, runs: &Runs) -> String {
-    let mut turns: Vec<_> = question.turns.iter().map(|turn| turn.live(runs)).collect();
+pub fn answers(group: &Group, question: &Question, tasks: &Tasks) -> String {
+    let mut turns: Vec<_> = question.turns.iter().map(|turn| turn.live(tasks)).collect();
     turns.sort_by_key(|turn| (turn.round, turn.member));
     let sections = turns.iter().map(|turn| {
         let facts = [
@@ -29,13 +29,13 @@ pub fn answers(group: &Group, question: &Question, runs: &Runs) -> String {
     sections.collect::<Vec<_>>().join("\n\n")
 }
 
-pub fn markdown(group: &Group, runs: &Runs) -> String {
+pub fn markdown(group: &Group, tasks: &Tasks) -> String {
     let mut parts = vec![format!("# {}", group.name)];
     for (question, number) in group.questions.iter().zip(1..) {
         parts.push(format!(
             "## Question {number}\n\n{}\n\n{}",
             question.text.trim(),
-            answers(group, question, runs)
+            answers(group, question, tasks)
         ));
         let conclusions = group.earlier_conclusions.iter().chain(&group.conclusion);
         for conclusion in conclusions.filter(|conclusion| conclusion.after_question == number) {
@@ -45,10 +45,10 @@ pub fn markdown(group: &Group, runs: &Runs) -> String {
     parts.join("\n\n") + "\n"
 }
 
-pub fn json(group: &Group, runs: &Runs) -> Value {
+pub fn json(group: &Group, tasks: &Tasks) -> Value {
     let turns = group.questions.iter().zip(1..).flat_map(|(question, number)| {
         question.turns.iter().map(move |turn| {
-            let (turn, member) = (turn.live(runs), &group.members[turn.member]);
+            let (turn, member) = (turn.live(tasks), &group.members[turn.member]);
             json!({
                 "question": number, "pane": member.pane, "name": member.name, "round": turn.round,
                 "text": turn.text, "error": turn.error(), "pending": turn.is_pending(), "route": turn.route,

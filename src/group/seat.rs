@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use crate::agent::catalog::Catalog;
 use crate::protocol::run::Permission;
-use crate::protocol::{Route, RunId};
+use crate::protocol::{Route, TaskId};
 use crate::run::ensure_headless;
-use crate::task::{self, Purpose, Runs, Setup};
+use crate::task::{self, Purpose, Setup, Tasks};
 use crate::workbench::Pane;
 
 #[derive(Debug)]
 pub struct Seat {
-    pub task: RunId,
+    pub task: TaskId,
     pub(super) fork: Fork,
     /// The answers that it has written or been shown, by question and turn.
     pub knows: BTreeSet<(usize, usize)>,
@@ -20,7 +20,7 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub(super) fn new(task: RunId, fork: Fork) -> Self {
+    pub(super) fn new(task: TaskId, fork: Fork) -> Self {
         Self { task, fork, knows: BTreeSet::new(), knows_conclusion: 0 }
     }
 }
@@ -35,7 +35,7 @@ pub struct Fork {
 
 impl Fork {
     /// From the pane's agent, or for a shell, from its own task.
-    pub fn of(pane: &Pane, tasks: &Runs, catalog: &Catalog) -> Self {
+    pub fn of(pane: &Pane, tasks: &Tasks, catalog: &Catalog) -> Self {
         let beside = Setup::beside(pane, Purpose::Seat);
         let mut setup = Setup { permission: Permission::ReadOnly, ..beside };
         let mut turns = 0;
@@ -49,11 +49,11 @@ impl Fork {
                 .filter(|_| !pane.tracker.has_answered() && pane.resume.is_none());
             setup.route = Some(Route { model, ..route });
             let conversation = known.map(|known| known.id).filter(|id| !id.is_empty());
-            setup.fork = conversation.map(|conversation| task::Fork { conversation, run: None });
+            setup.fork = conversation.map(|conversation| task::Fork { conversation, task: None });
         } else if let Some(task) = tasks.task_of(pane.id) {
             setup.route.clone_from(&task.setup.route);
             if let Some(conversation) = task.conversation.clone() {
-                setup.fork = Some(task::Fork { conversation, run: Some(task.id) });
+                setup.fork = Some(task::Fork { conversation, task: Some(task.id) });
                 setup.place.clone_from(&task.setup.place);
                 turns = task.turns;
             }

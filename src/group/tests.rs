@@ -11,14 +11,14 @@ fn group(members: u32) -> Group {
     groups.groups.remove(id.0).unwrap()
 }
 
-fn record(group: &mut Group, member: MemberId, round: u8, status: Status) {
+fn task(group: &mut Group, member: MemberId, round: u8, status: Status) {
     let text = format!("said-{}-{member}-{round}", group.questions.len());
     group.questions.last_mut().unwrap().put(Turn { text, ..Turn::new(member, round, status) });
 }
 
 fn pending() -> Status {
     Status::Pending {
-        run: RunId(1),
+        task: TaskId(1),
         entries: 0,
         time: Default::default(),
         usage: Default::default(),
@@ -44,16 +44,16 @@ fn round_two_waits_for_round_one_and_goes_on_without_the_failed() {
     let mut group = group(4);
     group.ask("q".into(), 2, &[PaneId(1), PaneId(2), PaneId(3)]).unwrap();
     assert_eq!(group.due(), [(0, 1), (1, 1), (2, 1)]);
-    record(&mut group, 0, 1, Status::Answered);
-    record(&mut group, 1, 1, Status::Answered);
-    record(&mut group, 2, 1, pending());
+    task(&mut group, 0, 1, Status::Answered);
+    task(&mut group, 1, 1, Status::Answered);
+    task(&mut group, 2, 1, pending());
     assert_eq!((group.due(), group.progress()), (vec![], Some("round 1, 2 of 3 in".into())));
     assert!(group.ask("again".into(), 1, &[]).is_err());
 
-    record(&mut group, 2, 1, Status::Failed("login: 401\nLog in.".into()));
+    task(&mut group, 2, 1, Status::Failed("login: 401\nLog in.".into()));
     assert_eq!(group.due(), [(0, 2), (1, 2)]);
-    record(&mut group, 0, 2, Status::Answered);
-    record(&mut group, 1, 2, Status::Answered);
+    task(&mut group, 0, 2, Status::Answered);
+    task(&mut group, 1, 2, Status::Answered);
     assert_eq!(group.absent(), ["3 author (round 1: login: 401)", "4 author (not asked)"]);
 
     assert_eq!(
@@ -61,7 +61,7 @@ fn round_two_waits_for_round_one_and_goes_on_without_the_failed() {
         [""; 0],
         "a late first answer is still blind"
     );
-    record(&mut group, 2, 1, Status::Answered);
+    task(&mut group, 2, 1, Status::Answered);
     assert_eq!(group.due(), [(2, 2)]);
     group.questions[0].halted = true;
     assert_eq!(group.due(), []);
@@ -71,7 +71,7 @@ fn round_two_waits_for_round_one_and_goes_on_without_the_failed() {
 fn one_answer_has_no_second_round() {
     let mut group = group(1);
     group.ask("q".into(), 2, &[]).unwrap();
-    record(&mut group, 0, 1, Status::Answered);
+    task(&mut group, 0, 1, Status::Answered);
     assert_eq!((group.due(), group.state()), (vec![], State::Done));
 }
 
@@ -80,10 +80,10 @@ fn each_reader_gets_what_it_has_not_seen_in_its_own_order_and_no_author() {
     let mut group = group(3);
     group.ask("first?".into(), 2, &[]).unwrap();
     for member in 0..3 {
-        record(&mut group, member, 1, Status::Answered);
+        task(&mut group, member, 1, Status::Answered);
         let knows = BTreeSet::from([(0, member)]);
         let fork = seat::Fork { setup: Setup::new(Purpose::Seat, "/".into()), turns: 0 };
-        group.members[member].seat = Some(Seat { knows, ..Seat::new(RunId(1), fork) });
+        group.members[member].seat = Some(Seat { knows, ..Seat::new(TaskId(1), fork) });
     }
     let prompts = [0, 1, 2].map(|reader| prompt::for_turn(&group, reader, 2).text);
     assert_eq!(

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Brief;
 use crate::git::Oid;
 use crate::protocol::handoff::{CheckState, RunState, Warning};
-use crate::protocol::{PaneId, Route, RunId};
+use crate::protocol::{PaneId, Route, TaskId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,7 +42,7 @@ pub struct Attempt {
     pub executor: Executor,
     pub reason: Reason,
     /// The conversation of a headless executor.
-    pub task: Option<RunId>,
+    pub task: Option<TaskId>,
     pub run: RunState,
     /// The executor's last reply, or why there is none.
     pub report: String,

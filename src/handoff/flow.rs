@@ -13,9 +13,9 @@ use crate::config::Config;
 use crate::git::guard::Undone;
 use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
 use crate::protocol::run::Outcome;
-use crate::protocol::{Environment, PaneId, RunId};
+use crate::protocol::{Environment, PaneId, TaskId};
 use crate::run::script::{End, Finished};
-use crate::task::{Entry, Phase, Purpose, Runs, Setup};
+use crate::task::{Entry, Phase, Purpose, Setup, Tasks};
 use crate::worktree::Worktree;
 
 /// Its other half is dropped when the hand-off is stopped.
@@ -69,7 +69,7 @@ enum Stage {
 
 /// What a hand-off reads and drives.
 pub struct Workshop<'a> {
-    pub tasks: &'a mut Runs,
+    pub tasks: &'a mut Tasks,
     pub config: &'a Config,
     pub catalog: &'a Catalog,
 }
@@ -96,12 +96,12 @@ impl Handoffs {
     }
 
     /// The hand-off that a task is, or was, the executor of.
-    pub fn of_task(&self, task: RunId) -> Option<&Handoff> {
+    pub fn of_task(&self, task: TaskId) -> Option<&Handoff> {
         self.iter().find(|it| it.attempts().any(|attempt| attempt.task == Some(task)))
     }
 
     /// Takes the end of a turn, if a hand-off waits for it.
-    pub fn task_finished(&mut self, task: RunId, outcome: Outcome, workshop: Workshop) {
+    pub fn task_finished(&mut self, task: TaskId, outcome: Outcome, workshop: Workshop) {
         let waits = |handoff: &&Handoff| {
             handoff.attempt.task == Some(task)
                 && matches!(handoff.at_work, Some(AtWork { stage: Stage::Executing, .. }))
@@ -113,7 +113,7 @@ impl Handoffs {
     }
 
     /// Keeps the hand-offs in step with their executors, which the user can also reach as tasks.
-    pub fn follow_executors(&mut self, tasks: &Runs) {
+    pub fn follow_executors(&mut self, tasks: &Tasks) {
         let open = self.iter().filter(|handoff| handoff.acceptance == Acceptance::Pending);
         let behind = open.filter_map(|handoff| {
             let phase = tasks.get(handoff.attempt.task?).ok()?.phase;
@@ -290,7 +290,7 @@ impl Flow<'_> {
         }
     }
 
-    fn executor_finished(&mut self, task: RunId, outcome: Outcome) {
+    fn executor_finished(&mut self, task: TaskId, outcome: Outcome) {
         let turn = self.workshop.tasks.get(task).map(|task| task.turn()).unwrap_or_default();
         let reports = turn.iter().filter_map(|entry| match entry {
             Entry::Note(note) if Undone::is_told_by(note) => Some(note.clone()),
@@ -367,7 +367,7 @@ impl Flow<'_> {
     fn rest(&mut self) {
         self.handoff.at_work = None;
         let tasks = &mut *self.workshop.tasks;
-        let is_idle = |task: &RunId| tasks.get(*task).is_ok_and(|it| it.phase == Phase::Idle);
+        let is_idle = |task: &TaskId| tasks.get(*task).is_ok_and(|it| it.phase == Phase::Idle);
         if let Some(task) = self.handoff.attempt.task.filter(is_idle) {
             tasks.end_run(task);
         }

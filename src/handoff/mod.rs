@@ -149,8 +149,8 @@ impl Handoff {
         Ok(())
     }
 
-    /// Its three facts as one.
-    pub fn standing(&self) -> (State, &'static str) {
+    /// One state, and a few words, for its run, its check and its acceptance together.
+    pub fn status(&self) -> (State, &'static str) {
         match (self.acceptance, self.attempt.run, self.attempt.check) {
             (Acceptance::Accepted, ..) => (State::Done, "accepted"),
             (Acceptance::Discarded, ..) => (State::Idle, "discarded"),

@@ -1,6 +1,6 @@
 use super::verdict::Verdict;
 use super::*;
-use crate::protocol::{Route, RunId};
+use crate::protocol::{Route, TaskId};
 
 fn brief() -> Brief {
     Brief {
@@ -22,7 +22,7 @@ fn begun(all: &mut Handoffs) -> &mut Handoff {
     let handoff = all.get_mut(id).unwrap();
     assert_eq!(handoff.ready(), Next::Probe);
     assert_eq!(handoff.probe_ended("make test", Some(Probed::Ready)), Next::Execute);
-    handoff.attempt.task = Some(RunId(1));
+    handoff.attempt.task = Some(TaskId(1));
     handoff
 }
 
@@ -41,10 +41,10 @@ fn a_failed_check_goes_back_a_set_number_of_times_after_each_rework() {
             [(); 3].map(|()| fail_check(handoff, 2)),
             [Next::Execute, Next::Execute, Next::Rest]
         );
-        assert_eq!((handoff.standing().1, handoff.unseen), ("check failed", true));
+        assert_eq!((handoff.status().1, handoff.unseen), ("check failed", true));
         assert_eq!(handoff.rework("Try again", None).unwrap(), Next::Execute);
     }
-    assert_eq!((handoff.earlier.len(), handoff.attempt.task), (6, Some(RunId(1))));
+    assert_eq!((handoff.earlier.len(), handoff.attempt.task), (6, Some(TaskId(1))));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_broken_check_does_not_go_back_and_its_command_can_change_until_it_runs() {
     let broken =
         Verdict::Broken { cause: "`make` was not found".into(), remedy: "Install it".into() };
     assert_eq!(handoff.check_ended(broken, 2), Next::Rest);
-    assert_eq!((handoff.standing().1, handoff.earlier.len()), ("check broken", 0));
+    assert_eq!((handoff.status().1, handoff.earlier.len()), ("check broken", 0));
     assert_eq!(
         handoff.remarks(),
         [

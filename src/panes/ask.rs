@@ -152,7 +152,10 @@ impl Asks {
         let agent = asked.conversation().map_or(asked.agent().to_owned(), |known| known.agent);
         let cli = catalog.get(&agent)?.wiring.cli().with_context(|| {
             let running = asked.running().unwrap_or("a shell");
-            format!("pane {pane} runs {running}; only these can be asked: {}", cli::names().join(", "))
+            format!(
+                "pane {pane} runs {running}; only these can be asked: {}",
+                cli::names().join(", ")
+            )
         })?;
         let question = Question::new(cli, text, Instant::now())?;
         let queued = self.queue.iter().filter(|ask| ask.pane == pane).count();

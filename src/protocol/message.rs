@@ -1,6 +1,6 @@
 //! What crosses a session's socket: one JSON value per line.
 //!
-//! A caller writes [`Hello`] and, unless that is all it wants, one [`Request`]. The server writes
+//! A caller writes [`Hello`] and, unless that is all it wants, one request. The server writes
 //! [`Welcome`], then one [`Response`]: at once for most commands, and for an attached terminal
 //! when it leaves.
 
@@ -10,11 +10,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::RunId;
+use super::TaskId;
 use super::handoff::{HandoffInfo, WorktreeInfo};
-use super::report::{Report, State};
+use super::report::State;
 use super::run::{Permission, Usage};
-use crate::command::Command;
 use crate::term::ColorDepth;
 
 /// Raised whenever a message other than the greetings changes its form.
@@ -47,45 +46,6 @@ pub struct Welcome {
     pub panes: usize,
     pub needs_you: usize,
     pub clients: usize,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
-    /// The terminal's descriptor comes with the first bytes.
-    Attach(Attach),
-    Command {
-        command: Command,
-        /// The pane that the caller says it runs in.
-        pane: Option<PaneId>,
-        /// The caller's own, with a command that starts something in it.
-        #[serde(default)]
-        environment: Option<super::Environment>,
-    },
-    Report {
-        report: Report,
-        pane: PaneId,
-    },
-    /// Asks whether the caller belongs to a pane's agent, before it acts by itself.
-    Identify {
-        pane: Option<PaneId>,
-    },
-    /// From `superterm mcp`, outside a run.
-    Tool {
-        call: super::ToolCall,
-        directory: PathBuf,
-    },
-    /// From an attached client: its terminal has another size.
-    Resized,
-    /// From an attached client: let go of its terminal.
-    Leave(Departure),
-}
-
-impl Request {
-    /// An agent's hooks and MCP server live on through an upgrade, so these two and their answers
-    /// are taken from any protocol, and only ever gain fields that can be left out.
-    pub fn outlives_upgrades(&self) -> bool {
-        matches!(self, Self::Report { .. } | Self::Tool { .. })
-    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -190,7 +150,7 @@ pub struct TabInfo {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskInfo {
-    pub id: RunId,
+    pub id: TaskId,
     pub kind: String,
     pub title: String,
     pub state: State,
@@ -201,7 +161,7 @@ pub struct TaskInfo {
     pub host: Option<String>,
     pub pane: Option<PaneId>,
     /// The task that delegated it.
-    pub parent: Option<RunId>,
+    pub parent: Option<TaskId>,
     pub usage: Usage,
 }
 

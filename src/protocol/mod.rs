@@ -1,6 +1,5 @@
 //! The types that cross a process boundary.
 
-pub mod dial;
 mod environment;
 mod error;
 pub mod forms;
@@ -17,5 +16,5 @@ pub mod upgrade;
 pub use environment::Environment;
 pub use error::{CommandError, ErrorKind};
 pub use message::*;
-pub use route::{GroupId, Route, RunId};
+pub use route::{GroupId, Route, TaskId};
 pub use skill::{Pin, ToolCall};

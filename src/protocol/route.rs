@@ -1,4 +1,4 @@
-//! Names for runs and groups, and for who serves them.
+//! Names for tasks and groups, and for who serves them.
 
 use std::fmt;
 use std::num::ParseIntError;
@@ -7,15 +7,15 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct RunId(pub u32);
+pub struct TaskId(pub u32);
 
-impl fmt::Display for RunId {
+impl fmt::Display for TaskId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
     }
 }
 
-impl FromStr for RunId {
+impl FromStr for TaskId {
     type Err = ParseIntError;
 
     fn from_str(text: &str) -> Result<Self, ParseIntError> {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Route, RunId};
+use super::{Route, TaskId};
 
 /// What one row of the table says.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,8 +60,8 @@ impl From<Pin> for String {
 #[serde(tag = "tool", content = "input", rename_all = "snake_case", deny_unknown_fields)]
 pub enum ToolCall {
     DelegateSkill { skill: Option<String>, label: String, brief: String, wait_seconds: Option<u32> },
-    WaitForChild { id: RunId, wait_seconds: Option<u32> },
-    StopChild { id: RunId },
+    WaitForChild { id: TaskId, wait_seconds: Option<u32> },
+    StopChild { id: TaskId },
     ListSkills {},
     ReadSkill { skill: String },
     ListPanes {},

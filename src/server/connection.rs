@@ -17,10 +17,11 @@ use super::progress::Progress;
 use super::{Jobs, Server, tools, upgrade};
 use crate::clients::Client;
 use crate::daemon::{line, write};
+use crate::dial::Request;
 use crate::protocol::report::Report;
 use crate::protocol::upgrade::UPGRADE;
 use crate::protocol::{
-    Attach, CommandError, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Request, Response,
+    Attach, CommandError, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Response,
 };
 use crate::pty::process;
 

@@ -6,7 +6,8 @@ use std::fmt::Debug;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::protocol::{self, Hello, Request, Response, Welcome};
+use crate::dial::Request;
+use crate::protocol::{self, Hello, Response, Welcome};
 use crate::superagent::wire;
 
 /// Says whether the line was a message of any kind.

@@ -50,7 +50,7 @@ pub fn carry_out(server: &mut Server) -> bool {
             Effect::Rested => {
                 waiters::wake(server, waiting);
                 if let Some(handoff) = server.handoffs.get(id).ok().filter(|it| it.unseen) {
-                    let (state, news) = handoff.standing();
+                    let (state, news) = handoff.status();
                     server.notify_of(&Subject::Handoff(id), format!("hand-off {id}:"), state, news);
                 }
             }

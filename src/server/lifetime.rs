@@ -19,7 +19,7 @@ use crate::handoff::Handoffs;
 use crate::panes::Opening;
 use crate::protocol::Departure;
 use crate::store::{self, Contents, Paths, SessionPaths};
-use crate::task::{Purpose, Runs};
+use crate::task::{Purpose, Tasks};
 use crate::term::Size;
 use crate::workbench::{Drafts, Placement, Saved, Unreadable};
 
@@ -116,7 +116,7 @@ impl Server {
     }
 
     pub(super) fn link_binary(&mut self) {
-        if let Err(error) = self.session.binary.mend() {
+        if let Err(error) = self.session.binary.relink() {
             self.clients.report(anyhow::Error::new(error).context("agents cannot reach superterm"));
         }
         self.session.files.check_runtime().unwrap_or_else(|error| self.clients.report(error));
@@ -135,7 +135,7 @@ impl Server {
 
     fn load_store(&mut self) -> Result<()> {
         let mut contents = Contents::read(&self.session.files.store())?;
-        let tasks = Runs::load(&mut contents)?;
+        let tasks = Tasks::load(&mut contents)?;
         let drafts = Drafts::load(&mut contents)?;
         let groups = Groups::load(&mut contents, &tasks)?;
         // Only once all of it has been read, so that an unreadable store gives nothing at all.

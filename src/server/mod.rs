@@ -46,7 +46,7 @@ use crate::panes::Panes;
 use crate::protocol::{Departure, PROTOCOL, VERSION, Welcome};
 use crate::session::Session;
 use crate::store::{Paths, SessionPaths};
-use crate::task::{Runner, Runs};
+use crate::task::{Runner, Tasks};
 use crate::term::Size;
 use crate::ui::views::World;
 use crate::workbench::{Subject, Workbench};
@@ -58,7 +58,7 @@ struct Server {
     panes: Panes,
     clients: Clients,
     views: Views,
-    tasks: Runs,
+    tasks: Tasks,
     runner: Runner,
     groups: Groups,
     handoffs: Handoffs,
@@ -78,7 +78,7 @@ macro_rules! world {
             workbench: $server.panes.workbench(),
             config: &$server.session.config,
             catalog: &$server.session.catalog,
-            runs: &$server.tasks,
+            tasks: &$server.tasks,
             library: &$server.runner.library,
             superagent: &$server.superagent.overview,
             health: &$server.health,
@@ -110,7 +110,7 @@ impl Server {
             panes: Panes::new(session.clone(), size, jobs.part(|server| &mut server.panes))?,
             clients: Clients::new(clients),
             views: Views::new(jobs.part(|server| &mut server.views.reviews)),
-            tasks: Runs::default(),
+            tasks: Tasks::default(),
             runner: Runner::new(
                 session.clone(),
                 jobs.part(|server| &mut server.runner),

@@ -9,7 +9,7 @@ use crate::handoff::{Handoffs, Review, Reviewed};
 use crate::protocol::handoff::Acceptance;
 use crate::protocol::report::State;
 use crate::session::Session;
-use crate::task::Runs;
+use crate::task::Tasks;
 use crate::workbench::{Reader, Subject, Workbench};
 use crate::worktree::Worktrees;
 
@@ -53,7 +53,7 @@ impl Reviews {
         &mut self,
         watched: &[Subject],
         workbench: &Workbench,
-        tasks: &Runs,
+        tasks: &Tasks,
         handoffs: &Handoffs,
         session: &Session,
     ) {
@@ -93,14 +93,14 @@ impl Activity {
         subject: &Subject,
         is_watched: bool,
         workbench: &Workbench,
-        tasks: &Runs,
+        tasks: &Tasks,
         handoffs: &Handoffs,
     ) -> Option<Self> {
         let (reader, stage) = match subject {
             Subject::Review(_, reader) => (*reader, ""),
             Subject::Handoff(id) => {
                 let handoff = handoffs.get(*id).ok()?;
-                (handoff.attempt.task.map(Reader::Task), handoff.standing().1)
+                (handoff.attempt.task.map(Reader::Task), handoff.status().1)
             }
             _ => return None,
         };

@@ -96,13 +96,13 @@ impl SuperagentLink {
         self.overview.status = status;
     }
 
-    fn take_update(&mut self, Update { pulse, board, news, herald }: Update) {
+    fn take_update(&mut self, Update { pulse, board, news, runs_command }: Update) {
         self.overview.status.hear(&pulse);
         if let Some(board) = board {
             self.overview.board = board;
         }
         self.overview.unseen |= news.is_some();
-        self.news.extend(news.map(|text| News { text, runs_command: herald }));
+        self.news.extend(news.map(|text| News { text, runs_command }));
     }
 }
 

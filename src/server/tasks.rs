@@ -8,10 +8,10 @@ use crate::group::Room;
 use crate::handoff::{Handoffs, Workshop};
 use crate::panes::Panes;
 use crate::protocol::run::Outcome;
-use crate::protocol::{PaneId, RunId};
+use crate::protocol::{PaneId, TaskId};
 use crate::run::{Tools, ensure_headless};
 use crate::session::{Candidate, Session};
-use crate::task::{News, Origin, Purpose, Record, Setup, Surroundings, directory_of};
+use crate::task::{News, Origin, Purpose, Setup, Surroundings, Task, directory_of};
 use crate::workbench::{Pane, Subject};
 
 struct Around<'a> {
@@ -23,18 +23,18 @@ struct Around<'a> {
 
 impl Around<'_> {
     /// The task's terminal, if that is on the machine where it runs.
-    fn terminal(&self, task: &Record) -> Option<&Pane> {
+    fn terminal(&self, task: &Task) -> Option<&Pane> {
         let pane = self.panes.workbench().panes.get(&task.setup.pane?)?;
         (pane.host() == task.setup.place.host().map(|host| &host.name)).then_some(pane)
     }
 }
 
 impl Surroundings for Around<'_> {
-    fn agent_beside(&self, task: &Record) -> Option<&str> {
+    fn agent_beside(&self, task: &Task) -> Option<&str> {
         self.terminal(task).map(Pane::agent)
     }
 
-    fn origin(&self, task: &Record) -> Origin {
+    fn origin(&self, task: &Task) -> Origin {
         let setup = &task.setup;
         if setup.purpose == Purpose::Handoff
             && let Some(handoff) = self.handoffs.of_task(task.id)
@@ -59,7 +59,7 @@ impl Surroundings for Around<'_> {
         Origin { agent: agents.inquire(pane.id), environment, home: None }
     }
 
-    fn tools(&self, task: &Record) -> Tools {
+    fn tools(&self, task: &Task) -> Tools {
         let jobs = self.jobs.clone();
         let caller = tools::Caller::Task(task.id);
         let channel = directory_of(task.id, self.session).join("channel");
@@ -83,7 +83,7 @@ pub fn advance(server: &mut Server) -> bool {
     any
 }
 
-fn finished(server: &mut Server, id: RunId, outcome: Outcome) {
+fn finished(server: &mut Server, id: TaskId, outcome: Outcome) {
     let Session { config, catalog, .. } = &*server.session;
     let tasks = &mut server.tasks;
     let workbench = server.panes.workbench();
@@ -99,7 +99,7 @@ fn finished(server: &mut Server, id: RunId, outcome: Outcome) {
     waiters::wake(server, Awaited::Task(id));
 }
 
-fn notify(server: &mut Server, id: RunId) {
+fn notify(server: &mut Server, id: TaskId) {
     let Some(task) = server.tasks.get(id).ok().filter(|task| task.needs_you()) else { return };
     let news = match (task.open_approval(), &task.outcome) {
         (Some(_), _) => "needs approval".into(),
@@ -122,7 +122,7 @@ pub fn make_room(server: &mut Server) -> Result<()> {
 }
 
 /// Makes a task, which does nothing until it is given a message.
-pub fn create(server: &mut Server, setup: Setup) -> Result<RunId> {
+pub fn create(server: &mut Server, setup: Setup) -> Result<TaskId> {
     make_room(server)?;
     if let Some(route) = &setup.route {
         ensure_headless(route, &server.session.catalog)?;
@@ -131,7 +131,7 @@ pub fn create(server: &mut Server, setup: Setup) -> Result<RunId> {
 }
 
 /// The terminal's own conversation, begun if it has none.
-pub fn of_pane(server: &mut Server, pane: PaneId) -> Result<RunId> {
+pub fn of_pane(server: &mut Server, pane: PaneId) -> Result<TaskId> {
     ensure!(
         server.workbench().panes.contains_key(&pane),
         "an AI task belongs to a terminal; focus one first"
@@ -153,7 +153,7 @@ pub fn of_pane(server: &mut Server, pane: PaneId) -> Result<RunId> {
 }
 
 /// Makes a task's view show what its next turn will get beside the pane's agent.
-pub fn preview_reach(server: &Server, id: RunId, pane: PaneId) {
+pub fn preview_reach(server: &Server, id: TaskId, pane: PaneId) {
     let agent = server.panes.agents().inquire(pane);
     server.jobs.look(
         |off_loop| agent.map(|agent| agent.reach(off_loop)),

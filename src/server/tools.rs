@@ -14,7 +14,7 @@ use super::{Jobs, Server, tasks};
 use crate::command::{AskGroup, RunSkill};
 use crate::daemon::{OffLoop, off_loop};
 use crate::protocol::run::Outcome;
-use crate::protocol::{self, RunId, ToolCall};
+use crate::protocol::{self, TaskId, ToolCall};
 use crate::session::{Candidate, Session};
 use crate::skill;
 use crate::skill::delegation::{self, Inheritance, Order};
@@ -31,7 +31,7 @@ const ENDED: &str = "the session has ended";
 /// Who calls a tool.
 #[derive(Clone)]
 pub enum Caller {
-    Task(RunId),
+    Task(TaskId),
     /// A process on the socket. Its directory and environment count only if it is no pane's agent.
     Process {
         lineage: Vec<u32>,
@@ -43,7 +43,7 @@ pub enum Caller {
 impl Caller {
     fn parent(&self, server: &Server) -> Parent {
         match self {
-            Self::Task(id) => Parent::Run(*id),
+            Self::Task(id) => Parent::Task(*id),
             Self::Process { lineage, .. } => delegation::parent_among(lineage, server.workbench()),
         }
     }
@@ -182,14 +182,14 @@ async fn delegate(
 /// A child that somebody is waiting for. If they give up, as when the user interrupts the parent,
 /// the child stops.
 struct Child {
-    id: RunId,
+    id: TaskId,
     jobs: Jobs,
     finished: oneshot::Receiver<()>,
     stop: UnlessDone,
 }
 
 impl Child {
-    fn awaited(server: &mut Server, id: RunId) -> Result<Self> {
+    fn awaited(server: &mut Server, id: TaskId) -> Result<Self> {
         let (finish, finished) = oneshot::channel();
         if server.tasks.get(id)?.phase != Phase::Idle {
             server.waiters.add(Awaited::Task(id), None, |_| drop(finish));

@@ -117,7 +117,7 @@ pub fn settle(server: &mut Server) {
             Subject::Library | Subject::Status | Subject::Review(..) => {}
         }
     }
-    for id in server.world().unread_runs() {
+    for id in server.world().unread_tasks() {
         if let Some(read) = server.tasks.read(id, &server.stores.database) {
             server.jobs.background(|_| read(), move |server, past| server.tasks.restore(id, past));
         }

@@ -3,11 +3,11 @@
 use super::Server;
 use super::progress::Progress;
 use crate::protocol::handoff::HandoffId;
-use crate::protocol::{GroupId, RunId};
+use crate::protocol::{GroupId, TaskId};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Awaited {
-    Task(RunId),
+    Task(TaskId),
     Group(GroupId),
     Handoff(HandoffId),
     /// The end of some work on worktrees.

@@ -11,10 +11,10 @@ use crate::agent::reach::Inquiry;
 use crate::config::{Config, expand_home};
 use crate::daemon::OffLoop;
 use crate::protocol::run::{Outcome, Permission};
-use crate::protocol::{Environment, Route, RunId};
+use crate::protocol::{Environment, Route, TaskId};
 use crate::pty::env::Env;
 use crate::session::{Candidate, Session};
-use crate::task::{Child, Parent, Phase, Purpose, Record, Runs, Setup};
+use crate::task::{Child, Parent, Phase, Purpose, Setup, Task, Tasks};
 use crate::workbench::Workbench;
 
 /// A child may delegate; its children may not.
@@ -72,13 +72,13 @@ impl Inheritance {
         Self { parent, attended: true, agent: Some(agent), ..usual }
     }
 
-    pub fn of_task(task: &Record, catalog: &Catalog) -> Result<Self> {
+    pub fn of_task(task: &Task, catalog: &Catalog) -> Result<Self> {
         let setup = &task.setup;
         let directory = setup.place.local().context("a task on a host cannot delegate")?;
         let with_model =
             |route: Route| Route { model: route.model.or(task.model.clone()), ..route };
         Ok(Self {
-            parent: Parent::Run(task.id),
+            parent: Parent::Task(task.id),
             depth: 1 + setup.child.as_ref().map_or(0, |child| child.depth),
             attended: setup.is_attended(),
             route: setup.route.clone().map(with_model),
@@ -167,16 +167,16 @@ impl Plan {
     /// Makes the child and gives it its brief, unless its parent has stopped meanwhile.
     pub fn start(
         self,
-        tasks: &mut Runs,
+        tasks: &mut Tasks,
         workbench: &Workbench,
         catalog: &Catalog,
-    ) -> Result<RunId> {
+    ) -> Result<TaskId> {
         ensure!(
             tasks.busy_children().count() < MAX_BUSY,
             "{MAX_BUSY} children are already working or queued; wait for some"
         );
         let is_listening = match self.setup.child.as_ref().map_or(Parent::Script, |it| it.parent) {
-            Parent::Run(id) => tasks.get(id).is_ok_and(Record::is_in_turn),
+            Parent::Task(id) => tasks.get(id).is_ok_and(Task::is_in_turn),
             parent => is_present(parent, tasks, workbench),
         };
         ensure!(is_listening, "the parent has stopped");
@@ -192,7 +192,7 @@ pub fn parent_among(lineage: &[u32], workbench: &Workbench) -> Parent {
     found.map_or(Parent::Script, |(pane, pid)| Parent::Agent { pane, pid })
 }
 
-pub fn ensure_child(parent: Parent, id: RunId, tasks: &Runs) -> Result<()> {
+pub fn ensure_child(parent: Parent, id: TaskId, tasks: &Tasks) -> Result<()> {
     let child = tasks.get(id).ok().and_then(|task| task.setup.child.as_ref());
     ensure!(child.is_some_and(|child| child.parent == parent), "you have no child {id}");
     Ok(())
@@ -200,8 +200,8 @@ pub fn ensure_child(parent: Parent, id: RunId, tasks: &Runs) -> Result<()> {
 
 /// Stops the children whose parents have gone. Only a first turn is the parent's; a later one is
 /// the user's follow-up.
-pub fn stop_orphans(tasks: &mut Runs, workbench: &Workbench) {
-    let is_orphan = |(task, child): &(&Record, &Child)| {
+pub fn stop_orphans(tasks: &mut Tasks, workbench: &Workbench) {
+    let is_orphan = |(task, child): &(&Task, &Child)| {
         task.turns == 0
             && (task.phase == Phase::Queued || task.is_in_turn())
             && !is_present(child.parent, tasks, workbench)
@@ -210,14 +210,14 @@ pub fn stop_orphans(tasks: &mut Runs, workbench: &Workbench) {
     orphans.into_iter().for_each(|id| tasks.stop(id));
 }
 
-fn is_present(parent: Parent, tasks: &Runs, workbench: &Workbench) -> bool {
+fn is_present(parent: Parent, tasks: &Tasks, workbench: &Workbench) -> bool {
     match parent {
         Parent::Script => true,
         Parent::Agent { pane, pid } => {
             workbench.pane(pane).is_ok_and(|pane| pane.is_live() && pane.tracker.pid() == Some(pid))
         }
         // Only a terminal's task can come back for a report once it has answered.
-        Parent::Run(id) => tasks.get(id).is_ok_and(|task| {
+        Parent::Task(id) => tasks.get(id).is_ok_and(|task| {
             task.phase != Phase::Idle
                 || (task.setup.purpose == Purpose::Task
                     && matches!(task.outcome, Some(Outcome::Reply(_))))
@@ -236,7 +236,7 @@ mod tests {
         Catalog::new(&Default::default())
     }
 
-    fn start_child(parent: Parent, tasks: &mut Runs) -> Result<RunId> {
+    fn start_child(parent: Parent, tasks: &mut Tasks) -> Result<TaskId> {
         let child = Some(Child::new(parent, OTHER, "look", 1, false));
         let setup = Setup { child, ..Setup::new(Purpose::Skill, "/".into()) };
         let plan = Plan { setup, environment: None, prompt: "Look".into() };
@@ -244,23 +244,23 @@ mod tests {
     }
 
     /// A parent and its child, both in a turn.
-    fn family(purpose: Purpose) -> (Runs, RunId, RunId) {
-        let mut tasks = Runs::default();
+    fn family(purpose: Purpose) -> (Tasks, TaskId, TaskId) {
+        let mut tasks = Tasks::default();
         let setup = Setup::new(purpose, "/".into());
         let parent = tasks.start(setup, None, "Go".into(), &catalog()).unwrap();
         tasks.hear(parent, Event::TurnStarted);
-        let child = start_child(Parent::Run(parent), &mut tasks).unwrap();
+        let child = start_child(Parent::Task(parent), &mut tasks).unwrap();
         tasks.hear(child, Event::TurnStarted);
         (tasks, parent, child)
     }
 
-    fn is_stopped_as_orphan(child: RunId, tasks: &mut Runs) -> bool {
+    fn is_stopped_as_orphan(child: TaskId, tasks: &mut Tasks) -> bool {
         tasks.take_effects();
         stop_orphans(tasks, &Workbench::default());
         tasks.take_effects().contains(&Effect::EndRun(child))
     }
 
-    fn answer(parent: RunId, tasks: &mut Runs) {
+    fn answer(parent: TaskId, tasks: &mut Tasks) {
         tasks
             .hear(parent, Event::TurnEnded { outcome: Outcome::Reply("Done".into()), more: false });
     }
@@ -296,7 +296,7 @@ mod tests {
     fn a_parent_that_has_gone_starts_no_child() {
         let (mut tasks, parent, _) = family(Purpose::Task);
         tasks.stop(parent);
-        for parent in [Parent::Run(parent), Parent::Agent { pane: PaneId(1), pid: 7 }] {
+        for parent in [Parent::Task(parent), Parent::Agent { pane: PaneId(1), pid: 7 }] {
             let refusal = start_child(parent, &mut tasks).unwrap_err();
             assert_eq!(refusal.to_string(), "the parent has stopped");
         }
@@ -304,7 +304,7 @@ mod tests {
 
     #[test]
     fn a_child_inherits_no_more_than_its_parent_has() {
-        let mut tasks = Runs::default();
+        let mut tasks = Tasks::default();
         let usual = Setup::new(Purpose::Skill, "/work".into());
         let child = Some(Child::new(Parent::Script, OTHER, "", 1, false));
         let id =

@@ -9,7 +9,7 @@ use super::secrets::Secrets;
 use super::source::{Finding, local, setup};
 use super::switch::Switch;
 use super::wire::{Act, Call};
-use crate::command::{Outside, SuperCommand, Unshown};
+use crate::command::{SecretText, SourceKind, SuperCommand};
 use crate::config::{self, Config, SuperSettings};
 
 /// Gives what there is to print.
@@ -35,7 +35,7 @@ pub fn run(switch: &Switch, command: SuperCommand) -> Result<Option<String>> {
         SuperCommand::Remove { key, item } => {
             return list(switch, &key, &item, false).map(|()| None);
         }
-        SuperCommand::Secret { source, value: Some(Unshown(value)) } => {
+        SuperCommand::Secret { source, value: Some(SecretText(value)) } => {
             Secrets::set(&switch.paths, source, &value)?;
             if !switch.is_running() {
                 return Ok(None);
@@ -74,7 +74,7 @@ fn list(switch: &Switch, key: &str, item: &str, wanted: bool) -> Result<()> {
 }
 
 /// A running Super-agent also takes up the secret that is tested, which may have been edited.
-pub fn test(switch: &Switch, source: Outside) -> Vec<Finding> {
+pub fn test(switch: &Switch, source: SourceKind) -> Vec<Finding> {
     switch.call::<()>(Call::Act(Act::ReadSecrets)).ok();
     setup::test(&switch.paths, source)
 }

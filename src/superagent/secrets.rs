@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use toml_edit::DocumentMut;
 
-use crate::command::Outside;
+use crate::command::SourceKind;
 use crate::store::{self, Paths};
 
 const BLANK: &str = "[secret]";
@@ -97,19 +97,19 @@ impl Secrets {
         Ok(secrets)
     }
 
-    pub fn of(&self, source: Outside) -> Option<&Secret> {
+    pub fn of(&self, source: SourceKind) -> Option<&Secret> {
         match source {
-            Outside::Github => self.github_token.as_ref(),
-            Outside::Lark => self.lark_app_secret.as_ref(),
+            SourceKind::Github => self.github_token.as_ref(),
+            SourceKind::Lark => self.lark_app_secret.as_ref(),
         }
     }
 
     /// An empty value removes it.
-    pub fn set(paths: &Paths, source: Outside, value: &str) -> Result<()> {
+    pub fn set(paths: &Paths, source: SourceKind, value: &str) -> Result<()> {
         let (value, directory) = (checked(value)?, paths.superagent_state());
         let key = match source {
-            Outside::Github => "github_token",
-            Outside::Lark => "lark_app_secret",
+            SourceKind::Github => "github_token",
+            SourceKind::Lark => "lark_app_secret",
         };
         store::create_private(&directory)?;
         let lock = File::open(&directory)?;
@@ -200,13 +200,13 @@ mod tests {
     fn a_file_from_an_editor_is_read_and_made_private() {
         let (_home, paths) = scratch("\u{feff}# mine\r\n\r\nGitHub_Token = ' ghp_by_hand '\r\n");
         fs::set_permissions(paths.secrets(), fs::Permissions::from_mode(0o644)).unwrap();
-        Secrets::set(&paths, Outside::Lark, "typed-secret\n").unwrap();
+        Secrets::set(&paths, SourceKind::Lark, "typed-secret\n").unwrap();
 
         let secrets = Secrets::load(&paths).unwrap();
         assert_eq!(secrets.github_token.unwrap().expose(), "ghp_by_hand");
         assert_eq!(secrets.lark_app_secret.unwrap().expose(), "typed-secret");
         assert_eq!(fs::metadata(paths.secrets()).unwrap().permissions().mode() & 0o777, 0o600);
-        Secrets::set(&paths, Outside::Github, "").unwrap();
+        Secrets::set(&paths, SourceKind::Github, "").unwrap();
         assert_eq!(Secrets::load(&paths).unwrap().github_token, None);
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{Message, Reply, Thread, Ticket, Trigger};
 use super::source::Finding;
-use crate::command::Outside;
+use crate::command::SourceKind;
 use crate::protocol::PROTOCOL;
 use crate::run::transcript::{Entry, Transcript, describe_step};
 
@@ -83,7 +83,8 @@ pub struct Update {
     /// What has come to need the user since the last update.
     pub news: Option<String>,
     /// True for one session only, so that `notify.command` runs once.
-    pub herald: bool,
+    #[serde(rename = "herald")]
+    pub runs_command: bool,
 }
 
 /// What the panel shows. The lists are oldest first.
@@ -236,5 +237,5 @@ pub struct Overview {
     /// There is news, and the user has not looked at the panel since.
     pub unseen: bool,
     /// The last connection test of each source; None while it runs.
-    pub tests: BTreeMap<Outside, Option<Vec<Finding>>>,
+    pub tests: BTreeMap<SourceKind, Option<Vec<Finding>>>,
 }

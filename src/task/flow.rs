@@ -2,33 +2,33 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Entry, Parent, Phase, Record, RunHost, Runs, Setup};
+use super::{Entry, Parent, Phase, Setup, Task, TaskHost, Tasks};
 use crate::agent::catalog::Catalog;
 use crate::agent::headless;
 use crate::protocol::run::{Event, Outcome};
-use crate::protocol::{Environment, RunId};
+use crate::protocol::{Environment, TaskId};
 use crate::run::ensure_headless;
 
 /// What has to be done, or told, after a change of a task.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     /// Add a message to the turn under way.
-    Tell(RunId, String),
+    Tell(TaskId, String),
     Answer {
-        task: RunId,
+        task: TaskId,
         approval: u64,
         allow: bool,
     },
     /// End its run. The next message resumes the conversation in another.
-    EndRun(RunId),
+    EndRun(TaskId),
     /// Its run has begun a turn by itself.
-    KeepRun(RunId),
-    RunExited(RunId),
+    KeepRun(TaskId),
+    RunExited(TaskId),
     /// It is deleted, so remove its files, here and on its host.
-    RemoveFiles(RunId, Option<RunHost>),
-    NeedsYou(RunId),
+    RemoveFiles(TaskId, Option<TaskHost>),
+    NeedsYou(TaskId),
     /// It has nothing left to do.
-    Finished(RunId, Outcome),
+    Finished(TaskId, Outcome),
 }
 
 /// What is known of a task's next or present run. None of it is stored.
@@ -54,7 +54,7 @@ pub enum Readiness {
     Ready,
 }
 
-impl Record {
+impl Task {
     /// The environment that it last ran in, or was given.
     pub fn environment(&self) -> Option<&Environment> {
         self.readying.environment.as_ref()
@@ -66,7 +66,7 @@ impl Record {
     }
 }
 
-impl Runs {
+impl Tasks {
     pub fn take_effects(&mut self) -> Vec<Effect> {
         std::mem::take(&mut self.effects)
     }
@@ -78,7 +78,7 @@ impl Runs {
         environment: Option<Environment>,
         text: String,
         catalog: &Catalog,
-    ) -> Result<RunId> {
+    ) -> Result<TaskId> {
         setup.route.iter().try_for_each(|route| ensure_headless(route, catalog).map(drop))?;
         let id = self.create(setup);
         self.update(id, |task| task.readying.environment = environment);
@@ -87,7 +87,7 @@ impl Runs {
     }
 
     /// Starts a turn as soon as there is a slot, or adds to the one under way.
-    pub fn say(&mut self, id: RunId, text: String, catalog: &Catalog) -> Result<()> {
+    pub fn say(&mut self, id: TaskId, text: String, catalog: &Catalog) -> Result<()> {
         let task = self.get(id)?;
         let agent = task.setup.route.as_ref().map(|route| catalog.get(&route.agent)).transpose()?;
         let limit = agent.map_or(1, |agent| headless::prompt_limit(agent.wiring));
@@ -102,7 +102,7 @@ impl Runs {
     }
 
     /// Answers the open approval. With `shown`, only if it is still that one.
-    pub fn answer(&mut self, id: RunId, allow: bool, shown: Option<u64>) -> Result<()> {
+    pub fn answer(&mut self, id: TaskId, allow: bool, shown: Option<u64>) -> Result<()> {
         let task = self.get_mut(id)?;
         let open = task.open_approval().map(|(approval, ..)| approval);
         let approval = open
@@ -114,29 +114,29 @@ impl Runs {
     }
 
     /// Stops a task and its children. What has arrived is kept.
-    pub fn stop(&mut self, id: RunId) {
+    pub fn stop(&mut self, id: TaskId) {
         self.end_run_and_children(id);
         if self.get(id).is_ok_and(|task| task.phase == Phase::Queued) {
             self.abandon(id, Outcome::Stopped);
         }
     }
 
-    pub(super) fn end_run_and_children(&mut self, id: RunId) {
-        let children: Vec<_> = self.children_of(Parent::Run(id)).map(|child| child.id).collect();
+    pub(super) fn end_run_and_children(&mut self, id: TaskId) {
+        let children: Vec<_> = self.children_of(Parent::Task(id)).map(|child| child.id).collect();
         children.into_iter().for_each(|child| self.stop(child));
         self.end_run(id);
     }
 
     /// Ends the task's run, if it has one. A queued task then goes on in another.
-    pub fn end_run(&mut self, id: RunId) {
-        if let Some(task) = self.records.get_mut_unmarked(id.0) {
+    pub fn end_run(&mut self, id: TaskId) {
+        if let Some(task) = self.table.get_mut_unmarked(id.0) {
             task.readying.is_stopping = task.phase == Phase::Working;
         }
         self.effects.push(Effect::EndRun(id));
     }
 
     /// Stops a task, and deletes it with its transcript and its files.
-    pub fn remove(&mut self, id: RunId) {
+    pub fn remove(&mut self, id: TaskId) {
         self.stop(id);
         let Ok(task) = self.get(id) else { return };
         let host = task.setup.place.host().cloned();
@@ -148,13 +148,13 @@ impl Runs {
     }
 
     /// Ends a turn that no run will end.
-    pub fn abandon(&mut self, id: RunId, outcome: Outcome) {
+    pub fn abandon(&mut self, id: TaskId, outcome: Outcome) {
         self.update(id, |task| task.abandon(outcome));
     }
 
     /// Gives the task an environment. A run that waits for a follow-up would keep the old one.
-    pub fn set_environment(&mut self, id: RunId, environment: Environment) {
-        let Some(task) = self.records.get_mut_unmarked(id.0) else { return };
+    pub fn set_environment(&mut self, id: TaskId, environment: Environment) {
+        let Some(task) = self.table.get_mut_unmarked(id.0) else { return };
         let differs = task.environment().is_some_and(|old| *old != environment);
         task.readying.environment = Some(environment);
         if differs {
@@ -163,7 +163,7 @@ impl Runs {
     }
 
     /// Takes an event of the task's run.
-    pub fn hear(&mut self, id: RunId, event: Event) {
+    pub fn hear(&mut self, id: TaskId, event: Event) {
         if let Event::Text { delta } = event {
             return self.add_text(id, delta);
         }
@@ -196,19 +196,19 @@ impl Runs {
         });
     }
 
-    pub fn note(&mut self, id: RunId, text: String) {
+    pub fn note(&mut self, id: TaskId, text: String) {
         self.update(id, |task| task.push(Entry::Note(text)));
     }
 
     /// Notes that the user has looked at it.
-    pub fn mark_seen(&mut self, id: RunId) {
+    pub fn mark_seen(&mut self, id: TaskId) {
         if self.get(id).is_ok_and(|task| task.unseen) {
             self.update(id, |task| task.unseen = false);
         }
     }
 
     /// Changes a task, and tells of what follows.
-    pub(super) fn update(&mut self, id: RunId, change: impl FnOnce(&mut Record)) {
+    pub(super) fn update(&mut self, id: TaskId, change: impl FnOnce(&mut Task)) {
         let Ok(task) = self.get_mut(id) else { return };
         let needed_you = task.needs_you();
         let was_busy = task.phase != Phase::Idle;
@@ -221,15 +221,15 @@ impl Runs {
 }
 
 #[cfg(test)]
-impl Runs {
+impl Tasks {
     /// Plays a run that takes the task's messages and ends the turn with `outcome`.
-    pub fn play_turn(&mut self, id: RunId, outcome: Outcome) {
+    pub fn play_turn(&mut self, id: TaskId, outcome: Outcome) {
         self.hear(id, Event::TurnStarted);
         self.hear(id, Event::TurnEnded { outcome, more: false });
     }
 
     /// The tasks that have finished since the last call, with how.
-    pub fn take_finished(&mut self) -> Vec<(RunId, Outcome)> {
+    pub fn take_finished(&mut self) -> Vec<(TaskId, Outcome)> {
         let finished = |effect| match effect {
             Effect::Finished(id, outcome) => Some((id, outcome)),
             _ => None,
@@ -243,9 +243,9 @@ mod tests {
     use super::*;
     use crate::task::Purpose;
 
-    fn working() -> (Runs, RunId, Catalog) {
+    fn working() -> (Tasks, TaskId, Catalog) {
         let catalog = Catalog::new(&Default::default());
-        let mut tasks = Runs::default();
+        let mut tasks = Tasks::default();
         let id = tasks.create(Setup::new(Purpose::Script, "/".into()));
         tasks.say(id, "go".into(), &catalog).unwrap();
         tasks.hear(id, Event::TurnStarted);

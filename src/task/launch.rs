@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::flow::Readiness;
-use super::{Phase, Purpose, Record, RunHost, Runs, Setup};
+use super::{Phase, Purpose, Setup, Task, TaskHost, Tasks};
 use crate::agent::catalog::Agent;
 use crate::agent::confine::Network;
 use crate::agent::environment;
 use crate::agent::reach::{Inquiry, Reach};
 use crate::daemon::{OffLoop, Timer};
 use crate::protocol::run::{Outcome, Permission};
-use crate::protocol::{Environment, RunId};
+use crate::protocol::{Environment, TaskId};
 use crate::pty::env::Env;
 use crate::run::{Remote, Spec, Start, unlaunchable};
 use crate::session::{Candidate, Session, nearest_directory, project_of, real_directory};
@@ -47,7 +47,7 @@ pub(super) struct Findings {
 }
 
 impl Preflight {
-    pub fn of(task: &Record, directory: &Path, origin: Origin) -> Self {
+    pub fn of(task: &Task, directory: &Path, origin: Origin) -> Self {
         Self {
             directory: directory.into(),
             may_move: task.setup.pane.is_some() && task.conversation.is_none(),
@@ -84,13 +84,13 @@ impl Preflight {
     }
 }
 
-impl Runs {
+impl Tasks {
     /// Whether the task still waits for that check.
-    pub(super) fn awaits(&self, id: RunId, check: Readiness) -> bool {
+    pub(super) fn awaits(&self, id: TaskId, check: Readiness) -> bool {
         self.get(id).is_ok_and(|it| it.phase == Phase::Queued && it.readying.readiness == check)
     }
 
-    pub(super) fn end_preflight(&mut self, id: RunId, findings: Result<Findings>) {
+    pub(super) fn end_preflight(&mut self, id: TaskId, findings: Result<Findings>) {
         let findings = match findings {
             Ok(findings) => findings,
             Err(error) => return self.abandon(id, Outcome::Failed(unlaunchable(&error))),
@@ -112,7 +112,7 @@ impl Runs {
 
 /// All of a task that its run is made from.
 pub struct Launch {
-    id: RunId,
+    id: TaskId,
     setup: Setup,
     conversation: Option<String>,
     pub environment: Option<Environment>,
@@ -120,7 +120,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn of(task: &Record) -> Self {
+    pub fn of(task: &Task) -> Self {
         Self {
             id: task.id,
             setup: task.setup.clone(),
@@ -132,7 +132,7 @@ impl Launch {
 
     pub fn spec(self, session: &Session, off_loop: &OffLoop) -> Result<Spec> {
         let setup = &self.setup;
-        let route = setup.route.as_ref().context("the run has no route")?;
+        let route = setup.route.as_ref().context("the task has no route")?;
         let mut agent = session.catalog.get(&route.agent)?.clone();
         let env = self.variables(&agent, session, off_loop)?;
         let (directory, remote) = match setup.place.remote() {
@@ -151,7 +151,7 @@ impl Launch {
             (Some(conversation), _) => Start::Resume(conversation),
             (None, Some(fork)) => Start::Fork {
                 conversation: fork.conversation.clone(),
-                state: fork.run.map(|task| directory_of(task, session)),
+                state: fork.task.map(|task| directory_of(task, session)),
             },
             (None, None) => Start::Fresh,
         };
@@ -175,7 +175,7 @@ impl Launch {
         let mut env = session.variables(self.environment.as_ref(), off_loop);
         environment::borrow_path(&mut env, &session.env.vars, agent);
         // A pane's conversation is where it began, whatever has been switched since.
-        let forks_pane = self.setup.fork.as_ref().is_some_and(|fork| fork.run.is_none());
+        let forks_pane = self.setup.fork.as_ref().is_some_and(|fork| fork.task.is_none());
         if !(forks_pane && self.is_beside_agent) {
             env.extend(session.separate_variables(off_loop)?);
         }
@@ -184,10 +184,14 @@ impl Launch {
 }
 
 /// Where the CLI of a task keeps its conversation.
-pub fn directory_of(task: RunId, session: &Session) -> PathBuf {
+pub fn directory_of(task: TaskId, session: &Session) -> PathBuf {
     session.files.state.join("runs").join(task.to_string())
 }
 
-pub(super) fn remote_of(task: RunId, RunHost { name, key }: RunHost, session: &Session) -> Remote {
+pub(super) fn remote_of(
+    task: TaskId,
+    TaskHost { name, key }: TaskHost,
+    session: &Session,
+) -> Remote {
     Remote { client: session.ssh(), host: name, key: format!("{key}-{task}") }
 }

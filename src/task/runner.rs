@@ -7,12 +7,12 @@ use anyhow::{Context, Result};
 
 use super::flow::Readiness;
 use super::launch::{Preflight, directory_of, remote_of};
-use super::{Effect, Launch, Origin, Phase, Purpose, Record, RunHost, Runs};
+use super::{Effect, Launch, Origin, Phase, Purpose, Task, TaskHost, Tasks};
 use crate::agent::catalog::{Agent, Catalog};
 use crate::agent::probe;
 use crate::daemon::{Jobs, OffLoop};
 use crate::protocol::run::{Cause, Failure, Outcome};
-use crate::protocol::{Route, RunId};
+use crate::protocol::{Route, TaskId};
 use crate::run::{Choice, Library, Pool, Tools, unlaunchable};
 use crate::session::Session;
 use crate::ssh::{self, Asker, Destination};
@@ -25,38 +25,38 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// What the rest of the session knows about a task.
 pub trait Surroundings {
     /// The agent in its terminal, if that is on the machine where it runs.
-    fn agent_beside(&self, task: &Record) -> Option<&str>;
+    fn agent_beside(&self, task: &Task) -> Option<&str>;
 
-    fn origin(&self, task: &Record) -> Origin;
+    fn origin(&self, task: &Task) -> Origin;
 
     /// Our MCP tools, for its run.
-    fn tools(&self, task: &Record) -> Tools;
+    fn tools(&self, task: &Task) -> Tools;
 }
 
 /// What the rest of the session has to hear of.
 pub enum News {
-    NeedsYou(RunId),
-    Finished(RunId, Outcome),
-    Removed(RunId),
+    NeedsYou(TaskId),
+    Finished(TaskId, Outcome),
+    Removed(TaskId),
 }
 
 pub struct Runner {
     pub session: Arc<Session>,
     pub library: Library,
-    pool: Pool<RunId>,
+    pool: Pool<TaskId>,
     last_check: u64,
     jobs: Jobs<Self>,
-    tasks: Jobs<Runs>,
+    tasks: Jobs<Tasks>,
 }
 
 impl Runner {
-    pub fn new(session: Arc<Session>, jobs: Jobs<Self>, tasks: Jobs<Runs>) -> Self {
+    pub fn new(session: Arc<Session>, jobs: Jobs<Self>, tasks: Jobs<Tasks>) -> Self {
         let hearer = tasks.clone();
         let pool = Pool::new(move |id, event| hearer.send(move |tasks| tasks.hear(id, event)));
         Self { session, library: Library::default(), pool, last_check: 0, jobs, tasks }
     }
 
-    pub fn has_run(&self, task: RunId) -> bool {
+    pub fn has_run(&self, task: TaskId) -> bool {
         self.pool.has(task)
     }
 
@@ -65,7 +65,7 @@ impl Runner {
     }
 
     /// Does what follows from the tasks' changes, and begins the turns that can begin.
-    pub fn advance(&mut self, tasks: &mut Runs, around: &impl Surroundings) -> Vec<News> {
+    pub fn advance(&mut self, tasks: &mut Tasks, around: &impl Surroundings) -> Vec<News> {
         let mut news = self.carry_out(tasks);
         // Whoever hears of a task's end may give it more to do, or delete it.
         if news.is_empty() {
@@ -77,7 +77,7 @@ impl Runner {
     }
 
     /// Ends every run. A task resumes its conversation at its next message.
-    pub fn end_runs(&self, tasks: &mut Runs) {
+    pub fn end_runs(&self, tasks: &mut Tasks) {
         let working = tasks.iter().filter(|task| task.is_in_turn()).map(|task| task.id);
         for id in working.collect::<Vec<_>>() {
             tasks.end_run(id);
@@ -85,7 +85,7 @@ impl Runner {
         self.pool.stop_all();
     }
 
-    fn carry_out(&mut self, tasks: &mut Runs) -> Vec<News> {
+    fn carry_out(&mut self, tasks: &mut Tasks) -> Vec<News> {
         let mut news = Vec::new();
         for effect in tasks.take_effects() {
             match effect {
@@ -122,13 +122,13 @@ impl Runner {
         news
     }
 
-    fn remove_files(&self, task: RunId) {
+    fn remove_files(&self, task: TaskId) {
         tokio::spawn(tokio::fs::remove_dir_all(directory_of(task, &self.session)));
     }
 
     /// Gives the default route to tasks that have none, checking the agents if that takes it.
-    fn find_routes(&mut self, tasks: &mut Runs, around: &impl Surroundings) {
-        let lacks_route = |task: &&Record| {
+    fn find_routes(&mut self, tasks: &mut Tasks, around: &impl Surroundings) {
+        let lacks_route = |task: &&Task| {
             task.setup.route.is_none() && (task.phase == Phase::Queued || task.follows_pane)
         };
         for id in tasks.iter().filter(lacks_route).map(|task| task.id).collect::<Vec<_>>() {
@@ -155,8 +155,8 @@ impl Runner {
 
     /// Gives a task the first agent that its host has. A host that has none is asked again only
     /// when the task is opened or given a message.
-    fn ask_host(&self, tasks: &mut Runs, id: RunId, host: RunHost) {
-        let Some(task) = tasks.records.get_mut_unmarked(id.0) else { return };
+    fn ask_host(&self, tasks: &mut Tasks, id: TaskId, host: TaskHost) {
+        let Some(task) = tasks.table.get_mut_unmarked(id.0) else { return };
         let is_answered = task.readying.readiness == Readiness::Ready;
         if is_answered || std::mem::replace(&mut task.readying.is_asking_host, true) {
             return;
@@ -186,12 +186,12 @@ impl Runner {
     }
 
     /// Checks the agents again, or asks the host again, for a task that has no route.
-    pub fn look_for_route_again(&mut self, tasks: &mut Runs, id: RunId) {
+    pub fn look_for_route_again(&mut self, tasks: &mut Tasks, id: TaskId) {
         tasks.update(id, |task| task.readying.readiness = Readiness::Unchecked);
         self.check_agents(true);
     }
 
-    fn admit(&mut self, tasks: &mut Runs, around: &impl Surroundings) {
+    fn admit(&mut self, tasks: &mut Tasks, around: &impl Surroundings) {
         let config = &self.session.config;
         let children = tasks.admitted_children(config.max_children.get());
         for id in [tasks.admitted(config.max_tasks.get()), children].concat() {
@@ -217,7 +217,7 @@ impl Runner {
     }
 
     /// `note` is what the task says if its directory does not answer soon.
-    fn start_preflight(&mut self, id: RunId, preflight: Preflight, note: String) -> Readiness {
+    fn start_preflight(&mut self, id: TaskId, preflight: Preflight, note: String) -> Readiness {
         self.last_check += 1;
         let check = Readiness::Checking(self.last_check);
         let waiting = self.tasks.after(PATIENCE, move |tasks| {
@@ -239,13 +239,13 @@ impl Runner {
 
     fn begin_turn(
         &mut self,
-        tasks: &mut Runs,
-        id: RunId,
+        tasks: &mut Tasks,
+        id: TaskId,
         around: &impl Surroundings,
     ) -> Result<()> {
         let task = tasks.get_mut(id)?;
         if !self.pool.has(id) {
-            let route = task.setup.route.as_ref().context("the run has no route")?;
+            let route = task.setup.route.as_ref().context("the task has no route")?;
             let agent = self.session.catalog.get(&route.agent)?;
             // A child works here, where a remote parent's directory and permission mean nothing.
             let may_delegate = task.setup.place.local().is_some()

@@ -1,11 +1,11 @@
-//! What the store holds of a run beside its record, which is all that can be large: the entries,
+//! What the store holds of a task beside its row, which is all that can be large: the entries,
 //! the text that replies have gained since their entries were written, and the last reply.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, Serializer};
 
-use super::{Entry, Record};
-use crate::protocol::RunId;
+use super::{Entry, Task};
+use crate::protocol::TaskId;
 use crate::protocol::run::Outcome;
 use crate::run::transcript::Change;
 use crate::store::{Contents, Database, Row};
@@ -15,13 +15,13 @@ const TEXT: &str = "text";
 /// Null where it is the last of the replies in the entries, as it mostly is.
 const REPLY: &str = "reply";
 
-impl Row for Record {
+impl Row for Task {
     const KIND: &str = "run";
     const LAST_ID: &str = "last_run";
     const PARTS: &[&str] = &[ENTRY, TEXT, REPLY];
 }
 
-/// How a record in memory stands to the store.
+/// How a task in memory stands to the store.
 #[derive(Debug, Default)]
 pub(super) struct Stored {
     reading: Reading,
@@ -56,7 +56,7 @@ pub(super) fn outcome_without_reply<S: Serializer>(
     }
 }
 
-/// What a run had said before the server started.
+/// What a task had said before the server started.
 pub struct Past {
     entries: Vec<Entry>,
     reply: String,
@@ -64,7 +64,7 @@ pub struct Past {
 
 impl Past {
     /// Reads the first `count` entries. No later turn changes them.
-    pub(super) fn read(contents: &Contents, id: RunId, count: usize) -> Result<Self> {
+    pub(super) fn read(contents: &Contents, id: TaskId, count: usize) -> Result<Self> {
         let mut entries: Vec<Entry> = contents.parts(ENTRY, id.0)?;
         ensure!(entries.len() >= count, "entries of task {id} are missing");
         entries.truncate(count);
@@ -81,7 +81,7 @@ impl Past {
 }
 
 /// None if it is in the entries.
-pub(super) fn read_reply(contents: &Contents, id: RunId) -> Result<Option<String>> {
+pub(super) fn read_reply(contents: &Contents, id: TaskId) -> Result<Option<String>> {
     Ok(contents.parts(REPLY, id.0)?.pop().flatten())
 }
 
@@ -92,7 +92,7 @@ fn last_reply(entries: &[Entry]) -> Option<&String> {
     })
 }
 
-impl Record {
+impl Task {
     /// Whether a part of its transcript has yet to come from the store.
     pub fn is_unread(&self) -> bool {
         self.entries.missing() > 0 && self.stored.reading != Reading::Over
@@ -135,7 +135,7 @@ impl Record {
         }
     }
 
-    /// Writes what has changed in all but the record's own document. No text is written twice.
+    /// Writes what has changed in all but the task's own document. No text is written twice.
     pub(super) fn save_parts(&mut self, database: &mut Database) {
         let id = self.id.0;
         for change in self.entries.take_changes() {

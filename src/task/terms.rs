@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::flow::Readiness;
-use super::{Entry, Phase, Purpose, RunHost, Runs, Setup};
+use super::{Entry, Phase, Purpose, Setup, TaskHost, Tasks};
 use crate::agent::catalog::Catalog;
 use crate::agent::confine::Network;
 use crate::agent::headless;
 use crate::agent::reach::Reach;
 use crate::place::Place;
 use crate::protocol::run::Permission;
-use crate::protocol::{Route, RunId};
+use crate::protocol::{Route, TaskId};
 use crate::workbench::Pane;
 
 /// The terms that the user changes. None leaves one as it is.
@@ -27,7 +27,7 @@ impl Setup {
     /// For a task that works where a pane does, and may do no more than the agent there.
     pub fn beside(pane: &Pane, purpose: Purpose) -> Self {
         let place =
-            pane.place.map_host(|at| RunHost { name: at.host.clone(), key: at.id().into() });
+            pane.place.map_host(|at| TaskHost { name: at.host.clone(), key: at.id().into() });
         let usual = Self::new(purpose, PathBuf::new());
         Self { pane: Some(pane.id), follows_agent: true, place, ..usual }
     }
@@ -41,9 +41,9 @@ impl Setup {
     }
 }
 
-impl Runs {
+impl Tasks {
     /// The next message resumes the conversation under the new terms, or begins another.
-    pub fn change(&mut self, id: RunId, terms: Terms) -> Result<()> {
+    pub fn change(&mut self, id: TaskId, terms: Terms) -> Result<()> {
         let task = self.get_mut(id)?;
         let setup = &mut task.setup;
         ensure!(
@@ -78,14 +78,14 @@ impl Runs {
     }
 
     /// Keeps a task to which nothing has been said yet where its terminal is.
-    pub fn follow_pane(&mut self, id: RunId, place: Place<RunHost>) {
+    pub fn follow_pane(&mut self, id: TaskId, place: Place<TaskHost>) {
         if self.get(id).is_ok_and(|task| task.follows_pane) {
             self.update(id, |task| task.setup.place = place);
         }
     }
 
     /// Gives a task's terminal a new conversation on the same terms, and keeps the old one.
-    pub fn succeed(&mut self, old: RunId) -> Result<RunId> {
+    pub fn succeed(&mut self, old: TaskId) -> Result<TaskId> {
         let setup = self.get(old)?.setup.clone();
         self.update(old, |task| task.setup.pane = None);
         // `full` is chosen anew for each conversation.
@@ -98,7 +98,7 @@ impl Runs {
 
     /// Shows what an idle task's next turn will get beside an agent with this `reach`. One that has
     /// not begun also widens again.
-    pub fn preview_reach(&mut self, id: RunId, reach: Option<&Reach>) {
+    pub fn preview_reach(&mut self, id: TaskId, reach: Option<&Reach>) {
         let Ok(task) = self.get_mut(id) else { return };
         if !task.setup.follows_agent || task.phase != Phase::Idle {
             return;
@@ -113,7 +113,7 @@ impl Runs {
     }
 
     /// Takes from a task what the agent beside it lacks.
-    pub(super) fn narrow(&mut self, id: RunId, reach: &Reach) {
+    pub(super) fn narrow(&mut self, id: TaskId, reach: &Reach) {
         let Ok(task) = self.get_mut(id) else { return };
         if !task.setup.narrow(reach) {
             return;

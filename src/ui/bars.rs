@@ -218,7 +218,7 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
     } else if !workbench.panes.values().any(Pane::is_agent) {
         spans.extend(hint("launcher", "launch an agent"));
     }
-    let (working, queued) = (scene.world.runs.slots_in_use(), scene.world.runs.queued().count());
+    let (working, queued) = (scene.world.tasks.slots_in_use(), scene.world.tasks.queued().count());
     if working + queued > 0 {
         let more = if queued > 0 { format!(" +{queued} queued") } else { String::new() };
         spans.push(Span::styled(
@@ -226,7 +226,7 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
             look.info,
         ));
     }
-    match scene.world.runs.busy_children().count() {
+    match scene.world.tasks.busy_children().count() {
         0 => {}
         1 => spans.push(Span::styled("  1 child ", look.info)),
         count => spans.push(Span::styled(format!("  {count} children "), look.info)),

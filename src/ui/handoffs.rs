@@ -32,7 +32,7 @@ pub struct Project {
 /// Newest first.
 pub fn list(handoffs: &Handoffs) -> Overlay {
     let rows = handoffs.iter().rev().map(|handoff| {
-        let (state, words) = handoff.standing();
+        let (state, words) = handoff.status();
         let mut words = vec![words];
         let is_broken = handoff.attempt.check == CheckState::Broken;
         for warning in handoff.warnings() {

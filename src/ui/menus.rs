@@ -20,7 +20,7 @@ use crate::config::Config;
 use crate::protocol::Route;
 use crate::protocol::report::State;
 use crate::protocol::{PaneId, Welcome};
-use crate::task::{Phase, Runs};
+use crate::task::{Phase, Tasks};
 use crate::workbench::Workbench;
 
 pub(super) fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -> Item {
@@ -299,21 +299,18 @@ pub fn routes(
 }
 
 /// Newest first.
-pub fn tasks(runs: &Runs) -> Overlay {
-    let items = runs.iter().rev().filter(|record| !record.title().is_empty()).map(|record| {
-        let state = if record.phase == Phase::Queued {
-            "queued".into()
-        } else {
-            record.state().to_string()
-        };
+pub fn tasks(tasks: &Tasks) -> Overlay {
+    let items = tasks.iter().rev().filter(|task| !task.title().is_empty()).map(|task| {
+        let state =
+            if task.phase == Phase::Queued { "queued".into() } else { task.state().to_string() };
         let columns = [
-            Cell::Key(record.id.to_string()),
-            Cell::Muted(record.setup.purpose.name().into()),
-            Cell::Plain(text::fit(record.title(), 60)),
-            Cell::State(record.state(), state),
-            Cell::Muted(record.route_name().unwrap_or_default()),
+            Cell::Key(task.id.to_string()),
+            Cell::Muted(task.setup.purpose.name().into()),
+            Cell::Plain(text::fit(task.title(), 60)),
+            Cell::State(task.state(), state),
+            Cell::Muted(task.route_name().unwrap_or_default()),
         ];
-        item(columns, TaskCommand::Open { task: Some(record.id) })
+        item(columns, TaskCommand::Open { task: Some(task.id) })
     });
     let new = [Cell::Key("+ New task".into())];
     let new = item(new, TaskCommand::New(command::Target::default()));

@@ -2,13 +2,13 @@
 
 use super::Overlay;
 use super::picker::{Action, Cell, Item, Picker};
-use crate::command::{List, Outside, SuperCommand, Unshown};
+use crate::command::{List, SecretText, SourceKind, SuperCommand};
 use crate::config::SuperSettings;
 use crate::superagent::source::Choice;
 
-pub fn secret_prompt(source: Outside) -> Overlay {
+pub fn secret_prompt(source: SourceKind) -> Overlay {
     Overlay::masked_prompt(format!("{} {}", source.title(), source.secret()), move |typed| {
-        Ok(SuperCommand::Secret { source, value: Some(Unshown(typed.into())) }.into())
+        Ok(SuperCommand::Secret { source, value: Some(SecretText(typed.into())) }.into())
     })
 }
 

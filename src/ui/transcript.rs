@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::scroll::{Scroll, Sheet};
 use super::{Look, markdown, text};
-use crate::task::{Entry, Phase, Purpose, Record, describe_step};
+use crate::task::{Entry, Phase, Purpose, Task, describe_step};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 
 /// All that can change in an entry or in how it is shown, so that it is laid out only then.
@@ -57,15 +57,15 @@ pub struct TranscriptView {
 }
 
 /// The entries that are in memory, with their indices.
-fn indexed(record: &Record) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
-    (record.entries.missing()..record.entries.len()).zip(record.entries.iter())
+fn indexed(task: &Task) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
+    (task.entries.missing()..task.entries.len()).zip(task.entries.iter())
 }
 
-fn folds(record: &Record, entry: &Entry) -> bool {
+fn folds(task: &Task, entry: &Entry) -> bool {
     match entry {
         Entry::Tool { .. } | Entry::Approval { .. } => true,
         // superterm wrote these, and they would fill the screen.
-        Entry::User(_) => record.setup.purpose == Purpose::Handoff,
+        Entry::User(_) => task.setup.purpose == Purpose::Handoff,
         _ => false,
     }
 }
@@ -81,11 +81,11 @@ impl TranscriptView {
     }
 
     /// Tab picks a step, Enter folds it, and the page keys scroll. False for any other key.
-    pub fn key(&mut self, event: &KeyEvent, record: &Record) -> bool {
+    pub fn key(&mut self, event: &KeyEvent, task: &Task) -> bool {
         let key = event.key();
         match (key.code, self.selected) {
-            (KeyCode::Tab, _) => self.select(record, !key.mods.contains(Mods::SHIFT)),
-            (KeyCode::Up | KeyCode::Down, Some(_)) => self.select(record, key.code == KeyCode::Up),
+            (KeyCode::Tab, _) => self.select(task, !key.mods.contains(Mods::SHIFT)),
+            (KeyCode::Up | KeyCode::Down, Some(_)) => self.select(task, key.code == KeyCode::Up),
             (KeyCode::Enter | KeyCode::Char(' '), Some(index)) => self.toggle(index),
             (KeyCode::Esc, Some(_)) => self.follow(),
             _ if self.scroll.key(event) => {}
@@ -97,9 +97,9 @@ impl TranscriptView {
         true
     }
 
-    pub fn select(&mut self, record: &Record, older: bool) {
+    pub fn select(&mut self, task: &Task, older: bool) {
         let mut steps =
-            indexed(record).filter(|(_, entry)| folds(record, entry)).map(|(index, _)| index);
+            indexed(task).filter(|(_, entry)| folds(task, entry)).map(|(index, _)| index);
         let from = self.selected.unwrap_or(usize::MAX);
         self.selected = if older {
             steps.rfind(|index| *index < from).or(self.selected)
@@ -132,26 +132,26 @@ impl TranscriptView {
         }
     }
 
-    pub fn draw(&self, record: &Record, look: &Look, area: Rect, buffer: &mut Buffer) {
+    pub fn draw(&self, task: &Task, look: &Look, area: Rect, buffer: &mut Buffer) {
         let mut laid = self.laid.borrow_mut();
-        let first = record.entries.missing();
+        let first = task.entries.missing();
         let is_same_screen =
             laid.for_screen.as_ref().is_some_and(|known| known.0 == area.width && known.1 == *look);
         if !is_same_screen || laid.first != first {
             let for_screen = Some((area.width, look.clone()));
             *laid = Laid { for_screen, first, entries: Vec::new() };
         }
-        laid.entries.resize_with(record.entries.len() - first, LaidEntry::default);
+        laid.entries.resize_with(task.entries.len() - first, LaidEntry::default);
 
         let width = usize::from(area.width).saturating_sub(2).max(2);
-        let notice = if record.is_unread() { "  Reading the conversation…" } else { "" };
+        let notice = if task.is_unread() { "  Reading the conversation…" } else { "" };
         let notice = text::wrap(notice, look.muted, area.width.into());
-        let waiting = waiting(record, width, look);
+        let waiting = waiting(task, width, look);
         let mut sheet = Sheet::of(&notice);
         let mut follows_step = false;
-        for ((index, entry), laid) in indexed(record).zip(&mut laid.entries) {
-            let folds = folds(record, entry);
-            let version = self.version(record, index, entry);
+        for ((index, entry), laid) in indexed(task).zip(&mut laid.entries) {
+            let folds = folds(task, entry);
+            let version = self.version(task, index, entry);
             if laid.version.as_ref() != Some(&version) {
                 laid.lines = lay_out(entry, folds, &version, width, look);
                 if let Entry::Reply(text) = entry {
@@ -179,21 +179,21 @@ impl TranscriptView {
         self.scroll.draw(&sheet, look, area, buffer);
     }
 
-    fn version(&self, record: &Record, index: usize, entry: &Entry) -> Version {
-        let count = record.entries.len();
+    fn version(&self, task: &Task, index: usize, entry: &Entry) -> Version {
+        let count = task.entries.len();
         let (size, is_asking) = match entry {
             Entry::Reply(text) => (text.len(), false),
             Entry::Tool { output, .. } => (usize::from(output.is_some()), false),
             Entry::Approval { id, allowed, .. } => (
                 usize::from(allowed.is_some()),
-                index >= count - record.turn().len()
-                    && record.open_approval().is_some_and(|(open, ..)| open == *id),
+                index >= count - task.turn().len()
+                    && task.open_approval().is_some_and(|(open, ..)| open == *id),
             ),
             _ => (0, false),
         };
         Version {
             size,
-            is_growing: record.phase == Phase::Working && index + 1 == count,
+            is_growing: task.phase == Phase::Working && index + 1 == count,
             // What the user is asked to allow is never folded away.
             open: is_asking || self.open.contains(&index),
             is_asking,
@@ -203,12 +203,12 @@ impl TranscriptView {
 }
 
 /// A line for each message that the agent has not taken yet.
-fn waiting(record: &Record, width: usize, look: &Look) -> Vec<Line<'static>> {
+fn waiting(task: &Task, width: usize, look: &Look) -> Vec<Line<'static>> {
     let line = |message: &String| {
         let start = &message[..message.floor_char_boundary(1000)];
         Line::styled(text::fit(&format!("› (waiting) {start}"), width), look.muted)
     };
-    record.waiting.iter().map(line).collect()
+    task.waiting.iter().map(line).collect()
 }
 
 /// Any entry but a reply, which has a layout of its own.
@@ -290,16 +290,16 @@ mod tests {
     use super::*;
     use crate::config::Config;
     use crate::protocol::run::{Event, Outcome};
-    use crate::task::{Runs, Setup};
+    use crate::task::{Setup, Tasks};
     use crate::term::ColorDepth;
 
     #[test]
     fn a_view_that_saw_each_event_shows_the_same_as_one_opened_now() {
         let config = Config::defaults().unwrap();
         let look = Look::new(&config.themes[0], config.mode, &Default::default(), ColorDepth::True);
-        let drawn = |view: &TranscriptView, record: &Record| {
+        let drawn = |view: &TranscriptView, task: &Task| {
             let mut buffer = Buffer::empty(Rect::new(0, 0, 20, 8));
-            view.draw(record, &look, buffer.area, &mut buffer);
+            view.draw(task, &look, buffer.area, &mut buffer);
             buffer
         };
         let pieces = |text: &str| -> Vec<Event> {
@@ -313,15 +313,15 @@ mod tests {
             vec![Event::ToolEnded { id: "a".into(), output: String::new(), failed: false }],
             vec![Event::TurnEnded { outcome: Outcome::Reply(String::new()), more: false }],
         ];
-        let (mut runs, view) = (Runs::default(), TranscriptView::default());
-        let id = runs.create(Setup::new(Purpose::Task, "/".into()));
-        runs.enqueue(id, "go".into()).unwrap();
-        let record = runs.get_mut(id).unwrap();
+        let (mut tasks, view) = (Tasks::default(), TranscriptView::default());
+        let id = tasks.create(Setup::new(Purpose::Task, "/".into()));
+        tasks.enqueue(id, "go".into()).unwrap();
+        let task = tasks.get_mut(id).unwrap();
         for event in events.concat() {
-            record.apply(event);
-            assert_eq!(drawn(&view, record), drawn(&TranscriptView::default(), record));
+            task.apply(event);
+            assert_eq!(drawn(&view, task), drawn(&TranscriptView::default(), task));
         }
-        let buffer = drawn(&view, record);
+        let buffer = drawn(&view, task);
         let row = |cells: &[ratatui::buffer::Cell]| -> String {
             cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().into()
         };

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::GroupId;
 use crate::protocol::handoff::HandoffId;
-use crate::protocol::{PaneId, RunId};
+use crate::protocol::{PaneId, TaskId};
 use crate::store::{Contents, Database};
 
 const DRAFT: &str = "draft";
@@ -17,7 +17,7 @@ const DRAFT: &str = "draft";
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
-    Task(RunId),
+    Task(TaskId),
     Group(GroupId),
     Library,
     Status,
@@ -32,7 +32,7 @@ pub enum Subject {
 #[serde(rename_all = "snake_case")]
 pub enum Reader {
     Pane(PaneId),
-    Task(RunId),
+    Task(TaskId),
     /// The Super-agent's Worker.
     Ticket(u64),
 }

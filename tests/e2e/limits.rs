@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use superterm::protocol::dial::Connection;
+use superterm::dial::Connection;
 
 use crate::probe::{Probe, probed};
 use crate::support::*;

@@ -14,7 +14,8 @@ use tokio::task::spawn_blocking;
 use self::stdio::{Declaration, Tools};
 use crate::client;
 use crate::command::Command;
-use crate::protocol::{Outcome, Request, ToolCall};
+use crate::dial::Request;
+use crate::protocol::{Outcome, ToolCall};
 use crate::run::channel;
 use crate::store::Paths;
 

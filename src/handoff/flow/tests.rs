@@ -10,7 +10,7 @@ use crate::worktree::Landed;
 struct Bench {
     handoffs: Handoffs,
     id: HandoffId,
-    tasks: Runs,
+    tasks: Tasks,
     config: Config,
     catalog: Catalog,
 }
@@ -35,7 +35,7 @@ impl Bench {
         let id = handoffs.create(brief, Executor::Run(Route::of("pi"))).unwrap();
         let config = Config::defaults().unwrap();
         let catalog = Catalog::new(&config.agents);
-        let mut bench = Self { handoffs, id, tasks: Runs::default(), config, catalog };
+        let mut bench = Self { handoffs, id, tasks: Tasks::default(), config, catalog };
         bench.flow().advance(Next::Prepare);
         assert!(matches!(bench.effect(), Effect::Do(Step::FindEnvironment(_))));
         let found = Environment { directory: "/project".into(), variables: Default::default() };
@@ -152,7 +152,7 @@ fn an_accept_with_conflicts_leaves_the_hand_off_open_and_names_the_files() {
         refusal.unwrap_err().to_string(),
         "nothing was changed, because of conflicts in a.txt, src/b.rs"
     );
-    assert_eq!((handoff.acceptance, handoff.standing().1), (Acceptance::Pending, "conflicts"));
+    assert_eq!((handoff.acceptance, handoff.status().1), (Acceptance::Pending, "conflicts"));
     assert_eq!(handoff.conflicts, ["a.txt", "src/b.rs"]);
 
     handoff.rework("Resolve them", None).unwrap();

@@ -6,7 +6,7 @@ use super::caller::directory_of;
 use super::{Caller, DONE, Reply, handoff};
 use crate::command::{Draft, Excerpt, Target, Treatment};
 use crate::protocol::run::Permission;
-use crate::protocol::{PaneId, RunId};
+use crate::protocol::{PaneId, TaskId};
 use crate::server::{Server, tasks};
 use crate::task::{Purpose, Setup, excerpt};
 use crate::ui::{group_menus, menus};
@@ -49,7 +49,7 @@ pub fn run(server: &mut Server, caller: &Caller, request: Excerpt) -> Result<Rep
 }
 
 /// A read-only task on this machine, also for a pane on a host.
-fn explanation(server: &mut Server, pane: PaneId) -> Result<RunId> {
+fn explanation(server: &mut Server, pane: PaneId) -> Result<TaskId> {
     let own = server.tasks.task_of(pane).filter(|task| task.setup.place.local().is_some());
     let route = own.and_then(|task| task.setup.route.clone());
     let usual = Setup::new(Purpose::Explanation, directory_of(server, pane));

@@ -14,7 +14,7 @@ use crate::group::{Discussion, Group, GroupId, Room, Turn, member_name, report};
 use crate::protocol::{GroupInfo, Outcome, PaneId};
 use crate::server::Server;
 use crate::server::waiters::Awaited;
-use crate::task::Runs;
+use crate::task::Tasks;
 use crate::ui::{Overlay, group_menus};
 use crate::workbench::Subject;
 
@@ -177,7 +177,7 @@ pub fn ask_and_wait(server: &mut Server, question: AskGroup) -> Result<Reply> {
     })
 }
 
-fn conclusion(group: &Group, _: &Runs) -> Result<Outcome> {
+fn conclusion(group: &Group, _: &Tasks) -> Result<Outcome> {
     match (&group.chair_error, &group.conclusion) {
         (None, Some(conclusion)) => {
             Ok(Outcome::Reply { text: conclusion.markdown(), notes: Vec::new() })
@@ -190,7 +190,7 @@ fn conclusion(group: &Group, _: &Runs) -> Result<Outcome> {
 fn at_rest(
     server: &mut Server,
     name: &str,
-    outcome: fn(&Group, &Runs) -> Result<Outcome>,
+    outcome: fn(&Group, &Tasks) -> Result<Outcome>,
 ) -> Result<Reply> {
     let id = server.groups.find(name)?.id;
     let reply = when(server, Awaited::Group(id), None, move |server| {

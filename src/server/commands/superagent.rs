@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Caller, DONE, Reply, after, on_thread, open};
-use crate::command::{NewPane, Outside, SuperCommand};
+use crate::command::{NewPane, SourceKind, SuperCommand};
 use crate::config;
 use crate::daemon::OffLoop;
 use crate::run::{Spec, Start};
@@ -141,7 +141,7 @@ fn existing_log(log: PathBuf, _: &OffLoop) -> Result<PathBuf> {
 }
 
 /// The findings show in the panel's settings.
-fn test_source(server: &mut Server, caller: &Caller, source: Outside) -> Result<Reply> {
+fn test_source(server: &mut Server, caller: &Caller, source: SourceKind) -> Result<Reply> {
     let switch = server.superagent.switch.clone();
     let earlier = server.superagent.overview.tests.insert(source, None);
     ensure!(earlier != Some(None), "the test is still running");

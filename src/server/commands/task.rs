@@ -8,12 +8,12 @@ use super::{Caller, DONE, NO_SESSION, ONLY_SCRIPTS, Reply, after, look, when};
 use crate::command::{AgentCommand, RunTask, Switch, TaskCommand, Verdict};
 use crate::daemon::OffLoop;
 use crate::protocol::run;
-use crate::protocol::{Outcome, PaneId, Route, RunId, TaskInfo};
+use crate::protocol::{Outcome, PaneId, Route, TaskId, TaskInfo};
 use crate::run::ensure_headless;
 use crate::server::waiters::Awaited;
 use crate::server::{Server, tasks};
 use crate::session::{Session, real_directory};
-use crate::task::{Child, Entry, Parent, Phase, Purpose, Record, Setup, Terms, describe_step};
+use crate::task::{Child, Entry, Parent, Phase, Purpose, Setup, Task, Terms, describe_step};
 use crate::term::inert;
 use crate::ui::{Overlay, menus};
 use crate::workbench::Subject;
@@ -104,7 +104,7 @@ pub fn run_agent(server: &mut Server, caller: &Caller, command: AgentCommand) ->
     DONE
 }
 
-pub fn send(server: &mut Server, task: RunId, text: String) -> Result<()> {
+pub fn send(server: &mut Server, task: TaskId, text: String) -> Result<()> {
     ensure!(
         server.tasks.get(task)?.setup.purpose != Purpose::Seat,
         "a seat speaks only in its group"
@@ -127,7 +127,7 @@ fn new_conversation(server: &mut Server, caller: &Caller, pane: PaneId) -> Resul
 fn change(
     server: &mut Server,
     caller: &Caller,
-    id: RunId,
+    id: TaskId,
     terms: Terms,
     cwd: Option<PathBuf>,
 ) -> Result<Reply> {
@@ -207,7 +207,7 @@ fn route_of(task: &RunTask, session: &Session) -> Result<Option<Route>> {
     route.parse().map(Some).map_err(anyhow::Error::msg)
 }
 
-fn result_of(task: &Record) -> Result<Reply> {
+fn result_of(task: &Task) -> Result<Reply> {
     let notes = task.turn().iter().filter_map(|entry| match entry {
         Entry::Approval { tool, input, allowed: Some(false), .. } => {
             Some(format!("denied, with nobody to ask: {}", describe_step(tool, input)))
@@ -224,7 +224,7 @@ fn result_of(task: &Record) -> Result<Reply> {
     }
 }
 
-fn describe(task: &Record) -> TaskInfo {
+fn describe(task: &Task) -> TaskInfo {
     TaskInfo {
         id: task.id,
         kind: task.setup.purpose.name().into(),
@@ -237,7 +237,7 @@ fn describe(task: &Record) -> TaskInfo {
         host: task.setup.place.host().map(|host| host.name.to_string()),
         pane: task.setup.pane,
         parent: match task.setup.child {
-            Some(Child { parent: Parent::Run(id), .. }) => Some(id),
+            Some(Child { parent: Parent::Task(id), .. }) => Some(id),
             _ => None,
         },
         usage: task.usage,

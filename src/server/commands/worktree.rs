@@ -13,7 +13,7 @@ use crate::daemon::OffLoop;
 use crate::handoff::Handoff;
 use crate::panes::Opening;
 use crate::protocol::handoff::{Acceptance, WorktreeInfo};
-use crate::protocol::{Outcome, PaneId, RunId};
+use crate::protocol::{Outcome, PaneId, TaskId};
 use crate::server::Server;
 use crate::session::{Session, checkout_of, nearest_directory};
 use crate::ui::{Overlay, handoffs};
@@ -233,7 +233,7 @@ pub fn remove(
 }
 
 /// Gives the tasks that were told to stop.
-fn vacate(server: &mut Server, worktree: &Worktree) -> Result<Vec<RunId>> {
+fn vacate(server: &mut Server, worktree: &Worktree) -> Result<Vec<TaskId>> {
     if let Some(handoff) = handoff_in(server, worktree).filter(|it| it.attempt.is_busy()) {
         bail!("hand-off {} is at work there; stop it first", handoff.id);
     }
@@ -246,7 +246,7 @@ fn vacate(server: &mut Server, worktree: &Worktree) -> Result<Vec<RunId>> {
     }
     panes.into_iter().for_each(|id| server.panes.close(id));
     let inside = server.tasks.iter().filter(|task| task.setup.place.is_within(&worktree.path));
-    let tasks: Vec<RunId> = inside.map(|task| task.id).collect();
+    let tasks: Vec<TaskId> = inside.map(|task| task.id).collect();
     tasks.iter().for_each(|id| server.tasks.stop(*id));
     Ok(tasks)
 }

@@ -127,7 +127,7 @@ fn replace_program(server: &Server, upgrade: &Upgrade) -> Result<Infallible> {
         binary.display()
     );
     let own = &server.session.binary;
-    own.mend().ok();
+    own.relink().ok();
     let mut kept = vec![server.upgrades.lock, server.upgrades.listener, state.as_raw_fd()];
     kept.extend(server.panes.links.descriptors().into_iter().chain(caller));
     let failure = set_flags(&kept, FdFlags::empty())

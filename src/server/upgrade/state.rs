@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::panes::handover::{self, IN_MEMORY, LinkState, PaneState};
 use crate::protocol::handoff::HandoffId;
 use crate::protocol::upgrade::Order;
-use crate::protocol::{Environment, PROTOCOL, PaneId, RunId, VERSION, encode};
+use crate::protocol::{Environment, PROTOCOL, PaneId, TaskId, VERSION, encode};
 use crate::server::Server;
 use crate::term::{Host, Size, Terminal};
 use crate::workbench::{Launch, Saved, TabId, Unreadable, Workbench};
@@ -41,7 +41,7 @@ pub struct SessionState {
     /// Without it, the next binary makes its own again from that of the process.
     pub env: Option<Vec<(OsString, OsString)>>,
     #[serde(default)]
-    pub task_environments: Vec<(RunId, Environment)>,
+    pub task_environments: Vec<(TaskId, Environment)>,
     /// With the pane that each came from.
     #[serde(default)]
     pub handoff_environments: Vec<(HandoffId, Environment, Option<PaneId>)>,

@@ -123,7 +123,7 @@ async fn keep_informed(
                 pulse: service.pulse(),
                 board: board.then(|| service.board()),
                 news: heard.filter(|heard| *heard != news.count).map(|_| news.latest.clone()),
-                herald: service.watchers.first() == Some(&id),
+                runs_command: service.watchers.first() == Some(&id),
             };
             (update, news.count)
         };

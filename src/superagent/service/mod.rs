@@ -98,7 +98,7 @@ async fn serve(switch: Switch, place: SessionPaths, started_alone: bool) -> Resu
     let (jobs, queue) = Jobs::new();
     crate::store::create_private(&place.runtime)?;
     let binary = Binary::open(&place.runtime)?;
-    binary.mend()?;
+    binary.relink()?;
     binary.watch();
     let hearer = jobs.clone();
     let mut service = Service {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::task::{AbortHandle, JoinHandle};
 
 use super::Service;
-use crate::command::Outside;
+use crate::command::SourceKind;
 use crate::superagent::engine::Undelivered;
 use crate::superagent::model::{Reply, Ticket};
 use crate::superagent::now;
@@ -42,7 +42,7 @@ impl Service {
         let secrets = secrets.ok().or_else(|| Some(before.as_ref()?.secrets.clone()));
         let settings = self.config.superagent.clone();
         let setup = Setup { paths, settings, secrets: secrets.unwrap_or_default() };
-        for kind in Outside::value_variants().iter().copied() {
+        for kind in SourceKind::value_variants().iter().copied() {
             if before.as_ref().is_some_and(|before| setup.agrees(before, kind)) {
                 continue;
             }

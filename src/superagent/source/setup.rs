@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::Source;
-use crate::command::{List, Outside};
+use crate::command::{List, SourceKind};
 use crate::config::{Config, SuperSettings};
 use crate::daemon::block_on;
 use crate::store::Paths;
@@ -60,19 +60,21 @@ impl Setup {
     }
 
     /// It reaches nothing yet, and also works for a source that is not in use.
-    pub fn open(&self, source: Outside) -> Result<Arc<dyn Source>> {
+    pub fn open(&self, source: SourceKind) -> Result<Arc<dyn Source>> {
         match source {
-            Outside::Github => super::github::open(self),
-            Outside::Lark => Ok(Arc::new(super::lark::Lark::new(&self.settings, &self.secrets)?)),
+            SourceKind::Github => super::github::open(self),
+            SourceKind::Lark => {
+                Ok(Arc::new(super::lark::Lark::new(&self.settings, &self.secrets)?))
+            }
         }
     }
 
     /// Whether a source that was made from `other` is as good as one from this.
-    pub fn agrees(&self, other: &Self, source: Outside) -> bool {
+    pub fn agrees(&self, other: &Self, source: SourceKind) -> bool {
         let (ours, theirs) = (&self.settings, &other.settings);
         let same_table = match source {
-            Outside::Github => ours.github == theirs.github,
-            Outside::Lark => ours.lark == theirs.lark,
+            SourceKind::Github => ours.github == theirs.github,
+            SourceKind::Lark => ours.lark == theirs.lark,
         };
         same_table
             && ours.proxy == theirs.proxy
@@ -81,7 +83,7 @@ impl Setup {
 }
 
 /// This blocks, and needs no Super-agent.
-pub fn test(paths: &Paths, source: Outside) -> Vec<Finding> {
+pub fn test(paths: &Paths, source: SourceKind) -> Vec<Finding> {
     let findings = block_on(async { Ok(Setup::load(paths)?.open(source)?.test().await) });
     findings.unwrap_or_else(|error| vec![Finding::wrong(format!("{error:#}"))])
 }
@@ -89,12 +91,12 @@ pub fn test(paths: &Paths, source: Outside) -> Vec<Finding> {
 /// This blocks, and needs no Super-agent. One source that is down does not hide the other's people.
 pub fn choices(paths: &Paths, list: List) -> Result<Vec<Choice>> {
     let setup = Setup::load(paths)?;
-    let offers = |source: &&Outside| match list {
-        List::Repositories => **source == Outside::Github,
-        List::Groups => **source == Outside::Lark,
+    let offers = |source: &&SourceKind| match list {
+        List::Repositories => **source == SourceKind::Github,
+        List::Groups => **source == SourceKind::Lark,
         List::People => setup.settings.uses(**source),
     };
-    let sources: Vec<_> = Outside::value_variants().iter().filter(offers).collect();
+    let sources: Vec<_> = SourceKind::value_variants().iter().filter(offers).collect();
     ensure!(!sources.is_empty(), "set up GitHub or Lark first, to choose among its people");
     let (mut found, mut failure) = (Vec::new(), None);
     for source in sources {

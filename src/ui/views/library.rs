@@ -12,7 +12,7 @@ use crate::agent::probe::Login;
 use crate::command::{AgentCommand, NewPane, PaneCommand, Switch};
 use crate::protocol::report::State;
 use crate::protocol::run::Outcome;
-use crate::task::{Phase, Record};
+use crate::task::{Phase, Task};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 use crate::ui::field::Field;
 use crate::ui::scroll::{Scroll, Sheet};
@@ -120,7 +120,7 @@ impl View for LibraryView {
             return Paragraph::new(text::wrap(advice, look.muted, width)).render(body, buffer);
         };
         let row = |agent: &&Agent| {
-            let (version, login) = standing(agent, world);
+            let (version, login) = version_and_login(agent, world);
             let line = text::pad(
                 &format!(" {} {} {login}", text::pad(&agent.title, 14), text::pad(&version, 13)),
                 width,
@@ -191,8 +191,7 @@ impl View for LibraryView {
     }
 }
 
-/// Version and login.
-fn standing(agent: &Agent, world: &World) -> (String, &'static str) {
+fn version_and_login(agent: &Agent, world: &World) -> (String, &'static str) {
     match world.library.reports.get(&agent.name) {
         None => ("checking".into(), ""),
         Some(report) if !report.installed => ("not installed".into(), ""),
@@ -212,10 +211,11 @@ fn details(agent: &Agent, world: &World) -> Vec<(&'static str, String)> {
         if items.is_empty() { empty.to_owned() } else { items.join(", ") }
     };
     let report = world.library.reports.get(&agent.name);
-    let runs = || {
-        world.runs.iter().filter(|record| {
-            record.setup.route.as_ref().is_some_and(|route| route.agent == agent.name)
-        })
+    let tasks = || {
+        world
+            .tasks
+            .iter()
+            .filter(|task| task.setup.route.as_ref().is_some_and(|route| route.agent == agent.name))
     };
     let panes = world
         .workbench
@@ -223,13 +223,13 @@ fn details(agent: &Agent, world: &World) -> Vec<(&'static str, String)> {
         .values()
         .filter(|pane| pane.agent() == agent.name)
         .map(|pane| format!("{} ({})", pane.id, pane.state()));
-    let going = runs()
-        .filter(|record| record.phase != Phase::Idle)
-        .map(|record| format!("{} {}", record.setup.purpose.name(), record.id));
-    let outcome = |record: &Record| match record.outcome.as_ref()? {
-        Outcome::Reply(_) => Some(format!("task {} was answered", record.id)),
+    let going = tasks()
+        .filter(|task| task.phase != Phase::Idle)
+        .map(|task| format!("{} {}", task.setup.purpose.name(), task.id));
+    let outcome = |task: &Task| match task.outcome.as_ref()? {
+        Outcome::Reply(_) => Some(format!("task {} was answered", task.id)),
         Outcome::Stopped => None,
-        Outcome::Failed(failure) => Some(format!("task {} failed: {}", record.id, failure.message)),
+        Outcome::Failed(failure) => Some(format!("task {} failed: {}", task.id, failure.message)),
     };
     let mut facts = vec![("Command", agent.command.join(" "))];
     if report.is_some_and(|report| !report.installed) {
@@ -245,7 +245,7 @@ fn details(agent: &Agent, world: &World) -> Vec<(&'static str, String)> {
                 "cannot run headless".into()
             },
         ),
-        ("Last run", runs().rev().find_map(outcome).unwrap_or_else(|| "unknown".into())),
+        ("Last run", tasks().rev().find_map(outcome).unwrap_or_else(|| "unknown".into())),
         ("Models", list(report.map(|report| report.models.clone()).unwrap_or_default(), "unknown")),
     ]);
     facts

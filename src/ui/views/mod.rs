@@ -21,11 +21,11 @@ use crate::agent::catalog::Catalog;
 use crate::config::Config;
 use crate::group::Groups;
 use crate::handoff::{Handoffs, Review};
-use crate::protocol::RunId;
+use crate::protocol::TaskId;
 use crate::protocol::report::State;
 use crate::run::Library;
 use crate::superagent::wire::Overview;
-use crate::task::Runs;
+use crate::task::Tasks;
 use crate::term::{KeyEvent, MouseEvent};
 use crate::workbench::{Subject, Workbench};
 
@@ -35,7 +35,7 @@ pub struct World<'a> {
     pub workbench: &'a Workbench,
     pub config: &'a Config,
     pub catalog: &'a Catalog,
-    pub runs: &'a Runs,
+    pub tasks: &'a Tasks,
     pub library: &'a Library,
     pub superagent: &'a Overview,
     pub health: &'a crate::doctor::Health,
@@ -48,10 +48,10 @@ pub struct World<'a> {
 impl World<'_> {
     /// What needs the user apart from terminals, whether or not a view shows it.
     pub fn waiting(&self) -> Vec<Subject> {
-        self.runs
+        self.tasks
             .iter()
-            .filter(|record| record.needs_you())
-            .map(|record| Subject::Task(record.id))
+            .filter(|task| task.needs_you())
+            .map(|task| Subject::Task(task.id))
             .chain(self.superagent.unseen.then_some(Subject::Super))
             .chain(
                 self.groups
@@ -64,13 +64,13 @@ impl World<'_> {
     }
 
     /// The runs that open views show, and whose transcripts nobody has begun to read.
-    pub fn unread_runs(&self) -> Vec<RunId> {
+    pub fn unread_tasks(&self) -> Vec<TaskId> {
         let shown = self.workbench.views.values().filter_map(|subject| match subject {
             Subject::Task(id) => Some(*id),
             Subject::Handoff(id) => self.handoffs.get(*id).ok()?.attempt.task,
             _ => None,
         });
-        shown.filter(|id| self.runs.needs_reading(*id)).collect()
+        shown.filter(|id| self.tasks.needs_reading(*id)).collect()
     }
 }
 

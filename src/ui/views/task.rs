@@ -12,9 +12,9 @@ use ratatui::widgets::{Paragraph, Widget};
 use super::{Heading, View, World, offered};
 use crate::command::{Command, ReviewTarget, TaskCommand, Verdict};
 use crate::protocol::run::{Confinement, Outcome, Permission};
-use crate::protocol::{Route, RunId};
+use crate::protocol::{Route, TaskId};
 use crate::run::Choice;
-use crate::task::{Phase, Purpose, Record, excerpt};
+use crate::task::{Phase, Purpose, Task, excerpt};
 use crate::term::{KeyCode, KeyEvent, Mods, MouseEvent};
 use crate::ui::composer::Composer;
 use crate::ui::menus::item;
@@ -26,7 +26,7 @@ const INVITATION: &str =
     "Say what you want done, such as “check this project and fix the failing tests”.";
 
 pub struct TaskView {
-    id: RunId,
+    id: TaskId,
     transcript: TranscriptView,
     composer: Composer,
     /// Whether the last reply suggests commands, and the turn and length of the reply looked at.
@@ -34,7 +34,7 @@ pub struct TaskView {
 }
 
 impl TaskView {
-    pub fn new(id: RunId, draft: &str) -> Self {
+    pub fn new(id: TaskId, draft: &str) -> Self {
         Self {
             id,
             transcript: TranscriptView::default(),
@@ -44,36 +44,36 @@ impl TaskView {
     }
 
     /// Reads each reply once, and not for every frame.
-    fn has_suggestions(&self, record: &Record) -> bool {
-        let (Some(Outcome::Reply(reply)), Some(_)) = (&record.outcome, record.setup.pane) else {
+    fn has_suggestions(&self, task: &Task) -> bool {
+        let (Some(Outcome::Reply(reply)), Some(_)) = (&task.outcome, task.setup.pane) else {
             return false;
         };
-        let version = (record.turns, reply.len());
+        let version = (task.turns, reply.len());
         if self.suggests.get().1 != version {
             self.suggests.set((!excerpt::suggested_commands(reply).is_empty(), version));
         }
         self.suggests.get().0
     }
 
-    fn control(&mut self, letter: char, record: &Record, world: &World) -> Option<Step> {
-        let task = self.id;
+    fn control(&mut self, letter: char, task: &Task, world: &World) -> Option<Step> {
+        let id = self.id;
         let answer = |verdict| {
             Some(Step::Run(
-                TaskCommand::Answer { task, verdict, approval: Some(record.open_approval()?.0) }
+                TaskCommand::Answer { task: id, verdict, approval: Some(task.open_approval()?.0) }
                     .into(),
             ))
         };
         Some(match letter {
             'y' => return answer(Verdict::Allow),
             'n' => return answer(Verdict::Deny),
-            'c' if record.phase != Phase::Idle => Step::Run(TaskCommand::Stop { task }.into()),
-            'r' => Step::Open(routes(record, world)),
-            'o' => Step::Open(options(record)),
-            'g' => Step::Run(review(task)),
+            'c' if task.phase != Phase::Idle => Step::Run(TaskCommand::Stop { task: id }.into()),
+            'r' => Step::Open(routes(task, world)),
+            'o' => Step::Open(options(task)),
+            'g' => Step::Run(review(id)),
             'p' => Step::Open(Overlay::Picker(Picker::new(
                 "Put on the prompt",
                 "put",
-                Some(suggestions(record)).filter(|items| !items.is_empty())?,
+                Some(suggestions(task)).filter(|items| !items.is_empty())?,
             ))),
             _ => return None,
         })
@@ -82,48 +82,48 @@ impl TaskView {
 
 impl View for TaskView {
     fn heading(&self, world: &World) -> Heading {
-        let Ok(record) = world.runs.get(self.id) else { return Heading::default() };
-        let ahead = world.runs.queued().position(|queued| queued.id == self.id);
-        let detail = match (ahead, record.open_approval()) {
-            (Some(_), _) if record.setup.route.is_none() => Some("finding an agent".into()),
+        let Ok(task) = world.tasks.get(self.id) else { return Heading::default() };
+        let ahead = world.tasks.queued().position(|queued| queued.id == self.id);
+        let detail = match (ahead, task.open_approval()) {
+            (Some(_), _) if task.setup.route.is_none() => Some("finding an agent".into()),
             (Some(ahead), _) => Some(format!("queued #{}", ahead + 1)),
-            _ if record.phase == Phase::Queued => Some("queued".into()),
+            _ if task.phase == Phase::Queued => Some("queued".into()),
             (_, Some(_)) => Some("needs approval".into()),
-            _ => (!record.entries.is_empty()).then(|| text::spending(record.time(), &record.usage)),
+            _ => (!task.entries.is_empty()).then(|| text::spending(task.time(), &task.usage)),
         };
-        let title = match (record.setup.purpose, record.setup.pane) {
+        let title = match (task.setup.purpose, task.setup.pane) {
             (Purpose::Task, Some(pane)) => format!("for pane {pane}"),
             (Purpose::Explanation, Some(pane)) => format!("explains pane {pane}"),
-            _ => record.title().to_owned(),
+            _ => task.title().to_owned(),
         };
-        Heading { title, state: Some((record.state(), detail)) }
+        Heading { title, state: Some((task.state(), detail)) }
     }
 
     fn hints(&self, world: &World) -> Vec<(&'static str, &'static str)> {
-        let Ok(record) = world.runs.get(self.id) else { return Vec::new() };
+        let Ok(task) = world.tasks.get(self.id) else { return Vec::new() };
         if self.transcript.has_selection() {
             return vec![("Enter", "fold"), ("↑↓", "move"), ("Esc", "back")];
         }
-        let (asking, busy) = (record.open_approval().is_some(), record.phase != Phase::Idle);
+        let (asking, busy) = (task.open_approval().is_some(), task.phase != Phase::Idle);
         offered([
             (asking, "C-y", "allow"),
             (asking, "C-n", "deny"),
-            (self.has_suggestions(record), "C-p", "put on prompt"),
+            (self.has_suggestions(task), "C-p", "put on prompt"),
             (busy, "C-c", "stop"),
             (!busy, "Enter", "send"),
             (true, "C-o", "more"),
-            (!busy && !record.entries.is_empty(), "C-g", "review"),
-            (!record.entries.is_empty(), "Tab", "steps"),
+            (!busy && !task.entries.is_empty(), "C-g", "review"),
+            (!task.entries.is_empty(), "Tab", "steps"),
             (true, "C-r", "route"),
             (true, "C-j", "new line"),
-            (!record.entries.is_empty(), "PgUp", "scroll"),
+            (!task.entries.is_empty(), "PgUp", "scroll"),
             (true, "Esc", "close"),
         ])
     }
 
     fn draw(&self, world: &World, look: &Look, focused: bool, area: Rect, buffer: &mut Buffer) {
-        let Ok(record) = world.runs.get(self.id) else { return };
-        let placeholder = match (record.phase, record.entries.is_empty()) {
+        let Ok(task) = world.tasks.get(self.id) else { return };
+        let placeholder = match (task.phase, task.entries.is_empty()) {
             (Phase::Idle, true) => "What should the agent do?",
             (Phase::Idle, false) => "Follow up",
             _ => "Add a requirement",
@@ -132,15 +132,15 @@ impl View for TaskView {
             .composer
             .draw(placeholder, focused && !self.transcript.has_selection(), look, area, buffer)
             .inner(Margin::new(1, 0));
-        let facts = text::wrap_spans(&facts(record, look, area.width.into()), area.width.into());
+        let facts = text::wrap_spans(&facts(task, look, area.width.into()), area.width.into());
         let top = (facts.len() as u16 + 1).min(area.height);
         Paragraph::new(facts).render(area, buffer);
         let body = Rect { y: area.y + top, height: area.height - top, ..area };
-        if !record.entries.is_empty() || !record.waiting.is_empty() {
-            return self.transcript.draw(record, look, body, buffer);
+        if !task.entries.is_empty() || !task.waiting.is_empty() {
+            return self.transcript.draw(task, look, body, buffer);
         }
         let lines = match world.library.first_usable(world.catalog) {
-            Choice::None(advice) if record.setup.route.is_none() => {
+            Choice::None(advice) if task.setup.route.is_none() => {
                 text::wrap(&advice.to_string(), Style::new(), body.width.into())
             }
             _ if self.composer.is_empty() => text::wrap(INVITATION, look.muted, body.width.into()),
@@ -152,20 +152,20 @@ impl View for TaskView {
     }
 
     fn key(&mut self, event: &KeyEvent, world: &World) -> Step {
-        let Ok(record) = world.runs.get(self.id) else { return Step::Close };
+        let Ok(task) = world.tasks.get(self.id) else { return Step::Close };
         let key = event.chord();
         if let (KeyCode::Char(letter), Mods::CTRL) = (key.code, key.mods)
-            && let Some(step) = self.control(letter, record, world)
+            && let Some(step) = self.control(letter, task, world)
         {
             return step;
         }
-        if self.transcript.key(event, record) {
+        if self.transcript.key(event, task) {
             return Step::Stay;
         }
         if key.code == KeyCode::Esc {
             return Step::Close;
         }
-        let sent = self.composer.key(event, &record.said().collect::<Vec<_>>());
+        let sent = self.composer.key(event, &task.said().collect::<Vec<_>>());
         sent.map_or(Step::Stay, |text| {
             Step::Submit(TaskCommand::Send { task: self.id, text }.into())
         })
@@ -199,27 +199,27 @@ fn place(setup: &crate::task::Setup, width: usize) -> String {
 }
 
 /// Route, permission and directory.
-fn facts(record: &Record, look: &Look, width: usize) -> Vec<Span<'static>> {
-    let held_by = match record.confinement {
+fn facts(task: &Task, look: &Look, width: usize) -> Vec<Span<'static>> {
+    let held_by = match task.confinement {
         Some(Confinement::System | Confinement::Whole) => " (confined)",
         Some(Confinement::Sandbox) => " (sandbox)",
         Some(Confinement::Approvals) => " (commands need approval)",
         Some(Confinement::ToolList | Confinement::None) | None => "",
     };
-    let permission = record.setup.permission;
+    let permission = task.setup.permission;
     let style = if permission == Permission::Full { look.warning.bold() } else { look.muted };
     vec![
-        Span::styled(record.route_name().unwrap_or_else(|| "no route yet".into()), look.accent),
+        Span::styled(task.route_name().unwrap_or_else(|| "no route yet".into()), look.accent),
         Span::styled(format!(" · {permission}{held_by}"), style),
         Span::styled(
-            format!(" in\u{a0}{}", place(&record.setup, width.saturating_sub(3))),
+            format!(" in\u{a0}{}", place(&task.setup, width.saturating_sub(3))),
             look.muted,
         ),
     ]
 }
 
 fn set(
-    task: RunId,
+    task: TaskId,
     route: Option<Route>,
     permission: Option<Permission>,
     cwd: Option<&str>,
@@ -227,19 +227,19 @@ fn set(
     TaskCommand::Set { task, route, permission, cwd: cwd.map(Into::into) }.into()
 }
 
-fn review(task: RunId) -> Command {
+fn review(task: TaskId) -> Command {
     Command::Review(ReviewTarget { task: Some(task), ..ReviewTarget::default() })
 }
 
-fn routes(record: &Record, world: &World) -> Overlay {
-    let task = record.id;
-    crate::ui::menus::routes(world, record.setup.route.as_ref(), move |route| {
-        set(task, Some(route), None, None)
+fn routes(task: &Task, world: &World) -> Overlay {
+    let id = task.id;
+    crate::ui::menus::routes(world, task.setup.route.as_ref(), move |route| {
+        set(id, Some(route), None, None)
     })
 }
 
-fn options(record: &Record) -> Overlay {
-    let (task, setup) = (record.id, &record.setup);
+fn options(task: &Task) -> Overlay {
+    let Task { id, ref setup, .. } = *task;
     let row = |name: &str, detail: &str| [Cell::Plain(name.into()), Cell::Muted(detail.into())];
     let mut items = Vec::new();
     if !setup.is_fixed() {
@@ -251,10 +251,10 @@ fn options(record: &Record) -> Overlay {
                 .and_then(|value| value.get_help().map(ToString::to_string));
             items.push(item(
                 row(&format!("Permission: {permission}"), &meaning.unwrap_or_default()),
-                set(task, None, Some(*permission), None),
+                set(id, None, Some(*permission), None),
             ));
         }
-        items.push(item(row("Directory", &place(setup, 40)), set(task, None, None, None)));
+        items.push(item(row("Directory", &place(setup, 40)), set(id, None, None, None)));
     }
     if let Some(pane) = setup.pane.filter(|_| setup.purpose == Purpose::Task) {
         items.push(item(
@@ -262,15 +262,15 @@ fn options(record: &Record) -> Overlay {
             TaskCommand::New(pane.into()),
         ));
     }
-    items.push(item(row("Review the changes", ""), review(task)));
-    items.push(item(row("Copy the last reply", ""), TaskCommand::Copy { task }));
+    items.push(item(row("Review the changes", ""), review(id)));
+    items.push(item(row("Copy the last reply", ""), TaskCommand::Copy { task: id }));
     items.push(item(row("Other tasks", ""), TaskCommand::Pick));
     Overlay::Picker(Picker::new("Task", "run", items))
 }
 
 /// The commands in the last reply, for the terminal that it is about.
-fn suggestions(record: &Record) -> Vec<Item> {
-    let (Some(Outcome::Reply(reply)), Some(pane)) = (&record.outcome, record.setup.pane) else {
+fn suggestions(task: &Task) -> Vec<Item> {
+    let (Some(Outcome::Reply(reply)), Some(pane)) = (&task.outcome, task.setup.pane) else {
         return Vec::new();
     };
     let suggest = |command: String| {

@@ -207,7 +207,7 @@ impl View for GroupView {
         let top = (roster.len() as u16 + 1).min(area.height);
         Paragraph::new(roster).render(area, buffer);
         let mut page = self.page.borrow_mut();
-        page.update(group, world.runs, look, area.width.into());
+        page.update(group, world.tasks, look, area.width.into());
         self.scroll.draw(
             &page.sheet(),
             look,

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use crate::group::{Group, MemberId, Question, Status, Turn};
 use crate::protocol::report::State;
 use crate::protocol::run::Usage;
-use crate::task::{Entry, Runs, describe_step};
+use crate::task::{Entry, Tasks, describe_step};
 use crate::ui::scroll::Sheet;
 use crate::ui::{Look, markdown, text};
 
@@ -91,7 +91,7 @@ fn rule(title: &str, style: Style, look: &Look, width: usize) -> [Line<'static>;
 
 impl Page {
     /// Lays out what has changed.
-    pub fn update(&mut self, group: &Group, runs: &Runs, look: &Look, width: usize) {
+    pub fn update(&mut self, group: &Group, tasks: &Tasks, look: &Look, width: usize) {
         if self.for_screen.as_ref().is_none_or(|(known, old)| *known != width || old != look) {
             let gutter = vec![Span::styled(GUTTER, look.border).into()];
             *self = Self { for_screen: Some((width, look.clone())), gutter, ..Self::default() };
@@ -107,7 +107,7 @@ impl Page {
                 round.arrange(question, number, look, width);
                 for turn in question.turns.iter().filter(|turn| turn.round == number) {
                     let card = round.cards.entry(turn.member).or_default();
-                    card.update(group, turn, runs, look, round.column);
+                    card.update(group, turn, tasks, look, round.column);
                 }
             }
         }
@@ -195,19 +195,19 @@ impl Round {
 }
 
 impl Card {
-    fn update(&mut self, group: &Group, turn: &Turn, runs: &Runs, look: &Look, width: usize) {
+    fn update(&mut self, group: &Group, turn: &Turn, tasks: &Tasks, look: &Look, width: usize) {
         let version = Some((turn.status.clone(), turn.time, width));
         if self.version == version && !turn.is_pending() {
             return;
         }
         self.version = version;
-        self.head = head(group, turn.spent(runs).as_ref().unwrap_or(turn), look, width);
-        let replies = turn.said(runs);
+        self.head = head(group, turn.spent(tasks).as_ref().unwrap_or(turn), look, width);
+        let replies = turn.said(tasks);
         self.replies.resize_with(replies.len(), Default::default);
         for ((layout, text), number) in self.replies.iter_mut().zip(&replies).zip(1..) {
             layout.update(text, turn.is_pending() && number == replies.len(), width, look);
         }
-        self.foot = foot(turn, runs, look, width);
+        self.foot = foot(turn, tasks, look, width);
     }
 
     fn sheet(&self) -> Sheet<'_> {
@@ -248,12 +248,12 @@ fn head(group: &Group, turn: &Turn, look: &Look, width: usize) -> Lines {
 }
 
 /// Why the turn failed, or the step that it is at.
-fn foot(turn: &Turn, runs: &Runs, look: &Look, width: usize) -> Lines {
+fn foot(turn: &Turn, tasks: &Tasks, look: &Look, width: usize) -> Lines {
     match &turn.status {
         Status::Failed(cause) => text::wrap(cause, look.danger, width),
-        Status::Pending { run, .. }
+        Status::Pending { task, .. }
             if let Some(Entry::Tool { tool, input, .. }) =
-                runs.get(*run).ok().and_then(|record| record.turn().last()) =>
+                tasks.get(*task).ok().and_then(|task| task.turn().last()) =>
         {
             let step = text::fit(&format!("▸ {}", describe_step(tool, input)), width);
             vec![Span::styled(step, look.muted).into()]

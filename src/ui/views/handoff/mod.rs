@@ -18,7 +18,7 @@ use crate::handoff::{Executor, Handoff, Review};
 use crate::protocol::Route;
 use crate::protocol::handoff::{Acceptance, CheckState, HandoffId, RunState, WarningKind};
 use crate::protocol::report::State;
-use crate::task::Record;
+use crate::task::Task;
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::transcript::TranscriptView;
@@ -158,9 +158,9 @@ impl HandoffView {
     fn act(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Option<Step> {
         let (id, key) = (self.id, event.chord());
         let answer = |verdict| {
-            let record = record(handoff, world)?;
-            let approval = Some(record.open_approval()?.0);
-            Some(Step::Run(TaskCommand::Answer { task: record.id, verdict, approval }.into()))
+            let task = task(handoff, world)?;
+            let approval = Some(task.open_approval()?.0);
+            Some(Step::Run(TaskCommand::Answer { task: task.id, verdict, approval }.into()))
         };
         let command = match (event.text().as_deref(), key.code, key.mods) {
             (_, KeyCode::Char('y'), Mods::CTRL) if self.page(handoff) == Page::Steps => {
@@ -168,7 +168,7 @@ impl HandoffView {
             }
             (_, KeyCode::Char('y'), Mods::CTRL) => {
                 // Nothing is allowed unseen.
-                record(handoff, world)?.open_approval()?;
+                task(handoff, world)?.open_approval()?;
                 self.chosen = Some(Page::Steps);
                 return Some(Step::Stay);
             }
@@ -231,8 +231,8 @@ impl HandoffView {
     }
 }
 
-fn record<'a>(handoff: &Handoff, world: &World<'a>) -> Option<&'a Record> {
-    world.runs.get(handoff.attempt.task?).ok()
+fn task<'a>(handoff: &Handoff, world: &World<'a>) -> Option<&'a Task> {
+    world.tasks.get(handoff.attempt.task?).ok()
 }
 
 fn scroll_by_key(scroll: &mut Scroll, event: &KeyEvent) {
@@ -248,12 +248,12 @@ fn scroll_by_key(scroll: &mut Scroll, event: &KeyEvent) {
 impl View for HandoffView {
     fn heading(&self, world: &World) -> Heading {
         let Ok(handoff) = world.handoffs.get(self.id) else { return Heading::default() };
-        let (state, words) = match (handoff.standing(), record(handoff, world)) {
-            (_, Some(record)) if record.open_approval().is_some() => {
+        let (state, words) = match (handoff.status(), task(handoff, world)) {
+            (_, Some(task)) if task.open_approval().is_some() => {
                 (State::Blocked, "needs approval".into())
             }
-            (_, Some(record)) if handoff.attempt.run == RunState::Running => {
-                (State::Working, text::spending(record.time(), &record.usage))
+            (_, Some(task)) if handoff.attempt.run == RunState::Running => {
+                (State::Working, text::spending(task.time(), &task.usage))
             }
             ((state, words), _) => (state, words.into()),
         };
@@ -271,7 +271,7 @@ impl View for HandoffView {
         }
         let (page, pending) = (self.page(handoff), handoff.acceptance == Acceptance::Pending);
         let (open, attempt) = (pending && !handoff.is_busy(), &handoff.attempt);
-        let asking = record(handoff, world).is_some_and(|record| record.open_approval().is_some());
+        let asking = task(handoff, world).is_some_and(|task| task.open_approval().is_some());
         let has_worktree = self.worktree(world).is_some();
         let is_blocked = handoff.warnings().iter().any(|it| it.kind == WarningKind::CannotRun);
         offered([
@@ -330,7 +330,7 @@ impl View for HandoffView {
         }
         let mut show =
             |scroll: &Scroll, lines: Vec<Line>| scroll.draw(&Sheet::of(&lines), look, body, buffer);
-        match (page, record(handoff, world)) {
+        match (page, task(handoff, world)) {
             (Page::Summary, _) => {
                 let mut texts = self.texts.borrow_mut();
                 let summary = pages::summary(handoff, reviewed, &mut texts, width, look);
@@ -347,12 +347,12 @@ impl View for HandoffView {
                 show(&self.check, text::wrap("There is no work yet.", look.muted, width))
             }
             (Page::Changes, _) => self.changes.draw_diff(review, look, body, buffer),
-            (Page::Steps, Some(record)) => {
+            (Page::Steps, Some(task)) => {
                 let mut steps = self.steps.borrow_mut();
                 if steps.0 != handoff.earlier.len() {
                     *steps = (handoff.earlier.len(), TranscriptView::default());
                 }
-                steps.1.draw(record, look, body, buffer);
+                steps.1.draw(task, look, body, buffer);
             }
             (Page::Steps, None) => {
                 let words = match handoff.attempt.executor {
@@ -391,12 +391,12 @@ impl View for HandoffView {
                 handoff.acceptance == Acceptance::Pending,
             ),
             (code, Page::Steps) => {
-                let Some(record) = record(handoff, world) else { return Step::Stay };
+                let Some(task) = task(handoff, world) else { return Step::Stay };
                 let steps = &mut self.steps.get_mut().1;
                 match code {
-                    KeyCode::Up | KeyCode::Char('k') => steps.select(record, true),
-                    KeyCode::Down | KeyCode::Char('j') => steps.select(record, false),
-                    _ => _ = steps.key(event, record),
+                    KeyCode::Up | KeyCode::Char('k') => steps.select(task, true),
+                    KeyCode::Down | KeyCode::Char('j') => steps.select(task, false),
+                    _ => _ = steps.key(event, task),
                 }
             }
         }

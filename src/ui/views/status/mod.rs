@@ -1,10 +1,10 @@
 //! The status pane: a list of sections, each a plain function of the world.
 
 mod health;
-mod runs;
 pub(super) mod section;
 mod skills;
 pub(super) mod superagent;
+mod tasks;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
@@ -20,7 +20,7 @@ use crate::ui::{Look, Step};
 
 /// From the top.
 const SECTIONS: &[fn(&World) -> Section] =
-    &[health::section, runs::section, superagent::section, skills::section];
+    &[health::section, tasks::section, superagent::section, skills::section];
 const PAGE: isize = 10;
 
 pub struct StatusView {
@@ -76,7 +76,7 @@ impl StatusView {
 
 impl View for StatusView {
     fn heading(&self, world: &World) -> Heading {
-        let going = world.runs.iter().filter(|record| record.phase == Phase::Working).count();
+        let going = world.tasks.iter().filter(|task| task.phase == Phase::Working).count();
         let state = (going > 0).then(|| (State::Working, Some(format!("{going} running"))));
         Heading { title: String::new(), state }
     }

@@ -39,10 +39,10 @@ fn row(entry: skill::Row, default_fault: &Option<String>, world: &World) -> Row 
         (Pin::Parent, _) => (Cell::Key(route), "reuse"),
         (Pin::Route(_), _) => (Cell::Key(route), "pinned"),
     };
-    let spent = world.runs.spent_on(&entry.name);
-    let used = match spent.runs {
+    let spent = world.tasks.spent_on(&entry.name);
+    let used = match spent.tasks {
         0 => String::new(),
-        runs => format!("{runs}× {}", text::spending(spent.time, &spent.usage)),
+        tasks => format!("{tasks}× {}", text::spending(spent.time, &spent.usage)),
     };
     let name = if entry.name == OTHER { "Other child agents" } else { &entry.name };
     let cells = [Cell::Plain(name.into()), route, Cell::Muted(choice.into()), Cell::Muted(used)];

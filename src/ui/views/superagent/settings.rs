@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 
-use crate::command::{List, Listing, Outside, SuperCommand};
+use crate::command::{List, Listing, SourceKind, SuperCommand};
 use crate::config::SuperSettings;
 use crate::protocol::report::State;
 use crate::superagent::team;
@@ -27,15 +27,15 @@ pub fn sections(world: &World) -> Vec<Section> {
     files.extend(skills.into_iter().map(|name| file(name, "skill".into())));
     vec![
         Section { title: "Settings", note, rows: rows_of(None, settings) },
-        source(Outside::Github, world),
-        source(Outside::Lark, world),
+        source(SourceKind::Github, world),
+        source(SourceKind::Lark, world),
         Section { title: "The team's files", note: String::new(), rows: files },
     ]
 }
 
-fn rows_of(source: Option<Outside>, settings: &SuperSettings) -> Vec<Row> {
+fn rows_of(source: Option<SourceKind>, settings: &SuperSettings) -> Vec<Row> {
     let keys = SuperSettings::help().into_iter().map(|(key, _)| key);
-    let own = keys.filter(|key| key.split_once('.').map(|it| it.0) == source.map(Outside::name));
+    let own = keys.filter(|key| key.split_once('.').map(|it| it.0) == source.map(SourceKind::name));
     own.map(|key| setting(key, settings)).collect()
 }
 
@@ -55,7 +55,7 @@ fn setting(key: String, settings: &SuperSettings) -> Row {
     list.into_iter().fold(row, |row, list| row.runs("p", "pick", SuperCommand::Pick { list }))
 }
 
-fn source(source: Outside, world: &World) -> Section {
+fn source(source: SourceKind, world: &World) -> Section {
     let settings = &world.config.superagent;
     let secret = Row::new(
         format!("secret {}", source.name()),
@@ -68,7 +68,7 @@ fn source(source: Outside, world: &World) -> Section {
     Section { title: source.title(), note: note.into(), rows }
 }
 
-fn connection(source: Outside, world: &World) -> Row {
+fn connection(source: SourceKind, world: &World) -> Row {
     let (state, findings) = match world.superagent.tests.get(&source) {
         None => (Cell::Muted("not tested".into()), &[][..]),
         Some(None) => (Cell::State(State::Working, "testing".into()), &[][..]),

@@ -1,5 +1,7 @@
 //! The calling side of a session's socket. It blocks, so a server uses it from another thread.
 
+mod request;
+
 use std::fmt;
 use std::io::{self, BufRead, BufReader, IoSlice, Write};
 use std::mem::MaybeUninit;
@@ -12,8 +14,10 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 
-use super::upgrade::{FIRST_UPGRADABLE, Order, UPGRADE};
-use super::{Hello, Outcome, PROTOCOL, Request, Response, VERSION, Welcome, encode};
+pub use request::Request;
+
+use crate::protocol::upgrade::{FIRST_UPGRADABLE, Order, UPGRADE};
+use crate::protocol::{Hello, Outcome, PROTOCOL, Response, VERSION, Welcome, encode};
 
 /// A server greets within a turn of its loop, unless it has been stopped by a signal.
 const GREETING_TIME: Duration = Duration::from_secs(10);

@@ -13,7 +13,7 @@ use crate::agent::reach::Reach;
 use crate::place::Place;
 use crate::protocol::report::State;
 use crate::protocol::run::{Confinement, Event, Outcome, Permission, Usage};
-use crate::protocol::{PaneId, Route, RunId};
+use crate::protocol::{PaneId, Route, TaskId};
 use crate::run::transcript::{Entry, Transcript, first_line};
 use crate::ssh::Destination;
 
@@ -70,7 +70,7 @@ pub struct Setup {
     #[serde(default)]
     pub follows_agent: bool,
     #[serde(flatten)]
-    pub place: Place<RunHost>,
+    pub place: Place<TaskHost>,
     /// The conversation that it begins as a fork of.
     pub fork: Option<Fork>,
     pub child: Option<Child>,
@@ -80,18 +80,19 @@ pub struct Setup {
 pub struct Fork {
     pub conversation: String,
     /// None for a pane's conversation.
-    pub run: Option<RunId>,
+    #[serde(rename = "run")]
+    pub task: Option<TaskId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct RunHost {
+pub struct TaskHost {
     pub name: Destination,
-    /// With the run's id, names its directory there.
+    /// With the task's id, names its directory there.
     pub key: String,
 }
 
 impl Setup {
-    /// A fresh `workspace` run on the default route.
+    /// A fresh `workspace` task on the default route.
     pub fn new(purpose: Purpose, directory: PathBuf) -> Self {
         Self {
             purpose,
@@ -138,8 +139,8 @@ pub enum Phase {
 /// One conversation. Its entries and the text of its last reply are stored apart from it, and after
 /// a restart they are read only when they are wanted.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Record {
-    pub id: RunId,
+pub struct Task {
+    pub id: TaskId,
     pub setup: Setup,
     /// It works wherever its terminal is, until something is said or a directory is chosen.
     pub follows_pane: bool,
@@ -171,8 +172,8 @@ pub struct Record {
     pub(super) stored: Stored,
 }
 
-impl Record {
-    pub(super) fn new(id: RunId, setup: Setup) -> Self {
+impl Task {
+    pub(super) fn new(id: TaskId, setup: Setup) -> Self {
         Self {
             id,
             setup,
