@@ -32,6 +32,8 @@ pub const DONE: Result<Reply> = Ok(Reply::Now(Outcome::Done));
 /// The rest of a command, for the loop.
 type Rest = Box<dyn FnOnce(&mut Server) -> Result<Reply> + Send>;
 
+type Step<'a> = Box<dyn FnOnce(&mut Server) -> Result<Reply> + 'a>;
+
 /// The part of a command that runs on a thread.
 type Work = Box<dyn FnOnce(&OffLoop) -> Result<Rest> + Send>;
 
@@ -183,6 +185,11 @@ pub fn answer(
     progress: Option<Progress>,
     step: impl FnOnce(&mut Server) -> Result<Reply>,
 ) -> Answer {
+    answer_from(server, progress, Box::new(step))
+}
+
+/// The step is boxed because this calls itself for the next one.
+fn answer_from(server: &mut Server, progress: Option<Progress>, step: Step<'_>) -> Answer {
     server.settle();
     let began = Instant::now();
     let panes_before = server.workbench().panes.len();

@@ -63,7 +63,7 @@ impl World<'_> {
             .collect()
     }
 
-    /// The runs that open views show, and whose transcripts nobody has begun to read.
+    /// The tasks that open views show, and whose transcripts nobody has begun to read.
     pub fn unread_tasks(&self) -> Vec<TaskId> {
         let shown = self.workbench.views.values().filter_map(|subject| match subject {
             Subject::Task(id) => Some(*id),
