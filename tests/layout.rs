@@ -136,7 +136,8 @@ fn the_server_and_the_owners_that_it_holds_have_few_fields() {
 fn a_blocking_call_is_let_through_only_off_the_loop() {
     let mut exceptions = 0;
     for (file, text) in sources() {
-        for rest in text.split("(clippy::disallowed_methods").skip(1) {
+        assert!(!text.contains("allow(clippy::disallowed_methods"), "{}", file.display());
+        for rest in text.split("expect(clippy::disallowed_methods").skip(1) {
             let signature = rest.split('{').next().unwrap();
             let has_reason = rest.starts_with(", reason");
             assert!(
@@ -173,7 +174,8 @@ fn words_of(line: &str) -> Vec<String> {
 /// Comments and tests may name a CLI.
 #[test]
 fn only_the_adapters_name_a_cli() {
-    let is_test = |file: &Path| file.ends_with("tests.rs") || file.ends_with("fuzz.rs");
+    let is_test =
+        |file: &Path| ["tests.rs", "testing.rs", "fuzz.rs"].iter().any(|it| file.ends_with(it));
     let mut files = sources();
     files.retain(|(file, _)| !file.starts_with("agent/cli") && !is_test(file));
     for folder in ["remote", "shell", "wiring"] {

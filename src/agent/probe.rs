@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use super::catalog::{Agent, WiringKind};
 pub use super::headless::homes::separate as separate_config;
 use super::headless::{Env, OrEmpty, acp, rpc};
+use crate::daemon::spawn_off_loop;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_OUTPUT: u64 = 16 << 20;
@@ -127,7 +128,9 @@ impl Drop for Probe {
 
 /// What the CLI prints for `args`.
 pub(super) async fn output(agent: &Agent, env: &Env, args: &[&str]) -> Option<String> {
-    let mut probe = Probe(command(agent, env).await?.args(args).stdin(Stdio::null()).spawn().ok()?);
+    let mut command = command(agent, env).await?;
+    command.args(args).stdin(Stdio::null());
+    let mut probe = Probe(spawn_off_loop(command).await.ok()?);
     let mut output = Vec::new();
     let read = async {
         probe.0.stdout.take()?.take(MAX_OUTPUT).read_to_end(&mut output).await.ok()?;
@@ -146,7 +149,9 @@ pub(super) async fn exchange<const N: usize>(
 ) -> [Value; N] {
     let mut answers = [const { Value::Null }; N];
     let talk = async {
-        let mut probe = Probe(command(agent, env).await?.args(args).spawn().ok()?);
+        let mut command = command(agent, env).await?;
+        command.args(args);
+        let mut probe = Probe(spawn_off_loop(command).await.ok()?);
         let mut stdin = probe.0.stdin.take()?;
         let mut lines = BufReader::new(probe.0.stdout.take()?.take(MAX_OUTPUT)).lines();
         for (request, answer) in requests.iter().zip(&mut answers) {

@@ -57,6 +57,10 @@ impl Client {
         watcher
     }
 
+    pub fn is_holding_input(&self) -> bool {
+        self.held.is_some()
+    }
+
     /// Ends the wait, and gives what has been typed meanwhile.
     pub fn release_input(&mut self) -> Option<(Submitted, Vec<Input>)> {
         self.held.take().map(|held| (held.submitted, held.inputs))

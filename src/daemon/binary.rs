@@ -49,7 +49,7 @@ pub fn installed_path() -> io::Result<PathBuf> {
 }
 
 impl Binary {
-    /// The link is made by `mend`.
+    /// The link is made by [`Self::relink`].
     pub fn open(runtime: &Path) -> io::Result<Self> {
         let origin = installed_path()?;
         let file = File::open(if cfg!(target_os = "linux") {

@@ -1,10 +1,13 @@
 //! How everything outside a loop reaches the state that the loop owns.
 
+use std::io;
+use std::process::{Output, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, spawn_blocking};
 
@@ -18,6 +21,17 @@ pub async fn off_loop<T: Send + 'static>(
     work: impl FnOnce(&OffLoop) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     spawn_blocking(|| work(&OffLoop(()))).await?
+}
+
+/// Starts a program from another thread, since finding and loading it waits for the disk.
+pub async fn spawn_off_loop(mut command: Command) -> io::Result<Child> {
+    spawn_blocking(move || command.spawn()).await?
+}
+
+/// Starts a program in that way, and gives all that it has printed when it has ended.
+pub async fn output_off_loop(mut command: Command) -> io::Result<Output> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    spawn_off_loop(command).await?.wait_with_output().await
 }
 
 /// The way to a loop's state `S`, or to a part of it.
@@ -88,7 +102,7 @@ impl<S: 'static> Jobs<S> {
         answer.await.ok()
     }
 
-    pub fn after(&self, delay: Duration, job: impl FnOnce(&mut S) + Send + 'static) -> Timer {
+    pub fn schedule(&self, delay: Duration, job: impl FnOnce(&mut S) + Send + 'static) -> Timer {
         let jobs = self.clone();
         Timer::start(delay, move || jobs.send(job))
     }

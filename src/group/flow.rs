@@ -26,7 +26,7 @@ pub struct Discussion<'a> {
 
 impl Groups {
     pub fn discussion<'a>(&'a mut self, id: GroupId, room: Room<'a>) -> Result<Discussion<'a>> {
-        let group = self.groups.get_mut(id.0).context("there is no such group")?;
+        let group = self.groups.get_mut(id.0).ok_or_else(super::missing)?;
         Ok(Discussion { group, rested: &mut self.rested, room })
     }
 

@@ -246,11 +246,11 @@ impl Groups {
     }
 
     pub fn get(&self, id: GroupId) -> Result<&Group> {
-        self.groups.get(id.0).context("there is no such group")
+        self.groups.get(id.0).ok_or_else(missing)
     }
 
     pub fn get_mut(&mut self, id: GroupId) -> Result<&mut Group> {
-        self.groups.get_mut(id.0).context("there is no such group")
+        self.groups.get_mut(id.0).ok_or_else(missing)
     }
 
     pub fn find(&self, name: &str) -> Result<&Group> {
@@ -304,3 +304,7 @@ impl Groups {
 
 #[cfg(test)]
 mod tests;
+
+fn missing() -> anyhow::Error {
+    ErrorKind::Missing.error("there is no such group")
+}

@@ -10,20 +10,20 @@ use super::verdict::{Probe, Verdict, Work};
 use super::{Executor, Handoff, Handoffs, Next};
 use crate::agent::catalog::Catalog;
 use crate::config::Config;
-use crate::git::guard::Undone;
 use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
 use crate::protocol::run::Outcome;
 use crate::protocol::{Environment, PaneId, TaskId};
 use crate::run::script::{End, Finished};
-use crate::task::{Entry, Phase, Purpose, Setup, Tasks};
+use crate::task::{Phase, Purpose, Setup, Tasks};
 use crate::worktree::Worktree;
 
 /// Its other half is dropped when the hand-off is stopped.
 pub type StopSignal = oneshot::Receiver<()>;
 
 pub enum Effect {
-    /// Do this on a thread.
-    Do(Step),
+    /// Do this on a thread, once the hand-off's directory answers. A stop during a long wait for
+    /// that ends it with [`Event::GivenUp`].
+    Do(Step, StopSignal),
     /// It ends with [`Event::ScriptEnded`], and may send [`Event::Output`] before.
     Run(ScriptPlan, StopSignal),
     /// Give the prompt to a pane's agent. It ends with [`Event::Replied`].
@@ -45,6 +45,7 @@ pub enum Event {
     Replied(Result<String>),
     Recorded(Result<Recorded>),
     Judged(Verdict, Result<Option<Work>>),
+    GivenUp,
 }
 
 /// What a hand-off that is at work waits for.
@@ -114,7 +115,9 @@ impl Handoffs {
 
     /// Keeps the hand-offs in step with their executors, which the user can also reach as tasks.
     pub fn follow_executors(&mut self, tasks: &Tasks) {
-        let open = self.iter().filter(|handoff| handoff.acceptance == Acceptance::Pending);
+        // Whoever waits for the last attempt must hear of that one first.
+        let is_told = |id| !self.effects.iter().any(|(of, _)| *of == id);
+        let open = self.iter().filter(|it| it.acceptance == Acceptance::Pending && is_told(it.id));
         let behind = open.filter_map(|handoff| {
             let phase = tasks.get(handoff.attempt.task?).ok()?.phase;
             let has_started = (handoff.attempt.run, phase) == (RunState::Queued, Phase::Working);
@@ -149,10 +152,10 @@ impl Flow<'_> {
             _ if is_stopping => return self.halt(),
             _ if self.handoff.environment.is_none() => {
                 let directory = self.handoff.brief.directory.clone();
-                self.at_work().stage = Stage::FindingEnvironment(next);
-                return self.ask_for(Effect::Do(Step::FindEnvironment(directory)));
+                return self
+                    .step(Step::FindEnvironment(directory), Stage::FindingEnvironment(next));
             }
-            Next::Prepare => return self.ask_for(Effect::Do(Step::prepare(self.handoff))),
+            Next::Prepare => return self.step(Step::prepare(self.handoff), Stage::Between),
             Next::Probe => self.probe(),
             Next::Execute => self.execute(),
             Next::Check => self.check(),
@@ -196,7 +199,7 @@ impl Flow<'_> {
                 match ended.and_then(Finished::success) {
                     Ok(()) => self.decide(Handoff::ready),
                     Err(_) if is_stopping => self.halt(),
-                    Err(error) => self.ask_for(Effect::Do(Step::ExplainSetup(worktree, error))),
+                    Err(error) => self.step(Step::ExplainSetup(worktree, error), Stage::Between),
                 }
             }
             (Event::SetupExplained(report), _) => self.fail(report),
@@ -213,6 +216,7 @@ impl Flow<'_> {
             }
             (Event::ScriptEnded(ended), Stage::Checking) => self.judge(ended),
             (Event::Judged(verdict, work), _) => self.take_verdict(verdict, &work),
+            (Event::GivenUp, _) => self.halt(),
             _ => self.fail("internal error: a step ended out of turn".into()),
         }
     }
@@ -237,6 +241,11 @@ impl Flow<'_> {
         at_work.stage = stage;
         at_work.stop = Some(stop).filter(|_| !at_work.is_stopping);
         signal
+    }
+
+    fn step(&mut self, step: Step, stage: Stage) {
+        let signal = self.enter(stage);
+        self.ask_for(Effect::Do(step, signal));
     }
 
     fn run(&mut self, script: ScriptPlan, stage: Stage) {
@@ -291,12 +300,8 @@ impl Flow<'_> {
     }
 
     fn executor_finished(&mut self, task: TaskId, outcome: Outcome) {
-        let turn = self.workshop.tasks.get(task).map(|task| task.turn()).unwrap_or_default();
-        let reports = turn.iter().filter_map(|entry| match entry {
-            Entry::Note(note) if Undone::is_told_by(note) => Some(note.clone()),
-            _ => None,
-        });
-        self.handoff.guarded(reports.collect());
+        let reports = self.workshop.tasks.get(task).map(|task| task.undone.clone());
+        self.handoff.guarded(reports.unwrap_or_default());
         match outcome {
             Outcome::Reply(report) => self.record(RunState::Succeeded, report),
             Outcome::Stopped => self.record(RunState::Stopped, String::new()),
@@ -307,10 +312,7 @@ impl Flow<'_> {
     /// However the turn ended, what it left is committed.
     fn record(&mut self, run: RunState, report: String) {
         match Step::record(self.handoff) {
-            Ok(step) => {
-                self.at_work().stage = Stage::Recording(run, report);
-                self.ask_for(Effect::Do(step));
-            }
+            Ok(step) => self.step(step, Stage::Recording(run, report)),
             Err(error) => self.take_record(Err(error), run, report),
         }
     }
@@ -340,7 +342,7 @@ impl Flow<'_> {
         if self.at_work().is_stopping && !has_passed {
             return self.halt();
         }
-        self.ask_for(Effect::Do(Step::judge(self.handoff, ended)));
+        self.step(Step::judge(self.handoff, ended), Stage::Between);
     }
 
     fn take_verdict(&mut self, verdict: Verdict, work: &Result<Option<Work>>) {

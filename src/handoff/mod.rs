@@ -4,6 +4,7 @@
 mod acceptance;
 mod attempt;
 mod checking;
+#[deny(clippy::disallowed_methods)]
 mod flow;
 mod prompt;
 mod review;
@@ -23,7 +24,7 @@ pub use attempt::{Attempt, Executor, Reason};
 pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
 pub use review::{Review, Reviewed};
 pub use site::{Accepted, Site};
-pub use steps::ScriptPlan;
+pub use steps::{ScriptPlan, Step};
 use verdict::{LastChecks, Probed};
 
 use crate::git::Oid;

@@ -115,6 +115,7 @@ impl PaneState {
             launch: _,
             place,
             environment,
+            inheritance: _,
             after_setup: _,
             branch,
             program,

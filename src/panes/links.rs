@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsRawFd, RawFd};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::watch;
 
@@ -95,7 +95,7 @@ impl Links {
     }
 
     /// Looks at every link again. A program that has just started has no waker until it is polled.
-    pub(super) fn review(&mut self) {
+    pub(super) fn refresh(&mut self) {
         self.ready.mark(self.all.keys().copied());
         let timed = self.all.iter().filter(|(_, link)| link.deadline().is_some());
         self.timed.extend(timed.map(|(id, _)| *id));
@@ -137,16 +137,14 @@ impl Links {
         async move { drop(ending.wait_for(|count| *count == 0).await) }
     }
 
-    /// Resolves once each start is over or has taken `patience`. With `since`, only those from then on.
-    pub fn starts_ended(
+    /// Resolves once each start is over or past its deadline. `deadline` is given the time when a
+    /// start began, and gives None for one that is not waited for.
+    pub fn starts_ended<F: Fn(Instant) -> Option<Instant>>(
         &self,
-        since: Option<Instant>,
-        patience: Duration,
-    ) -> impl Future<Output = ()> + use<> {
+        deadline: F,
+    ) -> impl Future<Output = ()> + use<F> {
         let starts = self.all.values().filter_map(|link| match &link.source {
-            Source::Starting(start) if Some(start.since) >= since => {
-                Some((start.since + patience, start.watch()))
-            }
+            Source::Starting(start) => Some((deadline(start.since)?, start.watch())),
             _ => None,
         });
         let starts: Vec<_> = starts.collect();

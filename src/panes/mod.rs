@@ -170,7 +170,7 @@ impl Panes {
     /// Does what follows from a change: sizes, the focus, what has been seen, and saving.
     pub fn settle(&mut self, watched: BTreeSet<PaneId>, now: Instant) {
         self.fit();
-        self.links.review();
+        self.links.refresh();
         self.watched = watched;
         for id in self.workbench.panes.keys().copied().collect::<Vec<_>>() {
             let is_watched = self.is_watched(id);

@@ -12,7 +12,7 @@ use super::source::{Source, Starting};
 use super::start::{self, Opening, Start, Started};
 use crate::agent::catalog::Catalog;
 use crate::command::NewPane;
-use crate::daemon::off_loop;
+use crate::daemon::{attempt, off_loop};
 use crate::place::Place;
 use crate::protocol::PaneId;
 use crate::ssh::Asker;
@@ -76,8 +76,9 @@ impl Panes {
     /// Starts the program of a pane on this machine. What is typed meanwhile waits for it.
     pub fn start(&mut self, id: PaneId, opening: Opening) {
         let Ok(pane) = self.workbench_mut().pane_mut(id) else { return };
+        pane.inheritance = opening.environment.or(pane.inheritance.take());
         let Some(directory) = pane.place.local() else { return };
-        let start = Start::of(pane, directory, opening);
+        let start = Start::of(pane, directory, opening.may_move);
         let now = Instant::now();
         pane.terminal.reset_modes();
         pane.shell.restart();
@@ -93,7 +94,10 @@ impl Panes {
         self.links.all.insert(id, Link { stands_in, ..Link::new(Source::Starting(starting)) });
         let session = self.session.clone();
         self.jobs.look(
-            move |off_loop| (start.run(&session, &is_wanted, off_loop), is_wanted),
+            move |off_loop| {
+                let run = || start.run(&session, &is_wanted, off_loop);
+                (attempt("starting a program", run), is_wanted)
+            },
             move |panes, (started, is_wanted)| match started {
                 Ok(started) if is_wanted.has_changed().is_err() => {
                     let ending = panes.links.count_ending();
@@ -116,6 +120,7 @@ impl Panes {
         pane.program = Program::Running { pid: pty.pid(), job: None };
         pane.place.move_to(directory);
         pane.environment = environment;
+        pane.inheritance = None;
         pane.last_output = Instant::now();
         if let Source::Starting(start) = std::mem::replace(&mut link.source, Source::Local(pty)) {
             link.source.send(&start.input);
@@ -125,6 +130,7 @@ impl Panes {
         link.used(pane.last_output);
         self.is_changed = true;
         self.look_up_branch(id);
+        self.answer_waits();
         // It may have ended before it was known.
         self.collect_exits();
     }
@@ -147,6 +153,7 @@ impl Panes {
         let directory = inert::line(&pane.place.text());
         let notice = format!("Waiting for {directory} to answer. Close this pane to give up.\r\n");
         self.feed_all(id, notice.as_bytes());
+        self.answer_waits();
     }
 
     /// Runs a pane's program again, or the command that it has on offer.
@@ -159,7 +166,7 @@ impl Panes {
         if pane.host().is_some() {
             self.retry_remote(id, asker);
         } else {
-            self.start(id, Opening { may_move: true, environment: None });
+            self.start(id, Opening::NEARBY);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tokio::sync::watch;
 
-use crate::agent::catalog::WiringKind;
+use crate::agent::catalog::{self, WiringKind};
 use crate::agent::environment::{self, Feed};
 use crate::agent::headless::homes;
 use crate::agent::pane::{NEW_SHELL_VARIABLE, Wiring};
@@ -15,7 +15,7 @@ use crate::daemon::OffLoop;
 use crate::protocol::{Environment, PaneId};
 use crate::pty::Pty;
 use crate::pty::env::Env;
-use crate::session::{Candidate, Session, nearest_directory};
+use crate::session::{Candidate, Session, await_answer, nearest_directory};
 use crate::term::Size;
 use crate::workbench::{Conversation, Launch, Pane};
 
@@ -28,6 +28,11 @@ pub struct Opening {
     pub environment: Option<Candidate>,
 }
 
+impl Opening {
+    /// With no variables of an opener's, and in the nearest directory that is still there.
+    pub const NEARBY: Self = Self { may_move: true, environment: None };
+}
+
 /// All of a pane that its program is started from.
 pub(super) struct Start {
     id: PaneId,
@@ -37,7 +42,8 @@ pub(super) struct Start {
     directory: PathBuf,
     environment: Option<Environment>,
     size: Size,
-    opening: Opening,
+    may_move: bool,
+    inheritance: Option<Candidate>,
 }
 
 pub(super) struct Started {
@@ -50,7 +56,7 @@ pub(super) struct Started {
 }
 
 impl Start {
-    pub fn of(pane: &Pane, directory: &Path, opening: Opening) -> Self {
+    pub fn of(pane: &Pane, directory: &Path, may_move: bool) -> Self {
         Self {
             id: pane.id,
             launch: pane.launch.clone(),
@@ -59,7 +65,8 @@ impl Start {
             directory: directory.into(),
             environment: pane.environment.clone(),
             size: pane.terminal.size(),
-            opening,
+            may_move,
+            inheritance: pane.inheritance.clone(),
         }
     }
 
@@ -72,15 +79,19 @@ impl Start {
         off_loop: &OffLoop,
     ) -> Result<Started> {
         // A child that waited for a hung mount would hold all our descriptors, so wait here first.
-        rustix::fs::access(&self.directory, rustix::fs::Access::EXEC_OK).ok();
-        if self.opening.may_move {
+        await_answer(&self.directory, off_loop);
+        if self.may_move {
             self.directory = nearest_directory(&self.directory, off_loop);
         }
-        let candidate = self.opening.environment.take().filter(|_| !self.launch.is_shell());
+        let candidate = self.inheritance.take().filter(|_| !self.launch.is_shell());
         let confirmed = candidate.and_then(|it| it.confirm(&self.directory, session, off_loop));
         self.environment = confirmed.or(self.environment);
         let mut env = self.variables(session, off_loop)?;
         let argv = self.command_line(session, &session.wiring(off_loop), &mut env)?;
+        if let Some(program) = argv.first().and_then(|program| program.to_str()) {
+            // For the same reason, since the program or a directory on PATH may be on such a mount.
+            catalog::locate(program, environment::search_path(&env));
+        }
         let secret = Secret::offer(&mut env, &session.catalog);
         let feed = secret.as_ref().and_then(|secret| {
             Feed::open(secret).inspect_err(|error| tracing::warn!("no FIFO: {error}")).ok()

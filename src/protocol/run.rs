@@ -119,6 +119,10 @@ pub enum Event {
     Notice {
         text: String,
     },
+    /// A change that git could execute, which the run made, has been undone.
+    Undone {
+        text: String,
+    },
     /// What was used since the last such event.
     Usage(Usage),
     TurnEnded {

@@ -10,7 +10,8 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -18,7 +19,6 @@ use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
 
 use anyhow::{Context as _, Result, ensure};
-use portable_pty::PtySize;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::termios::{self, InputModes, OptionalActions, Winsize};
@@ -134,23 +134,22 @@ impl Pty {
     pub fn spawn(argv: &[OsString], directory: &Path, env: &env::Env, size: Size) -> Result<Self> {
         let (program, args) = argv.split_first().context("the command is empty")?;
         ensure!(directory.is_dir(), "there is no directory {}", directory.display());
-        let size = PtySize { cols: size.cols, rows: size.rows, ..PtySize::default() };
-        let pair = portable_pty::native_pty_system().openpty(size)?;
-        let (master, path) = pair
-            .master
-            .as_raw_fd()
-            .zip(pair.master.tty_name())
-            .context("the terminal has no name")?;
-        // SAFETY: `pair` keeps the descriptor open while it is borrowed.
-        let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
+        // portable-pty marks its descriptors too late: a child of another thread could keep them.
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let master = rustix::fs::open("/dev/ptmx", flags, Mode::empty())
+            .context("cannot open a terminal")?;
+        rustix::pty::grantpt(&master)?;
+        rustix::pty::unlockpt(&master)?;
+        let name = rustix::pty::ptsname(&master, Vec::new())?;
+        let path = PathBuf::from(OsString::from_vec(name.into_bytes()));
         let slave = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
+        let size = Winsize { ws_col: size.cols, ws_row: size.rows, ws_xpixel: 0, ws_ypixel: 0 };
+        termios::tcsetwinsize(&slave, size)?;
         let mut modes = termios::tcgetattr(&slave)?;
         modes.input_modes |= InputModes::IUTF8;
         termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
         let device = Device::new(master)?;
 
-        // portable-pty's own spawn reports neither a failed exec nor a missing directory.
         let mut command = Command::new(program);
         command.args(args).current_dir(directory).env_clear().envs(env).env("PWD", directory);
         command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave.try_clone()?);

@@ -132,7 +132,7 @@ async fn launch_remote(spec: &Spec, remote: &Remote) -> Result<(Launch, Process)
 }
 
 fn notice(undone: Undone) -> Event {
-    Event::Notice { text: undone.to_string() }
+    Event::Undone { text: undone.to_string() }
 }
 
 async fn launch(spec: &Spec) -> Result<(Launch, Process, Option<Guard>), Failure> {

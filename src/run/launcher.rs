@@ -29,7 +29,7 @@ pub struct Launcher<'a> {
 impl Launcher<'_> {
     /// A fresh, unattended `workspace` run, whose CLI keeps its conversation in `state`.
     pub fn spec(self, agent: Agent, directory: PathBuf, env: Env, state: PathBuf) -> Spec {
-        let usual = Spec::new(agent, directory, withhold(env), state, self.binary.path());
+        let usual = Spec::new(agent, directory, without_session(env), state, self.binary.path());
         Spec {
             grant: Grant { network: usual.grant.network, ..self.grant(&usual.directory) },
             stall_timeout: Duration::from_secs(self.config.stall_seconds.get().into()),
@@ -50,7 +50,7 @@ impl Launcher<'_> {
         Script {
             text,
             directory,
-            env: withhold(env),
+            env: without_session(env),
             confinement: confined_to.map(confine),
             time_limit: Duration::from_secs(self.config.handoff.check_seconds.get().into()),
             superterm: self.binary.path(),
@@ -62,7 +62,8 @@ impl Launcher<'_> {
     }
 }
 
-fn withhold(mut env: Env) -> Env {
+/// Takes out the variables that lead to a session.
+pub fn without_session(mut env: Env) -> Env {
     env.retain(|name, _| !WITHHELD.iter().any(|withheld| name == withheld));
     env
 }

@@ -4,6 +4,7 @@ pub mod channel;
 mod conversation;
 mod driver;
 mod launcher;
+#[deny(clippy::disallowed_methods)]
 mod pool;
 mod process;
 mod relay;
@@ -15,7 +16,7 @@ pub mod transcript;
 use anyhow::{Result, anyhow, ensure};
 use tokio::sync::mpsc;
 
-pub use launcher::{Launcher, Tools};
+pub use launcher::{Launcher, Tools, without_session};
 pub use pool::{Pool, unlaunchable};
 pub use route::{Advice, Choice, Library, ensure_headless};
 
@@ -24,8 +25,8 @@ use crate::agent::headless;
 pub use crate::agent::headless::{Env, McpServer, Remote, Spec, Start};
 use crate::protocol::run::Event;
 
-/// Starts one run, apart from any [`Pool`], on the current tokio runtime, and never blocks it. Whatever goes wrong comes as
-/// an event; the last one is always [`Event::Exited`].
+/// Starts one run, apart from any [`Pool`], on the current tokio runtime, and never blocks it.
+/// Whatever goes wrong comes as an event; the last one is always [`Event::Exited`].
 pub fn start(spec: Spec, on_event: impl FnMut(Event) + Send + 'static) -> Handle {
     let (commands, receiver) = mpsc::unbounded_channel();
     let handle = Handle::new(commands, &spec.agent);

@@ -161,7 +161,7 @@ impl Transcript {
             Event::Retrying { message } => {
                 self.push(Entry::Note(format!("Trying again: {message}")))
             }
-            Event::Notice { text } => {
+            Event::Notice { text } | Event::Undone { text } => {
                 // Each of a run's processes says what holds it.
                 let is_repeated = self.opening_note.as_ref() == Some(&text);
                 let note = Entry::Note(text);

@@ -31,7 +31,7 @@ const REQUEST_TIME: Duration = Duration::from_secs(30);
 /// Scripts that wait must leave descriptors for the panes.
 const MAX_CALLERS: usize = 512;
 /// How long a caller waits for a pane that is being started, so that it finds it running.
-const START_TIME: Duration = Duration::from_millis(300);
+const ANY_START_TIME: Duration = Duration::from_millis(300);
 /// The same for a caller that may be that pane's program, and would pass for a script until then.
 const OWN_START_TIME: Duration = Duration::from_secs(5);
 
@@ -143,12 +143,14 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
 /// Waits a moment for the panes that threads are starting, unless the caller is in a running one.
 async fn await_starts(lineage: Vec<u32>, jobs: &Jobs) {
     let starts = jobs.ask(move |server| {
-        let patience = match server.panes.agents().pane_among(&lineage, None) {
-            Some(_) => Duration::ZERO,
-            None if lineage.contains(&std::process::id()) => OWN_START_TIME,
-            None => START_TIME,
-        };
-        server.panes.links.starts_ended(None, patience)
+        let is_in_pane = server.panes.agents().pane_among(&lineage, None).is_some();
+        let may_be_starting = lineage.contains(&std::process::id());
+        let now = Instant::now().into_std();
+        server.panes.links.starts_ended(move |since| match (is_in_pane, may_be_starting) {
+            (true, _) => None,
+            (false, true) => Some((since + OWN_START_TIME).max(now + ANY_START_TIME)),
+            (false, false) => Some(since + ANY_START_TIME),
+        })
     });
     if let Some(starts) = starts.await {
         starts.await;

@@ -1,15 +1,21 @@
 //! Carries out what the hand-offs' flow asks for, and brings the results back to it.
 
-use anyhow::Result;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
 
 use super::Server;
 use super::waiters::{self, Awaited};
 use crate::daemon::off_loop;
-use crate::handoff::{Effect, Event, Flow, Handoff, ScriptPlan, StopSignal, Workshop};
+use crate::handoff::{Effect, Event, Flow, Handoff, ScriptPlan, Step, StopSignal, Workshop};
 use crate::protocol::PaneId;
 use crate::protocol::handoff::HandoffId;
-use crate::session::Session;
+use crate::session::{Session, await_answer};
 use crate::workbench::Subject;
+
+/// After this long, a hand-off says that it waits for its directory.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn flow(server: &mut Server, id: HandoffId) -> Result<Flow<'_>> {
     let Session { config, catalog, .. } = &*server.session;
@@ -29,18 +35,10 @@ pub fn carry_out(server: &mut Server) -> bool {
     for (id, effect) in effects {
         let waiting = Awaited::Handoff(id);
         match effect {
-            Effect::Do(step) => {
-                let session = server.session.clone();
-                server.jobs.background(
-                    move |off_loop| step.run(id, &session, off_loop),
-                    move |server, event| hear(server, id, event),
-                );
-            }
+            Effect::Do(step, stop) => do_step(server, id, step, stop),
             Effect::Run(script, stop) => run_script(server, id, script, stop),
             Effect::Ask(pane, prompt, stop) => ask(server, id, pane, &prompt, stop),
-            Effect::Progress(line) => {
-                server.waiters.progress(waiting).for_each(|it| _ = it.show(&line))
-            }
+            Effect::Progress(line) => show_progress(server, id, &line),
             Effect::Remark => {
                 let remarks = server.handoffs.get(id).map(Handoff::remarks).unwrap_or_default();
                 for progress in server.waiters.progress(waiting) {
@@ -57,6 +55,38 @@ pub fn carry_out(server: &mut Server) -> bool {
         }
     }
     any
+}
+
+fn do_step(server: &Server, id: HandoffId, step: Step, stop: StopSignal) {
+    let Ok(handoff) = server.handoffs.get(id) else { return };
+    let directory = handoff.brief.directory.clone();
+    let notice = format!("Waiting for {} to answer", directory.display());
+    let session = server.session.clone();
+    let jobs = server.jobs.clone();
+    tokio::spawn(async move {
+        let mut answered = pin!(off_loop(move |off_loop| {
+            await_answer(&directory, off_loop);
+            Ok(())
+        }));
+        if tokio::time::timeout(PATIENCE, &mut answered).await.is_err() {
+            jobs.send(move |server| {
+                show_progress(server, id, &notice);
+                server.clients.report(anyhow!("hand-off {id}: {notice}; stop it to give up"));
+            });
+            tokio::select! {
+                _ = answered => {}
+                _ = stop => return jobs.send(move |server| hear(server, id, Event::GivenUp)),
+            }
+        }
+        jobs.background(
+            move |off_loop| step.run(id, &session, off_loop),
+            move |server, event| hear(server, id, event),
+        );
+    });
+}
+
+fn show_progress(server: &Server, id: HandoffId, line: &str) {
+    server.waiters.progress(Awaited::Handoff(id)).for_each(|it| _ = it.show(line));
 }
 
 fn run_script(server: &Server, id: HandoffId, plan: ScriptPlan, stop: StopSignal) {

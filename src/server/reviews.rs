@@ -76,7 +76,7 @@ impl Reviews {
             reading.is_under_way = true;
             let store = session.worktrees();
             let subject = subject.clone();
-            self.jobs.background(
+            self.jobs.look(
                 move |_| read(&store),
                 |reviews, seen| {
                     reviews.readings.entry(subject.clone()).or_default().is_under_way = false;

@@ -25,7 +25,7 @@ impl Server {
     pub(super) fn settle(&mut self) {
         self.route_pane_events();
         self.settle_layout();
-        while self.route_events() {}
+        self.route_all_events();
         self.settle_layout();
         views::settle(self);
         self.save_store(false);
@@ -64,6 +64,10 @@ impl Server {
             Ok(contents) => self.stores.layout.save(contents),
             Err(error) => self.clients.report(error),
         }
+    }
+
+    pub(super) fn route_all_events(&mut self) {
+        while self.route_events() {}
     }
 
     /// Says whether there were any, since they may have led to more.

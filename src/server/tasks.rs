@@ -1,5 +1,7 @@
 //! Connects the tasks with the rest of the session: what they come from, and who hears of their end.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 
 use super::waiters::{self, Awaited};
@@ -10,7 +12,7 @@ use crate::panes::Panes;
 use crate::protocol::run::Outcome;
 use crate::protocol::{PaneId, TaskId};
 use crate::run::{Tools, ensure_headless};
-use crate::session::{Candidate, Session};
+use crate::session::{Candidate, Session, nearest_directory};
 use crate::task::{News, Origin, Purpose, Setup, Surroundings, Task, directory_of};
 use crate::workbench::{Pane, Subject};
 
@@ -149,6 +151,12 @@ pub fn of_pane(server: &mut Server, pane: PaneId) -> Result<TaskId> {
         None => create(server, setup)?,
     };
     preview_reach(server, id, pane);
+    if let Some(directory) = server.tasks.get(id)?.setup.place.local().map(Path::to_owned) {
+        server.jobs.look(
+            |off_loop| (nearest_directory(&directory, off_loop), directory),
+            move |server, (nearest, old)| server.tasks.leave_directory(id, &old, nearest),
+        );
+    }
     Ok(id)
 }
 

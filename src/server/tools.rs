@@ -184,15 +184,19 @@ async fn delegate(
 struct Child {
     id: TaskId,
     jobs: Jobs,
-    finished: oneshot::Receiver<()>,
+    finished: oneshot::Receiver<Option<Outcome>>,
     stop: UnlessDone,
 }
 
 impl Child {
     fn awaited(server: &mut Server, id: TaskId) -> Result<Self> {
         let (finish, finished) = oneshot::channel();
-        if server.tasks.get(id)?.phase != Phase::Idle {
-            server.waiters.add(Awaited::Task(id), None, |_| drop(finish));
+        let tell = move |server: &mut Server| {
+            finish.send(server.tasks.get(id).ok().and_then(|task| task.outcome.clone())).ok();
+        };
+        match server.tasks.get(id)?.phase {
+            Phase::Idle => tell(server),
+            Phase::Queued | Phase::Working => server.waiters.add(Awaited::Task(id), None, tell),
         }
         let stop = UnlessDone::new(&server.jobs, move |server| server.tasks.stop(id));
         Ok(Self { id, jobs: server.jobs.clone(), finished, stop })
@@ -201,16 +205,16 @@ impl Child {
     /// Its name, for the parent to read, and its reply, or None if `patience` runs out.
     async fn report(self, patience: Duration) -> Result<(String, Option<String>)> {
         let Self { id, jobs, finished, stop } = self;
-        let has_finished = tokio::time::timeout(patience, finished).await.is_ok();
-        let (name, outcome) = ask(&jobs, move |server| {
+        let finished = tokio::time::timeout(patience, finished).await;
+        let name = ask(&jobs, move |server| {
             let task = server.tasks.get(id)?;
             let route = task.route_name().unwrap_or_else(|| "the default route".into());
-            Ok((format!("Child {id}, {}, on {route}", task.title()), task.outcome.clone()))
+            Ok(format!("Child {id}, {}, on {route}", task.title()))
         })
         .await?;
         stop.done();
-        match outcome {
-            _ if !has_finished => Ok((name, None)),
+        let Ok(outcome) = finished else { return Ok((name, None)) };
+        match outcome.context(ENDED)? {
             Some(Outcome::Reply(text)) => Ok((name, Some(text))),
             Some(Outcome::Stopped) | None => bail!("{name}, was stopped"),
             Some(Outcome::Failed(failure)) => bail!("{name}, failed. {}: {failure}", failure.cause),

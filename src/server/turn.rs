@@ -155,6 +155,8 @@ impl Server {
             && let Poll::Ready(Some(job)) = sources.jobs.poll_recv(cx)
         {
             self.survive("finishing a job", job);
+            // Before the next job can change what an event was about.
+            self.survive("settling a change", Self::route_all_events);
             count += 1;
         }
         if count > 0 {

@@ -10,7 +10,7 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 
 use super::{Session, nearest_directory};
-use crate::daemon::{OffLoop, off_loop};
+use crate::daemon::{OffLoop, off_loop, spawn_off_loop};
 use crate::protocol::PaneId;
 
 /// A shell command of the user's, with the session's variables.
@@ -46,12 +46,12 @@ impl UserCommand {
     /// Runs it in the background. If it fails, the user is told under `name`.
     pub fn start(self, name: String) -> JoinHandle<()> {
         let Self { session, mut command, directory } = self;
-        let spawn = move |off_loop: &OffLoop| {
-            command.current_dir(nearest_directory(&directory, off_loop));
-            spawn_quietly(command, off_loop)
-        };
+        let find = move |off_loop: &OffLoop| Ok(nearest_directory(&directory, off_loop));
         tokio::spawn(async move {
-            let run = async { succeed(off_loop(spawn).await?).await };
+            let run = async {
+                command.current_dir(off_loop(find).await?);
+                succeed(spawn_quietly(command).await?).await
+            };
             if let Err(error) = run.await.with_context(|| format!("{name} failed")) {
                 session.report(error);
             }
@@ -62,7 +62,7 @@ impl UserCommand {
 /// Runs a program on `input`, to its end.
 pub async fn run_quietly(mut command: Command, input: &[u8]) -> Result<()> {
     command.stdin(Stdio::piped());
-    let mut child = off_loop(|off_loop| spawn_quietly(command, off_loop)).await?;
+    let mut child = spawn_quietly(command).await?;
     if let Some(mut stdin) = child.stdin.take() {
         stdin.write_all(input).await.ok();
     }
@@ -70,9 +70,9 @@ pub async fn run_quietly(mut command: Command, input: &[u8]) -> Result<()> {
 }
 
 /// It may leave a daemon behind, so nothing waits for its output.
-#[expect(clippy::disallowed_methods)]
-fn spawn_quietly(mut command: Command, _: &OffLoop) -> Result<Child> {
-    Ok(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
+async fn spawn_quietly(mut command: Command) -> Result<Child> {
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(spawn_off_loop(command).await?)
 }
 
 async fn succeed(mut child: Child) -> Result<()> {

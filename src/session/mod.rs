@@ -6,7 +6,7 @@ mod command;
 mod environment;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 
@@ -30,6 +30,8 @@ pub struct Session {
     pub files: SessionPaths,
     /// Where it was started.
     pub directory: PathBuf,
+    /// The top of the checkout that holds it. It is looked for once, since the directory may hang.
+    project: Arc<OnceLock<PathBuf>>,
     pub binary: Binary,
     pub config: Config,
     pub catalog: Catalog,
@@ -57,6 +59,7 @@ impl Session {
             catalog: Catalog::new(&config.agents),
             ssh: ssh::Client::default(),
             report: Arc::new(report),
+            project: Arc::default(),
             paths,
             files,
             directory,
@@ -109,7 +112,8 @@ impl Session {
 
     /// The agent config that the session's project may have to itself.
     pub fn separate_config(&self, off_loop: &OffLoop) -> SeparateConfig {
-        SeparateConfig::of(&self.paths.state, project_of(&self.directory, off_loop))
+        let project = self.project.get_or_init(|| project_of(&self.directory, off_loop).into());
+        SeparateConfig::of(&self.paths.state, project)
     }
 
     /// The variables that point the agents at that config, if it is switched on.
@@ -124,6 +128,11 @@ impl Session {
         env.extend(self.separate_variables(off_loop)?);
         Ok(env)
     }
+}
+
+/// Returns once the file system that holds `path` has answered, with anything.
+pub fn await_answer(path: &Path, _: &OffLoop) {
+    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).ok();
 }
 
 /// The directory, or the nearest above it that is still there.

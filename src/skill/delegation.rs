@@ -106,6 +106,7 @@ impl Inheritance {
 
     /// Chooses the child's skill and route. The table and the skills are read anew, so that a
     /// change anywhere holds for the very next child.
+    #[expect(clippy::disallowed_methods)]
     pub fn plan(mut self, order: Order, session: &Session, off_loop: &OffLoop) -> Result<Plan> {
         ensure!(!order.brief.trim().is_empty(), "the brief is empty");
         ensure!(

@@ -1,6 +1,7 @@
 //! Skills, and the table that says which agent and model each runs on. `docs/skills.md` says what
 //! they promise.
 
+#[deny(clippy::disallowed_methods)]
 pub mod delegation;
 mod file;
 mod shelf;

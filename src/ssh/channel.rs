@@ -156,8 +156,9 @@ pub(super) struct Helper {
 }
 
 impl Helper {
-    pub fn spawn(mut command: Command) -> Result<Self, Failure> {
-        let mut child = command.stderr(std::process::Stdio::piped()).process_group(0).spawn()?;
+    pub async fn spawn(mut command: Command) -> Result<Self, Failure> {
+        command.stderr(std::process::Stdio::piped()).process_group(0);
+        let mut child = crate::daemon::spawn_off_loop(command).await?;
         let (errors, stderr) = (Errors::new(), child.stderr.take());
         let tail = errors.clone();
         let reader = tokio::spawn(async move {

@@ -151,7 +151,7 @@ impl Host {
         }
 
         let channel =
-            system::open(options, name, &settings, master.as_deref(), &prompter, &command)?;
+            system::open(options, name, &settings, master.as_deref(), &prompter, &command).await?;
         let mut greeted = greet(channel).await;
         match &mut greeted {
             Ok(Channel { carrier: Carrier::System(helper), .. }) => helper.whole_group = false,

@@ -15,10 +15,13 @@ impl Trusted {
     /// None if there is no such key, or no certainty.
     pub async fn look_up(options: &Options, settings: &Settings) -> Option<Self> {
         let mut lines = String::new();
-        for file in settings.known_files(&options.home())?.iter().filter(|file| file.exists()) {
+        for file in settings.known_files(&options.home())? {
+            if tokio::fs::metadata(&file).await.is_err() {
+                continue;
+            }
             let mut keygen = options.command("ssh-keygen");
             keygen.arg("-F").arg(settings.known_name()).arg("-f").arg(file);
-            let output = keygen.output().await.ok()?;
+            let output = crate::daemon::output_off_loop(keygen).await.ok()?;
             // Status 1 says that the file has no line for the host.
             output.status.code().filter(|code| *code <= 1)?;
             lines += &String::from_utf8_lossy(&output.stdout);

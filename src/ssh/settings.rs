@@ -37,8 +37,10 @@ pub struct Settings(String);
 
 impl Settings {
     pub async fn resolve(options: &Options, host: &Destination) -> Result<Self, Failure> {
-        let output = options.ssh().arg("-G").args(host.arguments()).output().await;
-        let output = output
+        let mut ssh = options.ssh();
+        ssh.arg("-G").args(host.arguments());
+        let output = crate::daemon::output_off_loop(ssh)
+            .await
             .map_err(|error| Failure::new(Cause::Setup, format!("cannot run ssh: {error}")))?;
         if !output.status.success() {
             return Err(Failure::new(Cause::Setup, String::from_utf8_lossy(&output.stderr)));

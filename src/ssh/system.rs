@@ -25,7 +25,7 @@ fn control_path(master: &Path) -> String {
     master.to_string_lossy().replace('%', "%%")
 }
 
-pub fn open(
+pub async fn open(
     options: &Options,
     host: &Destination,
     settings: &Settings,
@@ -52,7 +52,7 @@ pub fn open(
     }
     prompter.serve(&mut ssh, &options.exe);
     ssh.args(host.arguments()).arg(command).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut helper = Helper::spawn(ssh)?;
+    let mut helper = Helper::spawn(ssh).await?;
     let pipes = helper.child.stdin.take().zip(helper.child.stdout.take());
     let (input, output) = pipes.ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
     Ok(Channel {
@@ -67,5 +67,5 @@ pub fn open(
 pub async fn end_master(options: &Options, host: &Destination, master: &Path) {
     let mut ssh = options.ssh();
     ssh.args(["-O", "exit", "-S", &control_path(master)]).args(host.arguments());
-    ssh.output().await.ok();
+    crate::daemon::output_off_loop(ssh).await.ok();
 }

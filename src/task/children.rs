@@ -81,6 +81,7 @@ impl Tasks {
         let holders = working
             .iter()
             .filter(|(task, _)| self.children_of(Parent::Task(task.id)).next().is_none());
+        queued.retain(|(task, _)| !task.is_stalled());
         queued.sort_by_key(|(_, child)| Reverse(child.depth));
         queued.iter().take(slots.saturating_sub(holders.count())).map(|(task, _)| task.id).collect()
     }

@@ -40,7 +40,10 @@ pub struct Readying {
     pub(super) is_beside_agent: bool,
     /// Its host is being asked which agents it has.
     pub(super) is_asking_host: bool,
-    /// Its run has been told to end in the middle of a turn.
+    /// Its directory is slow to answer the present check.
+    pub(super) is_stalled: bool,
+    pub(super) has_run: bool,
+    /// Its run has been told to end, and has not exited yet.
     is_stopping: bool,
 }
 
@@ -58,6 +61,11 @@ impl Task {
     /// The environment that it last ran in, or was given.
     pub fn environment(&self) -> Option<&Environment> {
         self.readying.environment.as_ref()
+    }
+
+    /// Whether it waits for a directory that does not answer, and so should keep no other waiting.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.readying.is_stalled && matches!(self.readying.readiness, Readiness::Checking(_))
     }
 
     /// Whether its run is at work, and has not been told to stop.
@@ -130,7 +138,7 @@ impl Tasks {
     /// Ends the task's run, if it has one. A queued task then goes on in another.
     pub fn end_run(&mut self, id: TaskId) {
         if let Some(task) = self.table.get_mut_unmarked(id.0) {
-            task.readying.is_stopping = task.phase == Phase::Working;
+            task.readying.is_stopping = task.readying.has_run || task.phase == Phase::Working;
         }
         self.effects.push(Effect::EndRun(id));
     }
@@ -177,6 +185,7 @@ impl Tasks {
         }
         self.update(id, |task| match event {
             Event::Exited { failure } => {
+                task.readying.has_run = false;
                 task.readying.is_stopping = false;
                 if is_working {
                     task.abandon(failure.map_or(Outcome::Stopped, Outcome::Failed));
@@ -276,6 +285,20 @@ mod tests {
 
         tasks.play_turn(id, Outcome::Reply("two".into()));
         assert_eq!(tasks.take_finished(), [(id, Outcome::Reply("two".into()))]);
+    }
+
+    #[test]
+    fn a_task_whose_directory_hangs_leaves_its_slot_to_the_next() {
+        let mut tasks = Tasks::default();
+        let [first, second] = ["/hung", "/"].map(|directory| {
+            let id = tasks.create(Setup::new(Purpose::Script, directory.into()));
+            tasks.enqueue(id, "go".into()).unwrap();
+            id
+        });
+        tasks.update(first, |task| task.readying.readiness = Readiness::Checking(1));
+        assert_eq!(tasks.admitted(1), [first]);
+        tasks.update(first, |task| task.readying.is_stalled = true);
+        assert_eq!(tasks.admitted(1), [second]);
     }
 
     #[test]

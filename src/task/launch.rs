@@ -15,7 +15,7 @@ use crate::protocol::run::{Outcome, Permission};
 use crate::protocol::{Environment, TaskId};
 use crate::pty::env::Env;
 use crate::run::{Remote, Spec, Start, unlaunchable};
-use crate::session::{Candidate, Session, nearest_directory, project_of, real_directory};
+use crate::session::{Candidate, Session, project_of, real_directory};
 
 /// What a task comes from: the terminal beside it, or its hand-off.
 #[derive(Default)]
@@ -31,15 +31,12 @@ pub struct Origin {
 /// What has to be found out about a queued task on this machine before its turn begins.
 pub(super) struct Preflight {
     directory: PathBuf,
-    /// It only follows its terminal, whose directory may have been removed.
-    may_move: bool,
     follows_agent: bool,
     known: Option<Environment>,
     origin: Origin,
 }
 
 pub(super) struct Findings {
-    directory: PathBuf,
     environment: Environment,
     shell_fault: Option<anyhow::Error>,
     is_beside_agent: bool,
@@ -50,7 +47,6 @@ impl Preflight {
     pub fn of(task: &Task, directory: &Path, origin: Origin) -> Self {
         Self {
             directory: directory.into(),
-            may_move: task.setup.pane.is_some() && task.conversation.is_none(),
             follows_agent: task.setup.follows_agent,
             known: task.environment().cloned(),
             origin,
@@ -59,15 +55,10 @@ impl Preflight {
 
     /// `waiting` is dropped as soon as the directory has answered.
     pub fn run(self, session: &Session, waiting: Timer, off_loop: &OffLoop) -> Result<Findings> {
-        let directory = if self.may_move {
-            nearest_directory(&self.directory, off_loop)
-        } else {
-            real_directory(&self.directory, Path::new("/"), off_loop)?;
-            self.directory
-        };
+        real_directory(&self.directory, Path::new("/"), off_loop)?;
         drop(waiting);
         let Origin { agent, environment, home } = self.origin;
-        let home = home.as_deref().unwrap_or(&directory);
+        let home = home.as_deref().unwrap_or(&self.directory);
         let fresh = environment.and_then(|it| it.confirm(home, session, off_loop));
         let (environment, shell_fault) =
             match fresh.or(self.known.filter(|known| known.directory == home)) {
@@ -75,7 +66,6 @@ impl Preflight {
                 None => session.ask_new_shell(home, off_loop),
             };
         Ok(Findings {
-            directory,
             environment,
             shell_fault,
             is_beside_agent: agent.is_some(),
@@ -103,7 +93,6 @@ impl Tasks {
             self.narrow(id, &reach);
         }
         self.update(id, |task| {
-            task.setup.place.move_to(findings.directory);
             task.readying.is_beside_agent = findings.is_beside_agent;
             task.readying.readiness = Readiness::Ready;
         });
@@ -116,6 +105,8 @@ pub struct Launch {
     setup: Setup,
     conversation: Option<String>,
     pub environment: Option<Environment>,
+    /// The user's directory that it serves, if that is not its own.
+    pub home: Option<PathBuf>,
     is_beside_agent: bool,
 }
 
@@ -126,6 +117,7 @@ impl Launch {
             setup: task.setup.clone(),
             conversation: task.conversation.clone(),
             environment: task.environment().cloned(),
+            home: task.environment().map(|known| known.directory.clone()),
             is_beside_agent: task.readying.is_beside_agent,
         }
     }
@@ -140,7 +132,7 @@ impl Launch {
             None => (setup.place.local().context("the task has no directory")?, None),
         };
         if remote.is_none() && setup.permission != Permission::Full {
-            let home = self.environment.as_ref().map_or(directory, |known| &known.directory);
+            let home = self.home.as_deref().unwrap_or(directory);
             let project = project_of(home, off_loop);
             // No confined agent writes in a directory that holds our state, such as the home.
             if !session.paths.state.starts_with(project) {

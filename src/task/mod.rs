@@ -227,7 +227,11 @@ impl Tasks {
             !task.setup.purpose.takes_slot()
                 || free.checked_sub(1).map(|rest| free = rest).is_some()
         };
-        self.queued().filter(has_room).map(|task| task.id).collect()
+        self.queued()
+            .filter(|task| !task.is_stalled())
+            .filter(has_room)
+            .map(|task| task.id)
+            .collect()
     }
 }
 

@@ -129,7 +129,8 @@ impl Runner {
     /// Gives the default route to tasks that have none, checking the agents if that takes it.
     fn find_routes(&mut self, tasks: &mut Tasks, around: &impl Surroundings) {
         let lacks_route = |task: &&Task| {
-            task.setup.route.is_none() && (task.phase == Phase::Queued || task.follows_pane)
+            let is_unused = task.follows_pane && task.setup.pane.is_some();
+            task.setup.route.is_none() && (task.phase == Phase::Queued || is_unused)
         };
         for id in tasks.iter().filter(lacks_route).map(|task| task.id).collect::<Vec<_>>() {
             let Ok(task) = tasks.get(id) else { continue };
@@ -203,7 +204,10 @@ impl Runner {
                     let preflight = Preflight::of(task, directory, around.origin(task));
                     let note = format!("Waiting for {} to answer.", directory.display());
                     let check = self.start_preflight(id, preflight, note);
-                    tasks.update(id, |task| task.readying.readiness = check);
+                    tasks.update(id, |task| {
+                        task.readying.readiness = check;
+                        task.readying.is_stalled = false;
+                    });
                 }
                 (Some(_), Readiness::Checking(_)) => {}
                 _ if self.pool.is_leaving(id) => {}
@@ -220,9 +224,10 @@ impl Runner {
     fn start_preflight(&mut self, id: TaskId, preflight: Preflight, note: String) -> Readiness {
         self.last_check += 1;
         let check = Readiness::Checking(self.last_check);
-        let waiting = self.tasks.after(PATIENCE, move |tasks| {
+        let waiting = self.tasks.schedule(PATIENCE, move |tasks| {
             if tasks.awaits(id, check) {
                 tasks.note(id, note);
+                tasks.update(id, |task| task.readying.is_stalled = true);
             }
         });
         let session = self.session.clone();
@@ -255,6 +260,7 @@ impl Runner {
             let session = self.session.clone();
             self.pool.start(id, agent, move |off_loop| launch.spec(&session, off_loop), tools);
         }
+        task.readying.has_run = true;
         task.begin();
         task.waiting.iter().try_for_each(|text| self.pool.say(id, text.clone()))
     }

@@ -162,6 +162,9 @@ pub struct Task {
     pub unseen: bool,
     /// Messages that the agent has not taken yet, oldest first.
     pub waiting: VecDeque<String>,
+    /// What the git guard has reported in this turn.
+    #[serde(skip)]
+    pub undone: Vec<String>,
     worked: Duration,
     #[serde(skip)]
     pub(super) readying: super::flow::Readying,
@@ -188,6 +191,7 @@ impl Task {
             outcome: None,
             unseen: false,
             waiting: VecDeque::new(),
+            undone: Vec::new(),
             worked: Duration::ZERO,
             readying: Default::default(),
             entries: Transcript::default(),
@@ -261,6 +265,7 @@ impl Task {
         self.phase = Phase::Working;
         self.outcome = None;
         self.unseen = false;
+        self.undone.clear();
         self.began = Some(Instant::now());
         self.entries.begin_turn();
     }
@@ -280,6 +285,10 @@ impl Task {
                 if let Some(text) = self.waiting.pop_front() {
                     self.push(Entry::User(text));
                 }
+            }
+            Event::Undone { ref text } => {
+                self.undone.push(text.clone());
+                self.entries.apply(event);
             }
             Event::Usage(usage) => self.usage += usage,
             Event::TurnEnded { outcome, more: false } => {

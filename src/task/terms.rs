@@ -1,6 +1,6 @@
 //! A task's route, permission and place, and who may change them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -81,6 +81,14 @@ impl Tasks {
     pub fn follow_pane(&mut self, id: TaskId, place: Place<TaskHost>) {
         if self.get(id).is_ok_and(|task| task.follows_pane) {
             self.update(id, |task| task.setup.place = place);
+        }
+    }
+
+    /// Moves such a task from `old`, which is gone, to `nearest`. It does not move once it has been
+    /// given a message, since the user would not have seen where it is to write.
+    pub fn leave_directory(&mut self, id: TaskId, old: &Path, nearest: PathBuf) {
+        if nearest != old && self.get(id).is_ok_and(|task| task.setup.place.local() == Some(old)) {
+            self.follow_pane(id, Place::here(nearest));
         }
     }
 

@@ -241,7 +241,7 @@ async fn a_save_costs_the_same_however_long_the_reply_has_become() {
         (0..100).for_each(|_| tasks.add_text(id, "x".repeat(20)));
         tasks.save(&mut database);
         database.written().await;
-        sizes.push(std::fs::metadata(path.with_extension("db-wal")).unwrap().len());
+        sizes.push(tokio::fs::metadata(path.with_extension("db-wal")).await.unwrap().len());
     }
     let (first_half, second_half) = (sizes[50] - sizes[0], sizes[100] - sizes[50]);
     assert!(sizes[100] < 2_000_000 && second_half < first_half * 3 / 2, "{sizes:?}");

@@ -10,6 +10,7 @@ use crate::agent::pane::Tracker;
 use crate::place::Place;
 use crate::protocol::report::State;
 use crate::protocol::{Environment, PaneId};
+use crate::session::Candidate;
 use crate::ssh::Destination;
 use crate::ssh::pane::RemotePane;
 use crate::term::{CopyMode, Terminal};
@@ -74,6 +75,8 @@ pub struct Pane {
     pub place: Place<RemotePane>,
     /// What its program starts with, unless that is a shell.
     pub environment: Option<Environment>,
+    /// The variables of whoever opened it, until its program has started with them.
+    pub inheritance: Option<Candidate>,
     /// What it was opened for, and where, while it runs a worktree's setup command first.
     pub after_setup: Option<(Launch, PathBuf)>,
     pub branch: Option<String>,
@@ -151,6 +154,7 @@ impl Pane {
             launch,
             place,
             environment: None,
+            inheritance: None,
             after_setup: None,
             branch: None,
             program: Program::Exited("not started".into()),

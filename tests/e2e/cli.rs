@@ -147,3 +147,27 @@ fn completions_know_the_commands() {
         b"wait\n"
     );
 }
+
+#[test]
+fn the_exit_code_tells_a_timeout_from_what_is_missing_or_has_ended() {
+    let bench = Workbench::new();
+    let code = |args: &[&str]| bench.output(args, b"").status.code().unwrap();
+    assert_eq!(code(&["pane", "read", "1"]), 3, "the session is not running");
+
+    let ended = bench.run(&["pane", "new", "--", "sh", "-c", "exit 7"]);
+    bench.expect(&ended, "state", "exited");
+    for (line, expected) in [
+        ("pane wait 1 --state blocked --timeout 0.1".into(), 124),
+        ("pane wait 99 --state idle --timeout 0.1".into(), 3),
+        ("pane read nameless".into(), 3),
+        ("task stop 99".into(), 3),
+        ("group show nameless".into(), 3),
+        ("handoff show 99".into(), 3),
+        (format!("pane wait {ended} --state idle"), 4),
+        (format!("pane send {ended} hello"), 4),
+        ("pane wait 1 --state unheard-of".into(), 2),
+        ("pane new --cwd nowhere".into(), 1),
+    ] {
+        assert_eq!(code(&line.split(' ').collect::<Vec<_>>()), expected, "{line}");
+    }
+}

@@ -309,18 +309,6 @@ fn the_seat_and_task_of_a_typed_agent_have_what_its_shell_gave_it() {
 }
 
 #[test]
-#[ignore = "needs the agent CLIs; run tests/run"]
-fn a_chairs_first_reply_is_kept_if_its_second_try_fails() {
-    let bench = three_shells();
-    bench.model().answer_with(|request| match request.prompt().contains("could not be read") {
-        true => Some(Answer::error(429, "slow down")),
-        false => Some(Answer::say("We mostly agree.")),
-    });
-    bench.run(&["group", "ask", "g", "--speakers", "2", "Which one?"]);
-    assert!(bench.run(&["group", "conclude", "g", "--by", "2"]).starts_with("We mostly agree."));
-}
-
-#[test]
 fn panes_join_and_leave_and_a_seventh_is_refused() {
     let bench = Workbench::new();
     let screen = bench.attach_sized(160, 48);

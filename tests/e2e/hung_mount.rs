@@ -34,7 +34,7 @@ struct Mount {
 
 impl Mount {
     fn new(path: &Path) -> Self {
-        fs::create_dir(path).unwrap();
+        fs::create_dir_all(path).unwrap();
         let device = File::options().read(true).write(true).open("/dev/fuse");
         let device = Arc::new(device.expect("this test needs /dev/fuse"));
         let options = format!("fd={},rootmode=40000,user_id=0,group_id=0", device.as_raw_fd());
@@ -164,8 +164,12 @@ impl Scene {
 
 /// Runs the calling test again in a user and a mount namespace, where it is given the scene.
 fn on_a_hung_mount(test: impl FnOnce(&Scene)) {
+    in_namespaces(|| test(&Scene::new()));
+}
+
+fn in_namespaces(test: impl FnOnce()) {
     if std::env::var_os(INSIDE).is_some() {
-        return test(&Scene::new());
+        return test();
     }
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap());
@@ -233,5 +237,44 @@ fn the_session_starts_again_after_its_server_is_killed() {
         screen.see("again-1");
         assert_eq!(bench.pane("2")["cwd"], mount.path.to_str().unwrap());
         scene.expect_kill_to_end_the_session();
+    });
+}
+
+#[test]
+fn a_session_whose_own_directory_hangs_opens_panes_elsewhere() {
+    in_namespaces(|| {
+        let bench = Workbench::new();
+        let mount = Mount::new(&bench.root().join("mount"));
+        let mut start = bench.command(BINARY);
+        start.args(["-s", "far", "session", "start"]).current_dir(&mount.path);
+        assert!(start.output().unwrap().status.success());
+        mount.hang();
+
+        let home = bench.home();
+        let pane = bench.run(&["-s", "far", "pane", "new", "--cwd", home.to_str().unwrap()]);
+        until("a prompt", || bench.run(&["-s", "far", "pane", "read", &pane]).contains(PROMPT));
+        bench.run(&["-s", "far", "session", "kill"]);
+    });
+}
+
+#[test]
+fn a_hand_off_there_says_that_it_waits_and_can_be_stopped() {
+    in_namespaces(|| {
+        let bench = with_stand_ins("default_route = 'one'");
+        let mount = Mount::new(&bench.root().join("mount"));
+        let screen = bench.attach_sized(160, 40);
+        let directory = mount.path.to_str().unwrap();
+        let mut new = bench.command(BINARY);
+        new.args(["handoff", "new", "--goal", "HOLD", "--criteria", "none", "--cwd", directory]);
+        let mut script = new.stderr(std::process::Stdio::null()).spawn().unwrap();
+        until("the executor to run", || {
+            bench.json(&["handoff", "list"]).first().is_some_and(|it| it["run"] == "running")
+        });
+        mount.hang();
+
+        bench.run(&["handoff", "stop", "1"]);
+        screen.see("hand-off 1: Waiting for");
+        assert!(!script.wait().unwrap().success());
+        assert_eq!(bench.json(&["handoff", "list"])[0]["run"], "stopped");
     });
 }

@@ -322,16 +322,16 @@ fn a_binary_that_cannot_take_over_leaves_the_session_as_it_was() {
     let interpreter = bench.root().join("interpreter");
     std::os::unix::fs::symlink("/bin/sh", &interpreter).unwrap();
     let vanishing = format!("#!{0}\nrm '{0}'; exec '{BINARY}' \"$@\"", interpreter.display());
-    let homeless = format!(
-        "#!/bin/sh\nmkdir -p $TMPDIR/x; cd $TMPDIR/x; rmdir $TMPDIR/x; exec '{BINARY}' \"$@\""
-    );
+    // It passes the trial, and then misses the first line of the state.
+    let forgetful =
+        format!("#!/bin/bash\n[ \"$2\" = resume ] && read -r -u \"$3\"\nexec '{BINARY}' \"$@\"");
     let cases: [(PathBuf, &str); 6] = [
         (bench.root().join("missing"), "No such file"),
         (bench.write("text", "text"), "Permission denied"),
         (bench.script("silent", "#!/bin/sh"), "not a superterm"),
         (bench.script("older", &older), "older than the session's"),
         (bench.script("vanishing", &vanishing), "cannot run"),
-        (bench.script("homeless", &homeless), "failed to start"),
+        (bench.script("forgetful", &forgetful), "failed to start"),
     ];
     for (number, (binary, reason)) in cases.iter().enumerate() {
         let answer = order(&bench, binary);
@@ -421,6 +421,7 @@ fn an_agent_is_still_known_and_can_be_asked(agent: &str) {
     let open = ["pane", "new", "--tab", "--agent", agent, "--name", "agent"];
     finish(spawn(&bench, &old, &open));
     let ask = |text: &str| bench.run(&["pane", "ask", "agent", &format!("@@say {text}@@")]);
+    assert_eq!(ask("at first"), "at first");
     fs::remove_file(old).unwrap();
     until("a copy", || !bench.stored("runtime/superterm").is_symlink());
     assert_eq!(ask("before"), "before");

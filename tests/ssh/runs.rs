@@ -124,6 +124,18 @@ fn a_cli_that_exits_is_no_lost_link_whatever_its_status() {
 
 #[test]
 #[ignore = "needs sshd and tmux; run tests/run"]
+fn a_remote_tasks_review_never_shows_this_machines_files() {
+    let (bench, _sshd, screen) = with_task(Sandbox::new().with_tools(), "box");
+    screen.resize(200, 40);
+    assert!(bench.command("git").arg("init").output().unwrap().status.success());
+    bench.write("project/local-change", "");
+    screen.send("\x07");
+    screen.see("task 1 is on box, and this works only on this machine");
+    assert!(bench.fail(&["review", "--task", "1", "--notes", "Mend it."]).contains("is on box"));
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
 fn what_a_host_lacks_or_cannot_enforce_is_refused_with_the_reason() {
     let (bench, _sshd, screen) = with_task(Sandbox::new().with_tools(), "box");
     screen.resize(200, 40);

@@ -85,11 +85,6 @@ impl Undone {
             kept: kept.map_err(|error| format!("{error:#}")),
         }
     }
-
-    /// Whether a run's note is the report of one.
-    pub fn is_told_by(note: &str) -> bool {
-        note.starts_with(OPENING)
-    }
 }
 
 impl fmt::Display for Undone {

@@ -37,7 +37,7 @@ impl Bench {
         let catalog = Catalog::new(&config.agents);
         let mut bench = Self { handoffs, id, tasks: Tasks::default(), config, catalog };
         bench.flow().advance(Next::Prepare);
-        assert!(matches!(bench.effect(), Effect::Do(Step::FindEnvironment(_))));
+        assert!(matches!(bench.effect(), Effect::Do(Step::FindEnvironment(_), _)));
         let found = Environment { directory: "/project".into(), variables: Default::default() };
         bench.flow().hear(Event::EnvironmentFound(found));
         let site = Site::in_place("/work".into(), None, None, "/work".into());
@@ -68,7 +68,7 @@ impl Bench {
             let Self { tasks, config, catalog, .. } = self;
             self.handoffs.task_finished(task, outcome, Workshop { tasks, config, catalog });
         }
-        assert!(matches!(self.effect(), Effect::Do(Step::Record { .. })));
+        assert!(matches!(self.effect(), Effect::Do(Step::Record { .. }, _)));
         let recorded = Recorded { result: None, work: Ok(None), can_confine: true };
         self.flow().hear(Event::Recorded(Ok(recorded)));
         let Effect::Run(_, signal) = self.effect() else { panic!("no check was started") };
@@ -77,7 +77,7 @@ impl Bench {
 
     fn end_check(&mut self, status: i32, verdict: Verdict) {
         self.flow().hear(ended(End::Exited(status)));
-        assert!(matches!(self.effect(), Effect::Do(Step::Judge { .. })));
+        assert!(matches!(self.effect(), Effect::Do(Step::Judge { .. }, _)));
         self.flow().hear(Event::Judged(verdict, Ok(None)));
     }
 
@@ -157,4 +157,33 @@ fn an_accept_with_conflicts_leaves_the_hand_off_open_and_names_the_files() {
 
     handoff.rework("Resolve them", None).unwrap();
     assert!(handoff.conflicts.is_empty());
+}
+
+#[test]
+fn a_step_that_waits_for_its_directory_can_be_stopped() {
+    let mut bench = Bench::executing();
+    bench.finish_turn();
+    bench.flow().hear(ended(End::Exited(0)));
+    let Effect::Do(_, mut signal) = bench.effect() else { panic!("the check is not judged") };
+    bench.flow().stop().unwrap();
+    assert_eq!(signal.try_recv(), Err(oneshot::error::TryRecvError::Closed));
+
+    bench.flow().hear(Event::GivenUp);
+    assert!(matches!(bench.effect(), Effect::Rested));
+    assert!(!bench.handoff().is_busy());
+}
+
+#[test]
+fn a_message_during_the_check_begins_new_work_only_after_the_verdict_is_told() {
+    let mut bench = Bench::executing();
+    bench.finish_turn();
+    let task = bench.handoff().attempt.task.unwrap();
+    bench.tasks.say(task, "One more thing".into(), &bench.catalog).unwrap();
+    bench.end_check(0, Verdict::Passed);
+    bench.handoffs.follow_executors(&bench.tasks);
+    assert_eq!(bench.handoff().attempt.run, RunState::Succeeded);
+
+    assert!(matches!(bench.effect(), Effect::Rested));
+    bench.handoffs.follow_executors(&bench.tasks);
+    assert_eq!(bench.handoff().attempt.run, RunState::Queued);
 }

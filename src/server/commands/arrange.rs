@@ -103,7 +103,7 @@ pub fn apply_preset(server: &mut Server, caller: &Caller, wanted: Preset) -> Res
     let added: Vec<PaneId> = added.map_while(Result::ok).collect();
     panes.workbench_mut().tab_mut(caller.tab)?.apply(wanted, &added)?;
     panes.fit();
-    added.into_iter().for_each(|id| panes.start(id, Opening { may_move: true, environment: None }));
+    added.into_iter().for_each(|id| panes.start(id, Opening::NEARBY));
     Ok(())
 }
 

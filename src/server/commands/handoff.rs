@@ -1,12 +1,12 @@
 //! The `handoff` commands that set work going or show it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::caller::{Directory, terminal_behind};
-use super::{Caller, DONE, Reply, after, group, landing, look, open, when};
+use super::{Caller, DONE, Reply, group, landing, look, once_it_answers, open, when};
 use crate::command::{Draft, ExecutorChoice, HandoffCommand, NewHandoff};
 use crate::daemon::OffLoop;
 use crate::group::report;
@@ -41,11 +41,19 @@ pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Res
         }
         HandoffCommand::Diff { id } => diff(server, caller, id),
         HandoffCommand::Accept { id, reviewed } => {
-            landing::accept_handoff(server, caller, id, reviewed)
+            once_it_answers(server, caller, checkout(server, id)?, move |server, caller| {
+                landing::accept_handoff(server, caller, id, reviewed)
+            })
         }
-        HandoffCommand::Undo { id } => landing::undo_handoff(server, caller, id),
+        HandoffCommand::Undo { id } => {
+            once_it_answers(server, caller, checkout(server, id)?, move |server, caller| {
+                landing::undo_handoff(server, caller, id)
+            })
+        }
         HandoffCommand::Discard { id, force } => {
-            landing::discard_handoff(server, caller, id, force)
+            once_it_answers(server, caller, checkout(server, id)?, move |server, caller| {
+                landing::discard_handoff(server, caller, id, force)
+            })
         }
         HandoffCommand::Rework { id, text, executor } => rework(server, caller, id, text, executor),
         HandoffCommand::Check { id, command } => check(server, caller, id, command),
@@ -53,6 +61,11 @@ pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Res
         HandoffCommand::Delete { id, force } => delete(server, caller, id, force).and(DONE),
         HandoffCommand::Pane { id } => open_executor(server, caller, id),
     }
+}
+
+/// The user's directory that a hand-off was started in.
+fn checkout(server: &Server, id: HandoffId) -> Result<PathBuf> {
+    Ok(server.handoffs.get(id)?.brief.directory.clone())
 }
 
 /// The goal and the criteria that a group's conclusion proposes.
@@ -246,8 +259,7 @@ fn check(
     let confirm = |directory: &Path, session: &Session, off_loop: &OffLoop| {
         Ok(own.and_then(|it| it.confirm(directory, session, off_loop)))
     };
-    let directory = server.handoffs.get(id)?.brief.directory.clone();
-    look(server, caller, directory, confirm, move |server, caller, environment| {
+    look(server, caller, checkout(server, id)?, confirm, move |server, caller, environment| {
         give_environment(server, caller, id, environment)?;
         if let Some(command) = command {
             server.handoffs.set_check(id, &command)?;
@@ -270,11 +282,10 @@ fn diff(server: &Server, caller: &Caller, id: HandoffId) -> Result<Reply> {
     let site = handoff.site()?.clone();
     let result = handoff.result.clone();
     let is_open = handoff.acceptance == Acceptance::Pending;
-    let patch = move |session: &Session, _: &OffLoop| {
+    let patch = move |_: &Path, session: &Session, _: &OffLoop| {
         site.patch(result.as_ref(), is_open, &session.worktrees())
     };
-    after(server, caller, patch, |_, _, patch| {
-        let patch = patch?;
+    look(server, caller, checkout(server, id)?, patch, |_, _, patch| {
         ensure!(patch.len() <= MAX_TEXT, "the patch is over {} MiB; use git", MAX_TEXT >> 20);
         Ok(Outcome::Patch(patch).into())
     })
@@ -308,6 +319,7 @@ fn open_executor(server: &mut Server, caller: &Caller, id: HandoffId) -> Result<
     let root = handoff.site.as_ref().map(|site| site.root.clone());
     let task = handoff.attempt.task.context("its executor has not started")?;
     let mut launch = Launch::of(server.tasks.get(task)?);
+    launch.home = Some(handoff.brief.directory.clone());
     launch.environment = handoff.environment().cloned().or(launch.environment);
     open::continue_in_pane(server, caller, move |session, off_loop| {
         ensure_site(root.as_deref(), off_loop)?;

@@ -33,7 +33,9 @@ pub use skill::check_self;
 pub use ssh::asker_for;
 
 use self::caller::Caller;
-use self::reply::{Answer, DONE, Reply, after, after_future, look, on_thread, when};
+use self::reply::{
+    Answer, DONE, Reply, after, after_future, look, on_thread, once_it_answers, when,
+};
 use super::Server;
 use super::admission::Application;
 use super::waiters::Awaited;

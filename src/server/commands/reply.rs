@@ -14,7 +14,7 @@ use crate::protocol::Outcome;
 use crate::server::progress::Progress;
 use crate::server::waiters::Awaited;
 use crate::server::{Jobs, Server};
-use crate::session::Session;
+use crate::session::{Session, await_answer};
 
 /// How long a script waits for the panes that its command has begun to start.
 pub const START_TIME: Duration = Duration::from_secs(2);
@@ -121,6 +121,21 @@ pub fn look<T: Send + 'static>(
         Ok(Box::new(move |server| rest(server, &caller.renewed(server), found)))
     };
     Ok(Reply::Look(Look { path, work: Box::new(work) }))
+}
+
+/// Goes on with `rest` once `path` has answered, so that what cannot be given up does not begin on a
+/// mount that hangs.
+pub fn once_it_answers(
+    server: &Server,
+    caller: &Caller,
+    path: PathBuf,
+    rest: impl FnOnce(&mut Server, &Caller) -> Result<Reply> + Send + 'static,
+) -> Result<Reply> {
+    let wait = |path: &Path, _: &Session, off_loop: &OffLoop| {
+        await_answer(path, off_loop);
+        Ok(())
+    };
+    look(server, caller, path, wait, |server, caller, ()| rest(server, caller))
 }
 
 /// Does `work` on a thread, and then `rest`, whether or not the caller is still there.
@@ -238,7 +253,10 @@ fn finished(
     has_closed_panes: bool,
 ) -> impl Future<Output = ()> + use<> {
     let saved = server.saved();
-    let started = server.panes.links.starts_ended(Some(began), START_TIME);
+    let started = server
+        .panes
+        .links
+        .starts_ended(move |since| (since >= began).then_some(since + START_TIME));
     let ended = has_closed_panes.then(|| server.panes.links.processes_ended());
     async {
         tokio::join!(saved, started);
@@ -262,6 +280,13 @@ pub fn show(server: &mut Server, id: ClientId, reply: Result<Reply>, submitted: 
                 client.overlay = Some(form);
             }
             return;
+        }
+        // A command that was put off has come to this while a later one holds the input.
+        Ok(Reply::Look(Look { work, .. })) if client.is_holding_input() => {
+            return server.jobs.look(work, move |server, rest| {
+                let reply = attempt("carrying out a command", || rest?(server));
+                show_late(server, id, reply);
+            });
         }
         Ok(Reply::Look(Look { path, work })) => {
             let is_wanted = client.hold_input(&path, submitted, focus);

@@ -22,7 +22,7 @@ use crate::workbench::Pane;
 pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Result<Reply> {
     match command {
         SessionCommand::Start => {
-            let started = server.panes.links.starts_ended(None, START_TIME);
+            let started = server.panes.links.starts_ended(|since| Some(since + START_TIME));
             let name = format!("{}\n", server.session.name());
             return Ok(Reply::later(async {
                 started.await;

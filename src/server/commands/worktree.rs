@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
 
 use super::caller::{directory_of, terminal_behind};
-use super::{Caller, DONE, Reply, after, after_future, landing, look};
+use super::{Caller, DONE, Reply, after_future, landing, look};
 use crate::command::{Command, NewPane, WorktreeCommand};
 use crate::daemon::OffLoop;
 use crate::handoff::Handoff;
@@ -37,16 +37,13 @@ pub fn run(server: &mut Server, caller: &Caller, command: WorktreeCommand) -> Re
             })
         }
         WorktreeCommand::Open { worktree: Some(name) } => {
-            nearby(server, caller, |server, caller, near| {
-                after(
-                    server,
-                    caller,
-                    move |session, _| session.worktrees().find(&name, &near),
-                    |server, caller, found| {
-                        let subject = subject_of(server, found?);
-                        caller.show_view(server, subject).and(DONE)
-                    },
-                )
+            let directory = directory_of(server, caller.pane);
+            let find = move |near: &Path, session: &Session, off_loop: &OffLoop| {
+                session.worktrees().find(&name, &nearest_directory(near, off_loop))
+            };
+            look(server, caller, directory, find, |server, caller, found| {
+                let subject = subject_of(server, found);
+                caller.show_view(server, subject).and(DONE)
             })
         }
         WorktreeCommand::Accept { worktree: name, reviewed } => {
@@ -60,9 +57,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: WorktreeCommand) -> Re
             })
         }
         WorktreeCommand::Remove { worktree: Some(name), force } => {
-            nearby(server, caller, move |server, caller, near| {
-                remove_named(server, caller, name, near, force)
-            })
+            remove_named(server, caller, name, force)
         }
     }
 }
@@ -101,10 +96,11 @@ fn list(
     caller: &Caller,
     show: fn(&mut Server, &Caller, Vec<WorktreeInfo>) -> Result<Reply>,
 ) -> Result<Reply> {
-    after(
+    look(
         server,
         caller,
-        |session, _| session.worktrees().all(),
+        server.session.paths.state.clone(),
+        |_, session, _| Ok(session.worktrees().all()),
         move |server, caller, all| {
             server.panes.inspect_all();
             let describe = |worktree: &Worktree| WorktreeInfo {
@@ -141,19 +137,13 @@ fn subject_of(server: &mut Server, worktree: Worktree) -> Subject {
     Subject::Review(worktree.path, agent.copied().map(Reader::Pane))
 }
 
-fn remove_named(
-    server: &Server,
-    caller: &Caller,
-    name: String,
-    near: PathBuf,
-    force: bool,
-) -> Result<Reply> {
-    let find = move |session: &Session, _: &OffLoop| {
-        let worktree = session.worktrees().find(&name, &near)?;
-        anyhow::Ok((worktree.loss()?, worktree))
+fn remove_named(server: &mut Server, caller: &Caller, name: String, force: bool) -> Result<Reply> {
+    let directory = directory_of(server, caller.pane);
+    let find = move |near: &Path, session: &Session, off_loop: &OffLoop| {
+        let worktree = session.worktrees().find(&name, &nearest_directory(near, off_loop))?;
+        Ok((worktree.loss()?, worktree))
     };
-    after(server, caller, find, move |server, caller, found| {
-        let (loss, worktree) = found?;
+    look(server, caller, directory, find, move |server, caller, (loss, worktree)| {
         if force {
             let removal = remove(server, worktree);
             return after_future(server, caller, removal, |_, _, removed| removed.map(Reply::line));
@@ -241,8 +231,12 @@ fn vacate(server: &mut Server, worktree: &Worktree) -> Result<Vec<TaskId>> {
     if !panes.is_empty() && panes.len() == server.workbench().panes.len() {
         // Closing the last pane would end the session.
         let placement = Placement::NewTab(server.panes.outer.size);
-        let opening = Opening { may_move: true, environment: None };
-        server.panes.open(&NewPane::default(), worktree.origin.clone(), placement, opening)?;
+        server.panes.open(
+            &NewPane::default(),
+            worktree.origin.clone(),
+            placement,
+            Opening::NEARBY,
+        )?;
     }
     panes.into_iter().for_each(|id| server.panes.close(id));
     let inside = server.tasks.iter().filter(|task| task.setup.place.is_within(&worktree.path));

@@ -87,6 +87,9 @@ fn take_over(server: &mut Server, Handover { session: state, workbench, links }:
     server.clients.unseen_error = state.unseen_error;
     server.upgrades.returning = state.returning;
     server.link_binary();
+    let session = server.session.clone();
+    // Now, while the session's directory is likely to answer.
+    server.jobs.look(move |off_loop| drop(session.separate_config(off_loop)), |_, ()| {});
     server.panes.rewire();
     handover::take_over(&mut server.panes, workbench, links, &state.closing);
     server.open_store();

@@ -16,19 +16,24 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::Upgrade;
 use super::state::{self, Descriptors};
-use crate::daemon::{Identity, attempt, contain};
+use crate::daemon::{Identity, attempt, contain, off_loop, output_off_loop};
 use crate::protocol::upgrade::Order;
 use crate::pty;
 use crate::server::Server;
 
 const TRIAL_TIME: Duration = Duration::from_secs(60);
 
-/// A binary passes by printing the session's name, which it can know only from the state.
-pub async fn trial(binary: PathBuf, state: File, name: String) -> Result<()> {
+/// A binary passes by printing the session's name, which it can know only from the state. Gives the
+/// identity of the file that has passed.
+pub async fn trial(binary: PathBuf, state: File, name: String) -> Result<Identity> {
+    let file = binary.clone();
+    let identify =
+        move |_: &_| Identity::of(&file).with_context(|| format!("cannot read {}", file.display()));
+    let identity = off_loop(identify).await?;
     let mut command = tokio::process::Command::new(&binary);
     command.args(["internal", "try-handover"]).stdin(state).kill_on_drop(true);
     let verdict = async {
-        let output = tokio::time::timeout(TRIAL_TIME, command.output()).await;
+        let output = tokio::time::timeout(TRIAL_TIME, output_off_loop(command)).await;
         let output = output.context("it does not answer")??;
         let complaint = String::from_utf8_lossy(&output.stderr);
         match complaint.lines().find_map(|line| line.strip_prefix("superterm: ")) {
@@ -37,7 +42,8 @@ pub async fn trial(binary: PathBuf, state: File, name: String) -> Result<()> {
             None => bail!("it is not a superterm that can be upgraded to ({})", output.status),
         }
     };
-    verdict.await.with_context(|| format!("{} cannot take it over", binary.display()))
+    verdict.await.with_context(|| format!("{} cannot take it over", binary.display()))?;
+    Ok(identity)
 }
 
 /// Why a binary is given the session.
@@ -122,7 +128,7 @@ fn replace_program(server: &Server, upgrade: &Upgrade) -> Result<Infallible> {
     let caller = upgrade.requester.descriptor();
     let state = state_file(server, &upgrade.order, caller)?;
     ensure!(
-        Identity::of(binary).is_ok_and(|now| now == upgrade.identity),
+        Identity::of(binary).is_ok_and(|now| Some(now) == upgrade.identity),
         "{} has changed meanwhile",
         binary.display()
     );

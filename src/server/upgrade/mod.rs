@@ -12,7 +12,7 @@ mod state;
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 pub use self::arrive::{resume, try_handover};
 pub use self::leave::hand_over;
@@ -51,7 +51,8 @@ struct Upgrade {
     id: u64,
     order: Order,
     /// Of the file that was tried.
-    identity: Identity,
+    /// That of the binary, once it has passed its trial.
+    identity: Option<Identity>,
     requester: Requester,
     stage: Stage,
 }
@@ -89,21 +90,18 @@ pub fn begin_for_keys(server: &mut Server, client: ClientId, order: Order) {
 
 /// Gives its id, unless it was refused.
 fn begin(server: &mut Server, order: Order, requester: Requester) -> Option<u64> {
-    let identity =
-        begin_trial(server, &order).map_err(|error| requester.refuse(server, error)).ok()?;
+    begin_trial(server, &order).map_err(|error| requester.refuse(server, error)).ok()?;
     let id = server.upgrades.last_id;
-    let upgrade = Upgrade { id, order, identity, requester, stage: Stage::Trial };
+    let upgrade = Upgrade { id, order, identity: None, requester, stage: Stage::Trial };
     if let Some(earlier) = server.upgrades.current.replace(upgrade) {
         earlier.requester.refuse(server, anyhow!("another upgrade took this one's place"));
     }
     Some(id)
 }
 
-fn begin_trial(server: &mut Server, order: &Order) -> Result<Identity> {
+fn begin_trial(server: &mut Server, order: &Order) -> Result<()> {
     ensure!(!server.upgrades.is_draining(), "another upgrade is under way");
     let binary = order.binary.clone();
-    let identity =
-        Identity::of(&binary).with_context(|| format!("cannot read {}", binary.display()))?;
     let trial =
         leave::trial(binary, leave::state_file(server, order, None)?, server.session.name().into());
     server.upgrades.last_id += 1;
@@ -113,13 +111,16 @@ fn begin_trial(server: &mut Server, order: &Order) -> Result<Identity> {
         let verdict = trial.await;
         jobs.send(move |server| end_trial(server, id, verdict));
     });
-    Ok(identity)
+    Ok(())
 }
 
-fn end_trial(server: &mut Server, id: u64, verdict: Result<()>) {
+fn end_trial(server: &mut Server, id: u64, verdict: Result<Identity>) {
     let Some(upgrade) = server.upgrades.current.take_if(|it| it.id == id) else { return };
     match verdict {
-        Ok(()) => server.upgrades.current = Some(Upgrade { stage: Stage::waiting(), ..upgrade }),
+        Ok(identity) => {
+            let passed = Upgrade { stage: Stage::waiting(), identity: Some(identity), ..upgrade };
+            server.upgrades.current = Some(passed);
+        }
         Err(error) => upgrade.requester.refuse(server, error),
     }
 }
@@ -140,7 +141,7 @@ pub fn work_under_way(server: &Server) -> Vec<String> {
         .chain(groups.map(|group| format!("group {}", group.name)))
         .chain(server.handoffs.at_work().map(|id| format!("hand-off {id}")))
         .chain(server.panes.asks.panes().iter().map(|pane| format!("a reply from pane {pane}")))
-        .chain(server.panes.starting().iter().map(|pane| format!("pane {pane} to connect")))
+        .chain(server.panes.starting().iter().map(|pane| format!("pane {pane} to start")))
         .collect()
 }
 

@@ -41,7 +41,7 @@ pub async fn connect(
         let (ours, theirs) = UnixStream::pair()?;
         prompter.serve(&mut command, &options.exe);
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-        (ours.into(), Some(Helper::spawn(command)?))
+        (ours.into(), Some(Helper::spawn(command).await?))
     };
     let for_session = socket.try_clone()?;
     // If the caller gives up, dropping this frees the thread below.

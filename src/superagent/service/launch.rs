@@ -50,7 +50,7 @@ pub fn run_directory(paths: &Paths, home: u64) -> PathBuf {
 impl Variables {
     /// Those of this process.
     pub fn inherited() -> Self {
-        let mut env: Env = std::env::vars_os().collect();
+        let mut env = crate::run::without_session(std::env::vars_os().collect());
         pane::scrub(&mut env);
         let _credentials = withhold(&mut env);
         Self { env, _credentials }
