@@ -265,7 +265,7 @@ fn a_hand_off_there_says_that_it_waits_and_can_be_stopped() {
         let screen = bench.attach_sized(160, 40);
         let directory = mount.path.to_str().unwrap();
         let mut new = bench.command(BINARY);
-        new.args(["handoff", "new", "--goal", "HOLD", "--criteria", "none", "--cwd", directory]);
+        new.args(["handoff", "new", "HOLD", "--criteria", "none", "--cwd", directory]);
         let mut script = new.stderr(std::process::Stdio::null()).spawn().unwrap();
         until("the executor to run", || {
             bench.json(&["handoff", "list"]).first().is_some_and(|it| it["run"] == "running")
