@@ -4,6 +4,7 @@
 //! [`Event`]; a key and a pane's output are direct calls.
 
 mod agents;
+mod answer;
 mod ask;
 mod ending;
 pub mod handover;

@@ -4,6 +4,7 @@ mod environment;
 mod error;
 pub mod forms;
 pub mod handoff;
+pub mod inbox;
 mod message;
 pub mod record;
 pub mod report;

@@ -1,6 +1,7 @@
 //! A session's tabs and panes, as plain state: nothing here starts a process or draws.
 
 mod layout;
+mod need;
 mod pane;
 pub mod preset;
 mod records;
