@@ -63,6 +63,7 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
             }
         };
         request.turned_back = None;
+        request.then = None;
         let name = session.name.clone();
         let departure = stay(connection, &mut signals).await?;
         drop(nesting);
@@ -85,7 +86,6 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
                     terminal::give_back();
                     match super::become_upgraded(paths, &name, &[])? {}
                 }
-                request.needs_you = false;
             }
             Departure::Suspended => {
                 terminal::give_back();
@@ -93,11 +93,10 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
                     rustix::process::getpid(),
                     rustix::process::Signal::STOP,
                 )?;
-                request.needs_you = false;
             }
-            Departure::Switch { session: next, needs_you } => {
+            Departure::Switch { session: next, then } => {
                 session = paths.session(&next)?;
-                request = Attach { previous_session: Some(name), needs_you, ..request };
+                request = Attach { previous_session: Some(name), then, ..request };
             }
         }
     }

@@ -68,7 +68,7 @@ impl Terminal {
             env,
             cooked: self.cooked,
             previous_session: None,
-            needs_you: false,
+            then: None,
             turned_back: None,
         }
     }

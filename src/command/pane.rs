@@ -88,7 +88,11 @@ pub enum PaneCommand {
     /// Show the panes' ids, and focus the one typed
     Numbers,
     /// Go to the next pane that needs you, in any session
-    NeedsYou,
+    NeedsYou {
+        /// To the first in this session
+        #[arg(long, hide = true)]
+        here: bool,
+    },
     /// Move the pane's border
     Resize {
         #[arg(ignore_case = true)]

@@ -56,8 +56,8 @@ pub struct Attach {
     /// Input, output, control and local flags from before raw mode, for a client that is killed.
     pub cooked: [u64; 4],
     pub previous_session: Option<String>,
-    /// Begin at a pane that needs the user.
-    pub needs_you: bool,
+    /// A command line, as for a key, which the session runs once the terminal is attached.
+    pub then: Option<String>,
     /// Why the client is back from a session that it could not switch to.
     pub turned_back: Option<String>,
 }
@@ -103,7 +103,8 @@ pub enum Departure {
     Upgraded,
     Switch {
         session: String,
-        needs_you: bool,
+        /// For [`Attach::then`].
+        then: Option<String>,
     },
 }
 

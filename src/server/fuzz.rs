@@ -54,7 +54,7 @@ mod tests {
         r#"{"Command":{"command":{"Pane":{"Send":{"pane":"1","text":"a","enter":true,"keys":false}}},"pane":2}}"#,
         r#"{"Command":{"command":{"Pane":{"Wait":{"pane":"1","state":["idle"],"timeout":{"secs":1,"nanos":2}}}}}}"#,
         r#"{"Report":{"report":{"started":{"agent":"pi","pid":3,"args":[],"env":[[{"Unix":[65]},{"Unix":[255]}]]}},"pane":1}}"#,
-        r#"{"Leave":{"Switch":{"session":"a","needs_you":true}}}"#,
+        r#"{"Leave":{"Switch":{"session":"a","then":"pane focus 1"}}}"#,
         r#"{"Ok":{"Reply":{"text":"a","notes":["b"]}}}"#,
         r#"{"protocol":1,"call":{"Act":{"Unsubscribe":[1,"local:a"]}}}"#,
         r#"{"protocol":1,"call":{"Stop":{"interrupt":true,"tasks":4}}}"#,

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::{Server, commands, upgrade, world};
 use crate::clients::{Client, ClientId, Intent, Submitted};
+use crate::command;
 use crate::protocol::{Attach, Departure, PaneId};
 use crate::term::{CopyOutcome, Input, MAX_PASTE, MouseEvent, MouseKind, inert};
 use crate::ui::Step;
@@ -33,16 +34,15 @@ impl Server {
             "this is a pane of session {}, which cannot show itself; `superterm -s NAME` opens another",
             self.session.name()
         );
-        let wants_waiting = attach.needs_you;
+        let then = attach.then.clone();
         let tab = self.workbench().current_tab;
         let client = self.clients.attach(attach, pid, terminal, departure, tab)?;
         client.await_colors(&self.session.config);
         let id = client.id;
         self.follow_login();
         upgrade::welcome_back(&mut self.upgrades, &mut self.clients, id);
-        // The client is attached by now, so a failure is only a message.
-        if wants_waiting && let Err(error) = self.show_first_waiting(id) {
-            self.clients.report(error);
+        if let Some(line) = then {
+            commands::run_for_keys(self, id, command::parse(&line), Submitted::Key);
         }
         Ok(id)
     }
@@ -68,17 +68,6 @@ impl Server {
             // Panes that reconnect by themselves use it from now on.
             self.session.ssh();
         }
-    }
-
-    fn show_first_waiting(&mut self, id: ClientId) -> Result<()> {
-        let waiting = self.workbench().in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
-        if let Some(pane) = waiting {
-            self.reveal(pane, Some(id))?;
-        } else if let Some(subject) = self.world().waiting().pop() {
-            let near = self.focus_of(id).context("the session has ended")?;
-            self.show_view(subject, near, Some(id))?;
-        }
-        Ok(())
     }
 
     pub(super) fn focus_of(&self, id: ClientId) -> Option<PaneId> {

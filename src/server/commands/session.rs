@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::reply::START_TIME;
 use super::{Caller, DONE, NO_SESSION, Reply, after, look, on_thread};
 use crate::agent::catalog;
-use crate::clients::ClientId;
-use crate::command::SessionCommand;
+use crate::clients::{ClientId, Submitted};
+use crate::command::{self, SessionCommand};
 use crate::daemon::OffLoop;
 use crate::daemon::sessions::{self, Running};
 use crate::protocol::upgrade::Order;
@@ -46,7 +46,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
         | SessionCommand::Attach { name: Some(name), .. } => {
             server.session.paths.session(&name)?;
             let id = caller.terminal(server)?.id;
-            switch(server, id, name, false);
+            switch(server, id, name, None);
         }
         SessionCommand::Switch { name: None } | SessionCommand::Attach { name: None, .. } => {
             return with_others(server, caller, |server, caller, _, mut sessions| {
@@ -59,7 +59,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
             return with_others(server, caller, move |server, _, id, others| {
                 let other =
                     if command == SessionCommand::Next { others.first() } else { others.last() };
-                switch(server, id, other.context("there is no other session")?.name.clone(), false);
+                switch(server, id, other.context("there is no other session")?.name.clone(), None);
                 Ok(())
             });
         }
@@ -71,7 +71,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
                     server,
                     id,
                     other.context("no other running session has been shown")?.name,
-                    false,
+                    None,
                 );
                 Ok(())
             });
@@ -156,9 +156,12 @@ fn new_binary(path: &str, session: &Session, _: &OffLoop) -> Result<PathBuf> {
         .context("this session already runs the superterm that is installed")
 }
 
-fn switch(server: &mut Server, id: ClientId, session: String, needs_you: bool) {
+/// Shows `session` in a terminal, and runs the command line `then` there, as a key would.
+pub fn switch(server: &mut Server, id: ClientId, session: String, then: Option<String>) {
     if session != server.session.name() {
-        server.release(id, Departure::Switch { session, needs_you });
+        server.release(id, Departure::Switch { session, then });
+    } else if let Some(line) = then {
+        super::run_for_keys(server, id, command::parse(&line), Submitted::Key);
     }
 }
 
@@ -200,11 +203,23 @@ pub fn go_to_waiting(server: &mut Server, caller: &Caller) -> Result<Reply> {
     with_others(server, caller, move |server, caller, id, others| {
         let first = first.filter(|first| server.workbench().ids().any(|id| id == *first));
         match (others.into_iter().find(|other| other.needs_you > 0), first) {
-            (Some(other), _) => switch(server, id, other.name, true),
+            (Some(other), _) => {
+                switch(server, id, other.name, Some("pane needs-you --here".into()))
+            }
             (None, Some(pane)) if pane != caller.pane => server.reveal(pane, Some(id))?,
             (None, Some(_)) => caller.terminal(server)?.tell("No other pane needs you"),
             (None, None) => caller.terminal(server)?.tell("No pane needs you"),
         }
         Ok(())
     })
+}
+
+pub fn show_first_waiting(server: &mut Server, caller: &Caller) -> Result<()> {
+    let waiting = server.workbench().in_order().find(|pane| pane.needs_you()).map(|pane| pane.id);
+    if let Some(pane) = waiting {
+        server.reveal(pane, caller.client)?;
+    } else if let Some(subject) = server.world().waiting().pop() {
+        caller.show_view(server, subject)?;
+    }
+    Ok(())
 }
