@@ -32,6 +32,8 @@ mod clients;
 #[deny(clippy::disallowed_methods)]
 mod group;
 #[deny(clippy::disallowed_methods)]
+mod inbox;
+#[deny(clippy::disallowed_methods)]
 mod panes;
 #[deny(clippy::disallowed_methods)]
 mod server;

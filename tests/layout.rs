@@ -11,8 +11,8 @@ const MAX_FIELDS: usize = 15;
 /// That give such a type its methods.
 const MAX_FILES: usize = 8;
 /// The modules that own a session's state.
-const OWNERS: [&str; 8] =
-    ["server", "clients", "panes", "session", "task", "group", "handoff", "skill"];
+const OWNERS: [&str; 9] =
+    ["server", "clients", "panes", "session", "task", "group", "handoff", "skill", "inbox"];
 
 /// Each source file under `src/`, with its text.
 fn sources() -> Vec<(PathBuf, String)> {

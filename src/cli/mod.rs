@@ -3,6 +3,7 @@
 mod agent_guard;
 mod agents;
 mod doctor;
+mod inbox;
 mod internal;
 mod manual;
 pub mod mcp;
@@ -27,12 +28,13 @@ use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
 use crate::command::GroupCommand;
-use crate::command::SshCommand;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, SessionCommand};
+use crate::command::{InboxArguments, InboxCommand, SshCommand};
 use crate::config::{self, Config};
 use crate::daemon::sessions;
 use crate::dial::{self, Connection, Request};
+use crate::protocol::inbox::Item;
 use crate::protocol::{Environment, ErrorKind, MAX_TEXT, Outcome, PaneId};
 use crate::store::{Paths, SessionPaths};
 use crate::{client, command, git};
@@ -128,7 +130,16 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
     };
     let access = command.access();
     agent_guard::check(&paths, access)?;
+    let mut session = session;
+    if let Command::Inbox(InboxArguments { command: Some(on_item), .. }) = &command {
+        if let Some(command) = crate::superagent::inbox::translate(on_item)? {
+            return superagent::run(command, paths);
+        }
+        session = on_item.item().and_then(Item::session_in).map(Into::into).or(session);
+    }
     match command {
+        Command::Inbox(InboxArguments { command: None, listing }) => inbox::list(paths, listing),
+        Command::Events => inbox::events(&paths),
         Command::Super(command) if !command.needs_session() => superagent::run(command, paths),
         Command::Internal(command) => internal::run(command, paths),
         Command::Completions { shell } => {
@@ -239,6 +250,9 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         }
         Command::Pane(PaneCommand::Send { text, .. } | PaneCommand::Ask { text, .. })
         | Command::Buffer(BufferCommand::Set { text })
+        | Command::Inbox(InboxArguments {
+            command: Some(InboxCommand::Reply { text, .. }), ..
+        })
         | Command::Task(TaskCommand::Send { text, .. }) => (None, None, Some(text)),
         Command::Task(TaskCommand::Run(task)) => {
             (task.agent.as_ref(), Some(&mut task.cwd), Some(&mut task.text))

@@ -58,6 +58,7 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
         Outcome::Done
         | Outcome::Progress(_)
         | Outcome::Left(_)
+        | Outcome::Update(_)
         | Outcome::Agent(_)
         | Outcome::Again(_) => Ok(()),
         Outcome::Text(json) if listing.json => bytes(inert::json(&json).as_bytes()),

@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::protocol::{Attach, Departure, PaneId, screen};
 use crate::pty::Device;
 use crate::term::{ColorDepth, Decoder, Input, Key, Reply, Size};
-use crate::ui::{Look, Message, Overlay, TerminalColors};
+use crate::ui::{Look, Message, Overlay, TerminalColors, sidebar};
 use crate::workbench::{TabId, Workbench};
 
 const NOTE_TIME: Duration = Duration::from_secs(3);
@@ -123,6 +123,11 @@ impl Client {
         if config.mode != Mode::Auto {
             self.picture.hold_until(Instant::now() + ANSWER_TIME);
         }
+    }
+
+    /// Its size, less the sidebar.
+    pub fn room(&self, config: &Config) -> Size {
+        Size { cols: self.size.cols - sidebar::width(config, self.size.cols), ..self.size }
     }
 
     /// The pane that its keys go to.

@@ -6,11 +6,12 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 
 use super::Client;
 use super::keys::Awaiting;
 use super::pace::Pace;
+use crate::command::Command;
 use crate::daemon::{Panic, contain};
 use crate::protocol::PaneId;
 use crate::term::{Canvas, ColorDepth, Cursor, MouseTracking, Size, inert};
@@ -236,6 +237,13 @@ impl Client {
         ui::tab_at(&self.scene(stage, &look, Instant::now())?, self.size.cols, column)
     }
 
+    /// What a click on the sidebar does.
+    pub fn sidebar_command(&self, at: Position, stage: &Stage) -> Option<Command> {
+        let look = self.look(stage.world.config);
+        let screen = Rect::new(0, 0, self.size.cols, self.size.rows);
+        ui::sidebar::command_at(&self.scene(stage, &look, Instant::now())?, screen, at)
+    }
+
     fn scene<'a>(&'a self, stage: &Stage<'a>, look: &'a Look, now: Instant) -> Option<Scene<'a>> {
         let World { workbench, config, .. } = stage.world;
         let tab = workbench.tab(self.tab)?;
@@ -326,7 +334,9 @@ impl Client {
             picture.canvas.set_paint(look.paints.then_some(look.palette));
             picture.covered |= self.overlay.is_some();
             picture.draw_chrome(&scene, &mut buffer);
-            picture.outdated_at = scene.is_ticking().then(|| now + Duration::from_secs(1));
+            let shows_ages = matches!(self.overlay, Some(ui::Overlay::Inbox(_)));
+            picture.outdated_at =
+                (shows_ages || scene.is_ticking()).then(|| now + Duration::from_secs(1));
             for tile in &mut picture.tiles {
                 let Some(pane) = workbench.panes.get(&tile.pane) else { continue };
                 picture.failed.extend(tile.try_draw(pane, &mut picture.canvas, Some(&look)));

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use ratatui::layout::Position;
 
 use super::Client;
 use crate::command::{self, Command, PaneCommand};
@@ -33,6 +34,8 @@ pub enum Intent {
     Reconnect(PaneId),
     /// The tab bar was clicked in this column.
     ClickTabs(u16),
+    /// The sidebar, or the status bar, was clicked here.
+    ClickSidebar(Position),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -144,13 +147,9 @@ impl Client {
         }
     }
 
-    /// Pastes into the overlay, a search or a terminal. Gives the focused view, if it is for that.
+    /// Pastes into a search or a terminal. Gives the focused view, if it is for that.
     pub fn paste(&mut self, bytes: &[u8], panes: &mut Panes) -> Option<PaneId> {
         let focus = self.focus(panes.workbench())?;
-        if let Some(overlay) = &mut self.overlay {
-            overlay.paste(&String::from_utf8_lossy(bytes));
-            return None;
-        }
         let Some(pane) = panes.workbench_mut().panes.get_mut(&focus) else { return Some(focus) };
         match &mut pane.copying {
             Some(copying) if copying.mode.prompt().is_some() => {

@@ -179,7 +179,7 @@ impl Clients {
                 client.tab = previous.unwrap_or(last_tab);
             }
             if let Ok(tab) = workbench.tab_mut(client.tab) {
-                tab.size = client.size;
+                tab.size = client.room(config);
                 client.overlay.take_if(|overlay| overlay.is_outdated(tab.focus()));
                 client.give_up_waiting_unless_at(tab.focus());
             }
@@ -188,7 +188,10 @@ impl Clients {
         workbench.current_tab = workbench.tab(shown).map_or(last_tab, |tab| tab.id);
         if let Some(client) = self.active() {
             let palette = client.look(config).palette;
-            panes.follow_terminal(client.size, Host { palette, cell_pixels: client.cell_pixels });
+            panes.follow_terminal(
+                client.room(config),
+                Host { palette, cell_pixels: client.cell_pixels },
+            );
         }
     }
 

@@ -74,8 +74,11 @@ impl Client {
         let is_target =
             |(pane, tile): &(PaneId, Rect)| grab.map_or(tile.contains(at), |it| it.0 == *pane);
         let Some((pane, tile)) = tab.tiles().into_iter().find(is_target) else {
-            let is_on_tabs = event.kind == MouseKind::Press(Button::Left) && event.row == 0;
-            return if is_on_tabs { Intent::ClickTabs(event.col) } else { Intent::Nothing };
+            return match (event.kind, event.row) {
+                (MouseKind::Press(Button::Left), 0) => Intent::ClickTabs(event.col),
+                (MouseKind::Press(Button::Left), _) => Intent::ClickSidebar(at),
+                _ => Intent::Nothing,
+            };
         };
         let area = interior(tile);
         let mut gesture = Gesture { pointer: &mut self.pointer, panes, pane, area, event };

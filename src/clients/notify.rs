@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 
 use super::Clients;
-use crate::config::TerminalNotice;
+use crate::config::{Config, TerminalNotice};
 use crate::panes::Notice;
 use crate::session::{Session, UserCommand};
 use crate::term::inert;
@@ -42,9 +42,14 @@ impl Clients {
     }
 
     pub fn notify_terminals(&mut self, text: &str, session: &Session) {
+        self.notify_terminals_of(session.name(), text, &session.config);
+    }
+
+    /// The same for a notification of any session.
+    pub fn notify_terminals_of(&mut self, session: &str, text: &str, config: &Config) {
         let text = brief(text);
-        let title = format!("superterm {}", session.name());
-        match session.config.notify.terminal {
+        let title = format!("superterm {session}");
+        match config.notify.terminal {
             TerminalNotice::Osc9 => self.write(&format!("\x1b]9;{title}: {text}\x1b\\\x07")),
             TerminalNotice::Osc777 => {
                 self.write(&format!("\x1b]777;notify;{title};{text}\x1b\\\x07"))

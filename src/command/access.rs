@@ -4,9 +4,9 @@
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 use super::{
-    AgentCommand, BufferCommand, Command, GroupCommand, HandoffCommand, NewPane, PaneCommand,
-    ReviewTarget, RunTask, SessionCommand, SkillCommand, SshCommand, SuperCommand, Switch,
-    TabCommand, TaskCommand, WorktreeCommand,
+    AgentCommand, BufferCommand, Command, GroupCommand, HandoffCommand, InboxCommand, NewPane,
+    PaneCommand, ReviewTarget, RunTask, SessionCommand, SkillCommand, SshCommand, SuperCommand,
+    Switch, TabCommand, TaskCommand, WorktreeCommand,
 };
 use crate::protocol::PaneId;
 use crate::protocol::run::Permission;
@@ -65,6 +65,8 @@ impl Command {
             Self::Handoff(command) => handoff(command),
             Self::Worktree(command) => worktree(command),
             Self::Ssh(command) => ssh(command),
+            Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
+            Self::Events => Person("read the inbox"),
             Self::Review(ReviewTarget { notes: None, .. })
             | Self::Layout { preset: Some(_) }
             | Self::Status { .. } => Anyone,
@@ -77,7 +79,7 @@ impl Command {
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
-            Self::Theme { .. } => SETTINGS,
+            Self::Theme { .. } | Self::Sidebar { .. } => SETTINGS,
             Self::Layout { preset: None }
             | Self::Launcher
             | Self::Palette
@@ -85,6 +87,17 @@ impl Command {
             | Self::Messages => DIALOG,
             Self::Excerpt(_) => User,
         }
+    }
+}
+
+fn inbox(command: Option<&InboxCommand>) -> Access {
+    use InboxCommand::*;
+    match command {
+        None | Some(Read { .. }) => Person("read the inbox"),
+        Some(Reply { .. }) => Person("reply in the inbox"),
+        Some(Go { .. }) => Person("move your terminal"),
+        Some(Open) => DIALOG,
+        Some(Answer { .. } | Type { .. }) => User,
     }
 }
 
@@ -131,7 +144,7 @@ fn pane(command: &PaneCommand) -> Access {
         // Each could bring an agent what the user types in other panes.
         Pipe { .. } => Person("pipe a pane"),
         Sync { .. } => Person("sync panes"),
-        NeedsYou { .. } => Person("move your terminal"),
+        NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
         Paste(_) => User,
     }

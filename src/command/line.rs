@@ -58,10 +58,10 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Whether it prints its result or needs a pane named, and so has no place in the palette.
+    /// Whether it prints its result or needs a pane or an item named, and so has no place in the palette.
     pub fn is_for_scripts(&self) -> bool {
         let required = || self.definition.get_arguments().filter(|arg| arg.is_required_set());
-        required().any(|arg| arg.get_id() == "pane")
+        required().any(|arg| arg.get_id() == "pane" || self.name.starts_with("inbox"))
             || read(&self.sample()).is_ok_and(|command| command.prints_result())
     }
 
@@ -80,12 +80,11 @@ pub fn entries() -> Vec<Entry> {
     fn collect(parent: &clap::Command, prefix: &str, found: &mut Vec<Entry>) {
         for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
             let name = format!("{prefix}{}", command.get_name());
-            if command.has_subcommands() {
-                collect(command, &format!("{name} "), found);
-            } else {
+            if !command.is_subcommand_required_set() {
                 let about = command.get_about().map(ToString::to_string).unwrap_or_default();
                 found.push(Entry { name, about, definition: command.clone() });
             }
+            collect(command, &format!("{name} "), found);
         }
     }
     let mut root = Line::command();

@@ -4,6 +4,7 @@
 mod access;
 mod group;
 mod handoff;
+mod inbox;
 mod line;
 mod pane;
 mod skill;
@@ -23,6 +24,7 @@ pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
 };
+pub use inbox::{InboxArguments, InboxCommand};
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use skill::{RunSkill, SkillCommand};
@@ -43,6 +45,16 @@ pub enum Command {
     /// Open, select and arrange tabs
     #[command(subcommand)]
     Tab(TabCommand),
+    /// List all that needs you, in every session, the most urgent first
+    Inbox(InboxArguments),
+    /// Print a line of JSON for each change of an agent's state or of the inbox, until interrupted
+    Events,
+    /// Show or hide the sidebar with every session and agent
+    Sidebar {
+        /// Without it, the other of the two
+        #[arg(ignore_case = true)]
+        switch: Option<Switch>,
+    },
     /// Paste, add to and forget what has been copied
     #[command(subcommand)]
     Buffer(BufferCommand),
@@ -327,6 +339,8 @@ impl Command {
         matches!(
             self,
             Self::Config { .. }
+                | Self::Inbox(InboxArguments { command: None, .. })
+                | Self::Events
                 | Self::Manual
                 | Self::Doctor(_)
                 | Self::Mcp { .. }

@@ -87,12 +87,8 @@ pub enum PaneCommand {
     Last,
     /// Show the panes' ids, and focus the one typed
     Numbers,
-    /// Go to the next pane that needs you, in any session
-    NeedsYou {
-        /// To the first in this session
-        #[arg(long, hide = true)]
-        here: bool,
-    },
+    /// Go to the next thing in the inbox, in any session
+    NeedsYou,
     /// Move the pane's border
     Resize {
         #[arg(ignore_case = true)]

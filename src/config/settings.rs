@@ -33,6 +33,7 @@ pub struct Config {
     pub theme: String,
     pub mode: Mode,
     pub mouse: bool,
+    pub sidebar: bool,
     pub copy_keys: crate::term::CopyKeys,
     pub history_lines: usize,
     pub save_scrollback: bool,

@@ -49,20 +49,19 @@ impl Drop for Counted {
     }
 }
 
-/// Something that is to happen later, unless this is dropped first.
-pub struct Timer(AbortHandle);
+/// Work beside the loop, which ends if this is dropped.
+pub struct Background(AbortHandle);
 
-impl Timer {
-    pub fn start(delay: Duration, ring: impl FnOnce() + Send + 'static) -> Self {
-        let task = tokio::spawn(async move {
-            tokio::time::sleep(delay).await;
-            ring();
-        });
-        Self(task.abort_handle())
+/// Something that is to happen later, unless this is dropped first.
+pub type Timer = Background;
+
+impl Background {
+    pub fn start(work: impl Future<Output: Send> + Send + 'static) -> Self {
+        Self(tokio::spawn(work).abort_handle())
     }
 }
 
-impl Drop for Timer {
+impl Drop for Background {
     fn drop(&mut self) {
         self.0.abort();
     }
@@ -104,7 +103,10 @@ impl<S: 'static> Jobs<S> {
 
     pub fn schedule(&self, delay: Duration, job: impl FnOnce(&mut S) + Send + 'static) -> Timer {
         let jobs = self.clone();
-        Timer::start(delay, move || jobs.send(job))
+        Background::start(async move {
+            tokio::time::sleep(delay).await;
+            jobs.send(job);
+        })
     }
 
     /// Whether any work of `background` has yet to finish.

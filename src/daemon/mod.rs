@@ -24,7 +24,7 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use binary::{Binary, Identity, LINK, installed_path};
-pub use jobs::{Job, Jobs, OffLoop, Timer, off_loop, output_off_loop, spawn_off_loop};
+pub use jobs::{Background, Job, Jobs, OffLoop, Timer, off_loop, output_off_loop, spawn_off_loop};
 pub use panics::{Panic, attempt, contain};
 
 use crate::protocol;

@@ -33,6 +33,15 @@ pub enum Request {
         call: ToolCall,
         directory: PathBuf,
     },
+    /// Asks for the session's part of the inbox, now and after each change.
+    Watch {
+        /// Whether the watcher can show the user a notification.
+        has_terminal: bool,
+    },
+    /// Asks for an item's preview, now and after each change. What the user types there follows.
+    Preview {
+        item: String,
+    },
     /// From an attached client: its terminal has another size.
     Resized,
     /// From an attached client: let go of its terminal.

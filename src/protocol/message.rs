@@ -85,6 +85,8 @@ pub enum Outcome {
     /// How far the command has come. Another response follows.
     Progress(String),
     Left(Departure),
+    /// For a watcher. More follow.
+    Update(super::inbox::Update),
     /// The pane whose agent the caller belongs to.
     Agent(Option<PaneId>),
     /// The server is being upgraded, and this is to be asked of its next binary.

@@ -93,7 +93,8 @@ impl<Key: Ord + Copy + Send + 'static> Pool<Key> {
         let Some(run) = self.runs.get_mut(&key) else { return };
         let is_stopped = run.is_stopped.clone();
         let commands = run.handle.commands.clone();
-        run.idle_timer = Some(Timer::start(time, move || {
+        run.idle_timer = Some(Timer::start(async move {
+            tokio::time::sleep(time).await;
             is_stopped.send_replace(true);
             commands.send(Command::Stop).ok();
         }));

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::commands::{self, Script};
 use super::progress::Progress;
-use super::{Jobs, Server, tools, upgrade};
+use super::{Jobs, Server, inbox, tools, upgrade};
 use crate::clients::Client;
 use crate::daemon::{line, write};
 use crate::dial::Request;
@@ -87,6 +87,15 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         Ok(Request::Attach(attach)) => {
             let pid = peer.pid().unwrap_or_default().cast_unsigned();
             attend(attach, pid, lineage().await, terminal, &mut reader, jobs).await
+        }
+        // They outlast any command, so they are not among the callers.
+        Ok(Request::Watch { has_terminal }) => {
+            tokio::spawn(inbox::serve_watcher(has_terminal, lineage().await, stream, jobs.clone()));
+            return Ok(());
+        }
+        Ok(Request::Preview { item }) => {
+            tokio::spawn(inbox::serve_preview(item, lineage().await, stream, jobs.clone()));
+            return Ok(());
         }
         Ok(Request::Identify { pane }) => Some(Ok(Outcome::Agent(agent_calling(pane).await))),
         Ok(Request::Command { .. } | Request::Tool { .. }) if others >= MAX_CALLERS => {

@@ -170,6 +170,10 @@ impl Server {
             Intent::ViewMouse(pane, event) => {
                 self.give_to_view(id, pane, |view, world| view.mouse(&event, world))
             }
+            Intent::Paste(bytes) if let Some(overlay) = &mut client.overlay => {
+                let step = overlay.paste(&String::from_utf8_lossy(&bytes));
+                self.take_step(id, step);
+            }
             Intent::Paste(bytes) => {
                 if let Some(view) = client.paste(&bytes, &mut self.panes) {
                     self.paste_into_view(id, view, &String::from_utf8_lossy(&bytes));
@@ -180,6 +184,13 @@ impl Server {
             Intent::Reconnect(pane) => {
                 let asker = commands::asker_for(self, Some(id), pane);
                 self.panes.retry_remote(pane, asker);
+            }
+            Intent::ClickSidebar(at) => {
+                let (stage, clients) = self.stage();
+                if let Some(command) = clients.get(id).and_then(|it| it.sidebar_command(at, &stage))
+                {
+                    commands::run_for_keys(self, id, Ok(command), Submitted::Key);
+                }
             }
             Intent::ClickTabs(column) => {
                 let (stage, clients) = self.stage();

@@ -7,6 +7,7 @@ mod connection;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod handoffs;
+mod inbox;
 mod input;
 mod lifetime;
 mod progress;
@@ -39,9 +40,9 @@ use crate::agent::catalog::Catalog;
 use crate::clients::{Clients, Stage};
 use crate::config::Config;
 use crate::daemon::{self, contain};
-use crate::doctor::Health;
 use crate::group::Groups;
 use crate::handoff::Handoffs;
+use crate::inbox::Inbox;
 use crate::panes::Panes;
 use crate::protocol::{Departure, PROTOCOL, VERSION, Welcome};
 use crate::session::Session;
@@ -63,7 +64,7 @@ struct Server {
     groups: Groups,
     handoffs: Handoffs,
     superagent: SuperagentLink,
-    health: Health,
+    inbox: Inbox,
     stores: Stores,
     waiters: Waiters,
     upgrades: Upgrades,
@@ -81,7 +82,8 @@ macro_rules! world {
             tasks: &$server.tasks,
             library: &$server.runner.library,
             superagent: &$server.superagent.overview,
-            health: &$server.health,
+            inbox: &$server.inbox,
+            health: &$server.views.health,
             groups: &$server.groups,
             handoffs: &$server.handoffs,
             reviews: &$server.views.reviews.shown,
@@ -119,7 +121,7 @@ impl Server {
             groups: Groups::default(),
             handoffs: Handoffs::default(),
             superagent: SuperagentLink::new(&session, jobs.part(|server| &mut server.superagent)),
-            health: Health::default(),
+            inbox: Inbox::new(session.name(), &jobs.part(|server| &mut server.inbox)),
             waiters: Waiters::default(),
             upgrades: Upgrades::default(),
             over: None,
@@ -149,16 +151,15 @@ impl Server {
     }
 
     fn welcome(&self) -> Welcome {
-        let panes = &self.workbench().panes;
+        let items = &self.inbox.own.summary().items;
         Welcome {
             name: self.session.name().into(),
             pid: std::process::id(),
             protocol: PROTOCOL,
             version: VERSION.into(),
             directory: self.session.directory.to_string_lossy().into_owned(),
-            panes: panes.len(),
-            needs_you: panes.values().filter(|pane| pane.needs_you()).count()
-                + self.world().waiting().len(),
+            panes: self.workbench().panes.len(),
+            needs_you: items.iter().filter(|item| item.session.is_some()).count(),
             clients: self.clients.iter().len(),
         }
     }

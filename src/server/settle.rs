@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::stores::Store;
 use super::waiters::{self, Awaited};
-use super::{Server, handoffs, superagent, tasks, views};
+use super::{Server, handoffs, inbox, superagent, tasks, views};
 use crate::group::Room;
 use crate::panes::{Event, Notice};
 use crate::protocol::report::State;
@@ -16,9 +16,12 @@ use crate::workbench::{Saved, Subject};
 impl Server {
     /// For the path of a key or of a pane's output, which mostly changes nothing but cells.
     pub(super) fn settle_if_changed(&mut self) {
-        self.route_pane_events();
+        let has_events = self.route_pane_events();
         if self.panes.is_changed() || self.clients.is_changed() {
             self.settle();
+        } else if has_events && inbox::publish(self) && self.session.config.sidebar {
+            // An agent has another title.
+            self.clients.redraw(None);
         }
     }
 
@@ -28,6 +31,7 @@ impl Server {
         self.route_all_events();
         self.settle_layout();
         views::settle(self);
+        inbox::settle(self);
         self.save_store(false);
         self.clients.redraw(None);
     }
@@ -90,9 +94,7 @@ impl Server {
         let any = !events.is_empty();
         for event in events {
             match event {
-                Event::NeedsYou(notice) => {
-                    self.clients.notify(&notice, &self.session, self.panes.workbench())
-                }
+                Event::NeedsYou(notice) => self.notify(&notice),
                 Event::Notification(text) => self.clients.notify_terminals(&text, &self.session),
                 Event::Bell => self.clients.ring(),
                 Event::Copied(text) => self.clients.copy(text, None, &self.session.config),
@@ -142,7 +144,19 @@ impl Server {
             let workbench = self.panes.workbench();
             let pane = workbench.view_of(subject);
             let notice = Notice { text: format!("{name} {news}"), name, state, pane };
-            self.clients.notify(&notice, &self.session, workbench);
+            match subject {
+                // Every session hears of the Super-agent by itself.
+                Subject::Super => self.clients.notify(&notice, &self.session, workbench),
+                _ => self.notify(&notice),
+            }
+        }
+    }
+
+    /// With no terminal here, another session shows it.
+    fn notify(&mut self, notice: &Notice) {
+        self.clients.notify(notice, &self.session, self.panes.workbench());
+        if self.clients.active().is_none() {
+            self.inbox.watchers.pass_on(&notice.text);
         }
     }
 

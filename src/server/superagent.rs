@@ -46,7 +46,7 @@ impl SuperagentLink {
         let overview = Overview {
             status: Status::off(switch.log()),
             board: Board::default(),
-            unseen: false,
+            news: None,
             tests: Default::default(),
         };
         Self { switch, overview, follower: None, wants_board: false, news: Vec::new(), jobs }
@@ -91,7 +91,7 @@ impl SuperagentLink {
     fn take_status(&mut self, status: Status) {
         if status.pid.is_none() {
             self.overview.board = Board::default();
-            self.overview.unseen = false;
+            self.overview.news = None;
         }
         self.overview.status = status;
     }
@@ -101,7 +101,7 @@ impl SuperagentLink {
         if let Some(board) = board {
             self.overview.board = board;
         }
-        self.overview.unseen |= news.is_some();
+        self.overview.news = news.clone().or(self.overview.news.take());
         self.news.extend(news.map(|text| News { text, runs_command }));
     }
 }

@@ -178,6 +178,7 @@ impl Server {
             self.panes.outer.colors_due = None;
         }
         self.panes.run_timers(now);
+        self.inbox.offered.refresh(super::inbox::sources!(self), now);
         if self.tasks.next_save().is_some_and(|at| at <= now) {
             self.save_store(true);
         }
@@ -198,6 +199,7 @@ impl Server {
             unsettled,
             self.panes.deadline(),
             self.tasks.next_save(),
+            self.inbox.offered.deadline(self.workbench()),
             clients,
             self.upgrades.deadline(now),
         ]

@@ -8,6 +8,7 @@ use super::reviews::Reviews;
 use super::{Server, commands};
 use crate::clients::ClientId;
 use crate::daemon::Jobs;
+use crate::doctor::Health;
 use crate::protocol::PaneId;
 use crate::ui::views::{self, View};
 use crate::workbench::{Drafts, Placement, Subject, VIEW_ROOM};
@@ -17,11 +18,18 @@ pub struct Views {
     pub open: BTreeMap<PaneId, Box<dyn View>>,
     pub drafts: Drafts,
     pub reviews: Reviews,
+    /// What the self-check has found, for the status view.
+    pub health: Health,
 }
 
 impl Views {
     pub fn new(jobs: Jobs<Reviews>) -> Self {
-        Self { open: BTreeMap::new(), drafts: Drafts::default(), reviews: Reviews::new(jobs) }
+        Self {
+            open: BTreeMap::new(),
+            drafts: Drafts::default(),
+            reviews: Reviews::new(jobs),
+            health: Health::default(),
+        }
     }
 }
 
@@ -106,7 +114,7 @@ pub fn settle(server: &mut Server) {
     let waiting = if watched.is_empty() { Vec::new() } else { server.world().waiting() };
     for subject in watched.iter().filter(|subject| waiting.contains(subject)) {
         match *subject {
-            Subject::Super => server.superagent.overview.unseen = false,
+            Subject::Super => server.superagent.overview.news = None,
             Subject::Task(id) => server.tasks.mark_seen(id),
             Subject::Group(id) => {
                 server.groups.get_mut(id).into_iter().for_each(|it| it.mark_seen())

@@ -3,6 +3,7 @@
 
 pub mod control;
 pub mod engine;
+pub mod inbox;
 pub mod language;
 pub mod model;
 mod renew;

@@ -11,6 +11,7 @@ use super::model::{Message, Reply, Thread, Ticket, Trigger};
 use super::source::Finding;
 use crate::command::SourceKind;
 use crate::protocol::PROTOCOL;
+use crate::protocol::inbox::Item;
 use crate::run::transcript::{Entry, Transcript, describe_step};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +75,9 @@ pub struct Pulse {
     pub alone: bool,
     /// Raised whenever other Tickets are active.
     pub revision: u64,
+    /// Its part of the inbox.
+    #[serde(default)]
+    pub waiting: Vec<Item>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -162,6 +166,9 @@ pub struct Status {
     /// Of an error.
     pub reason: Option<String>,
     pub log: PathBuf,
+    /// Its part of the inbox.
+    #[serde(skip)]
+    pub waiting: Vec<Item>,
 }
 
 impl Status {
@@ -178,6 +185,7 @@ impl Status {
             revision: Revision::default(),
             reason: None,
             log,
+            waiting: Vec::new(),
         }
     }
 
@@ -186,6 +194,7 @@ impl Status {
         (self.rss_bytes, self.active_tasks) = (pulse.rss_bytes, pulse.active_tasks);
         (self.needs_you, self.paused, self.alone) = (pulse.needs_you, pulse.paused, pulse.alone);
         (self.revision.tasks, self.reason) = (pulse.revision, None);
+        self.waiting.clone_from(&pulse.waiting);
     }
 
     pub fn fail(&mut self, reason: impl Into<String>) {
@@ -234,8 +243,8 @@ pub struct Overview {
     pub status: Status,
     /// Kept up to date only while the panel is open.
     pub board: Board,
-    /// There is news, and the user has not looked at the panel since.
-    pub unseen: bool,
+    /// Its latest news, until the user has looked at the panel.
+    pub news: Option<String>,
     /// The last connection test of each source; None while it runs.
     pub tests: BTreeMap<SourceKind, Option<Vec<Finding>>>,
 }

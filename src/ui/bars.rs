@@ -205,16 +205,11 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
     let hint =
         |line, meaning| hints(look, scene.keys_for(line).map(|keys| (keys, meaning)).as_slice());
     let mut spans = hint("keys", "keys");
-    let waiting = workbench.panes.values().filter(|pane| pane.needs_you()).count()
-        + scene.world.waiting().len();
-    if waiting > 0 {
-        let verb = if waiting == 1 { "needs" } else { "need" };
-        spans.push(Span::styled(format!("  ▲ {waiting} {verb} you"), look.warning.bold()));
-        spans.extend(
-            scene
-                .keys_for("pane needs-you")
-                .map(|keys| Span::styled(format!(" ({keys}) "), look.muted)),
-        );
+    let waiting = scene.world.inbox.items();
+    if !waiting.is_empty() {
+        spans.extend(super::inbox::tally(&waiting, look));
+        let keys = scene.keys_for("inbox open");
+        spans.extend(keys.map(|keys| Span::styled(format!("({keys}) "), look.muted)));
     } else if !workbench.panes.values().any(Pane::is_agent) {
         spans.extend(hint("launcher", "launch an agent"));
     }
@@ -245,11 +240,12 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
     spans
 }
 
-/// How many agents are in each state.
+/// How many agents of all sessions are at work or out of reach. Those that wait are in the inbox.
 fn summary(scene: &Scene, with_words: bool) -> Vec<Span<'static>> {
-    let agents = || scene.workbench.panes.values().filter(|pane| pane.is_agent());
-    let spans = STATES.into_iter().filter_map(|state| {
-        let count = Some(agents().filter(|pane| pane.state() == state).count())
+    let sessions = scene.world.inbox.summaries();
+    let agents = || sessions.values().flat_map(|summary| &summary.agents);
+    let spans = [State::Disconnected, State::Working].into_iter().filter_map(|state| {
+        let count = Some(agents().filter(|agent| agent.state == state).count())
             .filter(|count| *count > 0)?;
         let (glyph, style) = scene.look.state(state);
         let word = if with_words { format!(" {state}") } else { String::new() };

@@ -156,29 +156,13 @@ pub(super) fn subject(pane: &Pane, width: usize) -> String {
     }
     let directory = pane.place.text();
     let directory = Path::new(&*directory);
-    let topic = topic(pane.terminal.title(), directory);
+    let topic = cli::topic(pane.terminal.title(), directory);
     match (&pane.name, pane.job()) {
         (Some(name), _) => name.clone(),
         _ if pane.is_agent() && !topic.is_empty() => topic,
         (_, Some(job)) if !pane.is_agent() => job.to_owned(),
         _ => text::short_path(directory, width),
     }
-}
-
-/// An agent's title without what the border shows anyway: a spinner, its name, state and project.
-fn topic(title: &str, directory: &Path) -> String {
-    let is_stock =
-        |part: &str| cli::ALL.iter().any(|cli| cli.pane_profile().stock_titles.contains(&part));
-    let is_place = |part: &str| {
-        let (last, cut) = (part.rsplit('/').next(), part.strip_suffix("..."));
-        let mut names = directory.iter().filter_map(|name| name.to_str());
-        names.any(|name| last == Some(name) || cut.is_some_and(|start| name.starts_with(start)))
-    };
-    let parts = title.split(" | ").flat_map(|part| part.split(" - "));
-    let parts =
-        parts.map(|part| part.trim_start_matches(|c: char| !c.is_alphanumeric()).trim_end());
-    let news = parts.filter(|part| !(part.is_empty() || is_stock(part) || is_place(part)));
-    news.collect::<Vec<_>>().join(" - ")
 }
 
 /// Ways to say the state, the fullest first.
@@ -225,7 +209,7 @@ mod tests {
             ("Pick a colour ", "Pick a colour"),
             ("me@host: ~/api/src", ""),
         ] {
-            assert_eq!(topic(title, Path::new("/home/me/api/src")), expected);
+            assert_eq!(cli::topic(title, Path::new("/home/me/api/src")), expected);
         }
     }
 }

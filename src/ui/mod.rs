@@ -10,6 +10,7 @@ mod form;
 pub mod group_menus;
 pub mod handoffs;
 pub mod help;
+mod inbox;
 mod look;
 mod markdown;
 pub mod menus;
@@ -18,6 +19,7 @@ mod picker;
 pub mod records;
 pub mod remote;
 mod scroll;
+pub mod sidebar;
 pub mod sources;
 mod text;
 mod transcript;
@@ -31,6 +33,7 @@ use ratatui::buffer::Buffer;
 pub use bars::{Message, tab_at};
 pub use border::quiet_label_changes;
 pub use form::Form;
+pub use inbox::InboxList;
 pub use look::{Look, TerminalColors};
 pub use overlay::{Overlay, Step};
 
@@ -71,6 +74,7 @@ impl Scene<'_> {
                 }
             }
         }
+        sidebar::draw(self, buffer);
         bars::draw_tabs(self, buffer);
         bars::draw_status(self, buffer);
     }

@@ -12,7 +12,7 @@ use super::field::Field;
 use super::form::{self, Form};
 use super::picker::{Action, Picker};
 use super::remote::{self, Login};
-use super::{Scene, bars, text};
+use super::{InboxList, Scene, bars, text};
 use crate::command::{Command, PaneCommand};
 use crate::protocol::PaneId;
 use crate::term::inert;
@@ -27,6 +27,7 @@ pub enum Overlay {
     Picker(Picker),
     Form(Form),
     Login(Box<Login>),
+    Inbox(Box<InboxList>),
     Prompt {
         title: String,
         field: Box<Field>,
@@ -98,13 +99,15 @@ impl Overlay {
     }
 
     pub fn key(&mut self, event: &KeyEvent) -> Step {
-        if Self::is_closed_by(event) {
+        // In the inbox, Esc may only leave a reply.
+        if Self::is_closed_by(event) && !matches!(self, Self::Inbox(_)) {
             return Step::Close;
         }
         match (self, event.chord().code) {
             (Self::Picker(picker), _) => picker.key(event),
             (Self::Form(form), _) => form.key(event),
             (Self::Login(login), _) => login.key(event),
+            (Self::Inbox(list), _) => list.key(event),
             (Self::Prompt { field, submit, .. }, KeyCode::Enter) => submit(field.text())
                 .map_or_else(|error| Step::Refuse(error.to_string()), Step::Submit),
             (Self::Prompt { field, .. }, _) => {
@@ -129,14 +132,16 @@ impl Overlay {
         }
     }
 
-    pub fn paste(&mut self, text: &str) {
+    pub fn paste(&mut self, text: &str) -> Step {
         match self {
+            Self::Inbox(list) => return list.paste(text),
             Self::Picker(picker) => picker.edit(|search| search.insert(text)),
             Self::Prompt { field, .. } => field.insert(text),
             Self::Form(form) => form.paste(text),
             Self::Login(login) => login.paste(text),
             Self::Confirm { .. } | Self::Note { .. } | Self::Numbers { .. } => {}
         }
+        Step::Stay
     }
 
     pub fn mouse(&mut self, event: &MouseEvent, screen: Rect) -> Step {
@@ -145,6 +150,7 @@ impl Overlay {
         match (self, event.kind) {
             // A stray click must not cost what has been typed.
             (Self::Form(_) | Self::Login(_), _) => {}
+            (Self::Inbox(list), _) => return list.mouse(event),
             (_, MouseKind::Press(_)) if !frame.contains(at) => return Step::Close,
             (Self::Picker(picker), MouseKind::Press(Button::Left)) if inner.contains(at) => {
                 return picker.click(inner, at.y);
@@ -173,6 +179,7 @@ impl Overlay {
                 let width = question.width().clamp(26.min(room), room);
                 (width + 2, text::wrap(question, Style::new(), width).len())
             }
+            Self::Inbox(_) => return screen.inner(Margin::new(0, 1)),
             Self::Numbers { .. } => return Rect::default(),
         };
         let room = screen.inner(Margin::new(0, u16::from(screen.height > 6)));
@@ -200,6 +207,7 @@ impl Overlay {
             }
             Self::Form(form) => (form.title.as_str(), form.hints()),
             Self::Login(login) => (login.title.as_str(), login.hints()),
+            Self::Inbox(list) => ("Inbox", list.hints()),
             Self::Confirm { .. } => ("Confirm", vec![("y", "yes"), ("n", "no")]),
             Self::Note { title, .. } => (*title, vec![("Esc", "close")]),
             Self::Numbers { .. } => return draw_numbers(scene, buffer),
@@ -231,6 +239,7 @@ impl Overlay {
             }
             Self::Form(form) => form.draw(look, inner, buffer),
             Self::Login(login) => login.draw(look, inner, buffer),
+            Self::Inbox(list) => list.draw(scene, inner, buffer),
             Self::Prompt { field, .. } => field.draw(inner.inner(Margin::new(1, 0)), buffer),
             Self::Confirm { question, .. } | Self::Note { text: question, .. } => {
                 let area = inner.inner(Margin::new(1, 0));

@@ -23,6 +23,7 @@ mod handoff;
 mod hostile;
 #[cfg(target_os = "linux")]
 mod hung_mount;
+mod inbox;
 mod keyboard;
 mod limits;
 mod load;

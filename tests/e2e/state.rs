@@ -6,7 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::support::*;
 
 /// An agent that sends each line that it reads as a status, and prints one that begins with `:`.
-const STAND_IN: &str = r#"#!/bin/sh
+pub const STAND_IN: &str = r#"#!/bin/sh
 echo listening
 while read -r line; do
     case $line in
@@ -71,9 +71,13 @@ fn an_outcome_needs_you_until_you_look_and_a_dialog_until_you_answer() {
     let bench = bench("");
     let screen = bench.attach();
     let pane = open(&bench, "agent");
-    for (state, after_a_look) in [("done", false), ("error", false), ("blocked", true)] {
+    for (state, counted, after_a_look) in [
+        ("done", "✓ 1 finished", false),
+        ("error", "✗ 1 stuck", false),
+        ("blocked", "▲ 1 blocked", true),
+    ] {
         set(&bench, &pane, state);
-        screen.see("▲ 1 needs you");
+        screen.see(counted);
         screen.prefix("2");
         bench.expect(&pane, "focused", true);
         screen.prefix("1");
@@ -81,7 +85,7 @@ fn an_outcome_needs_you_until_you_look_and_a_dialog_until_you_answer() {
         assert_eq!(bench.pane(&pane)["needs_you"], after_a_look, "{state}");
     }
     set(&bench, &pane, "working");
-    screen.lose("needs you");
+    screen.lose("1 blocked");
 }
 
 #[test]
@@ -93,13 +97,13 @@ fn the_focused_pane_needs_you_while_the_terminal_is_in_the_background() {
     screen.prefix("2\x1b[O");
     screen.see("listening");
     set(&bench, &pane, "done");
-    screen.see("▲ 1 needs you");
+    screen.see("✓ 1 finished");
     screen.send("\x1b[I");
-    screen.lose("needs you");
+    screen.lose("finished");
 }
 
 #[test]
-fn one_key_visits_each_pane_that_needs_you_and_then_other_sessions() {
+fn one_key_visits_each_pane_that_needs_you_in_every_session_the_most_urgent_first() {
     let bench = bench("");
     let screen = bench.attach();
     let states = ["done", "working", "error", "blocked"];
@@ -108,8 +112,8 @@ fn one_key_visits_each_pane_that_needs_you_and_then_other_sessions() {
     let far = bench.run(&["-s", "other", "pane", "new", "--agent", "stub", "--name", "far-away"]);
     bench.run(&["-s", "other", "pane", "send", &far, "done", "--enter"]);
     bench.run(&["-s", "other", "pane", "wait", &far, "--state", "done"]);
-    screen.see("▲ 3 need you");
-    for name in ["is-done", "is-error", "is-blocked", "far-away", "is-blocked"] {
+    screen.see("▲ 1 blocked  ✗ 1 stuck  ✓ 2 finished");
+    for name in ["is-blocked", "is-error", "is-done", "far-away", "is-blocked"] {
         screen.prefix("u");
         screen.see(&format!("stub · {name}"));
     }

@@ -108,10 +108,10 @@ fn tasks_past_the_limit_wait_and_can_be_steered_and_stopped() {
     expect_tasks(&bench, &["working", "idle", "working"]);
     bench.model().release("job1");
     bench.model().wait_for(|request| request.mentions("job 1") && request.mentions("and use tabs"));
-    screen.see("1 needs you");
+    screen.see("1 finished");
     screen.prefix("u");
     screen.see("job 1");
-    screen.lose("needs you");
+    screen.lose("finished");
 }
 
 #[test]

@@ -117,3 +117,23 @@ fn escape_sequences_in_a_message_are_only_shown() {
     expect_inert_command(&bench, &["super", "messages"]);
     expect_inert_command(&bench, &["super", "messages", "--json"]);
 }
+
+#[test]
+fn a_tickets_question_is_in_the_inbox_once_and_is_answered_there() {
+    let bench = Bench::new("");
+    let screen = bench.attach_sized(160, 40);
+    bench.run(&["-s", "other", "session", "start"]);
+    bench.run(&["super", "on"]);
+    bench.send(&["ASK"]);
+    screen.see("▲ 1 blocked");
+    let items = bench.json(&["inbox"]);
+    assert_eq!(
+        (items.len(), &items[0]["id"], &items[0]["kind"]),
+        (1, &"ticket-1".into(), &"question".into())
+    );
+
+    screen.prefix("b");
+    screen.see("which one?");
+    screen.enter("rthe second one");
+    bench.heard(1, "the second one");
+}

@@ -71,6 +71,22 @@ pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|cli| cli.profile().name).collect()
 }
 
+/// An agent's title without what is shown anyway: a spinner, its name, state and project.
+pub fn topic(title: &str, directory: &Path) -> String {
+    let is_stock =
+        |part: &str| ALL.iter().any(|cli| cli.pane_profile().stock_titles.contains(&part));
+    let is_place = |part: &str| {
+        let (last, cut) = (part.rsplit('/').next(), part.strip_suffix("..."));
+        let mut names = directory.iter().filter_map(|name| name.to_str());
+        names.any(|name| last == Some(name) || cut.is_some_and(|start| name.starts_with(start)))
+    };
+    let parts = title.split(" | ").flat_map(|part| part.split(" - "));
+    let parts =
+        parts.map(|part| part.trim_start_matches(|c: char| !c.is_alphanumeric()).trim_end());
+    let news = parts.filter(|part| !(part.is_empty() || is_stock(part) || is_place(part)));
+    news.collect::<Vec<_>>().join(" - ")
+}
+
 impl fmt::Debug for dyn Adapter {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.profile().name)

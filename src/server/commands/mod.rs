@@ -9,6 +9,7 @@ mod caller;
 mod excerpt;
 mod group;
 mod handoff;
+mod inbox;
 mod landing;
 mod open;
 mod pane;
@@ -40,7 +41,7 @@ use super::Server;
 use super::admission::Application;
 use super::waiters::Awaited;
 use crate::clients::{ClientId, Submitted};
-use crate::command::{Access, Command, Mode};
+use crate::command::{Access, Command, InboxArguments, Mode};
 use crate::config;
 use crate::daemon::{attempt, off_loop};
 use crate::protocol::PaneId;
@@ -136,6 +137,10 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Super(command) => return superagent::run(server, caller, command),
         Command::Skill(command) => return skill::run(server, caller, command),
         Command::Excerpt(request) => return excerpt::run(server, caller, request),
+        Command::Inbox(InboxArguments { command: Some(command), .. }) => {
+            return inbox::run(server, caller, command);
+        }
+        Command::Sidebar { switch } => return inbox::switch_sidebar(server, caller, switch),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,
@@ -159,6 +164,8 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
             drop(user_command(server, &script, caller.pane).start(format!("`{script}`")))
         }
         Command::Config { .. }
+        | Command::Inbox(InboxArguments { command: None, .. })
+        | Command::Events
         | Command::Manual
         | Command::Doctor(_)
         | Command::Mcp { .. }

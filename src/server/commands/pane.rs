@@ -89,8 +89,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
         PaneCommand::Menu => {
             caller.open(server, group_menus::pane_menu(&server.world(), current))?
         }
-        PaneCommand::NeedsYou { here: false } => return session::go_to_waiting(server, caller),
-        PaneCommand::NeedsYou { here: true } => session::show_first_waiting(server, caller)?,
+        PaneCommand::NeedsYou => return super::inbox::go_to_next(server, caller),
         PaneCommand::Resize { direction, cells } => {
             tab_of(server, current)?.resize(current, direction, cells)
         }

@@ -54,7 +54,7 @@ fn remember(server: &Server, caller: &Caller, key: &'static str, switch: Switch)
 
 pub fn check_self(server: &mut Server) {
     server.runner.check_agents(true);
-    if std::mem::replace(&mut server.health.is_probing, true) {
+    if std::mem::replace(&mut server.views.health.is_probing, true) {
         return;
     }
     let terminal = server.clients.active().map(|client| Terminal {
@@ -78,8 +78,8 @@ pub fn check_self(server: &mut Server) {
         (shelf, machine)
     };
     server.jobs.look(survey, |server, (shelf, machine)| {
-        server.health.shelf = shelf;
-        let health = server.jobs.part(|server| &mut server.health);
+        server.views.health.shelf = shelf;
+        let health = server.jobs.part(|server| &mut server.views.health);
         tokio::spawn(async move {
             let checks = machine.probe().await;
             health.send(|health| {

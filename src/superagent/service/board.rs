@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::Service;
+use crate::protocol::inbox::Item;
 use crate::pty::process;
 use crate::superagent::engine::{Engine, clip};
 use crate::superagent::model::Delivery;
-use crate::superagent::now;
 use crate::superagent::source::local;
 use crate::superagent::wire::{Board, Pulse, Step};
+use crate::superagent::{inbox, now};
 
 /// What has been announced, so that each thing is announced once.
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub struct News {
     waiting: BTreeSet<(bool, u64)>,
     active: Vec<u64>,
     revision: u64,
+    items: Vec<Item>,
 }
 
 impl News {
@@ -35,6 +37,7 @@ impl News {
             engine.tickets().filter(|it| it.stage.is_active()).map(|it| it.id).collect();
         self.revision += u64::from(active != self.active);
         self.active = active;
+        self.items = inbox::items(engine, &self.items, now());
 
         // A local Ticket's news comes as its reply.
         let tickets = engine.tickets().filter(|it| it.stage.needs_you());
@@ -60,13 +63,12 @@ impl News {
 impl Service {
     pub(super) fn pulse(&self) -> Pulse {
         let engine = &self.engine;
-        let tickets = engine.tickets().filter(|ticket| ticket.stage.needs_you()).count();
-        let triggers = engine.triggers().filter(|trigger| trigger.needs_you()).count();
         Pulse {
             stopping: self.leave_by.is_some(),
             rss_bytes: process::resident(std::process::id()).unwrap_or_default(),
             active_tasks: self.news.active.len(),
-            needs_you: tickets + triggers,
+            needs_you: self.news.items.len(),
+            waiting: self.news.items.clone(),
             paused: engine.memory().paused,
             alone: self.is_alone(),
             revision: self.news.revision,

@@ -38,6 +38,7 @@ pub struct World<'a> {
     pub tasks: &'a Tasks,
     pub library: &'a Library,
     pub superagent: &'a Overview,
+    pub inbox: &'a crate::inbox::Inbox,
     pub health: &'a crate::doctor::Health,
     pub groups: &'a Groups,
     pub handoffs: &'a Handoffs,
@@ -52,7 +53,7 @@ impl World<'_> {
             .iter()
             .filter(|task| task.needs_you())
             .map(|task| Subject::Task(task.id))
-            .chain(self.superagent.unseen.then_some(Subject::Super))
+            .chain(self.superagent.news.as_ref().map(|_| Subject::Super))
             .chain(
                 self.groups
                     .iter()

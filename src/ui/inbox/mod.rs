@@ -1,0 +1,268 @@
+//! The inbox on screen: which row is selected, and what each key does to it.
+//!
+//! A key must never answer a request that the user has not seen. So the selection moves only by the
+//! user's keys, and only to a row that has been drawn. When its row leaves, nothing is selected.
+
+mod draw;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use ratatui::layout::{Position, Rect};
+
+pub use draw::tally;
+
+use super::field::Field;
+use super::{Overlay, Step};
+use crate::command::{InboxCommand, Verdict};
+use crate::protocol::inbox::{About, Item, Typed};
+use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
+
+const PAGE: isize = 8;
+
+pub struct InboxList {
+    items: Vec<Item>,
+    /// The id of the selected item, which may have left.
+    selected: Option<String>,
+    /// Where that was last.
+    index: usize,
+    mode: Mode,
+    /// What has been typed in reply to each item. It stays until the item leaves.
+    replies: BTreeMap<String, Field>,
+    /// How many lines the preview has been moved down from where it starts.
+    scroll: isize,
+    /// The items that have been on screen, with their rows in the last frame.
+    drawn: RefCell<BTreeMap<String, Rect>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Choosing,
+    Replying,
+    /// Keys go to the pane in the preview.
+    Typing,
+}
+
+impl InboxList {
+    pub fn new(items: Vec<&Item>) -> Self {
+        Self {
+            selected: items.first().map(|item| item.id.clone()),
+            items: items.into_iter().cloned().collect(),
+            index: 0,
+            mode: Mode::Choosing,
+            replies: BTreeMap::new(),
+            scroll: 0,
+            drawn: RefCell::default(),
+        }
+    }
+
+    pub fn update(&mut self, items: Vec<&Item>) {
+        self.items = items.into_iter().cloned().collect();
+        let is_open = |id: &String| self.items.iter().any(|item| item.id == *id);
+        self.drawn.get_mut().retain(|id, _| is_open(id));
+        self.replies.retain(|id, _| is_open(id) || Some(id) == self.selected.as_ref());
+        self.index = self.position().unwrap_or(self.index);
+    }
+
+    pub fn selected(&self) -> Option<&Item> {
+        self.items.get(self.position()?)
+    }
+
+    fn position(&self) -> Option<usize> {
+        self.items.iter().position(|item| Some(&item.id) == self.selected.as_ref())
+    }
+
+    fn select(&mut self, index: Option<usize>) {
+        self.selected = index.and_then(|index| self.items.get(index)).map(|item| item.id.clone());
+        self.index = index.unwrap_or(self.index);
+        self.mode = Mode::Choosing;
+        self.scroll = 0;
+    }
+
+    fn step(&mut self, by: isize) {
+        // The row that has taken the place of one that left is the next.
+        let by = if self.selected().is_none() && by == 1 { 0 } else { by };
+        let last = self.items.len().saturating_sub(1);
+        self.select(Some(self.index.saturating_add_signed(by).min(last)));
+    }
+
+    /// Runs a command on the selected item, and goes on to the next row if the user has seen that.
+    fn deal_with(&mut self, command: InboxCommand) -> Step {
+        let is_seen = |index: &usize| {
+            self.items.get(*index).is_some_and(|item| self.drawn.borrow().contains_key(&item.id))
+        };
+        self.select(Some(self.index + 1).filter(is_seen));
+        Step::Apply(command.into())
+    }
+
+    pub fn key(&mut self, event: &KeyEvent) -> Step {
+        let key = event.chord();
+        match (self.mode, key.code) {
+            (Mode::Choosing, _) if Overlay::is_closed_by(event) => return Step::Close,
+            (Mode::Choosing, KeyCode::Char('q')) => return Step::Close,
+            (Mode::Choosing, KeyCode::Down | KeyCode::Char('j')) => self.step(1),
+            (Mode::Choosing, KeyCode::Up | KeyCode::Char('k')) => self.step(-1),
+            (Mode::Choosing, KeyCode::Home | KeyCode::Char('g')) => self.step(isize::MIN),
+            (Mode::Choosing, KeyCode::End | KeyCode::Char('G')) => self.step(isize::MAX),
+            (Mode::Choosing, KeyCode::PageDown | KeyCode::Char(' ')) => self.scroll += PAGE,
+            (Mode::Choosing, KeyCode::PageUp) => self.scroll -= PAGE,
+            (Mode::Choosing, code) if key.mods == Mods::empty() => return self.act(code),
+            (Mode::Choosing, _) => {}
+            (_, KeyCode::Esc) => self.mode = Mode::Choosing,
+            (Mode::Typing, _) => {
+                let name = || Typed::Key(event.key().to_string());
+                return self.type_in_preview(event.text().map_or_else(name, Typed::Text));
+            }
+            (Mode::Replying, KeyCode::Enter) if key.mods == Mods::empty() => {
+                return self.send_reply();
+            }
+            (Mode::Replying, _) => _ = self.reply().map(|field| field.key(event)),
+        }
+        Step::Stay
+    }
+
+    fn act(&mut self, code: KeyCode) -> Step {
+        let is_seen = |item: &Item| self.drawn.borrow().contains_key(&item.id);
+        let Some(item) = self.selected().filter(|it| code == KeyCode::Enter || is_seen(it)) else {
+            return Step::Stay;
+        };
+        let id = item.id.clone();
+        let is_terminal = matches!(item.about, About::Pane(_));
+        match code {
+            KeyCode::Enter => {
+                let (about, session) = (item.about, item.session.clone());
+                return Step::Run(InboxCommand::Go { about, session }.into());
+            }
+            KeyCode::Char(letter @ ('y' | 'n')) if item.can_answer => {
+                let verdict = if letter == 'y' { Verdict::Allow } else { Verdict::Deny };
+                return self.deal_with(InboxCommand::Answer { id, verdict });
+            }
+            KeyCode::Char('y' | 'n') if is_terminal && item.kind.blocks() => {
+                return Step::Refuse(
+                    "this one is answered in its preview; press t to type there".into(),
+                );
+            }
+            KeyCode::Char('m') if !item.kind.blocks() => {
+                return self.deal_with(InboxCommand::Read { id });
+            }
+            KeyCode::Char('r') if item.can_reply => self.mode = Mode::Replying,
+            KeyCode::Char('r' | 't') | KeyCode::Tab if is_terminal => self.mode = Mode::Typing,
+            _ => {}
+        }
+        Step::Stay
+    }
+
+    fn reply(&mut self) -> Option<&mut Field> {
+        Some(self.replies.entry(self.selected.clone()?).or_insert_with(|| Field::multiline("")))
+    }
+
+    fn send_reply(&mut self) -> Step {
+        let text = self.reply().map(|field| field.whole_text()).unwrap_or_default();
+        match self.selected().map(|item| item.id.clone()) {
+            _ if text.trim().is_empty() => Step::Stay,
+            Some(id) => self.deal_with(InboxCommand::Reply { id, text }),
+            None => Step::Refuse("it no longer waits, so nothing was sent".into()),
+        }
+    }
+
+    /// Once its item has left, the keys go nowhere, and do not become the list's either.
+    fn type_in_preview(&mut self, typed: Typed) -> Step {
+        let id = self.selected().map(|item| item.id.clone());
+        id.map_or(Step::Stay, |id| Step::Apply(InboxCommand::Type { id, typed }.into()))
+    }
+
+    pub fn paste(&mut self, text: &str) -> Step {
+        match self.mode {
+            Mode::Typing => return self.type_in_preview(Typed::Paste(text.into())),
+            Mode::Replying => self.reply().into_iter().for_each(|field| field.insert(text)),
+            Mode::Choosing => {}
+        }
+        Step::Stay
+    }
+
+    pub fn mouse(&mut self, event: &MouseEvent) -> Step {
+        let at = Position::new(event.col, event.row);
+        let is_hit =
+            |item: &Item| self.drawn.borrow().get(&item.id).is_some_and(|row| row.contains(at));
+        match (event.kind, self.items.iter().position(is_hit)) {
+            (MouseKind::Press(Button::Left), hit @ Some(_)) if hit == self.position() => {
+                return self.act(KeyCode::Enter);
+            }
+            (MouseKind::Press(Button::Left), hit @ Some(_)) => self.select(hit),
+            (MouseKind::WheelUp, Some(_)) => self.step(-1),
+            (MouseKind::WheelDown, Some(_)) => self.step(1),
+            (MouseKind::WheelUp, None) => self.scroll -= 3,
+            (MouseKind::WheelDown, None) => self.scroll += 3,
+            _ => {}
+        }
+        Step::Stay
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::command::Command;
+    use crate::protocol::PaneId;
+    use crate::protocol::inbox::{Kind, Need};
+    use crate::term::Key;
+
+    fn approval(pane: u32) -> Item {
+        let need = Need { request: Some(1), ..Need::new(Kind::Approval, "git push") };
+        Item::new(About::Pane(PaneId(pane)), "agent", &need, 0)
+    }
+
+    fn draw(list: &InboxList) {
+        list.drawn.replace(list.items.iter().map(|item| (item.id.clone(), Rect::ZERO)).collect());
+    }
+
+    /// Gives the ids of the items that the keys have changed.
+    fn press(list: &mut InboxList, keys: &str) -> Vec<String> {
+        let steps = keys.split(' ').map(|key| list.key(&key.parse::<Key>().unwrap().into()));
+        let changed = steps.filter_map(|step| match step {
+            Step::Apply(Command::Inbox(inbox)) => inbox.command?.item().map(Into::into),
+            _ => None,
+        });
+        changed.collect()
+    }
+
+    #[test]
+    fn each_key_answers_the_next_row_and_one_too_many_answers_nothing() {
+        let mut list = InboxList::new(vec![&approval(1), &approval(2)]);
+        assert_eq!(press(&mut list, "y"), [""; 0], "nothing has been drawn");
+        draw(&list);
+        assert_eq!(press(&mut list, "y n y"), ["pane-1", "pane-2"]);
+        list.update(vec![&approval(3)]);
+        draw(&list);
+        assert_eq!(press(&mut list, "y"), [""; 0]);
+        assert_eq!(press(&mut list, "j y"), ["pane-3"]);
+    }
+
+    #[test]
+    fn a_row_that_takes_the_place_of_the_selected_one_is_not_answered() {
+        let mut list = InboxList::new(vec![&approval(1), &approval(2)]);
+        draw(&list);
+        list.update(vec![&approval(2)]);
+        draw(&list);
+        assert_eq!(press(&mut list, "y"), [""; 0]);
+    }
+
+    #[test]
+    fn the_selection_passes_to_no_row_that_has_just_come() {
+        let mut list = InboxList::new(vec![&approval(1)]);
+        draw(&list);
+        list.update(vec![&approval(1), &approval(2)]);
+        assert_eq!(press(&mut list, "y"), ["pane-1"]);
+        draw(&list);
+        assert_eq!(press(&mut list, "y"), [""; 0]);
+    }
+
+    #[test]
+    fn what_is_typed_for_a_dialog_that_has_closed_answers_no_other() {
+        let mut list = InboxList::new(vec![&approval(1), &approval(2)]);
+        draw(&list);
+        press(&mut list, "t");
+        list.update(vec![&approval(2)]);
+        assert_eq!(press(&mut list, "j y"), [""; 0]);
+    }
+}
