@@ -94,7 +94,7 @@ impl<Tell: Fn(&str, Heard) + Clone + Send + Sync + 'static> Follower<Tell> {
             loading = None;
             tokio::select! {
                 _ = looks.changed() => {}
-                Some(name) = tasks.join_next() => _ = followed.remove(&name?),
+                Some(name) = tasks.join_next() => { followed.remove(&name?); }
             }
         }
     }
