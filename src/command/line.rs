@@ -82,7 +82,7 @@ pub fn entries() -> Vec<Entry> {
             let name = format!("{prefix}{}", command.get_name());
             if !command.is_subcommand_required_set() {
                 let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-                found.push(Entry { name, about, definition: command.clone() });
+                found.push(Entry { name: name.clone(), about, definition: command.clone() });
             }
             collect(command, &format!("{name} "), found);
         }

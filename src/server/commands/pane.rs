@@ -5,8 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, open, records, session,
-    user_command,
+    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, open, records, user_command,
 };
 use crate::command::{PaneCommand, Target};
 use crate::daemon::off_loop;

@@ -13,11 +13,10 @@ use crate::command::{self, SessionCommand};
 use crate::daemon::OffLoop;
 use crate::daemon::sessions::{self, Running};
 use crate::protocol::upgrade::Order;
-use crate::protocol::{Departure, Outcome, PaneId, Welcome};
+use crate::protocol::{Departure, Outcome, Welcome};
 use crate::server::{Server, upgrade};
 use crate::session::Session;
 use crate::ui::{Overlay, menus};
-use crate::workbench::Pane;
 
 pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Result<Reply> {
     match command {
