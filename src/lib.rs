@@ -15,6 +15,7 @@ pub mod dial;
 mod doctor;
 mod git;
 mod handoff;
+mod history;
 mod place;
 pub mod protocol;
 mod pty;

@@ -5,6 +5,7 @@ pub mod cli;
 pub mod confine;
 pub mod environment;
 pub mod headless;
+pub mod log;
 pub mod pane;
 pub mod probe;
 pub mod project;

@@ -9,13 +9,22 @@ use sha2::{Digest, Sha256};
 use super::headless::Env;
 use crate::store;
 
+/// In the state directory.
+const FOLDER: &str = "agents";
+
 /// Kept outside the project's tree. Switching it off deletes nothing.
 pub struct SeparateConfig(PathBuf);
 
 impl SeparateConfig {
     pub fn of(state: &Path, project: &Path) -> Self {
         let digest = format!("{:x}", Sha256::digest(project.as_os_str().as_bytes()));
-        Self(state.join("agents").join(&digest[..16]))
+        Self(state.join(FOLDER).join(&digest[..16]))
+    }
+
+    /// What points the CLIs at each project's, also at those that are switched off.
+    pub fn all_variables(state: &Path) -> Vec<Env> {
+        let all = super::headless::files::entries(&state.join(FOLDER));
+        all.filter_map(|config| super::probe::separate_config(&config).ok()).collect()
     }
 
     fn switch(&self) -> PathBuf {

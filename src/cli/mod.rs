@@ -3,6 +3,7 @@
 mod agent_guard;
 mod agents;
 mod doctor;
+mod history;
 mod internal;
 mod manual;
 pub mod mcp;
@@ -26,6 +27,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
+use crate::command::ConversationCommand;
 use crate::command::GroupCommand;
 use crate::command::SshCommand;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
@@ -167,6 +169,10 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
         Command::Skill(SkillCommand::List(listing)) => skills::list(&paths, listing),
         Command::Skill(SkillCommand::Set { skill, pin }) => skills::set(&paths, &skill, &pin),
         Command::Agent(AgentCommand::List(listing)) => agents::list(&paths, listing),
+        Command::Conversation(ConversationCommand::List { text, listing }) => {
+            history::conversations(&paths, &text.unwrap_or_default(), listing)
+        }
+        Command::Usage(wanted) => history::usage(&paths, wanted),
         Command::Session(SessionCommand::Upgrade { interrupt, cancel: false, .. }) => {
             upgrade::run(running(&choose_session(&paths, session)?)?, interrupt)
         }

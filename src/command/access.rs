@@ -78,6 +78,9 @@ impl Command {
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
             Self::Theme { .. } => SETTINGS,
+            // The logs hold what the user told other agents, and name their other projects.
+            Self::Conversation(_) => Person("read or resume past conversations"),
+            Self::Usage(_) => Person("see what the agents have used"),
             Self::Layout { preset: None }
             | Self::Launcher
             | Self::Palette
@@ -131,6 +134,7 @@ fn pane(command: &PaneCommand) -> Access {
         // Each could bring an agent what the user types in other panes.
         Pipe { .. } => Person("pipe a pane"),
         Sync { .. } => Person("sync panes"),
+        Continue { .. } => Person("give a conversation to another agent"),
         NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
         Paste(_) => User,

@@ -4,6 +4,7 @@
 mod access;
 mod group;
 mod handoff;
+mod history;
 mod line;
 mod pane;
 mod skill;
@@ -23,6 +24,7 @@ pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
 };
+pub use history::{ConversationCommand, ShowUsage};
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
 pub use skill::{RunSkill, SkillCommand};
@@ -61,6 +63,11 @@ pub enum Command {
     /// Choose which agent and model each skill runs on
     #[command(subcommand)]
     Skill(SkillCommand),
+    /// Find and resume the agents' past conversations
+    #[command(subcommand)]
+    Conversation(ConversationCommand),
+    /// Show the usage of tokens and its cost, by day, project, agent and model
+    Usage(ShowUsage),
     /// Explain, fix or hand over the selection, or else the last command
     Excerpt(Excerpt),
     /// Hand a goal to an agent, then check, review and accept its work
@@ -348,6 +355,7 @@ impl Command {
                 )
                 | Self::Worktree(WorktreeCommand::List(_))
                 | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
+                | Self::Conversation(ConversationCommand::List { .. })
                 | Self::Agent(AgentCommand::List(_))
                 | Self::Group(GroupCommand::List(_) | GroupCommand::Show { .. })
                 | Self::Ssh(SshCommand::Check { .. } | SshCommand::List { .. })
@@ -380,6 +388,7 @@ impl Command {
             Self::Pane(PaneCommand::New(_))
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Skill(SkillCommand::Run(_))
+                | Self::Conversation(_)
                 | Self::Handoff(
                     HandoffCommand::New(_)
                         | HandoffCommand::Rework { .. }
@@ -395,6 +404,7 @@ impl Command {
             Self::Session(SessionCommand::Start)
                 | Self::Pane(PaneCommand::New(_))
                 | Self::Ssh(SshCommand::Adopt { .. })
+                | Self::Conversation(ConversationCommand::Resume { .. })
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Handoff(_)
                 | Self::Worktree(_)
@@ -419,6 +429,7 @@ macro_rules! into_command {
 into_command! {
     Skill(SkillCommand),
     Session(SessionCommand),
+    Conversation(ConversationCommand),
     Pane(PaneCommand),
     Tab(TabCommand),
     Buffer(BufferCommand),

@@ -60,6 +60,14 @@ pub enum PaneCommand {
         #[arg(long, value_name = "SECONDS", value_parser = super::values::seconds)]
         timeout: Option<Duration>,
     },
+    /// Give a pane's conversation to another agent beside it, and print the new pane's id
+    Continue {
+        #[command(flatten)]
+        target: Target,
+        /// AGENT or AGENT:MODEL; by keys, chosen from a list if left out
+        #[arg(long, value_name = "ROUTE")]
+        agent: Option<crate::protocol::Route>,
+    },
     /// Close a pane and end its program
     Close {
         #[command(flatten)]

@@ -4,6 +4,7 @@ mod agents;
 pub mod edit;
 mod handoff;
 mod keys;
+mod prices;
 mod settings;
 mod source;
 mod sources;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use agents::{AgentSettings, built_in_agents};
 pub use keys::{Binding, Bindings};
+pub use prices::Price;
 pub use settings::{Config, DEFAULTS, TerminalNotice};
 pub use sources::{GithubSettings, LarkSettings};
 pub use superagent::{Initiative, SuperSettings};

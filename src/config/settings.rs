@@ -55,6 +55,7 @@ pub struct Config {
     pub mcp_in_panes: bool,
     pub notify: Notify,
     pub skills: BTreeMap<String, Pin>,
+    pub prices: BTreeMap<String, super::Price>,
     pub handoff: HandoffSettings,
     pub worktree: WorktreeSettings,
     pub ssh: Ssh,
@@ -212,6 +213,11 @@ mod tests {
             ),
             ("[worktree.paths.go]\nnames = ['[']", "config.toml:2: worktree.paths.go.names: ", "["),
             ("[agents.x]\nwiring = 'clod'", "config.toml:2: agents.x.wiring: ", "codex, claude"),
+            (
+                "[prices.m]\ninput = -1\noutput = 1",
+                "config.toml:2: prices.m.input: ",
+                "zero or more",
+            ),
             ("mouse = true\nmouse = false", "config.toml:2: mouse: ", "duplicate"),
         ] {
             let error = load(text).unwrap_err().to_string();

@@ -112,6 +112,17 @@ impl Paths {
         Ok(names.iter().filter_map(|name| self.session(name).ok()).collect())
     }
 
+    /// The state directories of all runs, in the sessions and in the Super-agent.
+    pub fn runs(&self) -> Vec<PathBuf> {
+        let owners = entries(&self.state.join("sessions")).chain([self.superagent_state()]);
+        owners.flat_map(|owner| entries(&owner.join("runs"))).collect()
+    }
+
+    /// The projects that have had a session.
+    pub fn projects(&self) -> Vec<PathBuf> {
+        entries(&self.state.join("projects")).flat_map(fs::read_link).collect()
+    }
+
     /// A project's session is named after its directory. The first project to use a name keeps
     /// it, by a link under `projects/`; the next gets `NAME-2`.
     pub fn project_session(&self, root: &Path) -> Result<SessionPaths> {
@@ -238,6 +249,11 @@ impl SessionPaths {
         );
         Ok(())
     }
+}
+
+/// The paths in a directory; none if it cannot be read.
+fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Creates the directory of the sockets if need be, and fails if another user has any power over it.

@@ -180,6 +180,16 @@ pub fn directory_of(task: TaskId, session: &Session) -> PathBuf {
     session.files.state.join("runs").join(task.to_string())
 }
 
+/// Removes that directory. What the task has used still counts.
+#[expect(clippy::disallowed_methods)]
+pub(super) fn remove_run(task: TaskId, session: &Session, _: &OffLoop) {
+    let directory = directory_of(task, session);
+    if let Err(error) = crate::history::keep_usage_of_run(&session.paths.state, &directory) {
+        session.report(error);
+    }
+    std::fs::remove_dir_all(directory).ok();
+}
+
 pub(super) fn remote_of(
     task: TaskId,
     TaskHost { name, key }: TaskHost,

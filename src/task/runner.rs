@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::flow::Readiness;
-use super::launch::{Preflight, directory_of, remote_of};
+use super::launch::{Preflight, remote_of, remove_run};
 use super::{Effect, Launch, Origin, Phase, Purpose, Task, TaskHost, Tasks};
 use crate::agent::catalog::{Agent, Catalog};
 use crate::agent::probe;
@@ -123,7 +123,8 @@ impl Runner {
     }
 
     fn remove_files(&self, task: TaskId) {
-        tokio::spawn(tokio::fs::remove_dir_all(directory_of(task, &self.session)));
+        let session = self.session.clone();
+        self.jobs.look(move |off_loop| remove_run(task, &session, off_loop), |_, ()| {});
     }
 
     /// Gives the default route to tasks that have none, checking the agents if that takes it.

@@ -140,6 +140,9 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
     let mut items = Vec::new();
     if world.workbench.panes.contains_key(&pane) {
         items.extend(FOR_TERMINALS.map(entry));
+        if world.workbench.panes[&pane].conversation_to_resume().is_some() {
+            items.push(entry(("Continue with another agent", "pane continue")));
+        }
         items.extend(
             world
                 .groups

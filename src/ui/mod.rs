@@ -10,6 +10,7 @@ mod form;
 pub mod group_menus;
 pub mod handoffs;
 pub mod help;
+pub mod history;
 mod look;
 mod markdown;
 pub mod menus;

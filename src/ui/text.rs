@@ -137,14 +137,20 @@ pub fn duration(time: std::time::Duration) -> String {
     }
 }
 
+/// As `420`, `4.2k`, `4.2M` or `4.2B`.
+pub fn count(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1}M", count as f64 / 1e6),
+        _ => format!("{:.1}B", count as f64 / 1e9),
+    }
+}
+
 /// Time, and then tokens and cost where the agent reported them.
 pub fn spending(time: std::time::Duration, usage: &Usage) -> String {
-    let tokens = match usage.input_tokens.saturating_add(usage.output_tokens) {
-        0 => None,
-        count @ ..1000 => Some(format!("{count} tok")),
-        count @ ..1_000_000 => Some(format!("{:.1}k tok", count as f64 / 1e3)),
-        count => Some(format!("{:.1}M tok", count as f64 / 1e6)),
-    };
+    let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+    let tokens = (tokens > 0).then(|| format!("{} tok", count(tokens)));
     let cost = usage
         .cost
         .filter(|cost| *cost > 0.0)

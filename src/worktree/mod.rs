@@ -141,14 +141,19 @@ impl Worktrees {
         found.pop().with_context(|| format!("there is no worktree `{wanted}`"))
     }
 
-    fn project_directory(&self, common_dir: &Path) -> Result<PathBuf> {
+    /// Where the worktrees of a repository are made.
+    pub fn folder_of(&self, common_dir: &Path) -> PathBuf {
         let digest = Sha256::digest(common_dir.as_os_str().as_encoded_bytes());
         let project = common_dir.parent().filter(|_| common_dir.ends_with(".git"));
         let name = project.unwrap_or(common_dir).file_name().unwrap_or_default().to_string_lossy();
         // Many build scripts break on a space in their path.
         let name: String =
             name.chars().filter(|c| c.is_alphanumeric() || *c == '-').take(40).collect();
-        let directory = self.root.join(format!("{name}-{}", &format!("{digest:x}")[..8]));
+        self.root.join(format!("{name}-{}", &format!("{digest:x}")[..8]))
+    }
+
+    fn project_directory(&self, common_dir: &Path) -> Result<PathBuf> {
+        let directory = self.folder_of(common_dir);
         store::create_private(&directory.join(RECORDS))
             .with_context(|| format!("cannot create {}", directory.display()))?;
         Ok(directory.canonicalize()?)

@@ -58,6 +58,10 @@ fn an_agent_is_refused_what_is_the_users_to_decide_wherever_it_is_carried_out() 
         "superterm skill set other teller",
         "superterm session kill",
         "superterm session upgrade",
+        "superterm conversation list",
+        "superterm conversation resume 1",
+        "superterm usage",
+        "superterm pane continue --agent codex",
     ] {
         agent.is_told(line, "only you can");
     }

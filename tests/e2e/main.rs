@@ -20,6 +20,7 @@ mod groups;
 mod guard;
 mod habits;
 mod handoff;
+mod history;
 mod hostile;
 #[cfg(target_os = "linux")]
 mod hung_mount;

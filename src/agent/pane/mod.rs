@@ -52,7 +52,7 @@ const RESUME_VARIABLE: &str = "SUPERTERM_RESUME";
 pub const NEW_SHELL_VARIABLE: &str = "SUPERTERM_NEW_SHELL";
 
 /// Ids end up in command lines and file names, so nothing else may pass for one.
-fn is_conversation_id(id: &str) -> bool {
+pub fn is_conversation_id(id: &str) -> bool {
     id.len() <= 128
         && id.starts_with(|c: char| c.is_ascii_alphanumeric())
         && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))

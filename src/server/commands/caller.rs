@@ -36,6 +36,11 @@ impl Script {
     ) -> Self {
         Self { lineage, claimed, environment, progress, reach: None }
     }
+
+    /// Where it runs, if its command takes its environment.
+    pub fn directory(&self) -> Option<&Path> {
+        Some(&self.environment.as_ref()?.directory)
+    }
 }
 
 #[derive(Clone)]

@@ -9,6 +9,7 @@ mod caller;
 mod excerpt;
 mod group;
 mod handoff;
+mod history;
 mod landing;
 mod open;
 mod pane;
@@ -136,6 +137,8 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Super(command) => return superagent::run(server, caller, command),
         Command::Skill(command) => return skill::run(server, caller, command),
         Command::Excerpt(request) => return excerpt::run(server, caller, request),
+        Command::Conversation(command) => return history::run(server, caller, command),
+        Command::Usage(wanted) => return history::show_usage(server, caller, wanted),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,

@@ -14,13 +14,14 @@ use crate::command::NewPane;
 use crate::daemon::OffLoop;
 use crate::panes::Opening;
 use crate::place::Place;
+use crate::protocol::report::State;
 use crate::protocol::{Environment, PaneId};
 use crate::pty::env::Env;
 use crate::run::Spec;
 use crate::server::Server;
 use crate::session::{Candidate, Session};
 use crate::ui::menus;
-use crate::workbench::{Conversation, Launch, Placement, TERMINAL_ROOM};
+use crate::workbench::{Conversation, Launch, Pane, Placement, TERMINAL_ROOM};
 use crate::worktree::{self, Worktree};
 
 pub fn launcher(server: &mut Server, caller: &Caller) -> Result<Reply> {
@@ -190,24 +191,44 @@ pub fn continue_in_pane(
         anyhow::Ok((headless::hand_over(&spec)?, spec))
     };
     after(server, caller, hand_over, |server, caller, handed| {
-        let (conversation, spec) = handed?;
-        let mut panes = server.workbench().panes.values();
-        let open = panes.find(|pane| pane.conversation().is_some_and(|it| it.id == conversation));
-        let pane = match open {
-            Some(pane) => pane.id,
-            None => {
-                let agent = spec.agent.name;
-                let new = NewPane { agent: Some(agent.clone()), ..NewPane::default() };
-                let placement = placement(server, caller, &new);
-                let id = server.panes.add(&new, Place::here(spec.directory), placement)?;
-                let resume = Conversation { agent, args: Vec::new(), id: conversation, home: None };
-                server.panes.workbench_mut().pane_mut(id)?.resume = Some(resume);
-                let environment = Some(Candidate::anywhere(spec.env));
-                server.panes.start(id, Opening { may_move: false, environment });
-                id
-            }
-        };
-        server.reveal(pane, caller.client)?;
-        if caller.is_keys() { DONE } else { Ok(Reply::line(pane)) }
+        let (id, spec) = handed?;
+        let conversation =
+            Conversation { agent: spec.agent.name, args: Vec::new(), id, home: None };
+        resume(server, caller, conversation, spec.directory, spec.env)
     })
+}
+
+/// Goes to the pane that has a conversation, and opens one if none has.
+pub fn resume(
+    server: &mut Server,
+    caller: &Caller,
+    conversation: Conversation,
+    directory: PathBuf,
+    env: Env,
+) -> Result<Reply> {
+    if let Some(pane) = pane_with(server, &conversation.id) {
+        return go_to_conversation(server, caller, pane);
+    }
+    let new = NewPane { agent: Some(conversation.agent.clone()), ..NewPane::default() };
+    let placement = placement(server, caller, &new);
+    let id = server.panes.add(&new, Place::here(directory), placement)?;
+    server.panes.workbench_mut().pane_mut(id)?.resume = Some(conversation);
+    let environment = Some(Candidate::anywhere(env));
+    server.panes.start(id, Opening { may_move: false, environment });
+    go_to_conversation(server, caller, id)
+}
+
+pub fn pane_with(server: &Server, conversation: &str) -> Option<PaneId> {
+    let has_it = |pane: &&Pane| pane.conversation().is_some_and(|it| it.id == conversation);
+    let mut panes = server.workbench().panes.values().filter(|_| !conversation.is_empty());
+    Some(panes.find(has_it)?.id)
+}
+
+/// Shows the pane that has a conversation. If its agent has exited, that starts again.
+pub fn go_to_conversation(server: &mut Server, caller: &Caller, id: PaneId) -> Result<Reply> {
+    if server.workbench().pane(id)?.state() == State::Exited {
+        server.panes.start(id, Opening::default());
+    }
+    server.reveal(id, caller.client)?;
+    if caller.is_keys() { DONE } else { Ok(Reply::line(id)) }
 }

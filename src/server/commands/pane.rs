@@ -41,6 +41,10 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
         PaneCommand::Ask { pane, text, timeout } => {
             return ask(server, caller, &pane, &text, timeout);
         }
+        PaneCommand::Continue { target, agent } => {
+            let id = caller.target(server, &target)?;
+            return super::history::continue_with(server, caller, id, agent);
+        }
         PaneCommand::Send { pane, text, keys, enter } => {
             let id = find(server, &pane)?;
             if keys {

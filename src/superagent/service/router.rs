@@ -11,10 +11,10 @@ use super::{Role, Service, prompts};
 use crate::protocol::Route;
 use crate::protocol::run::{Event, Outcome, Permission};
 use crate::run::{Library, Spec, Start};
-use crate::store;
 use crate::superagent::model::Millis;
 use crate::superagent::now;
 use crate::superagent::team::Team;
+use crate::{history, store};
 
 #[derive(Default)]
 pub struct Router {
@@ -89,6 +89,9 @@ impl Service {
         if !self.pool.has(Role::Router) {
             let state = self.place.state.join("runs/router");
             if !goes_on {
+                if let Err(error) = history::keep_usage_of_run(&self.switch.paths.state, &state) {
+                    tracing::warn!("{error:#}");
+                }
                 fs::remove_dir_all(&state).ok();
             }
             let conversation = self.engine.memory().router.conversation.clone();

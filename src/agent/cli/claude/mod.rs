@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod log;
 mod pane;
 mod rules;
 mod run;

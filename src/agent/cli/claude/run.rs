@@ -33,7 +33,7 @@ const KEPT_SETTINGS: [&str; 9] = [
 const MARK: &str = "SUPERTERM_CONFINED";
 
 /// The type of the log's records that hold the cost so far.
-const COST_RECORD: &str = "cost-state";
+pub const COST_RECORD: &str = "cost-state";
 
 const INSTRUCTIONS: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
 

@@ -2,6 +2,7 @@
 
 mod holding;
 mod items;
+mod log;
 mod messages;
 mod pane;
 mod run;

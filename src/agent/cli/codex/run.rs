@@ -20,7 +20,7 @@ use crate::agent::headless::{
 };
 use crate::protocol::run::Permission;
 
-const HOME: &str = "codex";
+pub const HOME: &str = "codex";
 
 /// What Codex keeps about conversations and running processes, by the start of its name.
 const PRIVATE: [&str; 10] = [
@@ -158,11 +158,15 @@ impl RunAdapter for Codex {
 /// The keyring files a login under the path of its home, so no other home can use it.
 fn login_is_in_keyring(site: &Site, home: &Path) -> Result<bool> {
     let config = site.read_toml(&home.join("config.toml"))?;
-    Ok(match config.get("cli_auth_credentials_store").and_then(|store| store.as_str()) {
+    Ok(keeps_login_in_keyring(&config, || site.exists(&home.join("auth.json"))))
+}
+
+pub fn keeps_login_in_keyring(config: &toml::Table, has_login_file: impl Fn() -> bool) -> bool {
+    match config.get("cli_auth_credentials_store").and_then(|store| store.as_str()) {
         Some("keyring") => true,
-        Some("auto") => !site.exists(&home.join("auth.json")),
+        Some("auto") => !has_login_file(),
         _ => false,
-    })
+    }
 }
 
 fn find_log(home: &Path, id: &str) -> Option<PathBuf> {

@@ -16,9 +16,12 @@ use crate::agent::headless::rpc::{self, Calls, Incoming};
 use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, tools};
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Permission, Usage};
 
+/// Our name to Codex, which notes it in the threads that we begin.
+pub const CLIENT: &str = "superterm";
+
 /// The parameters of `initialize`.
 pub fn hello() -> Value {
-    let client = json!({"name": "superterm", "version": env!("CARGO_PKG_VERSION")});
+    let client = json!({"name": CLIENT, "version": env!("CARGO_PKG_VERSION")});
     json!({"clientInfo": client, "capabilities": {"experimentalApi": true}})
 }
 

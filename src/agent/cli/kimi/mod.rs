@@ -1,6 +1,7 @@
 //! Kimi Code.
 
 mod journal;
+mod log;
 mod pane;
 mod run;
 

@@ -21,7 +21,7 @@ use crate::agent::headless::{
 };
 use crate::protocol::run::Permission;
 
-const HOME: &str = "kimi";
+pub const HOME: &str = "kimi";
 pub const LOG: &str = "agents/main/wire.jsonl";
 
 /// A refreshed token is saved here, by rename. They hold no settings.

@@ -1,5 +1,6 @@
 //! Pi.
 
+mod log;
 mod pane;
 mod rpc;
 mod run;

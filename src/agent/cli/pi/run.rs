@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use super::{Pi, rpc};
 use crate::agent::confine::Network;
 use crate::agent::headless::{
-    Launch, MCP_CALL_LIMIT, RunAdapter, RunProfile, Site, Start, SurveyRequest, USUAL_PROMPT_LIMIT,
-    files, hold, homes, tools,
+    Env, Launch, MCP_CALL_LIMIT, RunAdapter, RunProfile, Site, Start, SurveyRequest,
+    USUAL_PROMPT_LIMIT, files, hold, homes, tools,
 };
 use crate::protocol::run::Permission;
 
 const EXTENSION: &str = include_str!("run.js");
-const SESSIONS: &str = "pi-sessions";
+pub const SESSIONS: &str = "pi-sessions";
 const INSTRUCTIONS: [&str; 5] =
     ["AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];
 
@@ -163,16 +163,22 @@ fn install_extension(site: &mut Site) -> Result<PathBuf> {
 
 /// The directories in which the user's own sessions may be.
 fn session_places(site: &Site) -> Result<Vec<PathBuf>> {
-    let (home, env) = (site.real_home()?, &site.spec.env);
-    let mut places: Vec<_> = files::entries(&home.join("sessions")).collect();
-    places.extend(homes::path_in(env, "PI_CODING_AGENT_SESSION_DIR", ".pi/agent/sessions"));
-    for file in [home.join("settings.json"), site.directory.join(".pi/settings.json")] {
+    let home = site.real_home()?;
+    let chosen = chosen_places(&home, &site.spec.env, &site.directory)?;
+    Ok(files::entries(&home.join("sessions")).chain(chosen).collect())
+}
+
+/// Those of them that a variable or a setting names, for a Pi that starts in `directory`.
+pub fn chosen_places(home: &Path, env: &Env, directory: &Path) -> Result<Vec<PathBuf>> {
+    let mut places =
+        Vec::from_iter(homes::path_in(env, "PI_CODING_AGENT_SESSION_DIR", ".pi/agent/sessions"));
+    for file in [home.join("settings.json"), directory.join(".pi/settings.json")] {
         let settings: Value = serde_json::from_str(&files::read_text(&file)?).unwrap_or_default();
         places.extend(
             settings["sessionDir"].as_str().and_then(|place| homes::expand(env, place.as_ref())),
         );
     }
-    Ok(places.into_iter().map(|place| site.directory.join(place)).collect())
+    Ok(places.into_iter().map(|place| directory.join(place)).collect())
 }
 
 fn find_session(directory: &Path, id: &str) -> Option<PathBuf> {
