@@ -101,7 +101,8 @@ fn first_prompt(cli: Cli, log: &Path) -> Option<String> {
     Some(on_one_line(&messages.find(|message| message.speaker == Speaker::User)?.text))
 }
 
-fn on_one_line(text: &str) -> String {
+/// As a title.
+pub(super) fn on_one_line(text: &str) -> String {
     let words = text.split_whitespace().take(MAX_TITLE).collect::<Vec<_>>();
     words.join(" ").chars().take(MAX_TITLE).collect()
 }

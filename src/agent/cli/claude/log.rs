@@ -140,6 +140,7 @@ fn charge(entry: &Value) -> Option<Charge> {
 
 /// Claude Code logs only running totals of the cost, each here with the time of the last answer
 /// before it. What one adds is shared among the answers since the one before, by their tokens.
+/// It also covers requests that are not logged, whose share goes to no answer.
 fn spread_costs(charges: &mut [Charge], totals: &[(SystemTime, Value)]) {
     let mut before = &Value::Null;
     let mut start = 0;

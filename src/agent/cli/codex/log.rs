@@ -102,7 +102,7 @@ impl LogAdapter for Codex {
                 "token_usage_record" => charges.extend(timestamp(&entry).map(|at| Charge {
                     id: format!("{} {}", payload["turn_id"].text(), payload["response_id"].text()),
                     at,
-                    model: model.clone(),
+                    model: payload["model"].as_str().unwrap_or(&model).into(),
                     tokens: tokens(&payload["usage"]),
                     cost: None,
                 })),
