@@ -114,6 +114,37 @@ fn is_listed_resumed_and_counted_once(agent: &str) {
     assert_eq!(ids(&bench, &[])[0], id);
 }
 
+/// Pi has no sub-agents.
+mod a_sub_agent_counts_and_is_not_listed {
+    crate::agents::for_each_agent!(@one a_sub_agent_counts_and_is_not_listed: claude codex kimi);
+}
+
+fn a_sub_agent_counts_and_is_not_listed(agent: &str) {
+    let bench = bench();
+    let job = "the child's job";
+    let call = match agent {
+        "codex" => format!("spawn_agent {}", json!({"message": job})),
+        _ => format!("Agent {}", json!({"description": "help", "prompt": job})),
+    };
+    let pane = open_unasking(&bench, agent);
+    bench.run(&["pane", "ask", &pane, &format!("delegate @@call {call}@@")]);
+    let is_turn = |request: &&Request| {
+        let prompt = request.prompt();
+        !request.tools().is_empty()
+            && !prompt.starts_with("Generate a concise")
+            && !prompt.starts_with("[SUGGESTION MODE")
+    };
+    bench.model().wait_for(|request| request.mentions(job) && !request.mentions("@@call"));
+    // A sub-agent in the background may give its parent one more turn.
+    eventually(|| {
+        let turns = bench.model().requests().iter().filter(is_turn).count() as u64;
+        let rows = bench.json(&["usage"]);
+        let input: u64 = rows.iter().map(|row| row["input_tokens"].as_u64().unwrap()).sum();
+        (turns >= 3 && input == 100 * turns).then_some(()).ok_or(format!("{turns} in {rows:?}"))
+    });
+    assert_eq!(json!(ids(&bench, &[])), json!([bench.pane(&pane)["conversation"]]));
+}
+
 /// Each CLI takes over from another, so that each also gives its conversation once.
 fn takes_over_a_long_conversation(agent: &str) {
     let (source, route) = match agent {
@@ -122,7 +153,7 @@ fn takes_over_a_long_conversation(agent: &str) {
         "kimi" => ("codex", "kimi:mock/m2"),
         _ => ("kimi", "pi:mock/m2"),
     };
-    let bench = bench();
+    let bench = Workbench::within(Sandbox::new().with_agents());
     let filler = "a line of filler\n".repeat(2600);
     bench.model().answer_with(move |request| {
         let prompt = request.prompt();
@@ -138,7 +169,7 @@ fn takes_over_a_long_conversation(agent: &str) {
                 Answer::call(request, "Read", json!({"file_path": file, "limit": 1000}))
             }
             (Some(file), 0, Api::Responses) => {
-                Answer::shell(request, &format!("head -1000 {file}"))
+                Answer::shell(request, &format!("grep midway {file}"))
             }
             (Some(file), 0, Api::Chat) => {
                 let tool = if request.tools().contains(&"read".into()) { "read" } else { "Read" };
@@ -159,7 +190,9 @@ fn takes_over_a_long_conversation(agent: &str) {
     for wanted in ["<user>\ntopic: apricot\n</user>", "6 * 7", "42found", "The end."] {
         assert!(prompt.contains(wanted), "{wanted} in {}", &prompt[..2000]);
     }
-    assert!(!prompt.contains("midway") && request.results()[0].contains("midway"));
+    assert_eq!(prompt.matches("<agent>").count(), 1);
+    assert!(!prompt.contains("midway"));
+    assert!(request.results()[0].contains("midway"), "{:?}", request.results());
     assert_eq!(request.model(), "m2");
     bench.expect(&second, "state", "done");
 
