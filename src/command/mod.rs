@@ -4,6 +4,7 @@
 mod access;
 mod group;
 mod handoff;
+mod history;
 mod inbox;
 mod line;
 mod pane;
@@ -24,6 +25,7 @@ pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
 };
+pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
@@ -73,6 +75,11 @@ pub enum Command {
     /// Choose which agent and model each skill runs on
     #[command(subcommand)]
     Skill(SkillCommand),
+    /// Find and resume the agents' past conversations
+    #[command(subcommand)]
+    Conversation(ConversationCommand),
+    /// Show the usage of tokens and its cost, by day, project, agent and model
+    Usage(ShowUsage),
     /// Explain, fix or hand over the selection, or else the last command
     Excerpt(Excerpt),
     /// Hand a goal to an agent, then check, review and accept its work
@@ -362,6 +369,7 @@ impl Command {
                 )
                 | Self::Worktree(WorktreeCommand::List(_))
                 | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
+                | Self::Conversation(ConversationCommand::List { .. })
                 | Self::Agent(AgentCommand::List(_))
                 | Self::Group(GroupCommand::List(_) | GroupCommand::Show { .. })
                 | Self::Ssh(SshCommand::Check { .. } | SshCommand::List { .. })
@@ -394,6 +402,7 @@ impl Command {
             Self::Pane(PaneCommand::New(_))
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Skill(SkillCommand::Run(_))
+                | Self::Conversation(_)
                 | Self::Handoff(
                     HandoffCommand::New(_)
                         | HandoffCommand::Rework { .. }
@@ -409,6 +418,7 @@ impl Command {
             Self::Session(SessionCommand::Start)
                 | Self::Pane(PaneCommand::New(_))
                 | Self::Ssh(SshCommand::Adopt { .. })
+                | Self::Conversation(ConversationCommand::Resume { .. })
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Handoff(_)
                 | Self::Worktree(_)
@@ -433,6 +443,7 @@ macro_rules! into_command {
 into_command! {
     Skill(SkillCommand),
     Session(SessionCommand),
+    Conversation(ConversationCommand),
     Pane(PaneCommand),
     Tab(TabCommand),
     Buffer(BufferCommand),

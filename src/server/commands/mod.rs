@@ -9,6 +9,7 @@ mod caller;
 mod excerpt;
 mod group;
 mod handoff;
+mod history;
 mod inbox;
 mod landing;
 mod open;
@@ -141,6 +142,8 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
             return inbox::run(server, caller, command);
         }
         Command::Sidebar { switch } => return inbox::switch_sidebar(server, caller, switch),
+        Command::Conversation(command) => return history::run(server, caller, command),
+        Command::Usage(wanted) => return history::show_usage(server, caller, wanted),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,
