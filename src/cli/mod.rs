@@ -11,6 +11,7 @@ mod print;
 mod prompt;
 #[cfg(test)]
 mod reference;
+mod search;
 mod skills;
 mod ssh;
 mod superagent;
@@ -26,10 +27,11 @@ use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
+use crate::client::Start;
 use crate::command::GroupCommand;
 use crate::command::SshCommand;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
-use crate::command::{Command, HandoffCommand, Internal, PaneCommand, SessionCommand};
+use crate::command::{Command, HandoffCommand, Internal, PaneCommand, Search, SessionCommand};
 use crate::config::{self, Config};
 use crate::daemon::sessions;
 use crate::dial::{self, Connection, Request};
@@ -156,8 +158,14 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             print::bytes(format!("{}\n", paths.config.join(config::FILE).display()).as_bytes())?;
             Config::load(&paths.config).map(drop)
         }
-        Command::Session(SessionCommand::List(listing)) => {
-            print::sessions(&sessions::survey(&paths.sessions()?), listing)
+        Command::Session(SessionCommand::List { listing, all }) => {
+            // A script may take each session in the JSON for a running one.
+            let stopped =
+                if all || !listing.json { sessions::stopped(&paths)? } else { Vec::new() };
+            print::sessions(&sessions::survey(&paths.sessions()?), &stopped, listing)
+        }
+        Command::Search(Search { text, listing, go_to: None }) => {
+            search::run(&paths, session, &text.unwrap_or_default(), listing)
         }
         Command::Ssh(SshCommand::Check { host, dir, listing }) => {
             ssh::check(&paths, &host, &dir, listing)
@@ -183,7 +191,7 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             let pane = own_pane().filter(|_| is_inside(&session));
             let request = Request::Command { command, pane, environment };
             let connection = if starts_session {
-                client::connect_or_start(&session, None, |it| it.send(&request, None))?
+                client::connect_or_start(&session, Start::default(), |it| it.send(&request, None))?
             } else {
                 let mut connection = running(&session)?;
                 connection.send(&request, None)?;
@@ -247,6 +255,13 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         Command::Group(GroupCommand::Edit { text, .. }) => (None, None, text.as_mut()),
         Command::Group(GroupCommand::Export { file: Some(file), .. }) => {
             *file = path::absolute(&file)?;
+            return Ok(());
+        }
+        Command::Session(SessionCommand::Switch { name: Some(path) })
+            if command::is_path(path) && !path.starts_with('~') =>
+        {
+            let whole = path::absolute(&path)?.into_os_string().into_string();
+            *path = whole.ok().context("the current directory is not UTF-8")?;
             return Ok(());
         }
         Command::Handoff(HandoffCommand::New(new)) => {

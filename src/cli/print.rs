@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use crate::command::Listing;
-use crate::daemon::sessions::Running;
-use crate::protocol::Outcome;
+use crate::daemon::sessions::{Running, Stopped};
+use crate::protocol::search::Match;
+use crate::protocol::{Outcome, title};
 use crate::term::inert;
 
 #[derive(Debug)]
@@ -74,12 +75,13 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 [group.name.clone(), state, group.questions.to_string(), panes.join(" ")]
             })
         }
+        Outcome::Matches(found) => matches(&found.lines, listing),
         Outcome::Patch(patch) => bytes(&patch),
         Outcome::Handoff(handoff) if listing.json => json(&handoff),
         Outcome::Handoff(handoff) => text(&handoff.to_string()),
         Outcome::Handoffs(all) => {
             list(&all, listing, ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "GOAL"], |it| {
-                let goal = it.goal.lines().next().unwrap_or_default().chars().take(60).collect();
+                let goal = title::of(&it.goal).chars().take(60).collect();
                 [
                     it.id.to_string(),
                     it.run.to_string(),
@@ -144,7 +146,13 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
     }
 }
 
-pub fn sessions(sessions: &[Running], listing: Listing) -> Result<()> {
+pub fn matches(lines: &[Match], listing: Listing) -> Result<()> {
+    list(lines, listing, ["SESSION", "PANE", "LINE"], |found| {
+        [found.session.clone(), found.pane.to_string(), found.line.clone()]
+    })
+}
+
+pub fn sessions(running: &[Running], stopped: &[Stopped], listing: Listing) -> Result<()> {
     let describe = |session: &Running| match session {
         Running::Answers(welcome) => {
             let mut fields = json!(welcome);
@@ -153,12 +161,19 @@ pub fn sessions(sessions: &[Running], listing: Listing) -> Result<()> {
         }
         Running::Silent { name, pid } => json!({"name": name, "pid": pid, "answers": false}),
     };
-    let sessions: Vec<Value> = sessions.iter().map(describe).collect();
+    let stopped = stopped.iter().map(|Stopped { name, directory }| {
+        let directory = directory.as_ref().map(|path| path.to_string_lossy());
+        json!({"name": name, "directory": directory, "answers": false, "stopped": true})
+    });
+    let sessions: Vec<Value> = running.iter().map(describe).chain(stopped).collect();
     let heads = ["NAME", "PID", "PANES", "NEED YOU", "CLIENTS", "DIRECTORY"];
     list(&sessions, listing, heads, |session| {
         ["name", "pid", "panes", "needs_you", "clients", "directory"].map(|field| {
             match &session[field] {
-                Value::Null if field == "directory" => "(its server does not answer)".into(),
+                Value::Null if session["stopped"] == true && field == "pid" => "stopped".into(),
+                Value::Null if field == "directory" && session["pid"].is_number() => {
+                    "(its server does not answer)".into()
+                }
                 Value::Null => "-".into(),
                 Value::String(text) => text.clone(),
                 number => number.to_string(),

@@ -9,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Nesting;
 use super::terminal::{self, Terminal};
+use super::{Nesting, Start};
 use crate::daemon;
 use crate::dial::{self, Connection, Request};
 use crate::protocol::{self, Attach, Departure, Outcome, PROTOCOL};
@@ -51,7 +51,7 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
     let mut request = terminal.describe();
     loop {
         let entered = Nesting::begin(paths, &session)
-            .and_then(|nesting| Ok((nesting, enter(&session, &terminal, &request)?)));
+            .and_then(|nesting| Ok((nesting, enter(paths, &session, &terminal, &request)?)));
         let (nesting, connection) = match (entered, &request.previous_session) {
             (Ok(entered), _) => entered,
             (Err(error), None) => return Err(error),
@@ -102,8 +102,21 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
     }
 }
 
-fn enter(session: &SessionPaths, terminal: &Terminal, request: &Attach) -> Result<Connection> {
-    super::connect_or_start(session, terminal.size(), |connection| {
+fn enter(
+    paths: &Paths,
+    session: &SessionPaths,
+    terminal: &Terminal,
+    request: &Attach,
+) -> Result<Connection> {
+    let mut start = Start { size: terminal.size(), directories: Vec::new() };
+    // After a switch, this process's directory may be in any project.
+    if let Some(previous) = &request.previous_session
+        && !session.is_saved()
+    {
+        start.directories.extend(paths.project_named(&session.name));
+        start.directories.extend(paths.directory_of(&paths.session(previous)?));
+    }
+    super::connect_or_start(session, start, |connection| {
         let device = terminal.for_server()?;
         terminal.take()?;
         connection.send(&Request::Attach(request.clone()), Some(device.as_fd()))

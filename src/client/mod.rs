@@ -7,6 +7,7 @@ mod terminal;
 
 use std::convert::Infallible;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
 use std::time::Instant;
@@ -23,11 +24,19 @@ use crate::dial::{Connection, Gone, Silent};
 use crate::store::{Paths, SessionPaths};
 use crate::term::Size;
 
-/// Gives a connection on which `send` has made its request. `size` is that of a terminal about to
-/// attach, so that the first shell needs no resize.
+/// How a session's server is started, if it has none.
+#[derive(Default)]
+pub struct Start {
+    /// That of a terminal about to attach, so that the first shell needs no resize.
+    pub size: Option<Size>,
+    /// In place of this process's: the first of these that is still there.
+    pub directories: Vec<PathBuf>,
+}
+
+/// Gives a connection on which `send` has made its request.
 pub fn connect_or_start(
     session: &SessionPaths,
-    size: Option<Size>,
+    start: Start,
     send: impl Fn(&mut Connection) -> Result<()>,
 ) -> Result<Connection> {
     let deadline = Instant::now() + PATIENCE;
@@ -40,7 +49,7 @@ pub fn connect_or_start(
             sent => return sent.map(|()| connection),
         }
     }
-    start_server(session, size)?;
+    start_server(session, start)?;
     let mut connection = connect(session)?
         .with_context(|| format!("the server stopped at once; see {}", session.log().display()))?;
     send(&mut connection).map(|()| connection)
@@ -57,9 +66,12 @@ pub fn become_upgraded(paths: &Paths, name: &str, args: &[String]) -> Result<Inf
 }
 
 /// Returns once the server listens, or has found that another got there first.
-fn start_server(session: &SessionPaths, size: Option<Size>) -> Result<()> {
+fn start_server(session: &SessionPaths, Start { size, directories }: Start) -> Result<()> {
     let mut command = Command::new(daemon::installed_path()?);
     command.args(["internal", "server", &session.name]);
     command.args(size.iter().flat_map(|size| [size.cols.to_string(), size.rows.to_string()]));
+    if let Some(directory) = directories.iter().find(|directory| directory.is_dir()) {
+        command.current_dir(directory).env("PWD", directory);
+    }
     daemon::spawn(command)
 }

@@ -5,7 +5,7 @@
 
 use super::{
     AgentCommand, BufferCommand, Command, GroupCommand, HandoffCommand, NewPane, PaneCommand,
-    ReviewTarget, RunTask, SessionCommand, SkillCommand, SshCommand, SuperCommand, Switch,
+    ReviewTarget, RunTask, Search, SessionCommand, SkillCommand, SshCommand, SuperCommand, Switch,
     TabCommand, TaskCommand, WorktreeCommand,
 };
 use crate::protocol::PaneId;
@@ -74,6 +74,9 @@ impl Command {
             | Self::Manual
             | Self::Completions { .. }
             | Self::Internal(_) => Anyone,
+            // It finds only what `pane read` prints.
+            Self::Search(Search { go_to: None, .. }) => Anyone,
+            Self::Search(Search { go_to: Some(_), .. }) => Person("move your terminal"),
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
@@ -91,7 +94,7 @@ impl Command {
 fn session(command: &SessionCommand) -> Access {
     use SessionCommand::*;
     match command {
-        Start | List(_) | Redraw => Anyone,
+        Start | List { .. } | Redraw => Anyone,
         Attach { .. } => Person("attach to a session"),
         Kill { .. } => Person("end a session"),
         Upgrade { .. } => Person("upgrade a session"),
@@ -278,7 +281,7 @@ mod tests {
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
-        ssh check, ssh list, status, config, doctor, mcp, manual, completions";
+        ssh check, ssh list, search, status, config, doctor, mcp, manual, completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {
@@ -309,6 +312,7 @@ mod tests {
             "pane new --cwd /",
             "review --notes go",
             "skill share on",
+            "search x --in-session a --pane 1 --line 1",
         ] {
             assert!(!matches!(read(line).unwrap().access(), Anyone | Bounded), "{line}");
         }

@@ -6,6 +6,7 @@ mod group;
 mod handoff;
 mod line;
 mod pane;
+mod search;
 mod skill;
 mod ssh;
 mod superagent;
@@ -25,12 +26,13 @@ pub use handoff::{
 };
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{NewPane, PaneCommand, RecordPart, Target};
+pub use search::{Search, Spot};
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;
 pub use superagent::{List, SecretText, SendMessage, SourceKind, SuperCommand};
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use tmux::translate as from_tmux;
-pub use values::{Direction, Mode, Preset, Split};
+pub use values::{Direction, Mode, Preset, Split, is_path};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum Command {
@@ -74,6 +76,8 @@ pub enum Command {
     /// Work on other machines
     #[command(subcommand)]
     Ssh(SshCommand),
+    /// Find text in the screens and histories of all sessions
+    Search(Search),
     /// Arrange the tab's panes
     Layout {
         /// Without one, choose from a list
@@ -149,11 +153,17 @@ pub enum SessionCommand {
         #[arg(long, short = 'd')]
         detach_others: bool,
     },
-    /// List the running sessions
-    List(Listing),
+    /// List the sessions, running and stopped
+    List {
+        #[command(flatten)]
+        listing: Listing,
+        /// Put the stopped ones in the JSON too
+        #[arg(long)]
+        all: bool,
+    },
     /// End the session and everything in it
     Kill {
-        /// Another session than the current one
+        /// Another session than the current one; a stopped one is dropped
         name: Option<String>,
         /// Do not ask (scripts are never asked)
         #[arg(long)]
@@ -171,9 +181,9 @@ pub enum SessionCommand {
         #[arg(long, conflicts_with_all = ["interrupt", "wait"])]
         cancel: bool,
     },
-    /// Show another session in this terminal
+    /// Show another session or project in this terminal
     Switch {
-        /// Started if need be; without a name, choose from a list
+        /// A session's name or a project's path, started if need be; without one, choose from a list
         name: Option<String>,
     },
     /// Switch to the next session
@@ -339,7 +349,7 @@ impl Command {
                         | SuperCommand::Messages(_)
                         | SuperCommand::List { .. },
                 )
-                | Self::Session(SessionCommand::Start | SessionCommand::List(_))
+                | Self::Session(SessionCommand::Start | SessionCommand::List { .. })
                 | Self::Tab(TabCommand::List(_))
                 | Self::Handoff(
                     HandoffCommand::List(_)

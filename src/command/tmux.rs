@@ -90,7 +90,8 @@ const RULES: &[(&str, &str, Rule)] = &[
     }),
     ("clear-history clearhist", "t:", |it| Ok(format!("pane clear{}", it.pane('t', "")?))),
     ("display-panes displayp", "", |_| Ok("pane numbers".into())),
-    ("choose-tree find-window findw", "Zsw", |it| {
+    ("find-window findw", "CZ*", |it| Ok(format!("search --{}", it.words()))),
+    ("choose-tree", "Zsw", |it| {
         Ok(if it.has('s') { "session switch" } else { "pane focus" }.into())
     }),
     ("next-layout nextl", "", |_| Ok("layout next".into())),
@@ -352,6 +353,7 @@ mod tests {
         for (tmux, ours) in [
             ("a -dt work", "session attach work --detach-others"),
             ("new -As work", "session attach work"),
+            ("findw -C 'a b'", "search -- 'a b'"),
             ("switchc -l", "session last"),
             ("detach -a", "session detach --others"),
             ("splitw -h -c '#{pane_current_path}'", "pane new --split right"),

@@ -96,3 +96,8 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or("not a number of seconds")
 }
+
+/// Whether a text that names a session or a project is a path. No session's name looks like one.
+pub fn is_path(text: &str) -> bool {
+    text.contains('/') || text.starts_with(['~', '.'])
+}

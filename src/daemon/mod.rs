@@ -4,6 +4,7 @@
 mod binary;
 mod jobs;
 mod panics;
+pub mod search;
 pub mod sessions;
 
 use std::fs::{self, File};

@@ -2,6 +2,7 @@
 //!
 //! All of it blocks. A server must not do any of it to its own session: see [`holder`].
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -11,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::{claim, holder};
 use crate::dial::{Connection, Gone, LAST_GREETING_TIME, PROBE_TIME, Silent};
 use crate::protocol::{ErrorKind, Welcome};
-use crate::store::SessionPaths;
+use crate::store::{Paths, SessionPaths};
 
 /// For a server that holds the lock to make its socket, or to finish leaving.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -32,6 +33,26 @@ impl Running {
     }
 }
 
+/// A session whose server has gone without ending it.
+pub struct Stopped {
+    pub name: String,
+    pub directory: Option<PathBuf>,
+}
+
+pub fn is_stopped(session: &SessionPaths) -> bool {
+    holder(session).is_none() && session.is_saved()
+}
+
+pub fn stopped(paths: &Paths) -> Result<Vec<Stopped>> {
+    let describe = |it: SessionPaths| Stopped { directory: paths.directory_of(&it), name: it.name };
+    Ok(paths.sessions()?.into_iter().filter(is_stopped).map(describe).collect())
+}
+
+/// Whether it is worth asking.
+pub fn may_run(session: &SessionPaths) -> bool {
+    session.socket.exists() || holder(session).is_some()
+}
+
 pub fn not_running(session: &SessionPaths) -> anyhow::Error {
     ErrorKind::Missing.error(format!("session {} is not running", session.name))
 }
@@ -41,7 +62,10 @@ pub fn connect(session: &SessionPaths) -> Result<Option<Connection>> {
     connect_within(session, PATIENCE)
 }
 
-fn connect_within(session: &SessionPaths, patience: Duration) -> Result<Option<Connection>> {
+pub(super) fn connect_within(
+    session: &SessionPaths,
+    patience: Duration,
+) -> Result<Option<Connection>> {
     let deadline = Instant::now() + patience;
     loop {
         let error = match Connection::open(&session.socket) {
@@ -71,15 +95,15 @@ fn connect_within(session: &SessionPaths, patience: Duration) -> Result<Option<C
 /// Those of `sessions` that are running, in order. All are asked at once, so that none waits for
 /// another.
 pub fn survey(sessions: &[SessionPaths]) -> Vec<Running> {
-    let may_run = |session: &&SessionPaths| session.socket.exists() || holder(session).is_some();
     thread::scope(|scope| {
-        let candidates = sessions.iter().filter(may_run);
+        let candidates = sessions.iter().filter(|session| may_run(session));
         let asked: Vec<_> = candidates.map(|session| scope.spawn(|| ask(session))).collect();
         asked.into_iter().filter_map(|asked| asked.join().ok()?).collect()
     })
 }
 
-fn ask(session: &SessionPaths) -> Option<Running> {
+/// None if it is not running.
+pub fn ask(session: &SessionPaths) -> Option<Running> {
     let deadline = Instant::now() + PROBE_TIME;
     loop {
         match connect_within(session, PROBE_TIME).transpose()?.and_then(Connection::probe) {
@@ -94,8 +118,12 @@ fn ask(session: &SessionPaths) -> Option<Running> {
     }
 }
 
-/// Ends a session and waits for that. A server that does not answer is killed.
+/// Ends a session and waits for that. A server that does not answer is killed, and a stopped
+/// session is dropped.
 pub fn end(session: &SessionPaths) -> Result<()> {
+    if is_stopped(session) && forget(session)? {
+        return Ok(());
+    }
     let server = holder(session);
     if let Some(server) = server {
         // One that was stopped by a signal can then end its panes in good order.
@@ -118,10 +146,13 @@ fn kill(session: &SessionPaths, server: Pid) -> Result<()> {
         ensure!(Instant::now() < deadline, "the server, process {pid}, cannot be killed");
         thread::sleep(PAUSE);
     }
-    // A server that has started since owns the files.
-    if let Some(_lock) = claim(session)? {
-        session.forget();
-        session.remove_runtime();
-    }
-    Ok(())
+    forget(session).map(drop)
+}
+
+/// False if a server has started meanwhile, which then owns the files.
+fn forget(session: &SessionPaths) -> Result<bool> {
+    let Some(_lock) = claim(session)? else { return Ok(false) };
+    session.forget();
+    session.remove_runtime();
+    Ok(true)
 }

@@ -123,6 +123,15 @@ impl Connection {
         self.outcome()
     }
 
+    /// The same for a caller that gives up on a server which hangs.
+    pub fn call_within(mut self, request: &Request, patience: Duration) -> Result<Outcome> {
+        let welcome = self.greet(PROTOCOL, false, None, PROBE_TIME)?;
+        ensure!(welcome.protocol == PROTOCOL, mismatch(&welcome));
+        self.stream().write_all(&encode(request)?)?;
+        self.stream().set_read_timeout(Some(patience)).ok();
+        self.outcome()
+    }
+
     /// Ends the session, of whatever version, and waits until its server has gone.
     pub fn stop(mut self) -> Result<()> {
         self.greet(PROTOCOL, true, None, LAST_GREETING_TIME)?;

@@ -168,6 +168,7 @@ impl Discussion<'_> {
 
     fn prompt_seat(&mut self, member: MemberId, round: u8) -> Result<Status> {
         let task = self.seat(member, round == 1)?;
+        self.entitle(task);
         let prompt = prompt::for_turn(self.group, member, round);
         let status = Status::pending(self.room.tasks.get(task)?);
         let said = self.room.tasks.say(task, prompt.text, self.room.catalog);
@@ -192,6 +193,13 @@ impl Discussion<'_> {
         let task = self.room.tasks.create(fork.setup.clone());
         self.group.members[member].seat = Some(Seat::new(task, fork));
         Ok(task)
+    }
+
+    /// Names a seat's task by the question that is being discussed.
+    fn entitle(&mut self, task: TaskId) {
+        if let Some(question) = self.group.questions.last() {
+            self.room.tasks.entitle(task, &question.text);
+        }
     }
 
     fn dismiss_seat(&mut self, member: MemberId) {
@@ -258,6 +266,7 @@ impl Discussion<'_> {
     /// `unread` is the reply that could not be read, if this is the second try.
     fn ask_chair(&mut self, member: MemberId, text: String, unread: Option<String>) -> Result<()> {
         let task = self.seat(member, false)?;
+        self.entitle(task);
         self.room.tasks.say(task, text, self.room.catalog)?;
         self.group.chairing = Some(Chairing { member, is_second_try: unread.is_some() });
         self.group.chair_error = None;

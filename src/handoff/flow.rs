@@ -294,6 +294,7 @@ impl Flow<'_> {
                 let Workshop { tasks, catalog, .. } = &mut self.workshop;
                 let setup = Setup { route: Some(route), ..Setup::new(Purpose::Handoff, root) };
                 let task = *self.handoff.attempt.task.get_or_insert_with(|| tasks.create(setup));
+                tasks.entitle(task, &self.handoff.brief.goal);
                 tasks.say(task, prompt, catalog)
             }
         }

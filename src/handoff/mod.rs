@@ -32,7 +32,7 @@ use crate::protocol::handoff::{
     Acceptance, AttemptInfo, CheckState, HandoffId, HandoffInfo, RunState, WarningKind,
 };
 use crate::protocol::report::State;
-use crate::protocol::{Environment, ErrorKind, PaneId};
+use crate::protocol::{Environment, ErrorKind, PaneId, title};
 use crate::store::{Contents, Database, Row, Table};
 
 const LAST_CHECKS: &str = "last_checks";
@@ -100,9 +100,9 @@ pub enum Next {
 }
 
 impl Handoff {
-    /// The first line of its goal.
+    /// Its goal in a line.
     pub fn title(&self) -> &str {
-        self.brief.goal.lines().next().unwrap_or_default()
+        title::of(&self.brief.goal)
     }
 
     pub fn commit_message(&self) -> String {

@@ -77,6 +77,7 @@ pub enum Outcome {
     Records(Vec<super::record::Record>),
     Tasks(Vec<TaskInfo>),
     Groups(Vec<GroupInfo>),
+    Matches(super::search::Matches),
     /// An agent's reply, and remarks for standard error.
     Reply {
         text: String,

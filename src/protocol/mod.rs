@@ -11,7 +11,9 @@ pub mod report;
 mod route;
 pub mod run;
 pub mod screen;
+pub mod search;
 mod skill;
+pub mod title;
 pub mod upgrade;
 
 pub use environment::Environment;

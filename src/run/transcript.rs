@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::protocol::run::{Event, Failure, Outcome};
+use crate::protocol::title;
 
 /// Of a tool's output, the start and the end are kept, this much of each.
 const TOOL_OUTPUT_HALF: usize = 32 << 10;
@@ -103,9 +104,14 @@ impl Transcript {
         &self.latest[self.latest.len().saturating_sub(self.turn_length)..]
     }
 
-    /// The first line that the user said.
+    /// What the user's first message is about, unless it has been given another title.
     pub fn title(&self) -> Option<&str> {
         self.title.as_deref()
+    }
+
+    /// Takes its title from this message.
+    pub fn entitle(&mut self, message: &str) {
+        self.title = Some(title::of(message).chars().take(MAX_TITLE).collect());
     }
 
     /// How many tool steps have ended since it was made or deserialised.
@@ -133,7 +139,7 @@ impl Transcript {
 
     pub fn push(&mut self, entry: Entry) {
         match &entry {
-            Entry::User(text) if self.title.is_none() => self.title = Some(title_of(text)),
+            Entry::User(text) if self.title.is_none() => self.entitle(text),
             Entry::Note(text) if self.is_empty() => self.opening_note = Some(text.clone()),
             Entry::Approval { allowed: None, .. } => _ = self.unanswered.insert(self.count),
             _ => {}
@@ -286,15 +292,6 @@ impl Transcript {
             }
         }
     }
-}
-
-/// A message's first line that is not blank.
-pub fn first_line(text: &str) -> &str {
-    text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default()
-}
-
-fn title_of(message: &str) -> String {
-    first_line(message).chars().take(MAX_TITLE).collect()
 }
 
 fn head_and_tail(text: String) -> String {

@@ -192,7 +192,7 @@ impl Server {
         }
     }
 
-    fn follow_copy_mode(&mut self, client: ClientId, id: PaneId, outcome: CopyOutcome) {
+    pub(super) fn follow_copy_mode(&mut self, client: ClientId, id: PaneId, outcome: CopyOutcome) {
         let Ok(pane) = self.panes.workbench_mut().pane_mut(id) else { return };
         match outcome {
             CopyOutcome::Stay => {}
@@ -216,7 +216,7 @@ impl Server {
         }
     }
 
-    fn take_step(&mut self, id: ClientId, step: Step) {
+    pub(super) fn take_step(&mut self, id: ClientId, step: Step) {
         let Some(client) = self.clients.get_mut(id) else { return };
         match step {
             Step::Stay => {}

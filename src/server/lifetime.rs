@@ -45,13 +45,20 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
     let files = files.with_new_runtime();
     let (jobs, queue) = Jobs::new();
     let sources = Sources::new(Listener::bind(&files)?, queue)?;
-    let directory = std::env::current_dir().context("the current directory is gone")?;
+    // A session comes back in its own project, wherever it is called from.
+    let directory = match paths.directory_of(&files).filter(|_| saved.is_some()) {
+        Some(directory) => directory,
+        None => std::env::current_dir().context("the current directory is gone")?,
+    };
     let mut server =
         Server::new(paths, files, directory.clone(), size.unwrap_or(DETACHED_SIZE), jobs)?;
     server.panes.outer.colors_due = size.map(|_| Instant::now() + COLORS_TIME);
     daemon::log_to_file(&server.session.files)?;
     std::env::set_current_dir("/")?;
 
+    if let Err(error) = server.session.files.keep_origin(&directory) {
+        tracing::warn!("cannot note the session's directory: {error:#}");
+    }
     server.link_binary();
     server.open_store();
     server.recover_guards();

@@ -115,6 +115,7 @@ impl Server {
 
     fn pane_closed(&mut self, id: PaneId) {
         self.views.open.remove(&id);
+        self.panes.workbench_mut().view_titles.remove(&id);
         self.forget_closed_panes();
         if self.workbench().tabs.is_empty() && !superagent::ask_before_ending(self, id) {
             self.over = Some(Departure::Ended);

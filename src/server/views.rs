@@ -66,7 +66,11 @@ impl Server {
         self.views.open.insert(id, views::open(subject, self.views.drafts.get(subject)));
         match subject {
             Subject::Library => self.runner.check_agents(true),
-            Subject::Handoff(_) => self.runner.check_agents(false),
+            Subject::Handoff(handoff) => {
+                let title = self.handoffs.get(*handoff).map(|it| (id, it.title().to_owned()));
+                self.panes.workbench_mut().view_titles.extend(title);
+                self.runner.check_agents(false)
+            }
             Subject::Status => commands::check_self(self),
             _ => {}
         }

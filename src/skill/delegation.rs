@@ -127,7 +127,12 @@ impl Inheritance {
         let (skill, pinned) = super::dispatch(&config, &shelf, order.skill.as_deref(), |route| {
             super::check_route(route, &session.catalog, |agent| agent.is_installed(path))
         })?;
-        let label = order.label.lines().map(str::trim).find(|line| !line.is_empty());
+        let label = order
+            .label
+            .lines()
+            .chain(order.brief.lines())
+            .map(str::trim)
+            .find(|line| !line.is_empty());
         let label = label.unwrap_or_default().chars().filter(|c| !c.is_control()).take(MAX_LABEL);
         let row = skill.map_or(OTHER, |skill| &skill.name);
         let child =

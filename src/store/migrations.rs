@@ -8,6 +8,7 @@ use rusqlite::OptionalExtension;
 use serde_json::{Value, json};
 
 use super::Contents;
+use crate::protocol::title;
 
 /// A document that a step writes, in place of any with that kind and id.
 pub struct Rewritten {
@@ -85,10 +86,8 @@ fn outline_transcripts(contents: &Contents) -> Result<Vec<Rewritten>> {
     };
     let mut rewritten = Vec::new();
     for (id, mut run) in readable(contents, "run")? {
-        let title = first_text(id, "user", u32::MAX)?.map(|text| {
-            let line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-            line.chars().take(1000).collect::<String>()
-        });
+        let title = first_text(id, "user", u32::MAX)?
+            .map(|text| title::of(&text).chars().take(1000).collect::<String>());
         run["entries"] = json!({
             "count": count.query_row([id], |row| row.get::<_, u32>(0))?,
             "title": title,

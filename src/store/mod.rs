@@ -4,6 +4,7 @@ mod contents;
 mod database;
 mod migrations;
 mod paths;
+mod projects;
 mod saver;
 pub mod scrollback;
 mod table;

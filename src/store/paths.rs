@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -17,7 +17,7 @@ use super::create_private;
 use super::scrollback::Scrollbacks;
 
 /// In bytes. A socket's whole path must fit in about 100.
-const MAX_NAME: usize = 40;
+pub(super) const MAX_NAME: usize = 40;
 /// In bytes: the longest directory in which a socket with a short name can be reached.
 const MAX_SOCKET_DIRECTORY: usize = 88;
 /// In a session's state directory.
@@ -111,30 +111,6 @@ impl Paths {
         names.extend(stored.filter_map(|entry| entry.file_name().into_string().ok()));
         Ok(names.iter().filter_map(|name| self.session(name).ok()).collect())
     }
-
-    /// A project's session is named after its directory. The first project to use a name keeps
-    /// it, by a link under `projects/`; the next gets `NAME-2`.
-    pub fn project_session(&self, root: &Path) -> Result<SessionPaths> {
-        let claims = self.state.join("projects");
-        create_private(&claims).with_context(|| format!("cannot create {}", claims.display()))?;
-        let mut base = session_name(&root.file_name().unwrap_or_default().to_string_lossy());
-        base.truncate(base.floor_char_boundary(MAX_NAME - 8));
-        if base.is_empty() {
-            base.push_str("main");
-        }
-        let mut name = base.clone();
-        for number in 2.. {
-            match symlink(root, claims.join(&name)) {
-                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(error)
-                        .with_context(|| format!("cannot write in {}", claims.display()));
-                }
-                _ if fs::read_link(claims.join(&name)).is_ok_and(|owner| owner == root) => break,
-                _ => name = format!("{base}-{number}"),
-            }
-        }
-        self.session(&name)
-    }
 }
 
 impl SessionPaths {
@@ -192,6 +168,7 @@ impl SessionPaths {
     pub fn forget(&self) {
         fs::remove_dir_all(self.scrollback().directory()).ok();
         fs::remove_file(self.saved()).ok();
+        fs::remove_file(self.origin_file()).ok();
         super::sync_directory(&self.state).ok();
     }
 
@@ -268,7 +245,7 @@ fn try_script(directory: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(script.path(), Access::EXEC_OK)?)
 }
 
-fn session_name(text: &str) -> String {
+pub(super) fn session_name(text: &str) -> String {
     let allowed = |c: char| c.is_alphanumeric() || "_-.".contains(c);
     text.replace(|c| !allowed(c), "-").trim_start_matches(['.', '-']).to_owned()
 }
@@ -276,16 +253,6 @@ fn session_name(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn projects_of_one_name_get_their_own_sessions() {
-        let home = tempfile::tempdir().unwrap();
-        let name =
-            |root: &str| Paths::under(home.path()).project_session(Path::new(root)).unwrap().name;
-        assert_eq!([name("/a/api"), name("/b/api"), name("/a/api")], ["api", "api-2", "api"]);
-        assert_eq!([name("/"), name("/x/.my app"), name("/x/项目")], ["main", "my-app", "项目"]);
-        assert!(name(&format!("/{}", "é".repeat(90))).len() <= MAX_NAME);
-    }
 
     #[test]
     fn a_name_cannot_leave_the_directory() {

@@ -68,6 +68,13 @@ mod tests {
     }
 
     #[test]
+    fn each_message_is_titled_by_its_output() {
+        for treatment in <Treatment as clap::ValueEnum>::value_variants() {
+            assert_eq!(crate::protocol::title::of(&message(*treatment, "$ make\nno")), "$ make");
+        }
+    }
+
+    #[test]
     fn only_shell_blocks_are_suggestions() {
         let reply = "Try `no`:\n```sh\n$ make clean\n```\n```rust\nfn no() {}\n```\n- then\n  ```\n  a \\\n   b\n  ```";
         assert_eq!(suggested_commands(reply), ["make clean", "a \\\n b"]);

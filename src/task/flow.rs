@@ -205,6 +205,11 @@ impl Tasks {
         });
     }
 
+    /// Names a task by the user's goal or question, where its messages are prompts of ours.
+    pub fn entitle(&mut self, id: TaskId, asked: &str) {
+        self.update(id, |task| task.entries.entitle(asked));
+    }
+
     pub fn note(&mut self, id: TaskId, text: String) {
         self.update(id, |task| task.push(Entry::Note(text)));
     }

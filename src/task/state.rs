@@ -13,8 +13,8 @@ use crate::agent::reach::Reach;
 use crate::place::Place;
 use crate::protocol::report::State;
 use crate::protocol::run::{Confinement, Event, Outcome, Permission, Usage};
-use crate::protocol::{PaneId, Route, TaskId};
-use crate::run::transcript::{Entry, Transcript, first_line};
+use crate::protocol::{PaneId, Route, TaskId, title};
+use crate::run::transcript::{Entry, Transcript};
 use crate::ssh::Destination;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -223,12 +223,12 @@ impl Task {
         self.entries.unanswered().filter(|_| self.phase == Phase::Working)
     }
 
-    /// The first thing that the user said, or what a child's parent calls it.
+    /// The user's goal or question, or what a child's parent calls it.
     pub fn title(&self) -> &str {
         if let Some(child) = &self.setup.child {
             return &child.title;
         }
-        let waiting = || self.waiting.front().map(|text| first_line(text));
+        let waiting = || self.waiting.front().map(|text| title::of(text));
         self.entries.title().or_else(waiting).unwrap_or_default()
     }
 

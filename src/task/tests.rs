@@ -273,7 +273,8 @@ fn the_runs_of_both_releases_open_whole_before_and_after_the_first_write() {
             );
             let (mut tasks, database) = start(&path);
             for (id, (entries, run)) in ids.into_iter().zip(&before) {
-                let title = entries[0]["user"].as_str().unwrap().lines().next();
+                let said = entries[0]["user"].as_str().unwrap();
+                let title = said.rsplit("## Goal\n\n").next().unwrap().lines().next();
                 assert_eq!(Some(tasks.get(id).unwrap().title()), title);
                 if tasks.needs_reading(id) {
                     read(&mut tasks, &database, id);

@@ -213,6 +213,13 @@ impl History {
         Line { cells, continues: self.entries[index].continues }
     }
 
+    /// Whether a line's packed bytes have these ASCII characters in this order, in any case. That
+    /// is quick to tell, and true of every line whose text has them.
+    pub fn may_hold(&self, index: usize, characters: &[u8]) -> bool {
+        let mut bytes = self.bytes.range(self.span(index));
+        characters.iter().all(|wanted| bytes.any(|byte| byte.eq_ignore_ascii_case(wanted)))
+    }
+
     pub fn lines(&self) -> impl Iterator<Item = Line> {
         (0..self.len()).map(|index| self.line(index))
     }

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use canvas::Canvas;
 pub use color::{ColorDepth, Palette, Rgb};
-pub use copy::{COPY_KEYS, CopyKeys, CopyMode, CopyOutcome};
+pub use copy::{COPY_KEYS, CopyKeys, CopyMode, CopyOutcome, Searchable};
 pub use emulator::Frozen;
 pub use input::{
     Button, Decoder, Input, Key, KeyCode, KeyEvent, MAX_PASTE, Modes, Mods, MouseEncoding,

@@ -17,9 +17,8 @@ use crate::agent::pane::{WITH_PERSONA, WITHOUT_PERSONA};
 use crate::command::{self, Command, Mode, NewPane, PaneCommand, Preset, SessionCommand};
 use crate::command::{BufferCommand, Excerpt, TabCommand, TaskCommand, Treatment};
 use crate::config::Config;
+use crate::protocol::PaneId;
 use crate::protocol::Route;
-use crate::protocol::report::State;
-use crate::protocol::{PaneId, Welcome};
 use crate::task::{Phase, Tasks};
 use crate::workbench::Workbench;
 
@@ -188,34 +187,6 @@ pub fn copies<'a>(copies: impl Iterator<Item = &'a (u64, Arc<str>)>, pane: PaneI
     });
     let picker = Picker::new("Copies", "paste", items.collect()).for_pane(pane);
     Overlay::Picker(picker.when_empty("Nothing is copied yet. Drag the mouse, or use copy mode."))
-}
-
-pub fn sessions(sessions: &[Welcome], current: &str) -> Overlay {
-    let switch = |name: &str| SessionCommand::Switch { name: Some(name.to_owned()) };
-    let items = sessions.iter().map(|session| {
-        let waiting = match session.needs_you {
-            0 => Cell::Muted(String::new()),
-            1 => Cell::State(State::Blocked, "1 needs you".into()),
-            count => Cell::State(State::Blocked, format!("{count} need you")),
-        };
-        let panes = format!("{} pane{}", session.panes, if session.panes == 1 { "" } else { "s" });
-        let directory = text::short_path(session.directory.as_ref(), 40);
-        item(
-            [
-                Cell::Plain(session.name.clone()),
-                Cell::Muted(panes),
-                waiting,
-                Cell::Muted(directory),
-            ],
-            switch(&session.name),
-        )
-    });
-    let typed = move |name: &str| {
-        Ok((item([Cell::Plain(format!("New session: {name}"))], switch(name)), false))
-    };
-    let picker = Picker::new("Sessions", "switch", items.collect())
-        .or_typed("search, or name a new one", Box::new(typed));
-    Overlay::Picker(picker.selecting(sessions.iter().position(|session| session.name == current)))
 }
 
 /// `work` is what an upgrade would have to wait for.

@@ -193,7 +193,10 @@ impl Overlay {
         let look = scene.look;
         let (title, keys) = match self {
             Self::Picker(picker) => {
-                (picker.title, vec![("↑↓", "move"), ("Enter", picker.verb), ("Esc", "close")])
+                let mut keys = vec![("↑↓", "move"), ("Enter", picker.verb)];
+                keys.extend(picker.other_key());
+                keys.push(("Esc", "close"));
+                (picker.title, keys)
             }
             Self::Prompt { title, .. } => {
                 (title.as_str(), vec![("Enter", "accept"), ("Esc", "cancel")])

@@ -1,10 +1,6 @@
-//! A list with fuzzy search.
-
-use std::cmp::Reverse;
+//! A list that is searched by its words.
 
 use anyhow::Result;
-use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
-use nucleo_matcher::{Matcher, Utf32Str};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -12,8 +8,9 @@ use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use super::field::Field;
+use super::lookup::{Finding, Found, Lookup, Query};
 use super::overlay::Step;
-use super::{Look, text};
+use super::{Look, matching, text};
 use crate::command::Command;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
@@ -30,6 +27,10 @@ pub enum Action {
     Run(Command),
     /// Runs the first and stays open, with the entry's mark turned over; the second undoes that.
     Toggle(Box<[Command; 2]>),
+    /// Enter runs the first, and C-x the second, which ends what the entry stands for.
+    RunOrEnd(Box<[Command; 2]>),
+    /// Enter runs it, and Tab puts the text on the search line.
+    RunOrComplete(Command, String),
     /// A command that needs more words: puts these on the search line.
     Complete(String),
     /// Cannot be chosen; says why.
@@ -103,11 +104,27 @@ pub struct Picker {
     placeholder: &'static str,
     items: Vec<Item>,
     typed: Option<Typed>,
+    slow: Option<Box<Slow>>,
     search: Box<Field>,
     shown: Vec<Item>,
-    /// Why nothing is shown.
-    empty: String,
+    /// For a list with no entries.
+    advice: String,
+    /// Why the typed text makes no entry.
+    refusal: Option<String>,
     selected: usize,
+}
+
+/// What a list has whose entries are looked up.
+struct Slow {
+    lookup: Lookup,
+    /// The columns and rows to keep for them.
+    size: (usize, usize),
+    /// Whether a text is for the lookup alone.
+    is_its_own: fn(&str) -> bool,
+    /// None while nothing is typed.
+    finding: Option<Finding>,
+    /// An Enter or a Tab that came before any entry.
+    early_key: Option<KeyEvent>,
 }
 
 impl Picker {
@@ -120,9 +137,11 @@ impl Picker {
             placeholder: "type to search",
             items,
             typed: None,
+            slow: None,
             search,
             shown,
-            empty: "Nothing to choose from.".into(),
+            advice: "Nothing to choose from.".into(),
+            refusal: None,
             selected: 0,
         }
     }
@@ -131,9 +150,26 @@ impl Picker {
         Self { placeholder, typed: Some(typed), ..self }
     }
 
+    /// Adds what `lookup` finds for the typed text, after the matches.
+    pub fn looking_up(
+        self,
+        placeholder: &'static str,
+        size: (usize, usize),
+        lookup: Lookup,
+    ) -> Self {
+        let slow = Slow { lookup, size, is_its_own: |_| false, finding: None, early_key: None };
+        Self { placeholder, slow: Some(Box::new(slow)), ..self }
+    }
+
+    /// Leaves the matches out for such a text.
+    pub fn only_found_if(mut self, is_its_own: fn(&str) -> bool) -> Self {
+        self.slow.iter_mut().for_each(|slow| slow.is_its_own = is_its_own);
+        self
+    }
+
     /// What to do next, for a list with no entries.
     pub fn when_empty(self, advice: &str) -> Self {
-        Self { empty: advice.into(), ..self }
+        Self { advice: advice.into(), ..self }
     }
 
     pub fn for_pane(self, pane: PaneId) -> Self {
@@ -148,10 +184,61 @@ impl Picker {
         self.shown.get(self.selected).map(|item| &item.action)
     }
 
+    /// The key that the selected entry takes besides Enter, and what that does.
+    pub fn other_key(&self) -> Option<(&'static str, &'static str)> {
+        match self.selected()? {
+            Action::RunOrEnd(_) => Some(("C-x", "end")),
+            Action::RunOrComplete(..) => Some(("Tab", "complete")),
+            _ => None,
+        }
+    }
+
+    /// Shows what the lookup has found, unless that was for an earlier text.
+    pub fn take_found(&mut self, query: &Query, found: Found) -> Step {
+        let Some(slow) = &mut self.slow else { return Step::Stay };
+        let Some(finding) = slow.finding.as_mut().filter(|it| it.is_for(query)) else {
+            return Step::Stay;
+        };
+        finding.found = found;
+        let early_key = slow.early_key.take();
+        self.filter();
+        early_key.map_or(Step::Stay, |event| self.key(&event))
+    }
+
+    /// Replaces the entry that has the same first cell. The entries stay where they are.
+    pub fn revise(&mut self, revised: Item) {
+        let name = revised.columns.first().map(Cell::text);
+        let lists = self.items.iter_mut().chain(&mut self.shown);
+        for item in lists.filter(|item| item.columns.first().map(Cell::text) == name) {
+            item.clone_from(&revised);
+        }
+    }
+
+    fn found(&self) -> Option<&Found> {
+        Some(&self.slow.as_ref()?.finding.as_ref()?.found)
+    }
+
     pub fn key(&mut self, event: &KeyEvent) -> Step {
         let key = event.chord();
+        let is_awaiting = self.shown.is_empty() && self.found().is_some_and(|it| !it.is_final);
         match (key.code, key.mods) {
+            (KeyCode::Enter | KeyCode::Tab, _) if is_awaiting => {
+                self.slow.iter_mut().for_each(|slow| slow.early_key = Some(event.clone()))
+            }
             (KeyCode::Enter, _) => return self.choose(),
+            (KeyCode::Char('x'), Mods::CTRL)
+                if let Some(Action::RunOrEnd(commands)) = self.selected() =>
+            {
+                return Step::Run(commands[1].clone());
+            }
+            (KeyCode::Tab, mods)
+                if mods.is_empty()
+                    && let Some(Action::RunOrComplete(_, text)) = self.selected()
+                    && text != self.search.text() =>
+            {
+                let completed = Field::new(text);
+                self.edit(|search| *search = completed)
+            }
             (KeyCode::Up, _) | (KeyCode::Tab, Mods::SHIFT) | (KeyCode::Char('p'), Mods::CTRL) => {
                 self.step(-1, true)
             }
@@ -168,9 +255,16 @@ impl Picker {
     pub fn edit(&mut self, change: impl FnOnce(&mut Field)) {
         let before = self.search.text().to_owned();
         change(&mut self.search);
-        if self.search.text() != before {
-            self.filter();
+        if self.search.text() == before {
+            return;
         }
+        if let Some(slow) = &mut self.slow {
+            let text = self.search.text().trim();
+            slow.finding = (!text.is_empty()).then(|| Finding::begin(&slow.lookup, text));
+            slow.early_key = None;
+        }
+        self.selected = 0;
+        self.filter();
     }
 
     pub fn step(&mut self, by: isize, wrap: bool) {
@@ -191,7 +285,8 @@ impl Picker {
 
     fn choose(&mut self) -> Step {
         match self.selected().cloned() {
-            Some(Action::Run(command)) => Step::Run(command),
+            Some(Action::Run(command) | Action::RunOrComplete(command, _)) => Step::Run(command),
+            Some(Action::RunOrEnd(commands)) => Step::Run(commands[0].clone()),
             Some(Action::Toggle(commands)) => {
                 let lists = self.items.iter_mut().chain(&mut self.shown);
                 lists.for_each(|item| item.turn_over(&commands));
@@ -208,32 +303,41 @@ impl Picker {
 
     fn filter(&mut self) {
         let query = self.search.text().trim();
-        let pattern =
-            Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
-        let (mut matcher, mut scratch) = (Matcher::default(), Vec::new());
-        let mut score = |item: &Item| {
-            let texts: Vec<&str> = item.columns.iter().map(Cell::text).collect();
-            let score =
-                pattern.score(Utf32Str::new(&texts.join(" "), &mut scratch), &mut matcher)?;
-            Some((!query.is_empty() && texts.contains(&query), score))
-        };
-        let mut scored: Vec<_> =
-            self.items.iter().filter_map(|item| Some((score(item)?, item))).collect();
-        scored.sort_by_key(|(score, _)| Reverse(*score));
-        self.shown = scored.into_iter().map(|(_, item)| item.clone()).collect();
-        self.empty = "Nothing matches.".into();
+        let rows = self.items.iter().map(|item| item.columns.iter().map(Cell::text).collect());
+        let mut matches = matching::best_first(query, rows);
+        if self.slow.as_ref().is_some_and(|slow| (slow.is_its_own)(query)) {
+            matches.clear();
+        }
+        self.shown = matches.into_iter().map(|index| self.items[index].clone()).collect();
+        self.refusal = None;
         match self.typed.as_ref().filter(|_| !query.is_empty()).map(|typed| typed(query)) {
             Some(Ok((item, true))) => self.shown.insert(0, item),
             Some(Ok((item, false))) => self.shown.push(item),
-            Some(Err(error)) => self.empty = error.to_string(),
+            Some(Err(error)) => self.refusal = Some(error.to_string()),
             None => {}
         }
-        self.selected = 0;
+        let found = self.found().map(|found| found.items.clone());
+        self.shown.extend(found.unwrap_or_default());
+        self.step(0, false);
     }
 
-    fn widths(items: &[Item]) -> Vec<usize> {
+    /// Why nothing is shown.
+    fn why_empty(&self) -> &str {
+        match (&self.refusal, self.found()) {
+            (Some(refusal), _) => refusal,
+            _ if self.search.text().trim().is_empty() => &self.advice,
+            (_, Some(found)) if !found.is_final => "Looking…",
+            _ => "Nothing matches.",
+        }
+    }
+
+    fn all_items(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().chain(self.found().into_iter().flat_map(|found| &found.items))
+    }
+
+    fn widths(&self) -> Vec<usize> {
         let mut widths = Vec::new();
-        for item in items.iter().filter(|item| item.columns.len() > 1) {
+        for item in self.all_items().filter(|item| item.columns.len() > 1) {
             widths.resize(widths.len().max(item.columns.len()), 0);
             for (width, cell) in widths.iter_mut().zip(&item.columns) {
                 *width = (cell.text().width() + if let Cell::State(..) = cell { 2 } else { 0 })
@@ -245,11 +349,10 @@ impl Picker {
 
     /// Columns and rows that show everything.
     pub fn wanted_size(&self) -> (usize, usize) {
-        let width = Self::widths(&self.items).iter().map(|width| width + GAP).sum::<usize>();
-        (
-            width.max(44),
-            usize::from(HEAD) + (self.items.len() + usize::from(self.typed.is_some())).max(2),
-        )
+        let width = self.widths().iter().map(|width| width + GAP).sum::<usize>();
+        let rows = self.items.len() + usize::from(self.typed.is_some());
+        let (least_width, least_rows) = self.slow.as_ref().map_or((44, 2), |slow| slow.size);
+        (width.max(least_width), usize::from(HEAD) + rows.max(least_rows))
     }
 
     pub fn position(&self) -> String {
@@ -277,6 +380,10 @@ impl Picker {
         self.search
             .draw(Rect { x: line.x + 3, width: line.width.saturating_sub(4), ..line }, buffer);
         text::put(buffer, rule, vec![Span::styled("─".repeat(rule.width.into()), look.border)]);
+        if let Some(note) = self.found().map(|found| &found.note).filter(|it| !it.is_empty()) {
+            let note = text::fit(note, usize::from(rule.width).saturating_sub(4));
+            text::put_right(buffer, rule, vec![Span::styled(format!(" {note} "), look.warning)]);
+        }
         if self.shown.is_empty() {
             let below = Rect {
                 x: area.x + 1,
@@ -284,15 +391,15 @@ impl Picker {
                 width: area.width.saturating_sub(2),
                 height: area.height - HEAD,
             };
-            return super::overlay::paragraph(&self.empty, look.muted, below, buffer);
+            return super::overlay::paragraph(self.why_empty(), look.muted, below, buffer);
         }
 
         let room = usize::from(area.width);
-        let mut widths = Self::widths(&self.items);
+        let mut widths = self.widths();
         // The widest column gives way first, and asides count double.
         let is_aside = |column: usize| {
             matches!(
-                self.items.first().and_then(|item| item.columns.get(column)),
+                self.all_items().next().and_then(|item| item.columns.get(column)),
                 Some(Cell::Muted(_))
             )
         };
@@ -320,6 +427,66 @@ impl Picker {
             if index == self.selected {
                 buffer.set_style(row, Style::reset().patch(look.selected));
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::config::Config;
+    use crate::term::Key;
+    use crate::ui::{Overlay, help};
+
+    fn press(picker: &mut Picker, key: &str) -> Step {
+        picker.key(&key.parse::<Key>().unwrap().into())
+    }
+
+    #[test]
+    fn an_early_enter_waits_for_the_entries_of_the_text_that_it_followed() {
+        let queries = Rc::new(RefCell::new(Vec::new()));
+        let asked = queries.clone();
+        let lookup: Lookup = Box::new(move |_, query| {
+            asked.borrow_mut().push(query);
+            Box::new(())
+        });
+        let mut picker = Picker::new("", "", Vec::new()).looking_up("", (0, 0), lookup);
+        for key in ["a", "b", "Enter"] {
+            assert!(matches!(press(&mut picker, key), Step::Stay));
+        }
+        let mut answer = |index: usize, command| {
+            let items = vec![Item { columns: Vec::new(), action: Action::Run(command) }];
+            picker.take_found(&queries.borrow()[index], Found { items, ..Found::default() })
+        };
+        assert!(matches!(answer(0, Command::Keys), Step::Stay));
+        assert!(matches!(answer(1, Command::Palette), Step::Run(Command::Palette)));
+        assert!(matches!(answer(1, Command::Palette), Step::Stay));
+    }
+
+    #[test]
+    fn the_palette_leads_with_what_is_meant_and_has_few_other_rows() {
+        let Overlay::Picker(mut palette) = help::palette(&Config::defaults().unwrap()) else {
+            panic!("the palette is a list")
+        };
+        let mut search = |text: &str| -> Vec<String> {
+            palette.edit(|search| *search = Field::new(text));
+            palette.shown.iter().map(|item| item.columns[0].text().to_owned()).collect()
+        };
+        assert!(search("cost").iter().all(|row| row.to_lowercase().contains("cost")));
+        for (text, first, most) in [
+            ("zo", "Zoom the pane, or undo that", 2),
+            ("split", "Split right", 3),
+            ("close tab", "Close the tab and end its panes", 2),
+            ("new tab", "New tab", 3),
+            ("deta", "Detach, and leave everything running", 3),
+            ("splt dwn", "Split down", 1),
+            ("pane resize left 3", "Run: pane resize left 3", 1),
+        ] {
+            let rows = search(text);
+            assert!(rows[0] == first && rows.len() <= most, "{text}: {rows:?}");
         }
     }
 }

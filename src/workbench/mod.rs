@@ -35,6 +35,8 @@ pub struct Workbench {
     /// The terminals. A pane, of either kind, that is in no tab is hidden.
     pub panes: BTreeMap<PaneId, Pane>,
     pub views: BTreeMap<PaneId, Subject>,
+    /// What a view's tab is called, where its kind would not tell it from others.
+    pub view_titles: BTreeMap<PaneId, String>,
     pub tabs: Vec<Tab>,
     /// That of the client last typed in, kept while nobody is attached.
     pub current_tab: TabId,
@@ -158,7 +160,10 @@ impl Workbench {
             None if pane.launch.is_shell() => pane.directory_name(),
             None => pane.kind().to_owned(),
         };
-        let of_view = || self.views.get(&tab.focus()).map(|subject| subject.kind().to_owned());
+        let of_view = || match self.view_titles.get(&tab.focus()) {
+            Some(title) => Some(title.chars().take(MAX_NAME).collect()),
+            None => self.views.get(&tab.focus()).map(|subject| subject.kind().to_owned()),
+        };
         tab.name
             .clone()
             .or_else(|| self.last_terminal(tab).map(of_pane))

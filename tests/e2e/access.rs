@@ -58,6 +58,7 @@ fn an_agent_is_refused_what_is_the_users_to_decide_wherever_it_is_carried_out() 
         "superterm skill set other teller",
         "superterm session kill",
         "superterm session upgrade",
+        "superterm search x --in-session other --pane 1 --line 1",
     ] {
         agent.is_told(line, "only you can");
     }
@@ -65,6 +66,7 @@ fn an_agent_is_refused_what_is_the_users_to_decide_wherever_it_is_carried_out() 
         agent.is_told(line, "only in its own session");
     }
     agent.is_told("superterm -s other pane list", "status 0");
+    agent.is_told("superterm search x", "status 0");
     assert_eq!(bench.read(bench.config_file()), settings);
     assert!(bench.json(&["task", "list"]).is_empty());
 

@@ -65,7 +65,9 @@ async fn call_session(name: Option<String>, call: ToolCall) -> Result<String> {
             &session,
             Command::Mcp { channel: None }.access(),
         )?;
-        client::connect_or_start(&session, None, |connection| connection.send(&request, None))
+        client::connect_or_start(&session, client::Start::default(), |connection| {
+            connection.send(&request, None)
+        })
     };
     let connection = spawn_blocking(connect).await??;
     let _hang_up = HangUp(connection.stream().try_clone()?);

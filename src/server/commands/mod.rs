@@ -10,11 +10,14 @@ mod excerpt;
 mod group;
 mod handoff;
 mod landing;
+mod lookup;
 mod open;
 mod pane;
+mod project;
 mod records;
 mod reply;
 mod review;
+mod search;
 mod session;
 mod skill;
 mod ssh;
@@ -136,6 +139,7 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Super(command) => return superagent::run(server, caller, command),
         Command::Skill(command) => return skill::run(server, caller, command),
         Command::Excerpt(request) => return excerpt::run(server, caller, request),
+        Command::Search(search) => return search::run(server, caller, search),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::reply::START_TIME;
-use super::{Caller, DONE, NO_SESSION, Reply, after, look, on_thread};
+use super::{Caller, DONE, NO_SESSION, Reply, after, look, on_thread, project};
 use crate::agent::catalog;
 use crate::clients::{ClientId, Submitted};
 use crate::command::{self, SessionCommand};
@@ -29,7 +29,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
                 Ok(Outcome::Text(name))
             }));
         }
-        SessionCommand::List(_) => bail!(NO_SESSION),
+        SessionCommand::List { .. } => bail!(NO_SESSION),
         SessionCommand::Kill { name, force } => {
             return kill(server, caller, name, force || !caller.is_keys());
         }
@@ -42,6 +42,9 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
         SessionCommand::Attach { detach_others: true, .. } => {
             bail!("--detach-others is for a shell; here, use `session detach --others`")
         }
+        SessionCommand::Switch { name: Some(path) } if command::is_path(&path) => {
+            return project::open(server, caller, Path::new(&path));
+        }
         SessionCommand::Switch { name: Some(name) }
         | SessionCommand::Attach { name: Some(name), .. } => {
             server.session.paths.session(&name)?;
@@ -49,11 +52,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
             switch(server, id, name, None);
         }
         SessionCommand::Switch { name: None } | SessionCommand::Attach { name: None, .. } => {
-            return with_others(server, caller, |server, caller, _, mut sessions| {
-                sessions.push(server.welcome());
-                sessions.sort_by(|one, other| one.name.cmp(&other.name));
-                caller.open(server, menus::sessions(&sessions, server.session.name()))
-            });
+            return project::choose(server, caller);
         }
         SessionCommand::Next | SessionCommand::Previous => {
             return with_others(server, caller, move |server, _, id, others| {

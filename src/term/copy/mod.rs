@@ -4,6 +4,7 @@
 //! history, is handed back as a [`SlowKey`] for another thread, and the keys after it wait their turn.
 
 mod effort;
+mod find;
 mod keys;
 mod motion;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod view;
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
+pub use find::Searchable;
 pub use keys::{COPY_KEYS, CopyKeys};
 pub(super) use view::Highlight;
 
