@@ -121,6 +121,9 @@ fn six_real_agents_discuss_conclude_and_hand_off_by_keys() {
         && request.prompt().contains("It says hello.")));
     screen.enter("r@@sh echo hello > greeting.txt@@");
     screen.see("Check ✓ passed");
+    let tasks = bench.json(&["task", "list"]);
+    assert_eq!(tasks.last().unwrap()["kind"], "hand-off");
+    assert!(tasks.iter().all(|task| task["title"] == "How should we greet?"), "{tasks:?}");
     screen.send("2");
     screen.see("+hello");
     assert_ne!(bench.read("project/greeting.txt"), "hello\n");
