@@ -5,8 +5,8 @@
 
 use super::{
     AgentCommand, BufferCommand, Command, GroupCommand, HandoffCommand, InboxCommand, NewPane,
-    PaneCommand, ReviewTarget, RunTask, SessionCommand, SkillCommand, SshCommand, SuperCommand,
-    Switch, TabCommand, TaskCommand, WorktreeCommand,
+    PaneCommand, ReviewTarget, RunTask, Search, SessionCommand, SkillCommand, SshCommand,
+    SuperCommand, Switch, TabCommand, TaskCommand, WorktreeCommand,
 };
 use crate::protocol::PaneId;
 use crate::protocol::run::Permission;
@@ -76,6 +76,9 @@ impl Command {
             | Self::Manual
             | Self::Completions { .. }
             | Self::Internal(_) => Anyone,
+            // It finds only what `pane read` prints.
+            Self::Search(Search { go_to: None, .. }) => Anyone,
+            Self::Search(Search { go_to: Some(_), .. }) => Person("move your terminal"),
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
@@ -107,7 +110,7 @@ fn inbox(command: Option<&InboxCommand>) -> Access {
 fn session(command: &SessionCommand) -> Access {
     use SessionCommand::*;
     match command {
-        Start | List(_) | Redraw => Anyone,
+        Start | List { .. } | Redraw => Anyone,
         Attach { .. } => Person("attach to a session"),
         Kill { .. } => Person("end a session"),
         Upgrade { .. } => Person("upgrade a session"),
@@ -295,7 +298,7 @@ mod tests {
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
-        ssh check, ssh list, status, config, doctor, mcp, manual, completions";
+        ssh check, ssh list, search, status, config, doctor, mcp, manual, completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {
@@ -326,6 +329,7 @@ mod tests {
             "pane new --cwd /",
             "review --notes go",
             "skill share on",
+            "search x --in-session a --pane 1 --line 1",
         ] {
             assert!(!matches!(read(line).unwrap().access(), Anyone | Bounded), "{line}");
         }

@@ -62,6 +62,7 @@ fn an_agent_is_refused_what_is_the_users_to_decide_wherever_it_is_carried_out() 
         "superterm conversation resume 1",
         "superterm usage",
         "superterm pane continue --agent codex",
+        "superterm search x --in-session other --pane 1 --line 1",
     ] {
         agent.is_told(line, "only you can");
     }
@@ -69,6 +70,7 @@ fn an_agent_is_refused_what_is_the_users_to_decide_wherever_it_is_carried_out() 
         agent.is_told(line, "only in its own session");
     }
     agent.is_told("superterm -s other pane list", "status 0");
+    agent.is_told("superterm search x", "status 0");
     assert_eq!(bench.read(bench.config_file()), settings);
     assert!(bench.json(&["task", "list"]).is_empty());
 

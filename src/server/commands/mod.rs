@@ -12,11 +12,14 @@ mod handoff;
 mod history;
 mod inbox;
 mod landing;
+mod lookup;
 mod open;
 mod pane;
+mod project;
 mod records;
 mod reply;
 mod review;
+mod search;
 mod session;
 mod skill;
 mod ssh;
@@ -144,6 +147,7 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Sidebar { switch } => return inbox::switch_sidebar(server, caller, switch),
         Command::Conversation(command) => return history::run(server, caller, command),
         Command::Usage(wanted) => return history::show_usage(server, caller, wanted),
+        Command::Search(search) => return search::run(server, caller, search),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,
