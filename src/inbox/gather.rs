@@ -6,12 +6,12 @@ use crate::agent::catalog::Catalog;
 use crate::agent::cli;
 use crate::group::{Group, Groups};
 use crate::handoff::{Executor, Handoff, Handoffs};
-use crate::protocol::PaneId;
 use crate::protocol::handoff::RunState;
 use crate::protocol::inbox::{About, Agent, Kind, Need};
 use crate::protocol::report::State;
 use crate::protocol::run::{Cause, Outcome};
-use crate::run::transcript::{describe_step, first_line};
+use crate::protocol::{PaneId, title};
+use crate::run::transcript::describe_step;
 use crate::superagent::wire::Overview;
 use crate::task::{Phase, Purpose, Task, Tasks};
 use crate::workbench::{Pane, Subject, Workbench};
@@ -75,7 +75,7 @@ impl Sources<'_> {
     }
 
     fn of_group(self, group: &Group) -> Waiting {
-        let question = group.questions.last().map_or("", |question| first_line(&question.text));
+        let question = group.questions.last().map_or("", |question| title::of(&question.text));
         let need = match (group.state(), &group.chair_error) {
             (_, Some(error)) => Need::new(Kind::Error, error),
             (State::Error, None) => Need::new(Kind::Error, format!("nobody answered: {question}")),
@@ -100,7 +100,7 @@ impl Sources<'_> {
         };
         Waiting {
             about: About::Handoff(handoff.id),
-            need: Need::new(kind, format!("{words}: {}", first_line(&handoff.brief.goal))),
+            need: Need::new(kind, format!("{words}: {}", title::of(&handoff.brief.goal))),
             agent: name_of_handoff(handoff),
             host: None,
             pane: self.workbench.view_of(&Subject::Handoff(handoff.id)),
@@ -158,7 +158,7 @@ impl Sources<'_> {
                 state: if asks { State::Blocked } else { handoff.status().0 },
                 host: None,
                 branch: handoff.site.as_ref().and_then(|site| site.branch.clone()),
-                topic: first_line(&handoff.brief.goal).chars().take(200).collect(),
+                topic: title::of(&handoff.brief.goal).chars().take(200).collect(),
             }
         });
         panes.chain(tasks).chain(handoffs).collect()
@@ -206,7 +206,7 @@ fn need_of(task: &Task) -> Option<Need> {
             };
             Need::new(kind, &failure.message)
         }
-        Outcome::Reply(text) if !text.trim().is_empty() => Need::new(Kind::Done, first_line(text)),
+        Outcome::Reply(text) if !text.trim().is_empty() => Need::new(Kind::Done, title::of(text)),
         Outcome::Reply(_) | Outcome::Stopped => Need::new(Kind::Done, task.title()),
     })
 }

@@ -120,7 +120,7 @@ impl Paths {
 
     /// The projects that have had a session.
     pub fn projects(&self) -> Vec<PathBuf> {
-        entries(&self.state.join("projects")).flat_map(fs::read_link).collect()
+        entries(&self.claims()).flat_map(fs::read_link).collect()
     }
 }
 

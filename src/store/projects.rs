@@ -21,7 +21,7 @@ struct Origin {
 }
 
 impl Paths {
-    fn claims(&self) -> PathBuf {
+    pub(super) fn claims(&self) -> PathBuf {
         self.state.join("projects")
     }
 
