@@ -6,9 +6,9 @@ use std::time::Duration;
 use crate::mux::Mux;
 use crate::support::{Sandbox, Workbench};
 
-const AGENTS: [&str; 4] = ["claude", "codex", "kimi", "pi"];
+pub const AGENTS: [&str; 4] = ["claude", "codex", "kimi", "pi"];
 /// For the agents to finish drawing their replies.
-const SETTLE: Duration = Duration::from_secs(10);
+pub const SETTLE: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(20);
 
 pub fn are_installed() -> bool {

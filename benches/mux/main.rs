@@ -11,6 +11,8 @@ mod process;
 #[cfg(target_os = "linux")]
 mod report;
 #[cfg(target_os = "linux")]
+mod sleep;
+#[cfg(target_os = "linux")]
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 #[cfg(target_os = "linux")]
@@ -57,9 +59,10 @@ fn main() -> anyhow::Result<()> {
     let muxes = [vec![mux::Mux::built()?], others].concat();
     let trials = if only.is_empty() { measure::Trial::value_variants() } else { &only };
 
+    let with_agents = [measure::Trial::Agents, measure::Trial::Sleep];
     anyhow::ensure!(
-        agents::are_installed() || !only.contains(&measure::Trial::Agents),
-        "the agents trial needs SUPERTERM_TEST_TOOLS; see docs/performance.md"
+        agents::are_installed() || !with_agents.iter().any(|trial| only.contains(trial)),
+        "the agents and sleep trials need SUPERTERM_TEST_TOOLS; see docs/performance.md"
     );
 
     process::adopt_orphans()?;

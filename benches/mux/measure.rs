@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::agents;
 use crate::mux::Mux;
 use crate::report::{Report, quantile};
 use crate::terminal::{PROMPT, Terminal};
 use crate::workload::{ECHO_ARGUMENT, ECHOES, FLOOD_MIB, FLOODS, HISTORY, MARKS, Random};
+use crate::{agents, sleep};
 
 const PREFIX: &str = "\x02";
 const FLEET: usize = 12;
@@ -32,6 +32,8 @@ pub enum Trial {
     Crowd,
     /// Wake-ups with four quiet agents and the status pane
     Agents,
+    /// Memory with twenty agents, asleep in superterm and idle in tmux
+    Sleep,
 }
 
 impl Trial {
@@ -41,7 +43,8 @@ impl Trial {
             Self::Busy | Self::Fleet => !matches!(mux, Mux::Bare),
             // zellij would need gigabytes.
             Self::Crowd => matches!(mux, Mux::Superterm(_) | Mux::Tmux(_)),
-            Self::Agents => {
+            Self::Sleep if matches!(mux, Mux::Tmux(_)) => agents::are_installed(),
+            Self::Agents | Self::Sleep => {
                 agents::are_installed() && Mux::built().is_ok_and(|built| built == *mux)
             }
         }
@@ -59,6 +62,10 @@ impl Trial {
             Self::Agents => {
                 let rate = agents::idle_wake_ups(mux).context("no process was found")?;
                 return Ok(vec![("Idle wake-ups per s, with agents".into(), rate)]);
+            }
+            Self::Sleep => {
+                let name = format!("Memory with {} resting agents, MiB", sleep::COUNT);
+                return Ok(vec![(name, sleep::memory(mux))]);
             }
         };
         let mut terminal = Terminal::start(mux)?;

@@ -39,6 +39,20 @@ pub fn end_descendants() {
     }
 }
 
+fn number(text: &str, place: usize) -> f64 {
+    text.split_whitespace().nth(place).and_then(|word| word.parse().ok()).unwrap_or(0.0)
+}
+
+fn memory_mib(pid: Pid) -> f64 {
+    let maps = fs::read_to_string(directory(pid).join("smaps_rollup")).unwrap_or_default();
+    maps.split_once("Pss:").map_or(0.0, |kib| number(kib.1, 0) / 1024.0)
+}
+
+/// In MiB, measured as in [`Usage`].
+pub fn memory_of_descendants() -> f64 {
+    descendants(process::getpid()).into_iter().map(memory_mib).sum()
+}
+
 /// Summed over live threads, since their start.
 #[derive(Default)]
 pub struct Usage {
@@ -50,9 +64,6 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(binary: &Path) -> Self {
-        let number = |text: &str, place| {
-            text.split_whitespace().nth(place).and_then(|word| word.parse().ok()).unwrap_or(0.0)
-        };
         let runs_binary =
             |pid: &Pid| fs::read_link(directory(*pid).join("exe")).is_ok_and(|exe| exe == binary);
         let mut usage = Self::default();
@@ -61,9 +72,7 @@ impl Usage {
                 usage.cpu_seconds += number(&schedule, 0) / 1e9;
                 usage.wake_ups += number(&schedule, 2);
             }
-            let maps = fs::read_to_string(directory(pid).join("smaps_rollup")).unwrap_or_default();
-            usage.memory_mib +=
-                maps.split_once("Pss:").map_or(0.0, |kib| number(kib.1, 0) / 1024.0);
+            usage.memory_mib += memory_mib(pid);
         }
         usage
     }

@@ -11,6 +11,7 @@ use crate::panes::Panes;
 use crate::protocol::PaneId;
 use crate::term::{CopyOutcome, Key, KeyCode, KeyEvent, Modes, Mods, MouseEvent};
 use crate::ui::{Overlay, Step};
+use crate::workbench::Pane;
 
 /// A program may answer a key in several writes.
 const ECHO_FRAMES: u8 = 4;
@@ -96,7 +97,7 @@ impl Client {
             return Intent::ViewKey(focus, event.clone());
         };
         let is_copying = pane.copying.is_some();
-        let is_live = pane.is_live();
+        let takes_keys = pane.is_live() || pane.is_asleep();
         let is_disconnected = pane.is_disconnected();
         let has_offer = pane.offer.is_some();
         let uses_kitty = pane.terminal.modes().kitty != 0;
@@ -104,7 +105,7 @@ impl Client {
             return intent;
         }
         let key = event.chord();
-        if !is_live {
+        if !takes_keys {
             return match key.code {
                 _ if key.mods != Mods::empty() => Intent::Nothing,
                 KeyCode::Enter if is_disconnected => Intent::Reconnect(focus),
@@ -168,7 +169,7 @@ impl Client {
     fn type_into(&mut self, focus: PaneId, panes: &mut Panes, encode: impl Fn(&Modes) -> Vec<u8>) {
         let mut result = Ok(());
         for pane in panes.workbench().typed_into(focus) {
-            if panes.links.has(pane) {
+            if panes.links.has(pane) || panes.workbench().pane(pane).is_ok_and(Pane::is_asleep) {
                 result = result.and(panes.type_into(pane, &encode));
             }
         }

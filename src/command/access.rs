@@ -123,7 +123,9 @@ fn pane(command: &PaneCommand) -> Access {
         | Copy { .. }
         | Record { copy: Some(_), .. } => Anyone,
         Ask { .. } => Bounded,
-        New(_) => Unconfined("start a program in a pane"),
+        Fork(fork) if fork.ask_worktree => DIALOG,
+        New(_) | Fork(_) => Unconfined("start a program in a pane"),
+        Sleep(_) => Unconfined("put an agent to sleep"),
         Send { .. } => Unconfined("type into a pane"),
         Retry(_) | Restart(_) => Unconfined("run a pane's program again"),
         Close { .. } => Unconfined("close a pane"),

@@ -24,7 +24,7 @@ pub use handoff::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
 };
 pub use line::{Entry, entries, parse, summary};
-pub use pane::{NewPane, PaneCommand, RecordPart, Target};
+pub use pane::{ForkPane, NewPane, PaneCommand, RecordPart, Target};
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;
 pub use superagent::{List, SecretText, SendMessage, SourceKind, SuperCommand};

@@ -60,6 +60,10 @@ pub enum PaneCommand {
         #[arg(long, value_name = "SECONDS", value_parser = super::values::seconds)]
         timeout: Option<Duration>,
     },
+    /// Open a copy of an agent's conversation beside it, and print the new pane's id
+    Fork(ForkPane),
+    /// End a resting agent's process to free its memory; the next input wakes it
+    Sleep(Target),
     /// Close a pane and end its program
     Close {
         #[command(flatten)]
@@ -255,4 +259,22 @@ pub struct NewPane {
     /// A command to run, or with --agent, that agent's arguments
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
+pub struct ForkPane {
+    #[command(flatten)]
+    pub target: Target,
+    /// In the git worktree of this name, which is made if need be
+    #[arg(long, value_name = "NAME")]
+    pub worktree: Option<String>,
+    /// Ask for that name
+    #[arg(long, conflicts_with = "worktree")]
+    pub ask_worktree: bool,
+    /// A name for the new pane
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Leave the focus where it is
+    #[arg(long, short = 'd')]
+    pub no_focus: bool,
 }

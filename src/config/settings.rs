@@ -39,6 +39,7 @@ pub struct Config {
     pub escape_ms: u16,
     pub repeat_ms: u16,
     pub quiet_seconds: u32,
+    pub sleep_after_seconds: u32,
     pub clipboard_command: Vec<String>,
     pub default_route: Option<Route>,
     pub max_tasks: NonZeroUsize,

@@ -3,16 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use anyhow::{Context, Result, bail, ensure};
+
 use super::Panes;
 use crate::agent::catalog::Agent;
+use crate::agent::cli::{self, Cli};
 use crate::agent::environment::search_path;
-use crate::agent::pane::AgentInPane;
+use crate::agent::headless::homes;
+use crate::agent::pane::{AgentInPane, Original};
 use crate::agent::reach::Inquiry;
 use crate::daemon::OffLoop;
 use crate::protocol::PaneId;
 use crate::pty::env::Env;
 use crate::pty::process;
 use crate::session::{Candidate, Session};
+use crate::workbench::{Conversation, Pane, SHELL};
 
 /// The questions that can be put to the panes without changing them.
 #[derive(Clone, Copy)]
@@ -49,16 +54,75 @@ impl<'a> Agents<'a> {
 
     /// The variables that the user started the pane's present agent with.
     pub fn variables(self, id: PaneId) -> Option<&'a Env> {
-        self.0.workbench.panes.get(&id)?.tracker.pid()?;
+        let pane = self.0.workbench.panes.get(&id)?;
+        if pane.is_asleep() {
+            return Some(&pane.environment.as_ref()?.variables);
+        }
+        pane.tracker.pid()?;
         Some(&self.0.links.get(id)?.agent_env.as_ref()?.1)
+    }
+
+    /// The variable that moves the directory in which the pane's conversation is, if one does.
+    pub fn home_variable(self, id: PaneId) -> Env {
+        let moved = || {
+            let known = self.0.workbench.panes.get(&id)?.conversation()?;
+            let name = homes::variable(self.0.session.catalog.get(&known.agent).ok()?.wiring)?;
+            Some((name.into(), known.home?.into()))
+        };
+        moved().into_iter().collect()
+    }
+
+    /// Fails, with the reason, unless another process could take up the pane's conversation.
+    pub fn ensure_resumable(self, pane: &Pane) -> Result<Cli> {
+        if let Some(host) = pane.host() {
+            bail!("it is on {host}, and this works only on this machine");
+        }
+        ensure!(pane.is_agent(), "it runs no agent");
+        self.0.session.catalog.get(pane.agent())?.wiring.cli().with_context(|| {
+            let runs = if pane.agent() == SHELL { "another program" } else { pane.agent() };
+            format!("it runs {runs}, and this works only for {}", cli::names().join(", "))
+        })
+    }
+
+    /// What finds the pane's conversation and its agent's variables, on a thread.
+    pub fn original(
+        self,
+        id: PaneId,
+    ) -> Result<impl FnOnce(&Session, &OffLoop) -> Result<Original> + Send + use<>> {
+        let pane = self.0.workbench.pane(id)?;
+        let cli = self.ensure_resumable(pane)?;
+        let agent = self.0.session.catalog.get(pane.agent())?.clone();
+        let conversation = pane.conversation().context("its agent has no conversation")?;
+        let directory = pane.place.local().context("it has no directory")?.to_owned();
+        let earlier = || Some(&pane.environment.as_ref()?.variables);
+        let variables = self.variables(id).or_else(earlier).cloned();
+        let home_variable = self.home_variable(id);
+        let tracker = pane.tracker.clone();
+        Ok(move |session: &Session, off_loop: &OffLoop| {
+            let new_shell = || session.ask_new_shell(&directory, off_loop).0.variables;
+            let mut env = variables.unwrap_or_else(new_shell);
+            env.extend(home_variable);
+            let home = homes::of(cli, &env).context("HOME is not set")?;
+            let mut next_env = env.clone();
+            next_env.extend(session.separate_variables(off_loop)?);
+            ensure!(
+                homes::of(cli, &next_env).as_ref() == Some(&home),
+                "its conversation is not in the project's own agent config, which new agents have"
+            );
+            let Conversation { id, args, .. } = conversation;
+            Ok(Original { agent, cli, id, args, env, home, directory, tracker })
+        })
     }
 
     /// The environment that the user sees in a pane.
     pub fn environment(self, id: PaneId) -> Option<Candidate> {
         let pane = self.0.workbench.panes.get(&id)?;
+        let shown = pane.place.local()?.to_owned();
+        if pane.is_asleep() {
+            return Some(Candidate::only_in(self.variables(id)?.clone(), vec![shown]));
+        }
         let link = self.0.links.get(id)?;
         let pid = link.source.pty()?.pid();
-        let shown = pane.place.local()?.to_owned();
         Some(match &link.feed {
             Some(feed) => {
                 Candidate::of_shell(feed.statement()?.variables, process::directory(pid)?, shown)

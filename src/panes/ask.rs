@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
-use super::{Links, Panes};
+use super::{Links, Opening, Panes};
 use crate::agent::catalog::Catalog;
 use crate::agent::cli;
 use crate::agent::pane::{Composer, Question, Step};
@@ -20,9 +20,6 @@ use crate::term::{Key, KeyCode, Mods};
 use crate::workbench::{Pane, Workbench};
 
 const MAX_QUEUED: usize = 64;
-/// How long after a key the screen is trusted: if the pane has drawn since, and if it has not.
-const ECHO_TIME: Duration = Duration::from_millis(500);
-const SILENT_KEY_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Asks {
@@ -72,10 +69,13 @@ impl Drop for Asked {
 }
 
 impl Panes {
-    /// Gives `text` to the pane's agent once that is free.
-    pub fn ask(&mut self, id: PaneId, text: &str) -> Result<Asked> {
-        self.inspect(id);
-        let (id, reply) = self.asks.add(self.workbench.pane(id)?, text, &self.session.catalog)?;
+    /// Gives `text` to the pane's agent once that is free, and wakes one that sleeps.
+    pub fn ask(&mut self, pane: PaneId, text: &str) -> Result<Asked> {
+        self.inspect(pane);
+        let (id, reply) = self.asks.add(self.workbench.pane(pane)?, text, &self.session.catalog)?;
+        if self.workbench.pane(pane)?.is_asleep() {
+            self.start(pane, Opening::default());
+        }
         Ok(Asked { id, reply, jobs: self.jobs.clone() })
     }
 
@@ -88,7 +88,7 @@ impl Panes {
                 Ok(Step::Type(text)) => {
                     // One write, so that no key of the user's comes between the text and its Enter.
                     let enter = Key::new(KeyCode::Enter, Mods::empty()).into();
-                    let typed = self.type_into(pane, |modes| {
+                    let typed = self.type_now(pane, |modes| {
                         [modes.encode_paste(text.as_bytes()), modes.encode_key(&enter)].concat()
                     });
                     typed.unwrap_or_else(|error| self.asks.finish(id, Err(error)));
@@ -145,7 +145,7 @@ impl Asks {
             asked.host().is_none(),
             "pane {pane} is on another machine, where an agent's exact reply cannot be had; use `pane send`"
         );
-        if !asked.is_live() {
+        if !asked.is_live() && !asked.is_asleep() {
             return Err(ErrorKind::Exited.error(format!("pane {pane} has exited")));
         }
         // Just after a restart, a shell's pane is still starting the agent that was typed there.
@@ -200,11 +200,14 @@ impl Asks {
         let is_same = pane.pid() == ask.program && pane.tracker.pid() == ask.agent;
         let link = links.get(ask.pane).filter(|_| is_same);
         let link = link.ok_or_else(|| ErrorKind::Exited.error("the agent has exited"))?;
-        let keys_shown = link
-            .last_input
-            .map(|at| at + if pane.last_output > at { ECHO_TIME } else { SILENT_KEY_TIME });
+        // What was typed to wake it goes first.
+        if pane.wake.as_ref().is_some_and(|wake| wake.size() > 0) {
+            return Ok(Step::Wait(None));
+        }
+        let keys_shown = link.keys_shown(pane);
         let cli = ask.question.cli();
-        let composer = || Composer::read(cli, &pane.terminal);
+        let is_typed_into = cli.pane_profile().typing.is_some();
+        let composer = || is_typed_into.then(|| Composer::read(cli, &pane.terminal));
         Ok(ask.question.step(&pane.tracker, composer, keys_shown, now))
     }
 

@@ -9,10 +9,10 @@ use std::time::Instant;
 
 use super::link::GRACE;
 use super::source::Source;
-use super::{Event, Opening, Panes};
+use super::{Event, Opening, Panes, wake};
 use crate::daemon::{Panic, contain};
 use crate::protocol::PaneId;
-use crate::term::{Recollection, Terminal};
+use crate::term::Terminal;
 use crate::workbench::{Program, SHELL};
 
 const FAILED: &str = "internal error";
@@ -128,6 +128,7 @@ impl Panes {
                 pty.end(agent, || drop(ending));
             }
         }
+        wake::give_up(self, id);
     }
 
     /// Closes a terminal or a view.
@@ -164,11 +165,8 @@ impl Panes {
         // If it fails again, the text itself is the cause.
         if pane.detail() != Some(FAILED) {
             let salvage = || {
-                let mut text = Recollection::default();
-                broken.forget_records();
-                broken.record().map(|record| text.add(&record.bytes));
                 let mut fresh = Terminal::new(size, limit);
-                fresh.restore(text);
+                fresh.restore(broken.recollect());
                 fresh
             };
             if let Ok(fresh) = contain(format_args!("copying pane {id}"), salvage) {

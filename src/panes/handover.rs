@@ -18,12 +18,13 @@ use crate::agent::environment::{Feed, PassedFeed};
 use crate::agent::pane::{Follower, Tracker};
 use crate::agent::shell::Secret;
 use crate::daemon::attempt;
+use crate::protocol::inbox::Need;
 use crate::protocol::report::State;
 use crate::protocol::{Environment, PaneId, forms};
 use crate::pty::{Device, Inherited, Passed, PassedDevice, Pty};
 use crate::ssh::Asker;
 use crate::term::{Frozen, Terminal};
-use crate::workbench::{Conversation, Pane, Program, ShellLog, Workbench};
+use crate::workbench::{Conversation, Pane, Program, ShellLog, Wake, Workbench};
 
 /// Whether the state stays in memory. Where it goes through a file, it holds no environment.
 pub const IN_MEMORY: bool = cfg!(target_os = "linux");
@@ -48,6 +49,8 @@ pub struct PaneState {
     offer: Option<String>,
     synced: bool,
     seen: Option<State>,
+    unseen: Option<Need>,
+    wake: Option<Wake>,
     #[serde(with = "forms::age")]
     last_output: Instant,
     link: Option<LinkState>,
@@ -131,6 +134,9 @@ impl PaneState {
             offer,
             synced,
             seen,
+            is_interrupted: _,
+            unseen,
+            wake,
             last_output,
         } = pane;
         Self {
@@ -150,6 +156,8 @@ impl PaneState {
             offer: offer.clone(),
             synced: *synced,
             seen: *seen,
+            unseen: unseen.clone(),
+            wake: wake.clone(),
             last_output: *last_output,
             link: link.map(LinkState::of),
         }
@@ -172,6 +180,8 @@ impl PaneState {
         pane.offer = self.offer;
         pane.synced = self.synced;
         pane.seen = self.seen;
+        pane.unseen = self.unseen;
+        pane.wake = self.wake;
         pane.last_output = self.last_output;
         self.link
     }
@@ -188,6 +198,9 @@ impl LinkState {
             last_used: _,
             typed_at,
             last_input,
+            resting_since: _,
+            sleep_at: _,
+            wake_step_at: _,
             end_clues,
             focused,
             noted_state,

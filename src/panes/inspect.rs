@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use super::{Event, Notice, Panes};
+use super::{Event, Notice, Panes, sleep, wake};
 use crate::agent::headless::homes;
 use crate::agent::pane;
 use crate::daemon::OffLoop;
@@ -85,6 +85,8 @@ impl Panes {
         if notice_is_due {
             self.notify(id);
         }
+        wake::advance(self, id, now);
+        sleep::plan(self, id, now);
     }
 
     pub fn inspect_all(&mut self) {
@@ -131,9 +133,9 @@ impl Panes {
     }
 
     pub(super) fn look_up_branch(&mut self, id: PaneId) {
-        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
-        let Some(directory) = pane.place.local().map(Path::to_owned) else { return };
-        if std::mem::replace(&mut link.is_reading_branch, true) {
+        let Some(directory) = self.workbench.local_directory(id) else { return };
+        let link = self.links.get_mut(id);
+        if link.is_some_and(|link| std::mem::replace(&mut link.is_reading_branch, true)) {
             return;
         }
         self.jobs.look(
@@ -161,8 +163,10 @@ impl Panes {
         if !pane.is_disconnected() && link.noted_state.replace(pane.state()) != Some(pane.state()) {
             pane.seen = None;
             link.typed_at = None;
+            link.resting_since = Some(Instant::now());
             if pane.is_agent() && pane.state() == State::Working {
                 link.end_clues.answered();
+                pane.move_on();
             }
             self.answer_waits();
             self.notify(id);
@@ -173,7 +177,8 @@ impl Panes {
     fn notify(&mut self, id: PaneId) {
         let is_watched = self.is_watched(id);
         let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
-        if is_watched || !pane.needs_you() {
+        // What an earlier process has left is no news while the next one starts.
+        if is_watched || !pane.needs_you() || matches!(pane.state(), State::Unknown | State::Idle) {
             return;
         }
         if !link.notices.may_notify() {
@@ -182,6 +187,7 @@ impl Panes {
         let news = match (pane.state(), pane.detail()) {
             (State::Blocked, detail) => detail.unwrap_or("needs you").to_owned(),
             (State::Done, _) => "is done".to_owned(),
+            (State::Interrupted, _) => "was interrupted".to_owned(),
             (_, Some(cause)) => format!("failed: {cause}"),
             (_, None) => "failed".to_owned(),
         };

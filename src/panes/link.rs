@@ -22,6 +22,9 @@ use crate::workbench::{Launch, Pane};
 /// it is used, and once more when it has gone quiet. An idle pane costs nothing.
 const INSPECT_SOON: Duration = Duration::from_millis(100);
 const INSPECT_AGAIN: Duration = Duration::from_millis(600);
+/// How long after a key the screen is trusted: if the pane has drawn since, and if it has not.
+const ECHO_TIME: Duration = Duration::from_millis(500);
+const SILENT_KEY_TIME: Duration = Duration::from_secs(2);
 /// How long after a key a program's end is put down to it.
 const PARTING: Duration = Duration::from_secs(10);
 /// How long what ended by itself stays in the saved session, in case the server is next.
@@ -41,6 +44,12 @@ pub struct Link {
     /// When it was last typed into, unless its state has changed since.
     pub typed_at: Option<Instant>,
     pub last_input: Option<Instant>,
+    /// Its last input, change of state or change of focus. Once sleep has been tried, whatever it
+    /// does next.
+    pub resting_since: Option<Instant>,
+    pub sleep_at: Option<Instant>,
+    /// When its agent, which is waking, gets the next of what was typed.
+    pub wake_step_at: Option<Instant>,
     pub end_clues: EndClues,
     /// Whether it was last told that it has the focus.
     pub focused: bool,
@@ -72,6 +81,9 @@ impl Link {
             last_used: Instant::now(),
             typed_at: None,
             last_input: None,
+            resting_since: None,
+            sleep_at: None,
+            wake_step_at: None,
             end_clues: EndClues::default(),
             focused: false,
             noted_state: None,
@@ -89,8 +101,15 @@ impl Link {
 
     pub fn used(&mut self, now: Instant) {
         self.last_used = now;
+        self.resting_since.get_or_insert(now);
         self.inspect_at =
             Some(self.inspect_at.unwrap_or(now + INSPECT_SOON).min(now + INSPECT_SOON));
+    }
+
+    /// When the screen can be trusted to show all that was typed.
+    pub fn keys_shown(&self, pane: &Pane) -> Option<Instant> {
+        let at = self.last_input?;
+        Some(at + if pane.last_output > at { ECHO_TIME } else { SILENT_KEY_TIME })
     }
 
     /// Whether it is time to look at the program.
@@ -113,6 +132,7 @@ impl Link {
         let slow_at = if let Source::Starting(start) = &self.source { start.slow_at } else { None };
         [self.inspect_at, self.frame_expires, self.notices.due, self.end_clues.forget_at, slow_at]
             .into_iter()
+            .chain([self.sleep_at, self.wake_step_at])
             .flatten()
             .min()
     }
@@ -147,6 +167,11 @@ impl Link {
         // Its process and its job may be seen to end apart; the second time nothing is known of it.
         if let Some(conversation) = pane.conversation() {
             pane.cut_short = Some(conversation).filter(|_| !self.end_clues.is_asked_for());
+            match pane.cut_short.as_mut().map(|it| std::mem::take(&mut it.in_turn)) {
+                Some(true) => pane.interrupt(),
+                Some(false) => {}
+                None => pane.move_on(),
+            }
         }
     }
 }

@@ -17,9 +17,11 @@ mod programs;
 mod ready;
 mod remote;
 mod scrollback;
+mod sleep;
 mod source;
 mod start;
 mod waits;
+mod wake;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -31,6 +33,7 @@ pub use agents::{Agents, Launchable};
 pub use links::Links;
 pub use remote::Opener;
 pub use scrollback::Scrollback;
+pub use sleep::put_to_sleep;
 pub use start::Opening;
 
 use self::ask::Asks;
@@ -55,6 +58,8 @@ pub enum Event {
     /// A pane has a new terminal, which counts its generations afresh.
     TerminalReplaced,
     Closed(PaneId),
+    /// An agent has rested for as long as the setting lets it stay awake.
+    Rested(PaneId),
     /// Why scrollback cannot be saved, or None once it can.
     ScrollbackFault(Option<String>),
 }
@@ -180,12 +185,15 @@ impl Panes {
             if is_watched && !pane.is_disconnected() {
                 pane.seen = Some(pane.state());
             }
-            let link = self.links.get_mut(id);
-            if link
-                .is_some_and(|link| std::mem::replace(&mut link.focused, is_watched) != is_watched)
-            {
+            if pane.seen == Some(pane.state()) {
+                pane.unseen = None;
+            }
+            if let Some(link) = self.links.get_mut(id).filter(|link| link.focused != is_watched) {
+                link.focused = is_watched;
+                link.resting_since = Some(now);
                 self.send_to_program(id, |modes| modes.encode_focus(is_watched));
             }
+            sleep::plan(self, id, now);
         }
         self.scrollback.follow(&self.workbench, self.session.config.save_scrollback, now);
         self.is_changed = false;

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::pipe::Pipe;
 use super::source::Source;
-use super::{Event, Panes};
+use super::{Event, Panes, wake};
 use crate::daemon::contain;
 use crate::protocol::{ErrorKind, PaneId};
 use crate::session::UserCommand;
@@ -17,7 +17,7 @@ use crate::term::{self, MAX_PASTE, Modes};
 /// A synchronized frame that is never ended is drawn after this long.
 pub const FRAME_PATIENCE: Duration = Duration::from_millis(500);
 /// Room for the largest paste, with its markers.
-const MAX_UNREAD_INPUT: usize = MAX_PASTE + 4096;
+pub const MAX_UNREAD_INPUT: usize = MAX_PASTE + 4096;
 /// Past this, a program that asks and never reads gets no more answers.
 const MAX_UNREAD_REPLIES: usize = 64 << 10;
 /// How long a turn goes on giving panes their share, so that a key never waits for all of them.
@@ -181,7 +181,16 @@ impl Panes {
     }
 
     /// Types keys or text from the user or a script, in the encoding that the program asked for.
+    /// A sleeping agent is woken, and gets them once it is ready.
     pub fn type_into(&mut self, id: PaneId, encode: impl Fn(&Modes) -> Vec<u8>) -> Result<()> {
+        if wake::hold(self, id, &encode)? { Ok(()) } else { self.type_now(id, encode) }
+    }
+
+    pub(super) fn type_now(
+        &mut self,
+        id: PaneId,
+        encode: impl Fn(&Modes) -> Vec<u8>,
+    ) -> Result<()> {
         let pane = self.workbench.pane_mut(id)?;
         let exited = || ErrorKind::Exited.error(format!("pane {id} has exited"));
         let link = self.links.get_mut(id).ok_or_else(exited)?;
@@ -196,12 +205,17 @@ impl Panes {
         link.used(now);
         link.typed_at = Some(now);
         link.last_input = Some(now);
+        link.resting_since = Some(now);
         link.end_clues.typed(&bytes, now);
         self.links.mark_timed(id);
         self.links.ready.mark([id]);
-        self.is_changed |= pane.offer.take().is_some() | pane.cut_short.take().is_some();
-        pane.copied = None;
         let before = pane.state();
+        self.is_changed |= pane.offer.take().is_some();
+        if pane.cut_short.take().is_some() {
+            pane.move_on();
+            self.is_changed = true;
+        }
+        pane.copied = None;
         pane.tracker.key_typed();
         if pane.state() != before {
             self.note_state(id);

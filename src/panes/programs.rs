@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use tokio::runtime::Handle;
 
-use super::Panes;
 use super::link::Link;
 use super::source::{Source, Starting};
 use super::start::{self, Opening, Start, Started};
+use super::{Panes, wake};
 use crate::agent::catalog::Catalog;
 use crate::command::NewPane;
 use crate::daemon::{attempt, off_loop};
@@ -22,6 +23,8 @@ use crate::workbench::{Launch, Pane, Placement, Program, SHELL, Saved};
 
 /// After this long, a pane says that it waits to start, and a restore goes on without an answer.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long an agent that is resumed waits for its last process to let go of the conversation.
+const ENDING_TIME: Duration = Duration::from_secs(3);
 
 impl Launch {
     pub fn of(new: &NewPane, catalog: &Catalog) -> Result<Self> {
@@ -75,6 +78,8 @@ impl Panes {
 
     /// Starts the program of a pane on this machine. What is typed meanwhile waits for it.
     pub fn start(&mut self, id: PaneId, opening: Opening) {
+        wake::begin(self, id);
+        let is_ending = self.links.is_ending_processes();
         let Ok(pane) = self.workbench_mut().pane_mut(id) else { return };
         pane.inheritance = opening.environment.or(pane.inheritance.take());
         let Some(directory) = pane.place.local() else { return };
@@ -87,14 +92,23 @@ impl Panes {
         pane.seen = None;
         pane.last_output = now;
         pane.program = Program::Starting;
+        if pane.resume.as_mut().is_some_and(|resume| std::mem::take(&mut resume.in_turn)) {
+            pane.interrupt();
+        }
 
-        let starting = Starting::new(now, now + PATIENCE);
+        let delay = if is_ending && pane.resume.is_some() { ENDING_TIME } else { Duration::ZERO };
+        let starting = Starting::new(now, now + delay + PATIENCE);
         let is_wanted = starting.watch();
         let stands_in = pane.launch.is_shell() && pane.resume.is_some();
         self.links.all.insert(id, Link { stands_in, ..Link::new(Source::Starting(starting)) });
         let session = self.session.clone();
+        let ended =
+            (!delay.is_zero()).then(|| tokio::time::timeout(delay, self.links.processes_ended()));
         self.jobs.look(
             move |off_loop| {
+                if let Some(ended) = ended {
+                    Handle::current().block_on(ended).ok();
+                }
                 let run = || start.run(&session, &is_wanted, off_loop);
                 (attempt("starting a program", run), is_wanted)
             },
@@ -137,6 +151,7 @@ impl Panes {
 
     fn fail_start(&mut self, id: PaneId, error: &anyhow::Error) {
         let stood_in = self.links.all.remove(&id).is_some_and(|link| link.stands_in);
+        wake::give_up(self, id);
         match self.workbench.pane_mut(id) {
             Ok(pane) if stood_in => {
                 pane.cut_short = pane.resume.take();
@@ -214,7 +229,7 @@ impl Panes {
 
     async fn find_resuming(&self) -> BTreeSet<PaneId> {
         let mut looks = Vec::new();
-        for pane in self.workbench.panes.values() {
+        for pane in self.workbench.panes.values().filter(|pane| !pane.is_asleep()) {
             let Some(will_resume) = start::resumption(pane) else { continue };
             let session = self.session.clone();
             let look = off_loop(move |off_loop| Ok(will_resume(&session, off_loop)));
@@ -230,6 +245,9 @@ impl Panes {
     /// Shells and agents come back by themselves; another command might do harm twice.
     fn revive(&mut self, id: PaneId) {
         let Ok(pane) = self.workbench.pane(id) else { return };
+        if pane.is_asleep() {
+            return self.look_up_branch(id);
+        }
         let is_remote = pane.host().is_some();
         let starts = pane.launch.is_shell()
             || matches!(pane.launch, Launch::Agent { .. })

@@ -140,8 +140,8 @@ impl Panes {
             text.forget_agent();
         }
         let (is_empty, Ok(pane)) = (text.is_empty(), self.workbench.pane_mut(id)) else { return };
-        // A host's copy takes the place of ours, and its program never stopped.
-        let goes_on = pane.host().is_some();
+        // A host's copy takes the place of ours, and its program never stopped; nor did a sleep.
+        let goes_on = pane.host().is_some() || pane.is_asleep();
         match contain(format_args!("restoring pane {id}"), || pane.terminal.restore(text)) {
             Ok(()) if is_empty || goes_on => {}
             Ok(()) => self.feed_all(id, DIVIDER.as_bytes()),

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use crate::agent::catalog::{self, WiringKind};
 use crate::agent::environment::{self, Feed};
 use crate::agent::headless::homes;
-use crate::agent::pane::{NEW_SHELL_VARIABLE, Wiring};
+use crate::agent::pane::{NEW_SHELL_VARIABLE, TYPED_VARIABLE, Wiring};
 use crate::agent::shell::Secret;
 use crate::daemon::OffLoop;
 use crate::protocol::{Environment, PaneId};
@@ -133,7 +133,11 @@ impl Start {
         env: &mut Env,
     ) -> Result<Vec<OsString>> {
         match (&self.resume, &self.launch) {
-            (Some(resume), _) => {
+            (Some(resume), launch) => {
+                // One that was typed never had the options in the catalog's command.
+                if !launch.is_agent(&resume.agent) {
+                    env.insert(TYPED_VARIABLE.into(), "1".into());
+                }
                 let agent = session.catalog.get(&resume.agent)?;
                 wiring.launch(agent, &resume.args, Some(&resume.id), env)
             }

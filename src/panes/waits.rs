@@ -83,9 +83,12 @@ impl Waits {
                 if is_behind { now } else { wait.last_stirred.unwrap_or(pane.last_output) }
             });
             let may_go_on = wait.last_stirred.is_some_and(|at| now < at + BETWEEN_COMMANDS);
+            let has_input_held = state != State::Blocked
+                && pane.and_then(|pane| pane.wake.as_ref()).is_some_and(|wake| wake.size() > 0);
             let reacts_by = link.and_then(|link| link.typed_at).map(|at| at + REACTION_TIME);
-            wait.look_again =
-                may_go_on.then(|| now + INPUT_POLL).or(reacts_by.filter(|at| *at > now));
+            wait.look_again = (may_go_on || has_input_held)
+                .then(|| now + INPUT_POLL)
+                .or(reacts_by.filter(|at| *at > now));
 
             let response = if is_late && is_behind {
                 Err(ErrorKind::TimedOut

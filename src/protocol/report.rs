@@ -14,6 +14,8 @@ pub enum State {
     Blocked,
     Done,
     Error,
+    Interrupted,
+    Asleep,
     Unknown,
     Exited,
     Disconnected,
@@ -27,6 +29,8 @@ impl fmt::Display for State {
             Self::Blocked => "blocked",
             Self::Done => "done",
             Self::Error => "error",
+            Self::Interrupted => "interrupted",
+            Self::Asleep => "asleep",
             Self::Unknown => "unknown",
             Self::Exited => "exited",
             Self::Disconnected => "disconnected",
@@ -59,6 +63,8 @@ pub enum Report {
     Opened { pid: u32, id: String },
     /// The agent takes prompts at this socket, past its composer.
     Inbox { pid: u32, socket: PathBuf },
+    /// Whether the agent has work in the background, or work that it has scheduled.
+    Jobs { pid: u32, any: bool },
     /// The agent has taken a prompt into `turn`, which is the CLI's own name for it.
     Prompted { pid: u32, turn: String, text: String },
     /// The agent's closing words in `turn`.
@@ -73,6 +79,7 @@ impl Report {
             | Self::Conversation { pid, .. }
             | Self::Opened { pid, .. }
             | Self::Inbox { pid, .. }
+            | Self::Jobs { pid, .. }
             | Self::Prompted { pid, .. }
             | Self::Replied { pid, .. } => *pid,
         }

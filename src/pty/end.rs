@@ -29,7 +29,7 @@ impl Pty {
             // An agent that has gone may have left its id to a stranger.
             let is_agent = |it: &&Process| Some(it.pid) == agent && it.session == leader;
             let agent = everyone.iter().filter(is_agent).map(|agent| agent.pid).collect();
-            let tools = with_descendants(&everyone, agent);
+            let tools = process::with_descendants(&everyone, agent);
             let tool_sessions: HashSet<u32> = (everyone.iter())
                 .filter(|process| tools.contains(&process.pid) && process.session != leader)
                 .map(|process| process.session)
@@ -71,20 +71,6 @@ impl Pty {
             child.wait();
             done();
         });
-    }
-}
-
-fn with_descendants(everyone: &[Process], mut family: HashSet<u32>) -> HashSet<u32> {
-    loop {
-        let before = family.len();
-        for process in everyone {
-            if family.contains(&process.parent) {
-                family.insert(process.pid);
-            }
-        }
-        if family.len() == before {
-            return family;
-        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! What the system tells about other processes.
 
-pub use system::{all, arguments, directory, find, ignores_hangup, resident, uses};
+use std::collections::HashSet;
+
+pub use system::{all, arguments, directory, find, ignores_hangup, is_fed, resident, uses};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
@@ -17,6 +19,12 @@ impl Process {
     pub fn is_alive(&self) -> bool {
         find(self.pid).is_some_and(|now| now.started == self.started)
     }
+
+    /// Named after its id.
+    #[cfg(test)]
+    pub fn made_up([pid, parent, group, session]: [u32; 4]) -> Self {
+        Self { pid, parent, group, session, name: format!("p{pid}"), started: 0 }
+    }
 }
 
 /// The process and those above it, nearest first.
@@ -24,6 +32,21 @@ pub fn lineage(pid: u32) -> Vec<u32> {
     const MAX_DEPTH: usize = 256;
     let chain = std::iter::successors(find(pid), |process| find(process.parent));
     chain.take(MAX_DEPTH).map(|process| process.pid).collect()
+}
+
+/// The processes in `family`, and all below them.
+pub fn with_descendants(everyone: &[Process], mut family: HashSet<u32>) -> HashSet<u32> {
+    loop {
+        let before = family.len();
+        for process in everyone {
+            if family.contains(&process.parent) {
+                family.insert(process.pid);
+            }
+        }
+        if family.len() == before {
+            return family;
+        }
+    }
 }
 
 #[cfg(target_os = "linux")]
@@ -78,6 +101,12 @@ mod system {
         let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
         mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
             .is_some_and(|mask| mask & 1 != 0)
+    }
+
+    /// Whether its standard input is a pipe or a socket.
+    pub fn is_fed(pid: u32) -> bool {
+        let input = fs::read_link(format!("/proc/{pid}/fd/0")).unwrap_or_default();
+        ["pipe:", "socket:"].iter().any(|kind| input.to_string_lossy().starts_with(kind))
     }
 
     /// Whether its standard input, output or error is this terminal.
@@ -159,6 +188,12 @@ mod system {
     /// macOS does not tell, so `uses` alone decides what was detached.
     pub fn ignores_hangup(_pid: u32) -> bool {
         true
+    }
+
+    /// Whether its standard input is a pipe or a socket.
+    pub fn is_fed(pid: u32) -> bool {
+        let input = output("/usr/sbin/lsof", &["-a", "-p", &pid.to_string(), "-d", "0", "-Ft"]);
+        input.lines().any(|line| line == "tPIPE" || line == "tunix")
     }
 
     /// Whether its output goes to this terminal; `nohup` leaves the input alone here.

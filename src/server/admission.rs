@@ -23,6 +23,8 @@ enum Demand {
     NewRun,
     Run(Reach),
     Pane(Inquiry),
+    /// An agent that has no process to tell whether its plan has ended.
+    Sleeper(Inquiry),
     /// From this directory.
     Handoff(PathBuf),
     /// Something that no sandbox holds, with the deed.
@@ -58,12 +60,20 @@ impl Application {
             anyhow::Ok(Reach { permission, has_network, directory })
         };
         let wanted = match (demand, &mut command) {
-            (Demand::Unconfined(_) | Demand::Pane(_), _) if may_drive_panes => None,
+            (Demand::Unconfined(_) | Demand::Pane(_) | Demand::Sleeper(_), _)
+                if may_drive_panes =>
+            {
+                None
+            }
             (Demand::Unconfined(deed), _) => {
                 ensure!(is_free, Access::Unconfined(deed).refusal(pane));
                 None
             }
             (Demand::Pane(other), _) => Some(other.reach(off_loop)),
+            (Demand::Sleeper(other), _) => {
+                let reach = other.reach(off_loop);
+                Some(Reach { permission: reach.permission.max(Permission::Workspace), ..reach })
+            }
             (Demand::Run(run), _) => {
                 Some(working_in(run.permission, run.has_network, &run.directory).unwrap_or(run))
             }
@@ -124,7 +134,13 @@ fn demand_of(server: &Server, command: &Command) -> Result<Demand> {
         Command::Pane(PaneCommand::Ask { pane, .. }) => {
             let id = server.workbench().find_pane(pane)?;
             let agent = server.panes.agents().inquire(id);
-            Demand::Pane(agent.with_context(|| format!("pane {id} runs no agent"))?)
+            let agent = agent.with_context(|| format!("pane {id} runs no agent"))?;
+            let pane = server.workbench().pane(id)?;
+            if pane.is_asleep() || pane.wake.is_some() {
+                Demand::Sleeper(agent)
+            } else {
+                Demand::Pane(agent)
+            }
         }
         Command::Handoff(HandoffCommand::New(new)) => demand_of_handoff(
             new.cwd.clone().context("the hand-off has no directory")?,

@@ -12,6 +12,7 @@ mod lifetime;
 mod progress;
 mod reviews;
 mod settle;
+mod sleep;
 mod stores;
 mod superagent;
 mod tasks;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::stores::Store;
 use super::waiters::{self, Awaited};
-use super::{Server, handoffs, superagent, tasks, views};
+use super::{Server, handoffs, sleep, superagent, tasks, views};
 use crate::group::Room;
 use crate::panes::{Event, Notice};
 use crate::protocol::report::State;
@@ -105,6 +105,7 @@ impl Server {
                     self.clients.iter_mut().for_each(|it| it.picture.draw_all())
                 }
                 Event::Closed(id) => self.pane_closed(id),
+                Event::Rested(id) => sleep::after_rest(self, id),
                 Event::ScrollbackFault(fault) => {
                     self.stores.note_write_fault(Store::Scrollback, fault)
                 }

@@ -11,6 +11,7 @@ use crate::handoff::{Handoffs, Workshop};
 use crate::panes::Panes;
 use crate::protocol::run::Outcome;
 use crate::protocol::{PaneId, TaskId};
+use crate::pty::env::Env;
 use crate::run::{Tools, ensure_headless};
 use crate::session::{Candidate, Session, nearest_directory};
 use crate::task::{News, Origin, Purpose, Setup, Surroundings, Task, directory_of};
@@ -44,9 +45,9 @@ impl Surroundings for Around<'_> {
             let environment =
                 handoff.environment().map(|it| Candidate::anywhere(it.variables.clone()));
             return Origin {
-                agent: None,
                 environment,
                 home: Some(handoff.brief.directory.clone()),
+                ..Origin::default()
             };
         }
         let Some(pane) = self.terminal(task) else { return Origin::default() };
@@ -58,7 +59,9 @@ impl Surroundings for Around<'_> {
         let own = agents.variables(pane.id).filter(|_| is_same_agent && is_same_place);
         let environment =
             own.cloned().map(Candidate::anywhere).or_else(|| agents.environment(pane.id));
-        Origin { agent: agents.inquire(pane.id), environment, home: None }
+        let forks_pane = setup.fork.as_ref().is_some_and(|fork| fork.task.is_none());
+        let fork_variables = if forks_pane { agents.home_variable(pane.id) } else { Env::new() };
+        Origin { agent: agents.inquire(pane.id), environment, fork_variables, home: None }
     }
 
     fn tools(&self, task: &Task) -> Tools {

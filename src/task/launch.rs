@@ -23,6 +23,8 @@ pub struct Origin {
     /// Of the agent in its terminal.
     pub agent: Option<Inquiry>,
     pub environment: Option<Candidate>,
+    /// What says where the conversation that it forks is. A new shell may lack that.
+    pub fork_variables: Env,
     /// The directory whose environment it has, if not its own. A shell in a worktree could run
     /// hooks that an agent wrote there.
     pub home: Option<PathBuf>,
@@ -57,14 +59,15 @@ impl Preflight {
     pub fn run(self, session: &Session, waiting: Timer, off_loop: &OffLoop) -> Result<Findings> {
         real_directory(&self.directory, Path::new("/"), off_loop)?;
         drop(waiting);
-        let Origin { agent, environment, home } = self.origin;
+        let Origin { agent, environment, fork_variables, home } = self.origin;
         let home = home.as_deref().unwrap_or(&self.directory);
         let fresh = environment.and_then(|it| it.confirm(home, session, off_loop));
-        let (environment, shell_fault) =
+        let (mut environment, shell_fault) =
             match fresh.or(self.known.filter(|known| known.directory == home)) {
                 Some(environment) => (environment, None),
                 None => session.ask_new_shell(home, off_loop),
             };
+        environment.variables.extend(fork_variables);
         Ok(Findings {
             environment,
             shell_fault,

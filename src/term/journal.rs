@@ -231,6 +231,21 @@ mod tests {
     }
 
     #[test]
+    fn an_alternate_screen_that_is_kept_is_saved_as_the_agents_own_output() {
+        let mut original = terminal(20, 4, "old\r\n$ ai\r\n");
+        original.mark_agent(true);
+        feed(&mut original, "\x1b[?1049;1003h\x1b[Hsaid\x1b[4Hfooter\x1b[2H");
+        let shown = original.screen_text();
+        original.keep_screen();
+        assert_eq!((original.screen_text(), original.modes()), (shown, Modes::default()));
+        let mut text = original.recollect();
+        text.forget_agent();
+        assert_eq!(restored(text).full_text().trim_end(), "old\n$ ai");
+        let whole = restored(original.recollect()).full_text();
+        assert_eq!(whole.trim_end(), "old\n$ ai\nsaid\n\n\nfooter");
+    }
+
+    #[test]
     fn an_agents_own_output_can_be_left_out_however_it_took_the_screen() {
         for (taking, kept) in
             [("", "old\n$ ai"), ("\x1b[2J\x1b[H", "old\n$ ai"), ("\x1b[H\x1b[J", "")]

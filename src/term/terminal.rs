@@ -134,6 +134,12 @@ impl Terminal {
         self.emulator.reset_modes();
     }
 
+    /// Like [`Terminal::reset_modes`], but what an alternate screen shows stays, as ordinary text.
+    pub fn keep_screen(&mut self) {
+        self.emulator.screen.adopt_alternate();
+        self.reset_modes();
+    }
+
     /// Believes the shell's marks that carry this secret, and no earlier one.
     pub fn expect_marks(&mut self, secret: Option<String>) {
         self.emulator.expect_marks(secret);
@@ -230,6 +236,17 @@ impl Terminal {
         self.emulator.screen.show(text.lines);
         (self.emulator.marks.prompts, self.emulator.marks.agent) =
             (text.prompts.into(), text.agent);
+    }
+
+    /// All of its text, as a journal would give it back.
+    pub fn recollect(&mut self) -> Recollection {
+        let mut text = Recollection::default();
+        self.forget_records();
+        if let Some(record) = self.record() {
+            text.add(&record.bytes);
+        }
+        self.forget_records();
+        text
     }
 
     pub fn freeze(&self) -> Frozen {

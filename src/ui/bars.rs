@@ -17,15 +17,17 @@ use crate::workbench::{Pane, Tab, TabId};
 
 const TAB_NAME_WIDTHS: [usize; 4] = [24, 12, 6, 0];
 /// Most pressing first.
-const STATES: [State; 8] = [
+const STATES: [State; 10] = [
     State::Blocked,
     State::Error,
+    State::Interrupted,
     State::Exited,
     State::Disconnected,
     State::Done,
     State::Working,
     State::Idle,
     State::Unknown,
+    State::Asleep,
 ];
 const PREFIX_HINTS: [(&str, &str); 9] = [
     ("keys", "keys"),

@@ -123,6 +123,9 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
     if let Program::Exited(_) = pane.program {
         text::put(buffer, bottom, bars::hints(look, &[("r", "retry"), ("x", "close")]));
     }
+    if pane.is_asleep() && scene.world.groups.of_pane(pane.id).next().is_none() {
+        text::put(buffer, bottom, bars::hints(look, &[("any key", "wake")]));
+    }
     if pane.is_disconnected() {
         text::put(buffer, bottom, bars::hints(look, &[("Enter", "connect now")]));
     }

@@ -120,6 +120,11 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
         ("Rename", "pane rename"),
         ("New group", "group new"),
     ];
+    const FOR_AGENTS: [(&str, &str); 3] = [
+        ("Fork the conversation", "pane fork"),
+        ("Fork into a worktree", "pane fork --ask-worktree"),
+        ("Put to sleep", "pane sleep"),
+    ];
     const FOR_ALL: [(&str, &str); 6] = [
         ("Split right", "pane new --split right"),
         ("Split down", "pane new --split down"),
@@ -138,8 +143,11 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
         )
     };
     let mut items = Vec::new();
-    if world.workbench.panes.contains_key(&pane) {
+    if let Some(terminal) = world.workbench.panes.get(&pane) {
         items.extend(FOR_TERMINALS.map(entry));
+        if terminal.known_agent().is_some() && terminal.host().is_none() {
+            items.extend(FOR_AGENTS.map(entry));
+        }
         items.extend(
             world
                 .groups

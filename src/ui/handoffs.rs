@@ -94,7 +94,7 @@ pub fn form(
     let live = world
         .workbench
         .in_order()
-        .filter(|it| it.is_agent() && it.pid().is_some() && it.host().is_none())
+        .filter(|it| it.is_agent() && (it.pid().is_some() || it.is_asleep()) && it.host().is_none())
         .map(|pane| {
             let label =
                 format!("pane {} ({}), in place: its files change at once", pane.id, pane.label());

@@ -99,6 +99,8 @@ impl Look {
             State::Blocked => ("▲", self.warning.bold()),
             State::Done => ("✓", self.success),
             State::Error => ("✗", self.danger),
+            State::Interrupted => ("◌", self.warning),
+            State::Asleep => ("☾", self.muted),
             State::Unknown => ("?", self.muted),
             State::Disconnected => ("⊘", self.warning),
             State::Exited => ("■", self.danger),

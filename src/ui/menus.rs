@@ -339,7 +339,7 @@ pub fn treatments(pane: PaneId, text: &str) -> Overlay {
 
 /// Shows a message, and sends it to the agent pane that the user picks.
 pub fn send_form(workbench: &Workbench, message: &str) -> anyhow::Result<Overlay> {
-    let agents = || workbench.in_order().filter(|pane| pane.tracker.agent().is_some());
+    let agents = || workbench.in_order().filter(|pane| pane.known_agent().is_some());
     let ids: Vec<PaneId> = agents().map(|pane| pane.id).collect();
     anyhow::ensure!(!ids.is_empty(), "no pane runs an agent; launch one first");
     let form = Form::new("Send to an agent pane", "send", move |form| {

@@ -10,6 +10,8 @@ mod subject;
 mod tab;
 #[cfg(test)]
 pub mod testing;
+mod unseen;
+mod wake;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +24,7 @@ pub use records::ShellLog;
 pub use saved::{Saved, Unreadable};
 pub use subject::{Drafts, Reader, Subject};
 pub use tab::{TERMINAL_ROOM, Tab, TabId, VIEW_ROOM, interior};
+pub use wake::{Sight, Wake, WakeStep};
 
 use crate::command::Split;
 use crate::protocol::{ErrorKind, PaneId};

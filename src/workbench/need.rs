@@ -6,6 +6,9 @@ use crate::protocol::report::State;
 
 impl Pane {
     pub fn need(&self) -> Option<Need> {
+        if let Some(need) = self.earlier_need() {
+            return Some(need.clone());
+        }
         let kind = match self.state() {
             _ if !self.needs_you() => return None,
             State::Blocked => Kind::Approval,

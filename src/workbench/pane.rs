@@ -5,9 +5,11 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::Wake;
 use super::records::ShellLog;
 use crate::agent::pane::Tracker;
 use crate::place::Place;
+use crate::protocol::inbox::Need;
 use crate::protocol::report::State;
 use crate::protocol::{Environment, PaneId};
 use crate::session::Candidate;
@@ -41,6 +43,9 @@ pub struct Conversation {
     /// The agent's own directory, which holds the conversation, if a variable had moved that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<String>,
+    /// Whether a turn was under way, which then counts as interrupted when it is resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_turn: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +59,8 @@ pub enum Program {
         /// The name of the job that a shell has in the foreground.
         job: Option<String>,
     },
+    /// Its agent was ended while at rest, and is resumed by the next input.
+    Asleep,
     /// How it ended, in a few words.
     Exited(String),
     /// It is on a host that is out of reach; says what is being done about that.
@@ -101,6 +108,11 @@ pub struct Pane {
     pub synced: bool,
     /// The state that the user last looked at, until the state changes.
     pub seen: Option<State>,
+    /// Its agent's last turn was cut off, and no other has begun.
+    pub is_interrupted: bool,
+    /// What an earlier process of its agent needs of the user, until they have looked.
+    pub unseen: Option<Need>,
+    pub wake: Option<Wake>,
     pub last_output: Instant,
 }
 
@@ -121,6 +133,10 @@ impl Launch {
                 KNOWN_SHELLS.contains(&self.program()) && argv.iter().skip(1).all(is_option)
             }
         }
+    }
+
+    pub fn is_agent(&self, agent: &str) -> bool {
+        matches!(self, Self::Agent { name, .. } if name == agent)
     }
 
     fn program(&self) -> &str {
@@ -170,6 +186,9 @@ impl Pane {
             offer: None,
             synced: false,
             seen: None,
+            is_interrupted: false,
+            unseen: None,
+            wake: None,
             last_output: Instant::now(),
         }
     }
@@ -182,9 +201,13 @@ impl Pane {
         matches!(self.program, Program::Disconnected(_))
     }
 
+    pub fn is_asleep(&self) -> bool {
+        self.program == Program::Asleep
+    }
+
     /// Whether its program runs or is being started.
     pub fn is_live(&self) -> bool {
-        !matches!(self.program, Program::Exited(_) | Program::Disconnected(_))
+        !matches!(self.program, Program::Exited(_) | Program::Disconnected(_) | Program::Asleep)
     }
 
     /// The id of its program, on its host if it has one.
@@ -199,6 +222,12 @@ impl Pane {
     /// The agent that runs here now, whether launched or typed at a prompt.
     pub fn agent(&self) -> &str {
         self.tracker.agent().unwrap_or(self.agent_to_start())
+    }
+
+    /// The agent that has said that it runs here, or that is asleep or waking.
+    pub fn known_agent(&self) -> Option<&str> {
+        let is_due = self.is_asleep() || self.wake.is_some();
+        self.tracker.agent().or(is_due.then(|| self.agent_to_start()))
     }
 
     /// The arguments of [`Self::agent`], also before it has said that it has started.
@@ -227,7 +256,7 @@ impl Pane {
 
     /// What runs here, in a word.
     pub fn kind(&self) -> &str {
-        self.tracker.agent().unwrap_or(self.launch.program())
+        self.known_agent().unwrap_or(self.launch.program())
     }
 
     pub fn label(&self) -> &str {
@@ -235,7 +264,8 @@ impl Pane {
     }
 
     pub fn state(&self) -> State {
-        match (&self.program, self.tracker.state()) {
+        let state = match (&self.program, self.tracker.state()) {
+            (Program::Asleep, _) => State::Asleep,
             (Program::Exited(_), _) => State::Exited,
             (Program::Disconnected(_), _) => State::Disconnected,
             (Program::Waiting, _) => State::Unknown,
@@ -244,14 +274,17 @@ impl Pane {
             _ if self.shell_is_busy() => State::Working,
             _ if self.launch.is_shell() && self.job().is_none() => State::Idle,
             _ => State::Working,
-        }
+        };
+        if state == State::Idle && self.is_interrupted { State::Interrupted } else { state }
     }
 
     pub fn detail(&self) -> Option<&str> {
         match &self.program {
             Program::Exited(how) | Program::Disconnected(how) => Some(how),
-            Program::Starting => None,
+            Program::Asleep => self.outcome_while_asleep(),
             Program::Waiting => Some("waiting to start"),
+            _ if self.wake.is_some() && self.state() == State::Unknown => Some("waking"),
+            Program::Starting => None,
             Program::Running { .. } if self.is_agent() => self.tracker.detail(),
             Program::Running { .. } => self.shell.failure(),
         }
@@ -260,6 +293,7 @@ impl Pane {
     pub fn needs_you(&self) -> bool {
         match self.state() {
             State::Blocked => true,
+            _ if self.earlier_need().is_some() => true,
             state @ (State::Done | State::Error | State::Exited) => {
                 self.is_agent() && self.seen != Some(state)
             }
@@ -269,6 +303,9 @@ impl Pane {
 
     /// What closing it would end, if that is more than a waiting shell.
     pub fn running(&self) -> Option<&str> {
+        if self.is_asleep() {
+            return self.known_agent();
+        }
         self.pid()?;
         if self.launch.is_shell() { self.tracker.agent().or(self.job()) } else { Some(self.kind()) }
     }
@@ -278,7 +315,9 @@ impl Pane {
         let resumed = self.resume.as_ref().map(|resume| resume.id.as_str());
         let id = self.tracker.conversation().or(resumed).unwrap_or_default();
         let (args, home) = (self.tracker.args().into(), self.agent_home.clone());
-        Some(Conversation { agent: agent.into(), args, id: id.into(), home })
+        // On a host it works on without us.
+        let in_turn = self.tracker.is_in_turn() && self.host().is_none();
+        Some(Conversation { agent: agent.into(), args, id: id.into(), home, in_turn })
     }
 
     /// What the next start of the server would resume.

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Launch, Pane, Subject, Tab, TabId, Workbench};
+use super::unseen::bare_need;
+use super::{Conversation, Launch, Pane, Program, Subject, Tab, TabId, Workbench};
 use crate::place::Place;
 use crate::protocol::PaneId;
+use crate::protocol::inbox::Kind;
 use crate::ssh::pane::RemotePane;
 use crate::term::Terminal;
 
-/// 2 added a pane's `command` and a conversation's `home`.
-const FORMAT: u32 = 2;
+/// 2 added a pane's `command` and a conversation's `home`. 3 added a pane's `asleep`,
+/// `interrupted` and `unseen`, and a conversation's `in_turn`.
+const FORMAT: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Saved {
@@ -35,6 +38,12 @@ struct SavedPane {
     /// What its shell was running.
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    asleep: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    interrupted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unseen: Option<Kind>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -53,6 +62,9 @@ impl Saved {
             conversation: pane.conversation_to_resume(),
             command: pane.command.clone().or_else(|| pane.offer.clone()),
             remote: pane.place.host().cloned(),
+            asleep: pane.is_asleep(),
+            interrupted: pane.is_interrupted,
+            unseen: pane.unseen.as_ref().map(|need| need.kind),
         });
         let (last_pane, tabs) = (workbench.last_pane, workbench.tabs.clone());
         Self {
@@ -94,11 +106,18 @@ impl Saved {
                 Some(remote) => Place::on(remote, saved.directory.into()),
                 None => Place::here(saved.directory.into()),
             };
-            let pane = Pane::new(saved.id, saved.launch, place, new_terminal());
-            (
-                saved.id,
-                Pane { name: saved.name, resume: saved.conversation, offer: saved.command, ..pane },
-            )
+            let mut pane = Pane {
+                name: saved.name,
+                resume: saved.conversation,
+                offer: saved.command,
+                is_interrupted: saved.interrupted,
+                unseen: saved.unseen.map(bare_need),
+                ..Pane::new(saved.id, saved.launch, place, new_terminal())
+            };
+            if saved.asleep && pane.resume.is_some() {
+                pane.program = Program::Asleep;
+            }
+            (saved.id, pane)
         });
         let last_tab = self.tabs.iter().map(|tab| tab.id.0).max().unwrap_or(0);
         Workbench {
@@ -139,6 +158,25 @@ mod tests {
         assert_eq!(again, serde_json::from_str::<serde_json::Value>(&expected).unwrap());
         assert_eq!(workbench.hidden().collect::<Vec<_>>(), [PaneId(5), PaneId(7)]);
         assert_eq!(workbench.next_pane_id().unwrap(), PaneId(8));
+    }
+
+    #[test]
+    fn version_2_opens_awake_and_version_3_keeps_what_it_added() {
+        let version_2 = VERSION_1
+            .replace(r#""version":1"#, r#""version":2"#)
+            .replace(r#""id":"c1"}"#, r#""id":"c1","home":"/h"},"command":"make""#);
+        let version_3 = version_2.replace(r#""version":2"#, r#""version":3"#);
+        let added = r#""/h","in_turn":true},"asleep":true,"interrupted":true,"unseen":"done""#;
+        let with_added = version_3.replace(r#""/h"}"#, added);
+        for (text, wanted, is_asleep) in
+            [(&version_2, &version_3, false), (&with_added, &with_added, true)]
+        {
+            let terminal = || Terminal::new(Size { cols: 2, rows: 1 }, 0);
+            let workbench = Saved::parse(text.as_bytes()).unwrap().restore(terminal);
+            assert_eq!(workbench.panes[&PaneId(1)].is_asleep(), is_asleep);
+            let again = serde_json::to_value(Saved::of(&workbench)).unwrap();
+            assert_eq!(again, serde_json::from_str::<serde_json::Value>(wanted).unwrap());
+        }
     }
 
     #[test]

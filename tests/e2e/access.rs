@@ -100,6 +100,10 @@ fn what_an_agent_starts_has_neither_more_permission_nor_the_variables_that_it_pa
     assert_eq!(last_task(&bench)["permission"], "read-only");
     assert!(bench.run(&["task", "list"]).contains("read-only"));
     planner.is_told("superterm handoff new go --criteria c", "the agent only `read-only`");
+    for line in ["superterm pane fork", "superterm pane fork --worktree w", "superterm pane sleep"]
+    {
+        planner.is_told(line, "only you can");
+    }
     // A second agent on its terminal does not take its place.
     bench.script("kimi", "#!/bin/sh\nsuperterm skill run other go");
     let wrapper = "SUPERTERM_AGENT superterm internal exec kimi -- --yolo </dev/tty >/dev/tty";

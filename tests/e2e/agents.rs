@@ -79,7 +79,7 @@ fn see_state(screen: &Screen, glyph: &str, state: &str) {
     });
 }
 
-fn conversation(bench: &Workbench, pane: &str) -> String {
+pub fn conversation(bench: &Workbench, pane: &str) -> String {
     eventually(|| bench.pane(pane)["conversation"].as_str().map(Into::into).ok_or("an id".into()))
 }
 
@@ -171,16 +171,21 @@ fn launched(agent: &str) {
     until("the tool's end", || !is_tool_running());
 }
 
+/// A model that is not the default, as `--model` takes it and as a request names it.
+pub fn other_model(agent: &str) -> (&'static str, &'static str) {
+    match agent {
+        "claude" => ("claude-haiku-4-5", "claude-haiku-4-5"),
+        "codex" => ("m2", "m2"),
+        _ => ("mock/m2", "m2"),
+    }
+}
+
 fn typed_at_a_prompt(agent: &str) {
-    let (option, model) = match agent {
-        "claude" => ("--model claude-haiku-4-5", "claude-haiku-4-5"),
-        "codex" => ("-m m2", "m2"),
-        _ => ("--model mock/m2", "m2"),
-    };
+    let (option, model) = other_model(agent);
     let bench = bench();
     let screen = bench.attach();
     let start = |screen: &Screen| {
-        screen.enter(&format!("{agent} {option}"));
+        screen.enter(&format!("{agent} --model {option}"));
         screen.see(&format!("1 {agent}"));
         see_state(screen, "○", "idle");
         screen.send("ready?");

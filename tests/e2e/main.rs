@@ -15,6 +15,7 @@ mod ecosystems;
 mod environment;
 mod faults;
 mod fidelity;
+mod fork;
 mod groups;
 #[cfg(target_os = "linux")]
 mod guard;
@@ -38,6 +39,7 @@ mod review;
 mod sessions;
 mod shell_environment;
 mod skills;
+mod sleep;
 #[cfg(target_os = "linux")]
 mod soak;
 mod state;

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 
 use super::catalog::Agent;
 use super::headless::{Env, RunAdapter};
-use super::pane::PaneAdapter;
+use super::pane::{PaneAdapter, ResumeAdapter};
 use super::probe::{Account, Login, Report};
 
 /// Every adapter. Of two skills with one name, that of the earlier CLI wins.
@@ -24,7 +24,7 @@ pub type Cli = &'static dyn Adapter;
 
 /// All that superterm knows of one CLI. A method has a body here only if most CLIs have no use for
 /// it.
-pub trait Adapter: RunAdapter + PaneAdapter + Sync {
+pub trait Adapter: RunAdapter + PaneAdapter + ResumeAdapter + Sync {
     fn profile(&self) -> &'static Profile;
 
     /// Asks the CLI for its login and models. This calls no model and starts no conversation.

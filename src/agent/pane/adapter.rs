@@ -7,7 +7,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::mode::{LoggedMode, StartMode};
-use super::{Arguments, Env, Grammar, HookInput, Offer, Typing};
+use super::{Arguments, Composer, Env, Grammar, HookInput, Offer, Typing};
+use crate::term::Terminal;
 
 /// The script in the wiring directory that hands its input to `superterm internal hook`.
 pub const HOOK: &str = "hook";
@@ -78,6 +79,8 @@ pub struct PaneProfile {
     /// Its files in the wiring directory, as names and texts.
     pub files: &'static [(&'static str, &'static str)],
     pub remote: RemoteWiring,
+    /// Finds its composer on the screen.
+    pub composer: fn(&Terminal) -> Option<Composer>,
     /// None for a CLI that takes prompts only through its inbox.
     pub typing: Option<Typing>,
     /// Whether it takes a piped prompt and goes on at the terminal.

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::mode::LoggedMode;
+use super::mode::{LoggedMode, StartMode};
 use super::{Arguments, Env, Tracker};
 use crate::agent::catalog::Agent;
 use crate::agent::cli::Cli;
@@ -38,6 +38,10 @@ impl AgentInPane {
         }
     }
 
+    pub(super) fn with_log(self, log: Option<PathBuf>) -> Self {
+        Self { log, ..self }
+    }
+
     fn given(&self, cli: Cli) -> Arguments<'_> {
         Arguments::parse(&cli.pane_profile().grammar, &self.words)
     }
@@ -50,12 +54,14 @@ impl AgentInPane {
     fn model(&self) -> Option<String> {
         let cli = self.cli?;
         let tail = self.log_tail().unwrap_or_default();
-        let entries = tail.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
-        // A CLI may log its own notices under a name such as `<synthetic>`.
-        let logged = entries
-            .filter_map(|entry| cli.logged_model(&entry))
-            .find(|model| model.starts_with(char::is_alphanumeric));
+        let logged = models_in(cli, &tail).next();
         logged.or_else(|| cli.given_model(&self.given(cli)))
+    }
+
+    /// The model of each answer in its log, the last first.
+    pub(super) fn logged_models(&self) -> Vec<String> {
+        let tail = self.log_tail().unwrap_or_default();
+        self.cli.into_iter().flat_map(|cli| models_in(cli, &tail)).collect()
     }
 
     fn log_tail(&self) -> Option<String> {
@@ -65,20 +71,25 @@ impl AgentInPane {
         Some(String::from_utf8_lossy(&tail).into_owned())
     }
 
-    /// What it was started with, narrowed by what it has logged since. An agent can name its own
-    /// log, so that widens nothing, except that it ends a plan. `current` is its process's directory.
+    /// What its mode lets it do. `current` is its process's directory.
     pub fn reach(&self, env: &Env, current: &Path) -> Reach {
         let real = |directory: PathBuf| directory.canonicalize().unwrap_or(directory);
         let Some(cli) = self.cli else {
             let directory = real(current.into());
             return Reach { permission: Permission::Workspace, has_network: true, directory };
         };
-        let given = self.given(cli);
-        let moved = cli.given_directory(&given).map(|moved| current.join(moved));
+        let moved = cli.given_directory(&self.given(cli)).map(|moved| current.join(moved));
         let directory =
             real(moved.filter(|moved| moved.is_dir()).unwrap_or_else(|| current.into()));
+        let StartMode { plans, permission, has_network } = self.mode(cli, env, &directory);
+        let permission = if plans { Permission::ReadOnly } else { permission };
+        Reach { permission, has_network, directory }
+    }
 
-        let start = cli.start_mode(&given, env, &directory);
+    /// What it was started with, narrowed by what it has logged since. An agent can name its own
+    /// log, so that widens nothing, except that it ends a plan.
+    pub(super) fn mode(&self, cli: Cli, env: &Env, directory: &Path) -> StartMode {
+        let start = cli.start_mode(&self.given(cli), env, directory);
         let logged = LoggedMode::read(cli, self.log_tail().unwrap_or_default().lines().rev());
         let plans = match logged.plans {
             Some((true, _)) => true,
@@ -86,13 +97,21 @@ impl AgentInPane {
             Some((false, at)) if self.started.is_some_and(|started| at >= started) => false,
             _ => start.plans,
         };
-        let permission = start.permission.min(logged.permission.unwrap_or(Permission::Full));
-        Reach {
-            permission: if plans { Permission::ReadOnly } else { permission },
+        StartMode {
+            plans,
+            permission: start.permission.min(logged.permission.unwrap_or(Permission::Full)),
             has_network: start.has_network && logged.has_network != Some(false),
-            directory,
         }
     }
+}
+
+/// The model of each answer in `log`, the last first.
+fn models_in(cli: Cli, log: &str) -> impl Iterator<Item = String> {
+    let entries = log.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
+    // A CLI may log its own notices under a name such as `<synthetic>`.
+    entries
+        .filter_map(move |entry| cli.logged_model(&entry))
+        .filter(|model| model.starts_with(char::is_alphanumeric))
 }
 
 #[cfg(test)]

@@ -134,8 +134,13 @@ impl<'a> Arguments<'a> {
 
     /// What still applies when the conversation is resumed: no prompt, and no choice of another.
     pub fn lasting(&self) -> Vec<String> {
-        let lasts = |option: &&Given| !listed(self.grammar.first_start, &option.name);
-        self.options.iter().filter(lasts).flat_map(Given::words).collect()
+        self.without(self.grammar.first_start)
+    }
+
+    /// Its options, less any of `names`.
+    pub fn without(&self, names: &str) -> Vec<String> {
+        let stays = |option: &&Given| !listed(names, &option.name);
+        self.options.iter().filter(stays).flat_map(Given::words).collect()
     }
 }
 

@@ -8,8 +8,6 @@ use crate::term::Terminal;
 
 /// How prompts are typed into a CLI.
 pub struct Typing {
-    /// Finds its composer on the screen.
-    pub composer: fn(&Terminal) -> Option<Composer>,
     /// What to paste so that a text is taken for no command, and Enter completes no `@name`.
     pub defuse: fn(&str) -> String,
     /// Whether it can report a prompt between tags of its own.
@@ -27,11 +25,10 @@ pub enum Composer {
 }
 
 impl Composer {
-    /// None for an agent that is never typed into.
-    pub fn read(cli: Cli, terminal: &Terminal) -> Option<Self> {
-        let recognise = cli.pane_profile().typing.as_ref()?.composer;
+    pub fn read(cli: Cli, terminal: &Terminal) -> Self {
+        let recognise = cli.pane_profile().composer;
         let ready = terminal.modes().bracketed_paste && !terminal.in_frame();
-        Some(ready.then(|| recognise(terminal)).flatten().unwrap_or(Self::Covered))
+        ready.then(|| recognise(terminal)).flatten().unwrap_or(Self::Covered)
     }
 }
 
@@ -47,7 +44,7 @@ mod tests {
         while !bytes.is_empty() {
             bytes = &bytes[terminal.feed(bytes, &Host::default())..];
         }
-        Composer::read(crate::agent::cli::named(cli).unwrap(), &terminal).unwrap()
+        Composer::read(crate::agent::cli::named(cli).unwrap(), &terminal)
     }
 
     #[test]
@@ -63,6 +60,22 @@ mod tests {
         ] {
             let output = format!("───\n{inside}\n───\n  footer");
             assert_eq!(read("claude", &output), expected, "{inside:?}");
+        }
+    }
+
+    #[test]
+    fn kimis_and_pis_composers_are_empty_only_with_one_blank_line() {
+        for (cli, output, expected) in [
+            ("kimi", " ╭─────╮\n │ >   │\n ╰─────╯\n m1", Composer::Empty),
+            ("kimi", " ╭─────╮\n │ > a │\n ╰─────╯", Composer::Draft),
+            ("kimi", " ╭─────╮\n │ >   │\n │   a │\n ╰─────╯", Composer::Draft),
+            ("kimi", " ╭─────╮\n │ Hi  │\n ╰─────╯\n ❯ 1. Yes", Composer::Covered),
+            ("pi", "───\n\x1b[7m \x1b[m\n───\n~/api", Composer::Empty),
+            ("pi", "───\na\n───", Composer::Draft),
+            ("pi", "───\n\n\n───", Composer::Draft),
+            ("pi", "Loading", Composer::Covered),
+        ] {
+            assert_eq!(read(cli, output), expected, "{output:?}");
         }
     }
 

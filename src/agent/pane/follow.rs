@@ -68,8 +68,8 @@ async fn watch(
 
     let mut known = BTreeSet::new();
     loop {
-        let files = spawn_blocking(move || locked_files(pid)).await?;
-        let held: BTreeSet<_> = files.iter().filter_map(|file| thread(file, &locks)).collect();
+        let folder = locks.clone();
+        let held = spawn_blocking(move || held_threads(pid, &folder)).await?;
         // Ids sort by age, and a thread is older than the sub-agents that reopen with it.
         if !std::mem::take(&mut is_caught_up)
             && let Some(id) = held.difference(&known).next()
@@ -80,6 +80,11 @@ async fn watch(
         changed.notified().await;
         tokio::time::sleep(SETTLE).await;
     }
+}
+
+/// The threads whose files in `locks` the process has locked.
+pub fn held_threads(pid: u32, locks: &Path) -> BTreeSet<String> {
+    locked_files(pid).iter().filter_map(|file| thread(file, locks)).collect()
 }
 
 fn thread(file: &Path, locks: &Path) -> Option<String> {

@@ -11,6 +11,7 @@ mod extras;
 mod follow;
 pub(super) mod markers;
 pub(super) mod mode;
+mod original;
 mod question;
 pub mod remote;
 mod status;
@@ -28,8 +29,10 @@ pub(super) use arguments::{Arguments, Grammar};
 pub use composer::{Composer, Typing};
 pub(super) use extras::{CALL_SECONDS, Offer, PERSONA};
 pub use extras::{Extras, WITH_PERSONA, WITHOUT_PERSONA};
+pub(super) use follow::held_threads;
 pub use follow::{Follower, follow};
 pub use markers::scrub;
+pub use original::{Original, Replacement, ResumeAdapter, ResumeProfile};
 pub use question::{MAX_PROMPT, Question, Step};
 pub use tracker::Tracker;
 pub use wiring::Wiring;
@@ -44,7 +47,7 @@ pub(super) const WIRING_VARIABLE: &str = "SUPERTERM_WIRING";
 /// The pid of the pane's agent, for everything that it starts.
 const AGENT_VARIABLE: &str = "SUPERTERM_AGENT";
 /// From a shim to the wrapper: the user typed the program's name.
-const TYPED_VARIABLE: &str = "SUPERTERM_TYPED";
+pub const TYPED_VARIABLE: &str = "SUPERTERM_TYPED";
 /// From the server to the wrapper: the conversation to go on with.
 const RESUME_VARIABLE: &str = "SUPERTERM_RESUME";
 /// From the server to the wrapper: take the environment of a new shell, but for the variables that

@@ -30,6 +30,8 @@ struct Running {
     inbox: Option<PathBuf>,
     #[serde(default)]
     started: Option<SystemTime>,
+    #[serde(default)]
+    has_jobs: bool,
 }
 
 impl Tracker {
@@ -67,6 +69,7 @@ impl Tracker {
                     log: None,
                     inbox: None,
                     started: Some(SystemTime::now()),
+                    has_jobs: false,
                 });
             }
             Report::Conversation { pid, id, log } => self.enter(pid, id, log),
@@ -76,6 +79,11 @@ impl Tracker {
             Report::Inbox { pid, socket } => {
                 if let Some(running) = self.running.as_mut().filter(|running| running.pid == pid) {
                     running.inbox = Some(socket);
+                }
+            }
+            Report::Jobs { pid, any } => {
+                if let Some(running) = self.running.as_mut().filter(|running| running.pid == pid) {
+                    running.has_jobs = any;
                 }
             }
             Report::Prompted { .. } | Report::Replied { .. } => {}
@@ -152,6 +160,16 @@ impl Tracker {
         self.records.foremost().is_some_and(|record| record.is_resting())
     }
 
+    /// Whether a turn has begun, and the program has not said that it is over.
+    pub fn is_in_turn(&self) -> bool {
+        self.in_turn
+    }
+
+    /// Whether the agent has said that it has work in the background, or work that it has scheduled.
+    pub fn has_jobs(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.has_jobs)
+    }
+
     /// How many turns have ended in this pane, in any way. It never falls while the server runs.
     pub fn turns(&self) -> u64 {
         self.turns
@@ -166,7 +184,7 @@ impl Tracker {
         self.running.as_ref()?.started
     }
 
-    pub(super) fn inbox(&self) -> Option<&Path> {
+    pub fn inbox(&self) -> Option<&Path> {
         self.running.as_ref()?.inbox.as_deref()
     }
 

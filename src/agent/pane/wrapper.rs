@@ -10,6 +10,7 @@ use std::process::Command;
 
 use anyhow::Context;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::arguments::Arguments;
 use super::wiring::without_shims;
@@ -177,6 +178,9 @@ pub struct HookInput {
     prompt: Option<String>,
     last_assistant_message: Option<String>,
     pub inbox: Option<PathBuf>,
+    has_jobs: Option<bool>,
+    /// What Claude Code has scheduled, at the end of a turn.
+    session_crons: Option<Vec<IgnoredAny>>,
 }
 
 /// Reports what a hook's `input` says of the pane's conversation. Anything else is ignored.
@@ -194,7 +198,9 @@ fn reports(agent: &str, pid: u32, input: HookInput) -> Vec<Report> {
     };
     let Some(input) = input.filter(|input| input.agent_id.is_none()) else { return Vec::new() };
     let turn = input.prompt_id.or(input.turn_id).unwrap_or_default();
+    let has_jobs = input.has_jobs.or(input.session_crons.map(|crons| !crons.is_empty()));
     let reports = [
+        has_jobs.map(|any| Report::Jobs { pid, any }),
         input.session_id.map(|id| Report::Conversation { pid, id, log: input.transcript_path }),
         input.inbox.map(|socket| Report::Inbox { pid, socket }),
         input.prompt.map(|text| Report::Prompted { pid, turn: turn.clone(), text }),

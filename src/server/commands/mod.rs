@@ -7,6 +7,7 @@ mod arrange;
 mod buffer;
 mod caller;
 mod excerpt;
+mod fork;
 mod group;
 mod handoff;
 mod landing;

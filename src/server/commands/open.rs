@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -18,6 +18,7 @@ use crate::protocol::{Environment, PaneId};
 use crate::pty::env::Env;
 use crate::run::Spec;
 use crate::server::Server;
+use crate::server::progress::Progress;
 use crate::session::{Candidate, Session};
 use crate::ui::menus;
 use crate::workbench::{Conversation, Launch, Placement, TERMINAL_ROOM};
@@ -69,7 +70,7 @@ pub fn new_pane(server: &mut Server, caller: &Caller, new: NewPane) -> Result<Re
     )
 }
 
-fn open_here(
+pub fn open_here(
     server: &mut Server,
     caller: &Caller,
     new: &NewPane,
@@ -102,13 +103,41 @@ pub fn focus(server: &mut Server, caller: &Caller, new: &NewPane, id: PaneId) ->
 }
 
 /// A worktree that a pane can start in.
-struct Ready {
+pub struct Ready {
     worktree: Worktree,
     /// Its counterpart of the caller's directory.
-    directory: PathBuf,
+    pub directory: PathBuf,
     environment: Environment,
     /// What the pane has to run first.
     preparing: Option<Vec<String>>,
+}
+
+impl Ready {
+    /// Makes the worktree `name` of the checkout that holds `from`, if need be. `own` is the
+    /// caller's environment.
+    pub fn prepare(
+        name: &str,
+        from: &Path,
+        own: Option<Candidate>,
+        progress: Option<Progress>,
+        session: &Session,
+        off_loop: &OffLoop,
+    ) -> Result<Self> {
+        let own = own.and_then(|it| it.confirm(from, session, off_loop));
+        let environment = own.unwrap_or_else(|| {
+            let (found, fault) = session.ask_new_shell(from, off_loop);
+            fault.into_iter().for_each(|fault| session.report(fault));
+            found
+        });
+        let settings = session.config.worktree.preparation(from);
+        let (mut worktree, _) = session.worktrees().open(from, name, &settings)?;
+        worktree.plan(&settings)?;
+        if let Some(progress) = progress {
+            worktree.copy_dependencies(&|line| progress.show(line))?;
+        }
+        let preparing = worktree.preparing_command(&session.binary.path());
+        Ok(Self { directory: worktree.counterpart(from), worktree, environment, preparing })
+    }
 }
 
 /// The pane first does what is left of preparing the worktree. A script waits for the copies, so
@@ -129,25 +158,7 @@ fn in_worktree(server: &mut Server, caller: &Caller, name: String, new: NewPane)
             let progress = caller.progress();
             let own = caller.environment(server);
             let prepare = move |session: &Session, off_loop: &OffLoop| {
-                let own = own.and_then(|it| it.confirm(&from, session, off_loop));
-                let environment = own.unwrap_or_else(|| {
-                    let (found, fault) = session.ask_new_shell(&from, off_loop);
-                    fault.into_iter().for_each(|fault| session.report(fault));
-                    found
-                });
-                let settings = session.config.worktree.preparation(&from);
-                let (mut worktree, _) = session.worktrees().open(&from, &name, &settings)?;
-                worktree.plan(&settings)?;
-                if let Some(progress) = progress {
-                    worktree.copy_dependencies(&|line| progress.show(line))?;
-                }
-                let preparing = worktree.preparing_command(&session.binary.path());
-                anyhow::Ok(Ready {
-                    directory: worktree.counterpart(&from),
-                    worktree,
-                    environment,
-                    preparing,
-                })
+                Ready::prepare(&name, &from, own, progress, session, off_loop)
             };
             after(server, caller, prepare, |server, caller, ready| {
                 open_in(server, caller, new, launch, ready?)
@@ -156,7 +167,7 @@ fn in_worktree(server: &mut Server, caller: &Caller, name: String, new: NewPane)
     )
 }
 
-fn open_in(
+pub fn open_in(
     server: &mut Server,
     caller: &Caller,
     new: NewPane,
@@ -200,7 +211,13 @@ pub fn continue_in_pane(
                 let new = NewPane { agent: Some(agent.clone()), ..NewPane::default() };
                 let placement = placement(server, caller, &new);
                 let id = server.panes.add(&new, Place::here(spec.directory), placement)?;
-                let resume = Conversation { agent, args: Vec::new(), id: conversation, home: None };
+                let resume = Conversation {
+                    agent,
+                    args: Vec::new(),
+                    id: conversation,
+                    home: None,
+                    in_turn: false,
+                };
                 server.panes.workbench_mut().pane_mut(id)?.resume = Some(resume);
                 let environment = Some(Candidate::anywhere(spec.env));
                 server.panes.start(id, Opening { may_move: false, environment });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, open, records, session,
+    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, fork, open, records, session,
     user_command,
 };
 use crate::command::{PaneCommand, Target};
@@ -13,7 +13,7 @@ use crate::daemon::off_loop;
 use crate::panes::Panes;
 use crate::protocol::report::State;
 use crate::protocol::{Outcome, PaneId, PaneInfo};
-use crate::server::Server;
+use crate::server::{Server, sleep};
 use crate::term::{CopyMode, Key, KeyCode, Mods};
 use crate::ui::{Overlay, group_menus, menus};
 use crate::workbench::{Copying, Pane, Tab, Workbench};
@@ -23,6 +23,14 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
     let find = |server: &Server, wanted: &str| server.workbench().find_pane(wanted);
     match command {
         PaneCommand::New(new) => return open::new_pane(server, caller, new),
+        PaneCommand::Fork(fork) => return fork::run(server, caller, fork),
+        PaneCommand::Sleep(target) => {
+            let id = caller.target(server, &target)?;
+            if !server.workbench().pane(id)?.is_asleep() {
+                let asleep = sleep::begin(server, id)?;
+                return Ok(Reply::later(async { asleep.await.map(|()| Outcome::Done) }));
+            }
+        }
         PaneCommand::List(_) => {
             server.panes.inspect_all();
             return Ok(Outcome::Panes(list(server.workbench())).into());

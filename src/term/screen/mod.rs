@@ -240,6 +240,18 @@ impl Screen {
         }
     }
 
+    /// Makes the alternate screen the main one, whose text goes into the history.
+    pub fn adopt_alternate(&mut self) {
+        if let Some(main) = self.hidden.take() {
+            let alternate = mem::replace(self.term.grid_mut(), main);
+            self.touch_all();
+            self.erase_display(2);
+            self.history.end_line();
+            *self.term.grid_mut() = alternate;
+            self.touch_all();
+        }
+    }
+
     pub fn save_cursor(&mut self) {
         self.term.save_cursor_position();
     }

@@ -1,6 +1,7 @@
 //! Claude Code.
 
 mod pane;
+mod resume;
 mod rules;
 mod run;
 mod stream;

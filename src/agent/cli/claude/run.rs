@@ -2,7 +2,7 @@
 //! tools are held by its own `--restricted` mode and by rules made from the policy.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
@@ -190,14 +190,18 @@ fn last_entry(
     conversation: &str,
     wanted: impl Fn(&Value) -> bool,
 ) -> Result<Option<Value>> {
-    let file = format!("{conversation}.jsonl");
-    let mut logs = files::entries(&home.join("projects")).map(|project| project.join(&file));
-    let Some(log) = logs.find(|log| log.is_file()) else { return Ok(None) };
+    let Some(log) = find_log(home, conversation) else { return Ok(None) };
     Ok(files::cut_after(&log, wanted)?.map(|(_, entry)| entry))
 }
 
+pub fn find_log(home: &Path, conversation: &str) -> Option<PathBuf> {
+    let file = format!("{conversation}.jsonl");
+    let mut logs = files::entries(&home.join("projects")).map(|project| project.join(&file));
+    logs.find(|log| log.is_file())
+}
+
 /// What came before a compaction cannot be resumed at, but its summary can.
-fn ends_turn(entry: &Value) -> bool {
+pub fn ends_turn(entry: &Value) -> bool {
     entry["isSidechain"] != true
         && (entry["message"]["stop_reason"] == "end_turn" || entry["isCompactSummary"] == true)
 }

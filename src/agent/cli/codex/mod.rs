@@ -4,6 +4,7 @@ mod holding;
 mod items;
 mod messages;
 mod pane;
+mod resume;
 mod run;
 mod server;
 

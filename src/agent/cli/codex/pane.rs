@@ -46,8 +46,8 @@ impl PaneAdapter for Codex {
             grammar: GRAMMAR,
             files: &[],
             remote: RemoteWiring { script: "", files: &[] },
+            composer,
             typing: Some(Typing {
-                composer,
                 defuse,
                 wraps_prompts: false,
                 names_conversation_at_start: false,

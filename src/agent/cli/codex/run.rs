@@ -4,7 +4,7 @@
 //! real one would be what `codex resume --last` opens.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -165,7 +165,7 @@ fn login_is_in_keyring(site: &Site, home: &Path) -> Result<bool> {
     })
 }
 
-fn find_log(home: &Path, id: &str) -> Option<PathBuf> {
+pub fn find_log(home: &Path, id: &str) -> Option<PathBuf> {
     let is_log = |name: &str| name.ends_with(&format!("-{id}.jsonl"));
     files::find(&home.join("sessions"), 4, &is_log)
         .or_else(|| files::find(&home.join("archived_sessions"), 1, &is_log))
@@ -183,18 +183,50 @@ fn model_of(turn: &Value) -> Option<String> {
 /// How to fork a thread of `source` in `home`, and the model that it last used.
 fn fork(source: &Path, home: &Path, id: &str) -> Result<(Opening, Option<String>)> {
     let Some(log) = find_log(source, id) else { return Ok((Opening::Fresh, None)) };
-    let finished = |record: &Value| {
-        record["payload"]["type"] == "task_complete"
-            && record["payload"]["last_agent_message"].is_string()
-    };
-    let Some((_, end)) = files::cut_after(&log, finished)? else {
+    let Some(last_turn) = last_finished_turn(source, id)? else {
         return Ok((Opening::Fresh, last_model(&log)?));
     };
     if source.canonicalize()? != home.canonicalize()? {
         copy_thread(source, home, id)?;
     }
-    let last_turn = end["payload"]["turn_id"].text().into();
     Ok((Opening::Fork { thread: id.into(), last_turn }, last_model(&log)?))
+}
+
+/// The id of a thread's last turn with a reply. A fork's may be in the log that it was forked from.
+pub fn last_finished_turn(home: &Path, id: &str) -> Result<Option<String>> {
+    let mut part = Some(Part { thread: id.into(), length: u64::MAX });
+    while let Some(Part { thread, length }) = part {
+        let Some(log) = find_log(home, &thread) else { break };
+        let mut text = Vec::new();
+        File::open(&log)?.take(length).read_to_end(&mut text)?;
+        let lines = text.rsplit(|byte| *byte == b'\n');
+        let end = lines.filter_map(|line| serde_json::from_slice(line).ok()).find(|it: &Value| {
+            it["payload"]["type"] == "task_complete"
+                && it["payload"]["last_agent_message"].is_string()
+        });
+        if let Some(end) = end {
+            return Ok(Some(end["payload"]["turn_id"].text().into()));
+        }
+        part = base_of(&log, &thread)?;
+    }
+    Ok(None)
+}
+
+/// The first bytes of a thread's log.
+struct Part {
+    thread: String,
+    length: u64,
+}
+
+/// The history that the `log` of thread `id` goes on from.
+fn base_of(log: &Path, id: &str) -> Result<Option<Part>> {
+    let mut header = Vec::new();
+    BufReader::new(File::open(log)?).read_until(b'\n', &mut header)?;
+    let header: Value = serde_json::from_slice(&header).unwrap_or_default();
+    let base = &header["payload"]["history_base"];
+    // Ids grow with time, so a chain of these ends.
+    let thread = base["thread_id"].as_str().filter(|base| *base < id);
+    Ok(thread.map(|thread| Part { thread: thread.into(), length: base["end_byte_offset"].count() }))
 }
 
 /// Copies a thread's log, and those of the threads whose history it refers to.
@@ -204,13 +236,5 @@ fn copy_thread(source: &Path, home: &Path, id: &str) -> Result<()> {
     let copy = home.join(log.strip_prefix(source)?);
     fs::create_dir_all(copy.parent().unwrap_or(home))?;
     fs::copy(&log, &copy)?;
-
-    let mut header = Vec::new();
-    BufReader::new(File::open(&copy)?).read_until(b'\n', &mut header)?;
-    let header: Value = serde_json::from_slice(&header).unwrap_or_default();
-    // Ids grow with time, so this ends.
-    match header["payload"]["history_base"]["thread_id"].as_str() {
-        Some(base) if base < id => copy_thread(source, home, base),
-        _ => Ok(()),
-    }
+    base_of(&copy, id)?.map_or(Ok(()), |base| copy_thread(source, home, &base.thread))
 }

@@ -23,6 +23,9 @@ let resting = "idle";
 let reply = "";
 /** The kind of each dialog that is open, by its id. */
 const dialogs = new Map();
+/** Kimi's interface, once it has started. */
+let tui;
+let hadJobs = false;
 
 function say() {
   const [dialog] = dialogs.values();
@@ -38,6 +41,19 @@ function enter(id, log) {
   resting = "idle";
   dialogs.clear();
   link.tell("kimi", { session_id: id, transcript_path: log });
+}
+
+/** Tells of background tasks and scheduled prompts. What cannot be asked counts as one. */
+async function tellJobs() {
+  if (!tui) return;
+  let has_jobs = true;
+  try {
+    const tasks = await tui.session?.listBackgroundTasks({ activeOnly: true });
+    const crons = await tui.session?.getCronTasks();
+    has_jobs = Boolean(tasks?.length || crons?.tasks.length);
+  } catch {}
+  if (has_jobs !== hadJobs) link.tell("kimi", { has_jobs });
+  hadJobs = has_jobs;
 }
 
 function outcome({ reason, error }) {
@@ -95,6 +111,7 @@ function onAppend(id, agent, log, data) {
     // A quick turn can begin and end in one append.
     if (record.type === "turn.prompt") say();
   }
+  if (records.some(({ type }) => /^(task\.|cron\.|turn\.ended|runtime\.set_binding)/.test(type))) tellJobs();
   say();
 }
 
@@ -204,6 +221,8 @@ function takePrompts() {
         if (session) this.sendMessage(session, text);
         this.state.ui.requestRender();
       });
+      tui = this;
+      tellJobs();
       return finishStartup.apply(this, args);
     };
   };

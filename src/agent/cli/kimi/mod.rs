@@ -2,6 +2,7 @@
 
 mod journal;
 mod pane;
+mod resume;
 mod run;
 
 use futures_util::future::BoxFuture;

@@ -11,10 +11,11 @@ use super::Kimi;
 use crate::agent::headless::homes;
 use crate::agent::pane::mode::{LoggedMode, StartMode, read_toml};
 use crate::agent::pane::{
-    Arguments, Env, Grammar, LINK_SCRIPT, Offer, PaneAdapter, PaneProfile, RemoteWiring, has_saved,
-    markers,
+    Arguments, Composer, Env, Grammar, LINK_SCRIPT, Offer, PaneAdapter, PaneProfile, RemoteWiring,
+    has_saved, markers,
 };
 use crate::protocol::run::Permission;
+use crate::term::Terminal;
 
 const PRELOAD: &str = "kimi.cjs";
 const FILES: &[(&str, &str)] = &[LINK_SCRIPT, (PRELOAD, include_str!("kimi.cjs"))];
@@ -39,6 +40,7 @@ impl PaneAdapter for Kimi {
                 script: r#"export NODE_OPTIONS="${NODE_OPTIONS-} --require \"$dir/kimi.cjs\"""#,
                 files: FILES,
             },
+            composer,
             typing: None,
             takes_piped_prompt: false,
             stock_titles: &["Kimi Code"],
@@ -101,6 +103,16 @@ impl PaneAdapter for Kimi {
             imposed.iter().chain(&[("TERM", "dumb")]).all(|pair| markers::is_set(env, pair));
         if is_its_child { imposed.map(|(name, _)| name).into() } else { Vec::new() }
     }
+}
+
+/// `>` at the start of the last box.
+fn composer(terminal: &Terminal) -> Option<Composer> {
+    let screen = terminal.screen_text();
+    let rows: Vec<_> = screen.lines().map(str::trim).collect();
+    let bottom = rows.iter().rposition(|row| row.starts_with('╰'))?;
+    let first = rows[..bottom].iter().rposition(|row| row.starts_with(['╭', '├']))? + 1;
+    let typed = rows[first].strip_prefix("│ >")?.trim_end_matches('│').trim();
+    Some(if first + 1 == bottom && typed.is_empty() { Composer::Empty } else { Composer::Draft })
 }
 
 fn plans_by_default(env: &Env) -> Option<bool> {

@@ -179,7 +179,7 @@ fn fork(source: &Path, id: &str, home: &Path, directory: &Path) -> Result<Option
 }
 
 /// A session's directory, and its log up to the last finished turn.
-fn finished_part(source: &Path, id: &str) -> Result<Option<(PathBuf, Vec<u8>)>> {
+pub fn finished_part(source: &Path, id: &str) -> Result<Option<(PathBuf, Vec<u8>)>> {
     let Some(original) = find_session(source, id).filter(|session| session.join(LOG).is_file())
     else {
         return Ok(None);
@@ -189,7 +189,7 @@ fn finished_part(source: &Path, id: &str) -> Result<Option<(PathBuf, Vec<u8>)>> 
     Ok(files::cut_after(&original.join(LOG), finished)?.map(|(log, _)| (original, log)))
 }
 
-fn copy_session(
+pub fn copy_session(
     original: &Path,
     mut log: Vec<u8>,
     id: &str,

@@ -1,6 +1,7 @@
 //! Pi.
 
 mod pane;
+mod resume;
 mod rpc;
 mod run;
 

@@ -8,9 +8,11 @@ use serde_json::Value;
 use super::Pi;
 use crate::agent::pane::mode::{LoggedMode, StartMode};
 use crate::agent::pane::{
-    Arguments, Env, Grammar, LINK_SCRIPT, Offer, PaneAdapter, PaneProfile, RemoteWiring, markers,
+    Arguments, Composer, Env, Grammar, LINK_SCRIPT, Offer, PaneAdapter, PaneProfile, RemoteWiring,
+    markers,
 };
 use crate::protocol::run::Permission;
+use crate::term::Terminal;
 
 const EXTENSION: &str = "superterm.js";
 
@@ -39,6 +41,7 @@ impl PaneAdapter for Pi {
             grammar: GRAMMAR,
             files: &[LINK_SCRIPT, (EXTENSION, include_str!("pane.js"))],
             remote: RemoteWiring { script: "export PI_PROGRAM_STATUS=1", files: &[] },
+            composer,
             typing: None,
             takes_piped_prompt: false,
             stock_titles: &["π"],
@@ -90,4 +93,14 @@ impl PaneAdapter for Pi {
     fn markers(&self, env: &Env) -> Vec<&'static str> {
         markers::find(env, MARKERS, &[])
     }
+}
+
+/// What lies between the last two rules. A menu is drawn there too, and passes for a draft.
+fn composer(terminal: &Terminal) -> Option<Composer> {
+    let screen = terminal.screen_text();
+    let rows: Vec<_> = screen.lines().collect();
+    let is_rule = |row: &&str| row.starts_with('─');
+    let bottom = rows.iter().rposition(is_rule)?;
+    let first = rows[..bottom].iter().rposition(is_rule)? + 1;
+    Some(if rows[first..bottom] == [""] { Composer::Empty } else { Composer::Draft })
 }

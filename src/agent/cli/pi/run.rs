@@ -111,8 +111,7 @@ impl RunAdapter for Pi {
                     None => session_places(&site)?,
                 };
                 let log = places.iter().find_map(|place| find_session(place, conversation));
-                let finished = |entry: &Value| entry["message"]["stopReason"] == "stop";
-                match log.map(|log| files::cut_after(&log, finished)).transpose()?.flatten() {
+                match log.map(|log| files::cut_after(&log, ends_turn)).transpose()?.flatten() {
                     Some((log, _)) => {
                         let copy = site.scratch.as_path().join("source.jsonl");
                         files::write(&copy, log)?;
@@ -135,10 +134,9 @@ impl RunAdapter for Pi {
         let variable =
             env.get(OsStr::new("PI_CODING_AGENT_SESSION_DIR")).filter(|it| !it.is_empty());
         let chosen = variable.map(Path::new).or(settings["sessionDir"].as_str().map(Path::new));
-        let place = chosen.and_then(|place| homes::expand(env, place)).unwrap_or_else(|| {
-            let name = site.directory.to_string_lossy()[1..].replace(['/', '\\', ':'], "-");
-            home.join("sessions").join(format!("--{name}--"))
-        });
+        let place = chosen
+            .and_then(|place| homes::expand(env, place))
+            .unwrap_or_else(|| usual_folder(&home, &site.directory));
         files::copy_log(&log, &site.directory.join(place).join(files::name(&log)), str::to_owned)?;
         Ok(id.into())
     }
@@ -175,6 +173,16 @@ fn session_places(site: &Site) -> Result<Vec<PathBuf>> {
     Ok(places.into_iter().map(|place| site.directory.join(place)).collect())
 }
 
-fn find_session(directory: &Path, id: &str) -> Option<PathBuf> {
+/// Where the sessions that begin in `directory` are, unless a setting moves them.
+pub fn usual_folder(home: &Path, directory: &Path) -> PathBuf {
+    let name = directory.to_string_lossy()[1..].replace(['/', '\\', ':'], "-");
+    home.join("sessions").join(format!("--{name}--"))
+}
+
+pub fn ends_turn(entry: &Value) -> bool {
+    entry["message"]["stopReason"] == "stop"
+}
+
+pub fn find_session(directory: &Path, id: &str) -> Option<PathBuf> {
     files::find(directory, 1, &|name| name.ends_with(&format!("_{id}.jsonl")))
 }

@@ -92,8 +92,7 @@ impl GroupView {
                         .workbench
                         .panes
                         .get(&pane)?
-                        .tracker
-                        .agent()
+                        .known_agent()
                         .map(|_| GroupCommand::Send { name: name(), pane: pane.to_string() })
                 }))
             }

@@ -1,0 +1,84 @@
+//! Going on with a conversation of Claude Code's. Its own fork is saved only at the first prompt,
+//! and would be lost by a restart before that, so the log is copied here.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::Claude;
+use super::run::{ends_turn, find_log};
+use crate::agent::headless::{OrEmpty, files};
+use crate::agent::pane::mode::StartMode;
+use crate::agent::pane::{Arguments, Original, Replacement, ResumeAdapter, ResumeProfile};
+
+/// Where Claude Code cuts the name of a project's folder.
+const MAX_FOLDER_NAME: usize = 200;
+
+impl ResumeAdapter for Claude {
+    fn resume_profile(&self) -> &'static ResumeProfile {
+        &ResumeProfile {
+            model_options: "--model",
+            keeps_model: true,
+            directory_options: "",
+            detaches_servers: false,
+        }
+    }
+
+    fn find_log(&self, original: &Original) -> Option<PathBuf> {
+        find_log(&original.home, &original.id)
+    }
+
+    fn has_finished_turn(&self, _: &Original, log: &Path) -> Result<bool> {
+        Ok(files::cut_after(log, ends_turn)?.is_some())
+    }
+
+    fn copy(
+        &self,
+        original: &Original,
+        log: &Path,
+        _: &Arguments,
+        directory: &Path,
+    ) -> Result<String> {
+        let (finished, _) = files::cut_after(log, ends_turn)?.context("no turn has finished")?;
+        let id = Uuid::new_v4().to_string();
+        let mut copy = String::new();
+        for line in finished.split(|byte| *byte == b'\n') {
+            let Ok(mut entry) = serde_json::from_slice::<Value>(line) else { continue };
+            // The rest is the state of the original's process, such as its checkpoints and worktree.
+            if entry.get("uuid").is_none() && entry["type"].text() != "content-replacement" {
+                continue;
+            }
+            entry["sessionId"] = id.as_str().into();
+            if let Some(cwd) = entry.get_mut("cwd") {
+                *cwd = directory.to_string_lossy().into();
+            }
+            copy += &format!("{entry}\n");
+        }
+
+        let name = directory.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let folder = match log.parent() {
+            // It finds a conversation in any project's folder.
+            Some(own) if directory == original.directory || name.len() > MAX_FOLDER_NAME => {
+                own.into()
+            }
+            _ => original.home.join("projects").join(name),
+        };
+        fs::create_dir_all(&folder)?;
+        files::write(&folder.join(format!("{id}.jsonl")), copy)?;
+        Ok(id)
+    }
+
+    fn keep_mode(&self, present: &StartMode, next: &StartMode) -> Option<Replacement> {
+        let has_changed = present.plans != next.plans || present.permission < next.permission;
+        has_changed.then_some(Replacement {
+            dropped: "--permission-mode --dangerously-skip-permissions",
+            added: match present.plans {
+                true => &["--permission-mode", "plan"],
+                false => &["--permission-mode", "default"],
+            },
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! The conversation of a pane's agent, as another process needs it to go on with it or with a copy.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::mode::StartMode;
+use super::{AgentInPane, Arguments, Env, Tracker};
+use crate::agent::catalog::Agent;
+use crate::agent::cli::Cli;
+
+/// The part of an [`Adapter`](crate::agent::cli::Adapter) for sleep and forks. Its methods may block.
+pub trait ResumeAdapter {
+    fn resume_profile(&self) -> &'static ResumeProfile;
+
+    /// The conversation's log, if it is where the CLI looks when it is told to resume it.
+    fn find_log(&self, original: &Original) -> Option<PathBuf>;
+
+    fn has_finished_turn(&self, original: &Original, log: &Path) -> Result<bool>;
+
+    /// Copies the conversation up to its last finished turn, for an agent that starts in `directory`
+    /// with the options `given`. Gives the copy's id.
+    fn copy(
+        &self,
+        original: &Original,
+        log: &Path,
+        given: &Arguments,
+        directory: &Path,
+    ) -> Result<String>;
+
+    /// What makes it start in its `present` mode, where its options would give it the `next`.
+    fn keep_mode(&self, _present: &StartMode, _next: &StartMode) -> Option<Replacement> {
+        None
+    }
+
+    /// Whether the process `pid` has work under way that neither its state nor its hooks tell of.
+    fn has_silent_work(&self, _original: &Original, _pid: u32) -> bool {
+        false
+    }
+}
+
+/// The facts about a CLI that only sleep and forks need. Options are separated by spaces.
+pub struct ResumeProfile {
+    /// The options that choose a model, of which `--model` is one.
+    pub model_options: &'static str,
+    /// Whether a resumed conversation has its last model unless an option names another.
+    pub keeps_model: bool,
+    /// The options that make it work in another directory than its own.
+    pub directory_options: &'static str,
+    /// Whether its MCP servers have sessions of their own, as every CLI's commands do.
+    pub detaches_servers: bool,
+}
+
+/// A change to a command line.
+pub struct Replacement {
+    /// Options, separated by spaces.
+    pub dropped: &'static str,
+    pub added: &'static [&'static str],
+}
+
+/// A pane's conversation, with how its agent was started. The methods read files.
+pub struct Original {
+    pub agent: Agent,
+    pub cli: Cli,
+    /// Empty if the agent has not named one.
+    pub id: String,
+    pub args: Vec<String>,
+    pub env: Env,
+    /// The CLI's own directory.
+    pub home: PathBuf,
+    pub directory: PathBuf,
+    pub tracker: Tracker,
+}
+
+impl Original {
+    pub fn given(&self) -> Arguments<'_> {
+        self.parse(&self.args)
+    }
+
+    fn parse<'a>(&self, args: &'a [String]) -> Arguments<'a> {
+        Arguments::parse(&self.cli.pane_profile().grammar, args)
+    }
+
+    pub fn log(&self) -> Option<PathBuf> {
+        self.cli.find_log(self).filter(|_| super::is_conversation_id(&self.id))
+    }
+
+    /// Whether a new process would have all that this one has been told.
+    pub fn can_be_resumed(&self) -> bool {
+        let is_unused = !self.tracker.has_answered()
+            && !self.tracker.log().is_some_and(Path::exists)
+            && !self.given().has(self.cli.pane_profile().grammar.first_start);
+        is_unused || self.log().is_some()
+    }
+
+    pub fn has_finished_turn(&self) -> Result<bool> {
+        self.log().map_or(Ok(false), |log| self.cli.has_finished_turn(self, &log))
+    }
+
+    /// The options for the next process: those that last, with the model and the mode that the user
+    /// has changed to since.
+    pub fn present_options(&self) -> Vec<String> {
+        let profile = self.cli.resume_profile();
+        let mut options = self.given().lasting();
+        let present = AgentInPane::of(&self.agent, &self.args, &self.tracker).with_log(self.log());
+        let next = AgentInPane::of(&self.agent, &options, &Tracker::default());
+
+        let models = present.logged_models();
+        // An option may hold more than the name that is logged, so it stays where it can.
+        let has_changed = models.iter().collect::<BTreeSet<_>>().len() > 1;
+        if let Some(model) = models.first().filter(|_| has_changed || !profile.keeps_model) {
+            options = self.parse(&options).without(profile.model_options);
+            options.extend(["--model".into(), model.clone()]);
+        }
+
+        let mode = |agent: &AgentInPane| agent.mode(self.cli, &self.env, &self.directory);
+        if let Some(Replacement { dropped, added }) =
+            self.cli.keep_mode(&mode(&present), &mode(&next))
+        {
+            options = self.parse(&options).without(dropped);
+            options.extend(added.iter().map(ToString::to_string));
+        }
+        options
+    }
+
+    /// Copies the conversation for an agent that starts in `directory`, and gives its arguments.
+    pub fn copy(&self, directory: &Path) -> Result<Vec<String>> {
+        let mut options = self.present_options();
+        if directory != self.directory {
+            options = self.parse(&options).without(self.cli.resume_profile().directory_options);
+        }
+        let log = self.log().context("its conversation is gone")?;
+        let id = self.cli.copy(self, &log, &self.parse(&options), directory)?;
+        let word = self.cli.resume_word(&self.home, &id).context("the copy was not saved")?;
+        Ok([vec![word.into(), id], options].concat())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::agent::catalog::Catalog;
+
+    /// The options that follow `line`, for an agent whose conversation `c1` has logged `entries`.
+    fn present(agent: &str, line: &str, entries: &[Value]) -> String {
+        let home = tempfile::tempdir().unwrap();
+        let log = home.path().join(match agent {
+            "claude" => "projects/p/c1.jsonl",
+            "codex" => "sessions/2026/01/01/rollout-c1.jsonl",
+            _ => "sessions/w/c1/agents/main/wire.jsonl",
+        });
+        fs::create_dir_all(log.parent().unwrap()).unwrap();
+        fs::write(log, entries.iter().map(|entry| format!("{entry}\n")).collect::<String>())
+            .unwrap();
+        let agent = Catalog::new(&Default::default()).get(agent).unwrap().clone();
+        let original = Original {
+            cli: agent.wiring.cli().unwrap(),
+            agent,
+            id: "c1".into(),
+            args: shlex::split(line).unwrap(),
+            env: Env::new(),
+            home: home.path().into(),
+            directory: home.path().into(),
+            tracker: Tracker::default(),
+        };
+        original.present_options().join(" ")
+    }
+
+    #[test]
+    fn the_model_is_the_one_that_the_user_has_changed_to() {
+        let answer = |model| json!({"message": {"model": model}});
+        let line = "--model opus[1m] --verbose go";
+        assert_eq!(
+            present("claude", line, &[answer("o"), answer("o")]),
+            "--model opus[1m] --verbose"
+        );
+        assert_eq!(present("claude", line, &[answer("o"), answer("h")]), "--verbose --model h");
+        let turn = json!({"type": "turn_context", "payload": {"model": "m2"}});
+        assert_eq!(present("codex", "--search", &[turn]), "--search --model m2");
+    }
+
+    #[test]
+    fn a_mode_that_the_user_has_narrowed_stays_narrow_and_a_log_widens_none() {
+        let at = "2026-01-01T00:00:00Z";
+        let claude = |mode| json!({"type": "user", "permissionMode": mode, "timestamp": at});
+        let reads = json!({"file_system": {"type": "restricted", "entries": []}});
+        let codex = |profile: Value| json!({"type": "turn_context", "payload": {"permission_profile": profile}, "timestamp": at});
+        let manual = json!({"type": "permission.set_mode", "mode": "manual", "time": 1});
+        let skips = "--dangerously-skip-permissions";
+        for (agent, line, entry, wanted) in [
+            ("claude", skips, claude("bypassPermissions"), skips),
+            ("claude", skips, claude("default"), "--permission-mode default"),
+            ("claude", skips, claude("plan"), "--permission-mode plan"),
+            ("claude", "", claude("bypassPermissions"), ""),
+            ("codex", "--yolo --search", codex(reads), "--search --sandbox read-only"),
+            ("codex", "-s read-only", codex(json!({"type": "disabled"})), "-s read-only"),
+            ("kimi", "--yolo", manual, ""),
+        ] {
+            assert_eq!(present(agent, line, &[entry]), wanted, "{agent} {line}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What is typed into a pane whose agent is waking, and when the agent gets it.
+//!
+//! A CLI that is starting drops keys, or takes them for a dialog of its own. So they are held until
+//! its composer is there.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::forms;
+use crate::term::{Modes, inert};
+
+/// Between two keys, so that the agent does not read them as one.
+const KEY_GAP: Duration = Duration::from_millis(40);
+/// What takes the composer's place for this long is a dialog, which the user has to answer.
+const DIALOG_TIME: Duration = Duration::from_secs(3);
+/// After this long, an agent that shows nothing that is known gets the user's new keys too.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// How the agent looks just now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sight {
+    Starting,
+    /// Its composer is there, and empty.
+    Ready,
+    /// It reads keys, and shows something other than an empty composer.
+    Occupied,
+    Blocked,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Held {
+    /// Characters that were typed one after another.
+    Text(String),
+    /// Another key, or a paste.
+    Input(#[serde(with = "forms::bytes")] Vec<u8>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum WakeStep {
+    /// Until the agent shows something new, or until then.
+    Wait(Option<Instant>),
+    Type(Held, Instant),
+    Awake,
+}
+
+/// An agent that is being woken. It is part of an upgrade's state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wake {
+    held: VecDeque<Held>,
+    #[serde(with = "forms::age")]
+    since: Instant,
+    /// When it was last given something that was held.
+    #[serde(with = "forms::optional_age")]
+    typed_at: Option<Instant>,
+    /// From then on, new keys are for a dialog.
+    #[serde(skip)]
+    dialog_from: Option<Instant>,
+}
+
+impl Wake {
+    pub fn new(now: Instant) -> Self {
+        Self { held: VecDeque::new(), since: now, typed_at: None, dialog_from: None }
+    }
+
+    /// The encoding of what is held. Every CLI reads it, whatever it asks for later.
+    pub fn modes() -> Modes {
+        Modes { bracketed_paste: true, modify_other_keys: 1, ..Modes::default() }
+    }
+
+    /// Whether a key that is pressed now is held too.
+    pub fn holds_keys(&self, now: Instant) -> bool {
+        self.typed_at.is_some() || now < self.dialog_from.unwrap_or(self.since + PATIENCE)
+    }
+
+    pub fn hold(&mut self, bytes: Vec<u8>) {
+        let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains(char::is_control));
+        match (text, self.held.back_mut()) {
+            (Some(""), _) => {}
+            (Some(text), Some(Held::Text(earlier))) => earlier.push_str(text),
+            (Some(text), _) => self.held.push_back(Held::Text(text.into())),
+            (None, _) => self.held.push_back(Held::Input(bytes)),
+        }
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.held.iter().map(|held| held.bytes().len()).sum()
+    }
+
+    pub fn step(&mut self, sight: Sight, now: Instant) -> WakeStep {
+        match (sight, self.typed_at) {
+            // What was typed ahead must never answer a dialog.
+            (Sight::Blocked, _) => {
+                self.typed_at = None;
+                self.dialog_from = Some(now);
+            }
+            (_, Some(at)) if now < at + KEY_GAP => return WakeStep::Wait(Some(at + KEY_GAP)),
+            (Sight::Ready, _) | (_, Some(_)) => {
+                self.typed_at = Some(now);
+                let next = self.held.pop_front();
+                return next.map_or(WakeStep::Awake, |held| WakeStep::Type(held, now + KEY_GAP));
+            }
+            (Sight::Occupied, None) => _ = self.dialog_from.get_or_insert(now + DIALOG_TIME),
+            (Sight::Starting, None) => self.dialog_from = None,
+        }
+        WakeStep::Wait(None)
+    }
+
+    /// The words that the agent has not got, safe to show.
+    pub fn undelivered(&self) -> String {
+        let words = self.held.iter().map(|held| match held {
+            Held::Text(text) => text.clone(),
+            Held::Input(bytes) => {
+                let input = String::from_utf8_lossy(bytes).replace('\r', "\n");
+                let input = input.replace("\x1b[200~", "").replace("\x1b[201~", "");
+                if input.starts_with(['\x1b', '\x7f']) { String::new() } else { input }
+            }
+        });
+        inert::text(words.collect::<String>().trim())
+    }
+}
+
+impl Held {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Input(bytes) => bytes,
+        }
+    }
+
+    /// Text goes as a paste, since agents take an Enter just after fast typing for a line break.
+    pub fn encode(&self, modes: &Modes) -> Vec<u8> {
+        match self {
+            Self::Text(text) => modes.encode_paste(text.as_bytes()),
+            Self::Input(bytes) => bytes.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holding(keys: &[&str], now: Instant) -> Wake {
+        let mut wake = Wake::new(now);
+        keys.iter().for_each(|key| wake.hold(key.as_bytes().into()));
+        wake
+    }
+
+    #[test]
+    fn keys_wait_for_the_composer_and_then_go_in_their_order() {
+        let now = Instant::now();
+        let mut wake = holding(&["h", "", "é", "\r"], now);
+        assert_eq!(wake.step(Sight::Starting, now), WakeStep::Wait(None));
+        let next = now + KEY_GAP;
+        assert_eq!(wake.step(Sight::Ready, now), WakeStep::Type(Held::Text("hé".into()), next));
+        assert_eq!(wake.step(Sight::Occupied, now), WakeStep::Wait(Some(next)));
+        assert!(wake.holds_keys(now + PATIENCE));
+        let enter = WakeStep::Type(Held::Input(b"\r".into()), next + KEY_GAP);
+        assert_eq!(wake.step(Sight::Occupied, next), enter);
+        assert_eq!(wake.step(Sight::Occupied, next + KEY_GAP), WakeStep::Awake);
+    }
+
+    #[test]
+    fn a_dialog_gets_new_keys_and_none_that_were_held() {
+        let now = Instant::now();
+        let mut wake = holding(&["y", "\r"], now);
+        assert_eq!(wake.step(Sight::Occupied, now), WakeStep::Wait(None));
+        assert!(wake.holds_keys(now) && !wake.holds_keys(now + DIALOG_TIME));
+        assert!(matches!(wake.step(Sight::Ready, now), WakeStep::Type(Held::Text(_), _)));
+
+        let later = now + KEY_GAP;
+        assert_eq!(wake.step(Sight::Blocked, later), WakeStep::Wait(None));
+        assert!(!wake.holds_keys(later));
+        assert_eq!(wake.step(Sight::Occupied, later), WakeStep::Wait(None));
+        assert_eq!(wake.size(), 1);
+    }
+
+    #[test]
+    fn what_was_not_delivered_is_shown_as_words() {
+        let keys = ["a", "\x1b[A", "\x1b[200~b\rc\x1b[201~\r", "d"];
+        assert_eq!(holding(&keys, Instant::now()).undelivered(), "ab\nc\nd");
+    }
+}
