@@ -74,6 +74,10 @@ impl Panes {
         if link.end_clues.forget_at.take_if(|at| *at <= now).is_some() {
             self.is_changed |= pane.command.take().is_some();
         }
+        if link.lives_on_at.take_if(|at| *at <= now).is_some() {
+            pane.has_given_up = false;
+            self.is_changed = true;
+        }
         let notice_is_due = link.notices.due.take_if(|at| *at <= now).is_some();
         let is_slow = link.take_slow_start(now);
         if link.take_inspection(now) {

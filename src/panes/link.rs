@@ -29,6 +29,8 @@ const SILENT_KEY_TIME: Duration = Duration::from_secs(2);
 const PARTING: Duration = Duration::from_secs(10);
 /// How long what ended by itself stays in the saved session, in case the server is next.
 pub const GRACE: Duration = Duration::from_secs(2);
+/// How long an agent that is told to end may take to do so.
+const LEAVING_TIME: Duration = Duration::from_secs(5);
 /// Between two notices, and between two bells, from one pane.
 const NOTICE_GAP: Duration = Duration::from_secs(1);
 
@@ -50,6 +52,8 @@ pub struct Link {
     pub sleep_at: Option<Instant>,
     /// When its agent, which is waking, gets the next of what was typed.
     pub wake_step_at: Option<Instant>,
+    /// If its agent is still there then, it did not give its turn up because it was told to end.
+    pub lives_on_at: Option<Instant>,
     pub end_clues: EndClues,
     /// Whether it was last told that it has the focus.
     pub focused: bool,
@@ -84,6 +88,7 @@ impl Link {
             resting_since: None,
             sleep_at: None,
             wake_step_at: None,
+            lives_on_at: None,
             end_clues: EndClues::default(),
             focused: false,
             noted_state: None,
@@ -132,7 +137,7 @@ impl Link {
         let slow_at = if let Source::Starting(start) = &self.source { start.slow_at } else { None };
         [self.inspect_at, self.frame_expires, self.notices.due, self.end_clues.forget_at, slow_at]
             .into_iter()
-            .chain([self.sleep_at, self.wake_step_at])
+            .chain([self.sleep_at, self.wake_step_at, self.lives_on_at])
             .flatten()
             .min()
     }
@@ -160,6 +165,17 @@ impl Link {
         }
         clues.forget_at = None;
         std::mem::replace(&mut pane.command, command) != pane.command
+    }
+
+    /// Takes an OSC 7501 report.
+    pub fn note_status(&mut self, pane: &mut Pane, status: &str) {
+        let was_in_turn = pane.tracker.is_in_turn();
+        pane.tracker.status(status);
+        if was_in_turn && !pane.tracker.is_in_turn() {
+            pane.has_given_up =
+                pane.tracker.state() == Some(State::Idle) && !self.end_clues.is_asked_for();
+            self.lives_on_at = pane.has_given_up.then(|| Instant::now() + LEAVING_TIME);
+        }
     }
 
     /// An agent in a shell's pane has gone. Unless it was told to, it is resumed by the next start.

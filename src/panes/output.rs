@@ -174,7 +174,10 @@ impl Panes {
             term::Event::Directory(_) => {}
             term::Event::Shell(event) => self.take_shell_event(id, event),
             term::Event::Status(status) => {
-                pane.tracker.status(&status);
+                match self.links.get_mut(id) {
+                    Some(link) => link.note_status(pane, &status),
+                    None => pane.tracker.status(&status),
+                }
                 self.note_state(id);
             }
         }

@@ -90,6 +90,7 @@ impl Panes {
         pane.tracker.reset();
         pane.offer = pane.command.take().or(pane.offer.take());
         pane.seen = None;
+        pane.has_given_up = false;
         pane.last_output = now;
         pane.program = Program::Starting;
         if pane.resume.as_mut().is_some_and(|resume| std::mem::take(&mut resume.in_turn)) {

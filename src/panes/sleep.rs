@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::link::Link;
 use super::{Event, Panes, wake};
@@ -137,15 +137,18 @@ fn fall_asleep(
         Composer::Draft => bail!("its agent has a draft or a menu open"),
         Composer::Covered => bail!("its agent shows something other than an empty prompt"),
     }
+    let stash_sign = original.cli.resume_profile().stash_sign;
+    let has_stash = stash_sign.is_some_and(|sign| pane.terminal.screen_text().contains(sign));
+    ensure!(!has_stash, "its agent has a draft put aside");
     // Without these, neither its conversation nor the moment when it has woken could be told.
     ensure!(wake::has_reported(pane, original.cli), "its agent's hooks are off");
     let conversation = pane.conversation().filter(|known| known.id == original.id);
-    let conversation = conversation.ok_or_else(|| anyhow!("it has just been used"))?;
+    let conversation = conversation.context("it has just been used")?;
     pane.unseen = pane.need();
     panes.end_program(id);
 
     let pane = panes.workbench_mut().pane_mut(id)?;
-    pane.resume = Some(Conversation { args: options, ..conversation });
+    pane.resume = Some(Conversation { args: options, in_turn: false, ..conversation });
     pane.environment = Some(Environment { directory: original.directory, variables: original.env });
     pane.program = Program::Asleep;
     pane.seen = None;

@@ -110,6 +110,8 @@ pub struct Pane {
     pub seen: Option<State>,
     /// Its agent's last turn was cut off, and no other has begun.
     pub is_interrupted: bool,
+    /// Its agent has just given a turn up unasked, as some do when they are told to end.
+    pub has_given_up: bool,
     /// What an earlier process of its agent needs of the user, until they have looked.
     pub unseen: Option<Need>,
     pub wake: Option<Wake>,
@@ -187,6 +189,7 @@ impl Pane {
             synced: false,
             seen: None,
             is_interrupted: false,
+            has_given_up: false,
             unseen: None,
             wake: None,
             last_output: Instant::now(),
@@ -316,7 +319,7 @@ impl Pane {
         let id = self.tracker.conversation().or(resumed).unwrap_or_default();
         let (args, home) = (self.tracker.args().into(), self.agent_home.clone());
         // On a host it works on without us.
-        let in_turn = self.tracker.is_in_turn() && self.host().is_none();
+        let in_turn = (self.tracker.is_in_turn() || self.has_given_up) && self.host().is_none();
         Some(Conversation { agent: agent.into(), args, id: id.into(), home, in_turn })
     }
 

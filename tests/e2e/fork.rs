@@ -45,7 +45,8 @@ fn a_sleeping_agent_is_forked_into_a_worktree(agent: &str) {
     let bench = in_git(bench());
     bench.configure("[worktree]\nsetup = 'touch set-up.log'");
     let screen = bench.attach();
-    bench.run(&["pane", "new", "--tab", "--agent", agent]);
+    let options: &[_] = if agent == "kimi" { &["--auto"] } else { &[] };
+    bench.run(&[&["pane", "new", "--tab", "--agent", agent, "--"], options].concat());
     ask(&bench, "2", "we work on apricots", "noted");
     put_to_sleep(&bench, "2");
 
@@ -62,13 +63,8 @@ fn a_sleeping_agent_is_forked_into_a_worktree(agent: &str) {
     {
         answer_dialog(&bench, "3", "Enter");
     }
-    bench.enter("3", "where? @@sh pwd@@");
-    let has_run = |request: &Request| !request.results().is_empty();
-    if bench.run(&["pane", "wait", "3", "--state", "done,blocked", "--timeout", "60"]) == "blocked"
-    {
-        answer_dialog(&bench, "3", "Enter");
-    }
-    let request = bench.model().wait_for(has_run);
+    ask(&bench, "3", "where? @@sh pwd@@", "here");
+    let request = bench.model().wait_for(|request| !request.results().is_empty());
     assert!(request.mentions("apricots"));
     assert!(request.results()[0].contains(worktree.to_str().unwrap()), "{:?}", request.results());
     assert_eq!(bench.pane("2")["state"], "asleep");

@@ -115,6 +115,12 @@ fn a_launched_agent_sleeps_only_with_nothing_to_lose(agent: &str) {
 
     bench.run(&["pane", "send", "2", "--keys", "x"]);
     stays_awake(&bench, "2", "draft");
+    if agent == "claude" {
+        bench.run(&["pane", "send", "2", "--keys", "C-s"]);
+        stays_awake(&bench, "2", "draft put aside");
+        bench.run(&["pane", "send", "2", "--keys", "C-s"]);
+        screen.lose("draft stashed");
+    }
     bench.run(&["pane", "send", "2", "--keys", "Backspace"]);
 
     start_job(&bench, agent);
@@ -275,5 +281,63 @@ fn an_agent_with_a_scheduled_prompt_stays_awake() {
         let cron = json!({"cron": "0 0 1 6 *", "prompt": "look again"});
         ask(&bench, &pane, &format!("{agent} @@call CronCreate {cron}@@"), "scheduled");
         stays_awake(&bench, &pane, "scheduled job");
+    }
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn kimi_stays_awake_for_a_command_of_the_users() {
+    let bench = bench();
+    bench.run(&["pane", "new", "--tab", "--agent", "kimi"]);
+    ask(&bench, "2", "hello", "noted");
+    bench.run(&["pane", "send", "2", "--keys", "!"]);
+    bench.enter("2", "touch job; until [ -e stop ]; do sleep 0.2; done");
+    until("the job", || bench.project().join("job").exists());
+    stays_awake(&bench, "2", "background");
+    bench.write("project/stop", "");
+    put_to_sleep(&bench, "2");
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn codex_stays_awake_while_a_sub_agent_works() {
+    let bench = bench();
+    let is_child = |request: &Request| request.prompt().ends_with("childwork");
+    bench.model().answer_with(move |request| {
+        is_child(request).then(|| Answer { hold: Some("child".into()), ..Answer::say("finished") })
+    });
+    bench.run(&["pane", "new", "--tab", "--agent", "codex"]);
+    ask(&bench, "2", r#"go @@call spawn_agent {"message":"childwork"}@@"#, "spawned");
+    bench.model().wait_for(is_child);
+    stays_awake(&bench, "2", "sub-agent");
+    bench.model().release("child");
+    put_to_sleep(&bench, "2");
+    assert!(ask(&bench, "2", "and now?", "woken").mentions("spawned"));
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn a_fresh_agent_sleeps_and_keeps_the_plan_mode_that_the_user_then_chooses() {
+    let bench = bench();
+    for (agent, sign) in [("claude", "plan mode on"), ("kimi", "plan")] {
+        let pane = &bench.run(&["pane", "new", "--tab", "--agent", agent]);
+        put_to_sleep(&bench, pane);
+        ask(&bench, pane, &format!("{agent} first"), "one");
+        bench.enter(pane, "/plan");
+        let is_planning = |pane: &str| {
+            eventually(|| {
+                let shown = bench.run(&["pane", "read", pane]);
+                let footer: Vec<_> = shown.trim_end().lines().rev().take(2).collect();
+                footer.concat().contains(sign).then_some(()).ok_or(shown)
+            })
+        };
+        is_planning(pane);
+        ask(&bench, pane, &format!("{agent} second"), "two");
+        put_to_sleep(&bench, pane);
+        let fork = bench.run(&["pane", "fork", pane]);
+        bench.run(&["pane", "retry", pane]);
+        bench.expect(pane, "state", "idle");
+        is_planning(pane);
+        is_planning(&fork);
     }
 }

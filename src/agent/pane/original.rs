@@ -48,8 +48,11 @@ pub struct ResumeProfile {
     pub keeps_model: bool,
     /// The options that make it work in another directory than its own.
     pub directory_options: &'static str,
-    /// Whether its MCP servers have sessions of their own, as every CLI's commands do.
+    /// Whether its MCP servers have sessions of their own, as every CLI's commands do. They are then
+    /// told by their input, so it has to report any command of its own that reads a pipe.
     pub detaches_servers: bool,
+    /// What it shows while it has put a draft aside, and its composer is empty.
+    pub stash_sign: Option<&'static str>,
 }
 
 /// A change to a command line.

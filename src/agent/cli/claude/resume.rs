@@ -24,6 +24,7 @@ impl ResumeAdapter for Claude {
             keeps_model: true,
             directory_options: "",
             detaches_servers: false,
+            stash_sign: Some("draft stashed"),
         }
     }
 

@@ -25,6 +25,7 @@ impl ResumeAdapter for Codex {
             keeps_model: false,
             directory_options: "-C --cd",
             detaches_servers: false,
+            stash_sign: None,
         }
     }
 
@@ -80,7 +81,7 @@ impl ResumeAdapter for Codex {
 
     /// A sub-agent can work on after the turn that began it.
     fn has_silent_work(&self, original: &Original, pid: u32) -> bool {
-        let Some(locks) = self.lock_folder(&original.home) else { return true };
+        let Some(locks) = self.lock_folder(&original.home) else { return false };
         let others = held_threads(pid, &locks).into_iter().filter(|thread| *thread != original.id);
         others.filter_map(|thread| find_log(&original.home, &thread)).any(|log| is_in_turn(&log))
     }

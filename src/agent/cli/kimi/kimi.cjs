@@ -43,14 +43,31 @@ function enter(id, log) {
   link.tell("kimi", { session_id: id, transcript_path: log });
 }
 
-/** Tells of background tasks and scheduled prompts. What cannot be asked counts as one. */
+function runsCommand() {
+  return tui?.state?.appState?.streamingPhase === "shell";
+}
+
+/** Follows the jobs of `instance`, which is Kimi's interface. A `!` command begins with no record. */
+function observeJobs(instance) {
+  tui = instance;
+  const { setAppState } = tui;
+  tui.setAppState = function (...args) {
+    const before = runsCommand();
+    const result = setAppState.apply(this, args);
+    if (runsCommand() !== before) tellJobs();
+    return result;
+  };
+  tellJobs();
+}
+
+/** Tells of background tasks, scheduled prompts and the user's commands. An error counts as one. */
 async function tellJobs() {
   if (!tui) return;
   let has_jobs = true;
   try {
     const tasks = await tui.session?.listBackgroundTasks({ activeOnly: true });
     const crons = await tui.session?.getCronTasks();
-    has_jobs = Boolean(tasks?.length || crons?.tasks.length);
+    has_jobs = Boolean(tasks?.length || crons?.tasks.length) || runsCommand();
   } catch {}
   if (has_jobs !== hadJobs) link.tell("kimi", { has_jobs });
   hadJobs = has_jobs;
@@ -221,8 +238,7 @@ function takePrompts() {
         if (session) this.sendMessage(session, text);
         this.state.ui.requestRender();
       });
-      tui = this;
-      tellJobs();
+      observeJobs(this);
       return finishStartup.apply(this, args);
     };
   };

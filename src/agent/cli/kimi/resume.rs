@@ -20,7 +20,8 @@ impl ResumeAdapter for Kimi {
             model_options: "-m --model",
             keeps_model: true,
             directory_options: "",
-            detaches_servers: false,
+            detaches_servers: true,
+            stash_sign: None,
         }
     }
 

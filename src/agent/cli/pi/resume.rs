@@ -23,6 +23,7 @@ impl ResumeAdapter for Pi {
             keeps_model: true,
             directory_options: "",
             detaches_servers: true,
+            stash_sign: None,
         }
     }
 
