@@ -83,12 +83,19 @@ impl Panes {
         self.asks.deadline = None;
         for (id, pane) in self.asks.firsts() {
             let mut again = Some(now);
-            match self.asks.next_step(id, &self.workbench, &self.links, now) {
+            let step = self.asks.next_step(id, &self.workbench, &self.links, now);
+            // An agent that takes a prompt has woken, and keys must reach it during the turn.
+            if let Ok(Step::Type(_) | Step::Post(..)) = step
+                && let Ok(asked) = self.workbench.pane_mut(pane)
+            {
+                asked.wake = None;
+            }
+            match step {
                 Ok(Step::Wait(until)) => again = until,
                 Ok(Step::Type(text)) => {
                     // One write, so that no key of the user's comes between the text and its Enter.
                     let enter = Key::new(KeyCode::Enter, Mods::empty()).into();
-                    let typed = self.type_now(pane, |modes| {
+                    let typed = self.type_into(pane, |modes| {
                         [modes.encode_paste(text.as_bytes()), modes.encode_key(&enter)].concat()
                     });
                     typed.unwrap_or_else(|error| self.asks.finish(id, Err(error)));

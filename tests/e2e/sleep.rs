@@ -165,7 +165,15 @@ fn a_typed_agent_sleeps_through_a_restart_and_an_upgrade(agent: &str) {
     assert!(seat.mentions("apricots"));
     is_as_it_was();
 
-    let request = ask(&bench, "1", "and now?", "woken");
+    let request = std::thread::scope(|scope| {
+        let asked = scope.spawn(|| ask(&bench, "1", "and now? @@hold woken@@", "woken"));
+        turn_with(&bench, "and now?");
+        bench.run(&["pane", "send", "1", "§"]);
+        bench.see("1", "§");
+        bench.run(&["pane", "send", "1", "--keys", "Backspace"]);
+        bench.model().release("woken");
+        asked.join().unwrap()
+    });
     assert!(request.mentions("apricots") && request.model() == model);
     assert_eq!(conversation(&bench, "1"), id);
     bench.enter("1", if agent == "claude" { "/exit" } else { "/quit" });
