@@ -15,6 +15,7 @@ mod ecosystems;
 mod environment;
 mod faults;
 mod fidelity;
+mod fork;
 mod groups;
 #[cfg(target_os = "linux")]
 mod guard;
@@ -42,6 +43,7 @@ mod search;
 mod sessions;
 mod shell_environment;
 mod skills;
+mod sleep;
 #[cfg(target_os = "linux")]
 mod soak;
 mod state;

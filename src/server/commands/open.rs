@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -19,6 +19,7 @@ use crate::protocol::{Environment, PaneId};
 use crate::pty::env::Env;
 use crate::run::Spec;
 use crate::server::Server;
+use crate::server::progress::Progress;
 use crate::session::{Candidate, Session};
 use crate::ui::menus;
 use crate::workbench::{Conversation, Launch, Pane, Placement, TERMINAL_ROOM};
@@ -70,7 +71,7 @@ pub fn new_pane(server: &mut Server, caller: &Caller, new: NewPane) -> Result<Re
     )
 }
 
-fn open_here(
+pub fn open_here(
     server: &mut Server,
     caller: &Caller,
     new: &NewPane,
@@ -103,13 +104,41 @@ pub fn focus(server: &mut Server, caller: &Caller, new: &NewPane, id: PaneId) ->
 }
 
 /// A worktree that a pane can start in.
-struct Ready {
+pub struct Ready {
     worktree: Worktree,
     /// Its counterpart of the caller's directory.
-    directory: PathBuf,
+    pub directory: PathBuf,
     environment: Environment,
     /// What the pane has to run first.
     preparing: Option<Vec<String>>,
+}
+
+impl Ready {
+    /// Makes the worktree `name` of the checkout that holds `from`, if need be. `own` is the
+    /// caller's environment.
+    pub fn prepare(
+        name: &str,
+        from: &Path,
+        own: Option<Candidate>,
+        progress: Option<Progress>,
+        session: &Session,
+        off_loop: &OffLoop,
+    ) -> Result<Self> {
+        let own = own.and_then(|it| it.confirm(from, session, off_loop));
+        let environment = own.unwrap_or_else(|| {
+            let (found, fault) = session.ask_new_shell(from, off_loop);
+            fault.into_iter().for_each(|fault| session.report(fault));
+            found
+        });
+        let settings = session.config.worktree.preparation(from);
+        let (mut worktree, _) = session.worktrees().open(from, name, &settings)?;
+        worktree.plan(&settings)?;
+        if let Some(progress) = progress {
+            worktree.copy_dependencies(&|line| progress.show(line))?;
+        }
+        let preparing = worktree.preparing_command(&session.binary.path());
+        Ok(Self { directory: worktree.counterpart(from), worktree, environment, preparing })
+    }
 }
 
 /// The pane first does what is left of preparing the worktree. A script waits for the copies, so
@@ -130,25 +159,7 @@ fn in_worktree(server: &mut Server, caller: &Caller, name: String, new: NewPane)
             let progress = caller.progress();
             let own = caller.environment(server);
             let prepare = move |session: &Session, off_loop: &OffLoop| {
-                let own = own.and_then(|it| it.confirm(&from, session, off_loop));
-                let environment = own.unwrap_or_else(|| {
-                    let (found, fault) = session.ask_new_shell(&from, off_loop);
-                    fault.into_iter().for_each(|fault| session.report(fault));
-                    found
-                });
-                let settings = session.config.worktree.preparation(&from);
-                let (mut worktree, _) = session.worktrees().open(&from, &name, &settings)?;
-                worktree.plan(&settings)?;
-                if let Some(progress) = progress {
-                    worktree.copy_dependencies(&|line| progress.show(line))?;
-                }
-                let preparing = worktree.preparing_command(&session.binary.path());
-                anyhow::Ok(Ready {
-                    directory: worktree.counterpart(&from),
-                    worktree,
-                    environment,
-                    preparing,
-                })
+                Ready::prepare(&name, &from, own, progress, session, off_loop)
             };
             after(server, caller, prepare, |server, caller, ready| {
                 open_in(server, caller, new, launch, ready?)
@@ -157,7 +168,7 @@ fn in_worktree(server: &mut Server, caller: &Caller, name: String, new: NewPane)
     )
 }
 
-fn open_in(
+pub fn open_in(
     server: &mut Server,
     caller: &Caller,
     new: NewPane,
@@ -192,8 +203,13 @@ pub fn continue_in_pane(
     };
     after(server, caller, hand_over, |server, caller, handed| {
         let (id, spec) = handed?;
-        let conversation =
-            Conversation { agent: spec.agent.name, args: Vec::new(), id, home: None };
+        let conversation = Conversation {
+            agent: spec.agent.name,
+            args: Vec::new(),
+            id,
+            home: None,
+            in_turn: false,
+        };
         resume(server, caller, conversation, spec.directory, spec.env)
     })
 }

@@ -2,6 +2,7 @@
 
 mod log;
 mod pane;
+mod resume;
 mod rules;
 mod run;
 mod stream;

@@ -5,6 +5,7 @@ mod items;
 mod log;
 mod messages;
 mod pane;
+mod resume;
 mod run;
 mod server;
 

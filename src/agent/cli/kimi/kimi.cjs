@@ -23,6 +23,9 @@ let resting = "idle";
 let reply = "";
 /** The kind of each dialog that is open, by its id. */
 const dialogs = new Map();
+/** Kimi's interface, once it has started. */
+let tui;
+let hadJobs = false;
 
 function say() {
   const [dialog] = dialogs.values();
@@ -38,6 +41,36 @@ function enter(id, log) {
   resting = "idle";
   dialogs.clear();
   link.tell("kimi", { session_id: id, transcript_path: log });
+}
+
+function runsCommand() {
+  return tui?.state?.appState?.streamingPhase === "shell";
+}
+
+/** Follows the jobs of `instance`, which is Kimi's interface. A `!` command begins with no record. */
+function observeJobs(instance) {
+  tui = instance;
+  const { setAppState } = tui;
+  tui.setAppState = function (...args) {
+    const before = runsCommand();
+    const result = setAppState.apply(this, args);
+    if (runsCommand() !== before) tellJobs();
+    return result;
+  };
+  tellJobs();
+}
+
+/** Tells of background tasks, scheduled prompts and the user's commands. An error counts as one. */
+async function tellJobs() {
+  if (!tui) return;
+  let has_jobs = true;
+  try {
+    const tasks = await tui.session?.listBackgroundTasks({ activeOnly: true });
+    const crons = await tui.session?.getCronTasks();
+    has_jobs = Boolean(tasks?.length || crons?.tasks.length) || runsCommand();
+  } catch {}
+  if (has_jobs !== hadJobs) link.tell("kimi", { has_jobs });
+  hadJobs = has_jobs;
 }
 
 function outcome({ reason, error }) {
@@ -95,6 +128,7 @@ function onAppend(id, agent, log, data) {
     // A quick turn can begin and end in one append.
     if (record.type === "turn.prompt") say();
   }
+  if (records.some(({ type }) => /^(task\.|cron\.|turn\.ended|runtime\.set_binding)/.test(type))) tellJobs();
   say();
 }
 
@@ -204,6 +238,7 @@ function takePrompts() {
         if (session) this.sendMessage(session, text);
         this.state.ui.requestRender();
       });
+      observeJobs(this);
       return finishStartup.apply(this, args);
     };
   };

@@ -3,6 +3,7 @@
 mod journal;
 mod log;
 mod pane;
+mod resume;
 mod run;
 
 use futures_util::future::BoxFuture;

@@ -2,6 +2,7 @@
 
 mod log;
 mod pane;
+mod resume;
 mod rpc;
 mod run;
 
