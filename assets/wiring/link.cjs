@@ -1,7 +1,7 @@
 // How the scripts inside Kimi and Pi talk to superterm: the same hook events and inbox as Claude Code.
 "use strict";
 
-const { spawnSync } = require("node:child_process");
+const { execFile, spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const net = require("node:net");
 const path = require("node:path");
@@ -9,6 +9,21 @@ const path = require("node:path");
 /** Waits for the hook, so that superterm has the event before the state that follows it. */
 function tell(agent, event) {
   spawnSync(path.join(__dirname, "hook"), [agent], { input: JSON.stringify(event), timeout: 10000 });
+}
+
+/**
+ * Tells superterm what a dialog asks, and calls `take` with whether the user allows it there. Only
+ * this process hears the answer. The hook leaves without one when the dialog has gone.
+ */
+function ask(agent, request, take) {
+  const hook = execFile(path.join(__dirname, "approve"), [agent], (_error, output) => {
+    try {
+      take(JSON.parse(output).hookSpecificOutput.decision.behavior === "allow");
+    } catch {
+      // The dialog is answered in the pane.
+    }
+  });
+  hook.stdin?.on("error", () => {}).end(JSON.stringify({ request }));
 }
 
 /** Gives each prompt that superterm posts to `take`. Only the user can enter this directory. */
@@ -38,4 +53,4 @@ function takeExtras() {
   return { server: { command, args: ["mcp"] }, seconds, persona: text };
 }
 
-module.exports = { tell, openInbox, takeExtras };
+module.exports = { tell, ask, openInbox, takeExtras };

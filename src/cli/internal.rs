@@ -11,15 +11,15 @@ use crate::command::Internal;
 use crate::config::Config;
 use crate::daemon::sessions;
 use crate::dial::{Connection, Request};
-use crate::protocol::MAX_TEXT;
 use crate::protocol::report::Report;
+use crate::protocol::{MAX_TEXT, Outcome};
 use crate::server;
 use crate::store::Paths;
 use crate::term::Size;
 use crate::worktree::Worktrees;
 
 pub fn run(command: Internal, paths: Paths) -> Result<()> {
-    let report = |report| send_report(&paths, report);
+    let report = |report| drop(send_report(&paths, report));
     match command {
         Internal::Server { name, size } => {
             server::run(paths, &name, size.first_chunk().map(|&[cols, rows]| Size { cols, rows }))
@@ -48,20 +48,32 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
         Internal::SuperTools { role, channel } => super::superagent::serve_tools(role, channel),
         Internal::Tools { toolbox, tool } => super::tools::run(&toolbox, tool.as_deref()),
         Internal::Hook { agent } => {
-            let mut input = Vec::new();
-            io::stdin().take(MAX_TEXT as u64).read_to_end(&mut input)?;
-            pane::hook(&agent, &input, &report);
+            pane::hook(&agent, &hook_input()?, &report);
             Ok(())
+        }
+        Internal::Approve { agent } => {
+            let ask = |report| match send_report(&paths, report)? {
+                Outcome::Allowed(is_allowed) => Some(is_allowed),
+                _ => None,
+            };
+            match pane::approve(&agent, &hook_input()?, &ask) {
+                Some(decision) => super::print::bytes(decision.to_string().as_bytes()),
+                None => Ok(()),
+            }
         }
     }
 }
 
+fn hook_input() -> Result<Vec<u8>> {
+    let mut input = Vec::new();
+    io::stdin().take(MAX_TEXT as u64).read_to_end(&mut input)?;
+    Ok(input)
+}
+
 /// The agent must run as usual even if its server cannot be reached.
-fn send_report(paths: &Paths, report: Report) {
+fn send_report(paths: &Paths, report: Report) -> Option<Outcome> {
     let with_new_socket = || sessions::connect(&super::named_by_variables(paths).ok()??).ok()?;
-    if let Some((socket, pane)) = std::env::var_os("SUPERTERM_SOCKET").zip(super::own_pane())
-        && let Some(connection) = Connection::open(Path::new(&socket)).ok().or_else(with_new_socket)
-    {
-        connection.call(&Request::Report { report, pane }).ok();
-    }
+    let (socket, pane) = std::env::var_os("SUPERTERM_SOCKET").zip(super::own_pane())?;
+    let connection = Connection::open(Path::new(&socket)).ok().or_else(with_new_socket)?;
+    connection.call(&Request::Report { report, pane }).ok()
 }

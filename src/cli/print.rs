@@ -11,7 +11,9 @@ use unicode_width::UnicodeWidthStr;
 use crate::command::Listing;
 use crate::daemon::sessions::Running;
 use crate::protocol::Outcome;
+use crate::protocol::report::State;
 use crate::term::inert;
+use crate::workbench::SHELL;
 
 #[derive(Debug)]
 pub struct ReaderLeft;
@@ -59,6 +61,7 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
         | Outcome::Progress(_)
         | Outcome::Left(_)
         | Outcome::Agent(_)
+        | Outcome::Allowed(_)
         | Outcome::Again(_) => Ok(()),
         Outcome::Text(json) if listing.json => bytes(inert::json(&json).as_bytes()),
         Outcome::Text(text) => bytes(text.as_bytes()),
@@ -116,7 +119,12 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                     format!("{}{}", pane.id, if pane.focused { "*" } else { "" }),
                     pane.name.clone(),
                     pane.agent.clone(),
-                    pane.state.to_string(),
+                    match (pane.state, &pane.detail) {
+                        (State::Working | State::Error, Some(detail)) if pane.agent != SHELL => {
+                            format!("{} · {detail}", pane.state)
+                        }
+                        (state, _) => state.to_string(),
+                    },
                     pane.tab.map_or("hidden".into(), |tab| tab.to_string()),
                     format!("{}x{}", pane.cols, pane.rows),
                     format!(

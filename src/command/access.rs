@@ -131,6 +131,7 @@ fn pane(command: &PaneCommand) -> Access {
         // Each could bring an agent what the user types in other panes.
         Pipe { .. } => Person("pipe a pane"),
         Sync { .. } => Person("sync panes"),
+        ResumeAtReset { .. } => Person("have an agent go on after a limit"),
         NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
         Paste(_) => User,

@@ -295,6 +295,9 @@ pub enum Internal {
     Hook {
         agent: String,
     },
+    Approve {
+        agent: String,
+    },
     Prepare {
         worktree: std::path::PathBuf,
     },

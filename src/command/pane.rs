@@ -60,6 +60,17 @@ pub enum PaneCommand {
         #[arg(long, value_name = "SECONDS", value_parser = super::values::seconds)]
         timeout: Option<Duration>,
     },
+    /// Have an agent that has hit a limit go on when that is reset
+    ResumeAtReset {
+        #[command(flatten)]
+        target: Target,
+        /// After this long instead
+        #[arg(long = "in", value_name = "SECONDS", value_parser = super::values::seconds)]
+        delay: Option<Duration>,
+        /// Stop waiting
+        #[arg(long, conflicts_with = "delay")]
+        cancel: bool,
+    },
     /// Close a pane and end its program
     Close {
         #[command(flatten)]

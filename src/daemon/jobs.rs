@@ -4,7 +4,7 @@ use std::io;
 use std::process::{Output, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use tokio::process::{Child, Command};
@@ -54,8 +54,20 @@ pub struct Timer(AbortHandle);
 
 impl Timer {
     pub fn start(delay: Duration, ring: impl FnOnce() + Send + 'static) -> Self {
+        Self::after(tokio::time::sleep(delay), ring)
+    }
+
+    /// By the clock, which goes on while the machine sleeps.
+    pub fn at(time: SystemTime, ring: impl FnOnce() + Send + 'static) -> Self {
+        Self::after(super::clock::sleep_until(time), ring)
+    }
+
+    fn after(
+        wait: impl Future<Output = ()> + Send + 'static,
+        ring: impl FnOnce() + Send + 'static,
+    ) -> Self {
         let task = tokio::spawn(async move {
-            tokio::time::sleep(delay).await;
+            wait.await;
             ring();
         });
         Self(task.abort_handle())

@@ -2,6 +2,7 @@
 //! socket and a log.
 
 mod binary;
+mod clock;
 mod jobs;
 mod panics;
 pub mod sessions;

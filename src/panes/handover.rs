@@ -163,7 +163,7 @@ impl PaneState {
         pane.program = self.program;
         pane.terminal = Terminal::thaw(self.terminal);
         pane.copied = self.copied;
-        pane.tracker = self.tracker;
+        pane.tracker = self.tracker.recalled();
         pane.agent_home = self.agent_home;
         pane.shell = self.shell;
         pane.resume = self.resume;
@@ -192,6 +192,7 @@ impl LinkState {
             focused,
             noted_state,
             notices,
+            attention: _,
             pipe,
             follower,
             agent_env,
@@ -246,6 +247,7 @@ impl LinkState {
         link.end_clues = self.end_clues;
         link.pipe = pipe;
         link.noted_state = self.noted_state;
+        link.attention.note(pane.need_even_if_seen());
         link.notices.due = self.is_notice_due.then_some(now);
         link.agent_env = self.agent_env.map(|(agent, env)| (agent, env.into_iter().collect()));
         link.secret = self.secret.and_then(Secret::receive);
@@ -256,6 +258,7 @@ impl LinkState {
         let followed = pane.tracker.pid().zip(self.followed_locks);
         link.follower =
             followed.map(|(pid, locks)| Follower::start(pid, locks, is_caught_up, reporter));
+        super::reset::set_alarm(panes, id);
         Ok(())
     }
 }

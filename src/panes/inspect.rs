@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::time::Instant;
 
-use super::{Event, Notice, Panes};
+use super::{Event, Notice, Panes, attention};
 use crate::agent::headless::homes;
 use crate::agent::pane;
 use crate::daemon::OffLoop;
 use crate::git;
 use crate::protocol::PaneId;
+use crate::protocol::inbox::{Kind, Need};
 use crate::protocol::report::{Report, State};
 use crate::pty::process;
 use crate::term::ShellEvent;
@@ -78,6 +79,7 @@ impl Panes {
         let is_slow = link.take_slow_start(now);
         if link.take_inspection(now) {
             self.inspect(id);
+            attention::look_for_retry(self, id);
         }
         if is_slow {
             self.show_waiting(id);
@@ -156,15 +158,25 @@ impl Panes {
     /// Called for every step, so that neither a wait nor a notice misses a state that passes quickly.
     pub(super) fn note_state(&mut self, id: PaneId) {
         self.is_changed = true;
+        attention::follow(self, id);
         let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
         // What a pane comes back with is news only if it differs from before.
-        if !pane.is_disconnected() && link.noted_state.replace(pane.state()) != Some(pane.state()) {
+        if pane.is_disconnected() {
+            return;
+        }
+        let has_new_need = link.attention.note(pane.need_even_if_seen());
+        let has_new_state = link.noted_state.replace(pane.state()) != Some(pane.state());
+        if has_new_state || has_new_need {
             pane.seen = None;
+        }
+        if has_new_state {
             link.typed_at = None;
             if pane.is_agent() && pane.state() == State::Working {
                 link.end_clues.answered();
             }
             self.answer_waits();
+        }
+        if has_new_state || has_new_need {
             self.notify(id);
         }
     }
@@ -173,20 +185,12 @@ impl Panes {
     fn notify(&mut self, id: PaneId) {
         let is_watched = self.is_watched(id);
         let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
-        if is_watched || !pane.needs_you() {
-            return;
-        }
+        let Some(need) = pane.need().filter(|_| !is_watched) else { return };
         if !link.notices.may_notify() {
             return link.notices.put_off();
         }
-        let news = match (pane.state(), pane.detail()) {
-            (State::Blocked, detail) => detail.unwrap_or("needs you").to_owned(),
-            (State::Done, _) => "is done".to_owned(),
-            (_, Some(cause)) => format!("failed: {cause}"),
-            (_, None) => "failed".to_owned(),
-        };
         let name = pane.label().to_owned();
-        let text = format!("{name} (pane {id}) {news}");
+        let text = format!("{name} (pane {id}) {}", news_of(&need));
         self.events.push(Event::NeedsYou(Notice {
             text,
             name,
@@ -194,6 +198,19 @@ impl Panes {
             pane: Some(id),
         }));
     }
+}
+
+fn news_of(Need { kind, text, .. }: &Need) -> String {
+    let news = match kind {
+        Kind::Approval => "needs approval",
+        Kind::Question => "has a question",
+        Kind::Login => "needs login",
+        Kind::Limit => "has hit a limit",
+        Kind::Error => "failed",
+        Kind::Interrupted => "was interrupted",
+        Kind::Review | Kind::Done => "is done",
+    };
+    if text.is_empty() { news.into() } else { format!("{news}: {text}") }
 }
 
 #[expect(clippy::disallowed_methods)]

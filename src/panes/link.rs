@@ -6,6 +6,7 @@ use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
 use super::Opener;
+use super::attention::Attention;
 use super::pipe::Pipe;
 use super::source::Source;
 use crate::agent::environment::Feed;
@@ -46,6 +47,7 @@ pub struct Link {
     pub focused: bool,
     pub noted_state: Option<State>,
     pub notices: Notices,
+    pub(super) attention: Attention,
     pub pipe: Pipe,
     pub follower: Option<Follower>,
     /// The agent that last started in it, and in what environment.
@@ -76,6 +78,7 @@ impl Link {
             focused: false,
             noted_state: None,
             notices: Notices::default(),
+            attention: Attention::default(),
             pipe: Pipe::default(),
             follower: None,
             agent_env: None,

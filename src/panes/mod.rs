@@ -6,6 +6,7 @@
 mod agents;
 mod answer;
 mod ask;
+mod attention;
 mod ending;
 pub mod handover;
 mod inspect;
@@ -16,6 +17,7 @@ mod pipe;
 mod programs;
 mod ready;
 mod remote;
+mod reset;
 mod scrollback;
 mod source;
 mod start;
@@ -28,8 +30,10 @@ use std::time::Instant;
 use anyhow::Result;
 
 pub use agents::{Agents, Launchable};
+pub use answer::take_request;
 pub use links::Links;
 pub use remote::Opener;
+pub use reset::{cancel_resuming, resume_at_reset};
 pub use scrollback::Scrollback;
 pub use start::Opening;
 

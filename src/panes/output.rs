@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::pipe::Pipe;
 use super::source::Source;
-use super::{Event, Panes};
+use super::{Event, Panes, answer};
 use crate::daemon::contain;
 use crate::protocol::{ErrorKind, PaneId};
 use crate::session::UserCommand;
@@ -203,7 +203,8 @@ impl Panes {
         pane.copied = None;
         let before = pane.state();
         pane.tracker.key_typed();
-        if pane.state() != before {
+        let is_withdrawn = answer::may_answer(&bytes) && pane.tracker.details.leave_to_dialog();
+        if is_withdrawn || pane.state() != before {
             self.note_state(id);
         }
         Ok(())

@@ -87,6 +87,8 @@ pub enum Outcome {
     Left(Departure),
     /// The pane whose agent the caller belongs to.
     Agent(Option<PaneId>),
+    /// For a hook that has waited: whether the user allows its request.
+    Allowed(bool),
     /// The server is being upgraded, and this is to be asked of its next binary.
     Again(Vec<String>),
 }
@@ -125,6 +127,8 @@ pub struct PaneInfo {
     pub state: State,
     pub detail: Option<String>,
     pub needs_you: bool,
+    /// When its agent's limit is reset, in seconds since 1970.
+    pub resets_at: Option<u64>,
     /// Its shell has said that it waits for a command.
     pub at_prompt: bool,
     pub pid: Option<u32>,

@@ -3,8 +3,11 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+
+use super::run::Cause;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -63,6 +66,19 @@ pub enum Report {
     Prompted { pid: u32, turn: String, text: String },
     /// The agent's closing words in `turn`.
     Replied { pid: u32, turn: String, text: String },
+    /// The agent asks leave to do this. A hook that `waits` takes the user's answer.
+    Asking { pid: u32, text: String, waits: bool },
+    /// The agent's request to its model has failed, or with None, has worked again.
+    Setback { pid: u32, setback: Option<Setback> },
+}
+
+/// Why a request to an agent's model has failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setback {
+    pub cause: Cause,
+    pub message: String,
+    /// When the limit is reset, or the agent tries again.
+    pub until: Option<SystemTime>,
 }
 
 impl Report {
@@ -74,7 +90,9 @@ impl Report {
             | Self::Opened { pid, .. }
             | Self::Inbox { pid, .. }
             | Self::Prompted { pid, .. }
-            | Self::Replied { pid, .. } => *pid,
+            | Self::Replied { pid, .. }
+            | Self::Asking { pid, .. }
+            | Self::Setback { pid, .. } => *pid,
         }
     }
 }

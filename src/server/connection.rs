@@ -18,6 +18,7 @@ use super::{Jobs, Server, tools, upgrade};
 use crate::clients::Client;
 use crate::daemon::{line, write};
 use crate::dial::Request;
+use crate::panes;
 use crate::protocol::report::Report;
 use crate::protocol::upgrade::UPGRADE;
 use crate::protocol::{
@@ -119,6 +120,17 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
             if peer.pid() != Some(pid.cast_signed()) =>
         {
             Some(Err(anyhow!("only an agent itself can say that it has started")))
+        }
+        Ok(Request::Report { report: Report::Asking { pid, text, waits }, pane }) => {
+            ensure!(lineage().await.contains(&pid), "only an agent's own hook can ask for it");
+            let take = move |server: &mut Server, hook| {
+                panes::take_request(&mut server.panes, pane, pid, &text, hook)
+            };
+            if waits {
+                jobs.send(move |server| take(server, Some(stream)));
+                return Ok(());
+            }
+            jobs.ask(move |server| take(server, None)).await.map(|()| Ok(Outcome::Done))
         }
         Ok(Request::Report { report, pane }) => {
             if let Report::Started { .. } = report {

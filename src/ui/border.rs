@@ -189,7 +189,9 @@ fn state_texts(scene: &Scene, pane: &Pane) -> Vec<String> {
         seconds @ ..3600 => format!("quiet {}m", seconds / 60),
         seconds => format!("quiet {}h", seconds / 3600),
     });
-    let fuller = quiet.or_else(|| pane.detail().map(|detail| fit(detail, 48)));
+    let detail = pane.detail().map(|detail| fit(detail, 48));
+    // An agent that waits for its next try has a reason to be quiet.
+    let fuller = if pane.is_agent() { detail.or(quiet) } else { quiet.or(detail) };
     fuller.map(|more| format!("{state} · {more}")).into_iter().chain([state.to_string()]).collect()
 }
 

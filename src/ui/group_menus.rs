@@ -138,6 +138,13 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
         )
     };
     let mut items = Vec::new();
+    if let Some(details) = world.workbench.panes.get(&pane).map(|pane| &pane.tracker.details) {
+        if details.resumes_at().is_some() {
+            items.push(entry(("Stop waiting for the reset", "pane resume-at-reset --cancel")));
+        } else if details.resets_at().is_some() && details.has_failed() {
+            items.push(entry(("Go on when the limit is reset", "pane resume-at-reset")));
+        }
+    }
     if world.workbench.panes.contains_key(&pane) {
         items.extend(FOR_TERMINALS.map(entry));
         items.extend(

@@ -5,13 +5,26 @@ use crate::protocol::inbox::{Kind, Need};
 use crate::protocol::report::State;
 
 impl Pane {
+    /// A blocked pane needs the user until it is answered, and any other until they have looked.
     pub fn need(&self) -> Option<Need> {
-        let kind = match self.state() {
-            _ if !self.needs_you() => return None,
-            State::Blocked => Kind::Approval,
-            State::Done => Kind::Done,
-            _ => Kind::Error,
-        };
-        Some(Need::new(kind, self.detail().unwrap_or_default()))
+        let state = self.state();
+        if state != State::Blocked && self.seen == Some(state) {
+            return None;
+        }
+        self.need_even_if_seen()
+    }
+
+    pub fn need_even_if_seen(&self) -> Option<Need> {
+        match self.state() {
+            State::Exited if self.is_agent() => {
+                Some(Need::new(Kind::Error, self.detail().unwrap_or_default()))
+            }
+            State::Exited | State::Disconnected | State::Unknown => None,
+            _ => self.tracker.details.need(),
+        }
+    }
+
+    pub fn needs_you(&self) -> bool {
+        self.need().is_some()
     }
 }

@@ -239,6 +239,7 @@ impl Pane {
             (Program::Exited(_), _) => State::Exited,
             (Program::Disconnected(_), _) => State::Disconnected,
             (Program::Waiting, _) => State::Unknown,
+            _ if self.tracker.details.is_pending() => State::Working,
             (_, Some(state)) => state,
             _ if self.is_agent() => State::Unknown,
             _ if self.shell_is_busy() => State::Working,
@@ -252,18 +253,9 @@ impl Pane {
             Program::Exited(how) | Program::Disconnected(how) => Some(how),
             Program::Starting => None,
             Program::Waiting => Some("waiting to start"),
+            Program::Running { .. } if self.tracker.details.is_pending() => None,
             Program::Running { .. } if self.is_agent() => self.tracker.detail(),
             Program::Running { .. } => self.shell.failure(),
-        }
-    }
-
-    pub fn needs_you(&self) -> bool {
-        match self.state() {
-            State::Blocked => true,
-            state @ (State::Done | State::Error | State::Exited) => {
-                self.is_agent() && self.seen != Some(state)
-            }
-            _ => false,
         }
     }
 

@@ -6,6 +6,7 @@ pub mod support;
 mod accept;
 mod access;
 mod agents;
+mod answers;
 mod ask;
 mod cli;
 mod closing;

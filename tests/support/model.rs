@@ -2,6 +2,7 @@
 //!
 //! A prompt scripts its own answer: `docs/testing.md` lists the directives.
 
+mod limit;
 mod request;
 mod script;
 mod stream;
@@ -139,6 +140,10 @@ impl Shared {
             drop(self.changed.wait_while(self.lock(), held));
         }
         thread::sleep(answer.delay);
+        if let Some(resets_at) = answer.resets_at {
+            let (headers, body) = limit::refusal(&request, &answer.text, resets_at);
+            return respond_with(&mut socket, 429, &headers, "application/json", &body.to_string());
+        }
         match answer.status {
             200 => respond(&mut socket, 200, "text/event-stream", &stream::of(&request, &answer)),
             status => refuse(&mut socket, status, &answer.text),
@@ -170,6 +175,18 @@ fn refuse(socket: &mut TcpStream, status: u16, message: &str) -> io::Result<()> 
 }
 
 fn respond(socket: &mut TcpStream, status: u16, kind: &str, body: &str) -> io::Result<()> {
-    let head = format!("HTTP/1.1 {status} Scripted\r\nconnection: close\r\ncontent-type: {kind}");
+    respond_with(socket, status, "", kind, body)
+}
+
+/// Each of the `headers` ends with its line break.
+fn respond_with(
+    socket: &mut TcpStream,
+    status: u16,
+    headers: &str,
+    kind: &str,
+    body: &str,
+) -> io::Result<()> {
+    let head =
+        format!("HTTP/1.1 {status} Scripted\r\n{headers}connection: close\r\ncontent-type: {kind}");
     socket.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
 }

@@ -16,6 +16,7 @@ const SIGNS: [(Cause, &[&str]); 4] = [
             "insufficient balance",
             "usage limit",
             "spend limit",
+            "hit your",
         ],
     ),
     (Cause::RateLimit, &["429", "rate limit", "too many requests"]),
@@ -97,7 +98,8 @@ pub fn too_old(agent: &Agent, version: &str) -> Option<Failure> {
     (!found.is_empty() && found < numbers(oldest)).then(|| new(agent, Cause::TooOld, message))
 }
 
-fn cause_in(text: &str) -> Option<Cause> {
+/// The cause that a CLI's or a provider's own words for an error point to.
+pub fn cause_in(text: &str) -> Option<Cause> {
     // Whole words only, so that a port or a request id is never taken for a status.
     let mut words = String::from(" ");
     let mut after_lower = false;
@@ -126,6 +128,7 @@ mod tests {
         for (text, cause) in [
             ("429 You exceeded your current quota", Some(Cause::Quota)),
             ("usageLimitExceeded", Some(Cause::Quota)),
+            ("429 You've hit your limit · resets 6:34am (UTC)", Some(Cause::Quota)),
             ("provider.rate_limit", Some(Cause::RateLimit)),
             ("unexpected status 401 Unauthorized", Some(Cause::Login)),
             ("Not logged in · Please run /login", Some(Cause::Login)),

@@ -7,7 +7,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::mode::{LoggedMode, StartMode};
-use super::{Arguments, Env, Grammar, HookInput, Offer, Typing};
+use super::{Arguments, Env, Finding, Grammar, HookInput, Offer, Typing};
+use crate::term::Terminal;
 
 /// The script in the wiring directory that hands its input to `superterm internal hook`.
 pub const HOOK: &str = "hook";
@@ -65,6 +66,22 @@ pub trait PaneAdapter {
         false
     }
 
+    /// What a `blocked` report from `app` is about, if that is this CLI and it says more.
+    fn blocked_on<'a>(&self, _app: &str, _message: &'a str) -> Option<&'a str> {
+        None
+    }
+
+    /// The question or the failure that the latest `entries` of its log tell of, if no hook does.
+    /// The last entry comes first.
+    fn logged_finding(&self, _entries: &[Value]) -> Option<Finding> {
+        None
+    }
+
+    /// The try that it is at, such as `2/10`, if it tells of a retry only on its screen.
+    fn shown_retry(&self, _terminal: &Terminal) -> Option<String> {
+        None
+    }
+
     /// Its state on a host as an OSC 7501 report, from the `file` that its [`RemoteWiring`] names and
     /// the `outcome` of its last turn.
     fn remote_status(&self, _file: &str, _outcome: &str) -> Option<String> {
@@ -95,6 +112,12 @@ pub struct RemoteWiring {
     pub script: &'static str,
     /// Its files in the wiring directory there, as names and texts.
     pub files: &'static [(&'static str, &'static str)],
+}
+
+/// The count, such as `2/10`, with which `text` begins.
+pub fn attempt_in(text: &str) -> Option<String> {
+    let (done, most) = text.split_whitespace().next()?.split_once('/')?;
+    Some(format!("{}/{}", done.parse::<u32>().ok()?, most.parse::<u32>().ok()?))
 }
 
 /// Whether a name that contains `name` lies `depth` folders below `dir`.

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::cli;
+use crate::protocol::inbox::Kind;
 use crate::protocol::report::State;
 use crate::term::inert;
 
@@ -13,13 +14,18 @@ const MAX_PAYLOAD: usize = 4096;
 /// The fewest records that the protocol lets a terminal keep.
 const MAX_RECORDS: usize = 64;
 const MAX_DETAIL_CHARS: usize = 80;
-const NEEDS_LOGIN: &str = "needs login";
+const MAX_MESSAGE_CHARS: usize = 2000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
     /// A path such as `build/test`. Empty for the program as a whole.
     id: String,
     pub state: State,
+    /// What a blocked program waits for.
+    pub kind: Option<Kind>,
+    /// What the state is about, as one line.
+    pub message: Option<String>,
+    /// A few words for the border.
     pub detail: Option<String>,
 }
 
@@ -28,7 +34,7 @@ impl Record {
     pub fn is_resting(&self) -> bool {
         match self.state {
             State::Working => false,
-            State::Blocked => self.id.is_empty() && self.detail.as_deref() == Some(NEEDS_LOGIN),
+            State::Blocked => self.id.is_empty() && self.kind == Some(Kind::Login),
             _ => true,
         }
     }
@@ -49,20 +55,29 @@ impl Records {
             pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
         };
         let id = field("id").unwrap_or("");
-        let message = || field("msg").and_then(decode);
+        let app = field("app").unwrap_or("");
+        let mut message = field("msg").and_then(decode);
+        let short = message.as_deref().map(shorten);
+        let mut kind = None;
         let (state, detail) = match field("state") {
             Some("idle") => (State::Idle, None),
-            Some("working") => match field("app").zip(message()) {
-                Some((app, message))
-                    if cli::ALL.iter().any(|cli| cli.works_after_turn(app, &message)) =>
-                {
-                    (State::Done, Some(message))
+            Some("working") => match message.take() {
+                Some(said) if cli::ALL.iter().any(|cli| cli.works_after_turn(app, &said)) => {
+                    (State::Done, short)
                 }
                 _ => (State::Working, None),
             },
             Some("done") => (State::Done, None),
-            Some("error") => (State::Error, message()),
-            Some("blocked") => (State::Blocked, field("kind").and_then(need).or_else(message)),
+            Some("error") => (State::Error, short),
+            Some("blocked") => {
+                let need = field("kind").and_then(need);
+                kind = need.map(|(kind, _)| kind);
+                message = message.map(|said| {
+                    let subject = cli::ALL.iter().find_map(|cli| cli.blocked_on(app, &said));
+                    subject.unwrap_or(&said).to_owned()
+                });
+                (State::Blocked, need.map(|(_, words)| words.into()).or(short))
+            }
             Some("clear") => {
                 self.0.retain(|record| !is_within(&record.id, id));
                 return true;
@@ -73,7 +88,7 @@ impl Records {
         if self.0.len() == MAX_RECORDS {
             self.0.remove(usize::from(self.0[0].id.is_empty()));
         }
-        self.0.push(Record { id: id.to_owned(), state, detail });
+        self.0.push(Record { id: id.to_owned(), state, kind, message, detail });
         true
     }
 
@@ -99,25 +114,38 @@ fn is_within(id: &str, ancestor: &str) -> bool {
         || id.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-fn need(kind: &str) -> Option<String> {
+fn need(kind: &str) -> Option<(Kind, &'static str)> {
     match kind {
-        "permission" => Some("needs approval".into()),
-        "question" => Some("has a question".into()),
-        "auth" => Some(NEEDS_LOGIN.into()),
+        "permission" => Some((Kind::Approval, "needs approval")),
+        "question" => Some((Kind::Question, "has a question")),
+        "auth" => Some((Kind::Login, "needs login")),
         _ => None,
     }
 }
 
-/// One short line that cannot move the cursor or reorder the text around it.
 fn decode(message: &str) -> Option<String> {
     let bytes = STANDARD_NO_PAD.decode(message.trim_end_matches('=')).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
+    one_line(&String::from_utf8_lossy(&bytes))
+}
+
+/// One line that cannot move the cursor or reorder the text around it. None if it would be empty.
+pub(super) fn one_line(text: &str) -> Option<String> {
     let breaks = |c: char| {
         inert::is_active(c) || c.is_whitespace() || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
     };
-    let mut line = text.split(breaks).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    if let Some((end, _)) = line.char_indices().nth(MAX_DETAIL_CHARS) {
-        line.replace_range(end.., "…");
+    let text = cut(text, MAX_MESSAGE_CHARS);
+    let words: Vec<_> = text.split(breaks).filter(|word| !word.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join(" "))
+}
+
+/// For the border.
+pub(super) fn shorten(line: &str) -> String {
+    cut(line, MAX_DETAIL_CHARS)
+}
+
+fn cut(text: &str, most_chars: usize) -> String {
+    match text.char_indices().nth(most_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
     }
-    Some(line).filter(|line| !line.is_empty())
 }

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::is_conversation_id;
 use super::status::Records;
+use super::{Details, is_conversation_id};
 use crate::protocol::report::{Report, State};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Tracker {
     in_turn: bool,
     turns: u64,
     answered: bool,
+    #[serde(default)]
+    pub details: Details,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,12 +44,19 @@ impl Tracker {
             self.records = fresh;
             self.left_over = false;
         }
+        self.details.follow(self.records.foremost());
         if self.state() == Some(State::Working) {
             self.in_turn = true;
         } else if self.is_resting() && std::mem::take(&mut self.in_turn) {
             self.turns += 1;
             self.answered |= self.state() == Some(State::Done);
         }
+    }
+
+    /// Makes whole one that an upgrade has handed over.
+    pub fn recalled(mut self) -> Self {
+        self.details.recall(self.records.foremost());
+        self
     }
 
     /// Forgets all but the count of turns, for the pane's next program.
@@ -78,7 +87,8 @@ impl Tracker {
                     running.inbox = Some(socket);
                 }
             }
-            Report::Prompted { .. } | Report::Replied { .. } => {}
+            report if self.pid() == Some(report.pid()) => self.details.hear(report),
+            _ => {}
         }
     }
 
@@ -94,6 +104,7 @@ impl Tracker {
                 env: vec![],
             });
             self.records = records.unwrap_or_default();
+            self.details.follow(self.records.foremost());
         }
     }
 
@@ -115,6 +126,8 @@ impl Tracker {
             self.records = Records::default();
         }
         self.records.keep_outcomes();
+        self.details = Details::default();
+        self.details.follow(self.records.foremost());
         (self.left_over, self.in_turn) = (true, false);
     }
 
@@ -172,7 +185,7 @@ impl Tracker {
 
     /// What a blocked program needs, or an error's cause: one short line, safe to draw.
     pub fn detail(&self) -> Option<&str> {
-        self.records.foremost()?.detail.as_deref()
+        self.details.label()
     }
 
     pub fn conversation(&self) -> Option<&str> {

@@ -18,6 +18,8 @@ use crate::agent::shell::{self, Shell};
 use crate::daemon::Binary;
 use crate::store::SessionPaths;
 
+/// The script for a hook that waits for the user's answer, and prints it.
+const APPROVE: &str = "approve";
 /// What `execvp` searches when there is no PATH.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -42,6 +44,8 @@ impl Wiring {
         // Agents read a hook's output and status, and some let those block the prompt.
         let hook = script("command", "hook \"$1\" >/dev/null 2>&1\nexit 0");
         write(&dir.join(HOOK), &hook, 0o700)?;
+        let approve = script("command", "approve \"$1\" 2>/dev/null\nexit 0");
+        write(&dir.join(APPROVE), &approve, 0o700)?;
         for (name, text) in files() {
             write(&dir.join(name), text.as_bytes(), 0o600)?;
         }

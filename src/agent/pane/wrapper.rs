@@ -1,4 +1,4 @@
-//! The two commands that run inside a pane: the one that becomes an agent, and its hook.
+//! The command that runs inside a pane and becomes an agent.
 
 use std::convert::Infallible;
 use std::env;
@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Context;
-use serde::Deserialize;
 
 use super::arguments::Arguments;
 use super::wiring::without_shims;
@@ -18,7 +17,6 @@ use super::{
 };
 use super::{Extras, HOOK, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id};
 use crate::agent::catalog::{Agent, Catalog};
-use crate::agent::cli;
 use crate::agent::environment::{self, NewShell, Statement};
 use crate::agent::headless::homes;
 use crate::protocol::report::Report;
@@ -162,66 +160,4 @@ fn wire(
     env.entry("PATH".into()).and_modify(|path| *path = without_shims(path));
     let env = env.into_iter().collect();
     report(Report::Started { agent: agent.name.clone(), pid, args, locks, env });
-}
-
-/// The fields that Claude Code and Codex give a hook. Our Kimi and Pi scripts send the same.
-#[derive(Deserialize)]
-pub struct HookInput {
-    session_id: Option<String>,
-    pub transcript_path: Option<PathBuf>,
-    /// Present when the event is a sub-agent's.
-    agent_id: Option<String>,
-    /// Claude Code's name for `turn_id`.
-    prompt_id: Option<String>,
-    turn_id: Option<String>,
-    prompt: Option<String>,
-    last_assistant_message: Option<String>,
-    pub inbox: Option<PathBuf>,
-}
-
-/// Reports what a hook's `input` says of the pane's conversation. Anything else is ignored.
-pub fn hook(agent: &str, input: &[u8], report: &dyn Fn(Report)) {
-    let pid = env::var(AGENT_VARIABLE).ok().and_then(|pid| pid.parse().ok());
-    if let Some((pid, input)) = pid.zip(serde_json::from_slice::<HookInput>(input).ok()) {
-        reports(agent, pid, input).into_iter().for_each(report);
-    }
-}
-
-fn reports(agent: &str, pid: u32, input: HookInput) -> Vec<Report> {
-    let input = match cli::named(agent) {
-        Some(cli) => cli.amend_hook(input),
-        None => Some(input),
-    };
-    let Some(input) = input.filter(|input| input.agent_id.is_none()) else { return Vec::new() };
-    let turn = input.prompt_id.or(input.turn_id).unwrap_or_default();
-    let reports = [
-        input.session_id.map(|id| Report::Conversation { pid, id, log: input.transcript_path }),
-        input.inbox.map(|socket| Report::Inbox { pid, socket }),
-        input.prompt.map(|text| Report::Prompted { pid, turn: turn.clone(), text }),
-        input.last_assistant_message.map(|text| Report::Replied { pid, turn, text }),
-    ];
-    reports.into_iter().flatten().collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_hook_speaks_only_of_the_main_conversation() {
-        let reports = |input| reports("codex", 7, serde_json::from_str(input).unwrap());
-        assert_eq!(
-            reports(r#"{"session_id":"s","transcript_path":"/s","turn_id":"t","prompt":"hi"}"#),
-            [
-                Report::Conversation { pid: 7, id: "s".into(), log: Some("/s".into()) },
-                Report::Prompted { pid: 7, turn: "t".into(), text: "hi".into() }
-            ]
-        );
-        for input in [
-            r#"{"session_id":"s","transcript_path":"/s","agent_id":"child","prompt":"hi"}"#,
-            r#"{"session_id":"s","transcript_path":null,"last_assistant_message":"A title"}"#,
-        ] {
-            assert_eq!(reports(input), [], "{input}");
-        }
-    }
 }

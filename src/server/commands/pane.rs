@@ -1,6 +1,6 @@
 //! The `pane` commands.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::command::{PaneCommand, Target};
 use crate::daemon::off_loop;
-use crate::panes::Panes;
+use crate::panes::{Panes, cancel_resuming, resume_at_reset};
 use crate::protocol::report::State;
 use crate::protocol::{Outcome, PaneId, PaneInfo};
 use crate::server::Server;
@@ -47,6 +47,13 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
                 send_keys(&mut server.panes, id, &text)?
             } else {
                 send_text(&mut server.panes, id, &text, enter)?
+            }
+        }
+        PaneCommand::ResumeAtReset { target, delay, cancel } => {
+            let id = caller.target(server, &target)?;
+            match cancel {
+                true => cancel_resuming(&mut server.panes, id)?,
+                false => resume_at_reset(&mut server.panes, id, delay)?,
             }
         }
         PaneCommand::Close { target, force, leave } => {
@@ -246,6 +253,8 @@ fn list(workbench: &Workbench) -> Vec<PaneInfo> {
     let describe = |pane: &Pane| {
         let tab = workbench.tab_of(pane.id);
         let size = pane.terminal.size();
+        let reset =
+            pane.tracker.details.resets_at().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
         PaneInfo {
             id: pane.id,
             name: pane.label().into(),
@@ -253,6 +262,7 @@ fn list(workbench: &Workbench) -> Vec<PaneInfo> {
             state: pane.state(),
             detail: pane.detail().map(str::to_owned),
             needs_you: pane.needs_you(),
+            resets_at: reset.map(|since_1970| since_1970.as_secs()),
             at_prompt: pane.at_prompt(),
             pid: pane.pid().filter(|_| pane.host().is_none()),
             cwd: pane.place.text().into_owned().into(),

@@ -16,15 +16,28 @@ pub struct Answer {
     pub hold: Option<String>,
     pub delay: Duration,
     pub status: u16,
+    /// The plan's limit is spent until then, in seconds since 1970.
+    pub resets_at: Option<u64>,
 }
 
 impl Answer {
     pub fn say(text: impl Into<String>) -> Self {
-        Self { text: text.into(), call: None, hold: None, delay: Duration::ZERO, status: 200 }
+        Self {
+            text: text.into(),
+            call: None,
+            hold: None,
+            delay: Duration::ZERO,
+            status: 200,
+            resets_at: None,
+        }
     }
 
     pub fn error(status: u16, message: impl Into<String>) -> Self {
         Self { status, ..Self::say(message) }
+    }
+
+    pub fn limit(resets_at: u64) -> Self {
+        Self { resets_at: Some(resets_at), ..Self::error(429, "The usage limit has been reached") }
     }
 
     /// Calls `tool`, or the MCP tool of that name under whichever prefix the CLI gave it.

@@ -10,10 +10,11 @@ use super::Claude;
 use crate::agent::headless::homes;
 use crate::agent::pane::mode::{LoggedMode, StartMode, read_settings, settings_places, timestamp};
 use crate::agent::pane::{
-    Arguments, Composer, Env, Grammar, HookInput, Offer, PaneAdapter, PaneProfile, RemoteWiring,
-    Typing, has_saved, markers,
+    Arguments, Composer, Env, Finding, Grammar, HookInput, Offer, PaneAdapter, PaneProfile,
+    RemoteWiring, Typing, attempt_in, has_saved, markers, unix_time,
 };
-use crate::protocol::run::Permission;
+use crate::protocol::report::Setback;
+use crate::protocol::run::{Cause, Permission};
 use crate::term::Terminal;
 
 const HOOKS_PLUGIN: &str = "superterm-hooks";
@@ -26,6 +27,9 @@ const MANAGED_SERVERS: [&str; 2] = [
     "/etc/claude-code/managed-mcp.json",
     "/Library/Application Support/ClaudeCode/managed-mcp.json",
 ];
+
+/// Tools whose dialog takes more than a yes or a no.
+const CHOICES: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
 /// Prompts that make Claude Code exit.
 const EXITS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
@@ -165,7 +169,47 @@ impl PaneAdapter for Claude {
 
     fn amend_hook(&self, mut input: HookInput) -> Option<HookInput> {
         input.inbox = env::var_os("CLAUDE_CODE_MESSAGING_SOCKET").map(PathBuf::from);
+        // A sub-agent in the background shows its dialog only once the hooks have ended.
+        input.needs_dialog = input.agent_id.is_some()
+            || input.tool_name.as_deref().is_some_and(|tool| CHOICES.contains(&tool));
+        if input.tool_input["dangerouslyDisableSandbox"] == true {
+            input.request = input.describe_tool().map(|text| text + " (outside the sandbox)");
+        }
         Some(input)
+    }
+
+    fn blocked_on<'a>(&self, app: &str, message: &'a str) -> Option<&'a str> {
+        let subject = message.strip_prefix("approve ").or_else(|| message.strip_prefix("answer: "));
+        subject.filter(|_| app == "claude-code")
+    }
+
+    fn logged_finding(&self, entries: &[Value]) -> Option<Finding> {
+        let is_answer =
+            |entry: &&Value| entry["type"] == "assistant" && entry["isSidechain"] != true;
+        let failure =
+            entries.iter().find(is_answer).filter(|it| it["isApiErrorMessage"] == true)?;
+        let limits = &failure["quotaLimits"];
+        let is_spent = limits["status"] == "rejected";
+        let cause = match failure["error"].as_str() {
+            _ if is_spent => Cause::Quota,
+            Some("billing_error") => Cause::Quota,
+            Some("rate_limit") => Cause::RateLimit,
+            Some("authentication_failed") => Cause::Login,
+            _ => Cause::Model,
+        };
+        Some(Finding::Setback(Setback {
+            cause,
+            message: failure["message"]["content"][0]["text"].as_str()?.into(),
+            until: unix_time(limits["resetsAt"].as_u64()).filter(|_| is_spent),
+        }))
+    }
+
+    /// `✻ API error · retrying in 3s · attempt 1/10`. A message's rows are marked or indented.
+    fn shown_retry(&self, terminal: &Terminal) -> Option<String> {
+        let screen = terminal.screen_text();
+        screen.lines().filter(|row| !row.starts_with([' ', '●', '⏺', '❯'])).find_map(|row| {
+            attempt_in(row.split_once(" · retrying in ")?.1.split_once("attempt ")?.1)
+        })
     }
 
     /// It says `working` for as long as a background shell lives, such as a development server.

@@ -13,10 +13,12 @@ use super::Codex;
 use crate::agent::headless::homes;
 use crate::agent::pane::mode::{LoggedMode, StartMode, read_toml, settings_places, timestamp};
 use crate::agent::pane::{
-    Arguments, CALL_SECONDS, Composer, Env, Grammar, HOOK, HookInput, Offer, PERSONA, PaneAdapter,
-    PaneProfile, RemoteWiring, Typing, WIRING_VARIABLE, has_saved, markers,
+    Arguments, CALL_SECONDS, Composer, Env, Finding, Grammar, HOOK, HookInput, Offer, PERSONA,
+    PaneAdapter, PaneProfile, RemoteWiring, Typing, WIRING_VARIABLE, attempt_in, has_saved,
+    markers, unix_time,
 };
-use crate::protocol::run::Permission;
+use crate::protocol::report::Setback;
+use crate::protocol::run::{Cause, Permission};
 use crate::term::Terminal;
 
 const GRAMMAR: Grammar = Grammar {
@@ -33,6 +35,14 @@ const GRAMMAR: Grammar = Grammar {
         remote-control review sandbox unarchive update -h --help -V --version",
     first_start: "--all -i --image --include-non-interactive --last --worktree",
 };
+
+/// Each event as a setting and as a trust record name it. The hook for a request only tells of it:
+/// Codex waits for that hook before its dialog and before its own review.
+const HOOKS: [(&str, &str); 3] = [
+    ("UserPromptSubmit", "user_prompt_submit"),
+    ("PermissionRequest", "permission_request"),
+    ("Stop", "stop"),
+];
 
 const MARKERS: &str = "CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS CODEX_CI CODEX_MANAGED_BY_BUN \
     CODEX_MANAGED_BY_NPM CODEX_MANAGED_BY_PNPM CODEX_MANAGED_BY_VITE_PLUS \
@@ -152,9 +162,57 @@ impl PaneAdapter for Codex {
     }
 
     /// A thread without a log is a side conversation, which cannot be resumed.
-    fn amend_hook(&self, input: HookInput) -> Option<HookInput> {
+    fn amend_hook(&self, mut input: HookInput) -> Option<HookInput> {
+        if input.tool_name.as_deref() == Some("apply_patch") {
+            input.request = input.tool_input["command"].as_str().map(patched_files);
+        }
         input.transcript_path.is_some().then_some(input)
     }
+
+    fn logged_finding(&self, entries: &[Value]) -> Option<Finding> {
+        let mut payloads = entries.iter().map(|entry| &entry["payload"]);
+        let is_question = |payload: &Value| payload["name"] == "request_user_input";
+        let last = payloads.find(|it| it["type"] == "task_complete" || is_question(it))?;
+        if is_question(last) {
+            let input: Value = serde_json::from_str(last["arguments"].as_str()?).ok()?;
+            return Some(Finding::Question(input["questions"][0]["question"].as_str()?.into()));
+        }
+        let message = last["error"]["message"].as_str()?.into();
+        let cause = cause_of(&last["error"]["codex_error_info"]);
+        let limits = payloads.find(|it| it["type"] == "token_count").map(|it| &it["rate_limits"]);
+        let until = limits.filter(|_| cause == Cause::Quota).and_then(last_reset);
+        Some(Finding::Setback(Setback { cause, message, until: unix_time(until) }))
+    }
+
+    /// `• Reconnecting... 1/5 (3s • esc to interrupt)`
+    fn shown_retry(&self, terminal: &Terminal) -> Option<String> {
+        let screen = terminal.screen_text();
+        let row = screen.lines().rfind(|row| row.contains(" to interrupt)"))?;
+        attempt_in(row.split_once("Reconnecting... ")?.1)
+    }
+}
+
+fn patched_files(patch: &str) -> String {
+    let headings = patch.lines().filter_map(|line| line.strip_prefix("*** "));
+    headings.filter(|heading| heading.contains(": ")).collect::<Vec<_>>().join(", ")
+}
+
+/// `info` is an error's name, or an object with the HTTP status under that name.
+fn cause_of(info: &Value) -> Cause {
+    let fields = info.as_object().and_then(|info| info.values().next());
+    match (info.as_str(), fields.and_then(|fields| fields["http_status_code"].as_u64())) {
+        (Some("usage_limit_exceeded"), _) | (_, Some(402)) => Cause::Quota,
+        (Some("rate_limit_exceeded"), _) | (_, Some(429)) => Cause::RateLimit,
+        (Some("unauthorized"), _) | (_, Some(401)) => Cause::Login,
+        _ => Cause::Model,
+    }
+}
+
+/// When the last of the plan's spent windows is reset.
+fn last_reset(limits: &Value) -> Option<u64> {
+    let is_spent = |window: &&Value| window["used_percent"].as_f64().is_some_and(|it| it >= 100.0);
+    let windows = [&limits["primary"], &limits["secondary"]];
+    windows.into_iter().filter(is_spent).filter_map(|window| window["resets_at"].as_u64()).max()
 }
 
 /// The `-c` settings that give Codex our hooks.
@@ -174,7 +232,7 @@ fn hook_settings(given: &Arguments) -> Vec<String> {
     // Through sh, because the user's own shell reads this and need not be a POSIX one.
     let run = serde_json::Value::from(format!("sh -c '\"${WIRING_VARIABLE}/{HOOK}\" codex'"));
     let mut trusted = Vec::new();
-    for (name, event) in [("UserPromptSubmit", "user_prompt_submit"), ("Stop", "stop")] {
+    for (name, event) in HOOKS {
         settings.push(format!(
             r#"hooks.{name}=[{{hooks=[{{type="command",command={run},timeout=10}}]}}]"#
         ));

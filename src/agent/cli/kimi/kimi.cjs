@@ -1,6 +1,6 @@
 // Node loads this before Kimi. It reads the records that Kimi appends to its session logs, sends
 // the state as OSC 7501, and tells superterm the conversation, prompts and replies. Kimi's own I/O
-// is left as it is. It also takes prompts from superterm, past the composer.
+// is left as it is. It also takes prompts and answers from superterm, past the keyboard.
 "use strict";
 
 const fs = require("node:fs");
@@ -21,12 +21,19 @@ let checkingTrust = false;
 let resting = "idle";
 /** The text of the step that the main agent is in. */
 let reply = "";
-/** The kind of each dialog that is open, by its id. */
+/** The state that each open dialog gives, by its id. */
 const dialogs = new Map();
+/** Whether we see the approval panel itself, which says more than the log. */
+let seesPanel = false;
+let hasFailed = false;
+
+function withMessage(state, text) {
+  return `${state}:msg=${Buffer.from(String(text ?? "").slice(0, 600)).toString("base64")}`;
+}
 
 function say() {
-  const [dialog] = dialogs.values();
-  const state = dialog ? `blocked:kind=${dialog}` : inTurn || compacting ? "working" : resting;
+  const [first] = dialogs.values();
+  const state = dialogs.get("panel") ?? first ?? (inTurn || compacting ? "working" : resting);
   if (state !== said) process.stdout.write(`\x1b]7501;state=${state}:app=kimi\x1b\\`);
   said = state;
 }
@@ -43,8 +50,7 @@ function enter(id, log) {
 function outcome({ reason, error }) {
   if (reason === "completed") return "done";
   if (reason === "cancelled") return "idle";
-  const cause = String(error?.message ?? reason).slice(0, 200);
-  return `error:msg=${Buffer.from(cause).toString("base64")}`;
+  return withMessage("error", error?.message ?? reason);
 }
 
 function textOf(parts) {
@@ -61,11 +67,26 @@ function followTurn({ type, turnId, input, event, reason }) {
   }
 }
 
+function followFailures({ type, event, error, errorName, errorMessage, delayMs }) {
+  let failure;
+  if (type === "turn.step.retrying") {
+    failure = { code: errorName, message: errorMessage, until: Math.ceil((Date.now() + delayMs) / 1000) };
+  } else if (type === "turn.ended" && error) {
+    failure = { code: error.code, message: error.message };
+  }
+  const recovered = hasFailed && ["content.part", "tool.call"].includes(event?.type);
+  if (failure || recovered) {
+    hasFailed = !recovered;
+    link.tell("kimi", { failure, recovered });
+  }
+}
+
 function onRecord(record, isMain) {
   // A sub-agent's dialog waits for the user too, but its turns are not the pane's.
   if (record.type === "interaction.request") {
-    if (record.kind === "approval") dialogs.set(record.id, "permission");
-    if (record.kind === "question") dialogs.set(record.id, "question");
+    const { id, kind, request } = record;
+    if (kind === "approval" && !seesPanel) dialogs.set(id, withMessage("blocked:kind=permission", request?.action));
+    if (kind === "question") dialogs.set(id, withMessage("blocked:kind=question", request?.questions?.[0]?.question));
   } else if (record.type === "interaction.resolved") {
     dialogs.delete(record.id);
   } else if (!isMain) {
@@ -92,6 +113,7 @@ function onAppend(id, agent, log, data) {
   for (const record of records) {
     onRecord(record, agent === "main");
     if (agent === "main") safely(() => followTurn(record));
+    if (agent === "main") safely(() => followFailures(record));
     // A quick turn can begin and end in one append.
     if (record.type === "turn.prompt") say();
   }
@@ -165,7 +187,7 @@ function observeStart() {
   const { setRawMode } = prototype;
   prototype.setRawMode = function (raw) {
     if (raw && checkingTrust) {
-      dialogs.set("trust", "permission");
+      dialogs.set("trust", withMessage("blocked:kind=permission", "Trust this folder?"));
       safely(say);
     }
     return setRawMode.call(this, raw);
@@ -192,10 +214,45 @@ function addExtras(takeExtras) {
   if (persona) renderAgentFiles = (files) => `${render(files)}\n\n${persona}`;
 }
 
+/** What an approval panel would act on. Undefined for one that takes more than a yes or a no. */
+function subjectOf({ display: [block], choices }) {
+  if (choices.some((choice) => choice.response === "approved" && choice.selected_label)) return undefined;
+  const elsewhere = block?.cwd && block.cwd !== process.cwd() ? ` (in ${block.cwd})` : "";
+  return block?.type === "shell" ? block.command + elsewhere : (block?.url ?? block?.path ?? block?.query);
+}
+
+/** An answer from superterm goes where the panel's own goes, if that panel is still up. */
+function takeAnswers(prototype) {
+  const { showApprovalPanel, hideApprovalPanel } = prototype;
+  if (!(showApprovalPanel && hideApprovalPanel)) return;
+  seesPanel = true;
+  prototype.showApprovalPanel = function (payload) {
+    showApprovalPanel.call(this, payload);
+    dialogs.set("panel", "blocked:kind=permission");
+    safely(() => {
+      const subject = subjectOf(payload);
+      const request = `${payload.tool_name}: ${subject ?? (payload.description || payload.action)}`;
+      dialogs.set("panel", withMessage("blocked:kind=permission", request));
+      if (subject === undefined) return link.tell("kimi", { request });
+      link.ask("kimi", request, (isAllowed) => {
+        if (this.approvalController.current?.payload !== payload) return;
+        this.approvalController.respond({ decision: isAllowed ? "approved" : "rejected" });
+        this.state.ui.requestRender();
+      });
+    });
+    safely(say);
+  };
+  prototype.hideApprovalPanel = function () {
+    if (dialogs.delete("panel")) safely(say);
+    return hideApprovalPanel.call(this);
+  };
+}
+
 /** Kimi exports nothing that takes a prompt, so a line added to its bundle hands us its interface. */
 function takePrompts() {
   const handOver = Symbol.for("superterm");
   globalThis[handOver] = ({ prototype }) => {
+    safely(() => takeAnswers(prototype));
     const finishStartup = prototype?.finishStartup;
     if (!(finishStartup && prototype.ensureSession && prototype.sendMessage)) return;
     prototype.finishStartup = function (...args) {
