@@ -60,6 +60,7 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
         Outcome::Done
         | Outcome::Progress(_)
         | Outcome::Left(_)
+        | Outcome::Update(_)
         | Outcome::Agent(_)
         | Outcome::Allowed(_)
         | Outcome::Again(_) => Ok(()),

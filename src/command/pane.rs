@@ -98,7 +98,7 @@ pub enum PaneCommand {
     Last,
     /// Show the panes' ids, and focus the one typed
     Numbers,
-    /// Go to the next pane that needs you, in any session
+    /// Go to the next thing in the inbox, in any session
     NeedsYou,
     /// Move the pane's border
     Resize {

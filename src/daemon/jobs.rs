@@ -4,7 +4,7 @@ use std::io;
 use std::process::{Output, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::process::{Child, Command};
@@ -49,32 +49,19 @@ impl Drop for Counted {
     }
 }
 
+/// Work beside the loop, which ends if this is dropped.
+pub struct Background(AbortHandle);
+
 /// Something that is to happen later, unless this is dropped first.
-pub struct Timer(AbortHandle);
+pub type Timer = Background;
 
-impl Timer {
-    pub fn start(delay: Duration, ring: impl FnOnce() + Send + 'static) -> Self {
-        Self::after(tokio::time::sleep(delay), ring)
-    }
-
-    /// By the clock, which goes on while the machine sleeps.
-    pub fn at(time: SystemTime, ring: impl FnOnce() + Send + 'static) -> Self {
-        Self::after(super::clock::sleep_until(time), ring)
-    }
-
-    fn after(
-        wait: impl Future<Output = ()> + Send + 'static,
-        ring: impl FnOnce() + Send + 'static,
-    ) -> Self {
-        let task = tokio::spawn(async move {
-            wait.await;
-            ring();
-        });
-        Self(task.abort_handle())
+impl Background {
+    pub fn start(work: impl Future<Output: Send> + Send + 'static) -> Self {
+        Self(tokio::spawn(work).abort_handle())
     }
 }
 
-impl Drop for Timer {
+impl Drop for Background {
     fn drop(&mut self) {
         self.0.abort();
     }
@@ -116,7 +103,10 @@ impl<S: 'static> Jobs<S> {
 
     pub fn schedule(&self, delay: Duration, job: impl FnOnce(&mut S) + Send + 'static) -> Timer {
         let jobs = self.clone();
-        Timer::start(delay, move || jobs.send(job))
+        Background::start(async move {
+            tokio::time::sleep(delay).await;
+            jobs.send(job);
+        })
     }
 
     /// Whether any work of `background` has yet to finish.

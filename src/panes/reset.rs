@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 
 use super::Panes;
-use crate::daemon::Timer;
+use crate::daemon::{Timer, sleep_until};
 use crate::protocol::{ErrorKind, PaneId};
 
 const PROMPT: &str = "The usage limit has been reset. Go on from where it stopped you.";
@@ -51,7 +51,10 @@ pub(super) fn set_alarm(panes: &mut Panes, id: PaneId) {
     match pane.tracker.details.resumes_at() {
         Some(at) if alarm.is_none() => {
             let jobs = panes.jobs.clone();
-            *alarm = Some(Timer::at(at, move || jobs.send(move |panes| go_on(panes, id, at))));
+            *alarm = Some(Timer::start(async move {
+                sleep_until(at).await;
+                jobs.send(move |panes| go_on(panes, id, at))
+            }));
         }
         Some(_) => {}
         None => *alarm = None,

@@ -284,7 +284,7 @@ fn the_menu_has_an_agent_go_on_at_the_reset_even_after_an_upgrade() {
     let is_limited = hit_limit(&bench, Answer::limit(reset));
     screen.see("error · limit, resets");
     is_limited.store(false, Ordering::Relaxed);
-    screen.prefix("MENUKEY");
+    screen.prefix(">");
     screen.see("Go on when the limit is reset");
     screen.send("\r");
     screen.see("error · limit, resumes");

@@ -5,8 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, open, records, session,
-    user_command,
+    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, open, records, user_command,
 };
 use crate::command::{PaneCommand, Target};
 use crate::daemon::off_loop;
@@ -96,7 +95,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
         PaneCommand::Menu => {
             caller.open(server, group_menus::pane_menu(&server.world(), current))?
         }
-        PaneCommand::NeedsYou => return session::go_to_waiting(server, caller),
+        PaneCommand::NeedsYou => return super::inbox::go_to_next(server, caller),
         PaneCommand::Resize { direction, cells } => {
             tab_of(server, current)?.resize(current, direction, cells)
         }

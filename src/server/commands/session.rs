@@ -8,16 +8,15 @@ use anyhow::{Context, Result, bail, ensure};
 use super::reply::START_TIME;
 use super::{Caller, DONE, NO_SESSION, Reply, after, look, on_thread};
 use crate::agent::catalog;
-use crate::clients::ClientId;
-use crate::command::SessionCommand;
+use crate::clients::{ClientId, Submitted};
+use crate::command::{self, SessionCommand};
 use crate::daemon::OffLoop;
 use crate::daemon::sessions::{self, Running};
 use crate::protocol::upgrade::Order;
-use crate::protocol::{Departure, Outcome, PaneId, Welcome};
+use crate::protocol::{Departure, Outcome, Welcome};
 use crate::server::{Server, upgrade};
 use crate::session::Session;
 use crate::ui::{Overlay, menus};
-use crate::workbench::Pane;
 
 pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Result<Reply> {
     match command {
@@ -46,7 +45,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
         | SessionCommand::Attach { name: Some(name), .. } => {
             server.session.paths.session(&name)?;
             let id = caller.terminal(server)?.id;
-            switch(server, id, name, false);
+            switch(server, id, name, None);
         }
         SessionCommand::Switch { name: None } | SessionCommand::Attach { name: None, .. } => {
             return with_others(server, caller, |server, caller, _, mut sessions| {
@@ -59,7 +58,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
             return with_others(server, caller, move |server, _, id, others| {
                 let other =
                     if command == SessionCommand::Next { others.first() } else { others.last() };
-                switch(server, id, other.context("there is no other session")?.name.clone(), false);
+                switch(server, id, other.context("there is no other session")?.name.clone(), None);
                 Ok(())
             });
         }
@@ -71,7 +70,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
                     server,
                     id,
                     other.context("no other running session has been shown")?.name,
-                    false,
+                    None,
                 );
                 Ok(())
             });
@@ -156,9 +155,12 @@ fn new_binary(path: &str, session: &Session, _: &OffLoop) -> Result<PathBuf> {
         .context("this session already runs the superterm that is installed")
 }
 
-fn switch(server: &mut Server, id: ClientId, session: String, needs_you: bool) {
+/// Shows `session` in a terminal, and runs the command line `then` there, as a key would.
+pub fn switch(server: &mut Server, id: ClientId, session: String, then: Option<String>) {
     if session != server.session.name() {
-        server.release(id, Departure::Switch { session, needs_you });
+        server.release(id, Departure::Switch { session, then });
+    } else if let Some(line) = then {
+        super::run_for_keys(server, id, command::parse(&line), Submitted::Key);
     }
 }
 
@@ -177,34 +179,5 @@ fn with_others(
     };
     after(server, caller, ask, move |server, caller, others| {
         rest(server, caller, id, others?).and(DONE)
-    })
-}
-
-/// On through this session's panes, then the other sessions, then round to the first here.
-pub fn go_to_waiting(server: &mut Server, caller: &Caller) -> Result<Reply> {
-    let subjects = server.world().waiting();
-    let workbench = server.workbench();
-    if let Some(unshown) = subjects.iter().find(|subject| workbench.view_of(subject).is_none()) {
-        return caller.show_view(server, unshown.clone()).and(DONE);
-    }
-    let needs_you = |id: &PaneId| {
-        workbench.panes.get(id).is_some_and(Pane::needs_you)
-            || workbench.views.get(id).is_some_and(|subject| subjects.contains(subject))
-    };
-    let next = workbench.ids_in_order().skip_while(|id| *id != caller.pane).skip(1).find(needs_you);
-    let first = workbench.ids_in_order().find(needs_you);
-    let is_new_round = !needs_you(&caller.pane);
-    if let Some(pane) = next.or(first.filter(|_| is_new_round)) {
-        return server.reveal(pane, caller.client).and(DONE);
-    }
-    with_others(server, caller, move |server, caller, id, others| {
-        let first = first.filter(|first| server.workbench().ids().any(|id| id == *first));
-        match (others.into_iter().find(|other| other.needs_you > 0), first) {
-            (Some(other), _) => switch(server, id, other.name, true),
-            (None, Some(pane)) if pane != caller.pane => server.reveal(pane, Some(id))?,
-            (None, Some(_)) => caller.terminal(server)?.tell("No other pane needs you"),
-            (None, None) => caller.terminal(server)?.tell("No pane needs you"),
-        }
-        Ok(())
     })
 }
