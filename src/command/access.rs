@@ -100,7 +100,7 @@ fn inbox(command: Option<&InboxCommand>) -> Access {
     use InboxCommand::*;
     match command {
         None | Some(Read { .. }) => Person("read the inbox"),
-        Some(Reply { .. }) => Person("reply in the inbox"),
+        Some(Reply { .. } | AwaitReset { .. }) => Person("reply in the inbox"),
         Some(Go { .. }) => Person("move your terminal"),
         Some(Open) => DIALOG,
         Some(Answer { .. } | Type { .. }) => User,
@@ -153,6 +153,7 @@ fn pane(command: &PaneCommand) -> Access {
         Pipe { .. } => Person("pipe a pane"),
         Sync { .. } => Person("sync panes"),
         Continue { .. } => Person("give a conversation to another agent"),
+        ResumeAtReset { .. } => Person("have an agent go on after a limit"),
         NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
         Paste(_) => User,

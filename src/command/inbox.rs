@@ -49,7 +49,10 @@ impl InboxCommand {
     /// The id of the item that it changes.
     pub fn item(&self) -> Option<&str> {
         match self {
-            Self::Answer { id, .. } | Self::Reply { id, .. } | Self::Read { id } => Some(id),
+            Self::Answer { id, .. }
+            | Self::Reply { id, .. }
+            | Self::Read { id }
+            | Self::AwaitReset { id } => Some(id),
             Self::Open | Self::Go { .. } | Self::Type { .. } => None,
         }
     }

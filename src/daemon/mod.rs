@@ -2,6 +2,7 @@
 //! socket and a log.
 
 mod binary;
+mod clock;
 mod jobs;
 mod panics;
 pub mod search;
@@ -25,6 +26,7 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use binary::{Binary, Identity, LINK, installed_path};
+pub use clock::sleep_until;
 pub use jobs::{Background, Job, Jobs, OffLoop, Timer, off_loop, output_off_loop, spawn_off_loop};
 pub use panics::{Panic, attempt, contain};
 

@@ -79,6 +79,7 @@ fn stamp_if_resting(panes: &Panes, id: PaneId) -> Result<Stamp> {
     let is_asked = panes.asks.panes().contains(&id) || pane.wake.is_some();
     ensure!(!is_asked && !link.source.has_unread_input(), "input is on its way to it");
     ensure!(link.pipe.0.is_none(), "its output is piped");
+    ensure!(pane.tracker.details.resumes_at().is_none(), "it is to go on when its limit is reset");
     ensure!(!pane.tracker.has_jobs(), "its agent has a background or scheduled job");
     let (pty, agent) = link.source.pty().zip(pane.tracker.pid()).context("it is starting")?;
     ensure!(agent == pty.pid() || pane.launch.is_shell(), WRAPPED);

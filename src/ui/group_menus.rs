@@ -144,6 +144,12 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
     };
     let mut items = Vec::new();
     if let Some(terminal) = world.workbench.panes.get(&pane) {
+        let details = &terminal.tracker.details;
+        if details.resumes_at().is_some() {
+            items.push(entry(("Stop waiting for the reset", "pane resume-at-reset --cancel")));
+        } else if details.resets_at().is_some() && details.has_failed() {
+            items.push(entry(("Go on when the limit is reset", "pane resume-at-reset")));
+        }
         items.extend(FOR_TERMINALS.map(entry));
         if terminal.known_agent().is_some() && terminal.host().is_none() {
             items.extend(FOR_AGENTS.map(entry));

@@ -65,7 +65,11 @@ fn rows(scene: &Scene, area: Rect) -> Vec<Row> {
         ));
         for agent in &summary.agents {
             let is_focused = is_own && agent.about == About::Pane(scene.tab.focus());
-            let go = InboxCommand::Go { about: agent.about, session: Some(name.into()) };
+            let go = InboxCommand::Go {
+                about: agent.about,
+                session: Some(name.into()),
+                to_continue: false,
+            };
             let lines = agent_lines(scene, agent, is_focused, is_roomy, width);
             rows.extend(lines.into_iter().map(|line| (line, go.clone().into())));
         }

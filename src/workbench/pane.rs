@@ -272,6 +272,7 @@ impl Pane {
             (Program::Exited(_), _) => State::Exited,
             (Program::Disconnected(_), _) => State::Disconnected,
             (Program::Waiting, _) => State::Unknown,
+            _ if self.tracker.details.is_pending() => State::Working,
             (_, Some(state)) => state,
             _ if self.is_agent() => State::Unknown,
             _ if self.shell_is_busy() => State::Working,
@@ -288,19 +289,9 @@ impl Pane {
             Program::Waiting => Some("waiting to start"),
             _ if self.wake.is_some() && self.state() == State::Unknown => Some("waking"),
             Program::Starting => None,
+            Program::Running { .. } if self.tracker.details.is_pending() => None,
             Program::Running { .. } if self.is_agent() => self.tracker.detail(),
             Program::Running { .. } => self.shell.failure(),
-        }
-    }
-
-    pub fn needs_you(&self) -> bool {
-        match self.state() {
-            State::Blocked => true,
-            _ if self.earlier_need().is_some() => true,
-            state @ (State::Done | State::Error | State::Exited) => {
-                self.is_agent() && self.seen != Some(state)
-            }
-            _ => false,
         }
     }
 

@@ -101,7 +101,10 @@ fn find_resumable(
         .context("the conversation can go on only where it began")?;
     let home = env.get(OsStr::new(cli.profile().home_variable));
     let home = home.and_then(|home| home.to_str()).map(Into::into);
-    Ok((Conversation { agent: agent.name.clone(), args: Vec::new(), id, home }, directory))
+    Ok((
+        Conversation { agent: agent.name.clone(), args: Vec::new(), id, home, in_turn: false },
+        directory,
+    ))
 }
 
 pub fn show_usage(server: &mut Server, caller: &Caller, wanted: ShowUsage) -> Result<Reply> {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Caller, DONE, Reply, after_future, on_thread, session, task};
-use crate::command::{InboxCommand, Switch, Verdict};
+use super::{Caller, DONE, Reply, after_future, on_thread, pane, session, task};
+use crate::command::{InboxCommand, PaneCommand, Switch, Verdict};
 use crate::daemon::sessions;
 use crate::dial::Request;
 use crate::protocol::inbox::{About, Item};
@@ -37,7 +37,25 @@ pub fn run(server: &mut Server, caller: &Caller, command: InboxCommand) -> Resul
         InboxCommand::Answer { id, verdict } => answer(server, &id, verdict == Verdict::Allow),
         InboxCommand::Reply { id, text } => reply(server, &id, text),
         InboxCommand::Read { id } => mark_read(server, &id).and(DONE),
-        InboxCommand::Go { about, session } => go(server, caller, about, session).and(DONE),
+        InboxCommand::Go { about: About::Pane(pane), session, to_continue: true } => {
+            let client = caller.terminal(server)?.id;
+            if let Some(name) = session.filter(|name| name != server.session.name()) {
+                let then = format!("inbox go {} --to-continue", About::Pane(pane));
+                session::switch(server, client, name, Some(then));
+                return DONE;
+            }
+            server.reveal(pane, Some(client))?;
+            pane::run(server, caller, PaneCommand::Continue { target: pane.into(), agent: None })
+        }
+        InboxCommand::Go { about, session, .. } => go(server, caller, about, session).and(DONE),
+        InboxCommand::AwaitReset { id } => {
+            let About::Pane(pane) = server.inbox.own.open(&id)?.0 else {
+                bail!("{id} is not a terminal")
+            };
+            let wait =
+                PaneCommand::ResumeAtReset { target: pane.into(), delay: None, cancel: false };
+            pane::run(server, caller, wait)
+        }
         InboxCommand::Type { id, typed } => {
             ensure!(caller.is_keys(), "only keys can be typed into a preview");
             match is_own(&id) {

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::{InboxList, Mode};
+use super::{InboxList, Mode, is_at_limit};
 use crate::inbox::Other;
 use crate::protocol::inbox::{About, Item, Kind};
 use crate::protocol::report::State;
@@ -52,6 +52,8 @@ impl InboxList {
             Mode::Choosing => [
                 (holds(|item| item.can_answer), "y", "allow"),
                 (holds(|item| item.can_answer), "n", "deny"),
+                (holds(is_at_limit), "w", "wait for the reset"),
+                (holds(is_at_limit), "c", "continue with another"),
                 (holds(|item| item.can_reply), "r", "reply"),
                 (holds(|item| matches!(item.about, About::Pane(_))), "t", "type there"),
                 (holds(|item| !item.kind.blocks()), "m", "mark read"),

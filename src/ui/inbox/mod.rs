@@ -15,7 +15,7 @@ pub use draw::tally;
 use super::field::Field;
 use super::{Overlay, Step};
 use crate::command::{InboxCommand, Verdict};
-use crate::protocol::inbox::{About, Item, Typed};
+use crate::protocol::inbox::{About, Item, Kind, Typed};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 
 const PAGE: isize = 8;
@@ -128,10 +128,15 @@ impl InboxList {
         };
         let id = item.id.clone();
         let is_terminal = matches!(item.about, About::Pane(_));
+        let go = |to_continue| {
+            let session = item.session.clone();
+            Step::Run(InboxCommand::Go { about: item.about, session, to_continue }.into())
+        };
         match code {
-            KeyCode::Enter => {
-                let (about, session) = (item.about, item.session.clone());
-                return Step::Run(InboxCommand::Go { about, session }.into());
+            KeyCode::Enter => return go(false),
+            KeyCode::Char('c') if is_at_limit(item) => return go(true),
+            KeyCode::Char('w') if is_at_limit(item) => {
+                return self.deal_with(InboxCommand::AwaitReset { id });
             }
             KeyCode::Char(letter @ ('y' | 'n')) if item.can_answer => {
                 let verdict = if letter == 'y' { Verdict::Allow } else { Verdict::Deny };
@@ -199,12 +204,17 @@ impl InboxList {
     }
 }
 
+/// Whether it is an agent in a pane here that has hit a limit.
+fn is_at_limit(item: &Item) -> bool {
+    item.kind == Kind::Limit && matches!(item.about, About::Pane(_)) && item.can_reply
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::command::Command;
     use crate::protocol::PaneId;
-    use crate::protocol::inbox::{Kind, Need};
+    use crate::protocol::inbox::Need;
     use crate::term::Key;
 
     fn approval(pane: u32) -> Item {
