@@ -40,7 +40,16 @@ pub enum InboxCommand {
         id: String,
     },
     #[command(hide = true)]
-    Go { about: About, session: Option<String> },
+    Go {
+        about: About,
+        session: Option<String>,
+        /// Then offer the agents that could continue its conversation
+        #[arg(long)]
+        to_continue: bool,
+    },
+    /// `pane resume-at-reset`, for an item's pane.
+    #[command(skip)]
+    AwaitReset { id: String },
     #[command(skip)]
     Type { id: String, typed: Typed },
 }
