@@ -244,6 +244,37 @@ fn what_an_agent_that_cannot_wake_did_not_get_is_shown_and_reaches_no_shell() {
 }
 
 #[test]
+fn a_typed_agent_wakes_without_the_catalogs_options() {
+    let bench = Workbench::new();
+    bench.script("codex", &RESTING.replace("stty", "echo \" $* \" >>~/starts; stty"));
+    bench.configure("[agents.codex]\ncommand = ['codex', '--yolo']");
+    bench.run(&["session", "start"]);
+    bench.enter("1", "codex --search");
+    put_to_sleep(&bench, "1");
+    bench.run(&["pane", "retry", "1"]);
+    bench.expect("1", "state", "idle");
+    let starts = bench.read("home/starts");
+    assert!(starts.matches(" --search ").count() == 2 && !starts.contains("--yolo"), "{starts}");
+}
+
+#[test]
+fn the_shell_of_an_agent_that_dies_in_a_turn_says_so_until_the_next_key() {
+    let bench = Workbench::new();
+    let works = r"echo $$ >~/pid; printf '\033]7501;state=working\033\\'; exec cat";
+    bench.script("codex", &format!("#!/bin/sh\n{works}\n"));
+    bench.run(&["session", "start"]);
+    bench.enter("1", "codex");
+    bench.expect("1", "agent", "codex");
+    bench.expect("1", "state", "working");
+    signal(bench.wait_for_file("home/pid").parse().unwrap(), Signal::KILL);
+    bench.expect("1", "state", "interrupted");
+    assert_eq!(bench.pane("1")["needs_you"], true);
+    bench.enter("1", "");
+    bench.expect("1", "state", "idle");
+    assert_eq!(bench.pane("1")["needs_you"], false);
+}
+
+#[test]
 fn a_pane_stays_awake_for_what_would_end_with_it() {
     let bench = Workbench::new();
     bench.script("codex", RESTING);
