@@ -20,7 +20,6 @@ async fn alarm(at: SystemTime) -> std::io::Result<()> {
     use std::io::Error;
     use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-    use tokio::io::Interest;
     use tokio::io::unix::AsyncFd;
 
     // A time of zero would turn the timer off.
@@ -42,5 +41,6 @@ async fn alarm(at: SystemTime) -> std::io::Result<()> {
         }
         timer
     };
-    AsyncFd::with_interest(timer, Interest::READABLE)?.readable().await.map(drop)
+    // SAFETY: the descriptor is owned, and is never replaced while it is registered.
+    unsafe { AsyncFd::register(timer) }?.readable().await.map(drop)
 }

@@ -77,8 +77,10 @@ pub enum Report {
 pub struct Setback {
     pub cause: Cause,
     pub message: String,
-    /// When the limit is reset, or the agent tries again.
+    /// When the limit is reset.
     pub until: Option<SystemTime>,
+    /// Whether the agent itself waits until then, and tries again.
+    pub waits: bool,
 }
 
 impl Report {

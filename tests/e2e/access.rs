@@ -56,6 +56,7 @@ fn an_agent_is_refused_what_is_the_users_to_decide_wherever_it_is_carried_out() 
         "env -u SUPERTERM_SOCKET -u SUPERTERM_AGENT superterm super add allow local:anybody",
         "superterm task run --permission full go",
         "superterm skill set other teller",
+        "superterm pane resume-at-reset",
         "superterm session kill",
         "superterm session upgrade",
     ] {

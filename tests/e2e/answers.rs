@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::agents::{answer_dialog, bench, for_each_agent, needs_approval, turn_with};
 use crate::support::*;
 
-for_each_agent!(shown_and_answered, retry_and_limit);
+for_each_agent!(shown_and_answered, typed_at_a_prompt, retry_and_limit);
 
 const PANE: &str = "agent";
 
@@ -107,6 +107,28 @@ fn shown_and_answered(agent: &str) {
     item(&bench, "login", "401");
 }
 
+fn typed_at_a_prompt(agent: &str) {
+    let bench = bench();
+    bench.configure(r#"notify.command = 'echo "$SUPERTERM_MESSAGE" >> ../notices'"#);
+    bench.run(&["pane", "new", "--name", PANE]);
+    bench.enter(PANE, agent);
+    bench.expect(PANE, "agent", agent);
+    let step = needs_approval(agent, "touch typed");
+    let ask = ["pane", "ask", PANE, &format!("{step} @@say ran@@")];
+    std::thread::scope(|scope| {
+        let reply = scope.spawn(|| bench.run(&ask));
+        let notice = bench.wait_for_file("notices");
+        assert!(notice.contains("needs approval: ") && notice.ends_with("touch typed"), "{notice}");
+        match agent {
+            "codex" => answer_dialog(&bench, PANE, "Enter"),
+            _ => drop(bench.run(&["inbox", "answer", &request(&bench, "touch typed"), "allow"])),
+        }
+        assert_eq!(reply.join().unwrap(), "ran");
+    });
+    assert!(bench.project().join("typed").exists());
+    until("the reply's notice", || bench.read("notices").contains("is done: ran"));
+}
+
 fn answered_only_in_its_dialog(bench: &Workbench) {
     prompt(bench, &format!("{} @@say touched@@", needs_approval("codex", "touch asked")));
     let item = item(bench, "approval", "Bash: touch asked");
@@ -118,13 +140,22 @@ fn answered_only_in_its_dialog(bench: &Workbench) {
     assert!(bench.project().join("asked").exists());
 }
 
+/// Words that only its own dialog for a command has.
+fn dialog_of(agent: &str) -> &'static str {
+    match agent {
+        "claude" => "Do you want to proceed?",
+        "kimi" => "Approve once",
+        _ => "enter select",
+    }
+}
+
 fn answered_in_the_inbox(bench: &Workbench, agent: &str) {
-    let long = format!("touch denied\ntouch {} end", "a ".repeat(300));
+    let long = format!("touch denied\ntouch {}end", "a ".repeat(300));
     let steps = [&long, "touch allowed"].map(|command| needs_approval(agent, command));
     prompt(bench, &format!("{} @@say both answered@@", steps.join(" ")));
     let first = request(bench, "touch denied ↵ touch a a");
     item(bench, "approval", "a a end");
-    bench.see(PANE, "a a end");
+    bench.see(PANE, dialog_of(agent));
     bench.run(&["inbox", "answer", &first, "deny"]);
     let second = request(bench, "touch allowed");
     bench.fail(&["inbox", "answer", &first, "allow"]);
@@ -138,7 +169,7 @@ fn answered_in_the_inbox(bench: &Workbench, agent: &str) {
 /// The agent is stopped, so that the inbox's answer comes before it has read the key.
 fn answered_in_the_pane_first(bench: &Workbench, agent: &str) {
     let step = needs_approval(agent, "touch raced");
-    prompt(bench, &format!("{step} {step} @@say race over@@"));
+    prompt(bench, &format!("{step} @@hold again@@ {step} @@say race over@@"));
     let first = request(bench, "touch raced");
     let pid = bench.pane(PANE)["pid"].as_u64().unwrap() as u32;
     signal(pid, Signal::STOP);
@@ -147,17 +178,17 @@ fn answered_in_the_pane_first(bench: &Workbench, agent: &str) {
     signal(pid, Signal::CONT);
     assert!(!refused.status.success());
     // A dialog may ignore a key in its first moments.
-    let raced = bench.project().join("raced");
-    until("the first command", || {
-        let next = bench.json(&["inbox"]).iter().any(|item| item["can_answer"] == true);
-        if !next && !raced.exists() {
-            std::thread::sleep(std::time::Duration::from_secs(2));
-            if !raced.exists() {
-                bench.run(&["pane", "send", PANE, "--keys", "Enter"]);
-            }
+    let goes_on = ["pane", "wait", PANE, "--state", "working", "--timeout", "3"];
+    until("an answered dialog", || {
+        let is_answered = bench.output(&goes_on, b"").status.success();
+        if !is_answered {
+            bench.run(&["pane", "send", PANE, "--keys", "Enter"]);
         }
-        raced.exists()
+        is_answered
     });
+    let raced = bench.project().join("raced");
+    until("the first command", || raced.exists());
+    bench.model().release("again");
 
     // The same command again is another request.
     let second = request(bench, "touch raced");
@@ -170,7 +201,7 @@ fn answered_in_the_pane_first(bench: &Workbench, agent: &str) {
 
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]
-fn claudes_waiting_hook_hinders_neither_the_users_own_nor_an_upgrade() {
+fn claudes_waiting_hook_hinders_no_other_hook_nor_a_sub_agent_nor_an_upgrade() {
     let bench = bench();
     let allow = json!({"hookSpecificOutput": {
         "hookEventName": "PermissionRequest", "decision": {"behavior": "allow"},
@@ -182,6 +213,19 @@ fn claudes_waiting_hook_hinders_neither_the_users_own_nor_an_upgrade() {
     bench.write("home/.claude/settings.json", settings.to_string());
     start(&bench, "claude");
     assert_eq!(bench.run(&["pane", "ask", PANE, "@@sh touch by-own-hook@@ @@say own@@"]), "own");
+
+    prompt(&bench, &format!("@@write {}/new text@@ @@say written@@", bench.project().display()));
+    bench.run(&["inbox", "answer", &request(&bench, "project/new"), "allow"]);
+    item(&bench, "done", "written");
+    assert_eq!(bench.read("project/new"), "text");
+
+    // The escapes keep the child's directive from the parent's model.
+    let child = r#""prompt":"\u0040\u0040sh touch by-child\u0040\u0040","run_in_background":true"#;
+    prompt(&bench, &format!(r#"@@call Agent {{"description":"d",{child}}}@@"#));
+    assert_eq!(item(&bench, "approval", "touch by-child")["can_answer"], false);
+    answer_dialog(&bench, PANE, "Enter");
+    until("the child's command", || bench.project().join("by-child").exists());
+    bench.expect(PANE, "state", "done");
 
     prompt(&bench, "@@sh touch upgraded@@ @@say after@@");
     let id = request(&bench, "Bash: touch upgraded");
@@ -288,7 +332,6 @@ fn the_menu_has_an_agent_go_on_at_the_reset_even_after_an_upgrade() {
     screen.see("Go on when the limit is reset");
     screen.send("\r");
     screen.see("error · limit, resumes");
-    println!("{}", screen.text());
     bench.run(&["session", "upgrade"]);
     turn_with(&bench, "limit has been reset");
     assert!(unix_now() >= reset);

@@ -75,12 +75,7 @@ impl Details {
 
     pub(super) fn hear(&mut self, report: Report) {
         match report {
-            Report::Prompted { .. } => {
-                self.prompted_at = Some(SystemTime::now());
-                self.reply = None;
-                self.resumption = None;
-                self.setback = None;
-            }
+            Report::Prompted { .. } => self.prompted_at = Some(SystemTime::now()),
             Report::Replied { text, .. } => self.reply = text.lines().find_map(one_line),
             Report::Setback { setback, .. } => self.set_back(setback),
             _ => {}
@@ -240,7 +235,7 @@ mod tests {
 
     fn setback(cause: Cause, seconds: u64) -> Option<Setback> {
         let until = Some(SystemTime::now() + Duration::from_secs(seconds));
-        Some(Setback { cause, message: "429 no".into(), until })
+        Some(Setback { cause, message: "429 no".into(), until, waits: true })
     }
 
     #[test]
@@ -295,6 +290,9 @@ mod tests {
         tracker.status("state=working");
         tracker.details.set_back(setback(Cause::RateLimit, 5));
         assert_eq!((tracker.detail(), tracker.details.need()), (Some("retrying: 429 no"), None));
+        let sooner = setback(Cause::Quota, 7200).map(|it| Setback { waits: false, ..it });
+        tracker.details.set_back(sooner);
+        assert_eq!((tracker.detail(), tracker.details.need()), (Some("retrying: 429 no"), None));
         tracker.details.set_back(setback(Cause::RateLimit, 7200));
         assert!(tracker.detail().unwrap().starts_with("limit, retries "));
         assert_eq!(tracker.details.need().unwrap().kind, Kind::Limit);
@@ -310,6 +308,7 @@ mod tests {
         tracker.details.set_back(setback(Cause::Quota, 7200));
         tracker.details.resume_at(tracker.details.resets_at());
         assert!(tracker.detail().unwrap().starts_with("limit, resumes "));
+        tracker.details.hear(Report::Prompted { pid: 7, turn: "1".into(), text: "go on".into() });
         assert_eq!(tracker.details.need(), None);
         tracker.status("state=working");
         assert_eq!((tracker.details.resumes_at(), tracker.detail()), (None, None));

@@ -51,6 +51,8 @@ struct Failure {
     message: String,
     /// In seconds since 1970.
     until: Option<u64>,
+    #[serde(default)]
+    waits: bool,
 }
 
 impl HookInput {
@@ -108,10 +110,11 @@ fn reports(pid: u32, input: HookInput) -> Vec<Report> {
         return Vec::new();
     }
     let turn = input.prompt_id.or(input.turn_id).unwrap_or_default();
-    let setback = input.failure.map(|Failure { code, message, until }| Setback {
+    let setback = input.failure.map(|Failure { code, message, until, waits }| Setback {
         cause: failure::cause_in(&format!("{code} {message}")).unwrap_or(Cause::Model),
         message,
         until: unix_time(until),
+        waits,
     });
     let reports = [
         input.session_id.map(|id| Report::Conversation { pid, id, log: input.transcript_path }),

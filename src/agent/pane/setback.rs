@@ -29,14 +29,15 @@ pub(super) struct Worded {
 }
 
 impl Worded {
-    pub fn new(Setback { cause, message, until }: Setback, now: SystemTime) -> Self {
+    pub fn new(Setback { cause, message, until, waits }: Setback, now: SystemTime) -> Self {
         let kind = match cause {
             Cause::Quota | Cause::RateLimit => Kind::Limit,
             Cause::Login => Kind::Login,
             _ => Kind::Error,
         };
         let message = one_line(&message).unwrap_or_else(|| cause.to_string());
-        let is_long_wait = kind == Kind::Limit && until.is_some_and(|at| at > now + LONGEST_RETRY);
+        let is_long_wait =
+            waits && kind == Kind::Limit && until.is_some_and(|at| at > now + LONGEST_RETRY);
         let time = until.filter(|_| kind == Kind::Limit).map(|at| local_time(at, now));
         let working = match &time {
             Some(time) if is_long_wait => format!("limit, retries {time}"),

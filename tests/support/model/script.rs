@@ -37,7 +37,7 @@ impl Answer {
     }
 
     pub fn limit(resets_at: u64) -> Self {
-        Self { resets_at: Some(resets_at), ..Self::error(429, "The usage limit has been reached") }
+        Self { resets_at: Some(resets_at), ..Self::error(429, "Monthly usage limit reached") }
     }
 
     /// Calls `tool`, or the MCP tool of that name under whichever prefix the CLI gave it.

@@ -201,6 +201,7 @@ impl PaneAdapter for Claude {
             cause,
             message: failure["message"]["content"][0]["text"].as_str()?.into(),
             until: unix_time(limits["resetsAt"].as_u64()).filter(|_| is_spent),
+            waits: false,
         }))
     }
 

@@ -181,7 +181,7 @@ impl PaneAdapter for Codex {
         let cause = cause_of(&last["error"]["codex_error_info"]);
         let limits = payloads.find(|it| it["type"] == "token_count").map(|it| &it["rate_limits"]);
         let until = limits.filter(|_| cause == Cause::Quota).and_then(last_reset);
-        Some(Finding::Setback(Setback { cause, message, until: unix_time(until) }))
+        Some(Finding::Setback(Setback { cause, message, until: unix_time(until), waits: false }))
     }
 
     /// `• Reconnecting... 1/5 (3s • esc to interrupt)`

@@ -70,7 +70,8 @@ function followTurn({ type, turnId, input, event, reason }) {
 function followFailures({ type, event, error, errorName, errorMessage, delayMs }) {
   let failure;
   if (type === "turn.step.retrying") {
-    failure = { code: errorName, message: errorMessage, until: Math.ceil((Date.now() + delayMs) / 1000) };
+    const until = Math.ceil((Date.now() + delayMs) / 1000);
+    failure = { code: errorName, message: errorMessage, until, waits: true };
   } else if (type === "turn.ended" && error) {
     failure = { code: error.code, message: error.message };
   }
