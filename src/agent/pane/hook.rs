@@ -55,6 +55,8 @@ struct Failure {
     message: String,
     /// In seconds since 1970.
     until: Option<u64>,
+    #[serde(default)]
+    waits: bool,
 }
 
 impl HookInput {
@@ -112,10 +114,11 @@ fn reports(pid: u32, input: HookInput) -> Vec<Report> {
         return Vec::new();
     }
     let turn = input.prompt_id.or(input.turn_id).unwrap_or_default();
-    let setback = input.failure.map(|Failure { code, message, until }| Setback {
+    let setback = input.failure.map(|Failure { code, message, until, waits }| Setback {
         cause: failure::cause_in(&format!("{code} {message}")).unwrap_or(Cause::Model),
         message,
         until: unix_time(until),
+        waits,
     });
     let has_jobs = input.has_jobs.or(input.session_crons.map(|crons| !crons.is_empty()));
     let reports = [
