@@ -56,9 +56,7 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
     daemon::log_to_file(&server.session.files)?;
     std::env::set_current_dir("/")?;
 
-    if let Err(error) = server.session.files.keep_origin(&directory) {
-        tracing::warn!("cannot note the session's directory: {error:#}");
-    }
+    server.keep_origin();
     server.link_binary();
     server.open_store();
     server.recover_guards();
@@ -120,6 +118,12 @@ impl Server {
         self.upgrades.listener = sources.listener();
         let departure = self.turn_until_over(&mut sources).await;
         self.close_down(departure, sources, lock).await;
+    }
+
+    pub(super) fn keep_origin(&self) {
+        if let Err(error) = self.session.files.keep_origin(&self.session.directory) {
+            tracing::warn!("cannot note the session's directory: {error:#}");
+        }
     }
 
     pub(super) fn link_binary(&mut self) {

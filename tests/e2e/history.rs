@@ -83,6 +83,8 @@ fn is_listed_resumed_and_counted_once(agent: &str) {
     expect_answers(&bench, agent, 2);
     let id = bench.pane(&first)["conversation"].as_str().unwrap().to_owned();
     assert_eq!(bench.run(&["conversation", "resume", &id]), first);
+    let elsewhere = bench.fail(&["-s", "other", "conversation", "resume", &id]);
+    assert!(elsewhere.contains("of session project has that conversation open"), "{elsewhere}");
 
     // A seat is a fork too. It counts, and is not listed.
     bench.run(&["group", "new", "g", &first]);

@@ -10,13 +10,15 @@ use super::caller::{Directory, directory_of};
 use super::{Caller, DONE, NO_SESSION, Reply, excerpt, look, open};
 use crate::agent::catalog::Agent;
 use crate::agent::cli::{self, Cli};
-use crate::command::{ConversationCommand, NewPane, ShowUsage};
+use crate::command::{ConversationCommand, Listing, NewPane, PaneCommand, ShowUsage};
 use crate::daemon::OffLoop;
+use crate::daemon::sessions::{self, Running};
+use crate::dial::Request;
 use crate::history::conversations::{self, Listed, Stored};
 use crate::history::transcript::Transcript;
 use crate::history::{Day, Projects, usage};
 use crate::panes::Opening;
-use crate::protocol::{PaneId, Route};
+use crate::protocol::{Outcome, PaneId, Route};
 use crate::pty::env::Env;
 use crate::server::Server;
 use crate::session::{Session, nearest_directory, real_directory};
@@ -84,6 +86,24 @@ fn resume(server: &mut Server, caller: &Caller, id: String) -> Result<Reply> {
     })
 }
 
+/// Two agents in one conversation would both write its log.
+fn ensure_closed_elsewhere(id: &str, own: &Session, _: &OffLoop) -> Result<()> {
+    let mut others = own.paths.sessions()?;
+    others.retain(|other| other.name != own.name());
+    for other in sessions::survey(&others).into_iter().filter_map(Running::welcome) {
+        let command = PaneCommand::List(Listing::default()).into();
+        let request = Request::Command { command, pane: None, environment: None };
+        let connection = sessions::connect(&own.paths.session(&other.name)?);
+        let listed = connection.ok().flatten().and_then(|it| it.call(&request).ok());
+        if let Some(Outcome::Panes(panes)) = listed
+            && let Some(pane) = panes.iter().find(|pane| pane.conversation.as_deref() == Some(id))
+        {
+            bail!("pane {} of session {} has that conversation open", pane.id, other.name);
+        }
+    }
+    Ok(())
+}
+
 /// A conversation, with its directory.
 #[expect(clippy::disallowed_methods)]
 fn find_resumable(
@@ -94,6 +114,7 @@ fn find_resumable(
     off_loop: &OffLoop,
 ) -> Result<(Conversation, PathBuf)> {
     let Stored { cli, header, .. } = conversations::find(&id, env, near)?;
+    ensure_closed_elsewhere(&id, session, off_loop)?;
     let agent = session.catalog.get(cli.profile().name)?;
     ensure!(agent.wiring.cli() == Some(cli), "{} has another `wiring` now", agent.title);
     // Elsewhere, some agents would begin a new conversation in its place.

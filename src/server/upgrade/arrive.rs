@@ -90,6 +90,7 @@ fn take_over(server: &mut Server, Handover { session: state, workbench, links }:
     let session = server.session.clone();
     // Now, while the session's directory is likely to answer.
     server.jobs.look(move |off_loop| drop(session.separate_config(off_loop)), |_, ()| {});
+    server.keep_origin();
     server.panes.rewire();
     handover::take_over(&mut server.panes, workbench, links, &state.closing);
     server.open_store();

@@ -16,6 +16,8 @@ use crate::agent::log::{
 };
 use crate::agent::pane::mode::timestamp;
 
+/// Marks an entry that a fork has from its original, and that its own total of costs leaves out.
+pub(super) const INHERITED: &str = "supertermInherited";
 /// How text begins that Claude Code has written in the user's name.
 const NOT_TYPED: [&str; 7] = [
     "<system-reminder>",
@@ -98,10 +100,14 @@ impl LogAdapter for Claude {
         let mut charges = HashMap::new();
         let mut totals = Vec::new();
         let mut latest = SystemTime::UNIX_EPOCH;
+        let mut inherited_until = None;
         for part in [log.to_owned()].into_iter().chain(self.subagent_logs(log)) {
             for entry in entries(&Part::whole(&part), is_wanted) {
                 if let Some(charge) = charge(&entry) {
                     latest = latest.max(charge.at);
+                    if entry[INHERITED] == true {
+                        inherited_until = Some(latest);
+                    }
                     charges.insert(charge.id.clone(), charge);
                 } else if entry["type"] == COST_RECORD && part == log {
                     totals.push((latest, entry));
@@ -110,7 +116,8 @@ impl LogAdapter for Claude {
         }
         let mut charges: Vec<Charge> = charges.into_values().collect();
         charges.sort_by_key(|charge| charge.at);
-        spread_costs(&mut charges, &totals);
+        let first_own = charges.partition_point(|charge| Some(charge.at) <= inherited_until);
+        spread_costs(&mut charges[first_own..], &totals);
         charges
     }
 
@@ -245,6 +252,16 @@ mod tests {
             said(&Claude, &entries),
             ["User: fix it", "Call: Bash {\"a\":1}", "Result: done", "Agent: Fixed"]
         );
+    }
+
+    #[test]
+    fn a_forks_total_is_shared_among_its_own_answers_only() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut inherited = answer("old", 1, 20);
+        inherited[INHERITED] = true.into();
+        let entries = [inherited, answer("new", 2, 20), total(100, 0.5)];
+        let charges = Claude.charges(&write_log(&folder.path().join("id.jsonl"), &entries));
+        assert_eq!(charges.iter().map(|it| it.cost).collect::<Vec<_>>(), [None, Some(0.5)]);
     }
 
     #[test]

@@ -53,6 +53,7 @@ impl ResumeAdapter for Claude {
                 continue;
             }
             entry["sessionId"] = id.as_str().into();
+            entry[super::log::INHERITED] = true.into();
             if let Some(cwd) = entry.get_mut("cwd") {
                 *cwd = directory.to_string_lossy().into();
             }
