@@ -29,6 +29,14 @@ pub fn check_elsewhere(paths: &Paths, session: &SessionPaths, access: Access) ->
     refuse(enclosing_session(paths).filter(|own| own.name != session.name), access)
 }
 
+/// For a command that reaches no session, which would refuse any program in a pane what is the user's.
+pub fn check_outside_panes(paths: &Paths, access: Access) -> Result<()> {
+    if access == Access::User && enclosing_session(paths).is_some() {
+        bail!(Access::NOT_FROM_PANES);
+    }
+    Ok(())
+}
+
 fn refuse(own: Option<SessionPaths>, access: Access) -> Result<()> {
     match own.and_then(|own| agent_pane(&own)) {
         // The setting that the refusal would name holds only in the agent's own session.

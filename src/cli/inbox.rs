@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::print;
-use crate::command::Listing;
+use crate::command::{InboxCommand, Listing};
 use crate::daemon::{Background, block_on};
 use crate::inbox::follow::{Follower, Heard};
 use crate::protocol::inbox::{Agent, Item, Summary, Update};
@@ -25,7 +25,7 @@ fn follow(paths: &Paths) -> (Feed, watch::Sender<()>, Background) {
     let tell = move |name: &str, heard| drop(sender.send((name.to_owned(), heard)));
     let follower = Follower { paths: paths.clone(), own: None, tell };
     let (loading, is_loading) = watch::channel(());
-    (feed, loading, Background::start(follower.run(watch::Sender::new(()), is_loading)))
+    (feed, loading, Background::start(follower.run(watch::Sender::default(), is_loading)))
 }
 
 pub fn list(paths: Paths, listing: Listing) -> Result<()> {
@@ -56,6 +56,16 @@ pub fn list(paths: Paths, listing: Listing) -> Result<()> {
     })
 }
 
+/// Carries out a command on a Ticket or a held message.
+pub fn tell_superagent(paths: Paths, mut command: InboxCommand) -> Result<()> {
+    if let InboxCommand::Reply { text, .. } = &mut command
+        && text == "-"
+    {
+        *text = super::standard_input()?;
+    }
+    crate::superagent::inbox::carry_out(&Switch::new(paths, None), command)
+}
+
 /// Prints what is so now, and then each change, until it is interrupted.
 pub fn events(paths: &Paths) -> Result<()> {
     block_on(async {
@@ -72,12 +82,15 @@ pub fn events(paths: &Paths) -> Result<()> {
 
 /// What has been printed so far, by session.
 #[derive(Default)]
-struct Known(BTreeMap<String, Summary>);
+struct Known {
+    summaries: BTreeMap<String, Summary>,
+    states: BTreeMap<String, &'static str>,
+}
 
 impl Known {
     /// By id, so that the Super-agent's, of which each session tells, count once.
     fn items(&self) -> BTreeMap<String, Item> {
-        let items = self.0.values().flat_map(|summary| &summary.items);
+        let items = self.summaries.values().flat_map(|summary| &summary.items);
         items.map(|item| (item.id.clone(), item.clone())).collect()
     }
 
@@ -85,18 +98,19 @@ impl Known {
         let items_before = self.items();
         let (before, state) = match heard {
             Heard::Update(Update::Summary(summary)) => {
-                (self.0.insert(session.into(), summary), "running")
+                (self.summaries.insert(session.into(), summary), "running")
             }
             Heard::Update(_) => return Vec::new(),
-            Heard::Fault(_) => (self.0.remove(session), "unknown"),
-            Heard::Gone => (self.0.remove(session), "ended"),
+            // What it has said may well hold still.
+            Heard::Fault(_) => (self.summaries.get(session).cloned(), "unknown"),
+            Heard::Gone => (self.summaries.remove(session), "ended"),
         };
         let mut events = Vec::new();
-        if before.is_none() || state != "running" {
+        if self.states.insert(session.into(), state) != Some(state) {
             events.push(event("session", Some(session), &json!({ "state": state })));
         }
         let old = before.map(|summary| summary.agents).unwrap_or_default();
-        let new = self.0.get(session).map_or(&[][..], |summary| &summary.agents);
+        let new = self.summaries.get(session).map_or(&[][..], |summary| &summary.agents);
         let is_same =
             |one: &Agent, other: &Agent| (one.about, one.state) == (other.about, other.state);
         let changed = new.iter().filter(|agent| !old.iter().any(|it| is_same(it, agent)));

@@ -136,13 +136,16 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
     agent_guard::check(&paths, access)?;
     let mut session = session;
     if let Command::Inbox(InboxArguments { command: Some(on_item), .. }) = &command {
-        if let Some(command) = crate::superagent::inbox::translate(on_item)? {
-            return superagent::run(command, paths);
-        }
         session = on_item.item().and_then(Item::session_in).map(Into::into).or(session);
     }
     match command {
         Command::Inbox(InboxArguments { command: None, listing }) => inbox::list(paths, listing),
+        Command::Inbox(InboxArguments { command: Some(ref on_item), .. })
+            if crate::superagent::inbox::takes(on_item) =>
+        {
+            agent_guard::check_outside_panes(&paths, access)?;
+            inbox::tell_superagent(paths, on_item.clone())
+        }
         Command::Events => inbox::events(&paths),
         Command::Super(command) if !command.needs_session() => superagent::run(command, paths),
         Command::Internal(command) => internal::run(command, paths),

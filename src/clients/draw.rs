@@ -334,9 +334,12 @@ impl Client {
             picture.canvas.set_paint(look.paints.then_some(look.palette));
             picture.covered |= self.overlay.is_some();
             picture.draw_chrome(&scene, &mut buffer);
-            let shows_ages = matches!(self.overlay, Some(ui::Overlay::Inbox(_)));
-            picture.outdated_at =
-                (shows_ages || scene.is_ticking()).then(|| now + Duration::from_secs(1));
+            let ages = match &self.overlay {
+                Some(ui::Overlay::Inbox(list)) => list.ages_change_in(),
+                _ => None,
+            };
+            let clock = scene.is_ticking().then_some(Duration::from_secs(1));
+            picture.outdated_at = clock.into_iter().chain(ages).min().map(|time| now + time);
             for tile in &mut picture.tiles {
                 let Some(pane) = workbench.panes.get(&tile.pane) else { continue };
                 picture.failed.extend(tile.try_draw(pane, &mut picture.canvas, Some(&look)));

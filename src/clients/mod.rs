@@ -27,6 +27,7 @@ use crate::daemon::{Jobs, Panic};
 use crate::panes::Panes;
 use crate::protocol::{Attach, Departure, PaneId};
 use crate::term::Host;
+use crate::ui::Overlay;
 use crate::workbench::{TabId, Workbench};
 
 const MAX_CLIENTS: usize = 64;
@@ -162,7 +163,9 @@ impl Clients {
     }
 
     pub fn watched(&self, workbench: &Workbench) -> impl Iterator<Item = PaneId> {
-        self.iter().filter(|client| client.in_front).filter_map(|client| client.focus(workbench))
+        // The inbox covers the whole tab.
+        let sees_tab = |it: &&Client| it.in_front && !matches!(it.overlay, Some(Overlay::Inbox(_)));
+        self.iter().filter(sees_tab).filter_map(|client| client.focus(workbench))
     }
 
     /// Brings the tabs and the clients in step. A tab takes the size of the client last typed in

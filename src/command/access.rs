@@ -34,6 +34,10 @@ const SETTINGS: Access = Person("change a setting");
 const DIALOG: Access = Person("open a menu or a form");
 
 impl Access {
+    /// The refusal of [`Access::User`].
+    pub const NOT_FROM_PANES: &str =
+        "a program in a pane may not read what you copied, or answer for you";
+
     /// What the agent in `pane` is told when it may not call the command.
     pub fn refusal(self, pane: PaneId) -> String {
         match self {
@@ -45,7 +49,7 @@ impl Access {
                  permissions; `agents_drive_panes = true` in config.toml allows it"
             ),
             Person(deed) => format!("only you can {deed}, not the agent in pane {pane}"),
-            User => "a program in a pane may not read what you copied, or answer for you".into(),
+            User => Self::NOT_FROM_PANES.into(),
         }
     }
 }

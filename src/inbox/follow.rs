@@ -28,6 +28,16 @@ pub enum Heard {
     Gone,
 }
 
+/// Why the sessions are looked at again.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Occasion {
+    /// A session may have started, or been upgraded.
+    #[default]
+    NewFile,
+    /// The user has opened the inbox, so each session is to show that it still answers.
+    Opened,
+}
+
 /// Who watches, and how they are told.
 #[derive(Clone)]
 pub struct Follower<Tell> {
@@ -73,7 +83,11 @@ pub async fn next_update(
 impl<Tell: Fn(&str, Heard) + Clone + Send + Sync + 'static> Follower<Tell> {
     /// Follows the running sessions, and those that start later, until it is dropped. A value sent
     /// on `again` makes it look for them. `loading` is held until each that runs now has been told of.
-    pub async fn run(self, again: watch::Sender<()>, loading: watch::Receiver<()>) -> Result<()> {
+    pub async fn run(
+        self,
+        again: watch::Sender<Occasion>,
+        loading: watch::Receiver<()>,
+    ) -> Result<()> {
         let paths = self.paths.clone();
         let on_new_socket = again.clone();
         let watcher =
@@ -86,7 +100,10 @@ impl<Tell: Fn(&str, Heard) + Clone + Send + Sync + 'static> Follower<Tell> {
         let mut tasks = JoinSet::new();
         loop {
             let Self { paths, own, .. } = self.clone();
-            for session in off_loop(move |_| running(&paths, own.as_deref())).await? {
+            let found = off_loop(move |_| running(&paths, own.as_deref())).await;
+            for session in
+                found.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default()
+            {
                 if followed.insert(session.name.clone()) {
                     tasks.spawn(self.clone().follow(session, again.subscribe(), loading.clone()));
                 }
@@ -103,7 +120,7 @@ impl<Tell: Fn(&str, Heard) + Clone + Send + Sync + 'static> Follower<Tell> {
     async fn follow(
         self,
         session: SessionPaths,
-        mut again: watch::Receiver<()>,
+        mut again: watch::Receiver<Occasion>,
         mut loading: Option<watch::Receiver<()>>,
     ) -> String {
         let mut tell = |heard| {
@@ -111,7 +128,14 @@ impl<Tell: Fn(&str, Heard) + Clone + Send + Sync + 'static> Follower<Tell> {
             loading.take();
         };
         loop {
-            match self.listen(&session, &mut tell).await {
+            let opened = async {
+                while again.changed().await.is_ok() && *again.borrow() != Occasion::Opened {}
+            };
+            let listened = tokio::select! {
+                listened = self.listen(&session, &mut tell) => listened,
+                () = opened => continue,
+            };
+            match listened {
                 Ok(true) => tokio::time::sleep(PAUSE).await,
                 Ok(false) => break,
                 Err(error) => {
@@ -153,6 +177,13 @@ impl<Tell: Fn(&str, Heard) + Clone + Send + Sync + 'static> Follower<Tell> {
     }
 }
 
+/// Makes those who follow the sessions look again, as they must after an upgrade.
+#[expect(clippy::disallowed_methods)]
+pub fn announce(session: &SessionPaths, _: &OffLoop) {
+    let file = session.socket.with_extension("news");
+    std::fs::write(&file, "").and_then(|()| std::fs::remove_file(file)).ok();
+}
+
 fn running(paths: &Paths, own: Option<&str>) -> Result<Vec<SessionPaths>> {
     let mut sessions = paths.sessions()?;
     // Asking who holds its own lock would make a server lose that.
@@ -162,12 +193,13 @@ fn running(paths: &Paths, own: Option<&str>) -> Result<Vec<SessionPaths>> {
 
 fn watch_sockets(
     paths: &Paths,
-    again: watch::Sender<()>,
+    again: watch::Sender<Occasion>,
     _: &OffLoop,
 ) -> Result<impl Send + use<>> {
     let config =
         notify::Config::default().with_event_kinds(EventKindMask::CREATE | EventKindMask::REMOVE);
-    let watched = RecommendedWatcher::new(move |_| again.send_replace(()), config);
+    let watched =
+        RecommendedWatcher::new(move |_| _ = again.send_replace(Occasion::NewFile), config);
     let mut watcher = watched.context("cannot watch for new sessions")?;
     watcher.watch(paths.sockets()?, RecursiveMode::NonRecursive)?;
     Ok(watcher)

@@ -56,7 +56,7 @@ impl Sources<'_> {
             pane: Some(pane.id),
             can_reply: known.is_some()
                 && pane.host().is_none()
-                && pane.state() != State::Exited
+                && !matches!(pane.state(), State::Exited | State::Working)
                 && !need.kind.blocks(),
             need,
         })
@@ -194,7 +194,10 @@ impl Sources<'_> {
 
 fn need_of(task: &Task) -> Option<Need> {
     if let Some((approval, tool, input)) = task.open_approval() {
-        let need = Need::new(Kind::Approval, describe_step(tool, input));
+        // Any field of an MCP tool's input may be the one that matters.
+        let is_built_in = !tool.starts_with("mcp__");
+        let text = if is_built_in { describe_step(tool, input) } else { format!("{tool} {input}") };
+        let need = Need::new(Kind::Approval, text);
         return Some(Need { request: Some(approval), ..need });
     }
     Some(match task.outcome.as_ref().filter(|_| task.unseen)? {

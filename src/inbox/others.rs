@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::follow::{Follower, Heard};
+use super::follow::{Follower, Heard, Occasion};
 use crate::daemon::{Background, Jobs};
 use crate::protocol::inbox::{Summary, Update};
 use crate::session::Session;
@@ -28,7 +28,7 @@ pub struct Others {
 }
 
 struct Following {
-    again: watch::Sender<()>,
+    again: watch::Sender<Occasion>,
     /// Closed once every session has been heard of.
     loading: watch::Sender<()>,
     patience_ends: tokio::time::Instant,
@@ -64,7 +64,7 @@ impl Others {
             };
             let own = Some(session.name().to_owned());
             let follower = Follower { paths: session.paths.clone(), own, tell };
-            let again = watch::Sender::new(());
+            let again = watch::Sender::default();
             let (loading, is_loading) = watch::channel(());
             let _task = Background::start(follower.run(again.clone(), is_loading));
             let patience_ends = tokio::time::Instant::now() + PATIENCE;
@@ -72,9 +72,11 @@ impl Others {
         }
     }
 
-    /// Looks for sessions that are not followed, and asks those again that had a fault.
+    /// Looks for sessions that are not followed, and asks each whether it still answers.
     pub fn look_again(&self) {
-        self.following.iter().for_each(|following| following.again.send_replace(()));
+        self.following
+            .iter()
+            .for_each(|following| _ = following.again.send_replace(Occasion::Opened));
     }
 
     /// What resolves once the sessions have been heard of. None if they have, or have had their time.

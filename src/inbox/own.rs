@@ -6,7 +6,6 @@ use std::hash::{BuildHasher, RandomState};
 use anyhow::Result;
 
 use super::gather::{Sources, Waiting};
-use crate::protocol::ErrorKind;
 use crate::protocol::inbox::{About, Item, Kind, Need, Summary};
 
 pub struct Own {
@@ -40,7 +39,7 @@ impl Own {
     /// The item with this id and its need, if that very one is still open.
     pub fn open(&self, id: &str) -> Result<(About, Option<&Need>)> {
         let mut items = self.summary.items.iter().chain(&self.news);
-        let about = items.find(|item| item.id == id).ok_or_else(|| closed(id))?.about;
+        let about = items.find(|item| item.id == id).ok_or_else(|| Item::closed(id))?.about;
         Ok((about, self.needs.get(&about)))
     }
 
@@ -66,7 +65,10 @@ impl Own {
         let old_needs = std::mem::take(&mut self.needs);
         let mut items = Vec::new();
         for Waiting { about, need, agent, host, pane, can_reply } in waiting {
-            let same = before.get(&about).filter(|_| old_needs.get(&about) == Some(&need));
+            // A request that is left to its dialog, as after a key there, is still that request.
+            let is_same =
+                |old: &Need| *old == need || Need { request: None, ..old.clone() } == need;
+            let same = before.get(&about).filter(|_| old_needs.get(&about).is_some_and(is_same));
             let token = || RandomState::new().hash_one(now) as u32;
             items.push(Item {
                 id: same.map_or_else(
@@ -85,15 +87,10 @@ impl Own {
     }
 }
 
-fn closed(id: &str) -> anyhow::Error {
-    ErrorKind::Missing
-        .error(format!("{id} is no longer open: it has been answered, or has changed"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::PaneId;
+    use crate::protocol::{ErrorKind, PaneId};
 
     fn show(own: &mut Own, text: &str, request: u64, now: u64) -> Item {
         let need = Need { request: Some(request), ..Need::new(Kind::Approval, text) };
@@ -114,6 +111,16 @@ mod tests {
         let again = show(&mut own, "git push", 2, 30);
         assert_eq!((again.since, Item::session_in(&again.id)), (30, Some("api")));
         assert_eq!(ErrorKind::of(&own.open(&first.id).unwrap_err()), Some(ErrorKind::Missing));
+    }
+
+    #[test]
+    fn a_request_that_is_left_to_its_dialog_keeps_its_row() {
+        let mut own = Own::new("api");
+        let first = show(&mut own, "git push", 1, 10);
+        let need = Need::new(Kind::Approval, "git push");
+        let Item { about, agent, .. } = first.clone();
+        let waiting = Waiting { about, need, agent, host: None, pane: None, can_reply: false };
+        assert_eq!(own.identify(vec![waiting], 20), [Item { can_answer: false, ..first }]);
     }
 
     #[test]

@@ -27,6 +27,7 @@ struct Offer {
     text: watch::Sender<String>,
     /// Of its terminal, when that was last read.
     generation: Option<u64>,
+    is_outdated: bool,
     next_reading: Instant,
 }
 
@@ -34,10 +35,20 @@ impl Offered {
     pub fn add(&mut self, about: About, sources: Sources) -> watch::Receiver<String> {
         let text = watch::Sender::new(String::new());
         let receiver = text.subscribe();
-        let offer =
-            self.0.push_mut(Offer { about, text, generation: None, next_reading: Instant::now() });
+        let offer = self.0.push_mut(Offer {
+            about,
+            text,
+            generation: None,
+            is_outdated: false,
+            next_reading: Instant::now(),
+        });
         offer.read(sources, Instant::now());
         receiver
+    }
+
+    /// For a change of the session, after which what is not a screen may read otherwise.
+    pub fn outdate(&mut self) {
+        self.0.iter_mut().for_each(|offer| offer.is_outdated |= offer.generation.is_none());
     }
 
     /// When a screen that has changed is to be read again.
@@ -59,11 +70,12 @@ impl Offer {
     }
 
     fn is_behind(&self, workbench: &Workbench) -> bool {
-        self.present_generation(workbench) != self.generation
+        self.is_outdated || self.present_generation(workbench) != self.generation
     }
 
     fn read(&mut self, sources: Sources, now: Instant) {
         self.generation = self.present_generation(sources.workbench);
+        self.is_outdated = false;
         self.next_reading = now + PACE;
         let mut text = sources.preview(self.about).unwrap_or_default();
         text.truncate(text.floor_char_boundary(MAX_TEXT));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::handoff::HandoffId;
 use super::report::State;
-use super::{GroupId, PaneId, TaskId};
+use super::{ErrorKind, GroupId, PaneId, TaskId};
 
 /// The most characters of an item's text.
 const MAX_TEXT: usize = 20_000;
@@ -124,7 +124,7 @@ impl TryFrom<String> for About {
 /// One row of the inbox.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Item {
-    /// `SESSION:TOKEN`, which is never given to another request; for the Super-agent's, `about`.
+    /// `SESSION:TOKEN`, which is never given to another request; for the Super-agent's, `ABOUT.TOKEN`.
     pub id: String,
     /// None for the Super-agent's.
     pub session: Option<String>,
@@ -169,6 +169,12 @@ impl Item {
 
     pub fn rank(&self) -> Rank {
         (self.kind, self.since, self.id.clone())
+    }
+
+    /// The error for an id that no item has.
+    pub fn closed(id: &str) -> anyhow::Error {
+        ErrorKind::Missing
+            .error(format!("{id} is no longer open: it has been answered, or has changed"))
     }
 
     /// The session in an item's id.

@@ -16,7 +16,8 @@ use super::commands::{self, Script};
 use super::progress::Progress;
 use super::{Jobs, Server, inbox, tools, upgrade};
 use crate::clients::Client;
-use crate::daemon::{line, write};
+use crate::command::Access;
+use crate::daemon::{self, line, off_loop, write};
 use crate::dial::Request;
 use crate::panes;
 use crate::protocol::report::Report;
@@ -95,12 +96,20 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
             return Ok(());
         }
         Ok(Request::Preview { item }) => {
-            tokio::spawn(inbox::serve_preview(item, lineage().await, stream, jobs.clone()));
+            let lineage = lineage().await;
+            ensure!(!is_in_another_session(&lineage, jobs).await?, Access::NOT_FROM_PANES);
+            tokio::spawn(inbox::serve_preview(item, lineage, stream, jobs.clone()));
             return Ok(());
         }
         Ok(Request::Identify { pane }) => Some(Ok(Outcome::Agent(agent_calling(pane).await))),
         Ok(Request::Command { .. } | Request::Tool { .. }) if others >= MAX_CALLERS => {
             Some(Err(anyhow!("{MAX_CALLERS} callers are connected to this session already")))
+        }
+        Ok(Request::Command { command, .. })
+            if command.access() == Access::User
+                && is_in_another_session(&lineage().await, jobs).await? =>
+        {
+            Some(Err(anyhow!(Access::NOT_FROM_PANES)))
         }
         Ok(Request::Command { command, pane, environment }) => {
             let (progress, lines) = Progress::new();
@@ -159,6 +168,20 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
     };
     let response: Response = response.map_err(CommandError::from);
     write(&mut writer, &response).await
+}
+
+/// Whether a caller was started under another session's server, and is not such a server itself.
+async fn is_in_another_session(lineage: &[u32], jobs: &Jobs) -> Result<bool> {
+    let session =
+        jobs.ask(|server| server.session.clone()).await.context("the session has ended")?;
+    let lineage = lineage.to_vec();
+    off_loop(move |_| {
+        let others = session.paths.sessions()?.into_iter().filter(|it| it.name != session.name());
+        let servers = others.filter_map(|other| daemon::holder(&other));
+        let servers: Vec<u32> = servers.map(|pid| pid.as_raw_pid().cast_unsigned()).collect();
+        Ok(lineage.iter().position(|pid| servers.contains(pid)).is_some_and(|depth| depth > 0))
+    })
+    .await
 }
 
 /// Waits a moment for the panes that threads are starting, unless the caller is in a running one.

@@ -7,6 +7,7 @@ use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
 
 use super::{Jobs, Server};
+use crate::command::Access;
 use crate::daemon::{line, write};
 use crate::inbox::Sources;
 use crate::protocol::inbox::{About, Item, Typed, Update};
@@ -55,6 +56,7 @@ pub fn settle(server: &mut Server) {
             wanted.extend(list.selected().map(|item| item.id.clone()));
         }
     }
+    inbox.offered.outdate();
     inbox.shown.keep(&mut wanted);
     for id in wanted {
         match inbox.own.open(&id) {
@@ -115,7 +117,7 @@ pub async fn serve_preview(
     let id = item.clone();
     let add = move |server: &mut Server| {
         let is_in_pane = server.panes.agents().pane_among(&lineage, None).is_some();
-        ensure!(!is_in_pane, "a program in a pane may not answer for you");
+        ensure!(!is_in_pane, Access::NOT_FROM_PANES);
         let about = server.inbox.own.open(&id)?.0;
         Ok(server.inbox.offered.add(about, sources!(server)))
     };

@@ -1,17 +1,22 @@
 //! The Super-agent's part of the inbox: the Tickets and messages that wait for the user.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
+use super::control;
 use super::engine::Engine;
 use super::model::{Millis, Stage};
+use super::switch::Switch;
 use crate::command::{InboxCommand, SendMessage, SuperCommand, Verdict};
 use crate::protocol::inbox::{About, Item, Kind, Need};
 
-/// What waits now. An item that was among those `before` keeps its age.
+/// What waits now. An item that was among those `before` keeps its age and its id.
 pub fn items(engine: &Engine, before: &[Item], now: Millis) -> Vec<Item> {
-    let since = |about, kind| {
-        let same = before.iter().find(|item| (item.about, item.kind) == (about, kind));
-        same.map_or(now, |item| item.since)
+    let item = |about, agent: String, need: &Need, since| {
+        let fresh = Item::new(about, agent, need, since);
+        let is_same =
+            |old: &&Item| (old.about, old.kind, &old.text) == (about, fresh.kind, &fresh.text);
+        let since = before.iter().find(is_same).map_or(since, |old| old.since);
+        Item { id: format!("{about}.{since:x}"), since, ..fresh }
     };
     let tickets = engine.tickets().filter_map(|ticket| {
         let kind = match ticket.stage {
@@ -22,41 +27,48 @@ pub fn items(engine: &Engine, before: &[Item], now: Millis) -> Vec<Item> {
         };
         let about = About::Ticket(ticket.id);
         let need = Need::new(kind, format!("{}: {}", ticket.title, ticket.note));
-        let item = Item::new(about, format!("Ticket {}", ticket.id), &need, since(about, kind));
-        Some(Item { can_reply: true, ..item })
+        Some(Item { can_reply: true, ..item(about, format!("Ticket {}", ticket.id), &need, now) })
     });
     let held = engine.triggers().filter(|trigger| trigger.needs_you()).map(|trigger| {
         let need = Need::new(Kind::Approval, &trigger.message.text);
         let sender = trigger.message.sender.id.clone();
-        let item = Item::new(About::Message(trigger.id), sender, &need, trigger.at);
+        let item = item(About::Message(trigger.id), sender, &need, trigger.at);
         // Only the start of a long one is here to be read.
         Item { can_answer: trigger.length == trigger.message.text.len(), ..item }
     });
     tickets.chain(held).collect()
 }
 
-/// What an inbox command comes to, if its item is a Ticket or a message.
-pub fn translate(command: &InboxCommand) -> Result<Option<SuperCommand>> {
-    let Some(about @ (About::Ticket(_) | About::Message(_))) =
-        command.item().and_then(|id| id.parse().ok())
-    else {
-        return Ok(None);
-    };
-    Ok(Some(match (command, about) {
-        (InboxCommand::Answer { verdict: Verdict::Allow, .. }, About::Message(message)) => {
+/// Whether the command is about a Ticket or a held message.
+pub fn takes(command: &InboxCommand) -> bool {
+    command.item().is_some_and(|id| Item::session_in(id).is_none() && id.contains('.'))
+}
+
+/// Carries such a command out, if its very item still waits. This blocks.
+pub fn carry_out(switch: &Switch, command: InboxCommand) -> Result<()> {
+    let id = command.item().unwrap_or_default();
+    let waiting = switch.status().waiting;
+    let item = waiting.iter().find(|item| item.id == id).ok_or_else(|| Item::closed(id))?;
+    let command = match (command, item.about) {
+        (InboxCommand::Answer { verdict: Verdict::Allow, id }, About::Message(message)) => {
+            ensure!(
+                item.can_answer,
+                "{id} is too long to show here; read it in the Super-agent's panel"
+            );
             SuperCommand::Start { message }
         }
         (InboxCommand::Answer { .. }, About::Message(message)) => SuperCommand::Dismiss { message },
         (InboxCommand::Reply { text, .. }, About::Ticket(ticket)) => {
-            let text = text.clone();
+            let cwd = Some("/".into());
             SuperCommand::Send(SendMessage {
                 ticket: Some(ticket),
                 text,
-                cwd: Some("/".into()),
+                cwd,
                 ..SendMessage::default()
             })
         }
-        (_, About::Message(_)) => bail!("{about} can only be allowed or denied"),
-        _ => bail!("{about} stays until you reply to it, accept its work or close it"),
-    }))
+        (_, About::Message(_)) => bail!("a held message can only be allowed or denied"),
+        _ => bail!("a Ticket stays until you reply to it, accept its work or close it"),
+    };
+    control::run(switch, command).map(drop)
 }

@@ -11,6 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::text::{self, fit};
 use super::{Look, Scene};
+use crate::protocol::inbox::Agent;
 use crate::protocol::report::State;
 use crate::superagent::wire::Power;
 use crate::workbench::{Pane, Tab, TabId};
@@ -242,11 +243,17 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
     spans
 }
 
-/// How many agents of all sessions are at work or out of reach. Those that wait are in the inbox.
+/// How many agents of all sessions are in each state, less those that are counted as in the inbox.
 fn summary(scene: &Scene, with_words: bool) -> Vec<Span<'static>> {
     let sessions = scene.world.inbox.summaries();
-    let agents = || sessions.values().flat_map(|summary| &summary.agents);
-    let spans = [State::Disconnected, State::Working].into_iter().filter_map(|state| {
+    let agents = || {
+        sessions.values().flat_map(|summary| {
+            let is_listed =
+                |agent: &Agent| summary.items.iter().any(|item| item.about == agent.about);
+            summary.agents.iter().filter(move |it| it.state != State::Blocked && !is_listed(it))
+        })
+    };
+    let spans = STATES.into_iter().filter_map(|state| {
         let count = Some(agents().filter(|agent| agent.state == state).count())
             .filter(|count| *count > 0)?;
         let (glyph, style) = scene.look.state(state);

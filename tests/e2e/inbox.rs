@@ -114,6 +114,18 @@ fn a_dialog_is_answered_in_its_live_preview_and_no_key_outlasts_it() {
 }
 
 #[test]
+fn an_agent_that_finishes_behind_the_inbox_is_not_taken_for_seen() {
+    let bench = bench();
+    let screen = bench.attach();
+    let pane = agent(&bench, "project", "writer", "working");
+    bench.run(&["pane", "focus", &pane]);
+    screen.prefix("b");
+    screen.see("Nothing needs you");
+    report(&bench, "project", &pane, "done");
+    screen.see("✓ done project writer");
+}
+
+#[test]
 fn enter_goes_to_a_pane_of_another_session() {
     let bench = bench();
     let screen = bench.attach();
@@ -141,6 +153,10 @@ fn a_hung_session_is_named_and_delays_no_other() {
 
     signal(hung, Signal::CONT);
     screen.see("lost");
+    signal(hung, Signal::STOP);
+    screen.prefix("b");
+    screen.see("session hung does not answer");
+    signal(hung, Signal::CONT);
 }
 
 #[test]
@@ -195,10 +211,13 @@ fn a_reply_reaches_a_task_in_another_session() {
 #[test]
 fn no_program_in_a_pane_answers_and_no_agent_reads() {
     let bench = bench();
-    agent(&bench, "project", "pusher", "blocked");
-    let id = bench.json(&["inbox"])[0]["id"].as_str().unwrap().to_owned();
-    bench.enter("1", &format!("'{BINARY}' inbox answer {id} allow"));
-    bench.see("1", "may not read what you copied, or answer for you");
+    for (index, session) in ["project", "far"].into_iter().enumerate() {
+        agent(&bench, session, "pusher", "blocked");
+        let id = bench.json(&["inbox"])[index]["id"].as_str().unwrap().to_owned();
+        bench.enter("1", &format!("'{BINARY}' inbox answer {id} allow 2>said-{session}"));
+        let said = bench.wait_for_file(&format!("project/said-{session}"));
+        assert!(said.contains("may not read what you copied, or answer for you"), "{said}");
+    }
 
     bench.script(
         "codex",
@@ -285,6 +304,7 @@ fn five_approvals_in_three_sessions_take_eight_keys() {
     let first = bench.json(&["inbox"]).remove(0);
     assert!(first["text"].as_str().unwrap().ends_with("outside-0"), "{first}");
 
+    screen.resize(120, 24);
     screen.prefix("b");
     screen.see("y allow");
     screen.send("yynyy\x1b");

@@ -128,7 +128,7 @@ fn a_tickets_question_is_in_the_inbox_once_and_is_answered_there() {
     screen.see("▲ 1 blocked");
     let items = bench.json(&["inbox"]);
     assert_eq!(
-        (items.len(), &items[0]["id"], &items[0]["kind"]),
+        (items.len(), &items[0]["about"], &items[0]["kind"]),
         (1, &"ticket-1".into(), &"question".into())
     );
 
@@ -136,4 +136,6 @@ fn a_tickets_question_is_in_the_inbox_once_and_is_answered_there() {
     screen.see("which one?");
     screen.enter("rthe second one");
     bench.heard(1, "the second one");
+    let stale = items[0]["id"].as_str().unwrap();
+    assert!(bench.fail(&["inbox", "reply", stale, "the third"]).contains("no longer open"));
 }

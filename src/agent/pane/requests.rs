@@ -40,9 +40,11 @@ impl Requests {
         }
         let is_whole = text.chars().nth(MAX_CHARS).is_none();
         let start: String = text.chars().take(MAX_CHARS).collect();
-        let lines = inert::text(start.trim()).replace('\n', " ↵ ");
+        let lines = inert::text(start.trim_ascii()).replace('\n', " ↵ ");
         // Padding could push the end of a command out of sight.
-        let mut text = lines.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = lines.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
+        // To a shell no other space ends a word, so none may look like one.
+        let mut text = text.replace(|c: char| c.is_whitespace() && c != ' ', "\u{fffd}");
         text.extend((!is_whole).then_some('…'));
         self.0.push(Request { number, text, is_open: has_hook && is_whole });
     }
@@ -126,5 +128,12 @@ mod tests {
         let stored = serde_json::to_string(&open(&["Run? touch a"])).unwrap();
         let requests: Requests = serde_json::from_str(&stored).unwrap();
         assert_eq!(requests.shown(Some("Run?")), Some(("Run? touch a".into(), None)));
+    }
+
+    #[test]
+    fn a_space_that_a_shell_does_not_know_cannot_disguise_a_command_as_a_comment() {
+        let mut requests = Requests::default();
+        requests.add(1, "echo a\u{a0}#;   rm x", true);
+        assert_eq!(requests.shown(None).unwrap().0, "echo a\u{fffd}#; rm x");
     }
 }

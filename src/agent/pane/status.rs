@@ -45,6 +45,17 @@ impl Record {
 pub(super) struct Records(Vec<Record>);
 
 impl Records {
+    /// Fills in what 0.2.0 has handed over only as a detail.
+    pub fn recall(&mut self) {
+        for record in self.0.iter_mut().filter(|it| it.kind.is_none() && it.message.is_none()) {
+            let mut needs = ["permission", "question", "auth"].into_iter().filter_map(need);
+            match needs.find(|(_, words)| Some(*words) == record.detail.as_deref()) {
+                Some((kind, _)) => record.kind = Some(kind),
+                None => record.message = record.detail.clone(),
+            }
+        }
+    }
+
     /// Takes what follows `7501;`. Returns whether it was a report.
     pub fn apply(&mut self, payload: &str) -> bool {
         if payload.len() > MAX_PAYLOAD {

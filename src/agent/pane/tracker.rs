@@ -57,6 +57,7 @@ impl Tracker {
 
     /// Makes whole one that an upgrade has handed over.
     pub fn recalled(mut self) -> Self {
+        self.records.recall();
         self.details.recall(self.records.foremost());
         self
     }

@@ -12,7 +12,7 @@ use crate::protocol::inbox::{About, Item};
 use crate::protocol::{Outcome, PaneId};
 use crate::server::Server;
 use crate::server::inbox::{self, sources};
-use crate::superagent::{control, now};
+use crate::superagent::now;
 use crate::ui::{InboxList, Overlay};
 use crate::{config, superagent};
 
@@ -24,9 +24,11 @@ pub fn run(server: &mut Server, caller: &Caller, command: InboxCommand) -> Resul
     if let Some(id) = command.item().filter(|id| !is_own(id)) {
         return forward(server, caller, id.into(), command);
     }
-    if let Some(command) = superagent::inbox::translate(&command)? {
+    if superagent::inbox::takes(&command) {
         let switch = server.superagent.switch.clone();
-        return on_thread(server, caller, move |_, _| control::run(&switch, command).map(drop));
+        return on_thread(server, caller, move |_, _| {
+            superagent::inbox::carry_out(&switch, command)
+        });
     }
     match command {
         InboxCommand::Open => once_loaded(server, caller, |server, caller| {

@@ -13,6 +13,7 @@ use super::requester::{Requester, announce};
 use super::state::Handover;
 use crate::config::Config;
 use crate::daemon::{self, Listener, attempt, inherit};
+use crate::inbox::follow;
 use crate::panes::handover;
 use crate::protocol::VERSION;
 use crate::protocol::upgrade::{Order, Progress};
@@ -91,6 +92,8 @@ fn take_over(server: &mut Server, Handover { session: state, workbench, links }:
     // Now, while the session's directory is likely to answer.
     server.jobs.look(move |off_loop| drop(session.separate_config(off_loop)), |_, ()| {});
     server.keep_origin();
+    let files = server.session.files.clone();
+    server.jobs.look(move |off_loop| follow::announce(&files, off_loop), |_, ()| {});
     server.panes.rewire();
     handover::take_over(&mut server.panes, workbench, links, &state.closing);
     server.open_store();

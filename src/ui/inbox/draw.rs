@@ -1,5 +1,7 @@
 //! Draws the inbox: the list, and beside or below it the selected item with its preview.
 
+use std::time::Duration;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Style;
@@ -7,7 +9,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::{InboxList, Mode, is_at_limit};
+use super::{InboxList, Mode, can_be_read, is_at_limit};
 use crate::inbox::Other;
 use crate::protocol::inbox::{About, Item, Kind};
 use crate::protocol::report::State;
@@ -52,11 +54,11 @@ impl InboxList {
             Mode::Choosing => [
                 (holds(|item| item.can_answer), "y", "allow"),
                 (holds(|item| item.can_answer), "n", "deny"),
-                (holds(is_at_limit), "w", "wait for the reset"),
+                (holds(|item| is_at_limit(item) && item.can_reply), "w", "wait for the reset"),
                 (holds(is_at_limit), "c", "continue with another"),
                 (holds(|item| item.can_reply), "r", "reply"),
                 (holds(|item| matches!(item.about, About::Pane(_))), "t", "type there"),
-                (holds(|item| !item.kind.blocks()), "m", "mark read"),
+                (holds(can_be_read), "m", "mark read"),
                 (item.is_some(), "Enter", "go"),
                 (!self.items.is_empty(), "↑↓", "move"),
                 (item.is_some(), "PgUp/Dn", "scroll"),
@@ -64,6 +66,15 @@ impl InboxList {
             ],
         };
         all.into_iter().filter(|hint| hint.0).map(|(_, key, meaning)| (key, meaning)).collect()
+    }
+
+    /// How long until an age reads otherwise.
+    pub fn ages_change_in(&self) -> Option<Duration> {
+        let waits = self.items.iter().map(|item| {
+            let (age, (unit, _)) = age_and_unit(item);
+            Duration::from_millis(unit - age % unit)
+        });
+        waits.min()
     }
 
     pub fn draw(&self, scene: &Scene, area: Rect, buffer: &mut Buffer) {
@@ -129,7 +140,11 @@ impl InboxList {
             ];
             let room = width.saturating_sub(text::width(&spans));
             let start = &item.text[..item.text.floor_char_boundary(4 * width)];
-            spans.push(Span::raw(text::fit(start, room)));
+            let shown = text::fit(start, room);
+            if shown == item.text {
+                self.read.borrow_mut().insert(item.id.clone());
+            }
+            spans.push(Span::raw(shown));
             text::put(buffer, row, spans);
             if is_selected {
                 buffer.set_style(row, look.selected);
@@ -140,7 +155,7 @@ impl InboxList {
 
     fn draw_detail(&self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) {
         let look = scene.look;
-        let reply = self.selected.as_ref().and_then(|id| self.replies.get(id));
+        let reply = self.addressee.as_ref().and_then(|it| self.replies.get(it)).map(|it| &it.field);
         if self.mode == Mode::Replying {
             let rows =
                 reply.map_or(1, |field| field.height(area.width.saturating_sub(2), MAX_REPLY_ROWS));
@@ -162,6 +177,7 @@ impl InboxList {
             return Paragraph::new(text::wrap(advice, look.muted, width)).render(area, buffer);
         };
         let mut lines = text::wrap(&item.text, Style::new().bold(), width);
+        let text_lines = lines.len();
         lines.push(Line::default());
         let preview = scene.world.inbox.shown.text(&item.id);
         let height = usize::from(area.height);
@@ -169,14 +185,21 @@ impl InboxList {
             // An agent's dialog is at the end of its screen, and the request comes before all else.
             let screen = screen_lines(preview, width);
             let room = height.saturating_sub(lines.len());
-            let hidden =
-                screen.len().saturating_sub(room).saturating_add_signed(self.scroll.min(0));
-            lines.extend(screen.into_iter().skip(if room > 0 { hidden } else { 0 }));
+            let hidden = if room > 0 { screen.len().saturating_sub(room) } else { 0 };
+            self.scroll.set(self.scroll.get().max(-hidden.cast_signed()));
+            lines.extend(
+                screen.into_iter().skip(hidden.saturating_add_signed(self.scroll.get().min(0))),
+            );
         } else {
+            self.scroll.set(self.scroll.get().max(0));
             lines.extend(text::wrap(preview.trim(), Style::new(), width));
         }
-        let skipped = self.scroll.max(0).unsigned_abs().min(lines.len().saturating_sub(height));
+        self.scroll.set(self.scroll.get().min(lines.len().saturating_sub(height).cast_signed()));
+        let skipped = self.scroll.get().max(0).unsigned_abs();
         let more = lines.len().saturating_sub(skipped + height);
+        if height > 0 && text_lines + usize::from(more > 0) <= skipped + height {
+            self.read.borrow_mut().insert(item.id.clone());
+        }
         let mut shown: Vec<_> = lines.into_iter().skip(skipped).take(height).collect();
         if let Some(last) = shown.last_mut().filter(|_| more > 0) {
             *last = Line::styled(format!("… {} more lines (PgDn)", more + 1), look.warning);
@@ -207,12 +230,16 @@ fn agent(item: &Item) -> String {
     item.host.as_ref().map_or(item.agent.clone(), |host| format!("{}@{host}", item.agent))
 }
 
-/// In its largest unit, such as `5m`.
+/// In milliseconds, with the largest unit that it has one of, or else minutes.
+fn age_and_unit(item: &Item) -> (u64, (u64, char)) {
+    const MINUTE: (u64, char) = (60_000, 'm');
+    let age = now().saturating_sub(item.since);
+    let larger = [(86_400_000, 'd'), (3_600_000, 'h')].into_iter().find(|(unit, _)| age >= *unit);
+    (age, larger.unwrap_or(MINUTE))
+}
+
+/// Such as `5m`.
 fn age(item: &Item) -> String {
-    match now().saturating_sub(item.since) / 1000 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..86_400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
+    let (age, (unit, letter)) = age_and_unit(item);
+    if age < unit { "now".into() } else { format!("{}{letter}", age / unit) }
 }

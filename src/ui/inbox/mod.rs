@@ -5,8 +5,9 @@
 
 mod draw;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use ratatui::layout::{Position, Rect};
 
@@ -19,6 +20,8 @@ use crate::protocol::inbox::{About, Item, Kind, Typed};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 
 const PAGE: isize = 8;
+/// A row that has been there for less cannot have been read.
+const READING_TIME: Duration = Duration::from_secs(1);
 
 pub struct InboxList {
     items: Vec<Item>,
@@ -27,12 +30,24 @@ pub struct InboxList {
     /// Where that was last.
     index: usize,
     mode: Mode,
-    /// What has been typed in reply to each item. It stays until the item leaves.
-    replies: BTreeMap<String, Field>,
+    /// By agent, so that a reply outlasts a change of what the agent needs.
+    replies: BTreeMap<(Option<String>, About), Reply>,
+    /// The agent that is being replied to.
+    addressee: Option<(Option<String>, About)>,
     /// How many lines the preview has been moved down from where it starts.
-    scroll: isize,
+    scroll: Cell<isize>,
     /// The items that have been on screen, with their rows in the last frame.
     drawn: RefCell<BTreeMap<String, Rect>>,
+    /// Those whose text has been on screen to its end.
+    read: RefCell<BTreeSet<String>>,
+    /// When each item came that was not there at the opening.
+    arrivals: BTreeMap<String, Instant>,
+}
+
+struct Reply {
+    field: Field,
+    /// The item that it was sent to. While that stays, it may have been refused.
+    sent_to: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,16 +66,24 @@ impl InboxList {
             index: 0,
             mode: Mode::Choosing,
             replies: BTreeMap::new(),
-            scroll: 0,
+            addressee: None,
+            scroll: Cell::new(0),
             drawn: RefCell::default(),
+            read: RefCell::default(),
+            arrivals: BTreeMap::new(),
         }
     }
 
     pub fn update(&mut self, items: Vec<&Item>) {
+        let known: BTreeSet<_> = self.items.iter().map(|item| &item.id).collect();
+        let new = items.iter().filter(|item| !known.contains(&item.id));
+        self.arrivals.extend(new.map(|item| (item.id.clone(), Instant::now())));
+        self.arrivals.retain(|_, came| came.elapsed() < READING_TIME);
         self.items = items.into_iter().cloned().collect();
         let is_open = |id: &String| self.items.iter().any(|item| item.id == *id);
         self.drawn.get_mut().retain(|id, _| is_open(id));
-        self.replies.retain(|id, _| is_open(id) || Some(id) == self.selected.as_ref());
+        self.read.get_mut().retain(is_open);
+        self.replies.retain(|_, reply| reply.sent_to.as_ref().is_none_or(is_open));
         self.index = self.position().unwrap_or(self.index);
     }
 
@@ -76,7 +99,7 @@ impl InboxList {
         self.selected = index.and_then(|index| self.items.get(index)).map(|item| item.id.clone());
         self.index = index.unwrap_or(self.index);
         self.mode = Mode::Choosing;
-        self.scroll = 0;
+        self.scroll.set(0);
     }
 
     fn step(&mut self, by: isize) {
@@ -89,7 +112,11 @@ impl InboxList {
     /// Runs a command on the selected item, and goes on to the next row if the user has seen that.
     fn deal_with(&mut self, command: InboxCommand) -> Step {
         let is_seen = |index: &usize| {
-            self.items.get(*index).is_some_and(|item| self.drawn.borrow().contains_key(&item.id))
+            self.items.get(*index).is_some_and(|item| {
+                let is_new =
+                    self.arrivals.get(&item.id).is_some_and(|it| it.elapsed() < READING_TIME);
+                self.drawn.borrow().contains_key(&item.id) && !is_new
+            })
         };
         self.select(Some(self.index + 1).filter(is_seen));
         Step::Apply(command.into())
@@ -104,8 +131,10 @@ impl InboxList {
             (Mode::Choosing, KeyCode::Up | KeyCode::Char('k')) => self.step(-1),
             (Mode::Choosing, KeyCode::Home | KeyCode::Char('g')) => self.step(isize::MIN),
             (Mode::Choosing, KeyCode::End | KeyCode::Char('G')) => self.step(isize::MAX),
-            (Mode::Choosing, KeyCode::PageDown | KeyCode::Char(' ')) => self.scroll += PAGE,
-            (Mode::Choosing, KeyCode::PageUp) => self.scroll -= PAGE,
+            (Mode::Choosing, KeyCode::PageDown | KeyCode::Char(' ')) => {
+                *self.scroll.get_mut() += PAGE
+            }
+            (Mode::Choosing, KeyCode::PageUp) => *self.scroll.get_mut() -= PAGE,
             (Mode::Choosing, code) if key.mods == Mods::empty() => return self.act(code),
             (Mode::Choosing, _) => {}
             (_, KeyCode::Esc) => self.mode = Mode::Choosing,
@@ -135,8 +164,11 @@ impl InboxList {
         match code {
             KeyCode::Enter => return go(false),
             KeyCode::Char('c') if is_at_limit(item) => return go(true),
-            KeyCode::Char('w') if is_at_limit(item) => {
+            KeyCode::Char('w') if is_at_limit(item) && item.can_reply => {
                 return self.deal_with(InboxCommand::AwaitReset { id });
+            }
+            KeyCode::Char('y') if item.can_answer && !self.read.borrow().contains(&id) => {
+                return Step::Refuse("read this one to its end first; PgDn scrolls".into());
             }
             KeyCode::Char(letter @ ('y' | 'n')) if item.can_answer => {
                 let verdict = if letter == 'y' { Verdict::Allow } else { Verdict::Deny };
@@ -147,10 +179,13 @@ impl InboxList {
                     "this one is answered in its preview; press t to type there".into(),
                 );
             }
-            KeyCode::Char('m') if !item.kind.blocks() => {
+            KeyCode::Char('m') if can_be_read(item) => {
                 return self.deal_with(InboxCommand::Read { id });
             }
-            KeyCode::Char('r') if item.can_reply => self.mode = Mode::Replying,
+            KeyCode::Char('r') if item.can_reply => {
+                self.addressee = Some((item.session.clone(), item.about));
+                self.mode = Mode::Replying;
+            }
             KeyCode::Char('r' | 't') | KeyCode::Tab if is_terminal => self.mode = Mode::Typing,
             _ => {}
         }
@@ -158,15 +193,26 @@ impl InboxList {
     }
 
     fn reply(&mut self) -> Option<&mut Field> {
-        Some(self.replies.entry(self.selected.clone()?).or_insert_with(|| Field::multiline("")))
+        let empty = || Reply { field: Field::multiline(""), sent_to: None };
+        let reply = self.replies.entry(self.addressee.clone()?).or_insert_with(empty);
+        reply.sent_to = None;
+        Some(&mut reply.field)
     }
 
     fn send_reply(&mut self) -> Step {
         let text = self.reply().map(|field| field.whole_text()).unwrap_or_default();
         match self.selected().map(|item| item.id.clone()) {
             _ if text.trim().is_empty() => Step::Stay,
-            Some(id) => self.deal_with(InboxCommand::Reply { id, text }),
-            None => Step::Refuse("it no longer waits, so nothing was sent".into()),
+            Some(id) => {
+                if let Some(reply) = self.addressee.as_ref().and_then(|it| self.replies.get_mut(it))
+                {
+                    reply.sent_to = Some(id.clone());
+                }
+                self.deal_with(InboxCommand::Reply { id, text })
+            }
+            None => Step::Refuse(
+                "not sent, since that has changed; `r` on its new row has your text".into(),
+            ),
         }
     }
 
@@ -196,8 +242,8 @@ impl InboxList {
             (MouseKind::Press(Button::Left), hit @ Some(_)) => self.select(hit),
             (MouseKind::WheelUp, Some(_)) => self.step(-1),
             (MouseKind::WheelDown, Some(_)) => self.step(1),
-            (MouseKind::WheelUp, None) => self.scroll -= 3,
-            (MouseKind::WheelDown, None) => self.scroll += 3,
+            (MouseKind::WheelUp, None) => *self.scroll.get_mut() -= 3,
+            (MouseKind::WheelDown, None) => *self.scroll.get_mut() += 3,
             _ => {}
         }
         Step::Stay
@@ -206,7 +252,12 @@ impl InboxList {
 
 /// Whether it is an agent in a pane here that has hit a limit.
 fn is_at_limit(item: &Item) -> bool {
-    item.kind == Kind::Limit && matches!(item.about, About::Pane(_)) && item.can_reply
+    item.kind == Kind::Limit && matches!(item.about, About::Pane(_)) && item.host.is_none()
+}
+
+/// Whether looking at it is all that it needs. A turn that has failed for its login is over.
+fn can_be_read(item: &Item) -> bool {
+    item.kind >= Kind::Login && !matches!(item.about, About::Ticket(_))
 }
 
 #[cfg(test)]
@@ -224,6 +275,7 @@ mod tests {
 
     fn draw(list: &InboxList) {
         list.drawn.replace(list.items.iter().map(|item| (item.id.clone(), Rect::ZERO)).collect());
+        list.read.replace(list.items.iter().map(|item| item.id.clone()).collect());
     }
 
     /// Gives the ids of the items that the keys have changed.
@@ -265,6 +317,27 @@ mod tests {
         assert_eq!(press(&mut list, "y"), ["pane-1"]);
         draw(&list);
         assert_eq!(press(&mut list, "y"), [""; 0]);
+    }
+
+    #[test]
+    fn a_request_that_was_cut_on_screen_can_be_denied_and_not_allowed() {
+        let mut list = InboxList::new(vec![&approval(1)]);
+        draw(&list);
+        list.read.get_mut().clear();
+        assert_eq!(press(&mut list, "y"), [""; 0]);
+        assert_eq!(press(&mut list, "n"), ["pane-1"]);
+    }
+
+    #[test]
+    fn a_reply_outlasts_a_change_of_its_item() {
+        let finished = |id: &str| Item { id: id.into(), can_reply: true, ..approval(1) };
+        let mut list = InboxList::new(vec![&finished("old")]);
+        draw(&list);
+        press(&mut list, "r o k");
+        list.update(vec![&finished("new")]);
+        draw(&list);
+        assert_eq!(press(&mut list, "Enter"), [""; 0]);
+        assert_eq!(press(&mut list, "Esc j r Enter"), ["new"]);
     }
 
     #[test]
