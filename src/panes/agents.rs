@@ -17,7 +17,9 @@ use crate::protocol::PaneId;
 use crate::pty::env::Env;
 use crate::pty::process;
 use crate::session::{Candidate, Session};
-use crate::workbench::{Conversation, Pane, SHELL};
+use crate::workbench::{Conversation, Launch, Pane, SHELL};
+
+const WRAPPED: &str = "its agent may have been started by another program";
 
 /// The questions that can be put to the panes without changing them.
 #[derive(Clone, Copy)]
@@ -84,6 +86,32 @@ impl<'a> Agents<'a> {
         })
     }
 
+    /// Fails if another program may have started the pane's agent. That may be its sandbox, which a
+    /// new process would be outside of.
+    fn ensure_unwrapped(self, pane: &Pane) -> Result<()> {
+        let agent = pane.agent();
+        let stands_in = self.0.links.get(pane.id).is_some_and(|link| link.stands_in);
+        if pane.is_asleep() || stands_in || pane.launch.is_agent(agent) {
+            return Ok(());
+        }
+        let is_named_first = match &pane.launch {
+            launch if launch.is_shell() => {
+                let line = pane.terminal.running_command();
+                let line = line.context("its shell has not said how its agent was started")?;
+                program_of(line).is_some_and(|program| program == agent)
+            }
+            Launch::Command(argv) => argv.first().is_some_and(|program| program == agent),
+            Launch::Agent { .. } => false,
+        };
+        ensure!(is_named_first, "{WRAPPED}: its command does not begin with `{agent}`");
+        let process = pane.tracker.pid().and_then(process::find).zip(pane.pid());
+        ensure!(
+            process.is_none_or(|(it, leader)| it.pid == leader || it.parent == leader),
+            WRAPPED
+        );
+        Ok(())
+    }
+
     /// What finds the pane's conversation and its agent's variables, on a thread.
     pub fn original(
         self,
@@ -91,7 +119,12 @@ impl<'a> Agents<'a> {
     ) -> Result<impl FnOnce(&Session, &OffLoop) -> Result<Original> + Send + use<>> {
         let pane = self.0.workbench.pane(id)?;
         let cli = self.ensure_resumable(pane)?;
-        let agent = self.0.session.catalog.get(pane.agent())?.clone();
+        self.ensure_unwrapped(pane)?;
+        let mut agent = self.0.session.catalog.get(pane.agent())?.clone();
+        // One that was typed never had the catalog's command.
+        if !pane.launch.is_agent(&agent.name) {
+            agent.command = vec![agent.name.clone()];
+        }
         let conversation = pane.conversation().context("its agent has no conversation")?;
         let directory = pane.place.local().context("it has no directory")?.to_owned();
         let earlier = || Some(&pane.environment.as_ref()?.variables);
@@ -161,6 +194,13 @@ impl<'a> Agents<'a> {
     }
 }
 
+/// The first word of a typed line that assigns no variable.
+fn program_of(line: &str) -> Option<String> {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    shlex::Shlex::new(line)
+        .find(|word| !word.split_once('=').is_some_and(|(name, _)| is_name(name)))
+}
+
 /// Where to look for the agents that can be launched.
 #[derive(Default)]
 pub struct Launchable {
@@ -181,5 +221,22 @@ impl Launchable {
                 || [&own, &session.env.vars].iter().any(|env| agent.is_installed(search_path(env)))
         };
         (session.catalog.iter().filter(is_launchable).map(|it| it.name.clone()).collect(), own)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lines_program_comes_after_its_variables() {
+        for (line, wanted) in [
+            (" agent --model=x 'go", "agent"),
+            ("A=1 B_2='x y' agent", "agent"),
+            ("A=1 sandbox agent", "sandbox"),
+            ("./a=b agent", "./a=b"),
+        ] {
+            assert_eq!(program_of(line).unwrap(), wanted);
+        }
     }
 }

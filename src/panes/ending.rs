@@ -30,6 +30,9 @@ impl Panes {
 
     pub(super) fn program_exited(&mut self, id: PaneId, status: ExitStatus) {
         self.drain(id);
+        if wake::fall_back(self, id, &format!("it ended with {status}")) {
+            return;
+        }
         let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
         // A shell's status is that of its last command, unless it died before it was ever used.
         let left_shell = pane.launch.is_shell()

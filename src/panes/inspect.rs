@@ -39,9 +39,13 @@ impl Panes {
             let home = env.iter().find(|(name, _)| variable.is_some_and(|wanted| name == wanted));
             pane.agent_home = home.and_then(|(_, home)| home.to_str()).map(Into::into);
             pane.cut_short = None;
-            pane.terminal.mark_agent(true);
             link.agent_env = Some((agent.clone(), env.iter().cloned().collect()));
             link.follower = pane::follow(&report, reporter);
+            wake::clear_earlier_output(self, id);
+        }
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        if matches!(report, Report::Started { .. }) {
+            pane.terminal.mark_agent(true);
         }
         link.used(Instant::now());
         pane.tracker.report(report);

@@ -78,12 +78,12 @@ impl Panes {
 
     /// Starts the program of a pane on this machine. What is typed meanwhile waits for it.
     pub fn start(&mut self, id: PaneId, opening: Opening) {
-        wake::begin(self, id);
+        let check_wake = wake::begin(self, id);
         let is_ending = self.links.is_ending_processes();
         let Ok(pane) = self.workbench_mut().pane_mut(id) else { return };
         pane.inheritance = opening.environment.or(pane.inheritance.take());
         let Some(directory) = pane.place.local() else { return };
-        let start = Start::of(pane, directory, opening.may_move);
+        let start = Start::of(pane, directory, opening.may_move && check_wake.is_none());
         let now = Instant::now();
         pane.terminal.reset_modes();
         pane.shell.restart();
@@ -110,7 +110,10 @@ impl Panes {
                 if let Some(ended) = ended {
                     Handle::current().block_on(ended).ok();
                 }
-                let run = || start.run(&session, &is_wanted, off_loop);
+                let run = || {
+                    check_wake.map_or(Ok(()), |check| check(&session, off_loop))?;
+                    start.run(&session, &is_wanted, off_loop)
+                };
                 (attempt("starting a program", run), is_wanted)
             },
             move |panes, (started, is_wanted)| match started {
@@ -151,8 +154,10 @@ impl Panes {
     }
 
     fn fail_start(&mut self, id: PaneId, error: &anyhow::Error) {
+        if wake::fall_back(self, id, &format!("{error:#}")) {
+            return;
+        }
         let stood_in = self.links.all.remove(&id).is_some_and(|link| link.stands_in);
-        wake::give_up(self, id);
         match self.workbench.pane_mut(id) {
             Ok(pane) if stood_in => {
                 pane.cut_short = pane.resume.take();

@@ -21,8 +21,6 @@ const DRAWING_TIME: Duration = Duration::from_millis(200);
 /// A process that ends within this long, such as a hook, was no job.
 const PASSING_TIME: Duration = Duration::from_millis(1500);
 const PASSING_POLL: Duration = Duration::from_millis(100);
-/// That program would end with it, and may be its sandbox.
-const WRAPPED: &str = "its agent was started by another program";
 
 /// What must stay the same from the first look at an agent until it is ended.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,10 +32,12 @@ struct Stamp {
     last_input: Option<Instant>,
 }
 
-/// Resolves once the agent's process is gone, or with the reason why it stays.
+/// Resolves once the agent's process is gone, or with the reason why it stays. One that
+/// `is_automatic` spares a pane that the user has begun to look at.
 pub fn put_to_sleep(
     panes: &mut Panes,
     id: PaneId,
+    is_automatic: bool,
 ) -> Result<impl Future<Output = Result<()>> + Send + use<>> {
     let refusal = move |why: anyhow::Error| why.context(format!("pane {id} cannot sleep"));
     panes.inspect(id);
@@ -55,10 +55,13 @@ pub fn put_to_sleep(
         let survey = off_loop(move |off_loop| {
             let original = find(&session, off_loop)?;
             ensure_nothing_is_lost(&original, stamp, off_loop)?;
-            Ok((original.present_options(), original))
+            Ok((original.present_options()?, original.log().is_some(), original))
         });
-        let (options, original) = survey.await.map_err(refusal)?;
-        let fallen = jobs.ask(move |panes| fall_asleep(panes, id, stamp, original, options));
+        let (options, is_saved, original) = survey.await.map_err(refusal)?;
+        let fallen = jobs.ask(move |panes| {
+            ensure!(!is_automatic || !panes.is_watched(id), "the user is looking at it");
+            fall_asleep(panes, id, stamp, original, options, is_saved)
+        });
         fallen.await.context("the session has ended")?.map_err(refusal)?;
         ended.await;
         Ok(())
@@ -80,9 +83,10 @@ fn stamp_if_resting(panes: &Panes, id: PaneId) -> Result<Stamp> {
     ensure!(!is_asked && !link.source.has_unread_input(), "input is on its way to it");
     ensure!(link.pipe.0.is_none(), "its output is piped");
     ensure!(pane.tracker.details.resumes_at().is_none(), "it is to go on when its limit is reset");
-    ensure!(!pane.tracker.has_jobs(), "its agent has a background or scheduled job");
     let (pty, agent) = link.source.pty().zip(pane.tracker.pid()).context("it is starting")?;
-    ensure!(agent == pty.pid() || pane.launch.is_shell(), WRAPPED);
+    let has_jobs = pane.tracker.has_jobs();
+    let has_jobs = has_jobs.context("its agent was started before an upgrade; restart it first")?;
+    ensure!(!has_jobs, "its agent has a background or scheduled job");
     let group = process::find(agent).map(|agent| agent.group);
     ensure!(group == pty.foreground(), "its agent is not in the foreground");
     Ok(Stamp { leader: pty.pid(), agent, turns: pane.tracker.turns(), last_input: link.last_input })
@@ -110,8 +114,7 @@ fn ensure_no_jobs(
     Stamp { leader, agent, .. }: Stamp,
     is_server: impl Fn(u32) -> bool,
 ) -> Result<()> {
-    let own = everyone.iter().find(|it| it.pid == agent).context("its agent has exited")?;
-    ensure!(agent == leader || own.parent == leader, WRAPPED);
+    ensure!(everyone.iter().any(|it| it.pid == agent), "its agent has exited");
     let family = process::with_descendants(everyone, [agent].into());
     for it in everyone {
         if family.contains(&it.pid) {
@@ -130,6 +133,7 @@ fn fall_asleep(
     stamp: Stamp,
     original: Original,
     options: Vec<String>,
+    is_saved: bool,
 ) -> Result<()> {
     ensure!(stamp_if_resting(panes, id)? == stamp, "it has just been used");
     let pane = panes.workbench.pane_mut(id)?;
@@ -144,7 +148,11 @@ fn fall_asleep(
     // Without these, neither its conversation nor the moment when it has woken could be told.
     ensure!(wake::has_reported(pane, original.cli), "its agent's hooks are off");
     let conversation = pane.conversation().filter(|known| known.id == original.id);
-    let conversation = conversation.context("it has just been used")?;
+    let mut conversation = conversation.context("it has just been used")?;
+    // An unused one has no log, which a wake must not take for a loss.
+    if !is_saved {
+        conversation.id.clear();
+    }
     pane.unseen = pane.need();
     panes.end_program(id);
 
@@ -186,9 +194,8 @@ mod tests {
 
     /// Why a shell, 1, with an agent, 2, and these other processes cannot sleep. Session 9 is that of
     /// a server.
-    fn refusal(agent_parent: u32, others: &[[u32; 4]]) -> String {
-        let rows =
-            [[1, 0, 1, 1], [2, agent_parent, 2, 1]].into_iter().chain(others.iter().copied());
+    fn refusal(others: &[[u32; 4]]) -> String {
+        let rows = [[1, 0, 1, 1], [2, 1, 2, 1]].into_iter().chain(others.iter().copied());
         let everyone: Vec<_> = rows.map(Process::made_up).collect();
         let stamp = Stamp { leader: 1, agent: 2, turns: 0, last_input: None };
         let found = ensure_no_jobs(&everyone, stamp, |session| session == 9);
@@ -198,17 +205,13 @@ mod tests {
     #[test]
     fn servers_and_strangers_are_no_jobs() {
         let servers = [[3, 2, 3, 1], [9, 2, 9, 9], [10, 9, 9, 9]];
-        assert_eq!(refusal(1, &servers), "");
-        assert_eq!(refusal(1, &[[4, 0, 4, 4], [5, 1, 1, 1]]), "");
+        assert_eq!(refusal(&servers), "");
+        assert_eq!(refusal(&[[4, 0, 4, 4], [5, 1, 1, 1]]), "");
     }
 
     #[test]
     fn a_command_of_the_agent_or_of_its_shell_is_a_job() {
-        assert_eq!(
-            refusal(1, &[[3, 2, 3, 1], [4, 3, 4, 4]]),
-            "its agent has a background job (p4)"
-        );
-        assert_eq!(refusal(1, &[[3, 1, 3, 1]]), "its shell has another job (p3)");
-        assert_eq!(refusal(3, &[[3, 1, 2, 1]]), "its agent was started by another program");
+        assert_eq!(refusal(&[[3, 2, 3, 1], [4, 3, 4, 4]]), "its agent has a background job (p4)");
+        assert_eq!(refusal(&[[3, 1, 3, 1]]), "its shell has another job (p3)");
     }
 }

@@ -83,7 +83,7 @@ impl Waits {
                 if is_behind { now } else { wait.last_stirred.unwrap_or(pane.last_output) }
             });
             let may_go_on = wait.last_stirred.is_some_and(|at| now < at + BETWEEN_COMMANDS);
-            let has_input_held = state != State::Blocked
+            let has_input_held = !matches!(state, State::Blocked | State::Asleep)
                 && pane.and_then(|pane| pane.wake.as_ref()).is_some_and(|wake| wake.size() > 0);
             let reacts_by = link.and_then(|link| link.typed_at).map(|at| at + REACTION_TIME);
             wait.look_again = (may_go_on || has_input_held)

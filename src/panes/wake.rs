@@ -8,19 +8,46 @@ use super::output::MAX_UNREAD_INPUT;
 use super::{Event, Opening, Panes};
 use crate::agent::cli::Cli;
 use crate::agent::pane::Composer;
-use crate::daemon::contain;
+use crate::daemon::{OffLoop, contain};
 use crate::protocol::PaneId;
+use crate::protocol::inbox::{Kind, Need};
 use crate::protocol::report::State;
-use crate::term::{Modes, Terminal};
-use crate::workbench::{Pane, Sight, Wake, WakeStep};
+use crate::session::Session;
+use crate::term::{Modes, Terminal, inert};
+use crate::workbench::{Pane, Program, Sight, Wake, WakeStep};
 
-/// Readies a sleeping pane for its agent's start. That shows its conversation again, so its earlier
+/// Readies a sleeping pane for its agent's start, and gives what must succeed before that.
+pub(super) fn begin(
+    panes: &mut Panes,
+    id: PaneId,
+) -> Option<impl FnOnce(&Session, &OffLoop) -> Result<()> + Send + use<>> {
+    let pane = panes.workbench.panes.get_mut(&id)?;
+    let earlier = pane.wake.take();
+    if !pane.is_asleep() {
+        return None;
+    }
+    let now = Instant::now();
+    pane.wake = Some(earlier.map_or_else(|| Wake::new(now), |wake| wake.again(now)));
+    let is_used = pane.resume.as_ref().is_some_and(|resume| !resume.id.is_empty());
+    let find = is_used.then(|| panes.agents().original(id));
+    Some(move |session: &Session, off_loop: &OffLoop| {
+        let Some(find) = find else { return Ok(()) };
+        let original = find?(session, off_loop)?;
+        ensure!(
+            original.log().is_some(),
+            "its conversation's log is gone. To start afresh, close this pane and start {} again",
+            original.agent.name
+        );
+        Ok(())
+    })
+}
+
+/// For an agent that has started. If it is waking, it shows its conversation again, so its earlier
 /// output is taken away.
-pub(super) fn begin(panes: &mut Panes, id: PaneId) {
-    let Some(pane) = panes.workbench.panes.get_mut(&id).filter(|pane| pane.is_asleep()) else {
+pub(super) fn clear_earlier_output(panes: &mut Panes, id: PaneId) {
+    let Some(pane) = panes.workbench.panes.get_mut(&id).filter(|pane| pane.wake.is_some()) else {
         return;
     };
-    pane.wake = Some(Wake::new(Instant::now()));
     let mut fresh = Terminal::new(pane.terminal.size(), panes.session.config.history_lines);
     let forget_agent = || {
         let mut text = pane.terminal.recollect();
@@ -42,17 +69,24 @@ pub(super) fn hold(
 ) -> Result<bool> {
     let pane = panes.workbench.pane(id)?;
     let is_asleep = pane.is_asleep();
-    if !is_asleep && !pane.wake.as_ref().is_some_and(|wake| wake.holds_keys(Instant::now())) {
+    if !is_asleep && (pane.wake.is_none() || !pane.is_live()) {
         return Ok(false);
     }
+    let now = Instant::now();
     let bytes = encode(&Wake::modes());
-    // A modifier, or a key's release, has no bytes.
-    if is_asleep && !bytes.is_empty() {
-        panes.start(id, Opening::default());
+    if !is_asleep && !pane.wake.as_ref().is_some_and(|wake| wake.holds(&bytes, now)) {
+        return Ok(false);
     }
-    if let Some(wake) = &mut panes.workbench.pane_mut(id)?.wake {
-        ensure!(wake.size() + bytes.len() <= MAX_UNREAD_INPUT, "pane {id} is still waking");
-        wake.hold(bytes);
+    // A modifier, or a key's release, has no bytes. After a failure the user may be typing on.
+    let wakes = if pane.wake.is_some() { bytes.ends_with(b"\r") } else { !bytes.is_empty() };
+    if wakes || pane.wake.is_some() {
+        let size = pane.wake.as_ref().map_or(0, Wake::size);
+        ensure!(size + bytes.len() <= MAX_UNREAD_INPUT, "pane {id} is still waking");
+        let wake = panes.workbench_mut().pane_mut(id)?.wake.get_or_insert_with(|| Wake::new(now));
+        wake.hold(bytes, now);
+    }
+    if is_asleep && wakes {
+        panes.start(id, Opening::default());
     }
     Ok(true)
 }
@@ -100,12 +134,49 @@ pub(super) fn has_reported(pane: &Pane, cli: Cli) -> bool {
     }
 }
 
-/// For a program that has ended or cannot start: shows what was held for it, to be copied.
+/// Puts a pane whose agent has ended while waking, or cannot start, back to sleep with what is held
+/// for it. Says whether it was such a pane.
+pub(super) fn fall_back(panes: &mut Panes, id: PaneId, why: &str) -> bool {
+    let pane = panes.workbench.panes.get_mut(&id);
+    let Some(wake) = pane.and_then(|pane| pane.wake.take_if(|wake| !wake.is_delivered())) else {
+        return false;
+    };
+    panes.end_program(id);
+    let Ok(pane) = panes.workbench_mut().pane_mut(id) else { return true };
+    if pane.tracker.has_answered() {
+        pane.resume = pane.conversation();
+    }
+    let why = inert::line(&format!("The agent cannot wake: {why}"));
+    pane.program = Program::Asleep;
+    pane.tracker.reset();
+    pane.seen = None;
+    pane.unseen = Some(Need::new(Kind::Error, &why));
+    pane.terminal.end_frame();
+    pane.terminal.keep_screen();
+    let text = wake.undelivered();
+    pane.wake = Some(wake.failed(Instant::now()));
+    // Below all that is shown, since the cursor may have been left in a composer.
+    let last_row = pane.terminal.screen_text().trim_end().lines().count();
+    let notice = format!("\x18\x1b[m\x1b[{last_row}H\r\n\x1b[1m{why}\x1b[m\r\n");
+    panes.feed_all(id, notice.as_bytes());
+    show_undelivered(panes, id, &text);
+    panes.feed_all(id, b"Press Enter to try again, or C-c to drop what is held.\r\n");
+    panes.answer_waits();
+    true
+}
+
+/// For a program that has been ended: shows what was held for it, to be copied.
 pub(super) fn give_up(panes: &mut Panes, id: PaneId) {
     let Some(pane) = panes.workbench.panes.get_mut(&id) else { return };
     let text = pane.wake.take().map(|wake| wake.undelivered()).unwrap_or_default();
     if !text.is_empty() {
         pane.terminal.keep_screen();
+        show_undelivered(panes, id, &text);
+    }
+}
+
+fn show_undelivered(panes: &mut Panes, id: PaneId, text: &str) {
+    if !text.is_empty() {
         let text = text.replace('\n', "\r\n");
         let notice = format!("\r\n\x1b[1mThe agent did not get this:\x1b[m\r\n{text}\r\n");
         panes.feed_all(id, notice.as_bytes());

@@ -18,7 +18,7 @@ use crate::agent::cli;
 use crate::config::Config;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
-use crate::workbench::{Pane, Program};
+use crate::workbench::{Pane, Program, Wake};
 
 /// What the top edge says.
 struct Caption<'a> {
@@ -124,7 +124,9 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
         text::put(buffer, bottom, bars::hints(look, &[("r", "retry"), ("x", "close")]));
     }
     if pane.is_asleep() && scene.world.groups.of_pane(pane.id).next().is_none() {
-        text::put(buffer, bottom, bars::hints(look, &[("any key", "wake")]));
+        let has_failed = pane.wake.as_ref().is_some_and(Wake::has_failed);
+        let key = if has_failed { "Enter" } else { "any key" };
+        text::put(buffer, bottom, bars::hints(look, &[(key, "wake")]));
     }
     if pane.is_disconnected() {
         text::put(buffer, bottom, bars::hints(look, &[("Enter", "connect now")]));
@@ -132,6 +134,9 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
     if let Some(copying) = &pane.copying {
         let (back, total) = copying.mode.position();
         marks.push(format!(" copy {back}/{total} "));
+    }
+    if pane.wake.as_ref().is_some_and(Wake::has_input) {
+        marks.push(" text is held ".into());
     }
     if pane.synced {
         marks.push(" synced ".into());

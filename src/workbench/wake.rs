@@ -15,8 +15,11 @@ use crate::term::{Modes, inert};
 const KEY_GAP: Duration = Duration::from_millis(40);
 /// What takes the composer's place for this long is a dialog, which the user has to answer.
 const DIALOG_TIME: Duration = Duration::from_secs(3);
-/// After this long, an agent that shows nothing that is known gets the user's new keys too.
+/// After this long, an agent that shows nothing that is known is taken to show a dialog too.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Enter, Escape, Tab and the arrows.
+const DIALOG_KEYS: [&[u8]; 7] = [b"\r", b"\x1b", b"\t", b"\x1b[A", b"\x1b[B", b"\x1b[C", b"\x1b[D"];
+const CONTROL_C: &[u8] = b"\x03";
 
 /// How the agent looks just now.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +48,7 @@ pub enum WakeStep {
     Awake,
 }
 
-/// An agent that is being woken. It is part of an upgrade's state.
+/// An agent that is being woken, or that could not be. It is part of an upgrade's state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wake {
     held: VecDeque<Held>,
@@ -57,11 +60,47 @@ pub struct Wake {
     /// From then on, new keys are for a dialog.
     #[serde(skip)]
     dialog_from: Option<Instant>,
+    #[serde(skip)]
+    is_blocked: bool,
+    /// When a key was last held.
+    #[serde(skip)]
+    held_at: Option<Instant>,
+    has_failed: bool,
 }
 
 impl Wake {
     pub fn new(now: Instant) -> Self {
-        Self { held: VecDeque::new(), since: now, typed_at: None, dialog_from: None }
+        Self {
+            held: VecDeque::new(),
+            since: now,
+            typed_at: None,
+            dialog_from: None,
+            is_blocked: false,
+            held_at: None,
+            has_failed: false,
+        }
+    }
+
+    /// Another try, with what is held.
+    pub fn again(self, now: Instant) -> Self {
+        Self { held: self.held, ..Self::new(now) }
+    }
+
+    pub fn failed(self, now: Instant) -> Self {
+        Self { has_failed: true, ..self.again(now) }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    /// Whether the agent has been given all that was held.
+    pub fn is_delivered(&self) -> bool {
+        self.typed_at.is_some() && self.held.is_empty()
+    }
+
+    pub fn has_input(&self) -> bool {
+        !self.held.is_empty()
     }
 
     /// The encoding of what is held. Every CLI reads it, whatever it asks for later.
@@ -69,15 +108,28 @@ impl Wake {
         Modes { bracketed_paste: true, modify_other_keys: 1, ..Modes::default() }
     }
 
-    /// Whether a key that is pressed now is held too.
-    pub fn holds_keys(&self, now: Instant) -> bool {
-        self.typed_at.is_some() || now < self.dialog_from.unwrap_or(self.since + PATIENCE)
+    /// Whether a key that is pressed now is held too. What looks like a dialog may be a slow start,
+    /// so text never overtakes held text, and other keys do so only after a pause in the typing.
+    pub fn holds(&self, key: &[u8], now: Instant) -> bool {
+        let may_be_dialog = now >= self.dialog_from.unwrap_or(self.since + PATIENCE);
+        let has_paused = self.held_at.is_none_or(|at| now >= at + DIALOG_TIME);
+        let may_overtake =
+            self.is_blocked || self.held.is_empty() || (has_paused && DIALOG_KEYS.contains(&key));
+        self.has_failed || self.typed_at.is_some() || !may_be_dialog || !may_overtake
     }
 
-    pub fn hold(&mut self, bytes: Vec<u8>) {
+    pub fn hold(&mut self, bytes: Vec<u8>, now: Instant) {
+        if bytes == CONTROL_C && self.typed_at.is_none() {
+            return self.held.clear();
+        }
+        // An Enter that ends no line only asks for another try.
+        let has_open_line = self.held.back().is_some_and(|last| !last.bytes().ends_with(b"\r"));
+        if bytes.is_empty() || (self.has_failed && bytes == b"\r" && !has_open_line) {
+            return;
+        }
+        self.held_at = Some(now);
         let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains(char::is_control));
         match (text, self.held.back_mut()) {
-            (Some(""), _) => {}
             (Some(text), Some(Held::Text(earlier))) => earlier.push_str(text),
             (Some(text), _) => self.held.push_back(Held::Text(text.into())),
             (None, _) => self.held.push_back(Held::Input(bytes)),
@@ -90,6 +142,7 @@ impl Wake {
     }
 
     pub fn step(&mut self, sight: Sight, now: Instant) -> WakeStep {
+        self.is_blocked = sight == Sight::Blocked;
         match (sight, self.typed_at) {
             // What was typed ahead must never answer a dialog.
             (Sight::Blocked, _) => {
@@ -145,7 +198,7 @@ mod tests {
 
     fn holding(keys: &[&str], now: Instant) -> Wake {
         let mut wake = Wake::new(now);
-        keys.iter().for_each(|key| wake.hold(key.as_bytes().into()));
+        keys.iter().for_each(|key| wake.hold(key.as_bytes().into(), now));
         wake
     }
 
@@ -157,7 +210,7 @@ mod tests {
         let next = now + KEY_GAP;
         assert_eq!(wake.step(Sight::Ready, now), WakeStep::Type(Held::Text("hé".into()), next));
         assert_eq!(wake.step(Sight::Occupied, now), WakeStep::Wait(Some(next)));
-        assert!(wake.holds_keys(now + PATIENCE));
+        assert!(wake.holds(b"\r", now + PATIENCE));
         let enter = WakeStep::Type(Held::Input(b"\r".into()), next + KEY_GAP);
         assert_eq!(wake.step(Sight::Occupied, next), enter);
         assert_eq!(wake.step(Sight::Occupied, next + KEY_GAP), WakeStep::Awake);
@@ -168,14 +221,43 @@ mod tests {
         let now = Instant::now();
         let mut wake = holding(&["y", "\r"], now);
         assert_eq!(wake.step(Sight::Occupied, now), WakeStep::Wait(None));
-        assert!(wake.holds_keys(now) && !wake.holds_keys(now + DIALOG_TIME));
+        assert!(wake.holds(b"\r", now) && !wake.holds(b"\r", now + DIALOG_TIME));
         assert!(matches!(wake.step(Sight::Ready, now), WakeStep::Type(Held::Text(_), _)));
 
         let later = now + KEY_GAP;
         assert_eq!(wake.step(Sight::Blocked, later), WakeStep::Wait(None));
-        assert!(!wake.holds_keys(later));
+        assert!(!wake.holds(b"y", later));
         assert_eq!(wake.step(Sight::Occupied, later), WakeStep::Wait(None));
         assert_eq!(wake.size(), 1);
+    }
+
+    #[test]
+    fn a_slow_start_lets_no_part_of_a_prompt_overtake_its_beginning() {
+        let now = Instant::now();
+        let late = now + PATIENCE;
+        for sight in [Sight::Starting, Sight::Occupied] {
+            let mut wake = holding(&["a"], now);
+            wake.step(sight, now);
+            assert!(wake.holds(b"b", late) && wake.holds(b"\x7f", late));
+            wake.hold(b"b".into(), late);
+            assert!(wake.holds(b"\r", late) && !wake.holds(b"\r", late + DIALOG_TIME));
+            assert_eq!(wake.undelivered(), "ab");
+            wake.hold(CONTROL_C.into(), late);
+            assert!(!wake.has_input() && !wake.holds(b"c", late));
+        }
+    }
+
+    #[test]
+    fn a_failure_keeps_what_is_held_for_the_next_try() {
+        let now = Instant::now();
+        let mut wake = holding(&["a"], now).failed(now);
+        for key in [b"x", b"\r", b"\r"] {
+            assert!(wake.holds(key, now + PATIENCE));
+            wake.hold(key.into(), now);
+        }
+        let wake = wake.again(now);
+        assert!(!wake.has_failed());
+        assert_eq!(wake.held, [Held::Text("ax".into()), Held::Input(b"\r".into())]);
     }
 
     #[test]

@@ -138,7 +138,9 @@ fn a_typed_agent_sleeps_through_a_restart_and_an_upgrade(agent: &str) {
     let bench = bench();
     let (option, model) = other_model(agent);
     bench.run(&["session", "start"]);
-    bench.enter("1", &format!("echo before-$((6 * 7)); {agent} --model {option}"));
+    bench.enter("1", "echo before-$((6 * 7))");
+    bench.see("1", "before-42");
+    bench.enter("1", &format!("{agent} --model {option}"));
     bench.expect("1", "agent", agent);
     ask(&bench, "1", "we work on apricots", "noted-first");
     let id = conversation(&bench, "1");
@@ -222,25 +224,84 @@ fn an_agent_that_is_cut_off_comes_back_interrupted(agent: &str) {
 /// A stand-in for Codex that shows an empty composer, reads its keys, and cannot start once the
 /// file `broken` exists.
 const RESTING: &str = r#"#!/bin/sh
-[ -e ~/broken ] && exit 3
+[ -e ~/broken ] && echo >>~/failures && exit 3
 stty raw -echo
 printf '\033[?2004h› \033[2mAsk\033[m\033[3G\033]7501;state=idle\033\\'
 exec cat >~/keys
 "#;
 
 #[test]
-fn what_an_agent_that_cannot_wake_did_not_get_is_shown_and_reaches_no_shell() {
+fn an_agent_that_cannot_wake_sleeps_on_and_later_gets_all_that_was_typed() {
+    for is_typed in [true, false] {
+        let bench = Workbench::new();
+        bench.script("codex", RESTING);
+        let screen = bench.attach();
+        let pane = if is_typed { "1" } else { "2" };
+        if is_typed {
+            bench.enter("1", "codex");
+        } else {
+            bench.run(&["pane", "new", "--tab", "--agent", "codex"]);
+        }
+        put_to_sleep(&bench, pane);
+        bench.write("home/broken", "");
+        screen.send("f");
+        bench.see(pane, "The agent did not get this:\nf");
+        screen.see("text is held");
+        screen.send("ix it\r");
+        until("the second try", || bench.read("home/failures").len() > 1);
+        bench.see(pane, "The agent did not get this:\nfix it");
+        bench.expect(pane, "state", "asleep");
+        assert_eq!(bench.read("home/failures"), "\n\n");
+
+        std::fs::remove_file(bench.project().join("../home/broken")).unwrap();
+        screen.send("\r");
+        until("the prompt", || bench.read("home/keys") == "\x1b[200~fix it\x1b[201~\r");
+    }
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn an_agent_whose_log_has_gone_sleeps_on_with_its_screen() {
+    let bench = bench();
+    bench.run(&["pane", "new", "--tab", "--agent", "claude"]);
+    ask(&bench, "2", "we work on apricots", "noted-first");
+    put_to_sleep(&bench, "2");
+    std::fs::remove_dir_all(bench.project().join("../home/.claude/projects")).unwrap();
+    bench.enter("2", "go on");
+    bench.see("2", "log is gone");
+    assert_eq!(bench.pane("2")["state"], "asleep");
+    assert!(bench.run(&["pane", "read", "2", "--history"]).contains("noted-first"));
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn the_agents_take_the_options_that_keep_a_narrowed_mode() {
+    let bench = bench();
+    let codex = "--sandbox workspace-write -c sandbox_workspace_write.network_access=false \
+        -a on-request -c approvals_reviewer=user";
+    for (agent, options) in [("claude", "--permission-mode default"), ("codex", codex)] {
+        let mut args = vec!["pane", "new", "--tab", "--agent", agent, "--"];
+        args.extend(options.split(' '));
+        ask(&bench, &bench.run(&args), agent, "noted");
+    }
+}
+
+#[test]
+fn an_agent_that_another_program_started_neither_sleeps_nor_is_forked() {
     let bench = Workbench::new();
     bench.script("codex", RESTING);
+    bench.script("sandbox", "#!/bin/sh\nexec \"$@\"\n");
     bench.run(&["session", "start"]);
-    bench.enter("1", "codex");
-    put_to_sleep(&bench, "1");
-    bench.write("home/broken", "");
-    bench.enter("1", "touch lost");
-    bench.see("1", "The agent did not get this:\ntouch lost");
-    bench.enter("1", "echo $((6 * 7))-in-a-shell");
-    bench.see("1", "42-in-a-shell");
-    assert!(!bench.project().join("lost").exists());
+    bench.enter("1", "A=1 sandbox codex");
+    bench.run(&["pane", "new", "--tab", "--", "sandbox", "codex"]);
+    for pane in ["1", "2"] {
+        bench.expect(pane, "agent", "codex");
+        bench.expect(pane, "state", "idle");
+        for command in ["sleep", "fork"] {
+            let refusal = bench.fail(&["pane", command, pane]);
+            assert!(refusal.contains("does not begin with `codex`"), "{refusal}");
+        }
+    }
 }
 
 #[test]
@@ -280,12 +341,13 @@ fn a_pane_stays_awake_for_what_would_end_with_it() {
     bench.script("codex", RESTING);
     bench.run(&["session", "start"]);
     stays_awake(&bench, "1", "it runs no agent");
-    for (line, why) in [
-        ("sleep 600 & codex", "its shell has another job (sleep)"),
-        ("sh -c 'codex; true'", "started by another program"),
-        ("codex resume --last", "not saved"),
+    for (earlier, line, why) in [
+        ("sleep 600 &", "codex", "its shell has another job (sleep)"),
+        ("", "sh -c 'codex; true'", "started by another program"),
+        ("", "codex resume --last", "not saved"),
     ] {
         let pane = bench.run(&["pane", "new", "--tab"]);
+        bench.enter(&pane, earlier);
         bench.enter(&pane, line);
         bench.expect(&pane, "agent", "codex");
         bench.expect(&pane, "state", "idle");

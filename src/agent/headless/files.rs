@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::store::{MAX_FOREIGN_FILE, read_text_within};
+use crate::store::{MAX_FOREIGN_FILE, create_private, read_text_within};
 
 /// The paths in a directory; none if it cannot be read.
 pub fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -53,14 +53,13 @@ pub fn parse_toml(path: &Path, text: &str) -> Result<toml::Table> {
 
 /// Writes a file for the user's eyes only, never through a link left in its place.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, contents.as_ref(), 0o600)
+}
+
+fn write_with_mode(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
     let write = || {
         remove(path)?;
-        OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(0o700)
-            .open(path)?
-            .write_all(contents.as_ref())
+        OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(contents)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -72,7 +71,7 @@ pub fn copy_log(log: &Path, copy: &Path, adapt: impl Fn(&str) -> String) -> Resu
     if fs::read(copy).is_ok_and(|there| there == contents || !contents.starts_with(&there)) {
         return Ok(());
     }
-    fs::create_dir_all(copy.parent().unwrap_or(copy))?;
+    create_private(copy.parent().unwrap_or(copy))?;
     write(copy, contents)
 }
 
@@ -115,7 +114,8 @@ pub fn cut_after(path: &Path, is_end: impl Fn(&Value) -> bool) -> Result<Option<
 /// Writes a script that runs `words`, followed by `rest` as shell text.
 pub fn write_script(path: &Path, words: &[OsString], rest: &str) -> Result<()> {
     let words = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
-    write(path, [b"#!/bin/sh\nexec ", &words[..], b" ", rest.as_bytes(), b"\n"].concat())
+    let script = [b"#!/bin/sh\nexec ", &words[..], b" ", rest.as_bytes(), b"\n"].concat();
+    write_with_mode(path, &script, 0o700)
 }
 
 #[cfg(test)]
@@ -133,6 +133,18 @@ mod tests {
         assert_eq!(cut("\"end\"\n1\n\"end\"\n2\n{\"half").unwrap(), "\"end\"\n1\n\"end\"\n");
         assert_eq!(cut("1\n\"end\"").unwrap(), "1\n\"end\"\n");
         assert_eq!(cut("1\n"), None);
+    }
+
+    #[test]
+    fn a_copy_is_private_and_only_a_script_can_be_run() {
+        use std::os::unix::fs::PermissionsExt;
+
+        let root = tempfile::tempdir().unwrap();
+        let [script, folder, copy] = ["script", "new", "new/log"].map(|it| root.path().join(it));
+        write_script(&script, &[], "true").unwrap();
+        copy_log(&script, &copy, str::to_owned).unwrap();
+        let mode = |path: PathBuf| path.metadata().unwrap().permissions().mode() & 0o777;
+        assert_eq!([script, folder, copy].map(mode), [0o700, 0o700, 0o600]);
     }
 
     #[test]

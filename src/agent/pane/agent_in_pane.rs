@@ -81,7 +81,7 @@ impl AgentInPane {
         let moved = cli.given_directory(&self.given(cli)).map(|moved| current.join(moved));
         let directory =
             real(moved.filter(|moved| moved.is_dir()).unwrap_or_else(|| current.into()));
-        let StartMode { plans, permission, has_network } = self.mode(cli, env, &directory);
+        let StartMode { plans, permission, has_network, .. } = self.mode(cli, env, &directory);
         let permission = if plans { Permission::ReadOnly } else { permission };
         Reach { permission, has_network, directory }
     }
@@ -101,6 +101,7 @@ impl AgentInPane {
             plans,
             permission: start.permission.min(logged.permission.unwrap_or(Permission::Full)),
             has_network: start.has_network && logged.has_network != Some(false),
+            approvals: start.approvals.min(logged.approvals.unwrap_or(start.approvals)),
         }
     }
 }

@@ -20,6 +20,18 @@ pub struct StartMode {
     /// able to write its project's settings.
     pub permission: Permission,
     pub has_network: bool,
+    pub approvals: Approvals,
+}
+
+/// What becomes of an action that needs approval, from the narrowest to the widest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Approvals {
+    Refused,
+    Asked,
+    AskedExceptEdits,
+    /// A model decides in the user's place.
+    Reviewed,
+    NeverAsked,
 }
 
 /// What a log says. A part that it does not mention is None.
@@ -30,6 +42,7 @@ pub struct LoggedMode {
     /// What its sandbox or its approvals let it do when it does not plan.
     pub permission: Option<Permission>,
     pub has_network: Option<bool>,
+    pub approvals: Option<Approvals>,
 }
 
 impl LoggedMode {
@@ -42,6 +55,7 @@ impl LoggedMode {
             mode.plans = mode.plans.or(earlier.plans);
             mode.permission = mode.permission.or(earlier.permission);
             mode.has_network = mode.has_network.or(earlier.has_network);
+            mode.approvals = mode.approvals.or(earlier.approvals);
             if mode.plans.is_some() && mode.permission.is_some() {
                 break;
             }

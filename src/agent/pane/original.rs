@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::mode::StartMode;
 use super::{AgentInPane, Arguments, Env, Tracker};
@@ -59,7 +59,7 @@ pub struct ResumeProfile {
 pub struct Replacement {
     /// Options, separated by spaces.
     pub dropped: &'static str,
-    pub added: &'static [&'static str],
+    pub added: Vec<&'static str>,
 }
 
 /// A pane's conversation, with how its agent was started. The methods read files.
@@ -102,8 +102,8 @@ impl Original {
     }
 
     /// The options for the next process: those that last, with the model and the mode that the user
-    /// has changed to since.
-    pub fn present_options(&self) -> Vec<String> {
+    /// has changed to since. Fails if the catalog's command would undo that mode.
+    pub fn present_options(&self) -> Result<Vec<String>> {
         let profile = self.cli.resume_profile();
         let mut options = self.given().lasting();
         let present = AgentInPane::of(&self.agent, &self.args, &self.tracker).with_log(self.log());
@@ -121,15 +121,20 @@ impl Original {
         if let Some(Replacement { dropped, added }) =
             self.cli.keep_mode(&mode(&present), &mode(&next))
         {
+            ensure!(
+                !self.parse(self.agent.command.get(1..).unwrap_or_default()).has(dropped),
+                "its mode has been changed, and the `command` of [agents.{}] would undo that",
+                self.agent.name
+            );
             options = self.parse(&options).without(dropped);
             options.extend(added.iter().map(ToString::to_string));
         }
-        options
+        Ok(options)
     }
 
     /// Copies the conversation for an agent that starts in `directory`, and gives its arguments.
     pub fn copy(&self, directory: &Path) -> Result<Vec<String>> {
-        let mut options = self.present_options();
+        let mut options = self.present_options()?;
         if directory != self.directory {
             options = self.parse(&options).without(self.cli.resume_profile().directory_options);
         }
@@ -151,6 +156,12 @@ mod tests {
 
     /// The options that follow `line`, for an agent whose conversation `c1` has logged `entries`.
     fn present(agent: &str, line: &str, entries: &[Value]) -> String {
+        present_with(&[agent], line, entries).unwrap()
+    }
+
+    /// The same for an agent with this `command` in the catalog.
+    fn present_with(command: &[&str], line: &str, entries: &[Value]) -> Result<String> {
+        let agent = command[0];
         let home = tempfile::tempdir().unwrap();
         let log = home.path().join(match agent {
             "claude" => "projects/p/c1.jsonl",
@@ -160,7 +171,8 @@ mod tests {
         fs::create_dir_all(log.parent().unwrap()).unwrap();
         fs::write(log, entries.iter().map(|entry| format!("{entry}\n")).collect::<String>())
             .unwrap();
-        let agent = Catalog::new(&Default::default()).get(agent).unwrap().clone();
+        let mut agent = Catalog::new(&Default::default()).get(agent).unwrap().clone();
+        agent.command = command.iter().map(ToString::to_string).collect();
         let original = Original {
             cli: agent.wiring.cli().unwrap(),
             agent,
@@ -171,7 +183,35 @@ mod tests {
             directory: home.path().into(),
             tracker: Tracker::default(),
         };
-        original.present_options().join(" ")
+        Ok(original.present_options()?.join(" "))
+    }
+
+    #[test]
+    fn a_mode_that_the_catalogs_command_would_undo_is_refused() {
+        let at = "2026-01-01T00:00:00Z";
+        let logged = |mode| [json!({"type": "user", "permissionMode": mode, "timestamp": at})];
+        let command = ["claude", "--dangerously-skip-permissions"];
+        assert_eq!(present_with(&command, "", &logged("bypassPermissions")).unwrap(), "");
+        let refusal = present_with(&command, "", &logged("default")).unwrap_err();
+        assert!(refusal.to_string().contains("[agents.claude] would undo"));
+    }
+
+    #[test]
+    fn codex_goes_on_asking_and_keeps_its_network_closed() {
+        let logged = |policy, network| {
+            let profile = json!({"network": network});
+            let payload = json!({"approval_policy": policy, "permission_profile": profile});
+            json!({"type": "turn_context", "payload": payload, "timestamp": "2026-01-01T00:00:00Z"})
+        };
+        let asks = "--sandbox workspace-write -a on-request -c approvals_reviewer=user";
+        for line in ["-a never", "--approve-for-me"] {
+            assert_eq!(present("codex", line, &[logged("on-request", "restricted")]), asks);
+        }
+        assert_eq!(present("codex", "", &[logged("never", "enabled")]), "");
+        let open = "-a never -c sandbox_workspace_write.network_access=true";
+        assert_eq!(present("codex", open, &[logged("never", "enabled")]), open);
+        let closed = present("codex", open, &[logged("never", "restricted")]);
+        assert!(closed.ends_with("network_access=false -a never"), "{closed}");
     }
 
     #[test]
@@ -194,13 +234,28 @@ mod tests {
         let reads = json!({"file_system": {"type": "restricted", "entries": []}});
         let codex = |profile: Value| json!({"type": "turn_context", "payload": {"permission_profile": profile}, "timestamp": at});
         let manual = json!({"type": "permission.set_mode", "mode": "manual", "time": 1});
+        let edits = r#"--settings '{"permissions":{"defaultMode":"acceptEdits"}}'"#;
         let skips = "--dangerously-skip-permissions";
         for (agent, line, entry, wanted) in [
             ("claude", skips, claude("bypassPermissions"), skips),
             ("claude", skips, claude("default"), "--permission-mode default"),
             ("claude", skips, claude("plan"), "--permission-mode plan"),
             ("claude", "", claude("bypassPermissions"), ""),
-            ("codex", "--yolo --search", codex(reads), "--search --sandbox read-only"),
+            ("claude", skips, claude("acceptEdits"), "--permission-mode acceptEdits"),
+            ("claude", "--permission-mode auto", claude("default"), "--permission-mode default"),
+            (
+                "claude",
+                "--permission-mode acceptEdits",
+                claude("auto"),
+                "--permission-mode acceptEdits",
+            ),
+            (
+                "claude",
+                edits,
+                claude("default"),
+                &format!("{} --permission-mode default", edits.replace('\'', "")),
+            ),
+            ("codex", "--yolo --search", codex(reads), "--search --sandbox read-only -a never"),
             ("codex", "-s read-only", codex(json!({"type": "disabled"})), "-s read-only"),
             ("kimi", "--yolo", manual, ""),
         ] {

@@ -32,8 +32,9 @@ struct Running {
     inbox: Option<PathBuf>,
     #[serde(default)]
     started: Option<SystemTime>,
+    /// None for an agent that a version without sleep has started, whose scripts may never say.
     #[serde(default)]
-    has_jobs: bool,
+    has_jobs: Option<bool>,
 }
 
 impl Tracker {
@@ -78,7 +79,7 @@ impl Tracker {
                     log: None,
                     inbox: None,
                     started: Some(SystemTime::now()),
-                    has_jobs: false,
+                    has_jobs: Some(false),
                 });
             }
             Report::Conversation { pid, id, log } => self.enter(pid, id, log),
@@ -92,7 +93,7 @@ impl Tracker {
             }
             Report::Jobs { pid, any } => {
                 if let Some(running) = self.running.as_mut().filter(|running| running.pid == pid) {
-                    running.has_jobs = any;
+                    running.has_jobs = Some(any);
                 }
             }
             report if self.pid() == Some(report.pid()) => self.details.hear(report),
@@ -179,8 +180,9 @@ impl Tracker {
     }
 
     /// Whether the agent has said that it has work in the background, or work that it has scheduled.
-    pub fn has_jobs(&self) -> bool {
-        self.running.as_ref().is_some_and(|running| running.has_jobs)
+    /// None if that cannot be known.
+    pub fn has_jobs(&self) -> Option<bool> {
+        self.running.as_ref()?.has_jobs
     }
 
     /// How many turns have ended in this pane, in any way. It never falls while the server runs.
@@ -300,6 +302,14 @@ mod tests {
         assert_eq!(tracker.turns(), 4);
         ["state=working", "state=error"].iter().for_each(|state| tracker.status(state));
         assert!(!tracker.has_answered());
+    }
+
+    #[test]
+    fn the_jobs_of_an_agent_from_before_they_were_reported_are_unknown() {
+        assert_eq!(agent().has_jobs(), Some(false));
+        let mut older = serde_json::to_value(agent()).unwrap();
+        older["running"].as_object_mut().unwrap().remove("has_jobs");
+        assert_eq!(serde_json::from_value::<Tracker>(older).unwrap().has_jobs(), None);
     }
 
     #[test]

@@ -26,6 +26,8 @@ pub fn run(server: &mut Server, caller: &Caller, fork: ForkPane) -> Result<Reply
     let find = move |_: &_, session: &Session, off_loop: &OffLoop| {
         let found = find(session, off_loop).and_then(|original| {
             ensure!(original.has_finished_turn()?, "its conversation has no finished turn yet");
+            // Before a worktree is made for it.
+            original.present_options()?;
             Ok(original)
         });
         found.with_context(refusal)
@@ -54,7 +56,7 @@ fn copy(
     ForkPane { worktree, name, no_focus, .. }: ForkPane,
     original: Original,
 ) -> Result<Reply> {
-    let agent = original.agent.clone();
+    let agent = server.session.catalog.get(&original.agent.name)?.clone();
     let was_typed = !server.workbench().pane(id)?.launch.is_agent(&agent.name);
     let variables = Candidate::anywhere(original.env.clone());
     let opening = Opening { may_move: false, environment: Some(variables.clone()) };

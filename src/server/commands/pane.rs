@@ -27,7 +27,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
         PaneCommand::Sleep(target) => {
             let id = caller.target(server, &target)?;
             if !server.workbench().pane(id)?.is_asleep() {
-                let asleep = sleep::begin(server, id)?;
+                let asleep = sleep::begin(server, id, false)?;
                 return Ok(Reply::later(async { asleep.await.map(|()| Outcome::Done) }));
             }
         }

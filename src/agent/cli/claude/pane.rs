@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use super::Claude;
 use crate::agent::headless::homes;
-use crate::agent::pane::mode::{LoggedMode, StartMode, read_settings, settings_places, timestamp};
+use crate::agent::pane::mode::{
+    Approvals, LoggedMode, StartMode, read_settings, settings_places, timestamp,
+};
 use crate::agent::pane::{
     Arguments, Composer, Env, Finding, Grammar, HookInput, Offer, PaneAdapter, PaneProfile,
     RemoteWiring, Typing, attempt_in, has_saved, markers, unix_time,
@@ -124,8 +126,10 @@ impl PaneAdapter for Claude {
         } else {
             Permission::Workspace
         };
-        let plans = permission_mode(given, env, directory).is_some_and(|mode| mode == "plan");
-        StartMode { plans, permission, has_network: true }
+        let mode = permission_mode(given, env, directory).unwrap_or_default();
+        let skips = given.has("--dangerously-skip-permissions");
+        let approvals = if skips { Approvals::NeverAsked } else { approvals_in(&mode) };
+        StartMode { plans: mode == "plan", permission, has_network: true, approvals }
     }
 
     /// Claude Code records its mode with each prompt, and when a turn enters or leaves plan mode.
@@ -143,7 +147,8 @@ impl PaneAdapter for Claude {
             },
             _ => return None,
         };
-        Some(LoggedMode { plans: Some((plans, at)), permission, has_network: None })
+        let approvals = entry["permissionMode"].as_str().map(approvals_in);
+        Some(LoggedMode { plans: Some((plans, at)), permission, has_network: None, approvals })
     }
 
     fn given_model(&self, given: &Arguments) -> Option<String> {
@@ -257,6 +262,16 @@ fn composer(terminal: &Terminal) -> Option<Composer> {
 fn defuse(text: &str) -> String {
     let is_command = text.starts_with(['/', '!']) || EXITS.contains(&text);
     if is_command { format!("\\{text} ") } else { format!("{text} ") }
+}
+
+fn approvals_in(mode: &str) -> Approvals {
+    match mode {
+        "dontAsk" => Approvals::Refused,
+        "acceptEdits" => Approvals::AskedExceptEdits,
+        "auto" => Approvals::Reviewed,
+        "bypassPermissions" => Approvals::NeverAsked,
+        _ => Approvals::Asked,
+    }
 }
 
 /// From the command line, else from the nearest settings that name one.

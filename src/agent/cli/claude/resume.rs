@@ -1,7 +1,6 @@
 //! Going on with a conversation of Claude Code's. Its own fork is saved only at the first prompt,
 //! and would be lost by a restart before that, so the log is copied here.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,8 +10,9 @@ use uuid::Uuid;
 use super::Claude;
 use super::run::{ends_turn, find_log};
 use crate::agent::headless::{OrEmpty, files};
-use crate::agent::pane::mode::StartMode;
+use crate::agent::pane::mode::{Approvals, StartMode};
 use crate::agent::pane::{Arguments, Original, Replacement, ResumeAdapter, ResumeProfile};
+use crate::store::create_private;
 
 /// Where Claude Code cuts the name of a project's folder.
 const MAX_FOLDER_NAME: usize = 200;
@@ -67,19 +67,24 @@ impl ResumeAdapter for Claude {
             }
             _ => original.home.join("projects").join(name),
         };
-        fs::create_dir_all(&folder)?;
+        create_private(&folder)?;
         files::write(&folder.join(format!("{id}.jsonl")), copy)?;
         Ok(id)
     }
 
     fn keep_mode(&self, present: &StartMode, next: &StartMode) -> Option<Replacement> {
-        let has_changed = present.plans != next.plans || present.permission < next.permission;
-        has_changed.then_some(Replacement {
+        let has_changed = present.plans != next.plans || present.approvals < next.approvals;
+        let mode = match present.approvals {
+            _ if present.plans => "plan",
+            Approvals::Refused => "dontAsk",
+            Approvals::Asked => "default",
+            Approvals::AskedExceptEdits => "acceptEdits",
+            Approvals::Reviewed => "auto",
+            Approvals::NeverAsked => "bypassPermissions",
+        };
+        has_changed.then(|| Replacement {
             dropped: "--permission-mode --dangerously-skip-permissions",
-            added: match present.plans {
-                true => &["--permission-mode", "plan"],
-                false => &["--permission-mode", "default"],
-            },
+            added: vec!["--permission-mode", mode],
         })
     }
 }

@@ -11,7 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::Codex;
 use crate::agent::headless::homes;
-use crate::agent::pane::mode::{LoggedMode, StartMode, read_toml, settings_places, timestamp};
+use crate::agent::pane::mode::{
+    Approvals, LoggedMode, StartMode, read_toml, settings_places, timestamp,
+};
 use crate::agent::pane::{
     Arguments, CALL_SECONDS, Composer, Env, Finding, Grammar, HOOK, HookInput, Offer, PERSONA,
     PaneAdapter, PaneProfile, RemoteWiring, Typing, WIRING_VARIABLE, attempt_in, has_saved,
@@ -104,7 +106,8 @@ impl PaneAdapter for Codex {
             Permission::Workspace
         };
         let has_network = permission == Permission::Full || opens_network(given, env, directory);
-        StartMode { plans: false, permission, has_network }
+        let approvals = start_approvals(given, env, directory);
+        StartMode { plans: false, permission, has_network, approvals }
     }
 
     /// Codex records its settings at each turn, and as soon as they are changed.
@@ -129,6 +132,9 @@ impl PaneAdapter for Codex {
             plans: Some((settings["collaboration_mode"]["mode"] == "plan", timestamp(entry)?)),
             permission: Some(permission),
             has_network: Some(permission == Permission::Full || profile["network"] == "enabled"),
+            approvals: settings.get("approval_policy").map(|policy| {
+                approvals_under(policy.as_str(), settings["approvals_reviewer"].as_str())
+            }),
         })
     }
 
@@ -280,6 +286,37 @@ fn configured(given: &Arguments, env: &Env, key: &str) -> Option<String> {
     })
 }
 
+fn start_approvals(given: &Arguments, env: &Env, directory: &Path) -> Approvals {
+    if given.has("--yolo --dangerously-bypass-approvals-and-sandbox") {
+        return Approvals::NeverAsked;
+    }
+    if given.has("--approve-for-me") {
+        return Approvals::Reviewed;
+    }
+    let setting = |key| {
+        given_setting(given, key)
+            .or_else(|| project_setting(directory, key))
+            .or_else(|| configured(given, env, key))
+    };
+    let option = given.last("-a --ask-for-approval").map(str::to_owned);
+    let policy = option.or_else(|| setting("approval_policy"));
+    approvals_under(policy.as_deref(), setting("approvals_reviewer").as_deref())
+}
+
+fn approvals_under(policy: Option<&str>, reviewer: Option<&str>) -> Approvals {
+    match (policy, reviewer) {
+        (Some("never"), _) => Approvals::NeverAsked,
+        (_, None | Some("user")) => Approvals::Asked,
+        _ => Approvals::Reviewed,
+    }
+}
+
+fn project_setting(directory: &Path, key: &str) -> Option<String> {
+    settings_places(directory).find_map(|base| {
+        Some(read_toml(&base.join(".codex/config.toml"))?.get(key)?.as_str()?.to_owned())
+    })
+}
+
 /// By an option, or in the user's own config.
 fn opens_network(given: &Arguments, env: &Env, directory: &Path) -> bool {
     let in_config = || {
@@ -294,15 +331,10 @@ fn opens_network(given: &Arguments, env: &Env, directory: &Path) -> bool {
 /// Codex follows only a project that it trusts, so here a project's config can only narrow.
 fn sandbox_mode(given: &Arguments, env: &Env, directory: &Path) -> Option<String> {
     const KEY: &str = "sandbox_mode";
-    let of_project = |base: &Path| {
-        Some(read_toml(&base.join(".codex/config.toml"))?.get(KEY)?.as_str()?.to_owned())
-    };
     let option = given.last("-s --sandbox").map(str::to_owned);
     option
         .or_else(|| given_setting(given, KEY))
-        .or_else(|| {
-            settings_places(directory).find_map(of_project).filter(|mode| mode == "read-only")
-        })
+        .or_else(|| project_setting(directory, KEY).filter(|mode| mode == "read-only"))
         .or_else(|| configured(given, env, KEY))
 }
 

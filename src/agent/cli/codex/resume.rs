@@ -11,7 +11,7 @@ use super::run::{find_log, last_finished_turn};
 use super::{Codex, server};
 use crate::agent::headless::rpc::request;
 use crate::agent::headless::{OrEmpty, files};
-use crate::agent::pane::mode::StartMode;
+use crate::agent::pane::mode::{Approvals, StartMode};
 use crate::agent::pane::{
     Arguments, Original, PaneAdapter, Replacement, ResumeAdapter, ResumeProfile, held_threads,
 };
@@ -70,12 +70,27 @@ impl ResumeAdapter for Codex {
     }
 
     fn keep_mode(&self, present: &StartMode, next: &StartMode) -> Option<Replacement> {
-        (present.permission < next.permission).then_some(Replacement {
-            dropped: "-s --sandbox --yolo --dangerously-bypass-approvals-and-sandbox",
-            added: match present.permission {
-                Permission::ReadOnly => &["--sandbox", "read-only"],
-                _ => &["--sandbox", "workspace-write"],
-            },
+        let has_closed_network = next.has_network && !present.has_network;
+        let is_narrower = present.permission < next.permission
+            || present.approvals < next.approvals
+            || has_closed_network;
+        let mut added = match present.permission {
+            Permission::ReadOnly => vec!["--sandbox", "read-only"],
+            Permission::Workspace => vec!["--sandbox", "workspace-write"],
+            Permission::Full => vec!["--sandbox", "danger-full-access"],
+        };
+        if has_closed_network && present.permission == Permission::Workspace {
+            added.extend(["-c", "sandbox_workspace_write.network_access=false"]);
+        }
+        added.extend(match present.approvals {
+            Approvals::NeverAsked => &["-a", "never"][..],
+            Approvals::Reviewed => &["-a", "on-request", "-c", "approvals_reviewer=auto_review"],
+            _ => &["-a", "on-request", "-c", "approvals_reviewer=user"],
+        });
+        is_narrower.then_some(Replacement {
+            dropped: "-s --sandbox --yolo --dangerously-bypass-approvals-and-sandbox \
+                -a --ask-for-approval --approve-for-me",
+            added,
         })
     }
 

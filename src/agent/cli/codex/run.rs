@@ -19,6 +19,7 @@ use crate::agent::headless::{
     hold,
 };
 use crate::protocol::run::Permission;
+use crate::store::create_private;
 
 pub const HOME: &str = "codex";
 
@@ -238,7 +239,7 @@ fn copy_thread(source: &Path, home: &Path, id: &str) -> Result<()> {
     let log =
         find_log(source, id).with_context(|| format!("the log of conversation {id} is gone"))?;
     let copy = home.join(log.strip_prefix(source)?);
-    fs::create_dir_all(copy.parent().unwrap_or(home))?;
+    create_private(copy.parent().unwrap_or(home))?;
     fs::copy(&log, &copy)?;
     base_of(&copy, id)?.map_or(Ok(()), |base| copy_thread(source, home, &base.thread))
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Kimi;
 use crate::agent::headless::homes;
-use crate::agent::pane::mode::{LoggedMode, StartMode, read_toml};
+use crate::agent::pane::mode::{Approvals, LoggedMode, StartMode, read_toml};
 use crate::agent::pane::{
     Arguments, Composer, Env, Grammar, LINK_SCRIPT, Offer, PaneAdapter, PaneProfile, RemoteWiring,
     has_saved, markers,
@@ -69,6 +69,7 @@ impl PaneAdapter for Kimi {
             plans: given.has("--plan") || plans_by_default(env) == Some(true),
             permission: if never_asks { Permission::Full } else { Permission::Workspace },
             has_network: true,
+            approvals: if never_asks { Approvals::NeverAsked } else { Approvals::Asked },
         }
     }
 

@@ -59,6 +59,6 @@ impl ResumeAdapter for Kimi {
     /// Without an option, it has the mode that is in its log.
     fn keep_mode(&self, present: &StartMode, next: &StartMode) -> Option<Replacement> {
         (present.permission < next.permission)
-            .then_some(Replacement { dropped: "-y --yolo --auto", added: &[] })
+            .then_some(Replacement { dropped: "-y --yolo --auto", added: Vec::new() })
     }
 }

@@ -20,6 +20,7 @@ use crate::agent::headless::{
     files, hold, tools,
 };
 use crate::protocol::run::Permission;
+use crate::store::create_private;
 
 pub const HOME: &str = "kimi";
 pub const LOG: &str = "agents/main/wire.jsonl";
@@ -211,12 +212,12 @@ pub fn copy_session(
         "agents".into(),
         json!({"main": {"homedir": main.to_string_lossy(), "type": "main"}}),
     );
-    fs::create_dir_all(&main)?;
+    create_private(&main)?;
     files::write(&copy.join(LOG), log)?;
     files::write(&copy.join("state.json"), Value::Object(state).to_string())?;
     // Images and long results, which the log refers to.
     for blob in files::entries(&original.join("agents/main/blobs")).filter(|path| path.is_file()) {
-        fs::create_dir_all(main.join("blobs"))?;
+        create_private(&main.join("blobs"))?;
         fs::copy(&blob, main.join("blobs").join(files::name(&blob)))?;
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::Pi;
-use crate::agent::pane::mode::{LoggedMode, StartMode};
+use crate::agent::pane::mode::{Approvals, LoggedMode, StartMode};
 use crate::agent::pane::{
     Arguments, Composer, Env, Grammar, LINK_SCRIPT, Offer, PaneAdapter, PaneProfile, RemoteWiring,
     markers,
@@ -70,7 +70,7 @@ impl PaneAdapter for Pi {
                 && !given.lists_any("-t --tools", &["bash", "edit", "write"]))
             || given.lists_all("-xt --exclude-tools", &["edit", "write"]);
         let permission = if is_read_only { Permission::ReadOnly } else { Permission::Workspace };
-        StartMode { plans: false, permission, has_network: true }
+        StartMode { plans: false, permission, has_network: true, approvals: Approvals::NeverAsked }
     }
 
     /// Pi has no modes.

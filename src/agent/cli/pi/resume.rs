@@ -2,7 +2,6 @@
 //! the log is copied here, in the form that its own has.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,6 +14,7 @@ use super::Pi;
 use super::run::{ends_turn, find_session, usual_folder};
 use crate::agent::headless::{files, homes};
 use crate::agent::pane::{Arguments, Original, ResumeAdapter, ResumeProfile};
+use crate::store::create_private;
 
 impl ResumeAdapter for Pi {
     fn resume_profile(&self) -> &'static ResumeProfile {
@@ -55,7 +55,7 @@ impl ResumeAdapter for Pi {
         header.insert("parentSession".into(), log.to_string_lossy().into());
 
         let folder = folder(original, directory);
-        fs::create_dir_all(&folder)?;
+        create_private(&folder)?;
         let name = format!("{}_{id}.jsonl", now.replace([':', '.'], "-"));
         files::write(&folder.join(name), format!("{}\n{entries}", Value::Object(header)))?;
         Ok(id)
