@@ -287,6 +287,25 @@ fn the_agents_take_the_options_that_keep_a_narrowed_mode() {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn codex_keeps_approvals_that_the_user_has_not_changed() {
+    let bench = bench();
+    let reviewed = "--sandbox workspace-write -a on-request -c approvals_reviewer=auto_review";
+    for options in ["--approve-for-me", "-a never", reviewed] {
+        let mut args = vec!["pane", "new", "--tab", "--agent", "codex", "--"];
+        args.extend(options.split(' '));
+        let pane = &bench.run(&args);
+        ask(&bench, pane, &format!("first in {pane}"), "noted");
+        put_to_sleep(&bench, pane);
+        ask(&bench, pane, &format!("second in {pane}"), "woken");
+        let pid = pid_of(&bench, pane).to_string();
+        let listed = bench.command("ps").args(["ww", "-p", &pid]).output().unwrap();
+        let line = String::from_utf8_lossy(&listed.stdout);
+        assert!(line.contains(&format!("{options} --model")), "{line}");
+    }
+}
+
+#[test]
 fn an_agent_that_another_program_started_neither_sleeps_nor_is_forked() {
     let bench = Workbench::new();
     bench.script("codex", RESTING);
