@@ -141,6 +141,8 @@ fn a_refusal_names_the_way_out() {
         (Means::ALL, &narrow, "cat ~/notes", Some("`readable_paths`")),
         (Means::ALL, &usual, "touch ~/new", Some("`writable_paths`")),
         (LANDLOCK, &usual, "touch ~/new", Some("`writable_paths`")),
+        (Means::ALL, &usual, "mkdir ~/.shim-$$", Some("`HOME=$TMPDIR`")),
+        (Means::ALL, &usual, "mkdir \"$SPAWN_WRAP_SHIM_ROOT/.shim-$$\"", None),
         (Means::ALL, &usual, ": ${SERVICE_TOKEN?}", Some("`allowed_variables`")),
         (Means::ALL, &narrow, fetch, Some("`allowed_hosts`")),
         (OLD_LANDLOCK, &usual, socket, Some("no Unix socket")),

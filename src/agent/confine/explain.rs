@@ -194,10 +194,15 @@ impl Policy {
                 "`readable_paths` in config.toml opens it",
             )),
             Access::Closed | Access::Read if is_write_refused && self.writes => {
-                Some(Hindrance::new(
-                    format!("confinement refuses to write {shown}"),
-                    "`writable_paths` in config.toml allows it",
-                ))
+                // The home directory itself cannot be listed, nor can a name that changes each time.
+                let is_in_home = self.users_folders.iter().any(|home| path.parent() == Some(home));
+                let remedy = match is_in_home && !path.exists() {
+                    true => {
+                        "Put `HOME=$TMPDIR` before the command, or make it and list it in `writable_paths`"
+                    }
+                    false => "`writable_paths` in config.toml allows it",
+                };
+                Some(Hindrance::new(format!("confinement refuses to write {shown}"), remedy))
             }
             _ => None,
         }

@@ -31,6 +31,7 @@ pub struct Known {
     pub scripts: Vec<PathBuf>,
     pub toolchains: Vec<PathBuf>,
     pub caches: Vec<Cache>,
+    pub temporary: Vec<String>,
     pub registries: Vec<String>,
     pub keys: Keys,
 }

@@ -267,8 +267,7 @@ impl Policy {
             env.remove(OsStr::new("GIT_CONFIG_COUNT"));
         }
         let mut set = |name: &str, value: &OsStr| _ = env.insert(name.into(), value.into());
-        set("TMPDIR", self.scratch.as_ref());
-        set("XDG_RUNTIME_DIR", self.scratch.as_ref());
+        KNOWN.temporary.iter().for_each(|name| set(name, self.scratch.as_ref()));
         for (variable, copy) in &self.copies {
             set(variable, copy.as_ref());
         }
