@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use super::{PROTECTED, Worktree, directory_name, record_of};
 use crate::git::{Oid, Repo};
 use crate::pty::process;
+
+const PASSING_TIME: Duration = Duration::from_secs(2);
 
 /// What exists only in a worktree.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -90,15 +93,27 @@ impl Worktree {
         Ok(names)
     }
 
-    /// Gives the branch if it was kept, which it is whenever it holds work that is nowhere else.
-    pub fn remove(&mut self) -> Result<Option<String>> {
+    /// A process that is only passing, such as the git that reads a review, gets a moment to end.
+    fn ensure_unused(&self) -> Result<()> {
+        let deadline = Instant::now() + PASSING_TIME;
         let is_inside = |process: &process::Process| {
             process::directory(process.pid).is_some_and(|it| it.starts_with(&self.path))
         };
-        let users = process::all().into_iter().filter(is_inside);
-        let users: Vec<String> = users.map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
-        ensure!(users.is_empty(), "worktree `{}` is in use by {}", self.name, users.join(", "));
+        loop {
+            let users = process::all().into_iter().filter(is_inside);
+            let users: Vec<_> = users.map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
+            if users.is_empty() {
+                return Ok(());
+            }
+            let users = users.join(", ");
+            ensure!(Instant::now() < deadline, "worktree `{}` is in use by {users}", self.name);
+            std::thread::sleep(PASSING_TIME / 40);
+        }
+    }
 
+    /// Gives the branch if it was kept, which it is whenever it holds work that is nowhere else.
+    pub fn remove(&mut self) -> Result<Option<String>> {
+        self.ensure_unused()?;
         if !self.partial {
             let loss = self.loss()?;
             let has_work = !(loss.uncommitted.is_empty() && loss.commits.is_empty());
