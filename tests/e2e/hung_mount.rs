@@ -264,17 +264,12 @@ fn a_hand_off_there_says_that_it_waits_and_can_be_stopped() {
         let mount = Mount::new(&bench.root().join("mount"));
         let screen = bench.attach_sized(160, 40);
         let directory = mount.path.to_str().unwrap();
-        let mut new = bench.command(BINARY);
-        new.args(["handoff", "new", "HOLD", "--criteria", "none", "--cwd", directory]);
-        let mut script = new.stderr(std::process::Stdio::null()).spawn().unwrap();
-        until("the executor to run", || {
-            bench.json(&["handoff", "list"]).first().is_some_and(|it| it["run"] == "running")
-        });
+        bench.run(&["handoff", "new", "go", "--criteria", "none", "--cwd", directory]);
         mount.hang();
 
+        bench.run(&["task", "send", "1", "go on"]);
         bench.run(&["handoff", "stop", "1"]);
         screen.see("hand-off 1: Waiting for");
-        assert!(!script.wait().unwrap().success());
-        assert_eq!(bench.json(&["handoff", "list"])[0]["run"], "stopped");
+        until("the stop", || bench.json(&["handoff", "list"])[0]["run"] == "stopped");
     });
 }
