@@ -97,13 +97,19 @@ pub fn entries() -> Vec<Entry> {
 /// The help line of the command that `line` runs.
 pub fn summary<'a>(entries: &'a [Entry], line: &'a str) -> &'a str {
     let runs = |entry: &&Entry| format!("{line} ").starts_with(&format!("{} ", entry.name));
-    entries.iter().find(runs).map_or(line, |entry| &entry.about)
+    // A command comes before its subcommands.
+    entries.iter().rfind(runs).map_or(line, |entry| &entry.about)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::command::{NewPane, PaneCommand};
+
+    #[test]
+    fn a_subcommand_has_its_own_help_line_and_not_its_parents() {
+        assert!(summary(&entries(), "inbox open").starts_with("Open the inbox"));
+    }
 
     #[test]
     fn quoting_follows_the_shell() {

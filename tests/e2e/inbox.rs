@@ -306,7 +306,7 @@ fn five_approvals_in_three_sessions_take_eight_keys() {
 
     screen.resize(120, 24);
     screen.prefix("b");
-    screen.see("y allow");
+    screen.see("▸▲ approval");
     screen.send("yynyy\x1b");
     screen.lose("blocked");
     until("the turns to end", || {

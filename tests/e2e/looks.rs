@@ -173,9 +173,9 @@ fn help_and_the_palette_find_and_run_commands() {
     let bench = Workbench::new();
     let screen = bench.attach();
     screen.prefix("?");
-    screen.see("Split right");
+    screen.see("Launch an agent or");
     screen.send("detach");
-    screen.lose("Split right");
+    screen.lose("Launch an agent or");
     screen.see("C-b d");
     screen.send("\x1b");
     screen.lose("C-b d");
