@@ -50,7 +50,9 @@ impl InboxList {
             Mode::Typing if item.is_some() => {
                 return vec![("Keys", "go to the pane"), ("Esc", "back")];
             }
-            Mode::Typing => return vec![("Esc", "back to the list")],
+            Mode::Typing | Mode::Ignoring => {
+                return vec![("Keys", "go nowhere"), ("Esc", "back to the list")];
+            }
             Mode::Choosing => [
                 (holds(|item| item.can_answer), "y", "allow"),
                 (holds(|item| item.can_answer), "n", "deny"),

@@ -56,6 +56,8 @@ enum Mode {
     Replying,
     /// Keys go to the pane in the preview.
     Typing,
+    /// The user has begun to write to a row that takes no text. Their letters must not become answers.
+    Ignoring,
 }
 
 impl InboxList {
@@ -135,9 +137,13 @@ impl InboxList {
                 *self.scroll.get_mut() += PAGE
             }
             (Mode::Choosing, KeyCode::PageUp) => *self.scroll.get_mut() -= PAGE,
+            (Mode::Choosing, KeyCode::Char(letter @ ('r' | 't'))) if key.mods == Mods::empty() => {
+                self.begin_writing(letter == 'r')
+            }
             (Mode::Choosing, code) if key.mods == Mods::empty() => return self.act(code),
             (Mode::Choosing, _) => {}
             (_, KeyCode::Esc) => self.mode = Mode::Choosing,
+            (Mode::Ignoring, _) => {}
             (Mode::Typing, _) => {
                 let name = || Typed::Key(event.key().to_string());
                 return self.type_in_preview(event.text().map_or_else(name, Typed::Text));
@@ -182,14 +188,27 @@ impl InboxList {
             KeyCode::Char('m') if can_be_read(item) => {
                 return self.deal_with(InboxCommand::Read { id });
             }
-            KeyCode::Char('r') if item.can_reply => {
-                self.addressee = Some((item.session.clone(), item.about));
-                self.mode = Mode::Replying;
-            }
-            KeyCode::Char('r' | 't') | KeyCode::Tab if is_terminal => self.mode = Mode::Typing,
             _ => {}
         }
         Step::Stay
+    }
+
+    fn begin_writing(&mut self, prefers_reply: bool) {
+        // A reply is read before it is sent, so it may go to a row that has just come.
+        if prefers_reply && self.selected().is_none() {
+            self.step(1);
+            if self.selected().is_some_and(|item| !item.can_reply) {
+                self.select(None);
+            }
+        }
+        let item = self.selected().filter(|item| self.drawn.borrow().contains_key(&item.id));
+        let addressee = item.map(|item| (item.session.clone(), item.about));
+        self.mode = match item {
+            Some(item) if prefers_reply && item.can_reply => Mode::Replying,
+            Some(Item { about: About::Pane(_), .. }) => Mode::Typing,
+            _ => Mode::Ignoring,
+        };
+        self.addressee = addressee;
     }
 
     fn reply(&mut self) -> Option<&mut Field> {
@@ -226,7 +245,7 @@ impl InboxList {
         match self.mode {
             Mode::Typing => return self.type_in_preview(Typed::Paste(text.into())),
             Mode::Replying => self.reply().into_iter().for_each(|field| field.insert(text)),
-            Mode::Choosing => {}
+            Mode::Choosing | Mode::Ignoring => {}
         }
         Step::Stay
     }
@@ -264,8 +283,8 @@ fn can_be_read(item: &Item) -> bool {
 mod tests {
     use super::*;
     use crate::command::Command;
-    use crate::protocol::PaneId;
     use crate::protocol::inbox::Need;
+    use crate::protocol::{PaneId, TaskId};
     use crate::term::Key;
 
     fn approval(pane: u32) -> Item {
@@ -338,6 +357,15 @@ mod tests {
         draw(&list);
         assert_eq!(press(&mut list, "Enter"), [""; 0]);
         assert_eq!(press(&mut list, "Esc j r Enter"), ["new"]);
+    }
+
+    #[test]
+    fn a_reply_that_no_row_takes_answers_nothing() {
+        let of_task = Item { id: "task-1".into(), about: About::Task(TaskId(1)), ..approval(1) };
+        let mut list = InboxList::new(vec![&of_task, &approval(2)]);
+        draw(&list);
+        assert_eq!(press(&mut list, "r n o j y"), [""; 0]);
+        assert_eq!(press(&mut list, "Esc y"), ["task-1"]);
     }
 
     #[test]
