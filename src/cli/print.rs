@@ -12,6 +12,7 @@ use crate::command::Listing;
 use crate::daemon::sessions::{Running, Stopped};
 use crate::protocol::report::State;
 use crate::protocol::search::Match;
+use crate::protocol::handoff::conflicts_in_brief;
 use crate::protocol::{Outcome, title};
 use crate::term::inert;
 use crate::workbench::SHELL;
@@ -84,7 +85,7 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
         Outcome::Handoff(handoff) if listing.json => json(&handoff),
         Outcome::Handoff(handoff) => text(&handoff.to_string()),
         Outcome::Handoffs(all) => {
-            list(&all, listing, ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "GOAL"], |it| {
+            list(&all, listing, ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "CONFLICTS", "GOAL"], |it| {
                 let goal = title::of(&it.goal).chars().take(60).collect();
                 [
                     it.id.to_string(),
@@ -92,13 +93,15 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                     it.check_in_brief(),
                     it.acceptance.to_string(),
                     it.executor.clone(),
+                    conflicts_in_brief(&it.conflicts, &it.conflicts_with),
                     goal,
                 ]
             })
         }
-        Outcome::Worktrees(all) => list(&all, listing, ["NAME", "BRANCH", "PANES", "PATH"], |it| {
+        Outcome::Worktrees(all) => list(&all, listing, ["NAME", "BRANCH", "PANES", "CONFLICTS", "PATH"], |it| {
             let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
-            [it.name.clone(), it.branch.clone(), panes.join(" "), it.path.clone()]
+            let conflicts = conflicts_in_brief(&it.conflicts, &it.conflicts_with);
+            [it.name.clone(), it.branch.clone(), panes.join(" "), conflicts, it.path.clone()]
         }),
         Outcome::Tasks(tasks) => {
             list(&tasks, listing, ["ID", "KIND", "STATE", "PERMISSION", "ROUTE", "TITLE"], |task| {

@@ -257,6 +257,8 @@ fn handoff(command: &HandoffCommand) -> Access {
     match command {
         List(_) | Show { .. } | Diff { .. } | Open { .. } | Stop { .. } => Anyone,
         New(_) | Rework { .. } => Bounded,
+        Update { .. } => Person("update work"),
+        Publish { .. } => Person("publish work"),
         Pane { .. } => Unconfined("start a program in a pane"),
         Accept { .. } => Person("accept work"),
         Undo { .. } => Person("undo an accept"),
@@ -273,6 +275,10 @@ fn worktree(command: &WorktreeCommand) -> Access {
         List(_) | Open { .. } => Anyone,
         Accept { .. } => Person("accept work"),
         Undo { .. } => Person("undo an accept"),
+        Check { .. } => Person("run a check"),
+        Update { .. } => Person("update work"),
+        Publish { .. } => Person("publish work"),
+        Stop { .. } => Anyone,
         Remove { .. } => Person("remove a worktree"),
         New => DIALOG,
     }

@@ -30,12 +30,21 @@ pub enum HandoffCommand {
     },
     /// Print a hand-off's changes as a patch
     Diff { id: HandoffId },
-    /// Merge a hand-off's changes into your files
+    /// Check hand-offs as they would land, and merge them into your files or commit them
     Accept {
+        /// Each is checked on top of those before
+        #[arg(value_name = "ID", required_unless_present = "edit")]
+        ids: Vec<HandoffId>,
+        #[command(flatten)]
+        options: AcceptOptions,
+    },
+    /// Bring a hand-off up to your present files, and wait for its executor and its check
+    Update { id: HandoffId },
+    /// Push a hand-off as a branch, and open its pull request
+    Publish {
         id: HandoffId,
-        /// The tree that was on screen, so that no other is accepted unseen.
-        #[arg(skip)]
-        reviewed: Option<String>,
+        #[command(flatten)]
+        options: PublishOptions,
     },
     /// Take an accept back, and keep what you have changed since
     Undo { id: HandoffId },
@@ -111,6 +120,50 @@ pub struct ExecutorChoice {
     pub pane: Option<String>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct AcceptOptions {
+    /// Also make one commit of each on the current branch
+    #[arg(long)]
+    pub commit: bool,
+    /// Commit to this new branch instead, and leave your files as they are
+    #[arg(long, value_name = "NAME", conflicts_with = "commit")]
+    pub branch: Option<String>,
+    /// The commit's message; by default, the goal and the report
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    pub message: Option<String>,
+    /// Do not check the result first
+    #[arg(long)]
+    pub force: bool,
+    /// Choose all this in a form
+    #[arg(long)]
+    pub edit: bool,
+    /// The tree that was on screen, so that no other is accepted unseen.
+    #[arg(skip)]
+    pub reviewed: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct PublishOptions {
+    /// By default, a name made from the goal
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// By default, where `git push` would go
+    #[arg(long, value_name = "NAME")]
+    pub remote: Option<String>,
+    /// The commit's message; by default, the goal and the report
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    pub message: Option<String>,
+    /// Do not check the commit first. Nothing is ever pushed by force
+    #[arg(long)]
+    pub no_check: bool,
+    /// Only print what would leave this machine
+    #[arg(long)]
+    pub dry_run: bool,
+    /// What the form has shown, so that nothing else is sent.
+    #[arg(skip)]
+    pub shown: Option<String>,
+}
+
 /// What the form opens with.
 #[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
 pub struct Draft {
@@ -136,13 +189,38 @@ pub enum WorktreeCommand {
     },
     /// List the worktrees of all projects
     List(Listing),
-    /// Merge a worktree's changes into the files that it was made from
+    /// Merge worktrees' changes into the files that they were made from, or commit them
     Accept {
+        /// Names or paths; each is checked on top of those before
+        #[arg(value_name = "WORKTREE", required_unless_present = "edit")]
+        worktrees: Vec<String>,
+        #[command(flatten)]
+        options: AcceptOptions,
+    },
+    /// Run a check in a worktree, and fail unless it passes
+    Check {
         /// Its name or path
         worktree: String,
-        /// The tree that was on screen, so that no other is accepted unseen.
-        #[arg(skip)]
-        reviewed: Option<String>,
+        /// By default its last check, or else the project's
+        #[arg(long, value_name = "CMD")]
+        command: Option<String>,
+    },
+    /// Bring a worktree up to your present files, and have its agent resolve the conflicts
+    Update {
+        /// Its name or path
+        worktree: String,
+    },
+    /// Push a worktree's changes as a branch, and open its pull request
+    Publish {
+        /// Its name or path
+        worktree: String,
+        #[command(flatten)]
+        options: PublishOptions,
+    },
+    /// Stop the accept, check, update or push of a worktree
+    Stop {
+        /// Its name or path
+        worktree: String,
     },
     /// Take a worktree's last accept back, and keep what you have changed since
     Undo {

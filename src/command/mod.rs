@@ -420,6 +420,15 @@ impl Command {
                     HandoffCommand::New(_)
                         | HandoffCommand::Rework { .. }
                         | HandoffCommand::Check { .. }
+                        | HandoffCommand::Accept { .. }
+                        | HandoffCommand::Update { .. }
+                        | HandoffCommand::Publish { .. }
+                )
+                | Self::Worktree(
+                    WorktreeCommand::Accept { .. }
+                        | WorktreeCommand::Check { .. }
+                        | WorktreeCommand::Update { .. }
+                        | WorktreeCommand::Publish { .. }
                 )
         )
     }

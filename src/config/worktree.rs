@@ -56,6 +56,8 @@ pub struct PathRule {
     #[serde(default)]
     marks: Vec<Mark>,
     #[serde(default)]
+    declared_in: Patterns,
+    #[serde(default)]
     pub relocate: Patterns,
     #[serde(default)]
     pub shell: Patterns,
@@ -145,6 +147,12 @@ impl PathRules {
     /// The rule for a directory that git does not ignore, where a name alone proves nothing.
     pub fn for_marked(&self, directory: &Path) -> Option<&PathRule> {
         self.first(|rule| rule.marks_it(directory))
+    }
+
+    /// Whether a change to this file may change what has to be installed.
+    pub fn declares_dependencies(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        self.first(|rule| rule.declared_in.matches(name)).is_some()
     }
 
     fn first(&self, fits: impl Fn(&&PathRule) -> bool) -> Option<&PathRule> {

@@ -99,7 +99,11 @@ impl Repo {
     }
 
     pub(super) fn changes(&self, from: &Oid, to: &Oid, renames: &str) -> Result<Vec<FileDiff>> {
-        let listing = self.compare(from, to, &[renames, "--raw", "-z"])?;
+        self.changes_with(from, to, &[renames])
+    }
+
+    pub(super) fn changes_with(&self, from: &Oid, to: &Oid, options: &[&str]) -> Result<Vec<FileDiff>> {
+        let listing = self.compare(from, to, &[options, &["--raw", "-z"]].concat())?;
         let (mut fields, mut files) = (fields(&listing), Vec::new());
         while let Some((facts, name)) = fields.next().zip(fields.next()) {
             let facts = String::from_utf8_lossy(&facts[1..]);

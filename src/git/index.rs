@@ -105,6 +105,29 @@ impl Repo {
         Ok(())
     }
 
+    /// Gives each name its new entry, in one step.
+    pub(super) fn change_entries(&self, changes: &[Difference]) -> Result<()> {
+        let (kept, removed): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.new.is_some());
+        let entry = |change: &Difference| {
+            let absent = |old: &Entry| Entry { mode: "0".into(), id: "0".repeat(old.id.len()) };
+            change.new.clone().or(change.old.as_ref().map(absent))
+        };
+        let ordered = removed.into_iter().chain(kept);
+        let entries: Vec<_> = ordered.filter_map(|it| Some((it.name.as_path(), entry(it)?))).collect();
+        self.set_entries(entries.iter().map(|(name, entry)| (*name, entry)))
+    }
+
+    /// `tree`, but with these files as `other` has them.
+    pub fn with_files_of(&self, tree: &Oid, other: &Oid, names: &[PathBuf]) -> Result<Oid> {
+        let scratch = tempfile::tempdir()?;
+        let indexed = self.apart(scratch.path())?;
+        indexed.run(&["read-tree", tree.as_str()])?;
+        let mut changes = self.differences(tree, other)?;
+        changes.retain(|change| names.contains(&change.name));
+        indexed.change_entries(&changes)?;
+        indexed.write_tree()
+    }
+
     /// Stores the work tree's files of these names, and enters them.
     pub(super) fn add_files(&self, names: &[PathBuf]) -> Result<()> {
         self.update_index(&["--add", "--remove", "--replace"], names)

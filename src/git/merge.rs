@@ -193,10 +193,15 @@ impl Repo {
     }
 
     /// Newer versions of git read how a file is to be merged only from the work tree.
-    fn read_with_attributes(&self, tree: &Oid, sides: &Sides, top: &Path) -> Result<()> {
+    pub(super) fn read_with_own_attributes(&self, tree: &Oid) -> Result<()> {
         self.run(&["read-tree", tree.as_str()])?;
         let merged = self.run(&["ls-files", "-z", &format!(":(glob)**/{ATTRIBUTES}")])?;
-        self.feed(&["checkout-index", "-u", "-z", "--stdin"], &merged)?;
+        self.feed(&["checkout-index", "-u", "-z", "--stdin"], &merged).map(drop)
+    }
+
+    /// The same for a tree that holds only some files of the checkout at `top`.
+    fn read_with_attributes(&self, tree: &Oid, sides: &Sides, top: &Path) -> Result<()> {
+        self.read_with_own_attributes(tree)?;
         let names = sides.present.iter().chain(sides.work.keys());
         let directories: BTreeSet<_> = names.flat_map(|name| name.ancestors().skip(1)).collect();
         for directory in directories {

@@ -1,5 +1,6 @@
 //! Git. What is in this file reads a file or two; everything on [`Repo`] starts git and blocks.
 
+mod combine;
 mod diff;
 mod draft;
 pub mod guard;
@@ -10,13 +11,16 @@ mod overlook;
 mod remote;
 mod repo;
 mod snapshot;
+mod staged;
 mod stamp;
 #[cfg(test)]
 pub mod testing;
 mod unstored;
+mod user;
 
 use std::path::{Path, PathBuf};
 
+pub use combine::Combined;
 pub use diff::{Change, Diff, FileDiff};
 pub use draft::{Draft, Traits};
 pub use merge::{Merge, Resolution, Work};
@@ -24,9 +28,10 @@ pub use omitted::{Omitted, count_files, some_names};
 pub use overlook::{Edit, Overlooked};
 pub use remote::{Mirror, OWN_BRANCHES, Passing, Remote, is_mirror, shut_out_drivers};
 pub use repo::{Oid, Repo};
-pub use snapshot::{Baseline, Snapshot};
+pub use snapshot::{Baseline, Snapshot, Start, is_file_at};
 pub use stamp::Stamp;
 pub use unstored::{Unstored, hold_the_same};
+pub use user::{Declined, User};
 
 use crate::store::read_text_within;
 

@@ -62,6 +62,7 @@ pub struct Repo {
     index: Option<PathBuf>,
     objects: Option<PathBuf>,
     settings: BTreeMap<OsString, OsString>,
+    variables: Vec<(String, String)>,
     refused_filters: Vec<String>,
 }
 
@@ -83,6 +84,7 @@ impl Repo {
             index: None,
             objects: None,
             settings: SETTINGS.iter().map(|(key, value)| (key.into(), value.into())).collect(),
+            variables: Vec::new(),
             refused_filters: Vec::new(),
         };
         let version = repo.text(&["version"])?;
@@ -178,6 +180,11 @@ impl Repo {
         self
     }
 
+    pub(super) fn with_variable(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
     /// The same objects, with an empty directory and an empty index, both in `scratch`.
     pub(super) fn apart(&self, scratch: &Path) -> Result<Self> {
         let mut repo = self.with_index(scratch.join("index"));
@@ -201,6 +208,7 @@ impl Repo {
         let mut child = (command.args(args).current_dir(&self.work_tree))
             .env("GIT_CONFIG_COUNT", self.settings.len().to_string())
             .envs([("GIT_DIR", &self.git_dir), ("GIT_WORK_TREE", &self.work_tree)])
+            .envs(self.variables.iter().cloned())
             .envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)))
             .envs(self.objects.iter().map(|objects| ("GIT_OBJECT_DIRECTORY", objects)))
             // Fetching a missing object would start whatever the remote's settings name.

@@ -96,11 +96,31 @@ impl Repo {
     }
 
     pub fn snapshot_start_without(&self, overlooked: &Overlooked) -> Result<Start> {
+        self.snapshot_start_again(overlooked, &[], &Unstored::default())
+    }
+
+    /// A start that can be compared with an earlier one: the files in the trees `stored` are stored
+    /// again, and those that were `left_out` are left out again.
+    pub fn snapshot_start_again(
+        &self,
+        overlooked: &Overlooked,
+        stored: &[&Oid],
+        left_out: &Unstored,
+    ) -> Result<Start> {
         let Scan { indexed, changed, untracked, scratch: _scratch, .. } = self.scan(overlooked)?;
         let omitted = Omitted { excess: excess(&self.work_tree, &untracked), ..Omitted::default() };
         let mut unstored = Unstored::beyond(STORED_AT_START, &self.work_tree, &untracked);
         unstored.0.extend(self.larger_than(LARGEST_SHOWN, &changed).0);
+        for tree in stored {
+            if !unstored.0.is_empty() {
+                let names = self.paths(&["ls-tree", "-r", "--name-only", "-z", tree.as_str()])?;
+                names.iter().for_each(|name| _ = unstored.0.remove(name));
+            }
+        }
         let mut files = [changed, untracked].concat();
+        let again = files.iter().filter(|name| left_out.0.contains_key(*name));
+        let version = |name: &PathBuf| Some((name.clone(), Version::of(&self.work_tree.join(name))?));
+        unstored.0.extend(again.filter_map(version));
         files.retain(|name| !unstored.0.contains_key(name));
         indexed.add_files(&files)?;
         Ok(Start { tree: indexed.write_tree()?, unstored, omitted })
@@ -300,7 +320,7 @@ impl Repo {
         bail!("{here} holds a bare repository; start from a checkout: {}", checkouts.join(", "))
     }
 
-    fn copy_index(&self, scratch: &Path) -> Result<PathBuf> {
+    pub(super) fn copy_index(&self, scratch: &Path) -> Result<PathBuf> {
         let index = scratch.join("index");
         match File::open(self.git_dir.join("index")) {
             Ok(mut original) => {
@@ -338,7 +358,7 @@ impl Repo {
 }
 
 /// A file or a link, spelled just so and with no link above it.
-pub(super) fn is_file_at(path: &Path) -> bool {
+pub fn is_file_at(path: &Path) -> bool {
     let is_real = |path: &Path| path.canonicalize().is_ok_and(|real| real == path);
     if !path.is_symlink() {
         return path.is_file() && is_real(path);

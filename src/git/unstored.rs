@@ -66,6 +66,20 @@ impl Unstored {
         self.0.keys()
     }
 
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
+    }
+
+    pub fn forget(&mut self, other: &Self) {
+        self.0.retain(|name, _| !other.0.contains_key(name));
+    }
+
+    /// Keeps the files that `copies` has too, with their versions there.
+    pub fn take_versions(&mut self, copies: &Self) {
+        let copied = self.names().filter_map(|name| Some((name.clone(), *copies.0.get(name)?)));
+        self.0 = copied.collect();
+    }
+
     /// Copies the files with their times, so that a copy counts as the same version.
     pub fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
         let mut copied = BTreeMap::new();
@@ -90,7 +104,7 @@ impl Unstored {
         (!list.is_empty()).then(|| repo.write_blob(&list)).transpose()
     }
 
-    pub(super) fn read(repo: &Repo, list: Option<&Oid>) -> Result<Self> {
+    pub fn read(repo: &Repo, list: Option<&Oid>) -> Result<Self> {
         let Some(list) = list else { return Ok(Self::default()) };
         let parse = |facts: &[u8]| {
             let mut facts = str::from_utf8(facts).ok()?.split(' ');

@@ -5,13 +5,14 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::accept::take_back;
 use super::site::Remade;
 use super::steps::worktree_name;
-use super::{Accepted, Handoff, Site};
-use crate::git::{Merge, Oid};
+use super::{Accepted, Conflicts, Destination, Handoff, Piece, Site};
+use crate::git::Oid;
 use crate::protocol::handoff::Acceptance;
 use crate::session::Session;
-use crate::worktree::{Loss, Order, Receipt, Recovery, Worktree, Worktrees};
+use crate::worktree::{Loss, Receipt, Recovery, Worktree, Worktrees};
 
 /// An accept that has been taken back.
 pub struct TakenBack {
@@ -28,31 +29,49 @@ pub struct Leftovers {
 }
 
 impl Handoff {
-    /// Refused if the work is no longer the `reviewed` tree.
-    pub fn begin_accept(
-        &mut self,
-        reviewed: Option<String>,
-    ) -> Result<impl FnOnce(&Worktrees) -> Result<Accepted> + use<>> {
+    pub fn begin_accept(&mut self) -> Result<Piece> {
         self.ensure_open()?;
-        let site = self.site()?.clone();
-        let subject = format!("hand-off {}", self.id);
-        let message = self.commit_message();
-        let result = self.result.clone();
+        let piece = self.piece()?;
         self.is_closing = true;
-        Ok(move |store: &Worktrees| {
-            site.accept(subject, &message, result, reviewed.as_deref(), store)
-        })
+        Ok(piece)
     }
 
-    /// Gives a sentence on what was merged. A conflict is an error, and leaves the hand-off open.
+    /// Gives a sentence on what was done. A refusal leaves the hand-off open.
     pub fn end_accept(&mut self, accepted: Result<Accepted>) -> Result<String> {
         self.is_closing = false;
-        let Accepted { landed, result, order } = accepted?;
-        self.note_merge(&landed.merge, result);
-        let Some(order) = order else { return landed.ensure_merged().map(|_| "Accepted".into()) };
-        let said = landed.as_accept(&order.checkout)?;
-        self.rebase_on(&order);
-        Ok(said)
+        self.conflicts.clear();
+        let Accepted { result, base, destination, said, fault } = accepted.inspect_err(|error| {
+            let files = error.downcast_ref().into_iter().flat_map(|Conflicts(files)| files);
+            self.conflicts.extend(files.map(|file| file.display().to_string()));
+        })?;
+        self.note_accept(result, base);
+        self.destination = destination;
+        fault.map_or(Ok(said), Err)
+    }
+
+    /// Open work stays open, so that it can be reworked and published again.
+    pub fn begin_publish(&mut self) -> Result<Piece> {
+        let piece = self.publishable()?;
+        self.is_closing = true;
+        Ok(piece)
+    }
+
+    pub fn publishable(&self) -> Result<Piece> {
+        let id = self.id;
+        if self.acceptance != Acceptance::Accepted {
+            self.ensure_open()?;
+        } else {
+            ensure!(!self.is_closing, "hand-off {id} is being undone or published");
+            ensure!(
+                self.destination.is_some(),
+                "hand-off {id} was accepted into your files; commit and push them, or undo it first"
+            );
+        }
+        self.piece()
+    }
+
+    pub fn end_publish(&mut self) {
+        self.is_closing = false;
     }
 
     /// None for a hand-off that works in place, which is open again at once.
@@ -67,23 +86,38 @@ impl Handoff {
             self.reopen();
             return Ok(None);
         }
+        ensure!(
+            self.destination != Some(Destination::ByHand),
+            "you merged hand-off {id} yourself, so take it back with git"
+        );
         let brief = self.brief.clone();
         let message = self.commit_message();
+        let (destination, result) = (self.destination.clone(), self.result.clone());
         self.is_closing = true;
         Ok(Some(move |session: &Session| {
             let store = session.worktrees();
+            let settings = session.config.worktree.preparation(&brief.directory);
+            let remake = |take_up: &dyn Fn(&mut Worktree) -> Result<()>| {
+                Site::remake(&brief, &worktree_name(id), &settings, take_up, &message, &store)
+            };
+            if let Some(Destination::Branch { name, .. }) = &destination {
+                let (base, work) = site.base.as_ref().zip(result.as_ref()).context("it has no work")?;
+                let remade = remake(&|worktree| worktree.take_up_change(base, work, &settings))?;
+                return Ok(TakenBack { said: format!("Branch {name} stays"), remade: Some(Ok(remade)) });
+            }
             let receipt = site.receipt(&store)?.filter(|receipt| !receipt.undone);
             let receipt = receipt.with_context(|| {
                 format!(
                     "hand-off {id} was accepted too long ago to undo; `handoff diff` may show it"
                 )
             })?;
-            let said = store.undo(&receipt)?.as_undo(&receipt.order.checkout)?;
+            let mut said = store.undo(&receipt)?.as_undo(&receipt.order.checkout)?;
+            if let Some(Destination::Commit(commit)) = &destination {
+                let fate = site.users_repo(&store).and_then(|origin| take_back(&origin, commit));
+                said += &format!("; {}", fate.unwrap_or_else(|error| format!("its commit stays: {error:#}")));
+            }
             let has_worktree = matches!(store.source_of(&receipt.order), Ok(Some(_)));
-            let remade = (!has_worktree).then(|| {
-                let settings = session.config.worktree.preparation(&brief.directory);
-                Site::remake(&brief, &worktree_name(id), &settings, &receipt, &message, &store)
-            });
+            let remade = (!has_worktree).then(|| remake(&|worktree| worktree.take_up(&receipt, &settings)));
             Ok(TakenBack { said, remade })
         }))
     }
@@ -150,10 +184,7 @@ impl Handoff {
     pub fn catch_up(&mut self, receipt: Option<&Receipt>, recovery: Option<&Recovery>) {
         match receipt {
             Some(receipt) if receipt.undone => self.reopen(),
-            Some(receipt) => {
-                self.note_merge(&Merge::Done(Vec::new()), Some(receipt.order.work.clone()));
-                self.rebase_on(&receipt.order);
-            }
+            Some(Receipt { order, .. }) => self.note_accept(Some(order.work.clone()), Some(order.base.clone())),
             None => {}
         }
         if let Some(recovery) = recovery {
@@ -164,32 +195,26 @@ impl Handoff {
 
     /// Whether the receipt tells of something that the acceptance does not.
     pub fn lags_behind(&self, receipt: &Receipt) -> bool {
-        self.acceptance == if receipt.undone { Acceptance::Accepted } else { Acceptance::Pending }
+        // Work that went to a branch, or was merged by hand, has only an earlier accept's receipt.
+        let has_own = matches!(self.destination, None | Some(Destination::Commit(_)));
+        has_own && self.acceptance == if receipt.undone { Acceptance::Accepted } else { Acceptance::Pending }
     }
 
-    /// `result` is the work that was to be merged.
-    fn note_merge(&mut self, merge: &Merge, result: Option<Oid>) {
+    /// Its diff is from then on that from `base` to `result`.
+    fn note_accept(&mut self, result: Option<Oid>, base: Option<Oid>) {
+        self.acceptance = Acceptance::Accepted;
         self.result = result;
         self.unseen = false;
         self.recovery = None;
         self.conflicts.clear();
-        match merge {
-            Merge::Done(_) => self.acceptance = Acceptance::Accepted,
-            Merge::Conflicts(files) => {
-                self.conflicts.extend(files.iter().map(|it| it.display().to_string()))
-            }
-        }
-    }
-
-    /// Its diff is from then on what the order merged.
-    fn rebase_on(&mut self, order: &Order) {
-        if let Some(site) = &mut self.site {
-            site.base = Some(order.base.clone());
+        if let Some((site, base)) = self.site.as_mut().zip(base) {
+            site.base = Some(base);
         }
     }
 
     fn reopen(&mut self) {
         self.acceptance = Acceptance::Pending;
+        self.destination = None;
         self.recovery = None;
     }
 

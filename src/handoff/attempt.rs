@@ -1,6 +1,7 @@
 //! One turn of an executor, and the check that followed it.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,8 @@ pub enum Reason {
     Notes(String),
     /// The user wrote to its run.
     Message,
+    /// The user's newer files were merged in, with conflicts in these. With none, only the check runs.
+    Update(Vec<PathBuf>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,17 +1,22 @@
 //! Hand-offs: a goal given to an executor, checked by superterm and accepted by the user. This is
 //! their state and what follows from it; `flow` takes them through their stages.
 
+mod accept;
 mod acceptance;
 mod attempt;
 mod checking;
+mod errand;
 #[deny(clippy::disallowed_methods)]
 mod flow;
 mod prompt;
+mod publish;
 mod review;
 mod site;
+mod standing;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod updating;
 pub mod verdict;
 
 use std::path::PathBuf;
@@ -19,12 +24,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use accept::{Accepted, Accepting, Conflicts, Destination, Piece, Target, Terms, recognise};
 pub use acceptance::Leftovers;
 pub use attempt::{Attempt, Executor, Reason};
+pub use errand::{Errand, Judged};
 pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
+pub use publish::{Outgoing, Publication};
 pub use review::{Review, Reviewed};
-pub use site::{Accepted, Site};
+pub use site::Site;
+pub use standing::{Standing, Standings};
 pub use steps::{ScriptPlan, Step};
+pub use updating::request_to_resolve;
 use verdict::{LastChecks, Probed};
 
 use crate::git::Oid;
@@ -66,6 +76,9 @@ pub struct Handoff {
     pub earlier: Vec<Attempt>,
     pub attempt: Attempt,
     pub acceptance: Acceptance,
+    /// Where it went once accepted, if not into the user's files alone.
+    #[serde(default)]
+    pub destination: Option<Destination>,
     /// The files as last recorded, for when the worktree is gone.
     pub result: Option<Oid>,
     /// The files that kept the last accept from happening.
@@ -75,7 +88,7 @@ pub struct Handoff {
     pub recovery: Option<String>,
     /// It came to rest, and the user has not looked since.
     pub unseen: bool,
-    /// It is being accepted, undone or discarded.
+    /// It is being accepted, updated, published, undone or discarded.
     #[serde(skip)]
     is_closing: bool,
     #[serde(skip)]
@@ -117,6 +130,11 @@ impl Handoff {
 
     pub fn attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
         self.earlier.iter().chain([&self.attempt])
+    }
+
+    /// The executor's last reply that ended a turn, and so reports on the whole work.
+    pub fn last_report(&self) -> &str {
+        self.attempts().rfind(|it| it.run == RunState::Succeeded).map_or("", |it| &it.report)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -265,7 +283,13 @@ impl Handoff {
             check_output: attempt.output,
             check_cause: attempt.check_cause,
             warnings: self.warnings(),
+            stale: None,
             conflicts: self.conflicts.clone(),
+            conflicts_with: Vec::new(),
+            commit: match &self.destination {
+                Some(Destination::Commit(commit) | Destination::Branch { commit, .. }) => Some(commit.to_string()),
+                Some(Destination::ByHand) | None => None,
+            },
             recovery: self.recovery.clone(),
             attempts: self.attempts().map(describe).collect(),
         }
@@ -295,6 +319,8 @@ pub struct Handoffs {
     are_checks_unsaved: bool,
     effects: Vec<(HandoffId, Effect)>,
     pub upkeep: Upkeep,
+    /// Those of panes' worktrees and Tickets too.
+    pub standings: Standings,
 }
 
 /// Work on worktrees that nobody waits for, and that some commands must not overtake.
@@ -364,6 +390,7 @@ impl Handoffs {
             probed: None,
             earlier: Vec::new(),
             acceptance: Acceptance::Pending,
+            destination: None,
             result: None,
             conflicts: Vec::new(),
             recovery: None,

@@ -1,7 +1,7 @@
 //! What an executor is told.
 
 use super::verdict::Probed;
-use super::{Handoff, Reason};
+use super::{Handoff, Reason, request_to_resolve};
 use crate::protocol::handoff::{CheckState, RunState};
 use crate::task::excerpt::fenced;
 
@@ -28,6 +28,7 @@ impl Handoff {
             }
         }
         parts.extend(self.last_check());
+        parts.extend(self.last_update());
         if let Reason::Notes(notes) = &attempt.reason {
             parts.push(format!("## The user reviewed the work, and asks for this\n\n{notes}"));
         }
@@ -37,6 +38,21 @@ impl Handoff {
                 .into(),
         );
         parts.join("\n\n")
+    }
+
+    /// What an update has done to the files since the executor last finished a turn.
+    fn last_update(&self) -> Option<String> {
+        let last = self.earlier.last();
+        match (&self.attempt.reason, last.map(|last| (&last.reason, last.run))) {
+            (Reason::Update(conflicts), _) => Some(request_to_resolve(conflicts)),
+            (_, Some((Reason::Update(conflicts), _))) if conflicts.is_empty() => {
+                Some("The user's files have changed, and were merged into your work.".into())
+            }
+            (_, Some((Reason::Update(conflicts), run))) if run != RunState::Succeeded => {
+                Some(request_to_resolve(conflicts))
+            }
+            _ => None,
+        }
     }
 
     /// How the check ended after the last attempt, and what it is now, since the user may change it.

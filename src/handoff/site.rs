@@ -1,14 +1,14 @@
 //! Where a hand-off's work happens, and the git work on it. All of it blocks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Brief;
 use crate::config::Preparation;
-use crate::git::{Baseline, Merge, Oid, Omitted, Repo};
-use crate::worktree::{Changes, Landed, Order, Receipt, Worktree, Worktrees, ensure_reviewed};
+use crate::git::{Baseline, Oid, Omitted, Repo};
+use crate::worktree::{Changes, Receipt, Worktree, Worktrees};
 
 const NO_DIFF: &str = "the work is outside git, so there is no diff";
 
@@ -28,15 +28,6 @@ pub struct Site {
     #[serde(default)]
     unstored: Option<Oid>,
     worktree_id: Option<String>,
-}
-
-/// How an accept ended.
-pub struct Accepted {
-    pub landed: Landed,
-    /// The files as they were recorded for it.
-    pub result: Option<Oid>,
-    /// None in place, where nothing is merged.
-    pub order: Option<Order>,
 }
 
 /// A new worktree for work whose accept was undone after its own had gone.
@@ -62,21 +53,23 @@ impl Site {
                 (repo.work_tree.clone(), Some(start.tree), start.unstored.write(&repo)?)
             }
             Some(_) => {
-                let worktree = store.create(&directory, name, settings)?;
-                let directory = worktree.counterpart(&directory);
-                let Worktree { id, path: root, origin, branch, base, .. } = worktree;
-                return Ok(Self {
-                    directory,
-                    root,
-                    origin,
-                    branch: Some(branch),
-                    base: Some(base),
-                    unstored: None,
-                    worktree_id: Some(id),
-                });
+                return Ok(Self::of(&store.create(&directory, name, settings)?, &directory));
             }
         };
         Ok(Self::in_place(root, base, unstored, directory))
+    }
+
+    /// That of a worktree, for work that was begun in `directory` of its origin.
+    pub fn of(worktree: &Worktree, directory: &Path) -> Self {
+        let directory = worktree.counterpart(directory);
+        let Worktree { id, path: root, origin, branch, base, .. } = worktree.clone();
+        Self { directory, root, origin, branch: Some(branch), base: Some(base), unstored: None, worktree_id: Some(id) }
+    }
+
+    /// What corresponds to its directory in the user's checkout.
+    pub fn directory_in_origin(&self) -> PathBuf {
+        let inner = self.directory.strip_prefix(&self.root).into_iter().flatten();
+        inner.fold(self.origin.clone(), |path, part| path.join(part))
     }
 
     pub(super) fn in_place(
@@ -89,18 +82,18 @@ impl Site {
         Self { directory, origin, root, branch: None, base, unstored, worktree_id: None }
     }
 
-    /// From the user's files as they are now, with the changes that `receipt` took back.
+    /// From the user's files as they are now, with the changes that `take_up` gives it.
     pub fn remake(
         brief: &Brief,
         name: &str,
         settings: &Preparation,
-        receipt: &Receipt,
+        take_up: &dyn Fn(&mut Worktree) -> Result<()>,
         message: &str,
         store: &Worktrees,
     ) -> Result<Remade> {
         let site = Self::make(brief, name, settings, store)?;
         let mut worktree = site.worktree(store)?.context("the project is no longer in git")?;
-        worktree.take_up(receipt, settings)?;
+        take_up(&mut worktree)?;
         Ok(Remade { site, result: worktree.commit(message)?, is_ready: worktree.is_ready() })
     }
 
@@ -176,33 +169,5 @@ impl Site {
     /// Of its last accept or undo.
     pub fn receipt(&self, store: &Worktrees) -> Result<Option<Receipt>> {
         self.receipt_key().map_or(Ok(None), |key| store.receipt(&key))
-    }
-
-    /// Merges its files, or `result` if its worktree is gone. It is refused if that is no longer the
-    /// `reviewed` tree.
-    pub fn accept(
-        &self,
-        subject: String,
-        message: &str,
-        result: Option<Oid>,
-        reviewed: Option<&str>,
-        store: &Worktrees,
-    ) -> Result<Accepted> {
-        let Some((key, base)) = self.receipt_key().zip(self.base.clone()) else {
-            let landed = Landed { merge: Merge::Done(Vec::new()), aside: Vec::new() };
-            return Ok(Accepted { landed, result: self.files(store)?.or(result), order: None });
-        };
-        let order = match self.worktree(store)? {
-            Some(worktree) => worktree.commit_for_accept(message, reviewed, key, subject)?,
-            None => {
-                let repo = self.users_repo(store)?;
-                let work = result.unwrap_or_else(|| base.clone());
-                ensure_reviewed(&repo.tree_of(&work)?, reviewed)?;
-                let Repo { work_tree: checkout, git_dir, .. } = repo;
-                Order { key, subject, checkout, git_dir, base, work, source: None }
-            }
-        };
-        let landed = store.land(&order)?;
-        Ok(Accepted { landed, result: Some(order.work.clone()), order: Some(order) })
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::flow::Event;
-use super::verdict::{Case, Mismatch, Probed, Work};
+use super::verdict::{Case, Mismatch, Probed, Verdict, Work};
 use super::{Brief, Handoff, Site};
 use crate::agent::confine::Means;
 use crate::daemon::OffLoop;
@@ -38,7 +38,8 @@ pub enum Step {
 /// All that a check's verdict rests on.
 pub struct Evidence {
     ended: Result<Finished>,
-    brief: Brief,
+    command: Option<String>,
+    goal: String,
     site: Option<Site>,
     probed: Option<Probed>,
     /// The virtual environments that the check ran with.
@@ -71,14 +72,13 @@ impl Step {
     }
 
     pub(super) fn judge(handoff: &Handoff, ended: Result<Finished>) -> Self {
-        let variable = |name| handoff.environment.as_ref()?.variables.get(OsStr::new(name));
-        let named = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable);
         Self::Judge(Box::new(Evidence {
             ended,
-            brief: handoff.brief.clone(),
+            command: handoff.brief.check.clone(),
+            goal: handoff.brief.goal.clone(),
             site: handoff.site.clone(),
             probed: handoff.probed.clone(),
-            environments: named.map(PathBuf::from).collect(),
+            environments: handoff.environment.iter().flat_map(python_environments).collect(),
         }))
     }
 
@@ -105,7 +105,10 @@ impl Step {
                     can_confine: Means::allowed().tried(&session.binary.path()).confines(),
                 }))
             }
-            Self::Judge(evidence) => judge(*evidence, session),
+            Self::Judge(evidence) => {
+                let (verdict, work) = evidence.judge(session);
+                Event::Judged(verdict, work)
+            }
         }
     }
 }
@@ -131,14 +134,32 @@ fn prepare(
     Ok(Prepared { setup: plan(), site })
 }
 
-fn judge(evidence: Evidence, session: &Session) -> Event {
-    let Evidence { ended, brief, site, probed, environments } = evidence;
-    let command = brief.check.as_deref();
+fn python_environments(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let variable = |name| environment.variables.get(OsStr::new(name));
+    ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).map(PathBuf::from)
+}
+
+impl Evidence {
+    /// Of a check that no executor was told of.
+    pub(super) fn of(ended: Result<Finished>, site: &Site, command: &str, environment: &Environment) -> Self {
+        Self {
+            ended,
+            command: Some(command.into()),
+            goal: String::new(),
+            site: Some(site.clone()),
+            probed: None,
+            environments: python_environments(environment).collect(),
+        }
+    }
+
+pub(super) fn judge(self, session: &Session) -> (Verdict, Result<Option<Work>>) {
+    let Self { ended, command, goal, site, probed, environments } = self;
+    let command = command.as_deref();
     let store = session.worktrees();
     let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, &store));
     let case = Case {
         command: command.unwrap_or_default(),
-        goal: &brief.goal,
+        goal: &goal,
         probed: probed.as_ref(),
         work: work.as_ref().ok().and_then(Option::as_ref),
     };
@@ -147,7 +168,8 @@ fn judge(evidence: Evidence, session: &Session) -> Event {
         let mismatch = Mismatch { site, work, environments: &environments };
         verdict = mismatch.revise(verdict, &finished.output);
     }
-    Event::Judged(verdict, work)
+    (verdict, work)
+}
 }
 
 /// A setup command, a probe or a check that is to be run.
@@ -160,19 +182,25 @@ pub struct ScriptPlan {
 
 impl ScriptPlan {
     pub(super) fn setup(handoff: &Handoff, text: String, worktree: &Worktree) -> Self {
-        let environment = handoff.environment.clone();
+        Self::setup_in(worktree, text, handoff.environment.clone())
+    }
+
+    pub(super) fn setup_in(worktree: &Worktree, text: String, environment: Option<Environment>) -> Self {
         Self { text, directory: worktree.path.clone(), confined_to: None, environment }
     }
 
     /// For `text` to be run just as the hand-off's check is.
     pub(super) fn check(handoff: &Handoff, text: String) -> Result<Self> {
-        let site = handoff.site()?;
-        Ok(Self {
+        Ok(Self::check_in(handoff.site()?, text, handoff.environment.clone()))
+    }
+
+    pub(super) fn check_in(site: &Site, text: String, environment: Option<Environment>) -> Self {
+        Self {
             text,
             directory: site.directory.clone(),
             confined_to: Some(site.root.clone()),
-            environment: handoff.environment.clone(),
-        })
+            environment,
+        }
     }
 
     pub fn script(self, session: &Session, off_loop: &OffLoop) -> Script {

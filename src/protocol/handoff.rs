@@ -75,6 +75,8 @@ pub enum WarningKind {
     NotCompared,
     /// The executor or the check left something for git to execute.
     Undone,
+    /// It cannot be accepted until they are gone.
+    ConflictMarkers,
 }
 
 impl WarningKind {
@@ -88,6 +90,7 @@ impl WarningKind {
             Self::LeftOut => "has ignored files",
             Self::NotCompared => "not compared",
             Self::Undone => "changed git's files",
+            Self::ConflictMarkers => "has conflict markers",
         }
     }
 }
@@ -131,7 +134,14 @@ pub struct HandoffInfo {
     /// Why the check failed or is broken.
     pub check_cause: Option<String>,
     pub warnings: Vec<Warning>,
+    /// Whether the check has passed on other files than an accept would give. None if the user's
+    /// checkout does not answer.
+    pub stale: Option<bool>,
+    /// The files in which it conflicts with the user's.
     pub conflicts: Vec<String>,
+    pub conflicts_with: Vec<Clash>,
+    /// The user's commit that it has become.
+    pub commit: Option<String>,
     /// What became of an accept or an undo that the end of the server cut short.
     #[serde(default)]
     pub recovery: Option<String>,
@@ -139,11 +149,36 @@ pub struct HandoffInfo {
     pub attempts: Vec<AttemptInfo>,
 }
 
+/// Other open work that a piece of work conflicts with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Clash {
+    /// If it is a hand-off of this session.
+    pub handoff: Option<HandoffId>,
+    pub worktree: String,
+    pub files: Vec<String>,
+}
+
+impl fmt::Display for Clash {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.handoff {
+            Some(id) => write!(formatter, "#{id}"),
+            None => self.worktree.fmt(formatter),
+        }
+    }
+}
+
+/// What a piece of work conflicts with, as `your files, #2, fix-login`.
+pub fn conflicts_in_brief(files: &[String], others: &[Clash]) -> String {
+    let own = (!files.is_empty()).then(|| "your files".to_owned());
+    own.into_iter().chain(others.iter().map(Clash::to_string)).collect::<Vec<_>>().join(", ")
+}
+
 impl HandoffInfo {
     /// The check's state with its warnings, for a list.
     pub fn check_in_brief(&self) -> String {
         let mut words: Vec<_> = self.warnings.iter().map(|warning| warning.kind.words()).collect();
         words.dedup();
+        words.splice(..0, (self.stale == Some(true)).then_some("stale"));
         words
             .retain(|it| self.check != CheckState::Broken || *it != WarningKind::CannotRun.words());
         if words.is_empty() {
@@ -157,11 +192,17 @@ impl fmt::Display for HandoffInfo {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { run, check, acceptance, executor, .. } = self;
         writeln!(formatter, "run: {run}\ncheck: {check}\nacceptance: {acceptance}")?;
+        if self.stale == Some(true) {
+            writeln!(formatter, "stale: the files have changed since the check")?;
+        }
+        for clash in &self.conflicts_with {
+            writeln!(formatter, "conflicts with: {clash} in {}", clash.files.join(", "))?;
+        }
         for warning in &self.warnings {
             writeln!(formatter, "warning: {}", warning.text)?;
         }
         writeln!(formatter, "executor: {executor}\nattempts: {}", self.attempts.len())?;
-        for (name, value) in [("directory", &self.directory), ("branch", &self.branch)] {
+        for (name, value) in [("directory", &self.directory), ("branch", &self.branch), ("commit", &self.commit)] {
             value.iter().try_for_each(|value| writeln!(formatter, "{name}: {value}"))?;
         }
         let parts = [
@@ -195,4 +236,13 @@ pub struct WorktreeInfo {
     /// Of this session.
     pub panes: Vec<PaneId>,
     pub handoff: Option<HandoffId>,
+    /// The state of its last `worktree check`.
+    pub check: CheckState,
+    /// Whether the user's files, or its own since that check, have changed. Like the rest, this is
+    /// known only for the caller's project.
+    pub stale: Option<bool>,
+    /// The user has merged it by hand.
+    pub merged: bool,
+    pub conflicts: Vec<String>,
+    pub conflicts_with: Vec<Clash>,
 }

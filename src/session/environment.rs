@@ -35,6 +35,11 @@ impl Candidate {
         Self { variables, directories, shell_directory: Some(present) }
     }
 
+    /// As they are, wherever they are for.
+    pub fn into_variables(self) -> Env {
+        self.variables
+    }
+
     /// The environment for `directory`, if these are its variables.
     #[expect(clippy::disallowed_methods)]
     pub fn confirm(

@@ -115,6 +115,8 @@ impl Worktrees {
             origin_git_dir: origin.git_dir.clone(),
             common_dir,
             prepared,
+            checked: None,
+            branched: None,
             partial: true,
         };
         worktree.save()?;

@@ -7,11 +7,15 @@ mod accept;
 mod create;
 mod isolate;
 mod landing;
+mod offer;
+mod outlook;
 mod prepare;
 mod publish;
 mod remove;
 #[cfg(test)]
 mod tests;
+mod trial;
+mod update;
 
 use std::fs;
 use std::io::{self, Write};
@@ -23,11 +27,15 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-pub use accept::ensure_reviewed;
+pub use accept::{Branched, Checked};
 pub use create::check_name;
 pub use landing::{Landed, Order, Receipt, Recovery};
+pub use offer::Offer;
+pub use outlook::{Outlook, outlooks};
 pub use prepare::SetupFailed;
 pub use remove::Loss;
+pub use trial::Trial;
+pub use update::Updated;
 
 use crate::git::{self, Baseline, Diff, Oid, Omitted, Repo, Snapshot};
 use crate::store;
@@ -67,6 +75,12 @@ pub struct Worktree {
     /// A record of format 1 has none, and is of a worktree that is ready.
     #[serde(default)]
     prepared: prepare::Prepared,
+    /// Its last check. A hand-off keeps its own.
+    #[serde(default)]
+    pub checked: Option<Checked>,
+    /// Where its changes were last committed, apart from the user's files.
+    #[serde(default)]
+    pub branched: Option<Branched>,
     /// It is half made or half removed, so what its directory lacks is nobody's change.
     pub partial: bool,
 }
@@ -117,6 +131,10 @@ impl Worktrees {
 
     /// Those of every project, by path. One whose record cannot be read is left out.
     pub fn all(&self) -> Vec<Worktree> {
+        self.recorded().into_iter().filter(|worktree| !self.is_trial(worktree)).collect()
+    }
+
+    fn recorded(&self) -> Vec<Worktree> {
         let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().flatten();
         let records =
             entries(&self.root).flat_map(|project| entries(&project.path().join(RECORDS)));

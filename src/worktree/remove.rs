@@ -162,6 +162,11 @@ impl Worktree {
             && project.as_deref() == self.path.parent()
     }
 
+    /// The subjects of the commits that only its branch has, the newest first.
+    pub fn own_commits(&self) -> Result<Vec<String>> {
+        self.unmerged(&self.repo()?, &self.branch_ref())
+    }
+
     fn unmerged(&self, repo: &Repo, tip: &str) -> Result<Vec<String>> {
         let Some(tip) = repo.resolve(tip)? else { return Ok(Vec::new()) };
         let own = format!("--exclude={}", self.branch);

@@ -20,8 +20,23 @@ pub(super) fn create(project: &Project) -> Worktree {
 }
 
 pub(super) fn accept(worktree: &mut Worktree) -> Merge {
-    let order = worktree.commit_for_accept("Work", None, "key".into(), "work".into()).unwrap();
-    worktree.land(&order).unwrap().merge
+    worktree.land(&order_of(worktree, "work")).unwrap().merge
+}
+
+/// As for a hand-off.
+pub(super) fn order_of(worktree: &Worktree, subject: &str) -> Order {
+    worktree.order(&worktree.offer().unwrap(), Some("Work"), "key".into(), subject.into()).unwrap()
+}
+
+impl Worktree {
+    /// As for a pane's worktree that has no check.
+    pub(super) fn accept_files(&mut self) -> Result<Landed> {
+        let offer = self.offer()?;
+        if offer.is_empty()? {
+            return Ok(Landed { merge: Merge::Done(Vec::new()), aside: Vec::new() });
+        }
+        self.land(&self.order(&offer, None, self.id.clone(), format!("worktree {}", self.name))?)
+    }
 }
 
 pub(super) fn names<const N: usize>(names: [&str; N]) -> Vec<PathBuf> {
@@ -162,7 +177,7 @@ fn a_file_that_the_work_tells_git_to_ignore_is_not_deleted() {
         let merge = if commits {
             accept(&mut worktree)
         } else {
-            worktree.accept_files(None).unwrap().merge
+            worktree.accept_files().unwrap().merge
         };
         assert_eq!(merge, Merge::Done(names([".gitignore"])));
         assert_eq!(files(&project.root), files(&worktree.path));

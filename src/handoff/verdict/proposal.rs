@@ -25,6 +25,13 @@ impl LastChecks {
         self.0.drain(..self.0.len().saturating_sub(MAX_REMEMBERED));
     }
 
+    /// The last check that was given in a checkout, as it is written to start at its top. This blocks.
+    pub fn last_given(&self, checkout: &Path) -> Option<String> {
+        let is_inside = |known: &Path| known.starts_with(checkout) && git::project(known) == checkout;
+        let (place, command) = self.0.iter().rfind(|(known, _)| is_inside(known))?;
+        Some(started_from(checkout, place, command))
+    }
+
     /// The last check of the package that holds `directory`; else one that its files suggest; else
     /// the last of its project. This blocks.
     pub fn propose(&self, directory: &Path) -> Option<String> {

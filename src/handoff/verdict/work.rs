@@ -13,7 +13,7 @@ use super::{formats, lost};
 use crate::git::{Change, FileDiff, Oid, Omitted, Repo};
 use crate::handoff::Site;
 use crate::protocol::handoff::{Warning, WarningKind};
-use crate::worktree::{Changes, Worktrees};
+use crate::worktree::{Changes, Worktree, Worktrees};
 
 /// How many files or parts a warning names.
 const NAMED: usize = 3;
@@ -26,6 +26,8 @@ pub struct Work {
     redefined: Vec<Redefined>,
     /// What it made in its worktree that git ignores, so that no accept would bring it.
     left_out: Vec<String>,
+    /// The files in which it has left conflict markers.
+    marked: Vec<String>,
     /// The user's checkout.
     repo: Repo,
 }
@@ -33,7 +35,9 @@ pub struct Work {
 impl Work {
     /// The site's changes as they are now; None outside git. This blocks.
     pub fn inspect(site: &Site, check: Option<&str>, store: &Worktrees) -> Result<Option<Self>> {
-        let Some(base) = &site.base else { return Ok(None) };
+        let worktree = site.worktree(store)?;
+        let base = worktree.as_ref().map(|worktree| &worktree.base).or(site.base.as_ref());
+        let Some(base) = base else { return Ok(None) };
         let Changes { diff, tree, omitted, .. } = site.changes(None, true, store)?;
         let (files, repo) = (diff.files, site.users_repo(store)?);
         let read = |side, path: &Path| {
@@ -46,11 +50,13 @@ impl Work {
             .filter(|_| !files.is_empty())
             .map(|check| Definition::new(&files, &site.origin, &read).changes(check, directory));
         let is_empty = files.is_empty() && omitted == Omitted::default();
-        let loss = site.worktree(store)?.map(|worktree| worktree.loss()).transpose()?;
+        let loss = worktree.as_ref().map(Worktree::loss).transpose()?;
         let left_out = loss.iter().flat_map(|loss| &loss.deleted);
         let left_out = left_out.map(|name| name.display().to_string()).collect();
         let redefined = redefined.unwrap_or_default();
-        Ok(Some(Self { tree, files, is_empty, redefined, left_out, repo }))
+        let marked = repo.files_with_markers(base, &tree)?;
+        let marked = marked.iter().map(|name| name.display().to_string()).collect();
+        Ok(Some(Self { tree, files, is_empty, redefined, left_out, marked, repo }))
     }
 
     /// The files that it added, changed or removed.
@@ -74,6 +80,7 @@ impl Work {
             parts.map(|it| it.part.clone()).collect::<Vec<_>>()
         };
         let found = [
+            (WarningKind::ConflictMarkers, "has conflict markers in", self.marked.clone()),
             (WarningKind::CheckChanged, "changed the check itself", parts(false)),
             (WarningKind::CheckChanged, "wrote part of the check itself", parts(true)),
             (WarningKind::TestsDeleted, "deleted tests", lost::deleted(&self.files)),

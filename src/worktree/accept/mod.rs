@@ -7,38 +7,74 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use serde::{Deserialize, Serialize};
+
 use super::landing::{Base, Landed, Order, Receipt, Source};
-use super::{Worktree, Worktrees};
+use super::{Offer, Worktree, Worktrees};
 use crate::config::Preparation;
-use crate::git::{Merge, Oid, Repo, Snapshot, some_names};
+use crate::git::{Merge, Oid, some_names};
+use crate::protocol::handoff::CheckState;
+
+/// A check of a worktree that is no hand-off's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub command: String,
+    pub state: CheckState,
+    /// The files as it left them.
+    pub tree: Oid,
+}
+
+/// A branch of the user's that has been given a worktree's changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Branched {
+    pub name: String,
+    /// The commit that it began at. None in a repository that had none.
+    pub start: Option<Oid>,
+    /// That commit's files with the changes.
+    pub tree: Oid,
+}
 
 impl Worktree {
-    /// Merges its files into the origin's, and commits nothing to the branch. It is refused if they
-    /// are no longer the `reviewed` tree.
-    pub fn accept_files(&mut self, reviewed: Option<&str>) -> Result<Landed> {
-        let repo = self.repo()?;
-        let now = self.whole_snapshot(&repo, reviewed)?;
-        let subject = format!("worktree {}", self.name);
-        let order = self.order(&repo, &now, None, self.id.clone(), subject)?;
-        if repo.tree_of(&now.base)? == now.tree {
-            // The last accept is still the one to undo.
-            return Ok(Landed { merge: Merge::Done(Vec::new()), aside: Vec::new() });
-        }
-        self.land(&order)
-    }
-
-    /// Commits its files to the branch, and gives the order that accepts that commit.
-    pub fn commit_for_accept(
+    /// The order that accepts `offer`, which is this worktree's. With a `message`, the files are
+    /// first committed to its branch.
+    pub fn order(
         &self,
-        message: &str,
-        reviewed: Option<&str>,
+        offer: &Offer,
+        message: Option<&str>,
         key: String,
         subject: String,
     ) -> Result<Order> {
         let repo = self.repo()?;
-        let now = self.whole_snapshot(&repo, reviewed)?;
-        let commit = self.commit_tree(&repo, &now.tree, message)?;
-        self.order(&repo, &now, Some(commit), key, subject)
+        let commit = message.map(|it| self.commit_tree(&repo, &offer.tree, it)).transpose()?;
+        // With the old base as a parent, `git gc` keeps it for an undo.
+        let mut parents = vec![self.base.clone()];
+        parents.extend(commit.clone().filter(|commit| *commit != self.base));
+        let after = Base {
+            commit: repo.commit(&offer.tree, &parents, "Accepted changes")?,
+            unstored: offer.unstored.write(&repo)?,
+        };
+        Ok(Order {
+            key,
+            subject,
+            checkout: offer.origin.work_tree.clone(),
+            git_dir: offer.origin.git_dir.clone(),
+            base: offer.base.clone(),
+            work: commit.unwrap_or_else(|| after.commit.clone()),
+            source: Some(Source {
+                id: self.id.clone(),
+                name: self.name.clone(),
+                path: self.path.clone(),
+                before: self.recorded_base(),
+                after,
+            }),
+        })
+    }
+
+    /// Changes its record, the rest of which may have changed since this was read.
+    pub fn amend(&self, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let mut now = Self::at(&self.path)?;
+        change(&mut now);
+        now.save()
     }
 
     /// The order's changes then no longer count as changes.
@@ -54,7 +90,17 @@ impl Worktree {
     /// that fails, it is removed. Of its preparation, the setup command is left for its next use.
     pub fn take_up(&mut self, receipt: &Receipt, settings: &Preparation) -> Result<()> {
         let order = self.inward_order(receipt.order.base.clone(), receipt.order.work.clone());
-        let taken = self.store().redo(receipt, &order).and_then(|landed| match landed.merge {
+        self.finish_taking(self.store().redo(receipt, &order), settings)
+    }
+
+    /// The same for the change from `base` to `work`, which never was in the user's files.
+    pub fn take_up_change(&mut self, base: &Oid, work: &Oid, settings: &Preparation) -> Result<()> {
+        let order = self.inward_order(base.clone(), work.clone());
+        self.finish_taking(self.store().land(&order), settings)
+    }
+
+    fn finish_taking(&mut self, landed: Result<Landed>, settings: &Preparation) -> Result<()> {
+        let taken = landed.and_then(|landed| match landed.merge {
             Merge::Done(_) => Ok(()),
             Merge::Conflicts(files) => bail!("it conflicts in {}", some_names(&files)),
         });
@@ -81,47 +127,7 @@ impl Worktree {
         }
     }
 
-    fn whole_snapshot(&self, repo: &Repo, reviewed: Option<&str>) -> Result<Snapshot> {
-        let now = repo.snapshot_since(&self.baseline())?;
-        now.omitted.ensure_none().context("nothing was changed")?;
-        ensure_reviewed(&now.tree, reviewed)?;
-        Ok(now)
-    }
-
-    fn order(
-        &self,
-        repo: &Repo,
-        now: &Snapshot,
-        commit: Option<Oid>,
-        key: String,
-        subject: String,
-    ) -> Result<Order> {
-        let origin = self.origin_checkout()?;
-        // With the old base as a parent, `git gc` keeps it for an undo.
-        let mut parents = vec![self.base.clone()];
-        parents.extend(commit.clone().filter(|commit| *commit != self.base));
-        let after = Base {
-            commit: repo.commit(&now.tree, &parents, "Accepted changes")?,
-            unstored: now.unstored.write(repo)?,
-        };
-        Ok(Order {
-            key,
-            subject,
-            checkout: origin.work_tree,
-            git_dir: origin.git_dir,
-            base: now.base.clone(),
-            work: commit.unwrap_or_else(|| after.commit.clone()),
-            source: Some(Source {
-                id: self.id.clone(),
-                name: self.name.clone(),
-                path: self.path.clone(),
-                before: self.recorded_base(),
-                after,
-            }),
-        })
-    }
-
-    fn recorded_base(&self) -> Base {
+    pub(super) fn recorded_base(&self) -> Base {
         Base { commit: self.base.clone(), unstored: self.unstored.clone() }
     }
 
@@ -178,12 +184,12 @@ impl Worktrees {
         if is_undo {
             ensure!(
                 worktree.base == source.after.commit,
-                "more of worktree {name} was accepted since; undo that first"
+                "worktree {name} was updated since, or more of it was accepted"
             );
         } else {
             ensure!(
                 worktree.base == source.before.commit,
-                "worktree {name} was accepted meanwhile; look again"
+                "worktree {name} was accepted or updated meanwhile; look again"
             );
         }
         Ok(())
@@ -191,11 +197,20 @@ impl Worktrees {
 
     /// Moves the worktree's base to where the receipt says. It can be done twice.
     pub(super) fn follow_receipt(&self, receipt: &Receipt) -> Result<()> {
-        let order = &receipt.order;
+        self.move_base(&receipt.order, receipt.undone)
+    }
+
+    /// Counts the order's changes as accepted, though no file of the user's was changed.
+    pub fn count_as_accepted(&self, order: &Order) -> Result<()> {
+        self.ensure_current(order, false)?;
+        self.move_base(order, false)
+    }
+
+    fn move_base(&self, order: &Order, is_undone: bool) -> Result<()> {
         let Some((mut worktree, source)) = self.source_of(order)?.zip(order.source.as_ref()) else {
             return Ok(());
         };
-        worktree.set_base(if receipt.undone { &source.before } else { &source.after });
+        worktree.set_base(if is_undone { &source.before } else { &source.after });
         worktree.save()?;
         // A lock file that a killed git has left must not hold up every later accept.
         let repo = worktree.shared()?;
@@ -204,12 +219,4 @@ impl Worktrees {
         }
         Ok(())
     }
-}
-
-pub fn ensure_reviewed(tree: &Oid, reviewed: Option<&str>) -> Result<()> {
-    ensure!(
-        reviewed.is_none_or(|reviewed| reviewed == tree.as_str()),
-        "the files changed after they were shown; look again, then accept"
-    );
-    Ok(())
 }

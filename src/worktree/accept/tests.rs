@@ -45,7 +45,7 @@ fn private_files_stay_private_through_an_accept_and_its_undo() {
     for (name, mode) in [("run", 0o755), ("both2", 0o755), ("plain", 0o644)] {
         chmod(path.join(name), mode);
     }
-    worktree.accept_files(None).unwrap();
+    worktree.accept_files().unwrap();
     let modes = ["moved2", "run", "both2", "plain"].map(|name| mode(&project, name));
     assert_eq!(modes, [0o600, 0o700, 0o700, 0o640]);
     undo(&project);
@@ -58,7 +58,7 @@ fn a_file_that_leaves_a_private_folder_stays_private() {
     chmod(project.root.join("private"), 0o700);
     let mut worktree = create(&project);
     fs::rename(worktree.path.join("private"), worktree.path.join("moved")).unwrap();
-    worktree.accept_files(None).unwrap();
+    worktree.accept_files().unwrap();
     assert_eq!(mode(&project, "moved/a"), 0o600);
 }
 
@@ -69,7 +69,7 @@ fn an_undo_is_never_that_of_another_project() {
     for project in [&here, &other] {
         let mut worktree = try_create(&here, &project.root, "work").unwrap();
         write(&worktree.path, "a", "new");
-        worktree.accept_files(None).unwrap();
+        worktree.accept_files().unwrap();
         if project.root == here.root {
             worktree.remove().unwrap();
         }
@@ -89,8 +89,8 @@ fn an_undo_keeps_what_the_user_did_before_and_since() {
         write(top, "same", "new");
     }
     write(&project.root, "a", TEN.replace("2\n", "before\n"));
-    worktree.accept_files(None).unwrap();
-    worktree.accept_files(None).unwrap();
+    worktree.accept_files().unwrap();
+    worktree.accept_files().unwrap();
     write(&project.root, "a", read(&project.root, "a").replace("9\n", "since\n"));
     fs::rename(project.root.join("b"), project.root.join("c")).unwrap();
     write(&project.root, "new/file", "mine now");
@@ -113,7 +113,7 @@ fn work_that_is_undone_after_its_worktree_has_gone_gets_another() {
     let project = Project::new(&[("a", "old")]);
     let mut worktree = create(&project);
     write(&worktree.path, "a", "new");
-    worktree.accept_files(None).unwrap();
+    worktree.accept_files().unwrap();
     worktree.remove().unwrap();
     let receipt = store(&project).last_accept("work", &project.root).unwrap();
     store(&project).undo(&receipt).unwrap();
@@ -212,18 +212,18 @@ fn edits_inside_a_submodule_are_named_and_stop_the_accept() {
             submodule(&path, &["update", "--init"]);
         }
         write(&path, "lib/code", "new");
-        let refusal = format!("{:#}", worktree.accept_files(None).unwrap_err());
+        let refusal = format!("{:#}", worktree.accept_files().unwrap_err());
         assert!(refusal.contains("submodule are not merged: lib/code"), "{refusal}");
         assert!(worktree.next_commit("Work").is_err());
         assert_eq!(worktree.loss().unwrap().deleted[0], Path::new("lib/code"));
     }
     commit(&path.join("lib"), "Inside");
-    assert_eq!(worktree.accept_files(None).unwrap().merge, Merge::Conflicts(names(["lib"])));
+    assert_eq!(worktree.accept_files().unwrap().merge, Merge::Conflicts(names(["lib"])));
     assert_eq!(files(&project.root), before);
 
     git(&path.join("lib"), &["reset", "-q", "HEAD^"]);
     write(&project.root, "lib/code", "new");
-    assert_eq!(worktree.accept_files(None).unwrap().merge, Merge::Done(names(["a"])));
+    assert_eq!(worktree.accept_files().unwrap().merge, Merge::Done(names(["a"])));
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn a_worktree_with_a_huge_file_is_shown_and_can_be_removed() {
     fs::File::create(worktree.path.join("dump")).unwrap().set_len(1100 << 20).unwrap();
     let changes = worktree.changes().unwrap();
     assert_eq!((changes.diff.files.len(), changes.omitted.excess), (1, names(["dump"])));
-    assert!(format!("{:#}", worktree.accept_files(None).unwrap_err()).contains("dump: beyond"));
+    assert!(format!("{:#}", worktree.accept_files().unwrap_err()).contains("dump: beyond"));
     assert_eq!(worktree.loss().unwrap().deleted, names(["dump"]));
     assert!(worktree.remove().unwrap().is_some());
     assert_eq!(git(&project.root, &["ls-tree", "--name-only", "superterm/work"]), "a\nb");
@@ -277,7 +277,7 @@ fn a_name_may_have_slashes_beside_any_other() {
     for name in all {
         let mut worktree = store(&project).find(name, &project.root).unwrap();
         write(&worktree.path, "a", "new");
-        worktree.accept_files(None).unwrap();
+        worktree.accept_files().unwrap();
         assert_eq!(worktree.remove().unwrap(), None);
     }
     assert_eq!(git(&project.root, &["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
@@ -307,6 +307,6 @@ fn a_name_that_is_not_utf8_is_accepted_and_undone() {
     write(&project.root, &name, "old");
     let mut worktree = create(&project);
     write(&worktree.path, &name, "new");
-    worktree.accept_files(None).unwrap();
+    worktree.accept_files().unwrap();
     assert_eq!(undo(&project), Merge::Done(vec![name]));
 }

@@ -170,14 +170,33 @@ impl Worktrees {
         recoveries
     }
 
+    /// Deletes what is kept of the landings in a checkout that is about to go.
+    pub(super) fn forget(&self, order: &Order) {
+        fs::remove_dir_all(self.receipts().0.join(&order.key)).ok();
+        fs::remove_dir_all(self.journal_place(&order.checkout)).ok();
+    }
+
+    /// Holds off the other accepts into a checkout, of any session, until it is dropped. None if
+    /// one is under way.
+    pub fn try_reserving(&self, checkout: &Path) -> Result<Option<File>> {
+        let place = self.journal_place(checkout);
+        store::create_private(&place)?;
+        let lock = File::create(place.join("accepting"))?;
+        Ok(lock.try_lock().is_ok().then_some(lock))
+    }
+
+    fn journal_place(&self, checkout: &Path) -> PathBuf {
+        let digest = Sha256::digest(checkout.as_os_str().as_encoded_bytes());
+        self.root.join(".journals").join(&format!("{digest:x}")[..16])
+    }
+
     fn receipts(&self) -> Receipts {
         Receipts(self.root.join(".receipts"))
     }
 
     fn take_turn(&self, checkout: &Path) -> Result<Turn> {
-        let digest = Sha256::digest(checkout.as_os_str().as_encoded_bytes());
         let journals = self.root.join(".journals");
-        let place = journals.join(&format!("{digest:x}")[..16]);
+        let place = self.journal_place(checkout);
         for directory in [&place, &self.receipts().0] {
             store::create_private(directory)
                 .with_context(|| format!("cannot create {}", directory.display()))?;
@@ -231,7 +250,12 @@ impl Worktrees {
             ensure!(is_latest, "{} was undone or accepted again meanwhile", order.subject);
         }
         self.ensure_current(order, is_undo)?;
-        let deed = format!("{} of {}", if is_undo { "undo" } else { "accept" }, order.subject);
+        let is_update = order.source.as_ref().is_some_and(|it| it.path == order.checkout);
+        let deed = match &order.source {
+            Some(source) if is_update => format!("update of worktree {}", source.name),
+            _ if is_undo => format!("undo of {}", order.subject),
+            _ => format!("accept of {}", order.subject),
+        };
         let mut saves = Saves::default();
         let mut tries = 0;
         loop {

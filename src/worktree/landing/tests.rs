@@ -239,7 +239,7 @@ fn work() -> (Project, Worktree) {
 fn an_accept_that_fails_or_is_killed_at_any_step_is_whole_or_absent_and_says_which() {
     let (project, worktree) = work();
     let store = store(&project);
-    let order = worktree.commit_for_accept("Work", None, "key".into(), "it".into()).unwrap();
+    let order = crate::worktree::tests::order_of(&worktree, "it");
     let before = files(&project.root);
     let (landed, steps) = with_hook(|_| Ok(()), || store.land(&order));
     assert!(matches!(landed.unwrap().merge, Merge::Done(_)));
@@ -285,7 +285,7 @@ fn a_save_during_an_accept_is_merged_and_a_live_accept_is_not_recovered() {
         }
         Ok(())
     };
-    with_hook(save, || worktree.accept_files(None)).0.unwrap();
+    with_hook(save, || worktree.accept_files()).0.unwrap();
     assert_eq!(read(&project.root, "edited"), "work\n2\n3\n4\nsaved\n");
     assert_eq!(files(&project.root).len(), 1);
 }
@@ -298,7 +298,7 @@ fn a_file_that_keeps_changing_stops_the_accept() {
         write(&root, "edited", format!("1\n2\n3\n4\n{now}\n"));
         Ok(())
     };
-    let refusal = with_hook(save, || worktree.accept_files(None)).0.unwrap_err().to_string();
+    let refusal = with_hook(save, || worktree.accept_files()).0.unwrap_err().to_string();
     assert_eq!(refusal, "nothing was merged, because edited keeps changing");
     assert_eq!(files(&project.root).len(), 2);
 }

@@ -58,6 +58,10 @@ impl Worktree {
     pub(super) fn copy_in(&mut self, items: &[Item], show: Show) -> Result<()> {
         self.note_copies(items);
         self.save_prepared()?;
+        self.copy_items(items, show)
+    }
+
+    pub(super) fn copy_items(&self, items: &[Item], show: Show) -> Result<()> {
         let staging = self.outside().join("copying");
         fs::remove_dir_all(&staging).ok();
         let copied = self.copy_through(&staging, items, show);
@@ -68,7 +72,7 @@ impl Worktree {
         copied
     }
 
-    fn note_copies(&mut self, items: &[Item]) {
+    pub(super) fn note_copies(&mut self, items: &[Item]) {
         for Item { name, target, rule } in items.iter().filter(|it| it.name.to_str().is_some()) {
             let original = target.clone().unwrap_or_else(|| self.origin.join(name));
             let is_whole = rule.as_ref().is_some_and(|(rule, top)| {

@@ -8,6 +8,7 @@ mod copy;
 mod environment;
 mod find;
 mod relocate;
+mod renew;
 #[cfg(test)]
 mod tests;
 
@@ -118,6 +119,10 @@ impl Worktree {
             self.save_prepared()?;
         }
         Ok(())
+    }
+
+    pub fn settings(&self) -> &Preparation {
+        &self.prepared.settings
     }
 
     pub fn is_ready(&self) -> bool {
