@@ -11,6 +11,7 @@ pub mod mcp;
 mod prepare;
 mod print;
 mod prompt;
+mod race;
 #[cfg(test)]
 mod reference;
 mod search;
@@ -290,9 +291,11 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         Command::Handoff(HandoffCommand::New(new)) => {
             let here = env::current_dir().context("the current directory is gone")?;
             let directory = new.cwd.get_or_insert(here);
-            if let Some(pane) = &new.executor.pane {
+            if let Some(pane) = &new.pane {
                 print::remark(format!("pane {pane} works in place"));
-            } else if directory.canonicalize().is_ok_and(|real| git::root(&real).is_none()) {
+            } else if new.agents.len() < 2
+                && directory.canonicalize().is_ok_and(|real| git::root(&real).is_none())
+            {
                 print::remark("outside git the work happens in place, and has no diff");
             }
             (None, Some(directory), new.goal.as_mut())

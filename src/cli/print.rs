@@ -96,6 +96,8 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 ]
             })
         }
+        Outcome::Standings(all) => super::race::standings(&all, listing),
+        Outcome::RouteRecords(all) => super::race::records(&all, listing),
         Outcome::Worktrees(all) => list(&all, listing, ["NAME", "BRANCH", "PANES", "PATH"], |it| {
             let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
             [it.name.clone(), it.branch.clone(), panes.join(" "), it.path.clone()]

@@ -256,6 +256,11 @@ fn handoff(command: &HandoffCommand) -> Access {
     use HandoffCommand::*;
     match command {
         List(_) | Show { .. } | Diff { .. } | Open { .. } | Stop { .. } => Anyone,
+        Wait { .. } | Compare { .. } | FirstPass { .. } | Routes(_) => Anyone,
+        Resume { .. } => Person("resume a hand-off"),
+        Rank(_) => Person("have a race ranked"),
+        Share { .. } => Person("send review notes"),
+        Keep { .. } => Person("discard work"),
         New(_) | Rework { .. } => Bounded,
         Pane { .. } => Unconfined("start a program in a pane"),
         Accept { .. } => Person("accept work"),
@@ -304,7 +309,8 @@ mod tests {
         group rename, group archive, super open, super status, super tickets, super messages, \
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
-        handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
+        handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \
+        handoff first-pass, handoff routes, worktree open, worktree list, review, \
         ssh check, ssh list, search, status, config, doctor, mcp, manual, completions";
 
     #[test]

@@ -6,12 +6,12 @@ use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Listing};
-use crate::protocol::TaskId;
 use crate::protocol::handoff::HandoffId;
+use crate::protocol::{Route, TaskId};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum HandoffCommand {
-    /// Hand a goal to an agent, wait for its work and the check, and print the id
+    /// Hand a goal to an agent or race several, wait for the work and the check, and print the ids
     New(NewHandoff),
     /// Fill in a hand-off, and confirm it
     Form(Draft),
@@ -56,7 +56,12 @@ pub enum HandoffCommand {
         command: Option<String>,
     },
     /// Stop a hand-off, and keep what it has done
-    Stop { id: HandoffId },
+    Stop {
+        id: HandoffId,
+        /// All of its race, and its reviewer
+        #[arg(long)]
+        race: bool,
+    },
     /// Give up a hand-off, and remove its worktree
     Discard {
         id: HandoffId,
@@ -73,6 +78,63 @@ pub enum HandoffCommand {
     },
     /// Go on with the executor's conversation in a pane, and print the pane's id
     Pane { id: HandoffId },
+    /// Wait until none of these hand-offs is at work
+    Wait {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<HandoffId>,
+    },
+    /// Put stopped or interrupted hand-offs back in the queue
+    Resume {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<HandoffId>,
+    },
+    /// Compare the hand-offs of a race, best first
+    Compare {
+        /// Any of them
+        id: HandoffId,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Have a reviewer or a group rank the work of a race that passed, without knowing the authors
+    Rank(RankRace),
+    /// Stop the rest of a race as soon as one has passed
+    FirstPass {
+        id: HandoffId,
+        /// Let all of them finish after all
+        #[arg(long)]
+        off: bool,
+    },
+    /// Send one hand-off's diff to another of its race, and wait for the new work
+    Share {
+        from: HandoffId,
+        to: HandoffId,
+        /// What to do with it
+        #[arg(allow_hyphen_values = true)]
+        notes: Option<String>,
+    },
+    /// Stop and discard all other hand-offs of its race
+    Keep {
+        id: HandoffId,
+        /// Do not ask (a script has to give this)
+        #[arg(long)]
+        force: bool,
+    },
+    /// List how often each route was tried, passed and was chosen
+    Routes(Listing),
+}
+
+#[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
+pub struct RankRace {
+    /// Any hand-off of the race
+    pub id: HandoffId,
+    /// The reviewer, as AGENT or AGENT:MODEL; by default, the default route
+    #[arg(long)]
+    pub agent: Option<Route>,
+    /// The members of this group instead
+    #[arg(long, value_name = "NAME", conflicts_with = "agent")]
+    pub group: Option<String>,
+    #[command(flatten)]
+    pub listing: Listing,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
@@ -94,8 +156,18 @@ pub struct NewHandoff {
     /// A shell command that must pass; superterm runs it
     #[arg(long, value_name = "CMD")]
     pub check: Option<String>,
-    #[command(flatten)]
-    pub executor: ExecutorChoice,
+    /// The executor, as AGENT or AGENT:MODEL; give several for a race
+    #[arg(long = "agent", value_name = "AGENT")]
+    pub agents: Vec<Route>,
+    /// The agent in this pane instead, which works in place
+    #[arg(long, conflicts_with = "agents")]
+    pub pane: Option<String>,
+    /// Print the ids at once, and leave the work in the queue
+    #[arg(long)]
+    pub no_wait: bool,
+    /// Stop the rest of the race as soon as one has passed
+    #[arg(long, requires = "check")]
+    pub first_pass: bool,
     /// Where to start from; by default, the current directory
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub cwd: Option<PathBuf>,
@@ -120,6 +192,9 @@ pub struct Draft {
     /// The group whose conclusion this is
     #[arg(long, value_name = "NAME")]
     pub group: Option<String>,
+    /// Tick every agent, for a race
+    #[arg(long)]
+    pub race: bool,
     /// By default, the current pane's directory
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub cwd: Option<PathBuf>,

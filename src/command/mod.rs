@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use access::Access;
 pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
-    Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
+    Draft, ExecutorChoice, HandoffCommand, NewHandoff, RankRace, ReviewTarget, WorktreeCommand,
 };
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
@@ -402,6 +402,11 @@ impl Command {
             | Self::Tab(TabCommand::List(listing))
             | Self::Group(GroupCommand::List(listing) | GroupCommand::Show { listing, .. })
             | Self::Handoff(HandoffCommand::List(listing) | HandoffCommand::Show { listing, .. })
+            | Self::Handoff(
+                HandoffCommand::Compare { listing, .. }
+                | HandoffCommand::Rank(RankRace { listing, .. })
+                | HandoffCommand::Routes(listing),
+            )
             | Self::Worktree(WorktreeCommand::List(listing))
             | Self::Task(TaskCommand::List(listing)) => *listing,
             _ => Listing::default(),
@@ -419,6 +424,8 @@ impl Command {
                 | Self::Handoff(
                     HandoffCommand::New(_)
                         | HandoffCommand::Rework { .. }
+                        | HandoffCommand::Resume { .. }
+                        | HandoffCommand::Share { .. }
                         | HandoffCommand::Check { .. }
                 )
         )

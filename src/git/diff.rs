@@ -36,6 +36,13 @@ pub struct FileDiff {
     pub lines: Vec<String>,
 }
 
+impl Diff {
+    /// Lines added and removed.
+    pub fn counts(&self) -> (usize, usize) {
+        self.files.iter().map(FileDiff::counts).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+    }
+}
+
 impl FileDiff {
     /// Lines added and removed.
     pub fn counts(&self) -> (usize, usize) {

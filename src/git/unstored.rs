@@ -90,7 +90,7 @@ impl Unstored {
         (!list.is_empty()).then(|| repo.write_blob(&list)).transpose()
     }
 
-    pub(super) fn read(repo: &Repo, list: Option<&Oid>) -> Result<Self> {
+    pub fn read(repo: &Repo, list: Option<&Oid>) -> Result<Self> {
         let Some(list) = list else { return Ok(Self::default()) };
         let parse = |facts: &[u8]| {
             let mut facts = str::from_utf8(facts).ok()?.split(' ');

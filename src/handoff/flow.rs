@@ -276,7 +276,7 @@ impl Flow<'_> {
     fn probe(&mut self) -> Result<()> {
         let command = self.handoff.brief.check.clone().context("there is no check")?;
         let probe = Probe::of(&command);
-        self.run(ScriptPlan::check(self.handoff, probe.script())?, Stage::Probing(command, probe));
+        self.run(ScriptPlan::probe(self.handoff, probe.script())?, Stage::Probing(command, probe));
         Ok(())
     }
 

@@ -7,6 +7,10 @@ mod checking;
 #[deny(clippy::disallowed_methods)]
 mod flow;
 mod prompt;
+#[deny(clippy::disallowed_methods)]
+mod queue;
+#[deny(clippy::disallowed_methods)]
+pub mod race;
 mod review;
 mod site;
 mod steps;
@@ -22,6 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use acceptance::Leftovers;
 pub use attempt::{Attempt, Executor, Reason};
 pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
+pub use queue::Job;
 pub use review::{Review, Reviewed};
 pub use site::{Accepted, Site};
 pub use steps::{ScriptPlan, Step};
@@ -31,9 +36,11 @@ use crate::git::Oid;
 use crate::protocol::handoff::{
     Acceptance, AttemptInfo, CheckState, HandoffId, HandoffInfo, RunState, WarningKind,
 };
+use crate::protocol::race::RaceId;
 use crate::protocol::report::State;
 use crate::protocol::{Environment, ErrorKind, PaneId, title};
 use crate::store::{Contents, Database, Row, Table};
+use crate::worktree::SharedStart;
 
 const LAST_CHECKS: &str = "last_checks";
 /// Of a goal, criteria or notes. With a report and a check's output, a prompt stays under 1 MiB.
@@ -56,6 +63,11 @@ pub struct Brief {
 pub struct Handoff {
     pub id: HandoffId,
     pub brief: Brief,
+    #[serde(default)]
+    pub race: Option<RaceId>,
+    /// What its worktree is to begin with. Its race stores it.
+    #[serde(skip)]
+    start: SharedStart,
     /// None until it has been made.
     pub site: Option<Site>,
     /// Whether the setup command has succeeded, or there is none.
@@ -108,7 +120,9 @@ impl Handoff {
     pub fn commit_message(&self) -> String {
         let title: String = self.title().chars().take(72).collect();
         let (number, executor) = (self.earlier.len() + 1, &self.attempt.executor);
-        format!("{title}\n\nHand-off {}, attempt {number}, by {executor}.", self.id)
+        // A race's reviewers can read its branches, and must not learn the authors there.
+        let author = if self.race.is_some() { String::new() } else { format!(", by {executor}") };
+        format!("{title}\n\nHand-off {}, attempt {number}{author}.", self.id)
     }
 
     pub fn site(&self) -> Result<&Site> {
@@ -178,6 +192,29 @@ impl Handoff {
         self.ensure_open()?;
         let reason = Reason::Notes(checked("the notes", notes)?);
         Ok(self.again(reason, executor.unwrap_or_else(|| self.attempt.executor.clone())))
+    }
+
+    /// Whether its run or its check was cut short.
+    pub fn ensure_resumable(&self) -> Result<()> {
+        self.ensure_open()?;
+        let is_cut_short = match self.attempt.run {
+            RunState::Succeeded => self.attempt.check == CheckState::Pending,
+            run => matches!(run, RunState::Stopped | RunState::Interrupted),
+        };
+        ensure!(is_cut_short, "hand-off {} was neither stopped nor interrupted", self.id);
+        Ok(())
+    }
+
+    /// Goes on with whichever was cut short.
+    pub fn resume(&mut self) -> Result<Next> {
+        self.ensure_resumable()?;
+        match self.attempt.run {
+            RunState::Succeeded => self.check_again(),
+            _ if self.earlier.is_empty() => {
+                Ok(self.again(Reason::Goal, self.attempt.executor.clone()))
+            }
+            _ => self.rework("You were cut short. Go on with the work.", None),
+        }
     }
 
     /// The user wrote to the executor's run directly, so there is new work to check.
@@ -251,6 +288,7 @@ impl Handoff {
         };
         HandoffInfo {
             id: self.id,
+            race: self.race,
             run: attempt.run,
             check: attempt.check,
             acceptance: self.acceptance,
@@ -295,6 +333,8 @@ pub struct Handoffs {
     are_checks_unsaved: bool,
     effects: Vec<(HandoffId, Effect)>,
     pub upkeep: Upkeep,
+    pub queue: queue::Queue,
+    pub races: race::Races,
 }
 
 /// Work on worktrees that nobody waits for, and that some commands must not overtake.
@@ -316,10 +356,12 @@ impl Handoffs {
         let mut all = Table::<Handoff>::load(contents)?;
         all.filter_mut(Handoff::is_busy).for_each(|handoff| handoff.halt(RunState::Interrupted));
         let last_checks = contents.parts(LAST_CHECKS, 0)?.pop().unwrap_or_default();
-        Ok(Self { all, last_checks, ..Self::default() })
+        let races = race::Races::load(contents, &mut all)?;
+        Ok(Self { all, races, last_checks, ..Self::default() })
     }
 
     pub fn save(&mut self, database: &mut Database) {
+        self.races.save(database, &self.all);
         self.all.save(database);
         if std::mem::take(&mut self.are_checks_unsaved) {
             database.put(LAST_CHECKS, 0, &self.last_checks);
@@ -359,6 +401,8 @@ impl Handoffs {
             id,
             attempt: Attempt::new(executor, Reason::Goal, &brief),
             brief,
+            race: None,
+            start: SharedStart::default(),
             site: None,
             prepared: false,
             probed: None,

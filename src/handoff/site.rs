@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Brief;
 use crate::config::Preparation;
 use crate::git::{Baseline, Merge, Oid, Omitted, Repo};
-use crate::worktree::{Changes, Landed, Order, Receipt, Worktree, Worktrees, ensure_reviewed};
+use crate::worktree::{
+    Changes, Landed, Order, Receipt, SharedStart, Worktree, Worktrees, ensure_reviewed,
+};
 
 const NO_DIFF: &str = "the work is outside git, so there is no diff";
 
@@ -54,6 +56,17 @@ impl Site {
         settings: &Preparation,
         store: &Worktrees,
     ) -> Result<Self> {
+        Self::make_from(&SharedStart::default(), brief, name, settings, store)
+    }
+
+    /// Its worktree begins with the same files as all others that are made from `start`.
+    pub fn make_from(
+        start: &SharedStart,
+        brief: &Brief,
+        name: &str,
+        settings: &Preparation,
+        store: &Worktrees,
+    ) -> Result<Self> {
         let directory = brief.directory.clone();
         let (root, base, unstored) = match store.repo(&directory)? {
             None => (directory.clone(), None, None),
@@ -62,7 +75,7 @@ impl Site {
                 (repo.work_tree.clone(), Some(start.tree), start.unstored.write(&repo)?)
             }
             Some(_) => {
-                let worktree = store.create(&directory, name, settings)?;
+                let worktree = store.create_from(start, &directory, name, settings)?;
                 let directory = worktree.counterpart(&directory);
                 let Worktree { id, path: root, origin, branch, base, .. } = worktree;
                 return Ok(Self {

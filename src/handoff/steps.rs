@@ -15,7 +15,7 @@ use crate::protocol::Environment;
 use crate::protocol::handoff::HandoffId;
 use crate::run::script::{Finished, Script};
 use crate::session::Session;
-use crate::worktree::Worktree;
+use crate::worktree::{SharedStart, Worktree};
 
 pub enum Step {
     /// Asks a new shell in the directory where the hand-off was started.
@@ -24,6 +24,7 @@ pub enum Step {
     Prepare {
         brief: Brief,
         site: Option<Site>,
+        start: SharedStart,
     },
     ExplainSetup(Box<Worktree>, anyhow::Error),
     /// Commits the work and compares it with its check.
@@ -59,7 +60,11 @@ pub struct Recorded {
 
 impl Step {
     pub(super) fn prepare(handoff: &Handoff) -> Self {
-        Self::Prepare { brief: handoff.brief.clone(), site: handoff.site.clone() }
+        Self::Prepare {
+            brief: handoff.brief.clone(),
+            site: handoff.site.clone(),
+            start: handoff.start.clone(),
+        }
     }
 
     pub(super) fn record(handoff: &Handoff) -> Result<Self> {
@@ -91,8 +96,8 @@ impl Step {
                 }
                 Event::EnvironmentFound(found)
             }
-            Self::Prepare { brief, site } => {
-                Event::Prepared(prepare(id, &brief, site, session).map(Box::new))
+            Self::Prepare { brief, site, start } => {
+                Event::Prepared(prepare(id, &brief, site, &start, session).map(Box::new))
             }
             Self::ExplainSetup(worktree, error) => {
                 Event::SetupExplained(format!("{:#}", worktree.explain(error)))
@@ -119,11 +124,13 @@ fn prepare(
     id: HandoffId,
     brief: &Brief,
     site: Option<Site>,
+    start: &SharedStart,
     session: &Session,
 ) -> Result<Prepared> {
     let store = session.worktrees();
     let settings = session.config.worktree.preparation(&brief.directory);
-    let site = site.map_or_else(|| Site::make(brief, &worktree_name(id), &settings, &store), Ok)?;
+    let make = || Site::make_from(start, brief, &worktree_name(id), &settings, &store);
+    let site = site.map_or_else(make, Ok)?;
     let plan = || {
         let Some(mut worktree) = site.worktree(&store)? else { return Ok(None) };
         Ok(worktree.preparing_script(&settings, &session.binary.path())?.zip(Some(worktree)))
@@ -156,12 +163,20 @@ pub struct ScriptPlan {
     directory: PathBuf,
     confined_to: Option<PathBuf>,
     environment: Option<Environment>,
+    /// It runs none of the check's tests, so it need not wait for the project's ports.
+    is_probe: bool,
 }
 
 impl ScriptPlan {
     pub(super) fn setup(handoff: &Handoff, text: String, worktree: &Worktree) -> Self {
         let environment = handoff.environment.clone();
-        Self { text, directory: worktree.path.clone(), confined_to: None, environment }
+        Self {
+            text,
+            directory: worktree.path.clone(),
+            confined_to: None,
+            environment,
+            is_probe: false,
+        }
     }
 
     /// For `text` to be run just as the hand-off's check is.
@@ -172,11 +187,19 @@ impl ScriptPlan {
             directory: site.directory.clone(),
             confined_to: Some(site.root.clone()),
             environment: handoff.environment.clone(),
+            is_probe: false,
         })
+    }
+
+    pub(super) fn probe(handoff: &Handoff, text: String) -> Result<Self> {
+        Ok(Self { is_probe: true, ..Self::check(handoff, text)? })
     }
 
     pub fn script(self, session: &Session, off_loop: &OffLoop) -> Script {
         let env = session.variables(self.environment.as_ref(), off_loop);
-        session.launcher().script(self.text, self.directory, env, self.confined_to)
+        let mut script =
+            session.launcher().script(self.text, self.directory, env, self.confined_to);
+        script.needs_ports &= !self.is_probe;
+        script
     }
 }

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::PaneId;
+use super::race::RaceId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HandoffId(pub u32);
@@ -115,6 +116,8 @@ display_as_stored!(RunState, CheckState, Acceptance);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HandoffInfo {
     pub id: HandoffId,
+    /// The same for all that race each other.
+    pub race: Option<RaceId>,
     pub run: RunState,
     pub check: CheckState,
     pub acceptance: Acceptance,

@@ -72,6 +72,9 @@ pub enum Outcome {
     Tabs(Vec<TabInfo>),
     Handoff(Box<HandoffInfo>),
     Handoffs(Vec<HandoffInfo>),
+    /// Best first.
+    Standings(Vec<super::race::Standing>),
+    RouteRecords(Vec<super::race::RouteRecord>),
     Worktrees(Vec<WorktreeInfo>),
     Patch(Vec<u8>),
     Records(Vec<super::record::Record>),

@@ -6,6 +6,7 @@ pub mod forms;
 pub mod handoff;
 pub mod inbox;
 mod message;
+pub mod race;
 pub mod record;
 pub mod report;
 mod route;

@@ -51,6 +51,7 @@ impl Launcher<'_> {
             text,
             directory,
             env: without_session(env),
+            needs_ports: confined_to.is_some(),
             confinement: confined_to.map(confine),
             time_limit: Duration::from_secs(self.config.handoff.check_seconds.get().into()),
             superterm: self.binary.path(),

@@ -6,6 +6,7 @@ mod driver;
 mod launcher;
 #[deny(clippy::disallowed_methods)]
 mod pool;
+mod ports;
 mod process;
 mod relay;
 mod route;

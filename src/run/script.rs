@@ -12,15 +12,20 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::{self, MissedTickBehavior};
 
+use super::ports::{Ports, Turn};
 use super::{Env, surroundings};
-use crate::agent::confine::{Confiner, Grant, Hindrance, Means};
+use crate::agent::confine::{Confiner, Grant, Hindrance, Means, Network};
 use crate::git::guard::Guard;
 use crate::protocol::run::Permission;
 
 /// The end of the output is kept.
 const KEPT: usize = 256 << 10;
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+/// The check that has the ports may be in another session, which tells us nothing.
+const ASK_FOR_PORTS_EVERY: Duration = Duration::from_millis(50);
+const WAITING: &str = "Waiting for another check of this project to end.";
 
+#[derive(Clone)]
 pub struct Script {
     /// For `sh -c`.
     pub text: String,
@@ -28,11 +33,14 @@ pub struct Script {
     pub env: Env,
     /// None for a command of the user's that runs no code of an agent's.
     pub confinement: Option<Confinement>,
+    /// Whether it may listen on ports, and so must be kept from the project's other checks.
+    pub needs_ports: bool,
     pub time_limit: Duration,
     pub superterm: PathBuf,
 }
 
 /// Holds a script as a `workspace` run is held, as far as the system can.
+#[derive(Clone)]
 pub struct Confinement {
     /// The checkout that it may write, which holds its directory.
     pub root: PathBuf,
@@ -71,6 +79,11 @@ impl std::fmt::Display for End {
 }
 
 impl Finished {
+    fn stopped() -> Self {
+        let output = String::new();
+        Self { end: End::Stopped, output, refusal: None, doubt: None, undone: Vec::new() }
+    }
+
     /// An error unless it exited with 0.
     pub fn success(self) -> Result<()> {
         ensure!(self.end == End::Exited(0), self.end);
@@ -81,7 +94,78 @@ impl Finished {
 impl Script {
     /// `show` is given the output so far, at intervals and at the end. It stops when the other
     /// half of `stop` is dropped. An error means that it could not be started.
-    pub async fn run(self, stop: oneshot::Receiver<()>, show: impl Fn(String)) -> Result<Finished> {
+    ///
+    /// While another check of the project has the machine's ports, a check first tries a network of
+    /// its own. A failure there may be that network's fault, so it then runs again in its turn.
+    pub async fn run(
+        self,
+        mut stop: oneshot::Receiver<()>,
+        show: impl Fn(String),
+    ) -> Result<Finished> {
+        let script = self.clone();
+        let Some((ports, has_namespaces)) = spawn_blocking(move || script.ports()).await?? else {
+            return self.run_once(&mut stop, &show).await;
+        };
+        let ask = || {
+            let ports = ports.clone();
+            spawn_blocking(move || ports.ask())
+        };
+        let mut turn = ask().await??;
+        let mut undone = Vec::new();
+        if let Turn::Taken { users } = &turn {
+            if has_namespaces {
+                match self.in_own_network(users).run_once(&mut stop, &show).await {
+                    Ok(finished) if matches!(finished.end, End::Exited(0) | End::Stopped) => {
+                        return Ok(finished);
+                    }
+                    Ok(finished) => undone = finished.undone,
+                    Err(error) => tracing::warn!("a check in its own network: {error:#}"),
+                }
+            }
+            show(WAITING.into());
+        }
+        let _lock = loop {
+            if let Turn::Ours(lock) = turn {
+                break lock;
+            }
+            if time::timeout(ASK_FOR_PORTS_EVERY, &mut stop).await.is_ok() {
+                show(String::new());
+                return Ok(Finished { undone, ..Finished::stopped() });
+            }
+            turn = ask().await??;
+        };
+        let mut finished = self.run_once(&mut stop, &show).await?;
+        finished.undone.splice(..0, undone);
+        Ok(finished)
+    }
+
+    /// The ports that it shares, and whether it can have a network of its own. This blocks.
+    fn ports(&self) -> Result<Option<(Ports, bool)>> {
+        let Some(Confinement { root, grant, means }) =
+            self.confinement.as_ref().filter(|_| self.needs_ports)
+        else {
+            return Ok(None);
+        };
+        let ports = Ports::of(root, &grant.state_directory(&self.env)?)?;
+        Ok(Some((ports, means.tried_for(root, &self.superterm).is_ok_and(|it| it.namespaces))))
+    }
+
+    /// With a loopback to itself, to which the `users` ports are forwarded, and a proxy to the web.
+    fn in_own_network(&self, users: &[u16]) -> Self {
+        let mut script = self.clone();
+        if let Some(Confinement { grant, .. }) = &mut script.confinement {
+            grant.network = Network::Closed;
+            grant.hosts = users.iter().map(|port| format!("localhost:{port}")).collect();
+            grant.hosts.push("*".into());
+        }
+        script
+    }
+
+    async fn run_once(
+        self,
+        stop: &mut oneshot::Receiver<()>,
+        show: &impl Fn(String),
+    ) -> Result<Finished> {
         let (script, confiner, guard) = spawn_blocking(move || self.prepare()).await??;
         let ended = script.execute(&confiner, stop, show).await;
         let conclude = move || {
@@ -125,7 +209,7 @@ impl Script {
     async fn execute(
         self,
         confiner: &Confiner,
-        mut stop: oneshot::Receiver<()>,
+        stop: &mut oneshot::Receiver<()>,
         show: impl Fn(String),
     ) -> Result<(End, String)> {
         let mut words = [confiner.supervision(), confiner.prefix().unwrap_or_default()].concat();
@@ -167,7 +251,7 @@ impl Script {
                     is_shown = true;
                 }
                 () = &mut limit => break Some(End::TimedOut(self.time_limit)),
-                _ = &mut stop => break Some(End::Stopped),
+                _ = &mut *stop => break Some(End::Stopped),
             }
         };
         // Only the wrappers write there, to say why the script was not started.

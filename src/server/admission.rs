@@ -142,10 +142,12 @@ fn demand_of(server: &Server, command: &Command) -> Result<Demand> {
                 Demand::Pane(agent)
             }
         }
-        Command::Handoff(HandoffCommand::New(new)) => demand_of_handoff(
-            new.cwd.clone().context("the hand-off has no directory")?,
-            &new.executor,
-        ),
+        Command::Handoff(HandoffCommand::New(new)) if new.pane.is_some() => {
+            Demand::Unconfined(TO_A_PANE)
+        }
+        Command::Handoff(HandoffCommand::New(new)) => {
+            Demand::Handoff(new.cwd.clone().context("the hand-off has no directory")?)
+        }
         Command::Handoff(HandoffCommand::Rework { id, executor, .. }) => {
             let handoff = server.handoffs.get(*id)?;
             match handoff.attempt.executor {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::Server;
 use super::waiters::{self, Awaited};
+use super::{Server, races};
 use crate::daemon::off_loop;
 use crate::handoff::{Effect, Event, Flow, Handoff, ScriptPlan, Step, StopSignal, Workshop};
 use crate::protocol::PaneId;
@@ -23,6 +23,7 @@ pub fn flow(server: &mut Server, id: HandoffId) -> Result<Flow<'_>> {
 }
 
 fn hear(server: &mut Server, id: HandoffId, event: Event) {
+    server.handoffs.queue.stalled.remove(&id);
     if let Ok(mut flow) = flow(server, id) {
         flow.hear(event);
     }
@@ -47,7 +48,9 @@ pub fn carry_out(server: &mut Server) -> bool {
             }
             Effect::Rested => {
                 waiters::wake(server, waiting);
-                if let Some(handoff) = server.handoffs.get(id).ok().filter(|it| it.unseen) {
+                if let Ok(race) = server.handoffs.race_of(id) {
+                    races::notify(server, race);
+                } else if let Some(handoff) = server.handoffs.get(id).ok().filter(|it| it.unseen) {
                     let (state, news) = handoff.status();
                     server.notify_of(&Subject::Handoff(id), format!("hand-off {id}:"), state, news);
                 }
@@ -70,6 +73,7 @@ fn do_step(server: &Server, id: HandoffId, step: Step, stop: StopSignal) {
         }));
         if tokio::time::timeout(PATIENCE, &mut answered).await.is_err() {
             jobs.send(move |server| {
+                server.handoffs.queue.stalled.insert(id);
                 show_progress(server, id, &notice);
                 server.clients.report(anyhow!("hand-off {id}: {notice}; stop it to give up"));
             });

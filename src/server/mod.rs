@@ -11,6 +11,7 @@ mod inbox;
 mod input;
 mod lifetime;
 mod progress;
+mod races;
 mod reviews;
 mod settle;
 mod sleep;
@@ -78,6 +79,7 @@ macro_rules! world {
     ($server:expr) => {
         $crate::ui::views::World {
             workbench: $server.panes.workbench(),
+            directory: &$server.session.directory,
             config: &$server.session.config,
             catalog: &$server.session.catalog,
             tasks: &$server.tasks,

@@ -57,10 +57,11 @@ impl Reviews {
         handoffs: &Handoffs,
         session: &Session,
     ) {
-        let is_open = |subject: &Subject| workbench.view_of(subject).is_some();
+        let open = with_members(workbench.views.values(), handoffs);
+        let is_open = |subject: &Subject| open.contains(subject);
         self.shown.retain(|subject, _| is_open(subject));
         self.readings.retain(|subject, reading| reading.is_under_way || is_open(subject));
-        for subject in workbench.views.values() {
+        for subject in &open {
             let is_watched = watched.contains(subject);
             let Some(activity) = Activity::of(subject, is_watched, workbench, tasks, handoffs)
             else {
@@ -85,6 +86,21 @@ impl Reviews {
             );
         }
     }
+}
+
+/// The subjects, and the hand-offs of the races among them, which their views show too.
+pub fn with_members<'a>(
+    subjects: impl IntoIterator<Item = &'a Subject>,
+    handoffs: &Handoffs,
+) -> Vec<Subject> {
+    let mut all = Vec::new();
+    for subject in subjects {
+        all.push(subject.clone());
+        if let Subject::Race(race) = subject {
+            all.extend(handoffs.members(*race).map(|handoff| Subject::Handoff(handoff.id)));
+        }
+    }
+    all
 }
 
 impl Activity {

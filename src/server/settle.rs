@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::stores::Store;
 use super::waiters::{self, Awaited};
-use super::{Server, handoffs, inbox, sleep, superagent, tasks, views};
+use super::{Server, handoffs, inbox, races, sleep, superagent, tasks, views};
 use crate::group::Room;
 use crate::panes::{Event, Notice};
 use crate::protocol::report::State;
@@ -79,6 +79,7 @@ impl Server {
         let mut any = self.route_pane_events() | superagent::route_news(self);
         delegation::stop_orphans(&mut self.tasks, self.panes.workbench());
         self.handoffs.follow_executors(&self.tasks);
+        any |= races::advance(self);
         any |= tasks::advance(self) | handoffs::carry_out(self);
         for id in self.groups.take_rested() {
             self.group_rested(id);

@@ -64,6 +64,11 @@ impl Surroundings for Around<'_> {
         Origin { agent: agents.inquire(pane.id), environment, fork_variables, home: None }
     }
 
+    fn is_due(&self, task: &Task) -> bool {
+        self.handoffs.queue.admits(task.id)
+            || self.handoffs.iter().all(|it| it.attempt.task != Some(task.id) || !it.is_busy())
+    }
+
     fn tools(&self, task: &Task) -> Tools {
         let jobs = self.jobs.clone();
         let caller = tools::Caller::Task(task.id);

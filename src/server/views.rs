@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::reviews::Reviews;
+use super::reviews::{Reviews, with_members};
 use super::{Server, commands};
 use crate::clients::ClientId;
 use crate::daemon::Jobs;
@@ -79,6 +79,7 @@ impl Server {
                 self.panes.workbench_mut().view_titles.extend(title);
                 self.runner.check_agents(false)
             }
+            Subject::Race(_) => self.runner.check_agents(false),
             Subject::Status => commands::check_self(self),
             _ => {}
         }
@@ -115,6 +116,7 @@ pub fn settle(server: &mut Server) {
     let workbench = server.panes.workbench();
     let shown = |id| workbench.views.get(&id).cloned();
     let watched: Vec<Subject> = server.clients.watched(workbench).filter_map(shown).collect();
+    let watched = with_members(&watched, &server.handoffs);
     let waiting = if watched.is_empty() { Vec::new() } else { server.world().waiting() };
     for subject in watched.iter().filter(|subject| waiting.contains(subject)) {
         match *subject {
@@ -126,7 +128,7 @@ pub fn settle(server: &mut Server) {
             Subject::Handoff(id) => {
                 server.handoffs.get_mut(id).into_iter().for_each(|it| it.mark_seen())
             }
-            Subject::Library | Subject::Status | Subject::Review(..) => {}
+            Subject::Library | Subject::Status | Subject::Review(..) | Subject::Race(_) => {}
         }
     }
     for id in server.world().unread_tasks() {

@@ -3,6 +3,7 @@
 use super::Server;
 use super::progress::Progress;
 use crate::protocol::handoff::HandoffId;
+use crate::protocol::race::RaceId;
 use crate::protocol::{GroupId, TaskId};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -10,6 +11,8 @@ pub enum Awaited {
     Task(TaskId),
     Group(GroupId),
     Handoff(HandoffId),
+    /// The ranking of a race.
+    Review(RaceId),
     /// The end of some work on worktrees.
     Upkeep,
 }

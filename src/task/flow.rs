@@ -64,7 +64,7 @@ impl Task {
     }
 
     /// Whether it waits for a directory that does not answer, and so should keep no other waiting.
-    pub(super) fn is_stalled(&self) -> bool {
+    pub fn is_stalled(&self) -> bool {
         self.readying.is_stalled && matches!(self.readying.readiness, Readiness::Checking(_))
     }
 

@@ -220,12 +220,30 @@ impl Tasks {
             .count()
     }
 
-    /// The queued tasks that may start now, children apart.
+    /// How many could work at once, of the purposes that are busy now. A race may take more.
+    pub fn slots_open(&self, each: usize) -> usize {
+        let is_busy =
+            |purpose| self.iter().any(|it| it.setup.purpose == purpose && it.phase != Phase::Idle);
+        let busy = [Purpose::Task, Purpose::Script, Purpose::Handoff].map(is_busy);
+        (busy.into_iter().filter(|is_busy| *is_busy).count() * each).max(self.slots_in_use())
+    }
+
+    /// The queued tasks that may start now, children apart. Terminals' tasks and scripts' each have
+    /// `slots`, so that nobody at the keys waits behind a batch. Hand-offs count their own.
     pub fn admitted(&self, slots: usize) -> Vec<TaskId> {
-        let mut free = slots.saturating_sub(self.slots_in_use());
+        let free = |purpose| {
+            let is_working = |it: &&Task| it.phase == Phase::Working && it.setup.purpose == purpose;
+            slots.saturating_sub(self.iter().filter(is_working).count())
+        };
+        let mut for_terminals = free(Purpose::Task);
+        let mut for_scripts = free(Purpose::Script);
         let has_room = |task: &&Task| {
-            !task.setup.purpose.takes_slot()
-                || free.checked_sub(1).map(|rest| free = rest).is_some()
+            let free = match task.setup.purpose {
+                Purpose::Task => &mut for_terminals,
+                Purpose::Script => &mut for_scripts,
+                _ => return true,
+            };
+            free.checked_sub(1).map(|rest| *free = rest).is_some()
         };
         self.queued()
             .filter(|task| !task.is_stalled())

@@ -29,6 +29,9 @@ pub trait Surroundings {
 
     fn origin(&self, task: &Task) -> Origin;
 
+    /// Whether a hand-off's executor has its turn. Hand-offs keep their own order.
+    fn is_due(&self, task: &Task) -> bool;
+
     /// Our MCP tools, for its run.
     fn tools(&self, task: &Task) -> Tools;
 }
@@ -200,6 +203,9 @@ impl Runner {
             let Some(task) = tasks.get(id).ok().filter(|task| task.setup.route.is_some()) else {
                 continue;
             };
+            if task.setup.purpose == Purpose::Handoff && !around.is_due(task) {
+                continue;
+            }
             match (task.setup.place.local(), task.readying.readiness) {
                 (Some(directory), Readiness::Unchecked) => {
                     let preflight = Preflight::of(task, directory, around.origin(task));

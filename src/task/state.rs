@@ -33,7 +33,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    /// Whether it counts against `max_tasks`.
+    /// Whether it counts against `max_tasks`, which each of these has to itself.
     pub fn takes_slot(self) -> bool {
         matches!(self, Self::Task | Self::Script | Self::Handoff)
     }

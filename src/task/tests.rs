@@ -65,11 +65,11 @@ fn asked(tasks: &mut Tasks, purpose: Purpose) -> TaskId {
 }
 
 #[test]
-fn tasks_wait_their_turn_and_seats_do_not() {
+fn scripts_wait_their_turn_and_hold_up_no_seat_or_terminal() {
     let mut tasks = Tasks::default();
-    let ids = [Purpose::Task, Purpose::Handoff, Purpose::Script, Purpose::Seat]
+    let ids = [Purpose::Script, Purpose::Script, Purpose::Script, Purpose::Seat, Purpose::Task]
         .map(|purpose| asked(&mut tasks, purpose));
-    assert_eq!(tasks.admitted(2), [ids[0], ids[1], ids[3]]);
+    assert_eq!(tasks.admitted(2), [ids[0], ids[1], ids[3], ids[4]]);
     tasks.admitted(2).into_iter().for_each(|id| tasks.get_mut(id).unwrap().begin());
     assert_eq!(tasks.admitted(2), []);
     tasks.get_mut(ids[0]).unwrap().abandon(Outcome::Stopped);

@@ -220,7 +220,10 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
     if working + queued > 0 {
         let more = if queued > 0 { format!(" +{queued} queued") } else { String::new() };
         spans.push(Span::styled(
-            format!("  tasks {working}/{}{more} ", scene.config.max_tasks),
+            format!(
+                "  tasks {working}/{}{more} ",
+                scene.world.tasks.slots_open(scene.config.max_tasks.get())
+            ),
             look.info,
         ));
     }

@@ -7,12 +7,11 @@ use anyhow::{Result, ensure};
 use super::form::Form;
 use super::menus::item;
 use super::picker::{Cell, Picker};
+use super::races::{self, Records};
 use super::views::World;
 use super::{Overlay, text};
-use crate::command::{
-    Draft, ExecutorChoice, HandoffCommand, NewHandoff, NewPane, PaneCommand, WorktreeCommand,
-};
-use crate::handoff::{Handoff, Handoffs};
+use crate::command::{Draft, HandoffCommand, NewHandoff, NewPane, PaneCommand, WorktreeCommand};
+use crate::handoff::{Executor, Handoff, Handoffs};
 use crate::protocol::Route;
 use crate::protocol::handoff::{Acceptance, CheckState, WarningKind, WorktreeInfo};
 use crate::workbench::SHELL;
@@ -20,6 +19,8 @@ use crate::worktree;
 
 pub const NO_AGENT: &str = "no agent is installed; the agent library says how to get one";
 const CHECK: &str = "Check command";
+const RIVALS: &str = "Race against";
+const MORE_RIVALS: &str = "More routes";
 
 /// What the hand-off form has to know of the directory that it is for.
 pub struct Project {
@@ -31,7 +32,7 @@ pub struct Project {
 
 /// Newest first.
 pub fn list(handoffs: &Handoffs) -> Overlay {
-    let rows = handoffs.iter().rev().map(|handoff| {
+    let rows = handoffs.iter().rev().flat_map(|handoff| {
         let (state, words) = handoff.status();
         let mut words = vec![words];
         let is_broken = handoff.attempt.check == CheckState::Broken;
@@ -48,7 +49,8 @@ pub fn list(handoffs: &Handoffs) -> Overlay {
             Cell::State(state, words.join(", ")),
             Cell::Muted(handoff.attempt.executor.to_string()),
         ];
-        item(columns, HandoffCommand::Open { id: Some(handoff.id) })
+        let own = item(columns, HandoffCommand::Open { id: Some(handoff.id) });
+        races::row_above(handoffs, handoff).into_iter().chain([own])
     });
     let form = |goal: Option<&str>| {
         HandoffCommand::Form(Draft { goal: goal.map(Into::into), ..Draft::default() })
@@ -88,9 +90,15 @@ pub fn form(
             ),
         ),
     };
-    let headless = routes.iter().map(|route| {
-        (format!("{route}, {place}"), ExecutorChoice { agent: Some(route.to_string()), pane: None })
-    });
+    let records = Records::of(world, Some(&directory));
+    let is_new = |route: &&Route| {
+        !routes.contains(route) && routes.iter().any(|known| known.agent == route.agent)
+    };
+    let tried: Vec<Route> = records.routes().filter(is_new).cloned().collect();
+    let routes = [routes, tried].concat();
+    let headless = routes
+        .iter()
+        .map(|route| (format!("{}, {place}", records.label(route)), Executor::Run(route.clone())));
     let live = world
         .workbench
         .in_order()
@@ -98,20 +106,38 @@ pub fn form(
         .map(|pane| {
             let label =
                 format!("pane {} ({}), in place: its files change at once", pane.id, pane.label());
-            (label, ExecutorChoice { agent: None, pane: Some(pane.id.to_string()) })
+            (label, Executor::Pane(pane.id))
         });
     let (labels, executors): (Vec<_>, Vec<_>) = headless.chain(live).unzip();
     ensure!(!executors.is_empty(), NO_AGENT);
 
-    let Draft { goal, criteria, group, .. } = draft;
+    let Draft { goal, criteria, group, race, .. } = draft;
+    ensure!(
+        is_in_git || !race,
+        "a race needs git for its worktrees, and {here} is in no repository"
+    );
+    // The first is the executor already.
+    let tick = |route: &Route| {
+        (records.label(route), race && route.agent != routes[0].agent && route.model.is_none())
+    };
+    let rivals: Vec<_> = routes.iter().map(tick).collect();
     let title = group.as_ref().map_or("Hand off".into(), |group| format!("Hand off from {group}"));
     let build = move |form: &Form| {
-        let mut executor = executors[form.picked("Executor")[0]].clone();
+        let read = |route: &str| route.parse::<Route>().map_err(anyhow::Error::msg);
+        let mut agents: Vec<_> = form.picked(RIVALS).iter().map(|it| routes[*it].clone()).collect();
+        for route in form.text(MORE_RIVALS).split([',', ' ']).filter(|it| !it.is_empty()) {
+            agents.push(read(route)?);
+        }
         let model = form.text("Model");
-        if !model.is_empty() {
-            ensure!(executor.pane.is_none(), "a pane keeps its own model");
-            let agent = executor.agent.as_deref().and_then(|route| route.split(':').next());
-            executor.agent = agent.map(|agent| format!("{agent}:{model}"));
+        let mut pane = None;
+        match &executors[form.picked("Executor")[0]] {
+            Executor::Run(route) if model.is_empty() => agents.insert(0, route.clone()),
+            Executor::Run(route) => agents.insert(0, read(&format!("{}:{model}", route.agent))?),
+            Executor::Pane(id) => {
+                ensure!(model.is_empty(), "a pane keeps its own model");
+                ensure!(agents.is_empty(), "a pane works in place, so it cannot race");
+                pane = Some(id.to_string());
+            }
         }
         let (goal, criteria, check) =
             (form.text("Goal").into(), form.text("Criteria").into(), form.text(CHECK).into());
@@ -120,9 +146,11 @@ pub fn form(
             goal,
             criteria,
             check,
-            executor,
+            agents,
+            pane,
             cwd,
             group: group.clone(),
+            ..NewHandoff::default()
         })
         .into())
     };
@@ -132,6 +160,9 @@ pub fn form(
         .line(CHECK, "")
         .choice("Executor", labels, 0)
         .line("Model", "");
+    if is_in_git {
+        form = form.ticks(RIVALS, rivals).line(MORE_RIVALS, "");
+    }
     form.propose(CHECK, &check.unwrap_or_default());
     Ok(Overlay::Form(form))
 }

@@ -112,12 +112,9 @@ fn sum_item(kind: &str, name: &str, sum: Sum) -> Item {
 }
 
 /// Chooses who goes on with the conversation in `pane`.
-pub fn successors(pane: PaneId, routes: Vec<Route>) -> Overlay {
+pub fn successors(pane: PaneId, routes: Vec<Route>, records: &super::races::Records) -> Overlay {
     let choose = move |route| PaneCommand::Continue { target: pane.into(), agent: Some(route) };
-    let items = routes.into_iter().map(|route| {
-        let note = if route.model.is_none() { "its default model" } else { "" };
-        item([Cell::Plain(route.to_string()), Cell::Muted(note.into())], choose(route))
-    });
+    let items = routes.into_iter().map(|route| item(records.cells(&route), choose(route)));
     let typed = move |text: &str| {
         let route = text.parse().map_err(anyhow::Error::msg)?;
         Ok((item([Cell::Plain(format!("Use {text}"))], choose(route)), false))

@@ -240,16 +240,15 @@ pub fn themes(config: &Config) -> Overlay {
 /// The routes that the agents report, or any that is typed.
 pub fn routes(
     world: &World,
+    directory: Option<&std::path::Path>,
     current: Option<&Route>,
     choose: impl Fn(Route) -> Command + 'static,
 ) -> Overlay {
     let routes = world.library.routes(world.catalog);
     let selected = routes.iter().position(|route| Some(route) == current);
-    let items = routes.into_iter().map(|route| {
-        let note = if route.model.is_none() { "its default model" } else { "" };
-        item([Cell::Plain(route.to_string()), Cell::Muted(note.into())], choose(route))
-    });
-    let items = items.collect();
+    let records = super::races::Records::of(world, directory);
+    let items =
+        routes.into_iter().map(|route| item(records.cells(&route), choose(route))).collect();
     let typed = move |text: &str| {
         Ok((
             item(

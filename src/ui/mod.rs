@@ -20,6 +20,7 @@ pub mod menus;
 mod overlay;
 mod picker;
 pub mod projects;
+pub mod races;
 pub mod records;
 pub mod remote;
 mod scroll;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::GroupId;
 use crate::protocol::handoff::HandoffId;
+use crate::protocol::race::RaceId;
 use crate::protocol::{PaneId, TaskId};
 use crate::store::{Contents, Database};
 
@@ -23,6 +24,7 @@ pub enum Subject {
     Status,
     Super,
     Handoff(HandoffId),
+    Race(RaceId),
     /// The top of a checkout.
     Review(PathBuf, Option<Reader>),
 }
@@ -47,6 +49,7 @@ impl Subject {
             Self::Status => "status",
             Self::Super => "Super-agent",
             Self::Handoff(_) => "hand-off",
+            Self::Race(_) => "race",
             Self::Review(..) => "review",
         }
     }

@@ -3,8 +3,10 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::prepare::Prepared;
 use super::{FORMAT, Worktree, Worktrees, directory_name, load, record_of};
@@ -12,6 +14,67 @@ use crate::config::Preparation;
 use crate::git::{self, Change, Oid, Repo, Unstored};
 
 const MAX_NAME: usize = 60;
+
+/// What a worktree begins with.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Start {
+    base: Oid,
+    forked_at: Option<Oid>,
+    /// The list of the user's files that `base` leaves out.
+    unstored: Option<Oid>,
+}
+
+/// A start for several worktrees. The first to be made takes it from the user's files.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Option<Start>", into = "Option<Start>")]
+pub struct SharedStart(Arc<OnceLock<Start>>);
+
+impl From<Option<Start>> for SharedStart {
+    fn from(start: Option<Start>) -> Self {
+        Self(Arc::new(start.map(OnceLock::from).unwrap_or_default()))
+    }
+}
+
+impl From<SharedStart> for Option<Start> {
+    fn from(shared: SharedStart) -> Self {
+        shared.0.get().cloned()
+    }
+}
+
+/// Where a new worktree's files come from.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Commit(&'a Oid),
+    UsersFiles(&'a SharedStart),
+}
+
+impl Source<'_> {
+    /// The caller holds the project's lock, so a shared start is taken only once.
+    fn start(self, origin: &Repo, prepared: &Prepared) -> Result<Start> {
+        let shared = match self {
+            Self::Commit(commit) => {
+                let base = commit.clone();
+                return Ok(Start { forked_at: Some(base.clone()), base, unstored: None });
+            }
+            Self::UsersFiles(shared) => &shared.0,
+        };
+        if let Some(taken) = shared.get() {
+            return Ok(taken.clone());
+        }
+        // Dependencies that git does not ignore are copied like any others.
+        let now = origin.snapshot_start_without(&prepared.overlooked())?;
+        now.omitted.ensure_none()?;
+        let forked_at = origin.resolve("HEAD")?;
+        let base = match &forked_at {
+            Some(head) if origin.tree_of(head)? == now.tree => head.clone(),
+            head => {
+                origin.commit(&now.tree, head.as_slice(), "Uncommitted changes at the start")?
+            }
+        };
+        let unstored = now.unstored.write(origin)?;
+        Ok(shared.get_or_init(|| Start { base, forked_at, unstored }).clone())
+    }
+}
 
 /// A name must do for a branch, and as [`directory_name`] for a directory.
 pub fn check_name(name: &str) -> Result<()> {
@@ -39,7 +102,7 @@ impl Worktrees {
         name: &str,
         settings: &Preparation,
     ) -> Result<(Worktree, bool)> {
-        self.make(directory, name, settings, true, None)
+        self.make(directory, name, settings, true, Source::UsersFiles(&SharedStart::default()))
     }
 
     /// The same, but a new one holds `start` and nothing of what `directory` has.
@@ -50,12 +113,23 @@ impl Worktrees {
         start: &Oid,
         settings: &Preparation,
     ) -> Result<(Worktree, bool)> {
-        self.make(directory, name, settings, true, Some(start))
+        self.make(directory, name, settings, true, Source::Commit(start))
     }
 
     /// Always a new one: a name that is taken gets a number.
     pub fn create(&self, directory: &Path, name: &str, settings: &Preparation) -> Result<Worktree> {
-        Ok(self.make(directory, name, settings, false, None)?.0)
+        self.create_from(&SharedStart::default(), directory, name, settings)
+    }
+
+    /// The same, with the files that all others from `start` begin with.
+    pub fn create_from(
+        &self,
+        start: &SharedStart,
+        directory: &Path,
+        name: &str,
+        settings: &Preparation,
+    ) -> Result<Worktree> {
+        Ok(self.make(directory, name, settings, false, Source::UsersFiles(start))?.0)
     }
 
     fn make(
@@ -64,7 +138,7 @@ impl Worktrees {
         name: &str,
         settings: &Preparation,
         reuse: bool,
-        start: Option<&Oid>,
+        source: Source,
     ) -> Result<(Worktree, bool)> {
         check_name(name)?;
         let outside =
@@ -87,20 +161,9 @@ impl Worktrees {
         })?;
         let branch = free_branch(&origin, &name)?;
 
-        let prepared = Prepared::new(settings, start.is_none());
-        let (tree, unstored, forked_at) = match start {
-            Some(start) => (origin.tree_of(start)?, Unstored::default(), Some(start.clone())),
-            None => {
-                // Dependencies that git does not ignore are copied like any others.
-                let now = origin.snapshot_start_without(&prepared.overlooked())?;
-                now.omitted.ensure_none()?;
-                (now.tree, now.unstored, origin.resolve("HEAD")?)
-            }
-        };
-        let base = match &forked_at {
-            Some(head) if origin.tree_of(head)? == tree => head.clone(),
-            head => origin.commit(&tree, head.as_slice(), "Uncommitted changes at the start")?,
-        };
+        let prepared = Prepared::new(settings, matches!(source, Source::UsersFiles(_)));
+        let Start { base, forked_at, unstored } = source.start(&origin, &prepared)?;
+        let unstored = Unstored::read(&origin, unstored.as_ref())?;
         let mut worktree = Worktree {
             format: FORMAT,
             id: uuid::Uuid::new_v4().to_string(),

@@ -24,7 +24,7 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 pub use accept::ensure_reviewed;
-pub use create::check_name;
+pub use create::{SharedStart, check_name};
 pub use landing::{Landed, Order, Receipt, Recovery};
 pub use prepare::SetupFailed;
 pub use remove::Loss;

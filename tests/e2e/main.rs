@@ -37,6 +37,7 @@ mod preparing;
 mod probe;
 mod programs;
 mod projects;
+mod races;
 mod records;
 mod restore;
 mod review;

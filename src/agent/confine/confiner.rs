@@ -34,15 +34,10 @@ impl Confiner {
         means: Means,
         superterm: &Path,
     ) -> Result<Self> {
-        let mut means = match permission {
+        let means = match permission {
             Permission::Full => Means::NONE,
-            _ => means.tried(superterm),
+            _ => means.tried_for(directory, superterm)?,
         };
-        // In a user namespace, root has no power over other users' files.
-        if rustix::process::geteuid().is_root() && directory.metadata()?.uid() != 0 {
-            let landlock = Means { namespaces: false, ..means }.tried(superterm);
-            means = if landlock.confines() { landlock } else { means };
-        }
         Self::with_means(directory, permission, grant, env, means, superterm)
     }
 

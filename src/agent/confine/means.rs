@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
@@ -73,6 +74,17 @@ impl Means {
             passed.push((self, found));
         }
         found
+    }
+
+    /// The same, for work in `directory`.
+    pub fn tried_for(self, directory: &Path, superterm: &Path) -> Result<Self> {
+        let means = self.tried(superterm);
+        // In a user namespace, root has no power over other users' files.
+        if rustix::process::geteuid().is_root() && directory.metadata()?.uid() != 0 {
+            let landlock = Self { namespaces: false, ..means }.tried(superterm);
+            return Ok(if landlock.confines() { landlock } else { means });
+        }
+        Ok(means)
     }
 
     /// The most of these that passes a trial now, and why each that came before did not.

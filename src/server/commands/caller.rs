@@ -193,6 +193,9 @@ pub fn directory_of(server: &mut Server, id: PaneId) -> PathBuf {
         Some(Subject::Handoff(id)) => {
             server.handoffs.get(*id).ok().map(|it| it.brief.directory.clone())
         }
+        Some(Subject::Race(id)) => {
+            server.handoffs.members(*id).next().map(|it| it.brief.directory.clone())
+        }
         Some(Subject::Review(root, _)) => Some(root.clone()),
         Some(Subject::Group(id)) => server.groups.get(*id).ok().and_then(|group| {
             group.present().find_map(|(_, member)| workbench.local_directory(member.pane))
@@ -211,6 +214,7 @@ pub fn terminal_behind(server: &Server, id: PaneId) -> Option<PaneId> {
         }
         Some(Subject::Review(_, Some(Reader::Pane(pane)))) => Some(*pane),
         Some(Subject::Handoff(handoff)) => server.handoffs.get(*handoff).ok()?.source(),
+        Some(Subject::Race(race)) => server.handoffs.members(*race).next()?.source(),
         Some(Subject::Group(group)) => {
             Some(server.groups.get(*group).ok()?.present().next()?.1.pane)
         }

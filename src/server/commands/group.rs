@@ -121,14 +121,14 @@ fn named<'a>(server: &'a mut Server, name: &str) -> Result<&'a mut Group> {
     server.groups.get_mut(server.groups.find(name)?.id)
 }
 
-fn discussion<'a>(server: &'a mut Server, name: &str) -> Result<Discussion<'a>> {
+pub fn discussion<'a>(server: &'a mut Server, name: &str) -> Result<Discussion<'a>> {
     let group = server.groups.find(name)?;
     // A seat works where its pane is now.
     group.present().for_each(|(_, member)| server.panes.inspect(member.pane));
     by_id(server, server.groups.find(name)?.id)
 }
 
-fn by_id(server: &mut Server, id: GroupId) -> Result<Discussion<'_>> {
+pub fn by_id(server: &mut Server, id: GroupId) -> Result<Discussion<'_>> {
     let workbench = server.panes.workbench();
     server.groups.discussion(
         id,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::caller::{Directory, terminal_behind};
-use super::{Caller, DONE, Reply, group, landing, look, once_it_answers, open, when};
+use super::{Caller, DONE, Reply, group, landing, look, once_it_answers, open, queue, race, when};
 use crate::command::{Draft, ExecutorChoice, HandoffCommand, NewHandoff};
 use crate::daemon::OffLoop;
 use crate::group::report;
@@ -57,9 +57,25 @@ pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Res
         }
         HandoffCommand::Rework { id, text, executor } => rework(server, caller, id, text, executor),
         HandoffCommand::Check { id, command } => check(server, caller, id, command),
-        HandoffCommand::Stop { id } => flow(server, id)?.stop().and(DONE),
+        HandoffCommand::Stop { id, race: false } => flow(server, id)?.stop().and(DONE),
+        HandoffCommand::Stop { id, race: true } => {
+            race::stop(server, server.handoffs.race_of(id)?).and(DONE)
+        }
         HandoffCommand::Delete { id, force } => delete(server, caller, id, force).and(DONE),
         HandoffCommand::Pane { id } => open_executor(server, caller, id),
+        HandoffCommand::Wait { .. } if caller.is_keys() => bail!(super::ONLY_SCRIPTS),
+        HandoffCommand::Wait { ids } => queue::wait(server, ids, None),
+        HandoffCommand::Resume { ids } => queue::resume(server, caller, ids),
+        HandoffCommand::Compare { id, .. } => race::compare(server, caller, id),
+        HandoffCommand::Rank(wanted) => race::rank(server, caller, wanted),
+        HandoffCommand::FirstPass { id, off } => {
+            race::stop_at_first_pass(server, id, !off).and(DONE)
+        }
+        HandoffCommand::Share { from, to, notes } => race::share(server, caller, from, to, notes),
+        HandoffCommand::Keep { id, force } => race::keep(server, caller, id, force),
+        HandoffCommand::Routes(_) => {
+            Ok(Outcome::RouteRecords(server.handoffs.route_records(&server.tasks)).into())
+        }
     }
 }
 
@@ -146,7 +162,12 @@ fn start(server: &mut Server, caller: &Caller, new: NewHandoff) -> Result<Reply>
             (goal.unwrap_or(proposed.0), criteria.unwrap_or(proposed.1))
         }
     };
-    let executor = chosen_executor(server, caller, new.executor)?;
+    let catalog = &server.session.catalog;
+    new.agents.iter().try_for_each(|route| ensure_headless(route, catalog).map(drop))?;
+    let is_race = new.agents.len() > 1;
+    ensure!(is_race || !new.first_pass, "--first-pass is for a race; give --agent more than once");
+    let executor = chosen_executor(server, caller, ExecutorChoice { agent: None, pane: new.pane })?;
+    let executor = executor.or(new.agents.first().cloned().map(Executor::Run));
     let directory = match executor {
         Some(Executor::Pane(id)) => Directory::of_local_pane(server, id)?,
         _ => caller.directory(server, new.cwd.as_deref()),
@@ -156,27 +177,50 @@ fn start(server: &mut Server, caller: &Caller, new: NewHandoff) -> Result<Reply>
     let survey = move |_: &Path, session: &Session, off_loop: &OffLoop| {
         let directory = directory.find(off_loop)?;
         ensure!(directory.to_str().is_some(), "{} is not UTF-8", directory.display());
+        ensure!(
+            !is_race || checkout_of(&directory, off_loop).is_some(),
+            "a race needs git for its worktrees, and {} is in no repository",
+            directory.display()
+        );
         let environment = own.and_then(|it| it.confirm(&directory, session, off_loop));
         Ok((directory, environment, installed_agents(session, off_loop)))
     };
-    look(server, caller, path, survey, |server, caller, (directory, environment, installed)| {
-        let default = || executor_routes(server, caller.pane, &installed).into_iter().next();
-        let executor =
-            executor.or_else(|| default().map(Executor::Run)).context(handoffs::NO_AGENT)?;
-        let in_place = matches!(executor, Executor::Pane(_));
-        let brief =
-            Brief { goal, criteria, check: new.check, group: new.group, directory, in_place };
-        let id = server.handoffs.create(brief, executor)?;
-        give_environment(server, caller, id, environment)?;
-        flow(server, id)?.advance(Next::Prepare);
-        if caller.is_keys() {
-            caller.show_view(server, Subject::Handoff(id))?;
-        }
-        at_rest(server, caller, id, Outcome::Text(format!("{id}\n")))
-    })
+    look(
+        server,
+        caller,
+        path,
+        survey,
+        move |server, caller, (directory, environment, installed)| {
+            let default = || executor_routes(server, caller.pane, &installed).into_iter().next();
+            let executor =
+                executor.or_else(|| default().map(Executor::Run)).context(handoffs::NO_AGENT)?;
+            let in_place = matches!(executor, Executor::Pane(_));
+            let brief =
+                Brief { goal, criteria, check: new.check, group: new.group, directory, in_place };
+            let (ids, subject) = if is_race {
+                let race = server.handoffs.create_race(&brief, new.agents)?;
+                server.handoffs.races.get_mut(race)?.stops_at_first_pass = new.first_pass;
+                (server.handoffs.members(race).map(|it| it.id).collect(), Subject::Race(race))
+            } else {
+                let id = server.handoffs.create(brief, executor)?;
+                (vec![id], Subject::Handoff(id))
+            };
+            for id in &ids {
+                give_environment(server, caller, *id, environment.clone())?;
+                flow(server, *id)?.advance(Next::Prepare);
+            }
+            let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
+            match ids[..] {
+                _ if caller.is_keys() => caller.show_view(server, subject).and(DONE),
+                _ if new.no_wait => Ok(Outcome::Text(lines).into()),
+                [id] => at_rest(server, caller, id, Outcome::Text(lines)),
+                _ => queue::wait(server, ids, Some(lines)),
+            }
+        },
+    )
 }
 
-fn give_environment(
+pub fn give_environment(
     server: &mut Server,
     caller: &Caller,
     id: HandoffId,
@@ -300,7 +344,13 @@ fn delete(server: &mut Server, caller: &Caller, id: HandoffId, force: bool) -> R
         return caller.open(server, Overlay::Confirm { question, command });
     }
     let tasks: BTreeSet<_> = handoff.attempts().filter_map(|attempt| attempt.task).collect();
+    let race = handoff.race;
+    server.handoffs.keep_tries(id, &server.tasks);
     server.handoffs.delete(id);
+    if let Some(race) = race.filter(|race| server.handoffs.forget_race_if_empty(*race)) {
+        server.close_view(&Subject::Race(race));
+        crate::server::waiters::wake(server, Awaited::Review(race));
+    }
     server.keep_draft(Subject::Handoff(id), String::new());
     for task in tasks {
         server.tasks.remove(task);

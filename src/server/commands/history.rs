@@ -238,6 +238,8 @@ fn choose_successor(server: &mut Server, caller: &Caller, pane: PaneId, own: Cli
         routes.extend(of_models.filter(|route| route.model.is_some()));
         routes.retain(|route| cli(route).is_some());
         routes.sort_by_key(|route| cli(route) == Some(own));
-        caller.open(server, history::successors(pane, routes)).and(DONE)
+        let directory = world.workbench.local_directory(pane);
+        let records = crate::ui::races::Records::of(&world, directory.as_deref());
+        caller.open(server, history::successors(pane, routes, &records)).and(DONE)
     })
 }

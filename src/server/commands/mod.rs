@@ -17,6 +17,8 @@ mod lookup;
 mod open;
 mod pane;
 mod project;
+mod queue;
+mod race;
 mod records;
 mod reply;
 mod review;

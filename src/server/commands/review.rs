@@ -18,7 +18,9 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
     let reader = match (target.task, server.workbench().views.get(&pane)) {
         (Some(task), _) | (None, Some(&Subject::Task(task))) => Reader::Task(task),
         (None, None) => Reader::Pane(pane),
-        (None, Some(Subject::Review(..) | Subject::Handoff(_))) if target.notes.is_none() => {
+        (None, Some(Subject::Review(..) | Subject::Handoff(_) | Subject::Race(_)))
+            if target.notes.is_none() =>
+        {
             server.views.reviews.outdate();
             return DONE;
         }

@@ -6,12 +6,14 @@ mod group;
 mod guarded;
 mod handoff;
 mod library;
+mod race;
 mod review;
 mod status;
 mod superagent;
 mod task;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -33,6 +35,8 @@ use crate::workbench::{Subject, Workbench};
 #[derive(Clone, Copy)]
 pub struct World<'a> {
     pub workbench: &'a Workbench,
+    /// Where the session was started.
+    pub directory: &'a Path,
     pub config: &'a Config,
     pub catalog: &'a Catalog,
     pub tasks: &'a Tasks,
@@ -128,6 +132,7 @@ fn unguarded(subject: &Subject, draft: &str) -> Box<dyn View> {
         Subject::Status => Box::new(status::StatusView::default()),
         Subject::Group(id) => Box::new(group::GroupView::new(*id, draft)),
         Subject::Handoff(id) => Box::new(handoff::HandoffView::new(*id, draft)),
+        Subject::Race(id) => Box::new(race::RaceView::new(*id)),
         Subject::Review(root, reader) => {
             Box::new(review::ReviewView::new(root.clone(), *reader, draft))
         }

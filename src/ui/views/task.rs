@@ -83,7 +83,8 @@ impl TaskView {
 impl View for TaskView {
     fn heading(&self, world: &World) -> Heading {
         let Ok(task) = world.tasks.get(self.id) else { return Heading::default() };
-        let ahead = world.tasks.queued().position(|queued| queued.id == self.id);
+        let mut alike = world.tasks.queued().filter(|it| it.setup.purpose == task.setup.purpose);
+        let ahead = alike.position(|queued| queued.id == self.id);
         let detail = match (ahead, task.open_approval()) {
             (Some(_), _) if task.setup.route.is_none() => Some("finding an agent".into()),
             (Some(ahead), _) => Some(format!("queued #{}", ahead + 1)),
@@ -233,9 +234,12 @@ fn review(task: TaskId) -> Command {
 
 fn routes(task: &Task, world: &World) -> Overlay {
     let id = task.id;
-    crate::ui::menus::routes(world, task.setup.route.as_ref(), move |route| {
-        set(id, Some(route), None, None)
-    })
+    crate::ui::menus::routes(
+        world,
+        task.setup.place.local(),
+        task.setup.route.as_ref(),
+        move |route| set(id, Some(route), None, None),
+    )
 }
 
 fn options(task: &Task) -> Overlay {

@@ -99,6 +99,10 @@ impl GroupView {
             't' if concluded => Step::Run(
                 HandoffCommand::Form(Draft { group: Some(name()), ..Draft::default() }).into(),
             ),
+            'g' if concluded => {
+                let draft = Draft { group: Some(name()), race: true, ..Draft::default() };
+                Step::Run(HandoffCommand::Form(draft).into())
+            }
             'o' => Step::Open(options(group, world)),
             _ => return None,
         })
@@ -179,6 +183,7 @@ impl View for GroupView {
             (busy, "C-c", "stop"),
             (can_retry(group), "C-y", "retry"),
             (concluded, "C-t", "hand off"),
+            (concluded, "C-g", "race"),
             (concluded, "C-p", "send to pane"),
             (can_conclude(group) && !concluded, "C-l", "conclude"),
             (!busy && !concluded, "Enter", "ask"),

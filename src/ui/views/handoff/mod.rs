@@ -22,7 +22,7 @@ use crate::task::Task;
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::transcript::TranscriptView;
-use crate::ui::{Look, Overlay, Step, handoffs, text};
+use crate::ui::{Look, Overlay, Step, handoffs, races, text};
 use crate::workbench::Subject;
 use crate::worktree::Worktree;
 
@@ -173,7 +173,7 @@ impl HandoffView {
                 return Some(Step::Stay);
             }
             (_, KeyCode::Char('n'), Mods::CTRL) => return answer(Verdict::Deny),
-            (_, KeyCode::Char('c'), Mods::CTRL) => HandoffCommand::Stop { id }.into(),
+            (_, KeyCode::Char('c'), Mods::CTRL) => HandoffCommand::Stop { id, race: false }.into(),
             (Some("q"), ..) | (_, KeyCode::Esc, _) => return Some(Step::Close),
             (Some("a"), ..) => {
                 return Some(
@@ -197,6 +197,7 @@ impl HandoffView {
                 let command = HandoffCommand::Undo { id }.into();
                 return Some(Step::Open(Overlay::Confirm { question, command }));
             }
+            (Some("C"), ..) if handoff.race.is_some() => races::compare(id).into(),
             (Some("o"), ..) => HandoffCommand::Pane { id }.into(),
             (Some("R"), ..) => Command::Review(ReviewTarget::default()),
             (Some("x"), ..) if handoff.acceptance == Acceptance::Pending => {
@@ -229,6 +230,12 @@ impl HandoffView {
         }
         rest
     }
+}
+
+/// The question before an accept, for a view that shows the hand-off among others.
+pub(super) fn ask_to_accept(handoff: &Handoff, world: &World) -> Step {
+    let asked = HandoffView::new(handoff.id, "").accept(handoff, world);
+    asked.unwrap_or_else(|error| Step::Refuse(error.to_string()))
 }
 
 fn task<'a>(handoff: &Handoff, world: &World<'a>) -> Option<&'a Task> {
@@ -284,6 +291,7 @@ impl View for HandoffView {
             (open, "a", "accept"),
             (handoff.acceptance == Acceptance::Accepted, "u", "undo"),
             (open, "r", "rework"),
+            (handoff.race.is_some(), "C", "compare"),
             (pending && page == Page::Changes, "c", "note"),
             (page == Page::Changes, "n p", "file"),
             (page == Page::Steps, "↑↓ Enter", "fold"),
@@ -301,8 +309,13 @@ impl View for HandoffView {
     fn draw(&self, world: &World, look: &Look, focused: bool, area: Rect, buffer: &mut Buffer) {
         let Ok(handoff) = world.handoffs.get(self.id) else { return };
         let (page, review) = (self.page(handoff), self.review(world));
-        let (reviewed, to) =
-            (review.and_then(Review::reviewed), self.next_executor(handoff, world).to_string());
+        let reviewed = review.and_then(Review::reviewed);
+        let to = match self.next_executor(handoff, world) {
+            Executor::Run(route) if self.changes.is_sending() => {
+                races::Records::of(world, Some(&handoff.brief.directory)).label(&route)
+            }
+            executor => executor.to_string(),
+        };
         let area =
             self.changes.draw_notes(&to, look, focused, area, buffer).inner(Margin::new(1, 0));
         let below = |rows: u16| Rect { y: area.y + rows, ..area }.intersection(area);

@@ -7,6 +7,7 @@ use crate::protocol::{Pin, Route};
 use crate::skill::{self, OTHER};
 use crate::ui::menus::item;
 use crate::ui::picker::{Cell, Picker};
+use crate::ui::races::Records;
 use crate::ui::views::World;
 use crate::ui::{Overlay, Step, text};
 
@@ -21,16 +22,17 @@ pub fn section(world: &World) -> Section {
         })
     });
     let default_fault = rows.first().and_then(|other| other.fault.clone());
+    let records = Records::of(world, None);
     Section {
         title: "Skill models",
         note: "for every session".into(),
-        rows: rows.into_iter().map(|entry| row(entry, &default_fault, world)).collect(),
+        rows: rows.into_iter().map(|entry| row(entry, &default_fault, &records, world)).collect(),
     }
 }
 
-fn row(entry: skill::Row, default_fault: &Option<String>, world: &World) -> Row {
+fn row(entry: skill::Row, default_fault: &Option<String>, records: &Records, world: &World) -> Row {
     let route = match &entry.route {
-        Pin::Route(route) => route.to_string(),
+        Pin::Route(route) => records.label(route),
         Pin::Default | Pin::Parent => "main session model".into(),
     };
     let (route, choice) = match (&entry.pin, &entry.fault) {
@@ -64,8 +66,8 @@ fn choose(world: &World, name: String) -> Step {
     let default = skill::resolve(world.config, None).filter(|_| name != OTHER);
     let default = default.map_or("the main session's model".into(), Route::to_string);
     let mut choices = vec![
-        (FOLLOW.to_owned(), default, Pin::Default),
-        (REUSE.into(), String::new(), Pin::Parent),
+        (vec![Cell::Plain(FOLLOW.into()), Cell::Muted(default)], Pin::Default),
+        (vec![Cell::Plain(REUSE.into())], Pin::Parent),
     ];
     let mut routes = world.library.routes(world.catalog);
     if let Pin::Route(typed) = current
@@ -73,15 +75,11 @@ fn choose(world: &World, name: String) -> Step {
     {
         routes.insert(0, typed.clone());
     }
-    choices.extend(routes.into_iter().map(|route| {
-        let note = if route.model.is_none() { "its default model" } else { "" };
-        (route.to_string(), note.into(), Pin::Route(route))
-    }));
+    let records = Records::of(world, None);
+    choices.extend(routes.into_iter().map(|route| (records.cells(&route), Pin::Route(route))));
     let selected = choices.iter().position(|(.., pin)| pin == current);
     let set = move |pin| SkillCommand::Set { skill: name.clone(), pin };
-    let items = choices
-        .into_iter()
-        .map(|(title, note, pin)| item([Cell::Plain(title), Cell::Muted(note)], set(pin)));
+    let items = choices.into_iter().map(|(cells, pin)| item(cells, set(pin)));
     let (items, listed) = (items.collect(), world.library.routes(world.catalog));
     let typed = move |text: &str| {
         let pin: Pin = text.parse().map_err(anyhow::Error::msg)?;
