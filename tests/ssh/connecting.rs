@@ -199,3 +199,23 @@ fn a_profile_cannot_move_a_pane_or_its_files() {
     assert_eq!(bench.wait_for_file("home/got"), format!("{} yes", bench.home().display()));
     assert_eq!((sshd.kept().len(), bench.home().join("mine").exists()), (1, false));
 }
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn a_far_host_and_this_machine_do_not_see_each_others_files() {
+    use crate::support::{Sandbox, sshd::with_far_host};
+
+    let (bench, _sshd, far) = with_far_host(Sandbox::new().with_tools());
+    far.write("project/note", "over there");
+    assert_eq!(
+        far.sh("cat \"$PWD/note\"; echo \" $PWD\""),
+        format!("over there {}", far.project().display())
+    );
+    assert!(!far.project().exists());
+    let open = ["pane", "new", "--host", "box", "--cwd"];
+    let id = bench.run(&[&open[..], &[far.project().to_str().unwrap()]].concat());
+    bench.enter(&id, "cat note");
+    bench.see(&id, "over there");
+    let refusal = bench.fail(&[&open[..], &[bench.project().to_str().unwrap()]].concat());
+    assert!(refusal.contains("no such directory"), "{refusal}");
+}

@@ -21,9 +21,15 @@ const AGENT_COMMANDS: [&str; 11] = [
     "amp",
 ];
 
+/// Puts the files in `$1` at the root `$2`, and runs the rest in the project.
+const AT_HOME: &str = r#"mount --bind "$1" "$2" && cd "$2/project" && shift 2 &&
+    exec unshare --map-user=1000 --map-group=1000 "$@""#;
+
 /// Everything in it is removed on drop.
 pub struct Sandbox {
     root: PathBuf,
+    /// Where its files are, if this process does not see them at the root.
+    disk: Option<TempDir>,
     path: Vec<PathBuf>,
     variables: BTreeMap<String, String>,
     model: Option<Model>,
@@ -49,8 +55,9 @@ impl Sandbox {
 
         let mut path = vec![root.join("bin")];
         path.extend(without_agents(&SYSTEM_DIRS.map(PathBuf::from), &root.join("system")));
+        let variables = BTreeMap::new();
         let mut sandbox =
-            Self { root, path, variables: BTreeMap::new(), model: None, _directory: directory };
+            Self { root, disk: None, path, variables, model: None, _directory: directory };
         sandbox.set("HOME", sandbox.home());
         sandbox.set("TMPDIR", sandbox.root.join("tmp"));
         sandbox.set("SUPERTERM_RUNTIME_DIR", sandbox.root.join("run"));
@@ -94,6 +101,37 @@ impl Sandbox {
         sandbox.model = Some(model);
         sandbox.trust(&sandbox.project());
         sandbox
+    }
+
+    /// An account on another machine, with the same programs and the same scripted model.
+    ///
+    /// Its root is empty here, so a path of that machine that is used on this one fails. `write`,
+    /// `read`, `script`, `trust`, `command` and `on_disk` reach its files.
+    pub fn on_another_machine(&self) -> Self {
+        let mut other = Self::new().with_tools();
+        if self.path.contains(&installed("toolchains/bin")) {
+            other = other.with_toolchains();
+        }
+        if let Some(model) = &self.model {
+            other.add_to_path(installed("agents/node_modules/.bin"));
+            agents::configure(&mut other, &model.url());
+            other.trust(&other.project());
+        }
+        let disk = tempfile::Builder::new().prefix("sk").tempdir_in("/tmp").unwrap();
+        for entry in fs::read_dir(&other.root).unwrap().flatten() {
+            fs::rename(entry.path(), disk.path().join(entry.file_name())).unwrap();
+        }
+        other.disk = Some(disk);
+        other
+    }
+
+    /// Where this process finds one of its files. A relative `path` starts at the root.
+    pub fn on_disk(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = self.root.join(path);
+        match (&self.disk, path.strip_prefix(&self.root)) {
+            (Some(disk), Ok(inside)) => disk.path().join(inside),
+            _ => path,
+        }
     }
 
     /// Answers the four CLIs' "do you trust this folder?" for one more directory.
@@ -140,23 +178,36 @@ impl Sandbox {
 
     /// `program` in the project directory, with nothing but the sandbox's environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().envs(&self.variables).current_dir(self.project());
+        let mut command = Command::new(&program);
+        if let Some(disk) = &self.disk {
+            command = Command::new("unshare");
+            command.args(["-rm", "sh", "-c", AT_HOME, "sh"]);
+            command.arg(disk.path()).arg(&self.root).arg(program);
+        }
+        command.env_clear().envs(&self.variables).current_dir(self.on_disk("project"));
         command
+    }
+
+    /// Runs a shell script that must succeed in the project; gives its output, trimmed.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = self.command("sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
     /// Writes a file, with its directories. A relative `path` starts at the root.
     pub fn write(&self, path: impl AsRef<Path>, text: impl AsRef<[u8]>) -> PathBuf {
         let path = self.root.join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, text).unwrap();
+        fs::create_dir_all(self.on_disk(&path).parent().unwrap()).unwrap();
+        fs::write(self.on_disk(&path), text).unwrap();
         path
     }
 
     /// Reads a file. A relative `path` starts at the root.
     #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
-        let path = self.root.join(path);
+        let path = self.on_disk(path);
         fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     }
 
@@ -166,7 +217,8 @@ impl Sandbox {
         // fork can still hold the descriptor. So a child makes the copy.
         let source = self.write(format!("sources/{name}"), text);
         let path = self.root.join("bin").join(name);
-        assert!(Command::new("install").arg(source).arg(&path).status().unwrap().success());
+        let files = [self.on_disk(source), self.on_disk(&path)];
+        assert!(Command::new("install").args(files).status().unwrap().success());
         path
     }
 

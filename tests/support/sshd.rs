@@ -16,13 +16,14 @@ use std::thread;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
-use super::{Sandbox, Workbench};
+use super::{PROMPT, Sandbox, Workbench};
 
 pub const USER: &str = "guest";
 pub const PASSWORD: &str = "sesame";
 const PASSWORD_HASH: &str = "$6$test$KuH3Vuq6YyHEJ26uGNTMhl7S4rlaEmNWG8gi1nsX6BQu9fTPz6uswqySwir81ufzyKCeS6Ac6AELhsktD1jzn.";
 
 const AS_GUEST: &str = r#"mount --bind passwd /etc/passwd && mount --bind group /etc/group &&
+    if [ $# = 3 ]; then mount --bind "$1" "$2" && mount -t tmpfs none "$3"; fi &&
     exec unshare --map-user=1000 --map-group=1000 "$0" -i -f "$PWD/sshd_config" -E "$PWD/log""#;
 
 #[derive(Default)]
@@ -44,14 +45,19 @@ pub struct Sshd {
 impl Sshd {
     /// Also points the workbench's settings at it.
     pub fn start(bench: &Workbench) -> Self {
+        Self::serve(bench, bench, Vec::new())
+    }
+
+    /// `mounts` is empty, or has the account's disk, its root, and a directory to hide from it.
+    fn serve(bench: &Workbench, account: &Sandbox, mounts: Vec<PathBuf>) -> Self {
         let directory = tempfile::Builder::new().prefix("sd").tempdir_in("/tmp").unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut environment = bench.env();
+        let mut environment = account.env();
         environment.retain(|name, _| !["SHELL", "TERM", "COLORTERM"].contains(&name.as_str()));
         environment.insert("TMUX_TMPDIR".into(), directory.path().display().to_string());
         let sshd = Self {
             port: listener.local_addr().unwrap().port(),
-            home: bench.home(),
+            home: account.home(),
             environment: environment.iter().map(|(k, v)| format!(" \"{k}={v}\"")).collect(),
             network: Arc::default(),
             directory,
@@ -75,7 +81,8 @@ impl Sshd {
                 if !network.down {
                     let socket = || OwnedFd::from(stream.try_clone().unwrap());
                     let mut sshd = Command::new("unshare");
-                    sshd.args(["-rm", "sh", "-c", AS_GUEST]).arg(&program).current_dir(&root);
+                    sshd.args(["-rm", "sh", "-c", AS_GUEST]).arg(&program).args(&mounts);
+                    sshd.current_dir(&root);
                     sshd.env_clear().env("PATH", "/usr/bin:/bin").process_group(0);
                     let child = sshd.stdin(socket()).stdout(socket()).spawn().unwrap();
                     network.connections.push((child, stream));
@@ -212,4 +219,16 @@ pub fn with_host(sandbox: Sandbox) -> (Workbench, Sshd) {
     let bench = Workbench::within(sandbox);
     let sshd = Sshd::start(&bench);
     (bench, sshd)
+}
+
+/// As [`with_host`], but the host has an account of its own, which is the last of the three.
+/// Neither side sees the other's home or project, and the host has no `superterm` on its PATH.
+pub fn with_far_host(sandbox: Sandbox) -> (Workbench, Sshd, Sandbox) {
+    let account = sandbox.on_another_machine();
+    let profile = format!(". ~/.profile\nPS1='{PROMPT} '\nunset HISTFILE\n");
+    account.write("home/.bash_profile", profile);
+    let bench = Workbench::within(sandbox);
+    let mounts = vec![account.on_disk(""), account.root().into(), bench.root().into()];
+    let sshd = Sshd::serve(&bench, &account, mounts);
+    (bench, sshd, account)
 }
