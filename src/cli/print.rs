@@ -98,6 +98,8 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 ]
             })
         }
+        Outcome::Standings(all) => super::race::standings(&all, listing),
+        Outcome::RouteRecords(all) => super::race::records(&all, listing),
         Outcome::Worktrees(all) => list(&all, listing, ["NAME", "BRANCH", "PANES", "CONFLICTS", "PATH"], |it| {
             let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
             let conflicts = conflicts_in_brief(&it.conflicts, &it.conflicts_with);

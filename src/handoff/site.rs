@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Brief;
 use crate::config::Preparation;
 use crate::git::{Baseline, Oid, Omitted, Repo};
-use crate::worktree::{Changes, Receipt, Worktree, Worktrees};
+use crate::worktree::{Changes, Receipt, SharedStart, Worktree, Worktrees};
 
 const NO_DIFF: &str = "the work is outside git, so there is no diff";
 
@@ -45,6 +45,17 @@ impl Site {
         settings: &Preparation,
         store: &Worktrees,
     ) -> Result<Self> {
+        Self::make_from(&SharedStart::default(), brief, name, settings, store)
+    }
+
+    /// Its worktree begins with the same files as all others that are made from `start`.
+    pub fn make_from(
+        start: &SharedStart,
+        brief: &Brief,
+        name: &str,
+        settings: &Preparation,
+        store: &Worktrees,
+    ) -> Result<Self> {
         let directory = brief.directory.clone();
         let (root, base, unstored) = match store.repo(&directory)? {
             None => (directory.clone(), None, None),
@@ -53,7 +64,7 @@ impl Site {
                 (repo.work_tree.clone(), Some(start.tree), start.unstored.write(&repo)?)
             }
             Some(_) => {
-                return Ok(Self::of(&store.create(&directory, name, settings)?, &directory));
+                return Ok(Self::of(&store.create_from(start, &directory, name, settings)?, &directory));
             }
         };
         Ok(Self::in_place(root, base, unstored, directory))

@@ -28,7 +28,7 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 pub use accept::{Branched, Checked};
-pub use create::check_name;
+pub use create::{SharedStart, check_name};
 pub use landing::{Landed, Order, Receipt, Recovery};
 pub use offer::Offer;
 pub use outlook::{Outlook, outlooks};
