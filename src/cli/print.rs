@@ -10,9 +10,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::command::Listing;
 use crate::daemon::sessions::{Running, Stopped};
+use crate::protocol::handoff::conflicts_in_brief;
 use crate::protocol::report::State;
 use crate::protocol::search::Match;
-use crate::protocol::handoff::conflicts_in_brief;
 use crate::protocol::{Outcome, title};
 use crate::term::inert;
 use crate::workbench::SHELL;
@@ -84,8 +84,11 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
         Outcome::Patch(patch) => bytes(&patch),
         Outcome::Handoff(handoff) if listing.json => json(&handoff),
         Outcome::Handoff(handoff) => text(&handoff.to_string()),
-        Outcome::Handoffs(all) => {
-            list(&all, listing, ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "CONFLICTS", "GOAL"], |it| {
+        Outcome::Handoffs(all) => list(
+            &all,
+            listing,
+            ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "CONFLICTS", "GOAL"],
+            |it| {
                 let goal = title::of(&it.goal).chars().take(60).collect();
                 [
                     it.id.to_string(),
@@ -96,15 +99,17 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                     conflicts_in_brief(&it.conflicts, &it.conflicts_with),
                     goal,
                 ]
-            })
-        }
+            },
+        ),
         Outcome::Standings(all) => super::race::standings(&all, listing),
         Outcome::RouteRecords(all) => super::race::records(&all, listing),
-        Outcome::Worktrees(all) => list(&all, listing, ["NAME", "BRANCH", "PANES", "CONFLICTS", "PATH"], |it| {
-            let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
-            let conflicts = conflicts_in_brief(&it.conflicts, &it.conflicts_with);
-            [it.name.clone(), it.branch.clone(), panes.join(" "), conflicts, it.path.clone()]
-        }),
+        Outcome::Worktrees(all) => {
+            list(&all, listing, ["NAME", "BRANCH", "PANES", "CONFLICTS", "PATH"], |it| {
+                let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
+                let conflicts = conflicts_in_brief(&it.conflicts, &it.conflicts_with);
+                [it.name.clone(), it.branch.clone(), panes.join(" "), conflicts, it.path.clone()]
+            })
+        }
         Outcome::Tasks(tasks) => {
             list(&tasks, listing, ["ID", "KIND", "STATE", "PERMISSION", "ROUTE", "TITLE"], |task| {
                 let state = if task.queued { "queued".into() } else { task.state.to_string() };

@@ -24,7 +24,8 @@ use serde::{Deserialize, Serialize};
 pub use access::Access;
 pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
-    Draft, ExecutorChoice, HandoffCommand, NewHandoff, RankRace, ReviewTarget, WorktreeCommand,
+    AcceptOptions, Draft, ExecutorChoice, HandoffCommand, NewHandoff, PublishOptions, RankRace,
+    ReviewTarget, WorktreeCommand,
 };
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};

@@ -40,7 +40,8 @@ impl Repo {
             .with_variable(&format!("GITHEAD_{work}"), LABELS[0])
             .with_variable(&format!("GITHEAD_{onto}"), LABELS[1]);
         apart.read_with_own_attributes(&work)?;
-        let merged = apart.run(&["merge-recursive", base.as_str(), "--", work.as_str(), onto.as_str()]);
+        let merged =
+            apart.run(&["merge-recursive", base.as_str(), "--", work.as_str(), onto.as_str()]);
         let unmerged = apart.paths(&["diff-files", "--name-only", "--diff-filter=U", "-z"])?;
         let conflicts: Vec<_> = BTreeSet::from_iter(unmerged).into_iter().collect();
         if conflicts.is_empty() {
@@ -49,7 +50,8 @@ impl Repo {
             // A file that is in a directory's way has been written under another name.
             let mut written = apart.paths(&["ls-files", "--others", "-z"])?;
             apart.remove_entries(&conflicts)?;
-            written.extend(conflicts.iter().filter(|it| super::is_file_at(&apart.real(it))).cloned());
+            written
+                .extend(conflicts.iter().filter(|it| super::is_file_at(&apart.real(it))).cloned());
             apart.add_files(&written)?;
         }
         Ok(Combined { tree: apart.write_tree()?, conflicts })
@@ -85,7 +87,8 @@ impl Repo {
     fn marker_size(&self, name: &Path) -> Result<usize> {
         let args = ["check-attr", "-z", "conflict-marker-size", "--"].map(OsStr::new);
         let answer = self.run(&[&args[..], &[name.as_os_str()]].concat())?;
-        let size = fields(&answer).nth(2).and_then(|value| str::from_utf8(value).ok()?.parse().ok());
+        let size =
+            fields(&answer).nth(2).and_then(|value| str::from_utf8(value).ok()?.parse().ok());
         Ok(size.unwrap_or(MARKER_SIZE))
     }
 

@@ -109,7 +109,12 @@ impl Repo {
         self.changes_with(from, to, &[renames])
     }
 
-    pub(super) fn changes_with(&self, from: &Oid, to: &Oid, options: &[&str]) -> Result<Vec<FileDiff>> {
+    pub(super) fn changes_with(
+        &self,
+        from: &Oid,
+        to: &Oid,
+        options: &[&str],
+    ) -> Result<Vec<FileDiff>> {
         let listing = self.compare(from, to, &[options, &["--raw", "-z"]].concat())?;
         let (mut fields, mut files) = (fields(&listing), Vec::new());
         while let Some((facts, name)) = fields.next().zip(fields.next()) {

@@ -113,7 +113,8 @@ impl Repo {
             change.new.clone().or(change.old.as_ref().map(absent))
         };
         let ordered = removed.into_iter().chain(kept);
-        let entries: Vec<_> = ordered.filter_map(|it| Some((it.name.as_path(), entry(it)?))).collect();
+        let entries: Vec<_> =
+            ordered.filter_map(|it| Some((it.name.as_path(), entry(it)?))).collect();
         self.set_entries(entries.iter().map(|(name, entry)| (*name, entry)))
     }
 

@@ -119,7 +119,8 @@ impl Repo {
         }
         let mut files = [changed, untracked].concat();
         let again = files.iter().filter(|name| left_out.0.contains_key(*name));
-        let version = |name: &PathBuf| Some((name.clone(), Version::of(&self.work_tree.join(name))?));
+        let version =
+            |name: &PathBuf| Some((name.clone(), Version::of(&self.work_tree.join(name))?));
         unstored.0.extend(again.filter_map(version));
         files.retain(|name| !unstored.0.contains_key(name));
         indexed.add_files(&files)?;

@@ -116,7 +116,9 @@ impl User<'_> {
         let mut interrupted: Option<(Instant, &str)> = None;
         while child.try_wait()?.is_none() {
             match interrupted {
-                Some((at, _)) if at.elapsed() > GRACE => _ = kill_process_group(group, Signal::KILL),
+                Some((at, _)) if at.elapsed() > GRACE => {
+                    _ = kill_process_group(group, Signal::KILL)
+                }
                 Some(_) => {}
                 None if (self.is_stopped)() || began.elapsed() > self.time_limit => {
                     let why = if (self.is_stopped)() { "was stopped" } else { "timed out" };

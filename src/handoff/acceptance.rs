@@ -40,10 +40,11 @@ impl Handoff {
     pub fn end_accept(&mut self, accepted: Result<Accepted>) -> Result<String> {
         self.is_closing = false;
         self.conflicts.clear();
-        let Accepted { result, base, destination, said, fault } = accepted.inspect_err(|error| {
-            let files = error.downcast_ref().into_iter().flat_map(|Conflicts(files)| files);
-            self.conflicts.extend(files.map(|file| file.display().to_string()));
-        })?;
+        let Accepted { result, base, destination, said, fault } =
+            accepted.inspect_err(|error| {
+                let files = error.downcast_ref().into_iter().flat_map(|Conflicts(files)| files);
+                self.conflicts.extend(files.map(|file| file.display().to_string()));
+            })?;
         self.note_accept(result, base);
         self.destination = destination;
         fault.map_or(Ok(said), Err)
@@ -101,9 +102,13 @@ impl Handoff {
                 Site::remake(&brief, &worktree_name(id), &settings, take_up, &message, &store)
             };
             if let Some(Destination::Branch { name, .. }) = &destination {
-                let (base, work) = site.base.as_ref().zip(result.as_ref()).context("it has no work")?;
+                let (base, work) =
+                    site.base.as_ref().zip(result.as_ref()).context("it has no work")?;
                 let remade = remake(&|worktree| worktree.take_up_change(base, work, &settings))?;
-                return Ok(TakenBack { said: format!("Branch {name} stays"), remade: Some(Ok(remade)) });
+                return Ok(TakenBack {
+                    said: format!("Branch {name} stays"),
+                    remade: Some(Ok(remade)),
+                });
             }
             let receipt = site.receipt(&store)?.filter(|receipt| !receipt.undone);
             let receipt = receipt.with_context(|| {
@@ -114,10 +119,14 @@ impl Handoff {
             let mut said = store.undo(&receipt)?.as_undo(&receipt.order.checkout)?;
             if let Some(Destination::Commit(commit)) = &destination {
                 let fate = site.users_repo(&store).and_then(|origin| take_back(&origin, commit));
-                said += &format!("; {}", fate.unwrap_or_else(|error| format!("its commit stays: {error:#}")));
+                said += &format!(
+                    "; {}",
+                    fate.unwrap_or_else(|error| format!("its commit stays: {error:#}"))
+                );
             }
             let has_worktree = matches!(store.source_of(&receipt.order), Ok(Some(_)));
-            let remade = (!has_worktree).then(|| remake(&|worktree| worktree.take_up(&receipt, &settings)));
+            let remade =
+                (!has_worktree).then(|| remake(&|worktree| worktree.take_up(&receipt, &settings)));
             Ok(TakenBack { said, remade })
         }))
     }
@@ -184,7 +193,9 @@ impl Handoff {
     pub fn catch_up(&mut self, receipt: Option<&Receipt>, recovery: Option<&Recovery>) {
         match receipt {
             Some(receipt) if receipt.undone => self.reopen(),
-            Some(Receipt { order, .. }) => self.note_accept(Some(order.work.clone()), Some(order.base.clone())),
+            Some(Receipt { order, .. }) => {
+                self.note_accept(Some(order.work.clone()), Some(order.base.clone()))
+            }
             None => {}
         }
         if let Some(recovery) = recovery {
@@ -197,7 +208,9 @@ impl Handoff {
     pub fn lags_behind(&self, receipt: &Receipt) -> bool {
         // Work that went to a branch, or was merged by hand, has only an earlier accept's receipt.
         let has_own = matches!(self.destination, None | Some(Destination::Commit(_)));
-        has_own && self.acceptance == if receipt.undone { Acceptance::Accepted } else { Acceptance::Pending }
+        has_own
+            && self.acceptance
+                == if receipt.undone { Acceptance::Accepted } else { Acceptance::Pending }
     }
 
     /// Its diff is from then on that from `base` to `result`.

@@ -58,7 +58,8 @@ impl Errand<'_> {
     /// The caller's environment if that is for the site, else a new shell's there.
     pub fn environment(&self, site: &Site) -> Environment {
         let directory = site.directory_in_origin();
-        let own = self.caller.clone().and_then(|it| it.confirm(&directory, self.session, self.off_loop));
+        let own =
+            self.caller.clone().and_then(|it| it.confirm(&directory, self.session, self.off_loop));
         own.unwrap_or_else(|| {
             let (found, fault) = self.session.ask_new_shell(&directory, self.off_loop);
             fault.into_iter().for_each(|fault| self.session.report(fault));

@@ -9,6 +9,7 @@ mod errand;
 #[deny(clippy::disallowed_methods)]
 mod flow;
 mod prompt;
+mod prospect;
 mod publish;
 #[deny(clippy::disallowed_methods)]
 mod queue;
@@ -16,8 +17,8 @@ mod queue;
 pub mod race;
 mod review;
 mod site;
-mod standing;
 mod steps;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod updating;
@@ -31,14 +32,15 @@ use serde::{Deserialize, Serialize};
 pub use accept::{Accepted, Accepting, Conflicts, Destination, Piece, Target, Terms, recognise};
 pub use acceptance::Leftovers;
 pub use attempt::{Attempt, Executor, Reason};
-pub use errand::{Errand, Judged};
+pub use errand::Errand;
 pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
+pub use prospect::{Prospects, StopSwitch};
 pub use publish::{Outgoing, Publication};
 pub use queue::Job;
 pub use review::{Review, Reviewed};
 pub use site::Site;
-pub use standing::{Standing, Standings};
-pub use steps::{ScriptPlan, Step};
+pub use steps::{ScriptPlan, Step, is_worktree_name};
+pub use survey::Wish;
 pub use updating::request_to_resolve;
 use verdict::{LastChecks, Probed};
 
@@ -149,6 +151,12 @@ impl Handoff {
     /// The executor's last reply that ended a turn, and so reports on the whole work.
     pub fn last_report(&self) -> &str {
         self.attempts().rfind(|it| it.run == RunState::Succeeded).map_or("", |it| &it.report)
+    }
+
+    /// Its site, if that is a worktree whose work is yet to be accepted or discarded.
+    pub fn open_worktree(&self) -> Option<&Site> {
+        let is_open = self.acceptance == Acceptance::Pending;
+        self.site.as_ref().filter(|site| is_open && site.branch.is_some())
     }
 
     pub fn is_busy(&self) -> bool {
@@ -325,7 +333,9 @@ impl Handoff {
             conflicts: self.conflicts.clone(),
             conflicts_with: Vec::new(),
             commit: match &self.destination {
-                Some(Destination::Commit(commit) | Destination::Branch { commit, .. }) => Some(commit.to_string()),
+                Some(Destination::Commit(commit) | Destination::Branch { commit, .. }) => {
+                    Some(commit.to_string())
+                }
                 Some(Destination::ByHand) | None => None,
             },
             recovery: self.recovery.clone(),
@@ -358,7 +368,8 @@ pub struct Handoffs {
     effects: Vec<(HandoffId, Effect)>,
     pub upkeep: Upkeep,
     /// Those of panes' worktrees and Tickets too.
-    pub standings: Standings,
+    pub prospects: Prospects,
+    pub surveys: survey::Surveys,
     pub queue: queue::Queue,
     pub races: race::Races,
 }

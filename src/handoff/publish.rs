@@ -48,7 +48,8 @@ impl Outgoing {
     /// With at most `most` commits and files.
     pub fn describe(&self, most: usize) -> String {
         let listed = |items: Vec<String>, between: &str| {
-            let more = items.len().checked_sub(most + 1).map(|more| format!("and {} more", more + 1));
+            let more =
+                items.len().checked_sub(most + 1).map(|more| format!("and {} more", more + 1));
             items.into_iter().take(most).chain(more).collect::<Vec<_>>().join(between)
         };
         let new = self.work.as_ref().map(|_| "a new commit with this work".to_owned());
@@ -83,11 +84,16 @@ impl Publication {
             Some(Destination::Branch { name, commit }) => {
                 (named(name), tip_of(name)?.or(Some(commit.clone())), None)
             }
-            Some(Destination::Commit(commit)) => (named(&self.piece.branch), Some(commit.clone()), None),
-            Some(Destination::ByHand) => bail!("you have merged {subject} yourself, so push it yourself"),
+            Some(Destination::Commit(commit)) => {
+                (named(&self.piece.branch), Some(commit.clone()), None)
+            }
+            Some(Destination::ByHand) => {
+                bail!("you have merged {subject} yourself, so push it yourself")
+            }
             None => {
                 let offer = self.piece.offer(session)?;
-                let offer = offer.with_context(|| format!("{subject} works in place, and has no branch"))?;
+                let offer = offer
+                    .with_context(|| format!("{subject} works in place, and has no branch"))?;
                 files.extend(offer.touched()?);
                 let earlier = offer.worktree.as_ref().and_then(|it| it.branched.as_ref());
                 let branch = named(earlier.map_or(&self.piece.branch, |it| &it.name));
@@ -102,7 +108,9 @@ impl Publication {
             let log = ["log", "--no-show-signature", "--no-ext-diff", "--no-renames"];
             let listing = origin.text(&[&log[..], &["--format=%h %s"], &range].concat())?;
             commits.extend(listing.lines().map(str::to_owned));
-            files.extend(origin.paths(&[&log[..], &["--format=", "--name-only", "-z"], &range].concat())?);
+            files.extend(
+                origin.paths(&[&log[..], &["--format=", "--name-only", "-z"], &range].concat())?,
+            );
         }
         let addresses = origin.text(&["remote", "get-url", "--push", "--all", "--", &remote])?;
         let address = addresses.lines().map(without_login).collect::<Vec<_>>().join(", ");
@@ -149,8 +157,12 @@ impl Publication {
             (errand.show)("Opening the pull request");
             match pull_request(&user, &origin, remote, branch) {
                 Ok(address) => Ok(format!("{said}: {address}")),
-                Err(error) if error.is::<Declined>() => Err(error.context(format!("{branch} is pushed, but has no pull request"))),
-                Err(_) => Ok(format!("{said}; with `gh` installed, its pull request would be opened too")),
+                Err(error) if error.is::<Declined>() => {
+                    Err(error.context(format!("{branch} is pushed, but has no pull request")))
+                }
+                Err(_) => {
+                    Ok(format!("{said}; with `gh` installed, its pull request would be opened too"))
+                }
             }
         })
     }
@@ -158,7 +170,14 @@ impl Publication {
 
 /// Opens the branch's pull request unless it has one, and gives its address.
 fn pull_request(user: &User, origin: &Repo, remote: &str, branch: &str) -> Result<String> {
-    let message = origin.text(&["log", "-1", "--no-show-signature", "--format=%B", &format!("refs/heads/{branch}"), "--"])?;
+    let message = origin.text(&[
+        "log",
+        "-1",
+        "--no-show-signature",
+        "--format=%B",
+        &format!("refs/heads/{branch}"),
+        "--",
+    ])?;
     let (title, body) = message.split_once('\n').unwrap_or((&message, ""));
     let mut args = vec!["pr", "create", "--head", branch, "--title", title, "--body-file", "-"];
     let current = origin.current_branch()?.filter(|current| current != branch);
@@ -183,7 +202,11 @@ fn choose_remote(origin: &Repo, wanted: Option<&str>) -> Result<String> {
         return Ok(wanted.into());
     }
     let branch = origin.current_branch()?.unwrap_or_default();
-    let keys = [format!("branch.{branch}.pushRemote"), "remote.pushDefault".into(), format!("branch.{branch}.remote")];
+    let keys = [
+        format!("branch.{branch}.pushRemote"),
+        "remote.pushDefault".into(),
+        format!("branch.{branch}.remote"),
+    ];
     let set = keys.iter().filter_map(|key| origin.text(&["config", "--get", key]).ok());
     match (set.chain(["origin".into()]).find(|name| all.contains(&name.as_str())), &all[..]) {
         (Some(name), _) => Ok(name),

@@ -64,7 +64,10 @@ impl Site {
                 (repo.work_tree.clone(), Some(start.tree), start.unstored.write(&repo)?)
             }
             Some(_) => {
-                return Ok(Self::of(&store.create_from(start, &directory, name, settings)?, &directory));
+                return Ok(Self::of(
+                    &store.create_from(start, &directory, name, settings)?,
+                    &directory,
+                ));
             }
         };
         Ok(Self::in_place(root, base, unstored, directory))
@@ -74,7 +77,15 @@ impl Site {
     pub fn of(worktree: &Worktree, directory: &Path) -> Self {
         let directory = worktree.counterpart(directory);
         let Worktree { id, path: root, origin, branch, base, .. } = worktree.clone();
-        Self { directory, root, origin, branch: Some(branch), base: Some(base), unstored: None, worktree_id: Some(id) }
+        Self {
+            directory,
+            root,
+            origin,
+            branch: Some(branch),
+            base: Some(base),
+            unstored: None,
+            worktree_id: Some(id),
+        }
     }
 
     /// What corresponds to its directory in the user's checkout.

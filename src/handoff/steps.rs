@@ -17,6 +17,8 @@ use crate::run::script::{Finished, Script};
 use crate::session::Session;
 use crate::worktree::{SharedStart, Worktree};
 
+const WORKTREE_PREFIX: &str = "handoff-";
+
 pub enum Step {
     /// Asks a new shell in the directory where the hand-off was started.
     FindEnvironment(PathBuf),
@@ -120,7 +122,13 @@ impl Step {
 
 /// The name of a hand-off's worktree.
 pub(super) fn worktree_name(id: HandoffId) -> String {
-    format!("handoff-{id}")
+    format!("{WORKTREE_PREFIX}{id}")
+}
+
+/// Whether a worktree of this name was made for a hand-off, in whichever session.
+pub fn is_worktree_name(name: &str) -> bool {
+    name.strip_prefix(WORKTREE_PREFIX)
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn prepare(
@@ -148,7 +156,12 @@ fn python_environments(environment: &Environment) -> impl Iterator<Item = PathBu
 
 impl Evidence {
     /// Of a check that no executor was told of.
-    pub(super) fn of(ended: Result<Finished>, site: &Site, command: &str, environment: &Environment) -> Self {
+    pub(super) fn of(
+        ended: Result<Finished>,
+        site: &Site,
+        command: &str,
+        environment: &Environment,
+    ) -> Self {
         Self {
             ended,
             command: Some(command.into()),
@@ -159,24 +172,24 @@ impl Evidence {
         }
     }
 
-pub(super) fn judge(self, session: &Session) -> (Verdict, Result<Option<Work>>) {
-    let Self { ended, command, goal, site, probed, environments } = self;
-    let command = command.as_deref();
-    let store = session.worktrees();
-    let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, &store));
-    let case = Case {
-        command: command.unwrap_or_default(),
-        goal: &goal,
-        probed: probed.as_ref(),
-        work: work.as_ref().ok().and_then(Option::as_ref),
-    };
-    let mut verdict = case.judge(&ended);
-    if let (Some(site), Some(work), Ok(finished)) = (&site, case.work, &ended) {
-        let mismatch = Mismatch { site, work, environments: &environments };
-        verdict = mismatch.revise(verdict, &finished.output);
+    pub(super) fn judge(self, session: &Session) -> (Verdict, Result<Option<Work>>) {
+        let Self { ended, command, goal, site, probed, environments } = self;
+        let command = command.as_deref();
+        let store = session.worktrees();
+        let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, &store));
+        let case = Case {
+            command: command.unwrap_or_default(),
+            goal: &goal,
+            probed: probed.as_ref(),
+            work: work.as_ref().ok().and_then(Option::as_ref),
+        };
+        let mut verdict = case.judge(&ended);
+        if let (Some(site), Some(work), Ok(finished)) = (&site, case.work, &ended) {
+            let mismatch = Mismatch { site, work, environments: &environments };
+            verdict = mismatch.revise(verdict, &finished.output);
+        }
+        (verdict, work)
     }
-    (verdict, work)
-}
 }
 
 /// A setup command, a probe or a check that is to be run.
@@ -194,8 +207,18 @@ impl ScriptPlan {
         Self::setup_in(worktree, text, handoff.environment.clone())
     }
 
-    pub(super) fn setup_in(worktree: &Worktree, text: String, environment: Option<Environment>) -> Self {
-        Self { text, directory: worktree.path.clone(), confined_to: None, environment, is_probe: false }
+    pub(super) fn setup_in(
+        worktree: &Worktree,
+        text: String,
+        environment: Option<Environment>,
+    ) -> Self {
+        Self {
+            text,
+            directory: worktree.path.clone(),
+            confined_to: None,
+            environment,
+            is_probe: false,
+        }
     }
 
     /// For `text` to be run just as the hand-off's check is.

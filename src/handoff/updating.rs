@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Attempt, Errand, Handoff, Next, Reason};
 use crate::git::Oid;
-use crate::protocol::handoff::CheckState;
+use crate::protocol::handoff::{CheckState, WarningKind};
 use crate::worktree::Updated;
 
 /// A hand-off's worktree after an update.
@@ -17,11 +17,20 @@ pub struct BroughtUp {
 }
 
 impl Handoff {
+    /// The warning that its work has them.
+    pub fn conflict_markers(&self) -> Option<&str> {
+        let mut warnings = self.attempt.warnings.iter();
+        warnings.find(|it| it.kind == WarningKind::ConflictMarkers).map(|it| it.text.as_str())
+    }
+
     /// Gives the part that blocks, and keeps all else off the hand-off until [`Self::end_update`].
     pub fn begin_update(&mut self) -> Result<impl FnOnce(&Errand) -> Result<BroughtUp> + use<>> {
         self.ensure_open()?;
         let (id, site) = (self.id, self.site()?.clone());
-        ensure!(site.branch.is_some(), "hand-off {id} works in your own files, so it is up to date");
+        ensure!(
+            site.branch.is_some(),
+            "hand-off {id} works in your own files, so it is up to date"
+        );
         ensure!(self.prepared, "hand-off {id} has no work yet");
         let message = self.commit_message();
         self.is_closing = true;

@@ -205,7 +205,9 @@ impl fmt::Display for HandoffInfo {
             writeln!(formatter, "warning: {}", warning.text)?;
         }
         writeln!(formatter, "executor: {executor}\nattempts: {}", self.attempts.len())?;
-        for (name, value) in [("directory", &self.directory), ("branch", &self.branch), ("commit", &self.commit)] {
+        for (name, value) in
+            [("directory", &self.directory), ("branch", &self.branch), ("commit", &self.commit)]
+        {
             value.iter().try_for_each(|value| writeln!(formatter, "{name}: {value}"))?;
         }
         let parts = [
@@ -244,8 +246,6 @@ pub struct WorktreeInfo {
     /// Whether the user's files, or its own since that check, have changed. Like the rest, this is
     /// known only for the caller's project.
     pub stale: Option<bool>,
-    /// The user has merged it by hand.
-    pub merged: bool,
     pub conflicts: Vec<String>,
     pub conflicts_with: Vec<Clash>,
 }

@@ -47,6 +47,9 @@ pub fn carry_out(server: &mut Server) -> bool {
                 }
             }
             Effect::Rested => {
+                if let Some(site) = server.handoffs.get(id).ok().and_then(|it| it.site.clone()) {
+                    server.handoffs.prospects.forget(&site.root);
+                }
                 waiters::wake(server, waiting);
                 if let Ok(race) = server.handoffs.race_of(id) {
                     races::notify(server, race);

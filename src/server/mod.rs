@@ -17,6 +17,7 @@ mod settle;
 mod sleep;
 mod stores;
 mod superagent;
+mod surveys;
 mod tasks;
 mod tools;
 mod turn;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::reviews::{Reviews, with_members};
-use super::{Server, commands};
+use super::{Server, commands, surveys};
 use crate::clients::ClientId;
 use crate::daemon::Jobs;
 use crate::doctor::Health;
@@ -144,4 +144,5 @@ pub fn settle(server: &mut Server) {
         &server.handoffs,
         &server.session,
     );
+    surveys::settle(server, &watched);
 }

@@ -15,6 +15,8 @@ pub enum Awaited {
     Review(RaceId),
     /// The end of some work on worktrees.
     Upkeep,
+    /// The end of some survey of open work.
+    Survey,
 }
 
 type Then = Box<dyn FnOnce(&mut Server)>;

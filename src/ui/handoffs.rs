@@ -6,18 +6,24 @@ use anyhow::{Result, ensure};
 
 use super::form::Form;
 use super::menus::item;
-use super::picker::{Cell, Picker};
+use super::picker::{Cell, Item, Picker};
 use super::races::{self, Records};
 use super::views::World;
-use super::{Overlay, text};
-use crate::command::{Draft, HandoffCommand, NewHandoff, NewPane, PaneCommand, WorktreeCommand};
+use super::{Overlay, landing, text};
+use crate::command::{
+    AcceptOptions, Draft, HandoffCommand, NewHandoff, NewPane, PaneCommand, WorktreeCommand,
+};
 use crate::handoff::{Executor, Handoff, Handoffs};
 use crate::protocol::Route;
-use crate::protocol::handoff::{Acceptance, CheckState, WarningKind, WorktreeInfo};
+use crate::protocol::handoff::{
+    Acceptance, CheckState, WarningKind, WorktreeInfo, conflicts_in_brief,
+};
 use crate::workbench::SHELL;
 use crate::worktree;
 
 pub const NO_AGENT: &str = "no agent is installed; the agent library says how to get one";
+pub const LIST: &str = "Hand-offs";
+pub const WORKTREES: &str = "Worktrees";
 const CHECK: &str = "Check command";
 const RIVALS: &str = "Race against";
 const MORE_RIVALS: &str = "More routes";
@@ -30,27 +36,41 @@ pub struct Project {
     pub check: Option<String>,
 }
 
+pub fn row(handoff: &Handoff, handoffs: &Handoffs) -> Item {
+    let (state, status) = landing::status(handoff, handoffs);
+    let mut words = vec![status.as_str()];
+    let is_broken = handoff.attempt.check == CheckState::Broken;
+    for warning in handoff.warnings() {
+        let is_said = words.iter().any(|said| said.contains(warning.kind.words()))
+            || is_broken && warning.kind == WarningKind::CannotRun;
+        if !is_said && handoff.acceptance == Acceptance::Pending {
+            words.push(warning.kind.words());
+        }
+    }
+    let columns = [
+        Cell::Key(handoff.id.to_string()),
+        Cell::Plain(text::fit(handoff.title(), 60)),
+        Cell::State(state, words.join(", ")),
+        Cell::Muted(handoff.attempt.executor.to_string()),
+    ];
+    item(columns, HandoffCommand::Open { id: Some(handoff.id) })
+}
+
+fn choosing_several() -> AcceptOptions {
+    AcceptOptions { edit: true, ..AcceptOptions::default() }
+}
+
 /// Newest first.
 pub fn list(handoffs: &Handoffs) -> Overlay {
     let rows = handoffs.iter().rev().flat_map(|handoff| {
-        let (state, words) = handoff.status();
-        let mut words = vec![words];
-        let is_broken = handoff.attempt.check == CheckState::Broken;
-        for warning in handoff.warnings() {
-            let is_said = words.contains(&warning.kind.words())
-                || is_broken && warning.kind == WarningKind::CannotRun;
-            if !is_said && handoff.acceptance == Acceptance::Pending {
-                words.push(warning.kind.words());
-            }
-        }
-        let columns = [
-            Cell::Key(handoff.id.to_string()),
-            Cell::Plain(text::fit(handoff.title(), 60)),
-            Cell::State(state, words.join(", ")),
-            Cell::Muted(handoff.attempt.executor.to_string()),
-        ];
-        let own = item(columns, HandoffCommand::Open { id: Some(handoff.id) });
-        races::row_above(handoffs, handoff).into_iter().chain([own])
+        races::row_above(handoffs, handoff).into_iter().chain([row(handoff, handoffs)])
+    });
+    let is_open = |handoff: &&Handoff| handoff.ensure_open().is_ok();
+    let several = (handoffs.iter().filter(is_open).count() > 1).then(|| {
+        item(
+            [Cell::Key("›".into()), Cell::Plain("Accept several…".into())],
+            HandoffCommand::Accept { ids: Vec::new(), options: choosing_several() },
+        )
     });
     let form = |goal: Option<&str>| {
         HandoffCommand::Form(Draft { goal: goal.map(Into::into), ..Draft::default() })
@@ -65,7 +85,7 @@ pub fn list(handoffs: &Handoffs) -> Overlay {
     let typed = move |goal: &str| {
         Ok((item([Cell::Plain(format!("Hand off: {goal}"))], form(Some(goal))), false))
     };
-    let picker = Picker::new("Hand-offs", "open", rows.chain(others).collect());
+    let picker = Picker::new(LIST, "open", rows.chain(others).chain(several).collect());
     Overlay::Picker(picker.or_typed("search, or type a goal", Box::new(typed)))
 }
 
@@ -206,24 +226,32 @@ pub fn worktree_form(
     Ok(Overlay::Form(form.line("Name", "").choice("Agent", agents, 0)))
 }
 
+pub fn worktree_row(info: &WorktreeInfo, removing: bool) -> Item {
+    let panes = info.panes.iter().map(|id| format!("pane {id}"));
+    let users: Vec<_> =
+        info.handoff.map(|id| format!("hand-off {id}")).into_iter().chain(panes).collect();
+    let mut words = Vec::new();
+    words.extend((info.check != CheckState::None).then(|| format!("check {}", info.check)));
+    words.extend((info.stale == Some(true)).then(|| "stale".into()));
+    let conflicts = conflicts_in_brief(&info.conflicts, &info.conflicts_with);
+    words.extend((!conflicts.is_empty()).then(|| format!("conflicts with {conflicts}")));
+    let columns = [
+        Cell::Plain(info.name.clone()),
+        if users.is_empty() {
+            Cell::Muted("no pane here".into())
+        } else {
+            Cell::Key(users.join(", "))
+        },
+        Cell::Plain(words.join(", ")),
+        Cell::Muted(text::short_path(info.origin.as_ref(), 40)),
+    ];
+    let worktree = Some(info.path.clone());
+    let remove = WorktreeCommand::Remove { worktree: worktree.clone(), force: false };
+    item(columns, if removing { remove } else { WorktreeCommand::Open { worktree } })
+}
+
 pub fn worktrees(all: &[WorktreeInfo], removing: bool) -> Overlay {
-    let rows = all.iter().map(|info| {
-        let panes = info.panes.iter().map(|id| format!("pane {id}"));
-        let users: Vec<_> =
-            info.handoff.map(|id| format!("hand-off {id}")).into_iter().chain(panes).collect();
-        let columns = [
-            Cell::Plain(info.name.clone()),
-            if users.is_empty() {
-                Cell::Muted("no pane here".into())
-            } else {
-                Cell::Key(users.join(", "))
-            },
-            Cell::Muted(text::short_path(info.origin.as_ref(), 40)),
-        ];
-        let worktree = Some(info.path.clone());
-        let remove = WorktreeCommand::Remove { worktree: worktree.clone(), force: false };
-        item(columns, if removing { remove } else { WorktreeCommand::Open { worktree } })
-    });
+    let rows = all.iter().map(|info| worktree_row(info, removing));
     if removing {
         let picker = Picker::new("Remove a worktree", "see what would go", rows.collect());
         return Overlay::Picker(picker.when_empty("There is no worktree."));
@@ -231,7 +259,11 @@ pub fn worktrees(all: &[WorktreeInfo], removing: bool) -> Overlay {
     let new = item([Cell::Plain("Launch in a worktree…".into())], WorktreeCommand::New);
     let remove = WorktreeCommand::Remove { worktree: None, force: false };
     let remove = (!all.is_empty()).then(|| item([Cell::Plain("Remove one…".into())], remove));
-    Overlay::Picker(Picker::new("Worktrees", "open", rows.chain([new]).chain(remove).collect()))
+    let accept = WorktreeCommand::Accept { worktrees: Vec::new(), options: choosing_several() };
+    let has_several = all.iter().filter(|info| info.handoff.is_none()).count() > 1;
+    let accept = has_several.then(|| item([Cell::Plain("Accept several…".into())], accept));
+    let rows = rows.chain([new]).chain(remove).chain(accept);
+    Overlay::Picker(Picker::new(WORKTREES, "open", rows.collect()))
 }
 
 /// Each heading, with up to `most` of its items.

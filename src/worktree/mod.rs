@@ -31,7 +31,7 @@ pub use accept::{Branched, Checked};
 pub use create::{SharedStart, check_name};
 pub use landing::{Landed, Order, Receipt, Recovery};
 pub use offer::Offer;
-pub use outlook::{Outlook, outlooks};
+pub use outlook::{Outlook, Rival, outlooks};
 pub use prepare::SetupFailed;
 pub use remove::Loss;
 pub use trial::Trial;

@@ -125,13 +125,17 @@ impl Offer {
         Ok(self.touched()?.iter().any(|name| self.rules.declares_dependencies(name)))
     }
 
+    pub fn files_with_markers(&self) -> Result<Vec<PathBuf>> {
+        self.origin.files_with_markers(&self.base, &self.tree)
+    }
+
     /// Fails if it is not the `reviewed` tree, or has conflict markers.
     pub fn ensure_acceptable(&self, reviewed: Option<&str>) -> Result<()> {
         ensure!(
             reviewed.is_none_or(|reviewed| reviewed == self.tree.as_str()),
             "the files changed after they were shown; look again, then accept"
         );
-        let marked = self.origin.files_with_markers(&self.base, &self.tree)?;
+        let marked = self.files_with_markers()?;
         ensure!(
             marked.is_empty(),
             "nothing was changed, because of conflict markers in {}; an update has the executor \

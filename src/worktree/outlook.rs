@@ -13,6 +13,8 @@ use crate::git::{Combined, Oid, Start};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outlook {
+    /// The user's checkout.
+    pub origin: PathBuf,
     /// The worktree's files.
     pub tree: Oid,
     /// The user's files have changed since it was made or updated.
@@ -33,6 +35,10 @@ pub struct Rival {
 }
 
 impl Outlook {
+    pub fn conflicting_names(&self) -> Vec<String> {
+        self.conflicts.iter().map(|name| name.display().to_string()).collect()
+    }
+
     /// Whether a check of the tree `checked` says nothing of what an accept would give now.
     pub fn outdates(&self, checked: Option<&Oid>) -> bool {
         self.is_behind || checked.is_some_and(|checked| *checked != self.tree)
@@ -53,7 +59,8 @@ pub fn outlooks(worktrees: &[Worktree]) -> Result<BTreeMap<PathBuf, Outlook>> {
     // The user's files are stored here, and not in their repository.
     let scratch = tempfile::tempdir()?;
     let offer = |worktree: &Worktree| {
-        let mut offer = worktree.offer()?;
+        // Its removal may have begun while the others were read.
+        let mut offer = Worktree::at(&worktree.path)?.offer()?;
         offer.origin = offer.origin.with_own_objects(&scratch.path().join(&worktree.id))?;
         anyhow::Ok(offer)
     };
@@ -92,6 +99,7 @@ fn try_out<'a>(worktree: &'a Worktree, offer: Offer, first_files: &Start) -> Res
     let users = own_files.as_ref().unwrap_or(first_files);
     let merged = offer.onto(&users.tree)?;
     let outlook = Outlook {
+        origin: worktree.origin.clone(),
         tree: offer.tree.clone(),
         is_behind: offer.is_behind(users)?,
         is_taken: offer.is_taken(users, &merged)?,

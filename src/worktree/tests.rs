@@ -174,11 +174,8 @@ fn a_file_that_the_work_tells_git_to_ignore_is_not_deleted() {
         git(&worktree.path, &["rm", "-q", "--cached", "tracked"]);
         git(&worktree.path, &["init", "-q", "data"]);
         assert_eq!(worktree.changes().unwrap().diff.files.len(), 1);
-        let merge = if commits {
-            accept(&mut worktree)
-        } else {
-            worktree.accept_files().unwrap().merge
-        };
+        let merge =
+            if commits { accept(&mut worktree) } else { worktree.accept_files().unwrap().merge };
         assert_eq!(merge, Merge::Done(names([".gitignore"])));
         assert_eq!(files(&project.root), files(&worktree.path));
 

@@ -37,7 +37,8 @@ impl Worktrees {
         let draft = tempfile::NamedTempFile::new_in(&self.root)?;
         draft.as_file().lock()?;
         let lock = draft.persist(self.mark_of(&name))?;
-        let start = origin.commit(files, origin.resolve("HEAD")?.as_slice(), "Files for a trial")?;
+        let start =
+            origin.commit(files, origin.resolve("HEAD")?.as_slice(), "Files for a trial")?;
         let made = self.open_at(&origin.work_tree, &name, &start, settings);
         let (worktree, _) = made.inspect_err(|_| _ = fs::remove_file(self.mark_of(&name)))?;
         let mut trial = Trial { worktree, unstored: unstored.clone(), _lock: lock };
@@ -58,7 +59,8 @@ impl Worktrees {
     /// Removes the trials of servers that have died.
     pub fn remove_dead_trials(&self) {
         for mark in fs::read_dir(self.root.join(TRIALS)).into_iter().flatten().flatten() {
-            let Some(_lock) = File::open(mark.path()).ok().filter(|it| it.try_lock().is_ok()) else {
+            let Some(_lock) = File::open(mark.path()).ok().filter(|it| it.try_lock().is_ok())
+            else {
                 continue;
             };
             let found = self.recorded().into_iter().find(|it| *it.name == mark.file_name());

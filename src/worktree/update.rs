@@ -29,8 +29,8 @@ impl Worktree {
         let users = offer.users_files()?;
         users.omitted.ensure_none()?;
         let origin = &offer.origin;
-        let is_measured_anew = origin.tree_of(&self.base)? != origin.tree_of(&offer.base)?
-            && self.unstored.is_none();
+        let is_measured_anew =
+            origin.tree_of(&self.base)? != origin.tree_of(&offer.base)? && self.unstored.is_none();
         let has_moved = is_measured_anew || offer.is_behind(&users)?;
         let Combined { tree, mut conflicts } = offer.onto(&users.tree)?;
         if has_moved {

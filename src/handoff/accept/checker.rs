@@ -11,7 +11,8 @@ use crate::handoff::errand::Judged;
 use crate::handoff::verdict::Verdict;
 use crate::handoff::{Errand, Site};
 use crate::protocol::Environment;
-use crate::worktree::{Offer, Trial};
+use crate::protocol::handoff::CheckState;
+use crate::worktree::{Checked, Offer, Trial};
 
 /// Of a failed check's output.
 const SHOWN: usize = 24 << 10;
@@ -136,7 +137,10 @@ impl<'a> Checker<'a> {
     ) -> Result<Option<Judged>> {
         let (errand, own_site) = (self.errand, &demand.piece.site);
         if !errand.can_confine() {
-            ensure!(!demand.is_strict, "nothing was changed, because this system cannot confine the check of the result; {FORCE}");
+            ensure!(
+                !demand.is_strict,
+                "nothing was changed, because this system cannot confine the check of the result; {FORCE}"
+            );
             demand.passed.push((tree.clone(), unstored.clone()));
             return Ok(None);
         }
@@ -152,14 +156,16 @@ impl<'a> Checker<'a> {
         let site = Site::of(&trial.worktree, &own_site.directory_in_origin());
         self.has_own_dependencies = takes_dependencies;
 
-        let judged = errand.check(&site, demand.command, environment, "Checking the result")?;
+        let doing = format!("Checking {} as it would land", demand.piece.subject);
+        let judged = errand.check(&site, demand.command, environment, &doing)?;
         demand.has_run = true;
         if judged.verdict == Verdict::Passed {
             demand.passed.push((tree.clone(), unstored.clone()));
             return Ok(None);
         }
         if !demand.is_strict {
-            let alone = errand.check(own_site, demand.command, environment, "Checking the work alone")?;
+            let alone =
+                errand.check(own_site, demand.command, environment, "Checking the work alone")?;
             demand.is_waived = alone.verdict != Verdict::Passed;
         }
         Ok((!demand.is_waived).then_some(judged))
@@ -173,14 +179,16 @@ impl<'a> Checker<'a> {
         unstored: &Unstored,
         environment: &Environment,
     ) -> Result<&mut Trial> {
-        let fits = |trial: &Trial| trial.unstored == *unstored && trial.worktree.origin == site.origin;
+        let fits =
+            |trial: &Trial| trial.unstored == *unstored && trial.worktree.origin == site.origin;
         let trial = match self.trial.take().filter(fits) {
             Some(trial) => trial,
             None => {
                 (self.errand.show)("Making a worktree for the check");
                 let session = self.errand.session;
                 let settings = session.config.worktree.preparation(&site.directory_in_origin());
-                let mut trial = session.worktrees().trial(&offer.origin, &users.tree, unstored, &settings)?;
+                let mut trial =
+                    session.worktrees().trial(&offer.origin, &users.tree, unstored, &settings)?;
                 self.errand.prepare(&mut trial.worktree, environment)?;
                 trial
             }
@@ -203,7 +211,33 @@ fn refuse(judged: Option<Judged>, how: &str, demand: &Demand) -> Result<()> {
         Verdict::Failed(cause) => format!("fails its check ({cause}) {how}"),
         Verdict::Broken { cause, remedy } => format!("cannot be checked {how}: {cause}. {remedy}"),
     };
+    let (subject, shown) = (&demand.piece.subject, show(demand.command, &output));
+    bail!("nothing was changed, because {subject} {what}; {FORCE}\n\n{shown}")
+}
+
+fn show(command: &str, output: &str) -> String {
     let end = &output[output.ceil_char_boundary(output.len().saturating_sub(SHOWN))..];
-    let (subject, command) = (&demand.piece.subject, demand.command);
-    bail!("nothing was changed, because {subject} {what}; {FORCE}\n\n$ {command}\n{end}")
+    format!("$ {command}\n{}", end.trim_end())
+}
+
+impl Piece {
+    /// Checks a worktree that is no hand-off's, records the verdict, and fails unless it has passed.
+    pub fn check_worktree(&self, errand: &Errand, command: &str) -> Result<()> {
+        let worktree = self.site.worktree(&errand.session.worktrees())?;
+        let worktree = worktree.with_context(|| format!("{} is gone", self.subject))?;
+        let Judged { verdict, output, tree } =
+            errand.check(&self.site, command, &errand.environment(&self.site), "Checking")?;
+        let (state, fault) = match verdict {
+            Verdict::Passed => (CheckState::Passed, None),
+            Verdict::Failed(cause) => {
+                (CheckState::Failed, Some(format!("the check failed ({cause})")))
+            }
+            Verdict::Broken { cause, remedy } => {
+                (CheckState::Broken, Some(format!("the check is broken: {cause}. {remedy}")))
+            }
+        };
+        let checked = tree.map(|tree| Checked { command: command.into(), state, tree });
+        worktree.amend(|record| record.checked = checked)?;
+        fault.map_or(Ok(()), |fault| bail!("{fault}\n\n{}", show(command, &output)))
+    }
 }

@@ -28,7 +28,11 @@ impl NewCommit {
             Target::Files => return Ok(None),
             Target::Commit => {
                 origin.branch_for_commit()?;
-                return Ok(Some(Self { tree: apply(offer, head.as_ref())?, parent: head, branched: None }));
+                return Ok(Some(Self {
+                    tree: apply(offer, head.as_ref())?,
+                    parent: head,
+                    branched: None,
+                }));
             }
             Target::Branch(name) => name,
         };
@@ -46,10 +50,14 @@ impl NewCommit {
             let branched = Some(Branched { tree: now, ..earlier });
             return Ok(Some(Self { parent: Some(tip.clone()), tree: next.tree, branched }));
         }
-        ensure!(tip.is_none() || tip == head || has_branched, "there is a branch {name} already; give another name");
+        ensure!(
+            tip.is_none() || tip == head || has_branched,
+            "there is a branch {name} already; give another name"
+        );
         let parent = tip.or(head);
         let tree = apply(offer, parent.as_ref())?;
-        let branched = Some(Branched { name: name.clone(), start: parent.clone(), tree: tree.clone() });
+        let branched =
+            Some(Branched { name: name.clone(), start: parent.clone(), tree: tree.clone() });
         Ok(Some(Self { parent, tree, branched }))
     }
 
@@ -89,18 +97,23 @@ impl NewCommit {
         let conflicts = origin.stage_merged(&before, &self.tree)?;
         ensure!(conflicts.is_empty(), "you have staged {} meanwhile", some_names(&conflicts));
         let committed = errand.as_user(&piece.site, |user| {
-            ensure!(origin.resolve("HEAD")? == self.parent, "you have committed meanwhile; accept again");
+            ensure!(
+                origin.resolve("HEAD")? == self.parent,
+                "you have committed meanwhile; accept again"
+            );
             user.commit(message, Some(&index), None)
         });
         // A post-commit hook that is cut short fails the command, and the commit stands.
         let head = origin.resolve("HEAD")?.filter(|head| Some(head) != self.parent.as_ref());
-        let is_ours = |head: &Oid| committed.is_ok() || origin.tree_of(head).is_ok_and(|it| it == self.tree);
+        let is_ours =
+            |head: &Oid| committed.is_ok() || origin.tree_of(head).is_ok_and(|it| it == self.tree);
         let Some(id) = head.filter(is_ours) else {
             origin.stage_merged(&self.tree, &before)?;
             return Err(committed.err().unwrap_or(anyhow::anyhow!("git made no commit")));
         };
         let mut said = format!("committed {:.7} to {branch}", id.as_str());
-        let by_hooks: Vec<_> = origin.changed_files(&self.tree, &id)?.into_iter().map(|it| it.path).collect();
+        let by_hooks: Vec<_> =
+            origin.changed_files(&self.tree, &id)?.into_iter().map(|it| it.path).collect();
         if !by_hooks.is_empty() {
             origin.stage_merged(&self.tree, &id)?;
             said += &format!("; your hooks changed {}", some_names(&by_hooks));
@@ -121,15 +134,25 @@ impl NewCommit {
         let reference = format!("refs/heads/{name}");
         let tip = origin.resolve(&reference)?;
         if self.is_empty(origin)? {
-            let has_it = offer.worktree.as_ref().and_then(|it| it.branched.as_ref()).is_some_and(|it| it.name == name);
-            let nothing = || format!("{} changes no committed file, so there is nothing to commit", piece.subject);
+            let has_it = offer
+                .worktree
+                .as_ref()
+                .and_then(|it| it.branched.as_ref())
+                .is_some_and(|it| it.name == name);
+            let nothing = || {
+                format!(
+                    "{} changes no committed file, so there is nothing to commit",
+                    piece.subject
+                )
+            };
             return tip.filter(|_| has_it).with_context(nothing);
         }
         (errand.show)("Committing");
         let (session, site) = (errand.session, &piece.site);
         let settings = session.config.worktree.preparation(&site.directory_in_origin());
         let files = origin.tree_of(&origin.head_or_nothing()?)?;
-        let mut trial = session.worktrees().trial(origin, &files, &Unstored::default(), &settings)?;
+        let mut trial =
+            session.worktrees().trial(origin, &files, &Unstored::default(), &settings)?;
         let committed = errand.as_user(site, |user| {
             let hooks = user.hooks()?;
             if has_hooks(&hooks) {
@@ -145,7 +168,8 @@ impl NewCommit {
             let env = trial.worktree.environment(&user.env);
             User { directory: trial.path().into(), env, ..user }.commit(message, None, Some(&hooks))
         });
-        let Some(id) = origin.resolve(&reference)?.filter(|id| Some(id) != self.parent.as_ref()) else {
+        let Some(id) = origin.resolve(&reference)?.filter(|id| Some(id) != self.parent.as_ref())
+        else {
             if let Some(parent) = self.parent.as_ref().filter(|_| tip.is_none()) {
                 origin.run(&["update-ref", "-d", &reference, parent.as_str()]).ok();
             }
@@ -181,9 +205,12 @@ fn apply(offer: &Offer, parent: Option<&Oid>) -> Result<Oid> {
 /// Fails unless `name` can be a branch, and no checkout is on it.
 fn ensure_usable(origin: &Repo, name: &str) -> Result<()> {
     let reference = format!("refs/heads/{name}");
-    let is_valid = !name.starts_with('-') && name != "HEAD" && origin.run(&["check-ref-format", &reference]).is_ok();
+    let is_valid = !name.starts_with('-')
+        && name != "HEAD"
+        && origin.run(&["check-ref-format", &reference]).is_ok();
     ensure!(is_valid, "{name:?} cannot name a branch");
-    let listing = origin.text(&["for-each-ref", "--format=%(refname) %(worktreepath)", &reference])?;
+    let listing =
+        origin.text(&["for-each-ref", "--format=%(refname) %(worktreepath)", &reference])?;
     let checkout = listing.lines().find_map(|line| line.strip_prefix(&format!("{reference} ")));
     ensure!(
         checkout.is_none_or(str::is_empty) && origin.current_branch()?.as_deref() != Some(name),
@@ -201,8 +228,15 @@ fn has_hooks(directory: &Path) -> bool {
 /// Gives a clause on what became of it.
 pub fn take_back(origin: &Repo, commit: &Oid) -> Result<String> {
     let short = format!("{:.7}", commit.as_str());
-    let is_last = origin.resolve("HEAD")?.as_ref() == Some(commit) && origin.branch_for_commit().is_ok();
-    let is_pushed = || Ok::<_, anyhow::Error>(!origin.text(&["for-each-ref", "--contains", commit.as_str(), "refs/remotes"])?.is_empty());
+    let is_last =
+        origin.resolve("HEAD")?.as_ref() == Some(commit) && origin.branch_for_commit().is_ok();
+    let is_pushed = || {
+        Ok::<_, anyhow::Error>(
+            !origin
+                .text(&["for-each-ref", "--contains", commit.as_str(), "refs/remotes"])?
+                .is_empty(),
+        )
+    };
     if is_last
         && !is_pushed()?
         && let Some(parent) = origin.resolve(&format!("{commit}^"))?

@@ -1,9 +1,9 @@
 //! Accepting work, for hand-offs, panes' worktrees and Tickets alike. What is to land is checked
 //! first, unless just those files have passed. All of it blocks.
 
+mod checker;
 mod commit;
 mod piece;
-mod checker;
 
 use std::fmt;
 use std::fs::File;
@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 pub use commit::take_back;
 pub use piece::Piece;
 
+use self::checker::{Checker, Demand};
 use self::commit::NewCommit;
-use self::checker::{Demand, Checker};
 use super::Errand;
 use crate::git::{Merge, Oid, count_files, some_names};
 use crate::session::Session;
@@ -56,7 +56,10 @@ pub struct Terms {
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
     Commit(Oid),
-    Branch { name: String, commit: Oid },
+    Branch {
+        name: String,
+        commit: Oid,
+    },
     /// The user has merged it.
     ByHand,
 }
@@ -162,7 +165,9 @@ impl<'a> Accepting<'a> {
                 return Ok((commit, demand.note().into()));
             }
         }
-        bail!("nothing was changed, because your files keep changing while the result is checked; --force skips the check")
+        bail!(
+            "nothing was changed, because your files keep changing while the result is checked; --force skips the check"
+        )
     }
 
     fn land(
@@ -189,7 +194,10 @@ impl<'a> Accepting<'a> {
                 if closes && piece.handoff.is_some() {
                     self.store.count_as_accepted(order)?;
                 }
-                let said = format!("Committed {:.7} to branch {name}; your files are as they were", id.as_str());
+                let said = format!(
+                    "Committed {:.7} to branch {name}; your files are as they were",
+                    id.as_str()
+                );
                 Ok(accepted(Some(Destination::Branch { name: name.clone(), commit: id }), said))
             }
             (_, Some(commit)) if commit.is_empty(&offer.origin)? => {
@@ -206,20 +214,28 @@ impl<'a> Accepting<'a> {
                 let landed = self.merge(order)?;
                 let merged = landed.as_accept(&order.checkout)?;
                 match commit.make_on_head(self.errand, piece, &offer.origin, message) {
-                    Ok((id, said)) => Ok(accepted(Some(Destination::Commit(id)), format!("{merged}, and {said}"))),
+                    Ok((id, said)) => {
+                        Ok(accepted(Some(Destination::Commit(id)), format!("{merged}, and {said}")))
+                    }
                     Err(refusal) => match self.undo(order) {
                         Ok(()) => Err(refusal.context("nothing was changed")),
                         Err(error) => {
-                            let fault = format!("the work is in your files but not committed, and cannot be taken out again ({error:#})");
-                            Ok(Accepted { fault: Some(refusal.context(fault)), ..accepted(None, merged) })
+                            let fault = format!(
+                                "the work is in your files but not committed, and cannot be taken out again ({error:#})"
+                            );
+                            Ok(Accepted {
+                                fault: Some(refusal.context(fault)),
+                                ..accepted(None, merged)
+                            })
                         }
                     },
                 }
             }
             // The last accept is still the one to undo.
-            (_, None) if piece.handoff.is_none() && offer.is_empty()? => {
-                Ok(accepted(None, format!("Merged {} into {}", count_files(0), order.checkout.display())))
-            }
+            (_, None) if piece.handoff.is_none() && offer.is_empty()? => Ok(accepted(
+                None,
+                format!("Merged {} into {}", count_files(0), order.checkout.display()),
+            )),
             (_, None) => Ok(accepted(None, self.merge(order)?.as_accept(&order.checkout)?)),
         }
     }

@@ -121,7 +121,8 @@ impl Piece {
         if let Some(worktree) = self.site.worktree(&store)? {
             return worktree.offer().map(Some);
         }
-        let recorded = self.handoff.as_ref().with_context(|| format!("{} is gone", self.subject))?;
+        let recorded =
+            self.handoff.as_ref().with_context(|| format!("{} is gone", self.subject))?;
         let commit = recorded.result.clone().unwrap_or(base.clone());
         let rules = session.config.worktree.preparation(&self.site.origin).paths;
         Offer::of_commit(self.site.users_repo(&store)?, base, &commit, rules).map(Some)
@@ -136,7 +137,8 @@ impl Piece {
             (None, recorded) => {
                 let Repo { work_tree: checkout, git_dir, .. } = offer.origin.clone();
                 let base = offer.base.clone();
-                let work = recorded.as_ref().and_then(|it| it.result.clone()).unwrap_or(base.clone());
+                let work =
+                    recorded.as_ref().and_then(|it| it.result.clone()).unwrap_or(base.clone());
                 Ok(Order { key, subject, checkout, git_dir, base, work, source: None })
             }
         }
@@ -156,7 +158,8 @@ fn message_for(goal: &str, report: &str) -> String {
         Some(rest) => rest,
         None => goal,
     };
-    let parts = [subject, shortened(rest.trim(), MAX_PARAGRAPHS), shortened(report.trim(), MAX_PARAGRAPHS)];
+    let parts =
+        [subject, shortened(rest.trim(), MAX_PARAGRAPHS), shortened(report.trim(), MAX_PARAGRAPHS)];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
@@ -187,7 +190,10 @@ mod tests {
 
     #[test]
     fn a_message_has_a_short_subject_and_loses_nothing_of_the_goal() {
-        assert_eq!(message_for("Fix login\n\nBy account.", "Done.\n"), "Fix login\n\nBy account.\n\nDone.");
+        assert_eq!(
+            message_for("Fix login\n\nBy account.", "Done.\n"),
+            "Fix login\n\nBy account.\n\nDone."
+        );
         let long = "word ".repeat(30);
         let message = message_for(&long, "");
         let (subject, body) = message.split_once("\n\n").unwrap();

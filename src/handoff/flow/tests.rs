@@ -142,12 +142,11 @@ fn a_message_to_the_executor_is_checked_as_new_work() {
 fn an_accept_with_conflicts_leaves_the_hand_off_open_and_names_the_files() {
     let mut bench = Bench::passed();
     let handoff = bench.handoff();
-    assert!(handoff.begin_accept(None).is_ok());
-    assert!(handoff.begin_accept(None).is_err(), "one accept at a time");
+    assert!(handoff.begin_accept().is_ok());
+    assert!(handoff.begin_accept().is_err(), "one accept at a time");
 
-    let merge = Merge::Conflicts(vec!["a.txt".into(), "src/b.rs".into()]);
-    let landed = Landed { merge, aside: Vec::new() };
-    let refusal = handoff.end_accept(Ok(Accepted { landed, result: None, order: None }));
+    let conflicts = crate::handoff::Conflicts(vec!["a.txt".into(), "src/b.rs".into()]);
+    let refusal = handoff.end_accept(Err(conflicts.into()));
     assert_eq!(
         refusal.unwrap_err().to_string(),
         "nothing was changed, because of conflicts in a.txt, src/b.rs"

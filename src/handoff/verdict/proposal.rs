@@ -27,7 +27,8 @@ impl LastChecks {
 
     /// The last check that was given in a checkout, as it is written to start at its top. This blocks.
     pub fn last_given(&self, checkout: &Path) -> Option<String> {
-        let is_inside = |known: &Path| known.starts_with(checkout) && git::project(known) == checkout;
+        let is_inside =
+            |known: &Path| known.starts_with(checkout) && git::project(known) == checkout;
         let (place, command) = self.0.iter().rfind(|(known, _)| is_inside(known))?;
         Some(started_from(checkout, place, command))
     }

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::caller::{Directory, terminal_behind};
-use super::{Caller, DONE, Reply, group, landing, look, once_it_answers, open, queue, race, when};
+use super::{
+    Caller, DONE, Reply, accept, group, landing, look, once_it_answers, open, prospects, publish,
+    queue, race, update, when,
+};
 use crate::command::{Draft, ExecutorChoice, HandoffCommand, NewHandoff};
 use crate::daemon::OffLoop;
 use crate::group::report;
@@ -27,24 +30,16 @@ pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Res
     match command {
         HandoffCommand::New(new) => start(server, caller, new),
         HandoffCommand::Form(draft) => open_form(server, caller, draft),
-        HandoffCommand::Open { id: None } => {
-            caller.open(server, handoffs::list(&server.handoffs)).and(DONE)
-        }
+        HandoffCommand::Open { id: None } => prospects::pick_handoff(server, caller),
         HandoffCommand::Open { id: Some(id) } => {
             caller.show_view(server, Subject::Handoff(server.handoffs.get(id)?.id)).and(DONE)
         }
-        HandoffCommand::List(_) => {
-            Ok(Outcome::Handoffs(server.handoffs.iter().map(Handoff::info).collect()).into())
-        }
-        HandoffCommand::Show { id, .. } => {
-            Ok(Outcome::Handoff(server.handoffs.get(id)?.info().into()).into())
-        }
+        HandoffCommand::List(_) => prospects::list_handoffs(server),
+        HandoffCommand::Show { id, .. } => prospects::show_handoff(server, id),
         HandoffCommand::Diff { id } => diff(server, caller, id),
-        HandoffCommand::Accept { id, reviewed } => {
-            once_it_answers(server, caller, checkout(server, id)?, move |server, caller| {
-                landing::accept_handoff(server, caller, id, reviewed)
-            })
-        }
+        HandoffCommand::Accept { ids, options } => accept::handoffs(server, caller, ids, options),
+        HandoffCommand::Update { id } => update::handoff(server, caller, id),
+        HandoffCommand::Publish { id, options } => publish::handoff(server, caller, id, options),
         HandoffCommand::Undo { id } => {
             once_it_answers(server, caller, checkout(server, id)?, move |server, caller| {
                 landing::undo_handoff(server, caller, id)
@@ -57,7 +52,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Res
         }
         HandoffCommand::Rework { id, text, executor } => rework(server, caller, id, text, executor),
         HandoffCommand::Check { id, command } => check(server, caller, id, command),
-        HandoffCommand::Stop { id, race: false } => flow(server, id)?.stop().and(DONE),
+        HandoffCommand::Stop { id, race: false } => stop(server, id).and(DONE),
         HandoffCommand::Stop { id, race: true } => {
             race::stop(server, server.handoffs.race_of(id)?).and(DONE)
         }
@@ -79,8 +74,17 @@ pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Res
     }
 }
 
+fn stop(server: &mut Server, id: HandoffId) -> Result<()> {
+    let handoff = server.handoffs.get(id)?;
+    let at_rest = handoff.site.as_ref().filter(|_| !handoff.attempt.is_busy());
+    if at_rest.is_some_and(|site| server.handoffs.prospects.stop_errand(&site.root)) {
+        return Ok(());
+    }
+    flow(server, id)?.stop()
+}
+
 /// The user's directory that a hand-off was started in.
-fn checkout(server: &Server, id: HandoffId) -> Result<PathBuf> {
+pub fn checkout(server: &Server, id: HandoffId) -> Result<PathBuf> {
     Ok(server.handoffs.get(id)?.brief.directory.clone())
 }
 

@@ -1,10 +1,10 @@
-//! Accepting, undoing and discarding, for hand-offs and worktrees, and what is left to do after.
+//! Undoing and discarding, for hand-offs and worktrees, and what is left to do after an accept.
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::{Caller, DONE, Reply, after, after_future, superagent, worktree};
+use super::{Caller, DONE, Reply, after, after_future, worktree};
 use crate::command::{Command, HandoffCommand, WorktreeCommand};
 use crate::daemon::OffLoop;
 use crate::handoff::{Leftovers, Site};
@@ -57,6 +57,8 @@ pub fn recover_accepts(server: &mut Server) {
         (recoveries, sites.into_iter().map(find).collect::<Vec<_>>())
     };
     server.handoffs.upkeep.is_recovering = true;
+    let trials = server.session.worktrees();
+    server.jobs.look(move |_| trials.remove_dead_trials(), |_, ()| {});
     server.jobs.background(recover, |server, (recoveries, found)| {
         server.handoffs.upkeep.is_recovering = false;
         for found in found {
@@ -90,29 +92,9 @@ fn catch_up(server: &mut Server, found: Found, recoveries: &[Result<Recovery>]) 
     Ok(())
 }
 
-pub fn accept_handoff(
-    server: &mut Server,
-    caller: &Caller,
-    id: HandoffId,
-    reviewed: Option<String>,
-) -> Result<Reply> {
-    let accept = server.handoffs.get_mut(id)?.begin_accept(reviewed)?;
-    after(
-        server,
-        caller,
-        |session, _| accept(&session.worktrees()),
-        move |server, _, accepted| {
-            server.views.reviews.outdate();
-            let said = server.handoffs.get_mut(id)?.end_accept(accepted)?;
-            remove_if_spent(server, id)?;
-            Ok(Reply::line(said))
-        },
-    )
-}
-
 /// An accepted hand-off's worktree goes if it holds nothing else and no pane is in it. One that
 /// cannot be removed stays in the list of worktrees.
-fn remove_if_spent(server: &mut Server, id: HandoffId) -> Result<()> {
+pub fn remove_if_spent(server: &mut Server, id: HandoffId) -> Result<()> {
     let site = server.handoffs.get(id)?.site()?.clone();
     let store = server.session.worktrees();
     let is_spent = |worktree: &Worktree| worktree.loss().is_ok_and(|loss| loss.is_empty());
@@ -152,6 +134,7 @@ pub fn undo_handoff(server: &mut Server, caller: &Caller, id: HandoffId) -> Resu
         |session, _| undo(session),
         move |server, _, taken_back| {
             server.views.reviews.outdate();
+            server.handoffs.surveys.outdate();
             server.handoffs.get_mut(id)?.end_undo(taken_back).map(Reply::line)
         },
     )
@@ -199,31 +182,6 @@ pub fn discard_handoff(
             }
         },
     )
-}
-
-pub fn accept_worktree(
-    server: &Server,
-    caller: &Caller,
-    name: String,
-    reviewed: Option<String>,
-    near: PathBuf,
-) -> Result<Reply> {
-    let sites = sites(server, |acceptance| acceptance == Acceptance::Pending);
-    let accept = move |session: &Session, _: &OffLoop| {
-        let mut worktree = session.worktrees().find(&name, &near)?;
-        // Its view would go on showing one diff, and accepting would merge another.
-        if let Some((id, _)) = sites.iter().find(|(_, site)| site.is_in(&worktree)) {
-            bail!("that is the work of hand-off {id}; accept the hand-off instead");
-        }
-        let said = worktree.accept_files(reviewed.as_deref())?.as_accept(&worktree.origin)?;
-        Ok((said, worktree.path))
-    };
-    after(server, caller, accept, |server, _, accepted| {
-        server.views.reviews.outdate();
-        let (said, path) = accepted?;
-        superagent::close_accepted_ticket(server, &path);
-        Ok(Reply::line(said))
-    })
 }
 
 pub fn undo_worktree(

@@ -3,9 +3,11 @@
 //! A command is a function that gives a [`Reply`]. The rules are with the owners of the state; a
 //! command finds what it is about, calls them, and says what the caller sees.
 
+mod accept;
 mod arrange;
 mod buffer;
 mod caller;
+mod errand;
 mod excerpt;
 mod fork;
 mod group;
@@ -16,7 +18,10 @@ mod landing;
 mod lookup;
 mod open;
 mod pane;
+mod pieces;
 mod project;
+mod prospects;
+mod publish;
 mod queue;
 mod race;
 mod records;
@@ -29,10 +34,12 @@ mod ssh;
 mod superagent;
 mod tab;
 mod task;
+mod update;
 mod worktree;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+pub use accept::{handoff_accepted, worktree_accepted};
 pub use caller::Script;
 pub use group::ask_and_wait as ask_group_and_wait;
 pub use landing::recover_accepts;

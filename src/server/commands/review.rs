@@ -22,6 +22,7 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
             if target.notes.is_none() =>
         {
             server.views.reviews.outdate();
+            server.handoffs.surveys.outdate();
             return DONE;
         }
         (None, Some(_)) => bail!("focus a terminal or an AI task to review its directory"),

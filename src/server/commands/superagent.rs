@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::pieces::ticket_in;
 use super::{Caller, DONE, Reply, after, on_thread, open};
 use crate::command::{NewPane, SourceKind, SuperCommand};
 use crate::config;
@@ -189,22 +190,17 @@ fn worker_spec(ticket: Ticket, session: &Session, off_loop: &OffLoop) -> Result<
 
 /// A Ticket's review is over once its changes are accepted, and its worktree is then freed.
 pub fn close_accepted_ticket(server: &Server, worktree: &Path) {
-    let reviewed = server.workbench().views.values().find_map(|subject| match subject {
-        Subject::Review(root, Some(Reader::Ticket(id))) if root == worktree => {
-            Some((subject.clone(), *id))
+    let (switch, root) = (server.superagent.switch.clone(), worktree.to_owned());
+    let close = move |_: &OffLoop| {
+        let ticket = ticket_in(&switch.store(), &root)?.context("it is no Ticket's")?;
+        switch.call::<()>(Call::Act(Act::Accepted(ticket.id)))?;
+        anyhow::Ok(Subject::Review(root, Some(Reader::Ticket(ticket.id))))
+    };
+    server.jobs.background(close, |server, review| {
+        if let Some(review) = review.ok().filter(|_| server.workbench().ids().count() > 1) {
+            server.close_view(&review);
         }
-        _ => None,
     });
-    let Some((subject, ticket)) = reviewed else { return };
-    let switch = server.superagent.switch.clone();
-    server.jobs.background(
-        move |_| switch.call::<()>(Call::Act(Act::Accepted(ticket))),
-        move |server, closed| {
-            if closed.is_ok() && server.workbench().ids().count() > 1 {
-                server.close_view(&subject);
-            }
-        },
-    );
 }
 
 /// From the store, so that it also works while the Super-agent is off.

@@ -7,13 +7,16 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
 
 use super::caller::{directory_of, terminal_behind};
-use super::{Caller, DONE, Reply, after_future, landing, look};
+use super::{
+    Caller, DONE, Reply, accept, after_future, errand, landing, look, pieces, prospects, publish,
+    update,
+};
 use crate::command::{Command, NewPane, WorktreeCommand};
 use crate::daemon::OffLoop;
 use crate::handoff::Handoff;
 use crate::panes::Opening;
-use crate::protocol::handoff::{Acceptance, WorktreeInfo};
-use crate::protocol::{Outcome, PaneId, TaskId};
+use crate::protocol::handoff::Acceptance;
+use crate::protocol::{PaneId, TaskId};
 use crate::server::Server;
 use crate::session::{Session, checkout_of, nearest_directory};
 use crate::ui::{Overlay, handoffs};
@@ -25,16 +28,10 @@ const EXIT_POLL: Duration = Duration::from_millis(25);
 pub fn run(server: &mut Server, caller: &Caller, command: WorktreeCommand) -> Result<Reply> {
     match command {
         WorktreeCommand::New => open_form(server, caller),
-        WorktreeCommand::List(_) => {
-            list(server, caller, |_, _, all| Ok(Outcome::Worktrees(all).into()))
-        }
-        WorktreeCommand::Open { worktree: None } => list(server, caller, |server, caller, all| {
-            caller.open(server, handoffs::worktrees(&all, false)).and(DONE)
-        }),
+        WorktreeCommand::List(_) => prospects::list_worktrees(server, caller),
+        WorktreeCommand::Open { worktree: None } => prospects::pick_worktree(server, caller, false),
         WorktreeCommand::Remove { worktree: None, .. } => {
-            list(server, caller, |server, caller, all| {
-                caller.open(server, handoffs::worktrees(&all, true)).and(DONE)
-            })
+            prospects::pick_worktree(server, caller, true)
         }
         WorktreeCommand::Open { worktree: Some(name) } => {
             let directory = directory_of(server, caller.pane);
@@ -46,9 +43,21 @@ pub fn run(server: &mut Server, caller: &Caller, command: WorktreeCommand) -> Re
                 caller.show_view(server, subject).and(DONE)
             })
         }
-        WorktreeCommand::Accept { worktree: name, reviewed } => {
-            nearby(server, caller, |server, caller, near| {
-                landing::accept_worktree(server, caller, name, reviewed, near)
+        WorktreeCommand::Accept { worktrees, options } => {
+            accept::worktrees(server, caller, worktrees, options)
+        }
+        WorktreeCommand::Check { worktree, command } => {
+            update::check_worktree(server, caller, worktree, command)
+        }
+        WorktreeCommand::Update { worktree } => update::worktree(server, caller, worktree),
+        WorktreeCommand::Publish { worktree, options } => {
+            publish::worktree(server, caller, worktree, options)
+        }
+        WorktreeCommand::Stop { worktree } => {
+            pieces::find_one(server, caller, worktree, |server, _, found| {
+                let is_stopped = server.handoffs.prospects.stop_errand(&found.worktree.path);
+                ensure!(is_stopped, "nothing is being done with {}", found.piece.subject);
+                DONE
             })
         }
         WorktreeCommand::Undo { worktree: name } => {
@@ -91,38 +100,12 @@ fn open_form(server: &mut Server, caller: &Caller) -> Result<Reply> {
     })
 }
 
-fn list(
-    server: &Server,
-    caller: &Caller,
-    show: fn(&mut Server, &Caller, Vec<WorktreeInfo>) -> Result<Reply>,
-) -> Result<Reply> {
-    look(
-        server,
-        caller,
-        server.session.paths.state.clone(),
-        |_, session, _| Ok(session.worktrees().all()),
-        move |server, caller, all| {
-            server.panes.inspect_all();
-            let describe = |worktree: &Worktree| WorktreeInfo {
-                name: worktree.name.clone(),
-                branch: worktree.branch.clone(),
-                path: worktree.path.display().to_string(),
-                origin: worktree.origin.display().to_string(),
-                panes: server.workbench().panes_in(&worktree.path),
-                handoff: handoff_in(server, worktree).map(|handoff| handoff.id),
-            };
-            let all = all.iter().map(describe).collect();
-            show(server, caller, all)
-        },
-    )
-}
-
 pub fn panes_in(server: &mut Server, directory: &Path) -> Vec<PaneId> {
     server.panes.inspect_all();
     server.workbench().panes_in(directory)
 }
 
-fn handoff_in<'a>(server: &'a Server, worktree: &Worktree) -> Option<&'a Handoff> {
+pub fn handoff_in<'a>(server: &'a Server, worktree: &Worktree) -> Option<&'a Handoff> {
     server.handoffs.iter().find(|it| it.site.as_ref().is_some_and(|site| site.is_in(worktree)))
 }
 
@@ -224,6 +207,7 @@ pub fn remove(
 
 /// Gives the tasks that were told to stop.
 fn vacate(server: &mut Server, worktree: &Worktree) -> Result<Vec<TaskId>> {
+    errand::ensure_free(server, &worktree.path)?;
     if let Some(handoff) = handoff_in(server, worktree).filter(|it| it.attempt.is_busy()) {
         bail!("hand-off {} is at work there; stop it first", handoff.id);
     }

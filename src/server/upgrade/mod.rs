@@ -140,6 +140,13 @@ pub fn work_under_way(server: &Server) -> Vec<String> {
     (tasks.map(|task| format!("task {}", task.id)))
         .chain(groups.map(|group| format!("group {}", group.name)))
         .chain(server.handoffs.at_work().map(|id| format!("hand-off {id}")))
+        .chain(
+            server
+                .handoffs
+                .prospects
+                .on_errands()
+                .map(|root| format!("the work in {}", root.display())),
+        )
         .chain(server.panes.asks.panes().iter().map(|pane| format!("a reply from pane {pane}")))
         .chain(server.panes.starting().iter().map(|pane| format!("pane {pane} to start")))
         .collect()
@@ -157,6 +164,8 @@ fn interrupt_work(server: &mut Server) {
     for id in server.handoffs.at_work().collect::<Vec<_>>() {
         handoffs::flow(server, id).and_then(|mut flow| flow.stop()).ok();
     }
+    let prospects = &server.handoffs.prospects;
+    prospects.on_errands().for_each(|root| _ = prospects.stop_errand(root));
     let tasks = server.tasks.iter().filter(|task| task.phase == Phase::Queued);
     for id in tasks.map(|task| task.id).collect::<Vec<_>>() {
         server.tasks.stop(id);

@@ -4,15 +4,18 @@ use std::path::PathBuf;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
-use ratatui::text::Span;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Paragraph, Widget};
 
 use super::changes::{self, Changes};
 use super::{Heading, View, World, offered};
+use crate::command::{AcceptOptions, SendMessage, SuperCommand};
 use crate::command::{Command, NewPane, PaneCommand, ReviewTarget, WorktreeCommand};
-use crate::command::{SendMessage, SuperCommand};
 use crate::handoff::Review;
-use crate::term::{KeyCode, KeyEvent, MouseEvent};
-use crate::ui::{Look, Overlay, Step, text};
+use crate::protocol::handoff::CheckState;
+use crate::protocol::report::State;
+use crate::term::{KeyCode, KeyEvent, Mods, MouseEvent};
+use crate::ui::{Look, Overlay, Step, landing, text};
 use crate::workbench::{Reader, Subject};
 use crate::worktree::Worktree;
 
@@ -71,13 +74,63 @@ impl ReviewView {
             crate::git::count_files(changes.diff.files.len()),
             text::short_path(&worktree.origin, 40),
         );
-        let (worktree, reviewed) =
-            (worktree.path.display().to_string(), Some(changes.tree.to_string()));
-        let question = format!("Merge {files} into {origin}? Nothing is staged or committed.");
-        Some(Step::Open(Overlay::Confirm {
-            question,
-            command: WorktreeCommand::Accept { worktree, reviewed }.into(),
-        }))
+        let doubt = landing::doubt_of_check(worktree);
+        let question =
+            format!("{doubt}Merge {files} into {origin}? Nothing is staged or committed.");
+        Some(Step::Open(Overlay::Confirm { question, command: self.accept_command(false, world)? }))
+    }
+
+    /// It takes only the work that is on screen. With `edit`, a form comes first.
+    fn accept_command(&self, edit: bool, world: &World) -> Option<Command> {
+        let reviewed = Some(self.review(world)?.reviewed()?.changes.tree.to_string());
+        let options = AcceptOptions { edit, reviewed, ..AcceptOptions::default() };
+        let worktrees = vec![self.worktree(world)?.path.display().to_string()];
+        Some(WorktreeCommand::Accept { worktrees, options }.into())
+    }
+
+    /// What a key does with one of our worktrees, apart from a plain accept.
+    fn worktree_command(&self, event: &KeyEvent, world: &World) -> Option<Command> {
+        let worktree = self.worktree(world)?.path.display().to_string();
+        let key = event.chord();
+        let command = match event.text().as_deref() {
+            _ if (key.code, key.mods) == (KeyCode::Char('c'), Mods::CTRL) => {
+                WorktreeCommand::Stop { worktree }
+            }
+            Some("A") => return self.accept_command(true, world),
+            Some("U") => WorktreeCommand::Update { worktree },
+            Some("P") => WorktreeCommand::Publish { worktree, options: Default::default() },
+            Some("t") => WorktreeCommand::Check { worktree, command: None },
+            _ => return None,
+        };
+        Some(command.into())
+    }
+
+    /// Its check, what it conflicts with, and why the last errand failed.
+    fn prospect(&self, world: &World, look: &Look, area: Rect) -> Vec<Line<'static>> {
+        let (width, prospect) = (usize::from(area.width), world.handoffs.prospects.get(&self.root));
+        let mut lines = Vec::new();
+        if let Some(checked) = self.worktree(world).and_then(|worktree| worktree.checked.as_ref()) {
+            let outlook = prospect.and_then(|prospect| prospect.outlook.as_ref());
+            let (state, words) = match checked.state {
+                CheckState::Passed
+                    if outlook.is_some_and(|it| it.outdates(Some(&checked.tree))) =>
+                {
+                    (State::Blocked, "stale: passed on older files".into())
+                }
+                CheckState::Passed => (State::Done, "passed".into()),
+                other => (State::Error, other.to_string()),
+            };
+            let (glyph, style) = look.state(state);
+            lines.push(Line::styled(
+                text::fit(&format!("{glyph} Check {words}: {}", checked.command), width),
+                style,
+            ));
+        }
+        lines.extend(landing::prospect(&self.root, world.handoffs, width, look));
+        if let Some(refusal) = prospect.and_then(|prospect| prospect.refusal.as_ref()) {
+            lines.extend(landing::refusal(refusal, usize::from(area.height / 2), width, look));
+        }
+        lines
     }
 }
 
@@ -98,10 +151,19 @@ impl View for ReviewView {
             offered([
                 (has_reader && has_files, "c", "note"),
                 (has_reader, "r", "send notes"),
+                (world.handoffs.prospects.is_on_errand(&self.root), "C-c", "stop"),
                 (is_ours, "a", "accept"),
+                (is_ours && has_files, "A", "commit"),
+                (
+                    world.handoffs.prospects.outlook(&self.root).is_some_and(|it| it.is_behind),
+                    "U",
+                    "update",
+                ),
+                (is_ours && has_files, "t", "check"),
                 (is_ours && !has_files, "u", "undo accept"),
                 (is_ours, "x", "remove"),
                 (has_files, "n p", "file"),
+                (is_ours && has_files, "P", "publish"),
                 (true, "o", "shell"),
                 (true, "R", "refresh"),
                 (true, "Esc", "close"),
@@ -123,12 +185,11 @@ impl View for ReviewView {
                 .then(|| Span::styled(text::fit(&since, area.width.into()), look.muted)),
         );
         text::put(buffer, Rect { height: 1, ..area }.intersection(area), top);
-        self.changes.draw_diff(
-            review,
-            look,
-            Rect { y: area.y + 2, ..area }.intersection(area),
-            buffer,
-        );
+        let below = |rows: u16| Rect { y: area.y + rows, ..area }.intersection(area);
+        let prospect = self.prospect(world, look, area);
+        let head = 2 + prospect.len().min(area.height.into()) as u16;
+        Paragraph::new(prospect).render(below(1), buffer);
+        self.changes.draw_diff(review, look, below(head), buffer);
     }
 
     fn key(&mut self, event: &KeyEvent, world: &World) -> Step {
@@ -137,6 +198,9 @@ impl View for ReviewView {
                 .changes
                 .write(event)
                 .map_or(Step::Stay, |notes| Step::Submit(self.target(Some(notes))));
+        }
+        if let Some(command) = self.worktree_command(event, world) {
+            return Step::Run(command);
         }
         let has_reader = self.reader_name(world).is_some();
         match event.text().as_deref() {

@@ -211,6 +211,10 @@ impl Worktrees {
             return Ok(());
         };
         worktree.set_base(if is_undone { &source.before } else { &source.after });
+        if order.checkout != worktree.path {
+            // What that branch has is no longer the worktree's changes, and must not be replaced by them.
+            worktree.branched = None;
+        }
         worktree.save()?;
         // A lock file that a killed git has left must not hold up every later accept.
         let repo = worktree.shared()?;

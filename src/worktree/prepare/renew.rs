@@ -34,7 +34,9 @@ impl Worktree {
         }
         let mut items = taker.find()?.items;
         // A link of an agent's could lead to anything that the user may read.
-        items.retain(|item| is_dependencies(&item.name) && (from.is_none() || item.target.is_none()));
+        items.retain(|item| {
+            is_dependencies(&item.name) && (from.is_none() || item.target.is_none())
+        });
         taker.note_copies(&items);
         self.prepared.whole = taker.prepared.whole.clone();
         self.save_prepared()?;

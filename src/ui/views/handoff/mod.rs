@@ -12,7 +12,8 @@ use ratatui::widgets::{Paragraph, Widget};
 use super::changes::{self, Changes};
 use super::{Heading, View, World, offered};
 use crate::command::{
-    Command, ExecutorChoice, HandoffCommand, ReviewTarget, TaskCommand, Verdict, WorktreeCommand,
+    AcceptOptions, Command, ExecutorChoice, HandoffCommand, ReviewTarget, TaskCommand, Verdict,
+    WorktreeCommand,
 };
 use crate::handoff::{Executor, Handoff, Review};
 use crate::protocol::Route;
@@ -143,16 +144,25 @@ impl HandoffView {
             (RunState::Succeeded, CheckState::Pending | CheckState::NeedsApproval) => {
                 "The check has not run. "
             }
-            _ if pages::is_check_stale(handoff, reviewed) => "The files changed after the check. ",
+            _ if pages::is_check_stale(handoff, reviewed, world.handoffs) => {
+                "The files changed after the check, so the result is checked first. "
+            }
             (RunState::Succeeded, _) => "",
             _ => "The run did not finish. ",
         };
         let warnings = handoff.attempt.warnings.iter().map(|warning| format!("{} ", warning.text));
         let doubt = doubt.to_owned() + &warnings.collect::<String>();
         let notes = if self.draft().trim().is_empty() { "" } else { "Your notes are not sent. " };
-        let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
-        let command = HandoffCommand::Accept { id: self.id, reviewed }.into();
+        let command = self.accept_command(false, world);
         Ok(Step::Open(Overlay::Confirm { question: format!("{doubt}{notes}{deed}"), command }))
+    }
+
+    /// It takes only the work that is on screen. With `edit`, a form comes first.
+    fn accept_command(&self, edit: bool, world: &World) -> Command {
+        let reviewed = self.review(world).and_then(Review::reviewed);
+        let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
+        let options = AcceptOptions { edit, reviewed, ..AcceptOptions::default() };
+        HandoffCommand::Accept { ids: vec![self.id], options }.into()
     }
 
     fn act(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Option<Step> {
@@ -180,6 +190,12 @@ impl HandoffView {
                     self.accept(handoff, world).unwrap_or_else(|it| Step::Refuse(it.to_string())),
                 );
             }
+            (Some("A"), ..) => self.accept_command(true, world),
+            (Some("U"), ..) => {
+                self.chosen = None;
+                HandoffCommand::Update { id }.into()
+            }
+            (Some("P"), ..) => HandoffCommand::Publish { id, options: Default::default() }.into(),
             (Some("r"), ..) if handoff.acceptance == Acceptance::Pending => {
                 self.changes.compose();
                 return Some(Step::Stay);
@@ -281,17 +297,26 @@ impl View for HandoffView {
         let asking = task(handoff, world).is_some_and(|task| task.open_approval().is_some());
         let has_worktree = self.worktree(world).is_some();
         let is_blocked = handoff.warnings().iter().any(|it| it.kind == WarningKind::CannotRun);
+        let is_apart = handoff.site.as_ref().is_some_and(|site| site.branch.is_some());
+        let outlook = world.handoffs.outlook_of(handoff);
+        let has_conflicts = !world.handoffs.conflicts_of(handoff).is_empty()
+            || handoff.conflict_markers().is_some();
+        let is_on_errand =
+            world.handoffs.prospect_of(handoff).is_some_and(|it| it.progress().is_some());
         offered([
             (asking && page == Page::Steps, "C-y", "allow"),
             (asking && page != Page::Steps, "C-y", "see what asks"),
             (asking, "C-n", "deny"),
             (true, "Tab", "page"),
-            (attempt.is_busy(), "C-c", "stop"),
+            (attempt.is_busy() || is_on_errand, "C-c", "stop"),
             (pending && is_blocked, "e", "edit check"),
+            (open && has_conflicts, "U", "update"),
             (open, "a", "accept"),
+            (open && is_apart, "A", "commit"),
             (handoff.acceptance == Acceptance::Accepted, "u", "undo"),
             (open, "r", "rework"),
             (handoff.race.is_some(), "C", "compare"),
+            (open && !has_conflicts && outlook.is_some_and(|it| it.is_behind), "U", "update"),
             (pending && page == Page::Changes, "c", "note"),
             (page == Page::Changes, "n p", "file"),
             (page == Page::Steps, "↑↓ Enter", "fold"),
@@ -301,6 +326,7 @@ impl View for HandoffView {
             (open && attempt.check != CheckState::None, "t", "check"),
             (pending && !is_blocked && attempt.check != CheckState::Running, "e", "edit check"),
             (open || !pending && has_worktree, "o", "as pane"),
+            (is_apart && (open || handoff.destination.is_some()), "P", "publish"),
             (pending && page == Page::Changes, "R", "refresh"),
             (true, "Esc", "close"),
         ])
@@ -320,11 +346,11 @@ impl View for HandoffView {
             self.changes.draw_notes(&to, look, focused, area, buffer).inner(Margin::new(1, 0));
         let below = |rows: u16| Rect { y: area.y + rows, ..area }.intersection(area);
         let width = usize::from(area.width);
-        let mut facts = text::wrap_spans(&pages::facts(handoff, reviewed, look), width);
+        let mut facts =
+            text::wrap_spans(&pages::facts(handoff, reviewed, world.handoffs, look), width);
         // In a small pane they must leave room for the page.
-        facts.extend(
-            pages::warnings(handoff, width, look).into_iter().take(usize::from(area.height / 3)),
-        );
+        let warnings = pages::warnings(handoff, world.handoffs, width, look);
+        facts.extend(warnings.into_iter().take(usize::from(area.height / 3)));
         let head = facts.len() as u16;
         Paragraph::new(facts).render(area, buffer);
         let body = below(head + 2);
@@ -346,7 +372,12 @@ impl View for HandoffView {
         match (page, task(handoff, world)) {
             (Page::Summary, _) => {
                 let mut texts = self.texts.borrow_mut();
-                let summary = pages::summary(handoff, reviewed, &mut texts, width, look);
+                let summary = pages::summary(handoff, reviewed, &mut texts, width, look)
+                    .with_refusal(
+                        world.handoffs.prospect_of(handoff).and_then(|it| it.refusal.as_deref()),
+                        width,
+                        look,
+                    );
                 self.summary.draw(&summary.sheet(), look, body, buffer)
             }
             (Page::Check, _) => {

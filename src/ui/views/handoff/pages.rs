@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::handoff::{Attempt, Handoff, Reason, Reviewed};
+use crate::handoff::{Attempt, Destination, Handoff, Handoffs, Reason, Reviewed};
 use crate::protocol::handoff::{Acceptance, CheckState, RunState, Warning};
 use crate::protocol::report::State;
 use crate::ui::scroll::Sheet;
-use crate::ui::{Look, diff, markdown, text};
+use crate::ui::{Look, diff, landing, markdown, text};
 
 const FILES_IN_SUMMARY: usize = 12;
 const OUTPUT_IN_SUMMARY: usize = 8;
@@ -40,17 +40,23 @@ fn check(attempt: &Attempt, look: &Look) -> Span<'static> {
     marked(state, attempt.check, look)
 }
 
-pub fn is_check_stale(handoff: &Handoff, reviewed: Option<&Reviewed>) -> bool {
+pub fn is_check_stale(handoff: &Handoff, reviewed: Option<&Reviewed>, handoffs: &Handoffs) -> bool {
     let trees = handoff.attempt.checked.as_ref().zip(reviewed);
-    handoff.attempt.check == CheckState::Passed
-        && trees.is_some_and(|(it, now)| *it != now.changes.tree)
+    let has_changed = trees.is_some_and(|(it, now)| *it != now.changes.tree);
+    handoff.attempt.check == CheckState::Passed && has_changed
+        || handoffs.is_stale(handoff) == Some(true)
 }
 
 /// Run, check and acceptance, which are separate facts.
-pub fn facts(handoff: &Handoff, reviewed: Option<&Reviewed>, look: &Look) -> Vec<Span<'static>> {
+pub fn facts(
+    handoff: &Handoff,
+    reviewed: Option<&Reviewed>,
+    handoffs: &Handoffs,
+    look: &Look,
+) -> Vec<Span<'static>> {
     let label = |name| Span::styled(name, look.muted);
-    let check = match is_check_stale(handoff, reviewed) {
-        true => marked(State::Blocked, "passed on older files", look),
+    let check = match is_check_stale(handoff, reviewed, handoffs) {
+        true => marked(State::Blocked, "stale: passed on older files", look),
         false => check(&handoff.attempt, look),
     };
     let state = if handoff.acceptance == Acceptance::Accepted { State::Done } else { State::Idle };
@@ -66,13 +72,20 @@ pub fn facts(handoff: &Handoff, reviewed: Option<&Reviewed>, look: &Look) -> Vec
 }
 
 /// What qualifies the check's state. It is shown on every page.
-pub fn warnings(handoff: &Handoff, width: usize, look: &Look) -> Vec<Line<'static>> {
+pub fn warnings(
+    handoff: &Handoff,
+    handoffs: &Handoffs,
+    width: usize,
+    look: &Look,
+) -> Vec<Line<'static>> {
     let (glyph, style) = look.state(State::Blocked);
     let lines = |warning: Warning| {
         let body = text::wrap(&warning.text, style, width.saturating_sub(2).max(2));
         text::hang(Span::styled(format!("{glyph} "), style), body)
     };
-    handoff.warnings().into_iter().flat_map(lines).collect()
+    let at_rest = handoff.site.as_ref().filter(|_| !handoff.attempt.is_busy());
+    let prospect = at_rest.map(|site| landing::prospect(&site.root, handoffs, width, look));
+    prospect.into_iter().flatten().chain(handoff.warnings().into_iter().flat_map(lines)).collect()
 }
 
 /// What the user must know before anything else.
@@ -80,15 +93,18 @@ fn notice(handoff: &Handoff, reviewed: Option<&Reviewed>) -> Option<String> {
     if handoff.recovery.is_some() {
         return handoff.recovery.clone();
     }
-    let branch = handoff.site.as_ref().and_then(|site| site.branch.as_deref()).unwrap_or_default();
     Some(match (handoff.acceptance, handoff.attempt.run) {
         (Acceptance::Accepted, _) if reviewed.is_some_and(|it| it.worktree.is_some()) => {
             "Its worktree is still there. x shows what it holds, and removes it.".into()
         }
-        (Acceptance::Accepted | Acceptance::Discarded, _) => return None,
+        (Acceptance::Accepted, _) => match handoff.destination.as_ref()? {
+            Destination::Commit(commit) => format!("It is commit {:.7}.", commit.as_str()),
+            Destination::Branch { name, .. } => format!("It is on branch {name}."),
+            Destination::ByHand => "You have merged it yourself.".into(),
+        },
+        (Acceptance::Discarded, _) => return None,
         _ if !handoff.conflicts.is_empty() => format!(
-            "Nothing was merged, because of conflicts in {}. Undo or move your own changes there \
-             and accept again, or commit them and run: git merge {branch}",
+            "Nothing was merged, because of conflicts in {}. U brings the work up to date.",
             handoff.conflicts.join(", ")
         ),
         (_, RunState::Interrupted | RunState::Stopped) => {
@@ -117,6 +133,14 @@ pub struct Summary<'a> {
 }
 
 impl Summary<'_> {
+    /// Puts first why the last accept, update or push failed.
+    pub fn with_refusal(mut self, refusal: Option<&str>, width: usize, look: &Look) -> Self {
+        if let Some(refusal) = refusal {
+            self.notice = landing::refusal(refusal, usize::MAX, width, look);
+        }
+        self
+    }
+
     pub fn sheet(&self) -> Sheet<'_> {
         let mut sheet = Sheet::of(&self.notice);
         for (title, body) in self.sections.iter().filter(|(_, body)| !body.is_empty()) {
@@ -196,6 +220,7 @@ fn history(attempt: &Attempt, number: usize, width: usize, look: &Look) -> Vec<L
     let (why, notes) = match &attempt.reason {
         Reason::Goal => ("", ""),
         Reason::Check => (", after the check failed", ""),
+        Reason::Update(_) => (", after an update", ""),
         Reason::Message => (", after your message", ""),
         Reason::Notes(notes) => (", with your notes", notes.as_str()),
     };

@@ -1,0 +1,216 @@
+//! The forms and words for accepting, checking and publishing a piece of work.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::form::Form;
+use super::{Look, Overlay, text};
+use crate::command::{AcceptOptions, Command, PublishOptions, WorktreeCommand};
+use crate::handoff::{Handoff, Handoffs, Outgoing, Piece, Prospects, Publication};
+use crate::protocol::handoff::{CheckState, conflicts_in_brief};
+use crate::protocol::report::State;
+use crate::worktree::Worktree;
+
+const WORK: &str = "Work";
+const TARGET: &str = "Land as";
+const BRANCH: &str = "Branch";
+const MESSAGE: &str = "Message";
+const CHECK: &str = "Check";
+const SKIP_CHECK: &str = "do not check the result first";
+const TARGETS: [&str; 3] =
+    ["a commit on your current branch", "a commit on the branch below", "changes in your files"];
+/// How many commits, and how many files, the form for publishing names.
+const NAMED: usize = 5;
+
+/// A piece of work that the form offers.
+pub struct Candidate {
+    piece: Piece,
+    caption: String,
+    is_ticked: bool,
+}
+
+impl Candidate {
+    /// Which of a race is to land is the user's choice, so none of those is ticked.
+    pub fn of_handoff(handoff: &Handoff, piece: Piece, handoffs: &Handoffs) -> Self {
+        let (state, words) = status(handoff, handoffs);
+        let caption = format!("#{} {} · {words}", handoff.id, text::fit(handoff.title(), 32));
+        let is_ticked =
+            handoff.status().0 == State::Done && state != State::Error && handoff.race.is_none();
+        Self { piece, caption, is_ticked }
+    }
+
+    pub fn of_worktree(worktree: &Worktree, piece: Piece) -> Self {
+        Self { piece, caption: worktree.name.clone(), is_ticked: false }
+    }
+}
+
+/// A hand-off's status, with what accepting it would run into.
+pub fn status(handoff: &Handoff, handoffs: &Handoffs) -> (State, String) {
+    let (state, words) = handoff.status();
+    if let Some(progress) = handoffs.prospect_of(handoff).and_then(|it| it.progress()) {
+        return (State::Working, progress.split(':').next().unwrap_or_default().to_lowercase());
+    }
+    let Some(site) = handoff.open_worktree().filter(|_| handoffs.outlook_of(handoff).is_some())
+    else {
+        return (state, words.into());
+    };
+    let conflicts = handoffs.conflicts_of(handoff);
+    let is_stale = handoffs.is_stale(handoff) == Some(true);
+    let mut parts = Vec::new();
+    if handoff.conflicts.is_empty() && (state != State::Done || conflicts.is_empty() && !is_stale) {
+        parts.push(words.to_owned());
+    }
+    parts.extend(is_stale.then(|| "stale".into()));
+    let others = conflicts_in_brief(&conflicts, &handoffs.clashes(&site.root));
+    parts.extend((!others.is_empty()).then(|| format!("conflicts with {others}")));
+    let state = match state {
+        _ if !conflicts.is_empty() => State::Error,
+        State::Done if is_stale => State::Blocked,
+        state => state,
+    };
+    (state, if parts.is_empty() { words.into() } else { parts.join(", ") })
+}
+
+/// For the top of a view: how far an errand has come, or what the work conflicts with.
+pub fn prospect(root: &Path, handoffs: &Handoffs, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let Some(prospect) = handoffs.prospects.get(root) else { return Vec::new() };
+    let marked = |state: State, words: &str| {
+        let (glyph, style) = look.state(state);
+        let body = text::wrap(words, style, width.saturating_sub(2).max(2));
+        text::hang(Span::styled(format!("{glyph} "), style), body)
+    };
+    if let Some(progress) = prospect.progress() {
+        return marked(State::Working, &text::fit(progress, width.saturating_sub(2)));
+    }
+    let mut lines = Vec::new();
+    let conflicts = prospect.outlook.as_ref().map(|it| it.conflicting_names()).unwrap_or_default();
+    if !conflicts.is_empty() {
+        let names = text::fit(&conflicts.join(", "), 60);
+        lines.extend(marked(
+            State::Error,
+            &format!("It conflicts with your files in {names}. U brings it up to date."),
+        ));
+    }
+    let others = conflicts_in_brief(&[], &handoffs.clashes(root));
+    if !others.is_empty() {
+        lines.extend(marked(
+            State::Blocked,
+            &format!("It conflicts with {others}, so whichever lands later needs an update."),
+        ));
+    }
+    lines
+}
+
+/// Why the last errand failed, and the last `most` lines of what was printed.
+pub fn refusal(refusal: &str, most: usize, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let (why, output) = refusal.split_once('\n').unwrap_or((refusal, ""));
+    let mut letters = why.chars();
+    let why: String =
+        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
+    let output = text::wrap(output.trim_matches('\n'), Style::new(), width);
+    let mut lines = text::wrap(&why, look.danger, width);
+    lines.extend_from_slice(&output[output.len().saturating_sub(most)..]);
+    lines
+}
+
+/// For the question before an accept.
+pub fn doubt_of_check(worktree: &Worktree) -> &'static str {
+    match worktree.checked.as_ref().map(|checked| checked.state) {
+        Some(CheckState::Failed) => "Its last check failed. ",
+        Some(CheckState::Broken) => "Its check is broken, so the work is untested. ",
+        _ => "",
+    }
+}
+
+fn message_for<'a>(piece: &'a Piece, prospects: &'a Prospects) -> &'a str {
+    let edited = prospects.get(&piece.site.root).and_then(|prospect| prospect.message.as_ref());
+    edited.unwrap_or(&piece.message)
+}
+
+/// `command` is given the positions of the chosen candidates.
+pub fn accept(
+    candidates: Vec<Candidate>,
+    options: AcceptOptions,
+    prospects: &Prospects,
+    command: impl Fn(&[usize], AcceptOptions) -> Command + 'static,
+) -> Result<Overlay> {
+    ensure!(!candidates.is_empty(), "no work is waiting to be accepted");
+    let is_one = candidates.len() == 1;
+    let build = move |form: &Form| {
+        let picked = if is_one { vec![0] } else { form.picked(WORK) };
+        ensure!(!picked.is_empty(), "tick what is to be accepted");
+        let target = form.picked(TARGET)[0];
+        let branch = (target == 1).then(|| form.text(BRANCH));
+        ensure!(branch.as_ref().is_none_or(|name| !name.is_empty()), "give the branch a name");
+        let options = AcceptOptions {
+            commit: target == 0,
+            branch,
+            message: (is_one && target != 2).then(|| form.text(MESSAGE)),
+            force: !form.picked(CHECK).is_empty(),
+            edit: false,
+            reviewed: options.reviewed.clone(),
+        };
+        Ok(command(&picked, options))
+    };
+    let targets = TARGETS.map(String::from).into();
+    let form = match &candidates[..] {
+        [Candidate { piece, .. }] => Form::new(
+            format!("Accept {}", piece.subject),
+            "accept",
+            build,
+        )
+        .note("A commit holds only this work. It is made with your identity, hooks and signing.")
+        .choice(TARGET, targets, 0)
+        .lines(MESSAGE, message_for(piece, prospects), 8)
+        .line(BRANCH, &piece.branch),
+        _ => Form::new("Accept several", "accept", build)
+            .note("Each is checked on top of those before. One that fails is set aside.")
+            .ticks(WORK, candidates.into_iter().map(|it| (it.caption, it.is_ticked)))
+            .choice(TARGET, targets, 0)
+            .line(BRANCH, ""),
+    };
+    Ok(Overlay::Form(form.ticks(CHECK, [(SKIP_CHECK.into(), false)])))
+}
+
+pub fn publish(
+    Publication { piece, remote, .. }: &Publication,
+    outgoing: &Outgoing,
+    prospects: &Prospects,
+    command: impl Fn(PublishOptions) -> Command + 'static,
+) -> Overlay {
+    let (remote, shown) = (remote.clone(), outgoing.fingerprint());
+    let is_open = outgoing.has_open_work();
+    let build = move |form: &Form| {
+        ensure!(!form.text(BRANCH).is_empty(), "give the branch a name");
+        Ok(command(PublishOptions {
+            branch: Some(form.text(BRANCH)),
+            remote: remote.clone(),
+            message: is_open.then(|| form.text(MESSAGE)),
+            no_check: !form.picked(CHECK).is_empty(),
+            dry_run: false,
+            shown: Some(shown.clone()),
+        }))
+    };
+    let form = Form::new(format!("Publish {}", piece.subject), "push", build);
+    let form = form.note(outgoing.describe(NAMED)).line(BRANCH, &outgoing.branch);
+    if !is_open {
+        return Overlay::Form(form);
+    }
+    let form = form.lines(MESSAGE, message_for(piece, prospects), 5);
+    Overlay::Form(form.ticks(CHECK, [(SKIP_CHECK.into(), false)]))
+}
+
+pub fn check(worktree: &Worktree, proposed: Option<String>) -> Overlay {
+    let path = worktree.path.display().to_string();
+    let build = move |form: &Form| {
+        Ok(WorktreeCommand::Check { worktree: path.clone(), command: Some(form.text(CHECK)) }
+            .into())
+    };
+    let form = Form::new(format!("Check worktree {}", worktree.name), "run", build);
+    let mut form = form.note("It runs in sh, confined, on the work as it is now.").line(CHECK, "");
+    form.propose(CHECK, &proposed.unwrap_or_default());
+    Overlay::Form(form)
+}
