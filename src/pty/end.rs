@@ -58,6 +58,11 @@ impl Pty {
                     left.extend(later);
                 }
                 for process in &left {
+                    // Closing the terminal has hung up on the leader. A second SIGHUP would kill
+                    // bash before it has saved its history and passed the first on to its jobs.
+                    if process.pid == leader && signal == Signal::HUP {
+                        continue;
+                    }
                     send(process.pid, signal);
                     send(process.pid, Signal::CONT);
                 }
