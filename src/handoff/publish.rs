@@ -179,8 +179,10 @@ fn pull_request(user: &User, origin: &Repo, remote: &str, branch: &str) -> Resul
         "--",
     ])?;
     let (title, body) = message.split_once('\n').unwrap_or((&message, ""));
-    let mut args = vec!["pr", "create", "--head", branch, "--title", title, "--body-file", "-"];
-    let current = origin.current_branch()?.filter(|current| current != branch);
+    let fork = owner_of_fork(origin, remote)?;
+    let head = fork.as_ref().map_or(branch.into(), |owner| format!("{owner}:{branch}"));
+    let mut args = vec!["pr", "create", "--head", &head, "--title", title, "--body-file", "-"];
+    let current = origin.current_branch()?.filter(|current| current != branch && fork.is_none());
     if let Some(current) = &current
         && origin.resolve(&format!("refs/remotes/{remote}/{current}"))?.is_some()
     {
@@ -191,6 +193,20 @@ fn pull_request(user: &User, origin: &Repo, remote: &str, branch: &str) -> Resul
         user.run("gh", &existing, "").ok().filter(|found| !found.is_empty()).ok_or(error)
     })?;
     Ok(printed.lines().last().unwrap_or_default().into())
+}
+
+/// Whose `remote` is, if another remote has a repository of that name with another owner.
+fn owner_of_fork(origin: &Repo, remote: &str) -> Result<Option<String>> {
+    let owner_and_name = |remote: &str| {
+        let address = origin.text(&["remote", "get-url", "--", remote]).ok()?;
+        let mut parts = address.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']);
+        let name = parts.next()?.to_owned();
+        Some((parts.next()?.to_owned(), name))
+    };
+    let Some((owner, name)) = owner_and_name(remote) else { return Ok(None) };
+    let all = origin.text(&["remote"])?;
+    let is_fork = all.lines().filter_map(owner_and_name).any(|it| it.0 != owner && it.1 == name);
+    Ok(is_fork.then_some(owner))
 }
 
 /// The one that was asked for, or where `git push` would go.

@@ -178,6 +178,58 @@ fn python_with_venv_and_an_editable_install() {
 
 #[test]
 #[ignore = "needs the toolchains; run tests/run"]
+fn ten_overlapping_hand_offs_land_as_ten_commits_that_each_pass() {
+    let backend = "[build-system]\nrequires = []\nbuild-backend = 'setuptools.build_meta'\n";
+    let bench = python_project(backend);
+    build_wheels(&bench);
+    // All ten change this file. The last two also add a line at its end, and so conflict.
+    let slots: String = (1..=10).map(|slot| format!("slot{slot} = 0\n\n\n")).collect();
+    bench.write("project/src/pkg/slots.py", format!("{slots}# End\n"));
+    sh(
+        &bench,
+        "python -m venv --system-site-packages --without-pip .venv
+         .venv/bin/python -m pip install -q --no-index --no-build-isolation -e . ../wheels/*.whl",
+    );
+    commit(&bench);
+    let check = ".venv/bin/python -m pytest -q";
+    let ids: Vec<_> = (1..=10).map(|slot: u32| slot.to_string()).collect();
+    for slot in 1..=10 {
+        let file = "src/pkg/slots.py";
+        let test = format!("tests/test_slot{slot}.py");
+        let last = if slot > 8 { format!("echo last{slot} = 1 >> {file}") } else { "true".into() };
+        let goal = format!(
+            "Fill slot {slot}\n\nRUN sed 's/^slot{slot} = 0/slot{slot} = 1/' {file} > new; mv new {file}; {last}; \
+             echo from pkg import slots > {test}; echo 'def test(): assert slots.slot{slot}' >> {test} END"
+        );
+        let new = ["handoff", "new", &goal, "--criteria", "c", "--agent", "executor", "--no-wait"];
+        bench.run(&[&new[..], &["--check", check]].concat());
+    }
+    let ids: Vec<_> = ids.iter().map(String::as_str).collect();
+    bench.run(&[&["handoff", "wait"], &ids[..]].concat());
+    assert_eq!(bench.json(&["handoff", "list"])[8]["conflicts_with"][0]["handoff"], 10);
+
+    let refusal = bench.fail(&[&["handoff", "accept", "--commit"], &ids[..]].concat());
+    assert!(
+        refusal.contains("set aside hand-off 10; accepted hand-off 1, hand-off 2"),
+        "{refusal}"
+    );
+    assert_eq!(bench.run(&["handoff", "update", "10"]), "Updated; check: passed");
+    bench.run(&["handoff", "accept", "10", "--commit"]);
+
+    assert_eq!(git(&bench, &["status", "--porcelain"]), "");
+    let commits = git(&bench, &["rev-list", "--reverse", "HEAD"]);
+    assert_eq!(commits.lines().count(), 11);
+    for (slot, commit) in commits.lines().enumerate().skip(1) {
+        git(&bench, &["checkout", "-q", commit]);
+        assert_eq!(git(&bench, &["log", "-1", "--format=%s"]), format!("Fill slot {slot}"));
+        let output = bench.sh(&format!("PYTHONDONTWRITEBYTECODE=1 {check}"));
+        assert!(output.contains(&format!("{} passed", slot + 1)), "{output}");
+    }
+    assert!(bench.read("project/src/pkg/slots.py").ends_with("# End\nlast10 = 1\nlast9 = 1\n"));
+}
+
+#[test]
+#[ignore = "needs the toolchains; run tests/run"]
 fn python_with_uv() {
     let bench = python_project(
         "dependencies = ['dep']\n[build-system]\nrequires = ['uv_build']\nbuild-backend = 'uv_build'\n",

@@ -43,7 +43,7 @@ fn bad_input_is_refused_and_a_missing_agent_is_named() {
 
     assert!(new(&["goal", "--criteria", "c", "--agent", "pi"]).contains("hand-off 1 failed"));
     expect(&bench, "1", ["failed", "none", "pending"]);
-    assert!(bench.fail(&["worktree", "accept", "handoff-1"]).contains("accept the hand-off"));
+    assert!(bench.fail(&["worktree", "accept", "handoff-1"]).contains("use the hand-off"));
     bench.run(&["handoff", "discard", "1"]);
     expect(&bench, "1", ["failed", "none", "discarded"]);
     assert_eq!(git(&bench, &["for-each-ref", "--format=%(refname)"]), "refs/heads/main");

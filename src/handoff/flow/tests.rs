@@ -1,11 +1,9 @@
 use tokio::sync::oneshot::error::TryRecvError;
 
 use super::*;
-use crate::git::Merge;
-use crate::handoff::{Accepted, Brief, Site};
+use crate::handoff::{Brief, Conflicts, Site};
 use crate::protocol::Route;
 use crate::protocol::handoff::CheckState;
-use crate::worktree::Landed;
 
 struct Bench {
     handoffs: Handoffs,
@@ -145,7 +143,7 @@ fn an_accept_with_conflicts_leaves_the_hand_off_open_and_names_the_files() {
     assert!(handoff.begin_accept().is_ok());
     assert!(handoff.begin_accept().is_err(), "one accept at a time");
 
-    let conflicts = crate::handoff::Conflicts(vec!["a.txt".into(), "src/b.rs".into()]);
+    let conflicts = Conflicts(vec!["a.txt".into(), "src/b.rs".into()]);
     let refusal = handoff.end_accept(Err(conflicts.into()));
     assert_eq!(
         refusal.unwrap_err().to_string(),

@@ -13,7 +13,7 @@ use super::{
 use crate::command::{Draft, ExecutorChoice, HandoffCommand, NewHandoff};
 use crate::daemon::OffLoop;
 use crate::group::report;
-use crate::handoff::{Brief, Executor, Handoff, Next};
+use crate::handoff::{Brief, Executor, Next};
 use crate::panes::Launchable;
 use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
 use crate::protocol::{Environment, MAX_TEXT, Outcome, PaneId, Route};

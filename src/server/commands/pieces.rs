@@ -1,5 +1,6 @@
 //! Finding the worktrees that a command names, with all that makes each a piece of work.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -9,7 +10,7 @@ use super::{Caller, Reply, look};
 use crate::daemon::OffLoop;
 use crate::handoff::{Piece, is_worktree_name};
 use crate::server::Server;
-use crate::session::{Session, await_answer, checkout_of, nearest_directory};
+use crate::session::{Session, await_answer, nearest_directory};
 use crate::superagent::model::Ticket;
 use crate::superagent::store::Store;
 use crate::worktree::Worktree;
@@ -42,10 +43,10 @@ pub fn find(
             }
         }
         if names.is_empty() {
-            let project = project_of(&near, session, off_loop)?;
             found = store.all();
+            let checkouts = checkouts_near(&near, &found);
             found.retain(|it| {
-                Some(&it.origin) == project.as_ref() && !it.partial && !is_worktree_name(&it.name)
+                checkouts.contains(&it.origin) && !it.partial && !is_worktree_name(&it.name)
             });
         }
         let describe = |worktree: Worktree| {
@@ -77,16 +78,11 @@ pub fn find_one(
     })
 }
 
-/// The user's checkout that holds `directory`, or that the worktree which holds it was made from.
-pub fn project_of(
-    directory: &Path,
-    session: &Session,
-    off_loop: &OffLoop,
-) -> Result<Option<PathBuf>> {
-    Ok(match session.worktrees().holding(directory)? {
-        Some(worktree) => Some(worktree.origin),
-        None => checkout_of(directory, off_loop).map(Into::into),
-    })
+/// The checkouts that hold `directory`, or that a worktree which holds it was made from.
+pub fn checkouts_near(directory: &Path, all: &[Worktree]) -> BTreeSet<PathBuf> {
+    let is_near =
+        |it: &&Worktree| directory.starts_with(&it.origin) || directory.starts_with(&it.path);
+    all.iter().filter(is_near).map(|worktree| worktree.origin.clone()).collect()
 }
 
 /// The open Ticket that works in a worktree. The store answers also while the Super-agent is off.

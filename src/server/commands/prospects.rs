@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::caller::directory_of;
-use super::{Caller, DONE, Reply, look, when, worktree};
+use super::{Caller, DONE, Reply, look, pieces, when, worktree};
 use crate::daemon::OffLoop;
 use crate::handoff::{Handoff, Wish};
 use crate::protocol::Outcome;
@@ -89,8 +89,7 @@ fn with_worktrees(
     let near = directory_of(server, caller.pane);
     let read = move |_: &Path, session: &Session, _: &OffLoop| Ok(session.worktrees().all());
     look(server, caller, server.session.paths.state.clone(), read, move |server, caller, all| {
-        let is_near = |it: &&Worktree| near.starts_with(&it.origin) || near.starts_with(&it.path);
-        let checkouts = all.iter().filter(is_near).map(|it| it.origin.clone()).collect();
+        let checkouts = pieces::checkouts_near(&near, &all);
         rest(server, caller, all, checkouts)
     })
 }

@@ -1,0 +1,360 @@
+//! Checking work as it will land, bringing it up to date, and committing it.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::ecosystems::with_executor;
+use crate::support::{Sandbox, Workbench, eventually, until};
+use crate::worktrees::{git, in_git, only_worktree};
+
+const CHECK: &str = "sh check.sh";
+const RENAME: &str = "sed s/greet/hail/ lib.sh > new; mv new lib.sh; echo hail > uses/a.sh";
+const USE_OLD_NAME: &str = "echo greet > uses/b.sh";
+
+/// Its check runs each file in `uses/` with the function that `lib.sh` defines.
+pub fn project(sandbox: Sandbox) -> Workbench {
+    let bench = with_executor(sandbox);
+    bench.write("project/lib.sh", "greet() { :; }\n");
+    bench.write("project/uses/a.sh", "greet\n");
+    bench.write("project/check.sh", "set -e; . ./lib.sh; for use in uses/*; do . ./$use; done\n");
+    in_git(bench)
+}
+
+#[track_caller]
+pub fn hand_off(bench: &Workbench, title: &str, work: &str) -> String {
+    let goal = format!("{title}\n\nRUN {work} END");
+    bench.run(&[
+        "handoff",
+        "new",
+        &goal,
+        "--criteria",
+        "c",
+        "--agent",
+        "executor",
+        "--check",
+        CHECK,
+    ])
+}
+
+#[track_caller]
+pub fn show(bench: &Workbench, id: &str) -> Value {
+    serde_json::from_str(&bench.run(&["handoff", "show", id, "--json"])).unwrap()
+}
+
+fn directory(bench: &Workbench, id: &str) -> PathBuf {
+    show(bench, id)["directory"].as_str().unwrap().into()
+}
+
+#[track_caller]
+pub fn has(text: String, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} in {text}");
+}
+
+fn status(bench: &Workbench) -> String {
+    git(bench, &["status", "--porcelain"])
+}
+
+fn hook(bench: &Workbench, name: &str, script: &str) {
+    let path = bench.write(format!("project/.git/hooks/{name}"), format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+#[test]
+fn work_that_passes_alone_is_refused_if_it_fails_on_the_present_files() {
+    let bench = project(Sandbox::new());
+    hand_off(&bench, "Rename", RENAME);
+    hand_off(&bench, "Use", USE_OLD_NAME);
+    hand_off(&bench, "Other", "echo true > uses/c.sh");
+    assert_eq!(show(&bench, "2")["stale"], false);
+    assert!(!bench.run(&["handoff", "accept", "1"]).contains("check"));
+    assert_eq!(show(&bench, "2")["stale"], true);
+    has(bench.run(&["handoff", "list"]), &["passed (stale)"]);
+
+    let before = status(&bench);
+    has(
+        bench.fail(&["handoff", "accept", "2"]),
+        &["fails its check", "greet: not found", "--force"],
+    );
+    assert_eq!((status(&bench), &show(&bench, "2")["acceptance"]), (before, &json!("pending")));
+    has(bench.run(&["handoff", "accept", "3"]), &["the result passed its check"]);
+    bench.run(&["handoff", "accept", "2", "--force"]);
+    assert_eq!(bench.read("project/uses/b.sh"), "greet\n");
+    assert_eq!(bench.run(&["worktree", "list"]), "");
+    assert_eq!(git(&bench, &["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
+}
+
+#[test]
+fn overlapping_work_is_listed_updated_and_never_accepted_with_markers() {
+    let mut bench = project(Sandbox::new());
+    for word in ["a", "b"] {
+        hand_off(&bench, word, &format!("echo {word} >> greeting.txt"));
+    }
+    bench.set("RESOLVE", "true");
+    hand_off(&bench, "c", "echo c >> greeting.txt");
+    let clash =
+        |id| json!({"handoff": id, "worktree": format!("handoff-{id}"), "files": ["greeting.txt"]});
+    assert_eq!(show(&bench, "1")["conflicts_with"], json!([clash(2), clash(3)]));
+    assert_eq!(bench.run(&["handoff", "update", "1"]), "It has your present files already");
+    bench.run(&["handoff", "accept", "1"]);
+    assert_eq!(show(&bench, "2")["conflicts"], json!(["greeting.txt"]));
+    has(bench.fail(&["handoff", "accept", "2"]), &["greeting.txt", "handoff update 2"]);
+
+    assert_eq!(bench.run(&["handoff", "update", "2"]), "Updated; check: passed");
+    let updated = show(&bench, "2");
+    assert_eq!((&updated["stale"], &updated["conflicts"]), (&json!(false), &json!([])));
+    has(bench.run(&["handoff", "diff", "2"]), &["+b\n a"]);
+    bench.run(&["handoff", "accept", "2"]);
+
+    has(bench.fail(&["handoff", "update", "3"]), &["conflict markers in greeting.txt"]);
+    has(bench.fail(&["handoff", "accept", "3", "--force"]), &["conflict markers"]);
+    bench.write(directory(&bench, "3").join("greeting.txt"), "one\ntwo\nthree\nb\na\nc\n");
+    has(bench.run(&["handoff", "accept", "3"]), &["Merged 1 file"]);
+    assert_eq!(bench.read("project/greeting.txt"), "one\ntwo\nthree\nb\na\nc\n");
+}
+
+#[test]
+fn work_that_the_user_has_merged_counts_as_accepted() {
+    let bench = project(Sandbox::new());
+    hand_off(&bench, "Merged", "echo work >> greeting.txt");
+    hand_off(&bench, "Picked", "echo true > uses/c.sh");
+    bench.sh(
+        "echo mine >> greeting.txt; git commit -qam Mine; git merge superterm/handoff-1 || true",
+    );
+    assert_eq!(show(&bench, "1")["acceptance"], "pending");
+    bench.sh("echo both > greeting.txt; git commit -qam Merge");
+    assert_eq!(show(&bench, "1")["acceptance"], "accepted");
+    has(bench.fail(&["handoff", "undo", "1"]), &["yourself"]);
+    assert_eq!(show(&bench, "2")["acceptance"], "pending");
+    git(&bench, &["cherry-pick", "superterm/handoff-2"]);
+    has(bench.run(&["handoff", "accept", "2"]), &["merged hand-off 2 already"]);
+    assert_eq!(
+        (status(&bench), bench.read("project/greeting.txt")),
+        (String::new(), "both\n".into())
+    );
+}
+
+#[test]
+fn a_commit_holds_only_the_work_and_is_the_users_own() {
+    let bench = project(Sandbox::new());
+    let lines: String = (1..=30).map(|line| format!("{line}\n")).collect();
+    bench.write("project/long.txt", &lines);
+    bench.sh("git add .; git commit -qm Long; sed s/^10$/staged/ long.txt > new; mv new long.txt; git add long.txt");
+    bench.sh("sed s/^20$/unstaged/ long.txt > new; mv new long.txt; echo secret > draft.txt");
+    hand_off(&bench, "Add a last line", "echo last >> long.txt");
+    let changes = |options: &str| bench.sh(&format!("git diff -U0 {options} | grep '^[-+][^-+]'"));
+    let own = || (status(&bench), changes("--cached"), changes(""), bench.read("project/long.txt"));
+    let before = own();
+
+    hook(&bench, "pre-commit", "echo not today; exit 1");
+    has(bench.fail(&["handoff", "accept", "1", "--commit"]), &["nothing was changed", "not today"]);
+    hook(&bench, "pre-commit", "git diff --cached --name-only > ~/hooked");
+    git(&bench, &["config", "commit.gpgSign", "true"]);
+    git(&bench, &["config", "gpg.program", "false"]);
+    has(bench.fail(&["handoff", "accept", "1", "--commit"]), &["nothing was changed", "sign"]);
+    assert_eq!((own(), &show(&bench, "1")["acceptance"]), (before.clone(), &json!("pending")));
+
+    git(&bench, &["config", "commit.gpgSign", "false"]);
+    has(bench.run(&["handoff", "accept", "1", "--commit"]), &["committed", "to main"]);
+    assert_eq!(git(&bench, &["show", "HEAD:long.txt"]), format!("{lines}last"));
+    has(
+        git(&bench, &["show", "--stat", "--format=%an: %B"]),
+        &["test: Add a last line\n\n", "status 0", "1 file changed"],
+    );
+    assert_eq!(show(&bench, "1")["commit"], git(&bench, &["rev-parse", "HEAD"]));
+    assert_eq!(bench.read("home/hooked"), "long.txt\n");
+    assert_eq!(
+        own(),
+        (before.0.clone(), before.1.clone(), before.2.clone(), format!("{}last\n", before.3))
+    );
+
+    has(bench.run(&["handoff", "undo", "1"]), &["is taken back"]);
+    assert_eq!(
+        (own(), git(&bench, &["log", "-1", "--format=%s"])),
+        (before.clone(), "Long".into())
+    );
+    bench.run(&["handoff", "accept", "1", "--branch", "topic", "-m", "# Mine"]);
+    assert_eq!(git(&bench, &["log", "--format=%s", "topic"]), "# Mine\nLong\nStart");
+    assert_eq!(git(&bench, &["diff", "--numstat", "main", "topic"]), "1\t0\tlong.txt");
+    assert_eq!(own(), before);
+    has(bench.run(&["handoff", "undo", "1"]), &["Branch topic stays"]);
+    has(bench.run(&["handoff", "diff", "1"]), &["+last"]);
+}
+
+#[test]
+fn work_that_depends_on_uncommitted_files_is_not_committed() {
+    let bench = project(Sandbox::new());
+    bench.write("project/lib.sh", "greet() { :; }\nwave() { :; }\n");
+    hand_off(&bench, "Wave", "echo wave > uses/b.sh");
+    hand_off(&bench, "Edit", "sed s/wave/nod/ lib.sh > new; mv new lib.sh");
+    has(
+        bench.fail(&["handoff", "accept", "1", "--commit"]),
+        &["uncommitted changes (lib.sh), on which it depends"],
+    );
+    has(
+        bench.fail(&["handoff", "accept", "2", "--branch", "b"]),
+        &["depends on your uncommitted changes in lib.sh"],
+    );
+    for (options, cause) in [
+        (&["--branch", "main"][..], "checked out"),
+        (&["--branch", "a..b"], "cannot name a branch"),
+        (&["-m", "Text"], "needs --commit"),
+        (&["2", "--commit", "-m", "Text"], "one by one"),
+        (&["3"], "no hand-off 3"),
+    ] {
+        has(bench.fail(&[&["handoff", "accept", "1"], options].concat()), &[cause]);
+    }
+    assert_eq!(
+        (status(&bench), git(&bench, &["log", "--format=%s"])),
+        (" M lib.sh".into(), "Start".into())
+    );
+    assert_eq!(git(&bench, &["branch", "--list", "b"]), "");
+}
+
+#[test]
+fn a_batch_sets_aside_what_fails_and_loses_nothing_when_it_is_stopped_or_killed() {
+    let bench = project(Sandbox::new());
+    hand_off(&bench, "Rename", RENAME);
+    hand_off(&bench, "Use", USE_OLD_NAME);
+    // It waits only on top of the first, and until the project has `go`.
+    hand_off(
+        &bench,
+        "Wait",
+        "echo 'grep -q greet lib.sh || test -e go || { echo waiting; sleep 99; }' > uses/c.sh",
+    );
+    let screen = bench.attach();
+    screen.palette("handoff open 3");
+    let accept = |ids: &[&str]| bench.fail(&[&["handoff", "accept", "--commit"], ids].concat());
+    std::thread::scope(|scope| {
+        let batch = scope.spawn(|| accept(&["1", "2", "3"]));
+        screen.see("Checking hand-off 3 as it would land: waiting");
+        has(bench.fail(&["handoff", "discard", "3", "--force"]), &["still at work"]);
+        screen.send("\x03");
+        has(
+            batch.join().unwrap(),
+            &["greet: not found", "set aside hand-off 2, hand-off 3; accepted hand-off 1"],
+        );
+    });
+    screen.see("It was stopped");
+    hand_off(&bench, "Other", "echo true > uses/d.sh");
+    std::thread::scope(|scope| {
+        scope.spawn(|| accept(&["4", "3"]));
+        screen.see("Checking hand-off 3 as it would land: waiting");
+        bench.kill_server(Signal::KILL);
+    });
+    let acceptances =
+        || json!(["1", "2", "3", "4"].map(|id| show(&bench, id)["acceptance"].clone()));
+    assert_eq!(acceptances(), json!(["accepted", "pending", "pending", "accepted"]));
+    assert_eq!(status(&bench), "");
+    until("the trial to go", || !git(&bench, &["worktree", "list"]).contains("trial"));
+    bench.sh("touch go; git add go; git commit -qm Go");
+    bench.run(&["handoff", "accept", "3", "--commit"]);
+    assert_eq!(git(&bench, &["log", "--format=%s"]), "Wait\nGo\nOther\nRename\nStart");
+}
+
+#[test]
+fn an_update_whose_server_is_killed_goes_on_when_it_is_asked_for_again() {
+    let mut bench = project(Sandbox::new());
+    bench.set("RESOLVE", "touch begun.log; sleep 99");
+    hand_off(&bench, "Work", "echo work >> greeting.txt");
+    bench.sh("echo mine >> greeting.txt");
+    let path = directory(&bench, "1");
+    std::thread::scope(|scope| {
+        scope.spawn(|| bench.fail(&["handoff", "update", "1"]));
+        until("the executor", || path.join("begun.log").exists());
+        bench.kill_server(Signal::KILL);
+    });
+    bench.unset("RESOLVE");
+    assert_eq!(show(&bench, "1")["run"], "interrupted");
+    has(bench.fail(&["handoff", "accept", "1"]), &["conflict markers"]);
+    assert_eq!(bench.read("project/greeting.txt"), "one\ntwo\nthree\nmine\n");
+    assert_eq!(bench.run(&["handoff", "update", "1"]), "Updated; check: passed");
+    bench.run(&["handoff", "accept", "1"]);
+    assert_eq!(bench.read("project/greeting.txt"), "one\ntwo\nthree\nwork\nmine\n");
+}
+
+#[test]
+fn a_panes_worktree_is_checked_updated_and_committed() {
+    let bench = project(Sandbox::new());
+    bench.run(&["pane", "new", "--worktree", "use-it"]);
+    let path = only_worktree(&bench);
+    let listed = |field: &str| bench.json(&["worktree", "list"])[0][field].clone();
+    bench.write(path.join("uses/b.sh"), "greet\n");
+    has(bench.fail(&["worktree", "check", "use-it"]), &["--command"]);
+    has(
+        bench.fail(&["worktree", "check", "use-it", "--command", "echo no; false"]),
+        &["failed", "\nno"],
+    );
+    bench.run(&["worktree", "check", "use-it", "--command", CHECK]);
+    assert_eq!([listed("check"), listed("stale")], [json!("passed"), json!(false)]);
+
+    bench.sh(&format!("{RENAME}; git commit -qam Rename"));
+    assert_eq!(listed("stale"), true);
+    has(bench.fail(&["worktree", "accept", "use-it"]), &["greet: not found"]);
+    has(bench.fail(&["worktree", "update", "use-it"]), &["it is updated", "the check failed"]);
+    bench.write(path.join("uses/b.sh"), "hail\n");
+    bench.run(&["worktree", "accept", "use-it", "--commit"]);
+    assert_eq!(git(&bench, &["show", "--format=%s", "--name-only"]), "use it\n\nuses/b.sh");
+
+    bench.write(path.join("greeting.txt"), "work\n");
+    bench.write("project/greeting.txt", "mine\n");
+    assert_eq!(listed("conflicts"), json!(["greeting.txt"]));
+    has(bench.fail(&["worktree", "update", "use-it"]), &["greeting.txt are marked", "no agent"]);
+    has(bench.fail(&["worktree", "accept", "use-it"]), &["conflict markers"]);
+    bench.write(path.join("greeting.txt"), "both\n");
+    bench.run(&["worktree", "accept", "use-it"]);
+    assert_eq!(bench.read("project/greeting.txt"), "both\n");
+}
+
+#[test]
+fn by_keys_work_is_refused_updated_and_committed_alone_and_together() {
+    let bench = project(Sandbox::new());
+    hand_off(&bench, "Rename", &format!("{RENAME}; echo a >> greeting.txt"));
+    hand_off(&bench, "Use", USE_OLD_NAME);
+    hand_off(&bench, "Add", "echo b >> greeting.txt");
+    let screen = bench.attach_sized(80, 24);
+    screen.prefix("h");
+    screen.see("conflicts with #1");
+    look(&screen);
+    screen.enter("Rename");
+    screen.see("It conflicts with #3");
+    look(&screen);
+    screen.send("A");
+    screen.see("a commit on your current branch");
+    look(&screen);
+    screen.enter("\tNow: ");
+    screen.see("It is commit");
+    assert_eq!(git(&bench, &["log", "-1", "--format=%s"]), "Now: Rename");
+
+    screen.palette("handoff open 2");
+    screen.see("stale: passed on older files");
+    screen.send("a");
+    screen.see("so the result is checked first");
+    screen.send("y");
+    screen.see("greet: not found");
+    look(&screen);
+
+    screen.palette("handoff open 3");
+    screen.see("It conflicts with your files in greeting.txt");
+    look(&screen);
+    screen.send("U");
+    screen.see("attempt 2");
+    screen.see("Check ✓ passed");
+    screen.prefix("h");
+    screen.enter("Accept several");
+    screen.see("[x] #3 Add");
+    look(&screen);
+    screen.enter("");
+    screen.see("set aside hand-off 2; accepted hand-off 3");
+    eventually(|| match git(&bench, &["log", "--format=%s"]).as_str() {
+        "Add\nNow: Rename\nStart" => Ok(()),
+        other => Err(other.into()),
+    });
+}
+
+fn look(screen: &crate::support::Screen) {
+    println!("{}", screen.text());
+}
