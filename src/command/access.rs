@@ -83,6 +83,8 @@ impl Command {
             // It finds only what `pane read` prints.
             Self::Search(Search { go_to: None, .. }) => Anyone,
             Self::Search(Search { go_to: Some(_), .. }) => Person("move your terminal"),
+            // Each command that it comes to is held to its own rule.
+            Self::Tmux(_) => Anyone,
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
@@ -305,7 +307,7 @@ mod tests {
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
-        ssh check, ssh list, search, status, config, doctor, mcp, manual, completions";
+        ssh check, ssh list, search, status, tmux, config, doctor, mcp, manual, completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {

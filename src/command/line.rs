@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::Command;
+use super::tmux::{self, Step, Tmux, syntax, table};
 
 #[derive(Parser)]
 #[command(name = "superterm", no_binary_name = true, disable_help_subcommand = true)]
@@ -19,23 +20,48 @@ thread_local! {
     static TABLE: RefCell<clap::Command> = RefCell::new(Line::command());
 }
 
-/// Parses a line for a key or the palette, with a shell's quoting. It may be one of tmux's.
+/// Parses a line for a key or the palette. One command of ours has a shell's quoting. A line with
+/// one of tmux's, or with several commands between `;`, has tmux's syntax.
 pub fn parse(line: &str) -> Result<Command> {
-    let ours = super::from_tmux(&words(line)?).transpose()?;
-    let command = read(ours.as_deref().unwrap_or(line))?;
-    ensure!(!command.prints_result(), "`{line}` prints its result, so run it in a shell");
+    let own = read(line);
+    let tmux = Tmux::of_line(line);
+    let commands = tmux.as_ref().map_or(Vec::new(), |it| syntax::split_arguments(&it.arguments));
+    let is_tmuxs = match (&commands[..], &own) {
+        (_, Ok(Command::Tmux(_))) | ([], _) => false,
+        ([only], _) => !is_own(&only[0]) && table::find(&only[0]).is_ok(),
+        // A `;` in quotes is a word like any other.
+        (_, Ok(_)) => line.contains("\\;") || syntax::split(line)?.len() > 1,
+        (_, Err(_)) => true,
+    };
+    let command = if is_tmuxs { Command::Tmux(tmux?) } else { own? };
+    let steps = match &command {
+        Command::Tmux(tmux) => tmux.steps()?,
+        _ => vec![Step::Own(command.clone())],
+    };
+    for step in steps {
+        match step {
+            Step::Own(own) => {
+                ensure!(!own.prints_result(), "`{line}` prints its result, so run it in a shell")
+            }
+            Step::Tmux(invocation) => tmux::check(&invocation)?,
+        }
+    }
     Ok(command)
 }
 
-fn words(line: &str) -> Result<Vec<String>> {
-    shlex::split(line).context("a quote is not closed")
+/// Whether one of our commands begins with this word.
+pub(super) fn is_own(word: &str) -> bool {
+    TABLE.with_borrow(|table| table.find_subcommand(word).is_some())
 }
 
 pub(super) fn read(line: &str) -> Result<Command> {
-    let words = words(line)?;
-    let matches = TABLE.with_borrow_mut(|table| table.try_get_matches_from_mut(words));
+    read_words(shlex::split(line).context("a quote is not closed")?)
+}
+
+pub(super) fn read_words(words: Vec<String>) -> Result<Command> {
+    let matches = TABLE.with_borrow_mut(|table| table.try_get_matches_from_mut(&words));
     let parsed = matches.and_then(|matches| Line::from_arg_matches(&matches));
-    Ok(parsed.map_err(|error| in_one_line(&error, line))?.command)
+    Ok(parsed.map_err(|error| in_one_line(&error, &words.join(" ")))?.command)
 }
 
 fn in_one_line(error: &clap::Error, line: &str) -> anyhow::Error {

@@ -13,7 +13,7 @@ mod skill;
 mod ssh;
 mod superagent;
 mod task;
-mod tmux;
+pub mod tmux;
 mod values;
 
 use std::ffi::OsString;
@@ -130,6 +130,8 @@ pub enum Command {
         /// Given to `sh -c`
         script: String,
     },
+    /// Take tmux's command line, and answer as tmux does
+    Tmux(tmux::Tmux),
     /// Print the path of config.toml, and check the file
     Config {
         /// Print the default settings and keys instead, with their meanings

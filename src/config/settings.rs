@@ -55,6 +55,8 @@ pub struct Config {
     pub share_panes: bool,
     pub agents_drive_panes: bool,
     pub mcp_in_panes: bool,
+    pub tmux: bool,
+    pub tmux_pane_base_index: u16,
     pub notify: Notify,
     pub skills: BTreeMap<String, Pin>,
     pub prices: BTreeMap<String, super::Price>,

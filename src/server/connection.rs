@@ -16,7 +16,7 @@ use super::commands::{self, Script};
 use super::progress::Progress;
 use super::{Jobs, Server, inbox, tools, upgrade};
 use crate::clients::Client;
-use crate::command::Access;
+use crate::command::{Access, Command};
 use crate::daemon::{self, line, off_loop, write};
 use crate::dial::Request;
 use crate::panes;
@@ -113,7 +113,9 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         }
         Ok(Request::Command { command, pane, environment }) => {
             let (progress, lines) = Progress::new();
-            let script = Script::new(lineage().await, pane, environment, progress);
+            let mut script = Script::new(lineage().await, pane, environment, progress);
+            script.is_in_another_session = matches!(command, Command::Tmux(_))
+                && is_in_another_session(&script.lineage, jobs).await?;
             let answer = jobs.ask(move |server| commands::request(server, command, script)).await;
             tokio::select! {
                 biased;

@@ -150,6 +150,18 @@ impl Terminal {
         self.emulator.cursor()
     }
 
+    /// The cursor's column and row, hidden or not.
+    pub fn position(&self) -> (usize, usize) {
+        let (row, col) = self.screen().position();
+        (col, row)
+    }
+
+    /// How many rows the history takes at the present width.
+    pub fn history_rows(&self) -> usize {
+        let history = &self.screen().history;
+        (0..history.len()).map(|index| history.height(index, self.screen().cols())).sum()
+    }
+
     /// The screen as text: one line for each row.
     pub fn screen_text(&self) -> String {
         let mut text = String::new();

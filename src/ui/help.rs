@@ -74,7 +74,7 @@ fn typed_line(line: &str) -> anyhow::Result<(Item, bool)> {
         columns: vec![Cell::Muted(format!("{error:#}"))],
         action: Action::Refuse(format!("{error:#}")),
     };
-    Ok((ours.and_then(|ours| run(&ours)).unwrap_or_else(refusal), is_meant))
+    Ok((ours.and_then(|_| run(line)).unwrap_or_else(refusal), is_meant))
 }
 
 pub fn messages<'a>(newest_first: impl Iterator<Item = &'a Message>) -> Overlay {

@@ -27,7 +27,7 @@ pub enum Layout {
 pub struct Part {
     /// Of the line's length; the shares add up to 1.
     share: f64,
-    layout: Layout,
+    pub(super) layout: Layout,
 }
 
 pub fn length(area: Rect, axis: Split) -> u16 {

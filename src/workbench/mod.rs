@@ -1,7 +1,11 @@
 //! A session's tabs and panes, as plain state: nothing here starts a process or draws.
 
 mod layout;
+#[allow(dead_code)]
+mod layout_string;
 mod need;
+#[allow(dead_code)]
+mod options;
 mod pane;
 pub mod preset;
 mod records;
@@ -11,6 +15,7 @@ mod tab;
 #[cfg(test)]
 pub mod testing;
 mod unseen;
+mod variables;
 mod wake;
 
 use std::cell::Cell;
@@ -19,11 +24,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+pub use options::{Holder, Options};
 pub use pane::{Conversation, Copying, Launch, Pane, Program, SHELL};
 pub use records::ShellLog;
 pub use saved::{Saved, Unreadable};
 pub use subject::{Drafts, Reader, Subject};
 pub use tab::{TERMINAL_ROOM, Tab, TabId, VIEW_ROOM, interior};
+pub use variables::Scope;
 pub use wake::{Sight, Wake, WakeStep};
 
 use crate::command::Split;
@@ -43,6 +50,9 @@ pub struct Workbench {
     pub tabs: Vec<Tab>,
     /// That of the client last typed in, kept while nobody is attached.
     pub current_tab: TabId,
+    /// The tab that was the current one before.
+    pub previous_tab: Option<TabId>,
+    pub options: Options,
     last_pane: u32,
     last_tab: u32,
     /// Where a tab was last found. Every key asks for the same one, several times.
@@ -266,6 +276,7 @@ impl Workbench {
         self.take(pane);
         self.panes.remove(&pane);
         self.views.remove(&pane);
+        self.options.forget(Holder::Pane(pane));
         let first = self.ids().next();
         if let Some(hidden) = first.filter(|_| self.tabs.is_empty()) {
             self.put(hidden, Placement::NewTab(size)).ok();

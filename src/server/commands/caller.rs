@@ -17,6 +17,7 @@ use crate::ui::Overlay;
 use crate::workbench::{Reader, Subject, TabId};
 
 /// What is known of the process at the other end of a connection.
+#[derive(Clone)]
 pub struct Script {
     pub lineage: Vec<u32>,
     /// The pane that it says it runs in.
@@ -25,6 +26,10 @@ pub struct Script {
     pub progress: Progress,
     /// Its own, if it is an agent whose command has been held to that.
     pub reach: Option<Reach>,
+    /// Whether it runs under another session's server. Only a line of tmux's commands is told.
+    pub is_in_another_session: bool,
+    /// The pane to take for its current one.
+    aim: Option<PaneId>,
 }
 
 impl Script {
@@ -34,7 +39,19 @@ impl Script {
         environment: Option<Environment>,
         progress: Progress,
     ) -> Self {
-        Self { lineage, claimed, environment, progress, reach: None }
+        Self {
+            lineage,
+            claimed,
+            environment,
+            progress,
+            reach: None,
+            is_in_another_session: false,
+            aim: None,
+        }
+    }
+
+    pub fn aimed_at(&self, pane: PaneId) -> Self {
+        Self { aim: Some(pane), ..self.clone() }
     }
 
     /// Where it runs, if its command takes its environment.
@@ -50,7 +67,7 @@ pub struct Caller {
     /// The pane that the script runs in.
     pub inside: Option<PaneId>,
     /// Whether it belongs to that pane's agent.
-    is_agent: bool,
+    pub is_agent: bool,
     /// For a script, the client last typed in.
     pub client: Option<ClientId>,
     pub tab: TabId,
@@ -74,7 +91,9 @@ impl Caller {
         let shown =
             client.and_then(|id| server.clients.get(id)).map_or(workbench.current_tab, |it| it.tab);
         let shown = workbench.tab(shown).context("the session has ended")?;
-        let pane = inside.unwrap_or(shown.focus());
+        let aim = script.as_ref().and_then(|it| it.aim);
+        let aim = aim.filter(|aim| workbench.ids().any(|id| id == *aim));
+        let pane = aim.or(inside).unwrap_or(shown.focus());
         let tab = workbench.tab_of(pane).unwrap_or(shown).id;
         Ok(Self { script, inside, is_agent: agent.is_some(), client, tab, pane })
     }
@@ -87,6 +106,12 @@ impl Caller {
         let renewed = Self::new(server, self.script.clone(), self.client).unwrap_or(self.clone());
         // An agent whose pane has closed must not pass for a script.
         Self { is_agent: self.is_agent, ..renewed }
+    }
+
+    /// The same caller after one of its commands, which may have moved the focus.
+    pub fn moved_on(&self, server: &Server) -> Self {
+        let moved = Self::new(server, self.script.clone(), self.client).unwrap_or(self.clone());
+        Self { is_agent: self.is_agent, inside: self.inside, ..moved }
     }
 
     /// Whether it is the user at the keyboard, who can be asked questions.

@@ -27,6 +27,7 @@ mod ssh;
 mod superagent;
 mod tab;
 mod task;
+mod tmux;
 mod worktree;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -109,6 +110,21 @@ pub fn request(server: &mut Server, command: Command, script: Script) -> Answer 
     }
 }
 
+/// One of the commands that a caller's command comes to, as if the caller had given it in its pane.
+fn as_caller(server: &mut Server, caller: &Caller, command: Command) -> Result<Reply> {
+    let Some(script) = &caller.script else { return dispatch_for(server, caller.clone(), command) };
+    // An agent whose pane has closed would pass for a script.
+    let inside = server.panes.agents().pane_among(&script.lineage, script.claimed);
+    if let Some(pane) = caller.inside.filter(|_| caller.is_agent && inside.is_none()) {
+        bail!("the agent in pane {pane} has ended");
+    }
+    if command.access() == Access::User && script.is_in_another_session {
+        bail!(Access::NOT_FROM_PANES);
+    }
+    let answer = request(server, command, script.aimed_at(caller.pane));
+    Ok(Reply::Later(Box::pin(async { Some(answer.await?.map(Reply::Now)) })))
+}
+
 fn run_for_script(server: &mut Server, command: Command, script: Script) -> Answer {
     answer(server, Some(script.progress.clone()), |server| {
         dispatch_for(server, Caller::of_script(server, script)?, command)
@@ -149,6 +165,7 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Conversation(command) => return history::run(server, caller, command),
         Command::Usage(wanted) => return history::show_usage(server, caller, wanted),
         Command::Search(search) => return search::run(server, caller, search),
+        Command::Tmux(line) => return tmux::run(server, caller, line),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,

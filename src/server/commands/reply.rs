@@ -32,6 +32,9 @@ pub const DONE: Result<Reply> = Ok(Reply::Now(Outcome::Done));
 /// The rest of a command, for the loop.
 type Rest = Box<dyn FnOnce(&mut Server) -> Result<Reply> + Send>;
 
+/// What follows a command that has succeeded.
+type Next = Box<dyn FnOnce(&mut Server, Outcome) -> Result<Reply> + Send>;
+
 type Step<'a> = Box<dyn FnOnce(&mut Server) -> Result<Reply> + 'a>;
 
 /// The part of a command that runs on a thread.
@@ -64,6 +67,44 @@ impl Reply {
 
     fn from_channel(reply: oneshot::Receiver<Result<Self>>) -> Self {
         Self::Later(Box::pin(async { reply.await.ok() }))
+    }
+
+    /// Goes on with `next` once the command has succeeded.
+    pub fn then(
+        self,
+        server: &mut Server,
+        next: impl FnOnce(&mut Server, Outcome) -> Result<Self> + Send + 'static,
+    ) -> Result<Self> {
+        self.then_boxed(server, Box::new(next))
+    }
+
+    /// Boxed because this calls itself.
+    fn then_boxed(self, server: &mut Server, next: Next) -> Result<Self> {
+        match self {
+            Self::Now(outcome) => {
+                server.settle();
+                next(server, outcome)
+            }
+            Self::Look(Look { path, work }) => {
+                let work = move |off_loop: &OffLoop| -> Result<Rest> {
+                    let rest = work(off_loop)?;
+                    Ok(Box::new(move |server| rest(server)?.then_boxed(server, next)))
+                };
+                Ok(Self::Look(Look { path, work: Box::new(work) }))
+            }
+            Self::Later(later) => {
+                let jobs = server.jobs.clone();
+                Ok(Self::Later(Box::pin(async move {
+                    let reply = later.await?;
+                    let go_on = move |server: &mut Server| {
+                        let reply = reply?.then_boxed(server, next);
+                        server.settle();
+                        reply
+                    };
+                    jobs.ask(go_on).await
+                })))
+            }
+        }
     }
 
     /// Does `undo` if the caller goes away before the reply has come.
