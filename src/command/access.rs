@@ -83,6 +83,8 @@ impl Command {
             // It finds only what `pane read` prints.
             Self::Search(Search { go_to: None, .. }) => Anyone,
             Self::Search(Search { go_to: Some(_), .. }) => Person("move your terminal"),
+            // Each command that it comes to is held to its own rule.
+            Self::Tmux(_) => Anyone,
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
@@ -315,9 +317,14 @@ mod tests {
         group rename, group archive, super open, super status, super tickets, super messages, \
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
+<<<<<<< HEAD
         handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \
         handoff first-pass, handoff routes, worktree open, worktree list, review, \
         ssh check, ssh list, search, status, config, doctor, mcp, manual, completions";
+=======
+        handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
+        ssh check, ssh list, search, status, tmux, config, doctor, mcp, manual, completions";
+>>>>>>> main
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {
