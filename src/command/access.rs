@@ -285,7 +285,7 @@ fn worktree(command: &WorktreeCommand) -> Access {
         Check { .. } => Person("run a check"),
         Update { .. } => Person("update work"),
         Publish { .. } => Person("publish work"),
-        Stop { .. } => Anyone,
+        Stop { .. } => Person("stop what is done with a worktree"),
         Remove { .. } => Person("remove a worktree"),
         New => DIALOG,
     }
@@ -317,14 +317,9 @@ mod tests {
         group rename, group archive, super open, super status, super tickets, super messages, \
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
-<<<<<<< HEAD
         handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \
         handoff first-pass, handoff routes, worktree open, worktree list, review, \
-        ssh check, ssh list, search, status, config, doctor, mcp, manual, completions";
-=======
-        handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
         ssh check, ssh list, search, status, tmux, config, doctor, mcp, manual, completions";
->>>>>>> main
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {

@@ -33,7 +33,7 @@ pub enum HandoffCommand {
     /// Check hand-offs as they would land, and merge them into your files or commit them
     Accept {
         /// Each is checked on top of those before
-        #[arg(value_name = "ID", required_unless_present = "edit")]
+        #[arg(value_name = "ID")]
         ids: Vec<HandoffId>,
         #[command(flatten)]
         options: AcceptOptions,
@@ -206,7 +206,7 @@ pub struct AcceptOptions {
     /// Do not check the result first
     #[arg(long)]
     pub force: bool,
-    /// Choose all this in a form
+    /// Choose all this in a form, as the keys do when nothing is named
     #[arg(long)]
     pub edit: bool,
     /// The tree that was on screen, so that no other is accepted unseen.
@@ -267,7 +267,7 @@ pub enum WorktreeCommand {
     /// Merge worktrees' changes into the files that they were made from, or commit them
     Accept {
         /// Names or paths; each is checked on top of those before
-        #[arg(value_name = "WORKTREE", required_unless_present = "edit")]
+        #[arg(value_name = "WORKTREE")]
         worktrees: Vec<String>,
         #[command(flatten)]
         options: AcceptOptions,

@@ -56,10 +56,6 @@ pub fn row(handoff: &Handoff, handoffs: &Handoffs) -> Item {
     item(columns, HandoffCommand::Open { id: Some(handoff.id) })
 }
 
-fn choosing_several() -> AcceptOptions {
-    AcceptOptions { edit: true, ..AcceptOptions::default() }
-}
-
 /// Newest first.
 pub fn list(handoffs: &Handoffs) -> Overlay {
     let rows = handoffs.iter().rev().flat_map(|handoff| {
@@ -69,7 +65,7 @@ pub fn list(handoffs: &Handoffs) -> Overlay {
     let several = (handoffs.iter().filter(is_open).count() > 1).then(|| {
         item(
             [Cell::Key("›".into()), Cell::Plain("Accept several…".into())],
-            HandoffCommand::Accept { ids: Vec::new(), options: choosing_several() },
+            HandoffCommand::Accept { ids: Vec::new(), options: AcceptOptions::default() },
         )
     });
     let form = |goal: Option<&str>| {
@@ -259,7 +255,8 @@ pub fn worktrees(all: &[WorktreeInfo], removing: bool) -> Overlay {
     let new = item([Cell::Plain("Launch in a worktree…".into())], WorktreeCommand::New);
     let remove = WorktreeCommand::Remove { worktree: None, force: false };
     let remove = (!all.is_empty()).then(|| item([Cell::Plain("Remove one…".into())], remove));
-    let accept = WorktreeCommand::Accept { worktrees: Vec::new(), options: choosing_several() };
+    let accept =
+        WorktreeCommand::Accept { worktrees: Vec::new(), options: AcceptOptions::default() };
     let has_several = all.iter().filter(|info| info.handoff.is_none()).count() > 1;
     let accept = has_several.then(|| item([Cell::Plain("Accept several…".into())], accept));
     let rows = rows.chain([new]).chain(remove).chain(accept);

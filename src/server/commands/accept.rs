@@ -23,10 +23,11 @@ pub fn handoffs(
 ) -> Result<Reply> {
     let mut seen = std::collections::BTreeSet::new();
     ids.retain(|id| seen.insert(*id));
-    if options.edit {
+    if options.edit || ids.is_empty() && caller.is_keys() {
         return handoff_form(server, caller, ids, options);
     }
-    let first = server.handoffs.get(*ids.first().context("choose what to accept")?)?;
+    let first =
+        server.handoffs.get(*ids.first().context("give the ids of the hand-offs to accept")?)?;
     once_it_answers(server, caller, first.brief.directory.clone(), move |server, caller| {
         let mut entries = Vec::new();
         for id in ids {
@@ -68,9 +69,10 @@ pub fn worktrees(
     names: Vec<String>,
     options: AcceptOptions,
 ) -> Result<Reply> {
-    ensure!(options.edit || !names.is_empty(), "choose what to accept");
+    let needs_form = options.edit || names.is_empty() && caller.is_keys();
+    ensure!(needs_form || !names.is_empty(), "give the names of the worktrees to accept");
     pieces::find(server, caller, names, move |server, caller, found| {
-        if !options.edit {
+        if !needs_form {
             let entries = found.into_iter().map(|found| (None, found.piece)).collect();
             return begin(server, caller, entries, options);
         }

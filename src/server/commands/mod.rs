@@ -34,8 +34,8 @@ mod ssh;
 mod superagent;
 mod tab;
 mod task;
-mod update;
 mod tmux;
+mod update;
 mod worktree;
 
 use anyhow::{Context, Result, anyhow, bail};
