@@ -109,7 +109,7 @@ fn overlapping_work_is_listed_updated_and_never_accepted_with_markers() {
     has(bench.run(&["handoff", "diff", "2"]), &["+b\n a"]);
     bench.run(&["handoff", "accept", "2"]);
 
-    has(bench.fail(&["handoff", "update", "3"]), &["conflict markers in greeting.txt"]);
+    has(bench.fail(&["handoff", "update", "3"]), &["conflict markers in: greeting.txt"]);
     has(bench.fail(&["handoff", "accept", "3", "--force"]), &["conflict markers"]);
     bench.write(directory(&bench, "3").join("greeting.txt"), "one\ntwo\nthree\nb\na\nc\n");
     has(bench.run(&["handoff", "accept", "3"]), &["Merged 1 file"]);
@@ -130,7 +130,7 @@ fn work_that_the_user_has_merged_counts_as_accepted() {
     has(bench.fail(&["handoff", "undo", "1"]), &["yourself"]);
     assert_eq!(show(&bench, "2")["acceptance"], "pending");
     git(&bench, &["cherry-pick", "superterm/handoff-2"]);
-    has(bench.run(&["handoff", "accept", "2"]), &["merged hand-off 2 already"]);
+    assert_eq!(show(&bench, "2")["acceptance"], "accepted");
     assert_eq!(
         (status(&bench), bench.read("project/greeting.txt")),
         (String::new(), "both\n".into())
@@ -325,9 +325,9 @@ fn by_keys_work_is_refused_updated_and_committed_alone_and_together() {
     screen.send("A");
     screen.see("a commit on your current branch");
     look(&screen);
-    screen.enter("\tNow: ");
+    screen.enter("\t it");
     screen.see("It is commit");
-    assert_eq!(git(&bench, &["log", "-1", "--format=%s"]), "Now: Rename");
+    assert_eq!(git(&bench, &["log", "-1", "--format=%s"]), "Rename it");
 
     screen.palette("handoff open 2");
     screen.see("stale: passed on older files");
@@ -350,7 +350,7 @@ fn by_keys_work_is_refused_updated_and_committed_alone_and_together() {
     screen.enter("");
     screen.see("set aside hand-off 2; accepted hand-off 3");
     eventually(|| match git(&bench, &["log", "--format=%s"]).as_str() {
-        "Add\nNow: Rename\nStart" => Ok(()),
+        "Add\nRename it\nStart" => Ok(()),
         other => Err(other.into()),
     });
 }
