@@ -71,7 +71,7 @@ impl Command {
             Self::Ssh(command) => ssh(command),
             Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
             Self::Events => Person("read the inbox"),
-            Self::Review(ReviewTarget { notes: None, .. })
+            Self::Review(ReviewTarget { notes: None, seen: false, .. })
             | Self::Layout { preset: Some(_) }
             | Self::Status { .. } => Anyone,
             // These run in the caller's own process, inside whatever confines that.
@@ -86,6 +86,7 @@ impl Command {
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
+            Self::Review(ReviewTarget { seen: true, .. }) => Person("mark changes as seen"),
             Self::Theme { .. } | Self::Sidebar { .. } => SETTINGS,
             // The logs hold what the user told other agents, and name their other projects.
             Self::Conversation(_) => Person("read or resume past conversations"),

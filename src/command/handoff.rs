@@ -29,7 +29,12 @@ pub enum HandoffCommand {
         listing: Listing,
     },
     /// Print a hand-off's changes as a patch
-    Diff { id: HandoffId },
+    Diff {
+        id: HandoffId,
+        /// Only what has changed since you last sent notes, or marked it as seen
+        #[arg(long)]
+        since_look: bool,
+    },
     /// Merge a hand-off's changes into your files
     Accept {
         id: HandoffId,
@@ -169,6 +174,9 @@ pub struct ReviewTarget {
     /// Send these notes to its agent, and open nothing
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub notes: Option<String>,
+    /// Mark what a review's view shows as seen, so that it can show only later changes
+    #[arg(long, conflicts_with_all = ["task", "notes"])]
+    pub seen: bool,
 }
 
 impl From<HandoffCommand> for Command {

@@ -1,12 +1,21 @@
 //! The difference between two trees, by file.
 
+mod marks;
+mod outline;
+mod syntax;
+mod words;
+
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
+pub use marks::{LONGEST_LINE, LineMarks, Token, add_marks, code};
+
 use super::repo::{fields, path};
 use super::unstored::STAND_IN;
-use super::{Oid, Repo};
+use super::{Oid, Outcomes, Repo};
+use outline::Outline;
 
 /// A larger file is listed like a binary one.
 const LARGEST_SHOWN: &str = "4m";
@@ -25,7 +34,7 @@ pub enum Change {
     RenamedFrom(PathBuf),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct FileDiff {
     pub path: PathBuf,
     pub change: Change,
@@ -34,20 +43,52 @@ pub struct FileDiff {
     pub binary: bool,
     /// Each begins with `@`, a space, `+`, `-` or `\`.
     pub lines: Vec<String>,
+    /// The id of what the file holds afterwards. None if it is deleted.
+    blob: Option<String>,
+    pub outline: Outline,
+    /// For its first lines, once [`add_marks`] has come to it.
+    pub marks: OnceLock<Vec<LineMarks>>,
+}
+
+/// Marks may come at any time, and are no difference.
+impl PartialEq for FileDiff {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.path, &self.change, &self.modes, &self.blob, &self.lines)
+            == (&other.path, &other.change, &other.modes, &other.blob, &other.lines)
+    }
+}
+
+impl Diff {
+    pub fn outcomes(&self) -> Outcomes {
+        let renamed = self.files.iter().filter_map(|file| match &file.change {
+            Change::RenamedFrom(path) => Some((path.clone(), None)),
+            _ => None,
+        });
+        renamed.chain(self.files.iter().map(|it| (it.path.clone(), it.blob.clone()))).collect()
+    }
 }
 
 impl FileDiff {
+    fn new(path: PathBuf, change: Change, modes: [String; 2]) -> Self {
+        let (lines, outline, marks) = Default::default();
+        Self { path, change, modes, binary: false, lines, blob: None, outline, marks }
+    }
+
+    #[cfg(test)]
+    pub fn of_lines(path: &str, text: &str) -> Self {
+        let lines: Vec<String> = text.lines().map(Into::into).collect();
+        let file = Self::new(path.into(), Change::Modified, Default::default());
+        Self { outline: Outline::of(&lines), lines, ..file }
+    }
+
     /// Lines added and removed.
     pub fn counts(&self) -> (usize, usize) {
-        let count = |sign| self.lines.iter().filter(|line| line.starts_with(sign)).count();
-        (count('+'), count('-'))
+        self.outline.counts
     }
 
     /// Whether the lines that it removes end otherwise than those that it adds.
     pub fn changes_endings(&self) -> bool {
-        let crlf = |sign| Some(self.lines.iter().find(|it| it.starts_with(sign))?.ends_with('\r'));
-        let unended = self.lines.iter().rev().take(3).any(|line| line.starts_with('\\'));
-        !unended && crlf('-').zip(crlf('+')).is_some_and(|(old, new)| old != new)
+        self.outline.changes_endings
     }
 
     pub fn is_submodule(&self) -> bool {
@@ -79,6 +120,7 @@ impl Repo {
             }
         }
         ensure!(count == files.len(), "git's patch leaves out a file");
+        files.iter_mut().for_each(|file| file.outline = Outline::of(&file.lines));
         Ok(Diff { files })
     }
 
@@ -104,7 +146,7 @@ impl Repo {
         while let Some((facts, name)) = fields.next().zip(fields.next()) {
             let facts = String::from_utf8_lossy(&facts[1..]);
             let facts: Vec<&str> = facts.split(' ').collect();
-            let [old_mode, new_mode, _, _, status] = facts[..] else { continue };
+            let [old_mode, new_mode, _, blob, status] = facts[..] else { continue };
             let (change, name) = match status.as_bytes() {
                 [b'A'] => (Change::Added, name),
                 [b'D'] => (Change::Deleted, name),
@@ -112,7 +154,8 @@ impl Repo {
                 _ => (Change::Modified, name),
             };
             let modes = [old_mode.into(), new_mode.into()];
-            files.push(FileDiff { path: path(name), change, modes, binary: false, lines: vec![] });
+            let blob = (change != Change::Deleted).then(|| blob.into());
+            files.push(FileDiff { blob, ..FileDiff::new(path(name), change, modes) });
         }
         Ok(files)
     }

@@ -1,5 +1,6 @@
 //! Git. What is in this file reads a file or two; everything on [`Repo`] starts git and blocks.
 
+mod carry;
 mod diff;
 mod draft;
 pub mod guard;
@@ -17,7 +18,8 @@ mod unstored;
 
 use std::path::{Path, PathBuf};
 
-pub use diff::{Change, Diff, FileDiff};
+pub use carry::Outcomes;
+pub use diff::{Change, Diff, FileDiff, LONGEST_LINE, LineMarks, Token, add_marks, code};
 pub use draft::{Draft, Traits};
 pub use merge::{Merge, Resolution, Work};
 pub use omitted::{Omitted, count_files, some_names};

@@ -149,7 +149,10 @@ impl Repo {
 
     /// The same checkout, but what is stored goes to `directory` and not into the repository.
     pub fn with_own_objects(&self, directory: &Path) -> Result<Self> {
-        let theirs = self.common_dir()?.join("objects");
+        let theirs = match &self.objects {
+            Some(own) => own.clone(),
+            None => self.common_dir()?.join("objects"),
+        };
         std::fs::create_dir_all(directory.join("info"))?;
         std::fs::write(directory.join("info/alternates"), theirs.as_os_str().as_bytes())?;
         let repo = Self { objects: Some(directory.into()), ..self.clone() };

@@ -1,16 +1,20 @@
-//! What a review view shows.
+//! What a review view shows, and the user's last look at it. All but [`Review`] blocks.
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::worktree::{Changes, Worktree, Worktrees};
+use super::Site;
+use crate::git::{Baseline, FileDiff, Oid, Outcomes};
+use crate::worktree::{Changes, LastLook, Worktree, Worktrees};
 
-/// The latest look at a checkout.
+/// The latest reading of a checkout.
 #[derive(Default)]
 pub struct Review {
-    /// None until the first look has ended.
-    pub shown: Option<Result<Reviewed, String>>,
+    /// None until the first reading has ended. A thread shares it while it adds the marks.
+    pub shown: Option<Result<Arc<Reviewed>, String>>,
     /// Rises whenever `shown` changes.
     pub revision: u64,
 }
@@ -24,25 +28,83 @@ pub struct Reviewed {
 
 impl Review {
     pub fn reviewed(&self) -> Option<&Reviewed> {
-        self.shown.as_ref()?.as_ref().ok()
-    }
-
-    pub fn update(&mut self, look: Result<Reviewed>) {
-        let shown = Some(look.map_err(|error| format!("{error:#}")));
-        if shown != self.shown {
-            (self.shown, self.revision) = (shown, self.revision + 1);
-        }
+        self.shown.as_ref()?.as_deref().ok()
     }
 }
 
 impl Reviewed {
-    /// A worktree of ours since its start, any other checkout since its last commit. This blocks.
+    /// A worktree of ours since its start, any other checkout since its last commit.
     pub fn directory(directory: &Path, store: &Worktrees) -> Result<Self> {
         if let Some(worktree) = store.holding(directory)? {
-            return Ok(Self { changes: worktree.changes()?, worktree: Some(worktree) });
+            let repo = worktree.repo()?;
+            let changes = Changes::since(&repo, &worktree.baseline())?;
+            let changes = changes.with_look(&repo, &worktree.last_look());
+            return Ok(Self { changes, worktree: Some(worktree) });
         }
         let outside = || format!("{} is not in git, so there is no diff", directory.display());
         let repo = store.repo(directory)?.with_context(outside)?;
-        Ok(Self { changes: Changes::uncommitted(&repo)?, worktree: None })
+        let look = store.last_look(repo.work_tree.as_os_str().as_encoded_bytes());
+        Ok(Self { changes: Changes::uncommitted(&repo, &look)?, worktree: None })
+    }
+
+    /// Records a look at what [`Self::directory`] gives. Outside git there is nothing to record.
+    pub fn record_look(
+        directory: &Path,
+        shown: Option<&Outcomes>,
+        store: &Worktrees,
+    ) -> Result<()> {
+        if let Some(worktree) = store.holding(directory)? {
+            return worktree.last_look().record(&worktree.repo()?, &worktree.baseline(), shown);
+        }
+        let Some(repo) = store.repo(directory)? else { return Ok(()) };
+        let look = store.last_look(repo.work_tree.as_os_str().as_encoded_bytes());
+        look.record(&repo, &Baseline::in_place(repo.head_or_nothing()?, None), shown)
+    }
+
+    /// A hand-off's work, as [`Site::changes`] has it.
+    pub fn site(site: &Site, result: Option<&Oid>, open: bool, store: &Worktrees) -> Result<Self> {
+        let mut changes = site.changes(result, open, store)?;
+        if open && let Some((repo, _)) = site.checkout(store)? {
+            changes = changes.with_look(&repo, &site.last_look(store)?);
+        }
+        Ok(Self { changes, worktree: site.worktree(store)? })
+    }
+
+    /// Those of the whole diff, then those that changed since the last look.
+    pub fn files(&self) -> impl Iterator<Item = &FileDiff> {
+        let Changes { diff, since_look, .. } = &self.changes;
+        std::iter::once(diff).chain(since_look).flat_map(|diff| &diff.files)
+    }
+
+    /// Takes over the marks of the files that are as they were.
+    pub fn keep_marks_of(&self, earlier: &Self) {
+        let marked = earlier.files().filter(|file| file.marks.get().is_some());
+        let marked: BTreeMap<_, _> = marked.map(|it| ((&it.path, &it.lines), &it.marks)).collect();
+        for file in self.files() {
+            if let Some(marks) = marked.get(&(&file.path, &file.lines)).and_then(|it| it.get()) {
+                file.marks.get_or_init(|| marks.clone());
+            }
+        }
+    }
+}
+
+impl Site {
+    /// Work in a worktree shares it with the review of that worktree.
+    fn last_look(&self, store: &Worktrees) -> Result<LastLook> {
+        Ok(match self.worktree(store)? {
+            Some(worktree) => worktree.last_look(),
+            None => store.last_look(serde_json::to_vec(&(&self.root, &self.base))?),
+        })
+    }
+
+    pub fn record_look(&self, shown: Option<&Outcomes>, store: &Worktrees) -> Result<()> {
+        let Some((repo, baseline)) = self.checkout(store)? else { return Ok(()) };
+        self.last_look(store)?.record(&repo, &baseline, shown)
+    }
+
+    /// What has changed in open work since the last look, as a patch. None if there was no look.
+    pub fn patch_since_look(&self, store: &Worktrees) -> Result<Option<Vec<u8>>> {
+        let Some((repo, baseline)) = self.checkout(store)? else { return Ok(None) };
+        self.last_look(store)?.patch(&repo, &Changes::since(&repo, &baseline)?)
     }
 }

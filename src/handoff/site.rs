@@ -133,7 +133,7 @@ impl Site {
         found.map(|(repo, baseline)| Ok(repo.snapshot_since(&baseline)?.tree)).transpose()
     }
 
-    fn checkout(&self, store: &Worktrees) -> Result<Option<(Repo, Baseline)>> {
+    pub(super) fn checkout(&self, store: &Worktrees) -> Result<Option<(Repo, Baseline)>> {
         match (&self.branch, &self.base) {
             (Some(_), _) => {
                 self.worktree(store)?.map(|it| Ok((it.repo()?, it.baseline()))).transpose()
@@ -155,7 +155,15 @@ impl Site {
         let repo = self.users_repo(store)?;
         let tree = repo.tree_of(result.unwrap_or(base))?;
         let diff = repo.diff(base, &tree)?;
-        Ok(Changes { diff, tree, nested: Vec::new(), omitted: Omitted::default() })
+        let omitted = Omitted::default();
+        Ok(Changes {
+            diff,
+            since_look: None,
+            base: base.clone(),
+            tree,
+            nested: Vec::new(),
+            omitted,
+        })
     }
 
     /// [`Self::changes`], for `git apply`.

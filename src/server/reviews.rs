@@ -1,10 +1,12 @@
 //! Keeps the diffs of open review views current, without watching any file.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::daemon::Jobs;
+use crate::daemon::{Jobs, attempt};
+use crate::git::{Outcomes, add_marks};
 use crate::handoff::{Handoffs, Review, Reviewed};
 use crate::protocol::handoff::Acceptance;
 use crate::protocol::report::State;
@@ -26,6 +28,8 @@ struct Reading {
     /// As it was when the reading began.
     activity: Option<Activity>,
     is_under_way: bool,
+    /// Dropping it ends the work on the marks of what is shown.
+    wants_marks: Arc<()>,
 }
 
 /// When any of this changes, the files may have.
@@ -37,6 +41,7 @@ struct Activity {
     finished_steps: usize,
 }
 
+type Shown = Result<Arc<Reviewed>, String>;
 type Read = Box<dyn FnOnce(&Worktrees) -> Result<Reviewed> + Send>;
 
 impl Reviews {
@@ -58,7 +63,9 @@ impl Reviews {
         session: &Session,
     ) {
         let is_open = |subject: &Subject| workbench.view_of(subject).is_some();
-        self.shown.retain(|subject, _| is_open(subject));
+        for closed in self.shown.extract_if(.., |subject, _| !is_open(subject)) {
+            drop_off_loop(&self.jobs, closed);
+        }
         self.readings.retain(|subject, reading| reading.is_under_way || is_open(subject));
         for subject in workbench.views.values() {
             let is_watched = watched.contains(subject);
@@ -76,15 +83,85 @@ impl Reviews {
             reading.is_under_way = true;
             let store = session.worktrees();
             let subject = subject.clone();
+            let earlier = self.shown.get(&subject).and_then(|review| review.shown.clone());
             self.jobs.look(
-                move |_| read(&store),
-                |reviews, seen| {
+                move |_| news(read(&store), earlier),
+                |reviews, news| {
                     reviews.readings.entry(subject.clone()).or_default().is_under_way = false;
-                    reviews.shown.entry(subject).or_default().update(seen);
+                    match news {
+                        Some(shown) => reviews.show(subject, shown),
+                        // Its view has closed and opened again meanwhile.
+                        None if !reviews.shown.contains_key(&subject) => reviews.outdate(),
+                        None => {}
+                    }
                 },
             );
         }
     }
+
+    fn show(&mut self, subject: Subject, shown: Shown) {
+        let wants_marks = Arc::new(());
+        if let Ok(reviewed) = shown.clone() {
+            let wanted = Arc::downgrade(&wants_marks);
+            let jobs = self.jobs.clone();
+            // Any job is followed by a frame.
+            let redraw = move || jobs.send(|_| {});
+            let mark = move || add_marks(reviewed.files(), || wanted.strong_count() > 0, redraw);
+            self.jobs.look(|_| mark(), |_, ()| {});
+        }
+        self.readings.entry(subject.clone()).or_default().wants_marks = wants_marks;
+        let review = self.shown.entry(subject).or_default();
+        review.revision += 1;
+        if let Some(earlier) = review.shown.replace(shown) {
+            drop_off_loop(&self.jobs, earlier);
+        }
+    }
+
+    /// What the subject's view shows of each file, if one is open.
+    pub fn outcomes(&self, subject: &Subject) -> Option<Outcomes> {
+        Some(self.shown.get(subject)?.reviewed()?.changes.diff.outcomes())
+    }
+
+    /// Makes what the subject's view shows the user's last look at it.
+    pub fn record_look(&self, subject: &Subject, handoffs: &Handoffs, session: &Session) {
+        let Some(shown) = self.outcomes(subject) else { return };
+        let store = session.worktrees();
+        let subject = subject.clone();
+        let site = match subject {
+            Subject::Handoff(id) => handoffs.get(id).ok().and_then(|it| it.site.clone()),
+            _ => None,
+        };
+        let record = move || match (subject, site) {
+            (Subject::Review(root, _), _) => Reviewed::record_look(&root, Some(&shown), &store),
+            (_, Some(site)) => site.record_look(Some(&shown), &store),
+            _ => Ok(()),
+        };
+        self.jobs.background(|_| try_to_record(record), |reviews, ()| reviews.outdate());
+    }
+}
+
+/// If a look cannot be recorded, more is shown next time, which is no reason to hold notes back.
+pub fn try_to_record(record: impl FnOnce() -> Result<()>) {
+    if let Err(error) = attempt("recording a look", record) {
+        tracing::warn!("cannot record the look: {error:#}");
+    }
+}
+
+/// What has been read, unless that is what was shown `earlier`.
+fn news(read: Result<Reviewed>, earlier: Option<Shown>) -> Option<Shown> {
+    let read = read.map(Arc::new).map_err(|error| format!("{error:#}"));
+    if earlier.as_ref() == Some(&read) {
+        return None;
+    }
+    if let (Ok(read), Some(Ok(earlier))) = (&read, &earlier) {
+        read.keep_marks_of(earlier);
+    }
+    Some(read)
+}
+
+/// A diff may have millions of lines to free.
+fn drop_off_loop(jobs: &Jobs<Reviews>, diff: impl Send + 'static) {
+    jobs.look(|_| drop(diff), |_, ()| {});
 }
 
 impl Activity {
@@ -122,10 +199,7 @@ fn reader_of(subject: &Subject, handoffs: &Handoffs) -> Option<Read> {
             let site = handoff.site.clone()?;
             let result = handoff.result.clone();
             let is_open = handoff.acceptance == Acceptance::Pending;
-            Some(Box::new(move |store| {
-                let changes = site.changes(result.as_ref(), is_open, store)?;
-                Ok(Reviewed { changes, worktree: site.worktree(store)? })
-            }))
+            Some(Box::new(move |store| Reviewed::site(&site, result.as_ref(), is_open, store)))
         }
         _ => None,
     }

@@ -1,5 +1,11 @@
 //! A coloured diff by file, with a cursor. Only the rows on screen are laid out.
 
+mod layout;
+mod line;
+mod style;
+#[cfg(test)]
+mod tests;
+
 use std::cell::{Cell, RefCell};
 
 use ratatui::buffer::Buffer;
@@ -9,76 +15,112 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
+pub use style::DiffLook;
+
 use super::{Look, text};
-use crate::git::{Change, Diff, FileDiff};
+use crate::git::{Change, Diff, FileDiff, LONGEST_LINE};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
+use layout::{Kind, Layout, Shape};
+use line::GUTTER;
 
 /// From this width on, the files are listed beside the diff rather than above it.
 const WIDE: u16 = 120;
 const SIDEBAR: u16 = 38;
-const GUTTER: usize = 6;
-/// In bytes. The rest of a longer line is counted, not shown.
-const LONGEST_LINE: usize = 1000;
+/// From this width of the diff itself, old and new go side by side.
+const ROOM_FOR_SIDES: u16 = 130;
+/// From this width, they do so on request.
+const LEAST_FOR_SIDES: u16 = 60;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    /// The file's entry in the list at the top.
-    Listed,
-    Gap,
-    Heading,
-    /// Its position among the file's lines, and its number in the new file or, if removed, the old.
-    Line(usize, usize),
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Side {
+    Old,
+    #[default]
+    New,
+}
+
+/// The part of a row that is on one side, or all of it.
+struct Column {
+    area: Rect,
+    side: Side,
+    lines: Vec<Line<'static>>,
 }
 
 #[derive(Default)]
 pub struct DiffView {
-    /// Each with its file's position.
-    rows: RefCell<Vec<(usize, Kind)>>,
-    /// The revision and the layout that `rows` are for.
-    laid_for: Cell<Option<(u64, bool)>>,
+    layout: RefCell<Option<Layout>>,
+    /// None while the width decides.
+    wants_sides: Option<bool>,
     cursor: Cell<usize>,
+    /// Of a row that has two lines, the one that the cursor is on.
+    side: Cell<Side>,
     top: Cell<usize>,
     /// Where each row, and each file of the sidebar, was drawn.
-    drawn: RefCell<Vec<(Rect, usize)>>,
+    drawn: RefCell<Vec<(Rect, usize, Side)>>,
     height: Cell<u16>,
 }
 
 impl DiffView {
-    fn lay_out(&self, diff: &Diff, listed: bool) {
-        let mut rows = Vec::new();
-        rows.extend((0..diff.files.len()).filter(|_| listed).map(|file| (file, Kind::Listed)));
-        for (index, file) in diff.files.iter().enumerate() {
-            rows.extend((!rows.is_empty()).then_some((index, Kind::Gap)));
-            rows.push((index, Kind::Heading));
-            let (mut old, mut new) = (0, 0);
-            for (position, line) in file.lines.iter().enumerate() {
-                if line.starts_with('@') {
-                    let start = |word: &str| word.get(1..)?.split(',').next()?.parse().ok();
-                    let mut starts = line.split(' ').skip(1).map(|word| start(word).unwrap_or(0));
-                    (old, new) = (starts.next().unwrap_or(0), starts.next().unwrap_or(0));
-                }
-                rows.push((
-                    index,
-                    Kind::Line(position, if line.starts_with('-') { old } else { new }),
-                ));
-                old += usize::from(line.starts_with([' ', '-']));
-                new += usize::from(line.starts_with([' ', '+']));
-            }
+    /// In the same diff, the cursor stays on its line.
+    fn lay_out(&self, diff: &Diff, shape: Shape) {
+        let earlier = self.shape();
+        if earlier == Some(shape) {
+            return;
         }
-        self.rows.replace(rows);
+        let layout = Layout::new(diff, shape);
+        if earlier.is_some_and(|earlier| earlier.revision == shape.revision) {
+            let place = match self.current_line(diff) {
+                Some((file, Some(line))) => layout.find(diff, file, line),
+                Some((file, None)) if self.cursor.get() > 0 => {
+                    layout.heading_of(file).map(|row| (row, Side::New))
+                }
+                _ => None,
+            };
+            let (row, side) = place.unwrap_or_default();
+            self.top.set(row.saturating_sub(self.cursor.get().saturating_sub(self.top.get())));
+            self.cursor.set(row);
+            self.side.set(side);
+        }
+        self.layout.replace(Some(layout));
         self.go(self.cursor.get());
     }
 
+    fn shape(&self) -> Option<Shape> {
+        Some(self.layout.borrow().as_ref()?.shape)
+    }
+
+    pub fn is_side_by_side(&self) -> bool {
+        self.shape().is_some_and(|shape| shape.is_side_by_side)
+    }
+
     fn go(&self, row: usize) {
-        self.cursor.set(row.min(self.rows.borrow().len().saturating_sub(1)));
+        let height = self.layout.borrow().as_ref().map_or(0, |layout| layout.height);
+        self.cursor.set(row.min(height.saturating_sub(1)));
+    }
+
+    fn row(&self, row: usize) -> Option<(usize, Kind)> {
+        self.layout.borrow().as_ref()?.row(row)
     }
 
     fn current(&self) -> Option<(usize, Kind)> {
-        self.rows.borrow().get(self.cursor.get()).copied()
+        self.row(self.cursor.get())
+    }
+
+    /// The positions of the cursor's file, and of its line if it is on one.
+    fn current_line(&self, diff: &Diff) -> Option<(usize, Option<usize>)> {
+        let (file, kind) = self.current()?;
+        let line = match kind {
+            Kind::Line(position) => Some(position),
+            Kind::Pair(position) => {
+                let pair = diff.files.get(file)?.outline.pairs.get(position)?;
+                pair[self.side.get() as usize].or(pair[0]).or(pair[1]).map(|line| line as usize)
+            }
+            Kind::Listed | Kind::Gap | Kind::Heading => None,
+        };
+        Some((file, line))
     }
 
     fn heading_of(&self, file: usize) -> Option<usize> {
-        self.rows.borrow().iter().position(|row| *row == (file, Kind::Heading))
+        self.layout.borrow().as_ref()?.heading_of(file)
     }
 
     fn open(&self, file: usize) {
@@ -112,9 +154,14 @@ impl DiffView {
             (KeyCode::Char('n'), false) => {
                 self.open(file + usize::from(!matches!(kind, Kind::Listed | Kind::Gap)))
             }
-            (KeyCode::Char('p'), false) if matches!(kind, Kind::Line(..)) => self.open(file),
+            (KeyCode::Char('p'), false) if matches!(kind, Kind::Line(_) | Kind::Pair(_)) => {
+                self.open(file)
+            }
             (KeyCode::Char('p'), false) if file == 0 || kind == Kind::Listed => self.go(0),
             (KeyCode::Char('p'), false) => self.open(file - 1),
+            (KeyCode::Char('|'), false) => self.wants_sides = Some(!self.is_side_by_side()),
+            (KeyCode::Char('<'), false) => self.side.set(Side::Old),
+            (KeyCode::Char('>'), false) => self.side.set(Side::New),
             _ => return false,
         }
         true
@@ -126,12 +173,11 @@ impl DiffView {
             MouseKind::WheelUp => self.scroll(-3),
             MouseKind::Press(Button::Left) => {
                 let at = (event.col, event.row).into();
-                let hit =
-                    self.drawn.borrow().iter().find(|(area, _)| area.contains(at)).map(|it| it.1);
-                hit.into_iter().for_each(|row| self.go(row));
-                if let Some((file, Kind::Listed | Kind::Heading)) =
-                    self.current().filter(|_| hit.is_some())
-                {
+                let hit = self.drawn.borrow().iter().copied().find(|(area, ..)| area.contains(at));
+                let Some((_, row, side)) = hit else { return };
+                self.go(row);
+                self.side.set(side);
+                if let Some((file, Kind::Listed | Kind::Heading)) = self.current() {
                     self.open(file);
                 }
             }
@@ -141,73 +187,114 @@ impl DiffView {
 
     /// Where the cursor is, as `path:line`, and the line itself.
     pub fn place(&self, diff: &Diff) -> Option<(String, Option<String>)> {
-        let (file, kind) = self.current()?;
+        let (file, position) = self.current_line(diff)?;
         let file = diff.files.get(file)?;
-        let Kind::Line(position, number) = kind else {
+        let Some(position) = position.filter(|position| *position < file.lines.len()) else {
             return Some((file.path.display().to_string(), None));
         };
-        let line = file.lines.get(position).filter(|line| line.starts_with([' ', '+', '-']));
+        let line = Some(&file.lines[position]).filter(|line| line.starts_with([' ', '+', '-']));
+        let line = line.map(|line| &line[..line.floor_char_boundary(LONGEST_LINE)]);
         Some((
-            format!("{}:{number}", file.path.display()),
+            format!("{}:{}", file.path.display(), line::number(file, position, Side::New)),
             line.map(|line| text::fit(line.trim_end(), 160)),
         ))
     }
 
-    pub fn draw(
-        &self,
-        diff: &Diff,
-        revision: u64,
-        look: &Look,
-        mut area: Rect,
-        buffer: &mut Buffer,
-    ) {
-        let is_wide = area.width >= WIDE;
-        if self.laid_for.replace(Some((revision, is_wide))) != Some((revision, is_wide)) {
-            self.lay_out(diff, !is_wide && diff.files.len() > 1);
-        }
+    /// `revision` must change whenever `diff` does.
+    pub fn draw(&self, diff: &Diff, revision: u64, look: &Look, whole: Rect, buffer: &mut Buffer) {
+        let is_wide = whole.width >= WIDE;
+        let margin = if is_wide { SIDEBAR + 1 } else { 0 };
+        let area = Rect { x: whole.x + margin, width: whole.width - margin, ..whole };
+        let is_side_by_side = match self.wants_sides {
+            Some(is_wanted) => is_wanted && area.width >= LEAST_FOR_SIDES,
+            None => area.width >= ROOM_FOR_SIDES,
+        };
+        let has_list = !is_wide && diff.files.len() > 1;
+        self.lay_out(diff, Shape { revision, has_list, is_side_by_side });
         self.drawn.borrow_mut().clear();
         if is_wide {
-            self.draw_sidebar(diff, look, Rect { width: SIDEBAR, ..area }, buffer);
-            area = Rect { x: area.x + SIDEBAR + 1, width: area.width - SIDEBAR - 1, ..area };
+            self.draw_sidebar(diff, look, Rect { width: SIDEBAR, ..whole }, buffer);
         }
         self.height.set(area.height);
-        let (rows, cursor) = (self.rows.borrow(), self.cursor.get());
-        let Some(&(current, _)) = rows.get(cursor) else { return };
-        let lines =
-            |row: usize| render(&diff.files[rows[row].0], rows[row].1, area.width.into(), look);
+        let Some((current, _)) = self.current() else { return };
+        let cursor = self.cursor.get();
 
         // The first screen row may go to the heading of a file that began above.
         let mut room = usize::from(area.height).saturating_sub(1);
-        let fits =
-            |row: &usize| room.checked_sub(lines(*row).len()).map(|rest| room = rest).is_some();
-        let highest = (0..=cursor).rev().take_while(fits).last().unwrap_or(cursor);
-        let top = self.top.get().clamp(highest, cursor);
+        let fits = |row: &usize| {
+            let height = height_of(&self.columns(diff, *row, area, look));
+            room.checked_sub(height).map(|rest| room = rest).is_some()
+        };
+        let above = (self.top.get().min(cursor)..=cursor).rev();
+        let top = above.take_while(fits).last().unwrap_or(cursor);
         self.top.set(top);
-        let mut screen = area.rows();
-        if let (file, Kind::Line(..)) = rows[top]
-            && let Some(first) = screen.next()
-        {
-            heading(&diff.files[file], area.width.into(), look).render(first, buffer);
+        let mut rest = area;
+        if let Some((file, Kind::Line(_) | Kind::Pair(_))) = self.row(top) {
+            heading(&diff.files[file], area.width.into(), look).render(take(&mut rest, 1), buffer);
         }
-        for row in top..rows.len().min(top + usize::from(area.height)) {
-            for (line, place) in lines(row).iter().zip(&mut screen) {
-                line.render(place, buffer);
-                self.drawn.borrow_mut().push((place, row));
-                if row == cursor {
-                    buffer.set_style(
-                        Rect { width: place.width.min(GUTTER as u16 - 1), ..place },
-                        look.selected,
-                    );
-                }
+        for row in top..top + usize::from(area.height) {
+            let columns = self.columns(diff, row, area, look);
+            let place = take(&mut rest, height_of(&columns));
+            self.draw_row(row, &columns, look, place, buffer);
+            if rest.is_empty() {
+                break;
             }
         }
-        if let Some(first) = area.rows().next().filter(|_| rows[top].1 != Kind::Listed && !is_wide)
-        {
+        let is_in_list = matches!(self.row(top), Some((_, Kind::Listed)));
+        if let Some(first) = area.rows().next().filter(|_| !is_in_list && !is_wide) {
             text::put_right(
                 buffer,
                 first,
                 vec![Span::styled(format!(" {}/{}", current + 1, diff.files.len()), look.muted)],
             );
+        }
+    }
+
+    /// One, or two where a row has sides. None past the last row.
+    fn columns(&self, diff: &Diff, row: usize, area: Rect, look: &Look) -> Vec<Column> {
+        let Some((file, kind)) = self.row(row) else { return Vec::new() };
+        let (file, width) = (&diff.files[file], usize::from(area.width));
+        let lines = match kind {
+            Kind::Listed => vec![listed(file, width, look)],
+            Kind::Gap => vec![Line::default()],
+            Kind::Heading => vec![heading(file, width, look)],
+            Kind::Line(position) => line::rows(file, position, Side::New, width, look),
+            Kind::Pair(position) => match file.outline.pairs[position] {
+                [Some(line), _] if file.lines[line as usize].starts_with('@') => {
+                    line::rows(file, line as usize, Side::New, width, look)
+                }
+                pair => return sides(file, pair, area, look).into(),
+            },
+        };
+        vec![Column { area, side: Side::New, lines }]
+    }
+
+    fn draw_row(
+        &self,
+        row: usize,
+        columns: &[Column],
+        look: &Look,
+        place: Rect,
+        buffer: &mut Buffer,
+    ) {
+        let filled = || columns.iter().filter(|column| !column.lines.is_empty());
+        let chosen = filled().find(|column| column.side == self.side.get()).or(filled().next());
+        let chosen = chosen.filter(|_| row == self.cursor.get()).map(|column| column.side);
+        for Column { area, side, lines } in columns {
+            let area = area.intersection(place);
+            self.drawn.borrow_mut().push((area, row, *side));
+            for (line, place) in lines.iter().zip(area.rows()) {
+                line.render(place, buffer);
+                if chosen == Some(*side) {
+                    let number = Rect { width: place.width.min(GUTTER as u16 - 1), ..place };
+                    buffer.set_style(number, look.selected);
+                }
+            }
+        }
+        if let [old, _] = columns {
+            for place in (Rect { x: old.area.right(), width: 1, ..place }).rows() {
+                text::put(buffer, place, vec![Span::styled("│", look.border)]);
+            }
         }
     }
 
@@ -219,7 +306,8 @@ impl DiffView {
             let Some(file) = diff.files.get(index) else { continue };
             let row = Rect { width: row.width - 1, ..row };
             listed(file, usize::from(row.width) - 1, look).render(row, buffer);
-            self.drawn.borrow_mut().extend(self.heading_of(index).map(|heading| (row, heading)));
+            let target = self.heading_of(index).map(|heading| (row, heading, Side::New));
+            self.drawn.borrow_mut().extend(target);
             if index == current {
                 buffer.set_style(row, look.selected);
             }
@@ -278,27 +366,23 @@ fn heading(file: &FileDiff, width: usize, look: &Look) -> Line<'static> {
     line
 }
 
-fn render(file: &FileDiff, kind: Kind, width: usize, look: &Look) -> Vec<Line<'static>> {
-    let (line, number) = match kind {
-        Kind::Listed => return vec![listed(file, width, look)],
-        Kind::Gap => return vec![Line::default()],
-        Kind::Heading => return vec![heading(file, width, look)],
-        Kind::Line(position, number) => (file.lines[position].trim_end_matches('\r'), number),
-    };
-    let (style, number) = match line.as_bytes().first() {
-        Some(b'+') => (look.success, number.to_string()),
-        Some(b'-') => (look.danger, number.to_string()),
-        Some(b' ') => (Style::new(), number.to_string()),
-        _ => (look.info, String::new()),
-    };
-    // The sign has a column of its own, so that a wrapped line cannot seem to have one.
-    let (sign, line) = if number.is_empty() { ("", line) } else { line.split_at(1) };
-    let (shown, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
-    let rest =
-        if rest.is_empty() { String::new() } else { format!(" … and {} bytes more", rest.len()) };
-    let spans = [Span::styled(shown, style), Span::styled(rest, look.muted)];
-    let gutter = Span::styled(format!("{number:>0$} ", GUTTER - 1), look.muted);
-    let mut lines = text::wrap_spans(&spans, width.saturating_sub(GUTTER + 1).max(2));
-    lines.resize(lines.len().max(1), Line::default());
-    text::hang(gutter, text::hang(Span::styled(sign.to_owned(), style), lines))
+/// The old line and the new, with a column between them for a rule.
+fn sides(file: &FileDiff, pair: [Option<u32>; 2], area: Rect, look: &Look) -> [Column; 2] {
+    let width = (area.width - 1) / 2;
+    [(Side::Old, area.x), (Side::New, area.x + width + 1)].map(|(side, x)| {
+        let rows = |line: u32| line::rows(file, line as usize, side, width.into(), look);
+        let lines = pair[side as usize].map(rows).unwrap_or_default();
+        Column { area: Rect { x, width, ..area }, side, lines }
+    })
+}
+
+fn height_of(columns: &[Column]) -> usize {
+    columns.iter().map(|column| column.lines.len()).max().unwrap_or(0)
+}
+
+/// Takes up to this many rows off the top of `area`.
+fn take(area: &mut Rect, rows: usize) -> Rect {
+    let top = Rect { height: rows.min(area.height.into()) as u16, ..*area };
+    *area = Rect { y: top.bottom(), height: area.height - top.height, ..*area };
+    top
 }

@@ -3,6 +3,7 @@
 use ratatui::style::{Color, Style};
 use ratatui::widgets::BorderType;
 
+use super::diff::DiffLook;
 use crate::command::Mode;
 use crate::config::Theme;
 use crate::protocol::report::State;
@@ -28,6 +29,7 @@ pub struct Look {
     pub warning: Style,
     pub danger: Style,
     pub info: Style,
+    pub diff: DiffLook,
     /// Without colour, the focus shows by weight.
     pub focus_border: BorderType,
     /// The colours that panes really have on screen.
@@ -72,6 +74,7 @@ impl Look {
             warning: role(colors.warning, Color::Yellow),
             danger: role(colors.danger, Color::Red),
             info: role(colors.info, Color::Blue),
+            diff: DiffLook::new(colors, palette.background, depth),
             focus_border: if depth == ColorDepth::None {
                 BorderType::Thick
             } else {
@@ -141,6 +144,32 @@ mod tests {
                     theme.name
                 );
                 assert!(contrast(colors.text, colors.selection) >= 4.5, "{}", theme.name);
+            }
+        }
+    }
+
+    #[test]
+    fn syntax_is_legible_on_added_and_removed_lines() {
+        use crate::git::Token;
+        let rgb = |color| match color {
+            Some(Color::Rgb(red, green, blue)) => Rgb(red, green, blue),
+            Some(Color::Indexed(index)) => Palette::XTERM.color(index),
+            other => panic!("{other:?}"),
+        };
+        let tokens = [Token::Comment, Token::String, Token::Type, Token::Keyword, Token::Function];
+        let theme = &Config::defaults().unwrap().themes[0];
+        for (depth, least) in [(ColorDepth::True, 4.0), (ColorDepth::Ansi256, 3.0)] {
+            for mode in [Mode::Light, Mode::Dark] {
+                let Look { diff, palette, .. } =
+                    Look::new(theme, mode, &TerminalColors::default(), depth);
+                for side in [diff.added, diff.removed] {
+                    let on_line = |token| contrast(rgb(diff.token(token).fg), rgb(side.line.bg));
+                    assert!(
+                        tokens.map(on_line).iter().all(|it| *it >= least),
+                        "{mode:?} {depth:?}"
+                    );
+                    assert!(contrast(palette.foreground, rgb(side.word.bg)) >= least);
+                }
             }
         }
     }

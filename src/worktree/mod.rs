@@ -7,6 +7,7 @@ mod accept;
 mod create;
 mod isolate;
 mod landing;
+mod last_look;
 mod prepare;
 mod publish;
 mod remove;
@@ -26,6 +27,7 @@ use uuid::Uuid;
 pub use accept::ensure_reviewed;
 pub use create::check_name;
 pub use landing::{Landed, Order, Receipt, Recovery};
+pub use last_look::LastLook;
 pub use prepare::SetupFailed;
 pub use remove::Loss;
 
@@ -75,6 +77,10 @@ pub struct Worktree {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Changes {
     pub diff: Diff,
+    /// The part that the user has yet to see, in a review of work that they have looked at before.
+    pub since_look: Option<Diff>,
+    /// The files that `diff` starts from.
+    pub base: Oid,
     /// The files that `diff` leads to.
     pub tree: Oid,
     /// Repositories inside it, which the diff does not enter.
@@ -85,14 +91,19 @@ pub struct Changes {
 impl Changes {
     pub fn since(repo: &Repo, baseline: &Baseline) -> Result<Self> {
         let Snapshot { base, tree, nested, omitted, .. } = repo.snapshot_since(baseline)?;
-        Ok(Self { diff: repo.diff(&base, &tree)?, tree, nested, omitted })
+        Ok(Self { diff: repo.diff(&base, &tree)?, since_look: None, base, tree, nested, omitted })
+    }
+
+    pub fn with_look(self, repo: &Repo, look: &LastLook) -> Self {
+        Self { since_look: look.diff(repo, &self), ..self }
     }
 
     /// Since the last commit. Nothing is stored in the repository, so `tree` cannot be read later.
-    pub fn uncommitted(repo: &Repo) -> Result<Self> {
+    pub fn uncommitted(repo: &Repo, look: &LastLook) -> Result<Self> {
         let scratch = tempfile::tempdir()?;
         let repo = repo.with_own_objects(scratch.path())?;
-        Self::since(&repo, &Baseline::in_place(repo.head_or_nothing()?, None))
+        let changes = Self::since(&repo, &Baseline::in_place(repo.head_or_nothing()?, None))?;
+        Ok(changes.with_look(&repo, look))
     }
 }
 
@@ -196,6 +207,10 @@ impl Worktree {
 
     pub fn changes(&self) -> Result<Changes> {
         Changes::since(&self.repo()?, &self.baseline())
+    }
+
+    pub fn last_look(&self) -> LastLook {
+        self.store().last_look(&self.id)
     }
 
     /// Every snapshot of it is taken against this.

@@ -127,6 +127,7 @@ impl Worktree {
         }
         delete(&self.path)?;
         delete(&self.outside())?;
+        self.last_look().forget()?;
         if self.is_registered() {
             delete(&self.git_dir)?;
         }

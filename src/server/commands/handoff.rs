@@ -17,6 +17,7 @@ use crate::protocol::{Environment, MAX_TEXT, Outcome, PaneId, Route};
 use crate::run::{Choice, ensure_headless};
 use crate::server::Server;
 use crate::server::handoffs::flow;
+use crate::server::reviews::try_to_record;
 use crate::server::waiters::Awaited;
 use crate::session::{Session, checkout_of, real_directory};
 use crate::task::Launch;
@@ -39,7 +40,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Res
         HandoffCommand::Show { id, .. } => {
             Ok(Outcome::Handoff(server.handoffs.get(id)?.info().into()).into())
         }
-        HandoffCommand::Diff { id } => diff(server, caller, id),
+        HandoffCommand::Diff { id, since_look } => diff(server, caller, id, since_look),
         HandoffCommand::Accept { id, reviewed } => {
             once_it_answers(server, caller, checkout(server, id)?, move |server, caller| {
                 landing::accept_handoff(server, caller, id, reviewed)
@@ -230,8 +231,13 @@ fn rework(
         ensure!(place.is_within(root), "pane {pane} is not in {}", root.display());
     }
     let own = caller.environment(server).filter(|_| handoff.environment().is_none());
+    let looked_at = handoff.site.clone().filter(|_| !text.trim().is_empty());
+    let shown = server.views.reviews.outcomes(&Subject::Handoff(id)).filter(|_| caller.is_keys());
     let survey = move |directory: &Path, session: &Session, off_loop: &OffLoop| {
         ensure_site(root.as_deref(), off_loop)?;
+        if let Some(site) = looked_at {
+            try_to_record(|| site.record_look(shown.as_ref(), &session.worktrees()));
+        }
         Ok(own.and_then(|it| it.confirm(directory, session, off_loop)))
     };
     look(
@@ -277,13 +283,18 @@ fn check(
     })
 }
 
-fn diff(server: &Server, caller: &Caller, id: HandoffId) -> Result<Reply> {
+fn diff(server: &Server, caller: &Caller, id: HandoffId, since_look: bool) -> Result<Reply> {
     let handoff = server.handoffs.get(id)?;
     let site = handoff.site()?.clone();
     let result = handoff.result.clone();
     let is_open = handoff.acceptance == Acceptance::Pending;
     let patch = move |_: &Path, session: &Session, _: &OffLoop| {
-        site.patch(result.as_ref(), is_open, &session.worktrees())
+        if !since_look {
+            return site.patch(result.as_ref(), is_open, &session.worktrees());
+        }
+        ensure!(is_open, "hand-off {id} is closed, so it has only its whole diff");
+        let patch = site.patch_since_look(&session.worktrees())?;
+        patch.with_context(|| format!("hand-off {id} has had no notes and is not marked as seen"))
     };
     look(server, caller, checkout(server, id)?, patch, |_, _, patch| {
         ensure!(patch.len() <= MAX_TEXT, "the patch is over {} MiB; use git", MAX_TEXT >> 20);

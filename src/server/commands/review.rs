@@ -2,19 +2,29 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::caller::Directory;
 use super::{Caller, DONE, Reply, look, task};
 use crate::command::{ReviewTarget, Target};
 use crate::daemon::OffLoop;
+use crate::handoff::Reviewed;
 use crate::protocol::PaneId;
+use crate::server::reviews::try_to_record;
 use crate::server::{Server, tasks};
 use crate::session::{Session, checkout_of, nearest_directory};
 use crate::workbench::{Reader, Subject};
 
 pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result<Reply> {
     let pane = caller.target(server, &Target { pane: target.pane })?;
+    if target.seen {
+        let subject = server.workbench().views.get(&pane);
+        let subject = subject.filter(|subject| server.views.reviews.shown.contains_key(subject));
+        let subject = subject.with_context(|| format!("pane {pane} shows no diff"))?;
+        server.views.reviews.record_look(subject, &server.handoffs, &server.session);
+        caller.tell(server, "Marked as seen");
+        return DONE;
+    }
     let reader = match (target.task, server.workbench().views.get(&pane)) {
         (Some(task), _) | (None, Some(&Subject::Task(task))) => Reader::Task(task),
         (None, None) => Reader::Pane(pane),
@@ -36,7 +46,10 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
         _ => Directory::of_local_pane(server, pane)?.path(),
     };
     let needs_git = target.notes.is_none();
-    let find_root = move |directory: &Path, _: &Session, off_loop: &OffLoop| {
+    let has_notes = target.notes.as_ref().is_some_and(|notes| !notes.trim().is_empty());
+    let view = server.workbench().views.get(&caller.pane).filter(|_| caller.is_keys());
+    let shown = view.and_then(|subject| server.views.reviews.outcomes(subject));
+    let find_root = move |directory: &Path, session: &Session, off_loop: &OffLoop| {
         let directory = nearest_directory(directory, off_loop);
         let checkout = checkout_of(&directory, off_loop);
         let root = checkout.unwrap_or(&directory);
@@ -46,6 +59,9 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
             "{} is not in git, so there is no diff",
             root.display()
         );
+        if has_notes {
+            try_to_record(|| Reviewed::record_look(root, shown.as_ref(), &session.worktrees()));
+        }
         Ok(root.to_owned())
     };
     look(server, caller, directory, find_root, move |server, caller, root| match target.notes {
@@ -65,6 +81,7 @@ fn send_notes(
     notes: String,
 ) -> Result<()> {
     ensure!(!notes.trim().is_empty(), "the notes are empty");
+    server.views.reviews.outdate();
     let message = format!("I reviewed the changes in {}. My notes:\n\n{notes}", root.display());
     match reader {
         Reader::Pane(pane) if server.workbench().pane(pane)?.is_agent() => {

@@ -98,6 +98,13 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
             ensure!(status.state == Power::On, "the Super-agent is not on");
             send.cwd.get_or_insert_with(|| server.session.directory.clone());
             let text = send.text.clone();
+            if let Some(review @ Subject::Review(_, Some(Reader::Ticket(ticket)))) =
+                server.workbench().views.get(&caller.pane)
+                && caller.is_keys()
+                && send.ticket == Some(*ticket)
+            {
+                server.views.reviews.record_look(review, &server.handoffs, &server.session);
+            }
             after(
                 server,
                 caller,

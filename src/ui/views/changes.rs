@@ -5,11 +5,14 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 use ratatui::widgets::{Paragraph, Widget};
 
-use crate::handoff::Review;
+use super::offered;
+use crate::command::{Command, ReviewTarget};
+use crate::git::Diff;
+use crate::handoff::{Review, Reviewed};
 use crate::term::{KeyCode, KeyEvent, MouseEvent};
 use crate::ui::composer::Composer;
 use crate::ui::diff::{self, DiffView};
-use crate::ui::{Look, text};
+use crate::ui::{Look, Step, bars, text};
 
 enum Mode {
     Reading,
@@ -23,14 +26,33 @@ enum Mode {
 }
 
 pub struct Changes {
-    diff: DiffView,
+    whole: DiffView,
+    since_look: DiffView,
+    /// Whether to show only what changed since the last look, if there was one.
+    wants_since_look: bool,
     notes: Composer,
     mode: Mode,
 }
 
 impl Changes {
     pub fn new(draft: &str) -> Self {
-        Self { diff: DiffView::default(), notes: Composer::new(draft), mode: Mode::Reading }
+        Self {
+            whole: DiffView::default(),
+            since_look: DiffView::default(),
+            wants_since_look: false,
+            notes: Composer::new(draft),
+            mode: Mode::Reading,
+        }
+    }
+
+    /// The diff since the last look, if that is the one to show.
+    fn only_new<'a>(&self, review: Option<&'a Review>) -> Option<&'a Diff> {
+        review?.reviewed()?.changes.since_look.as_ref().filter(|_| self.wants_since_look)
+    }
+
+    /// The view that is on screen.
+    fn view(&mut self, review: Option<&Review>) -> &mut DiffView {
+        if self.only_new(review).is_some() { &mut self.since_look } else { &mut self.whole }
     }
 
     pub fn notes(&self) -> String {
@@ -76,20 +98,50 @@ impl Changes {
         None
     }
 
-    /// Moves in the diff, or with `c` begins a note at the cursor.
-    pub fn browse(&mut self, event: &KeyEvent, review: Option<&Review>, takes_notes: bool) {
-        let Some(reviewed) = review.and_then(Review::reviewed) else { return };
-        if !self.diff.key(event)
-            && takes_notes
-            && event.text().as_deref() == Some("c")
-            && let Some((place, line)) = self.diff.place(&reviewed.changes.diff)
-        {
-            self.mode = Mode::Noting { place, line, note: Box::new(Composer::new("")) };
+    /// Moves in the diff, chooses which to show, or with `c` begins a note at the cursor.
+    pub fn browse(&mut self, event: &KeyEvent, review: Option<&Review>, takes_notes: bool) -> Step {
+        let Some(Reviewed { changes, .. }) = review.and_then(Review::reviewed) else {
+            return Step::Stay;
+        };
+        match event.text().as_deref() {
+            Some("c") if takes_notes => {
+                let diff = self.only_new(review).unwrap_or(&changes.diff);
+                if let Some((place, line)) = self.view(review).place(diff) {
+                    self.mode = Mode::Noting { place, line, note: Box::new(Composer::new("")) };
+                }
+            }
+            Some("s") if changes.since_look.is_none() => {
+                return Step::Refuse("there is no earlier look; notes or m make one".into());
+            }
+            Some("s") => self.wants_since_look = !self.wants_since_look,
+            Some("m") if takes_notes => {
+                return Step::Run(Command::Review(ReviewTarget {
+                    seen: true,
+                    ..Default::default()
+                }));
+            }
+            _ => _ = self.view(review).key(event),
         }
+        Step::Stay
     }
 
-    pub fn mouse(&mut self, event: &MouseEvent) {
-        self.diff.mouse(event);
+    /// The keys of [`Self::browse`] that choose what is shown.
+    pub fn diff_hints(&self, review: Option<&Review>) -> Vec<(&'static str, &'static str)> {
+        let Some(Reviewed { changes, .. }) = review.and_then(Review::reviewed) else {
+            return Vec::new();
+        };
+        let shows_new = self.only_new(review).is_some();
+        let has_files = !changes.diff.files.is_empty();
+        let has_sides = if shows_new { &self.since_look } else { &self.whole }.is_side_by_side();
+        offered([
+            (has_files, "m", "mark seen"),
+            (has_files, "|", if has_sides { "one column" } else { "side by side" }),
+            (has_files && has_sides, "< >", "side"),
+        ])
+    }
+
+    pub fn mouse(&mut self, event: &MouseEvent, review: Option<&Review>) {
+        self.view(review).mouse(event);
     }
 
     pub fn paste(&mut self, text: &str) {
@@ -179,17 +231,34 @@ impl Changes {
             let words = format!("Repositories of their own are left out: {}", names.join(", "));
             say(&words, look.warning, Rect { y: area.bottom(), height: 1, ..area }, buffer);
         }
-        if changes.diff.files.is_empty() {
+        let only_new = self.only_new(review);
+        if let Some(new) = changes.since_look.as_ref().filter(|_| area.height > 1)
+            && (only_new.is_some() || !changes.diff.files.is_empty())
+        {
+            let (words, style, key) = match only_new {
+                Some(_) => ("Only what changed since your last look: ", look.accent, "show all"),
+                None => ("Since your last look: ", look.muted, "show only that"),
+            };
+            let words = vec![Span::styled(words, style)];
+            let row = [words, totals_of(new, look), bars::hints(look, &[("s", key)])].concat();
+            text::put(buffer, Rect { height: 1, ..area }, row);
+            area = Rect { y: area.y + 1, height: area.height - 1, ..area };
+        }
+        let (view, diff) =
+            only_new.map_or((&self.whole, &changes.diff), |it| (&self.since_look, it));
+        if diff.files.is_empty() {
             return say("Nothing has changed.", look.muted, area, buffer);
         }
-        self.diff.draw(&changes.diff, revision, look, area, buffer);
+        view.draw(diff, revision, look, area, buffer);
     }
 }
 
 /// As `3 files +12 -3`.
 pub fn totals(review: Option<&Review>, look: &Look) -> Vec<Span<'static>> {
-    let Some(reviewed) = review.and_then(Review::reviewed) else { return Vec::new() };
-    let files = &reviewed.changes.diff.files;
+    review.and_then(Review::reviewed).map_or(Vec::new(), |it| totals_of(&it.changes.diff, look))
+}
+
+fn totals_of(Diff { files }: &Diff, look: &Look) -> Vec<Span<'static>> {
     let sum = files.iter().map(|file| file.counts()).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
     [vec![Span::raw(crate::git::count_files(files.len()))], diff::counts(sum, look)].concat()
 }

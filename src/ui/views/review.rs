@@ -62,7 +62,7 @@ impl ReviewView {
             }
             None => (None, None),
         };
-        Command::Review(ReviewTarget { pane, task, notes })
+        Command::Review(ReviewTarget { pane, task, notes, seen: false })
     }
 
     fn accept(&self, world: &World) -> Option<Step> {
@@ -95,7 +95,7 @@ impl View for ReviewView {
                 (self.worktree(world).is_some(), self.reader_name(world).is_some());
             let reviewed = self.review(world).and_then(Review::reviewed);
             let has_files = reviewed.is_some_and(|it| !it.changes.diff.files.is_empty());
-            offered([
+            let mut hints = offered([
                 (has_reader && has_files, "c", "note"),
                 (has_reader, "r", "send notes"),
                 (is_ours, "a", "accept"),
@@ -105,7 +105,10 @@ impl View for ReviewView {
                 (true, "o", "shell"),
                 (true, "R", "refresh"),
                 (true, "Esc", "close"),
-            ])
+            ]);
+            let last = hints.len() - 1;
+            hints.splice(last..last, self.changes.diff_hints(self.review(world)));
+            hints
         })
     }
 
@@ -167,13 +170,13 @@ impl View for ReviewView {
                 let worktree = Some(self.root.display().to_string());
                 return Step::Run(WorktreeCommand::Remove { worktree, force: false }.into());
             }
-            _ => self.changes.browse(event, self.review(world), true),
+            _ => return self.changes.browse(event, self.review(world), true),
         }
         Step::Stay
     }
 
-    fn mouse(&mut self, event: &MouseEvent, _: &World) -> Step {
-        self.changes.mouse(event);
+    fn mouse(&mut self, event: &MouseEvent, world: &World) -> Step {
+        self.changes.mouse(event, self.review(world));
         Step::Stay
     }
 

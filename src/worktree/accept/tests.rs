@@ -140,7 +140,10 @@ fn the_repository_does_not_grow_by_files_that_the_work_never_touched() {
     assert_eq!(worktree.changes().unwrap().diff.files.len(), 1);
 
     let repo = project.repo();
-    assert_eq!(Changes::uncommitted(&repo).unwrap().diff.files.len(), 14);
+    assert_eq!(
+        Changes::uncommitted(&repo, &store(&project).last_look("")).unwrap().diff.files.len(),
+        14
+    );
     let start = repo.snapshot_start().unwrap();
     let in_place = crate::git::Baseline::in_place(start.tree, start.unstored.write(&repo).unwrap());
     write(&project.root, "model", noise(5 << 20));

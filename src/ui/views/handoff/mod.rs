@@ -274,7 +274,7 @@ impl View for HandoffView {
         let asking = task(handoff, world).is_some_and(|task| task.open_approval().is_some());
         let has_worktree = self.worktree(world).is_some();
         let is_blocked = handoff.warnings().iter().any(|it| it.kind == WarningKind::CannotRun);
-        offered([
+        let mut hints = offered([
             (asking && page == Page::Steps, "C-y", "allow"),
             (asking && page != Page::Steps, "C-y", "see what asks"),
             (asking, "C-n", "deny"),
@@ -295,7 +295,12 @@ impl View for HandoffView {
             (open || !pending && has_worktree, "o", "as pane"),
             (pending && page == Page::Changes, "R", "refresh"),
             (true, "Esc", "close"),
-        ])
+        ]);
+        if pending && page == Page::Changes {
+            let last = hints.len() - 1;
+            hints.splice(last..last, self.changes.diff_hints(self.review(world)));
+        }
+        hints
     }
 
     fn draw(&self, world: &World, look: &Look, focused: bool, area: Rect, buffer: &mut Buffer) {
@@ -385,11 +390,10 @@ impl View for HandoffView {
             }
             (_, Page::Summary) => scroll_by_key(&mut self.summary, event),
             (_, Page::Check) => scroll_by_key(&mut self.check, event),
-            (_, Page::Changes) => self.changes.browse(
-                event,
-                self.review(world),
-                handoff.acceptance == Acceptance::Pending,
-            ),
+            (_, Page::Changes) => {
+                let is_pending = handoff.acceptance == Acceptance::Pending;
+                return self.changes.browse(event, self.review(world), is_pending);
+            }
             (code, Page::Steps) => {
                 let Some(task) = task(handoff, world) else { return Step::Stay };
                 let steps = &mut self.steps.get_mut().1;
@@ -416,7 +420,7 @@ impl View for HandoffView {
             }
             (_, Page::Summary) => _ = self.summary.mouse(event),
             (_, Page::Check) => _ = self.check.mouse(event),
-            (_, Page::Changes) => self.changes.mouse(event),
+            (_, Page::Changes) => self.changes.mouse(event, self.review(world)),
             (_, Page::Steps) => self.steps.get_mut().1.mouse(event),
         }
         Step::Stay
