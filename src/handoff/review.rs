@@ -36,9 +36,7 @@ impl Reviewed {
     /// A worktree of ours since its start, any other checkout since its last commit.
     pub fn directory(directory: &Path, store: &Worktrees) -> Result<Self> {
         if let Some(worktree) = store.holding(directory)? {
-            let repo = worktree.repo()?;
-            let changes = Changes::since(&repo, &worktree.baseline())?;
-            let changes = changes.with_look(&repo, &worktree.last_look());
+            let changes = worktree.changes()?.with_look(&worktree.repo()?, &worktree.last_look());
             return Ok(Self { changes, worktree: Some(worktree) });
         }
         let outside = || format!("{} is not in git, so there is no diff", directory.display());

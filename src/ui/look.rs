@@ -153,7 +153,7 @@ mod tests {
         use crate::git::Token;
         let rgb = |color| match color {
             Some(Color::Rgb(red, green, blue)) => Rgb(red, green, blue),
-            Some(Color::Indexed(index)) => Palette::XTERM.color(index),
+            Some(Color::Indexed(index)) => Palette::default().color(index),
             other => panic!("{other:?}"),
         };
         let tokens = [Token::Comment, Token::String, Token::Type, Token::Keyword, Token::Function];

@@ -1,7 +1,70 @@
 //! The review view on a pane's directory, and where its notes go.
 
-use crate::support::{Sandbox, Workbench};
-use crate::worktrees::in_git;
+use crate::support::{Sandbox, Screen, Workbench, until};
+use crate::worktrees::{in_git, only_worktree};
+
+/// The foreground and the background of the first cell of `text`.
+fn colors_of(screen: &Screen, text: &str) -> [vt100::Color; 2] {
+    let (col, row) = screen.see(text);
+    let seen = screen.seen();
+    let cell = seen.parser.screen().cell(row, col).unwrap();
+    [cell.fgcolor(), cell.bgcolor()]
+}
+
+#[test]
+fn code_has_colour_and_marks_and_a_look_hides_what_was_seen() {
+    let bench = in_git(Workbench::new());
+    bench.write("project/greeting.txt", "one\ntwo and more\nthree\n");
+    bench.write("project/list.json", "[\"text\", 4711]\n");
+    let screen = bench.attach_sized(200, 50);
+    screen.prefix("v");
+    screen.prefix("z");
+    until("the syntax has colour", || colors_of(&screen, "text") != colors_of(&screen, "4711"));
+    until("the sides are level", || screen.see("2 -two").1 == screen.see("2 +two").1);
+    eprintln!("{}", screen.text());
+
+    screen.send("s");
+    screen.see("there is no earlier look");
+    screen.send("m");
+    screen.see("Since your last look: 0 files");
+    bench.write("project/greeting.txt", "one\ntwo and less\nthree\n");
+    screen.send("Rs");
+    screen.see("Only what changed since your last look: 1 file +1 -1");
+    screen.see("2 -two and more");
+    screen.lose("4711");
+    until("a word is marked", || colors_of(&screen, "less") != colors_of(&screen, "and less"));
+    eprintln!("{}", screen.text());
+    screen.resize(80, 24);
+    std::thread::sleep(std::time::Duration::from_secs(1));eprintln!("{}", screen.text());
+    screen.send("s");
+    screen.see("4711");
+}
+
+#[test]
+fn after_a_rework_a_hand_off_shows_only_what_is_new() {
+    let bench = in_git(Workbench::new());
+    // No agent is installed, so the test does its work.
+    bench.fail(&["handoff", "new", "goal", "--criteria", "c", "--agent", "pi"]);
+    let worktree = only_worktree(&bench);
+    std::fs::write(worktree.join("first.txt"), "early\n").unwrap();
+    let since_look = ["handoff", "diff", "1", "--since-look"];
+    assert!(bench.fail(&since_look).contains("has had no notes"));
+    bench.fail(&["handoff", "rework", "1", "Add another"]);
+    std::fs::write(worktree.join("second.txt"), "late\n").unwrap();
+
+    bench.run(&["session", "kill"]);
+    let patch = bench.run(&since_look);
+    assert!(patch.contains("+late") && !patch.contains("early"), "{patch}");
+    let screen = bench.attach();
+    screen.palette("handoff open 1");
+    screen.see("Changes");
+    screen.send("2");
+    screen.see("+early");
+    eprintln!("{}", screen.text());
+    screen.send("s");
+    screen.lose("+early");
+    screen.see("+late");
+}
 
 #[test]
 fn it_shows_uncommitted_changes_as_text_and_keeps_unsent_notes() {
