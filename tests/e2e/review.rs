@@ -18,10 +18,8 @@ fn code_has_colour_and_marks_and_a_look_hides_what_was_seen() {
     bench.write("project/list.json", "[\"text\", 4711]\n");
     let screen = bench.attach_sized(200, 50);
     screen.prefix("v");
-    screen.prefix("z");
     until("the syntax has colour", || colors_of(&screen, "text") != colors_of(&screen, "4711"));
     until("the sides are level", || screen.see("2 -two").1 == screen.see("2 +two").1);
-    eprintln!("{}", screen.text());
 
     screen.send("s");
     screen.see("there is no earlier look");
@@ -33,9 +31,7 @@ fn code_has_colour_and_marks_and_a_look_hides_what_was_seen() {
     screen.see("2 -two and more");
     screen.lose("4711");
     until("a word is marked", || colors_of(&screen, "less") != colors_of(&screen, "and less"));
-    eprintln!("{}", screen.text());
     screen.resize(80, 24);
-    std::thread::sleep(std::time::Duration::from_secs(1));eprintln!("{}", screen.text());
     screen.send("s");
     screen.see("4711");
 }
@@ -60,7 +56,6 @@ fn after_a_rework_a_hand_off_shows_only_what_is_new() {
     screen.see("Changes");
     screen.send("2");
     screen.see("+early");
-    eprintln!("{}", screen.text());
     screen.send("s");
     screen.lose("+early");
     screen.see("+late");
