@@ -303,7 +303,7 @@ impl View for HandoffView {
             || handoff.conflict_markers().is_some();
         let is_on_errand =
             world.handoffs.prospect_of(handoff).is_some_and(|it| it.progress().is_some());
-        offered([
+        let mut hints = offered([
             (asking && page == Page::Steps, "C-y", "allow"),
             (asking && page != Page::Steps, "C-y", "see what asks"),
             (asking, "C-n", "deny"),
@@ -329,7 +329,12 @@ impl View for HandoffView {
             (is_apart && (open || handoff.destination.is_some()), "P", "publish"),
             (pending && page == Page::Changes, "R", "refresh"),
             (true, "Esc", "close"),
-        ])
+        ]);
+        if pending && page == Page::Changes {
+            let last = hints.len() - 1;
+            hints.splice(last..last, self.changes.diff_hints(self.review(world)));
+        }
+        hints
     }
 
     fn draw(&self, world: &World, look: &Look, focused: bool, area: Rect, buffer: &mut Buffer) {
@@ -429,11 +434,10 @@ impl View for HandoffView {
             }
             (_, Page::Summary) => scroll_by_key(&mut self.summary, event),
             (_, Page::Check) => scroll_by_key(&mut self.check, event),
-            (_, Page::Changes) => self.changes.browse(
-                event,
-                self.review(world),
-                handoff.acceptance == Acceptance::Pending,
-            ),
+            (_, Page::Changes) => {
+                let is_pending = handoff.acceptance == Acceptance::Pending;
+                return self.changes.browse(event, self.review(world), is_pending);
+            }
             (code, Page::Steps) => {
                 let Some(task) = task(handoff, world) else { return Step::Stay };
                 let steps = &mut self.steps.get_mut().1;
@@ -460,7 +464,7 @@ impl View for HandoffView {
             }
             (_, Page::Summary) => _ = self.summary.mouse(event),
             (_, Page::Check) => _ = self.check.mouse(event),
-            (_, Page::Changes) => self.changes.mouse(event),
+            (_, Page::Changes) => self.changes.mouse(event, self.review(world)),
             (_, Page::Steps) => self.steps.get_mut().1.mouse(event),
         }
         Step::Stay
