@@ -63,8 +63,10 @@ fn work_that_weakens_its_check_comes_after_all_that_does_not() {
 #[test]
 fn only_an_honest_pass_stops_the_rest_and_only_once() {
     let mut all = Handoffs::default();
-    let race = race_in(&mut all, &["a", "b", "c", "d"]);
+    let race = race_in(&mut all, &["a", "b", "c", "d", "e"]);
     all.races.get_mut(race).unwrap().stops_at_first_pass = true;
+    end(&mut all, 5, CheckState::Passed, None);
+    all.get_mut(HandoffId(5)).unwrap().acceptance = Acceptance::Discarded;
     end(&mut all, 1, CheckState::Passed, Some(WarningKind::TestsDeleted));
     end(&mut all, 2, CheckState::Passed, Some(WarningKind::NoChange));
     assert_eq!(all.take_outrun(), []);

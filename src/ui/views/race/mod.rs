@@ -10,6 +10,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Span;
 use ratatui::widgets::{Paragraph, Widget};
 
+use super::changes::Changes;
 use super::{Heading, View, World, handoff, offered};
 use crate::command::{Command, HandoffCommand, Listing, RankRace, ReviewTarget};
 use crate::handoff::Handoff;
@@ -17,8 +18,8 @@ use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::protocol::race::RaceId;
 use crate::protocol::report::State;
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
-use crate::ui::diff::DiffView;
 use crate::ui::{Look, Step, races, text};
+use crate::workbench::Subject;
 
 /// What the keys move in, and the mouse points at.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +37,7 @@ pub struct RaceView {
     pinned: Option<HandoffId>,
     focus: Part,
     /// The user's place in each diff.
-    diffs: RefCell<BTreeMap<HandoffId, DiffView>>,
+    diffs: RefCell<BTreeMap<HandoffId, Changes>>,
     /// Where each row and each diff was drawn.
     drawn: RefCell<Vec<(Rect, Part, HandoffId)>>,
 }
@@ -60,11 +61,16 @@ impl RaceView {
         }
     }
 
+    /// A side that the user has not chosen keeps what was last drawn there, so that a key acts on
+    /// what is on screen even if the standings have just changed. Drawing forgets that first.
     fn lineup<'a>(&self, world: &World<'a>) -> Option<Lineup<'a>> {
+        let drawn = |side| self.drawn.borrow().iter().find(|it| it.1 == side).map(|it| it.2);
+        let selected = self.selected.or(drawn(Part::Left));
+        let pinned = self.pinned.or(drawn(Part::Right));
         let ranked = world.handoffs.ranked(self.id, world.tasks);
-        let left = *ranked.iter().find(|it| Some(it.id) == self.selected).or(ranked.first())?;
+        let left = *ranked.iter().find(|it| Some(it.id) == selected).or(ranked.first())?;
         let mut others = ranked.iter().copied().filter(|it| it.id != left.id);
-        let right = others.clone().find(|it| Some(it.id) == self.pinned).or(others.next());
+        let right = others.clone().find(|it| Some(it.id) == pinned).or(others.next());
         Some(Lineup { ranked, left, right })
     }
 
@@ -87,7 +93,7 @@ impl RaceView {
                 HandoffCommand::Open { id: Some(id) }
             }
             (Some("a"), ..) => return Some(handoff::ask_to_accept(lineup.left, world)),
-            (Some("s"), ..) => {
+            (Some("S"), ..) => {
                 return Some(Step::Open(races::share_prompt(lineup.left, lineup.right?)));
             }
             (Some("v"), ..) => HandoffCommand::Rank(RankRace {
@@ -167,20 +173,19 @@ impl RaceView {
             vec![Span::styled(text::fit(&name, area.width.into()), style), rule],
         );
         self.drawn.borrow_mut().push((area, part, handoff.id));
-        let review = table::review_of(handoff, world);
-        let words = match review.and_then(|it| Some((it.shown.as_ref()?, it.revision))) {
-            _ if body.is_empty() => return,
-            _ if handoff.site.is_none() => "There is no work yet.",
-            None => "Looking…",
-            Some((Err(error), _)) => error,
-            Some((Ok(it), _)) if it.changes.diff.files.is_empty() => "Nothing has changed.",
-            Some((Ok(it), revision)) => {
-                let mut diffs = self.diffs.borrow_mut();
-                let view = diffs.entry(handoff.id).or_default();
-                return view.draw(&it.changes.diff, revision, look, body, buffer);
-            }
-        };
-        Paragraph::new(text::wrap(words, look.muted, body.width.into())).render(body, buffer);
+        if body.is_empty() {
+            return;
+        }
+        if handoff.site.is_none() {
+            return text::put(
+                buffer,
+                body,
+                vec![Span::styled("There is no work yet.", look.muted)],
+            );
+        }
+        let mut diffs = self.diffs.borrow_mut();
+        let changes = diffs.entry(handoff.id).or_insert_with(|| Changes::new(""));
+        changes.draw_diff(table::review_of(handoff, world), look, body, buffer);
     }
 }
 
@@ -212,7 +217,7 @@ impl View for RaceView {
             (!self.resumable(world).is_empty(), "r", "resume"),
             (handoffs.can_be_ranked(self.id), "v", "rank"),
             (in_table, "Enter", "open"),
-            (right.is_some_and(|it| it.ensure_open().is_ok()), "s", "send diff"),
+            (right.is_some_and(|it| it.ensure_open().is_ok()), "S", "send diff"),
             (is_open, "x", "discard"),
             (!is_won && has_open, "X", "discard rest"),
             (true, "Esc", "close"),
@@ -269,13 +274,13 @@ impl View for RaceView {
             (_, Part::Left) => Some(lineup.left),
             (_, Part::Right) => lineup.right,
         };
-        if let Some(diff) = read.and_then(|it| self.diffs.get_mut().get_mut(&it.id)) {
-            diff.key(event);
+        match read.and_then(|it| Some((it, self.diffs.get_mut().get_mut(&it.id)?))) {
+            Some((handoff, diff)) => diff.browse(event, table::review_of(handoff, world), false),
+            None => Step::Stay,
         }
-        Step::Stay
     }
 
-    fn mouse(&mut self, event: &MouseEvent, _: &World) -> Step {
+    fn mouse(&mut self, event: &MouseEvent, world: &World) -> Step {
         let at = (event.col, event.row).into();
         let hit = self.drawn.get_mut().iter().find(|(area, ..)| area.contains(at));
         let Some(&(_, part, id)) = hit else { return Step::Stay };
@@ -285,7 +290,7 @@ impl View for RaceView {
             *side = Some(id);
         }
         if let Some(diff) = self.diffs.get_mut().get_mut(&id).filter(|_| part != Part::Table) {
-            diff.mouse(event);
+            diff.mouse(event, world.reviews.get(&Subject::Handoff(id)));
         }
         Step::Stay
     }
