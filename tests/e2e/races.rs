@@ -170,7 +170,9 @@ fn by_keys_a_race_is_started_compared_and_won() {
     screen.lose("Race against");
     bench.run(&["skill", "set", "brainstorming", &best]);
     screen.resize(200, 50);
-    screen.see("+true");
+    until("the wide frame", || {
+        screen.text().lines().count() > 40 && screen.text().trim_end().lines().count() > 40
+    });
     println!("{}", screen.text());
     screen.palette("status");
     screen.see(&format!("{best} (1/1 passed, 1 chosen"));

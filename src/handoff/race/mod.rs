@@ -144,8 +144,9 @@ impl Handoffs {
     /// The hand-offs to stop because another has passed. That happens once, so that the user can
     /// set them going again.
     pub fn take_outrun(&mut self) -> Vec<HandoffId> {
+        let counts = |it: &Handoff| it.acceptance != Acceptance::Discarded && has_passed(it);
         let is_decided =
-            |race: &&Race| race.stops_at_first_pass && self.members(race.id).any(has_passed);
+            |race: &&Race| race.stops_at_first_pass && self.members(race.id).any(counts);
         let decided: Vec<RaceId> = self.races.iter().filter(is_decided).map(|it| it.id).collect();
         for race in self.races.all.filter_mut(|race| decided.contains(&race.id)) {
             race.stops_at_first_pass = false;
