@@ -318,13 +318,10 @@ fn by_keys_work_is_refused_updated_and_committed_alone_and_together() {
     let screen = bench.attach_sized(80, 24);
     screen.prefix("h");
     screen.see("conflicts with #1");
-    look(&screen);
     screen.enter("Rename");
     screen.see("It conflicts with #3");
-    look(&screen);
     screen.send("A");
     screen.see("a commit on your current branch");
-    look(&screen);
     screen.enter("\t it");
     screen.see("It is commit");
     assert_eq!(git(&bench, &["log", "-1", "--format=%s"]), "Rename it");
@@ -335,26 +332,19 @@ fn by_keys_work_is_refused_updated_and_committed_alone_and_together() {
     screen.see("so the result is checked first");
     screen.send("y");
     screen.see("greet: not found");
-    look(&screen);
 
     screen.palette("handoff open 3");
     screen.see("It conflicts with your files in greeting.txt");
-    look(&screen);
     screen.send("U");
     screen.see("attempt 2");
     screen.see("Check ✓ passed");
     screen.prefix("h");
     screen.enter("Accept several");
     screen.see("[x] #3 Add");
-    look(&screen);
     screen.enter("");
     screen.see("set aside hand-off 2; accepted hand-off 3");
     eventually(|| match git(&bench, &["log", "--format=%s"]).as_str() {
         "Add\nRename it\nStart" => Ok(()),
         other => Err(other.into()),
     });
-}
-
-fn look(screen: &crate::support::Screen) {
-    println!("{}", screen.text());
 }

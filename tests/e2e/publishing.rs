@@ -107,7 +107,6 @@ fn work_is_shown_pushed_without_force_and_opened_as_a_pull_request() {
     screen.see("Check ✓ passed");
     screen.send("P");
     screen.see("a new commit with this work");
-    println!("{}", screen.text());
     assert!(!pushed(&bench, "use-it-1").contains("c.sh"));
     bench.sh("git --git-dir=../remote.git update-ref refs/heads/use-it-1 $(git --git-dir=../remote.git commit-tree -p main -m Theirs main^{tree})");
     screen.enter("");
