@@ -34,7 +34,7 @@ use crate::command::ConversationCommand;
 use crate::command::GroupCommand;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, Search, SessionCommand};
-use crate::command::{InboxArguments, InboxCommand, SshCommand};
+use crate::command::{InboxArguments, InboxCommand, LayoutCommand, SshCommand};
 use crate::config::{self, Config};
 use crate::daemon::sessions;
 use crate::dial::{self, Connection, Request};
@@ -134,6 +134,10 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
     };
     let access = command.access();
     agent_guard::check(&paths, access)?;
+    if matches!(command, Command::Layout { .. }) {
+        // An approval holds in every session, so no program in a pane may give it through another.
+        agent_guard::check_outside_panes(&paths, access)?;
+    }
     let mut session = session;
     if let Command::Inbox(InboxArguments { command: Some(on_item), .. }) = &command {
         session = on_item.item().and_then(Item::session_in).map(Into::into).or(session);
@@ -276,7 +280,15 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         }
         Command::Group(GroupCommand::Ask(question)) => (None, None, Some(&mut question.text)),
         Command::Group(GroupCommand::Edit { text, .. }) => (None, None, text.as_mut()),
-        Command::Group(GroupCommand::Export { file: Some(file), .. }) => {
+        Command::Group(GroupCommand::Export { file: Some(file), .. })
+        | Command::Layout {
+            command:
+                Some(
+                    LayoutCommand::Save { file: Some(file), .. }
+                    | LayoutCommand::Open { file: Some(file), .. },
+                ),
+            ..
+        } => {
             *file = path::absolute(&file)?;
             return Ok(());
         }

@@ -41,7 +41,7 @@ fn the_page_of_keys_is_current() {
          | Keys | Does | Command |\n|---|---|---|\n",
     );
     for (keys, help, line) in menus::bindings(&config) {
-        writeln!(text, "| {} | {help} | {} |", code(&keys), code(line)).unwrap();
+        writeln!(text, "| {} | {help} | {} |", code(&keys), code(&line)).unwrap();
     }
     text += "\n## Copy mode\n\n| Keys | Does |\n|---|---|\n";
     for (keys, help) in COPY_KEYS {

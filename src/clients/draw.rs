@@ -17,7 +17,7 @@ use crate::protocol::PaneId;
 use crate::term::{Canvas, ColorDepth, Cursor, MouseTracking, Size, inert};
 use crate::ui::views::{View, World};
 use crate::ui::{self, Look, Message, Scene};
-use crate::workbench::{Pane, TabId, Workbench, interior};
+use crate::workbench::{Pane, TabId, Workbench};
 
 /// So that a panic in every frame does not fill the log.
 const AFTER_PANIC: Duration = Duration::from_secs(1);
@@ -131,7 +131,7 @@ impl Picture {
             .map(|(pane, tile)| {
                 (
                     pane,
-                    interior(tile).intersection(Rect {
+                    scene.tab.interior(tile).intersection(Rect {
                         height: buffer.area.height.saturating_sub(1),
                         ..buffer.area
                     }),

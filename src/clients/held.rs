@@ -115,7 +115,7 @@ fn is_escape(input: &Input) -> bool {
 
 fn gives_up(input: &Input, config: &Config) -> bool {
     match input {
-        Input::Key(event) => is_escape(input) || config.prefix.matches(event),
+        Input::Key(event) => is_escape(input) || config.is_prefix(event),
         Input::Mouse(event) => matches!(event.kind, MouseKind::Press(_)),
         _ => false,
     }

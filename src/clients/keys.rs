@@ -6,8 +6,8 @@ use anyhow::Result;
 use ratatui::layout::Position;
 
 use super::Client;
-use crate::command::{self, Command, PaneCommand};
-use crate::config::Config;
+use crate::command::{Command, PaneCommand};
+use crate::config::{Binding, Config};
 use crate::panes::Panes;
 use crate::protocol::PaneId;
 use crate::term::{CopyOutcome, Key, KeyCode, KeyEvent, Modes, Mods, MouseEvent};
@@ -24,6 +24,8 @@ pub enum Intent {
     /// Show what has changed, at once.
     Respond,
     Run(Result<Command>),
+    /// This key has this binding.
+    Bound(KeyEvent, Binding),
     Step(Step),
     ViewKey(PaneId, KeyEvent),
     ViewMouse(PaneId, MouseEvent),
@@ -54,10 +56,10 @@ impl Client {
         if event.is_modifier() {
             return if is_ours { Intent::Nothing } else { self.key_to_pane(event, panes, config) };
         }
-        let is_prefix = config.prefix.matches(event);
+        let is_prefix = config.is_prefix(event);
         let keys = &config.keys;
         let binding = match std::mem::replace(&mut self.awaiting, Awaiting::Nothing) {
-            Awaiting::Binding if is_prefix => {
+            Awaiting::Binding if is_prefix && keys.prefix.get(event).is_none() => {
                 return match self.key_to_pane(event, panes, config) {
                     Intent::Nothing => Intent::Respond,
                     other => other,
@@ -76,10 +78,19 @@ impl Client {
                 return Intent::Respond;
             }
             _ if let Some(overlay) = &mut self.overlay => return Intent::Step(overlay.key(event)),
-            Awaiting::Repeat(until) if Instant::now() < until => {
-                keys.prefix.get(event).filter(|binding| binding.repeat).or(keys.direct.get(event))
+            Awaiting::Repeat(until)
+                if Instant::now() < until
+                    && let Some(binding) = keys.prefix.get(event).filter(|it| it.repeat) =>
+            {
+                Some(binding)
             }
-            _ => keys.direct.get(event),
+            _ => match keys.copy.get(event) {
+                Some(binding) if self.is_in_copy_mode(panes) => Some(binding),
+                None if keys.copy.unbinds(event) && self.is_in_copy_mode(panes) => {
+                    return Intent::Nothing;
+                }
+                _ => keys.direct.get(event),
+            },
         };
         match binding {
             Some(binding) => {
@@ -87,14 +98,23 @@ impl Client {
                     let time = Duration::from_millis(config.repeat_ms.into());
                     self.awaiting = Awaiting::Repeat(Instant::now() + time);
                 }
-                Intent::Run(command::parse(&binding.run))
+                Intent::Bound(event.clone(), binding.clone())
             }
             None if is_ours => Intent::Respond,
             None => self.key_to_pane(event, panes, config),
         }
     }
 
-    fn key_to_pane(&mut self, event: &KeyEvent, panes: &mut Panes, config: &Config) -> Intent {
+    /// Whether copy mode would take the next key for a command, and not for text.
+    fn is_in_copy_mode(&self, panes: &Panes) -> bool {
+        let workbench = panes.workbench();
+        let pane = self.focus(workbench).and_then(|id| workbench.panes.get(&id));
+        let copying = pane.and_then(|pane| pane.copying.as_ref());
+        copying.is_some_and(|it| it.until.is_none() && !it.mode.takes_text())
+    }
+
+    /// Gives a key to the focused pane, whatever it is bound to.
+    pub fn key_to_pane(&mut self, event: &KeyEvent, panes: &mut Panes, config: &Config) -> Intent {
         let Some(focus) = self.focus(panes.workbench()) else { return Intent::Nothing };
         let Some(pane) = panes.workbench().panes.get(&focus) else {
             return Intent::ViewKey(focus, event.clone());

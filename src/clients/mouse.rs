@@ -74,13 +74,15 @@ impl Client {
         let is_target =
             |(pane, tile): &(PaneId, Rect)| grab.map_or(tile.contains(at), |it| it.0 == *pane);
         let Some((pane, tile)) = tab.tiles().into_iter().find(is_target) else {
-            return match (event.kind, event.row) {
-                (MouseKind::Press(Button::Left), 0) => Intent::ClickTabs(event.col),
-                (MouseKind::Press(Button::Left), _) => Intent::ClickSidebar(at),
+            let tab_bar = if tab.is_compact { self.size.rows.saturating_sub(1) } else { 0 };
+            return match event.kind {
+                MouseKind::Press(Button::Left) if at.y == tab_bar => Intent::ClickTabs(at.x),
+                MouseKind::Press(Button::Left) => Intent::ClickSidebar(at),
                 _ => Intent::Nothing,
             };
         };
-        let area = interior(tile);
+        let is_view = panes.workbench().views.contains_key(&pane);
+        let area = if is_view { interior(tile) } else { tab.interior(tile) };
         let mut gesture = Gesture { pointer: &mut self.pointer, panes, pane, area, event };
         match grab {
             Some((_, grab)) => gesture.go_on(grab).unwrap_or(Intent::Nothing),

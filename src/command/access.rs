@@ -71,8 +71,9 @@ impl Command {
             Self::Ssh(command) => ssh(command),
             Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
             Self::Events => Person("read the inbox"),
+            Self::Layout { command: Some(command), .. } => layout(command),
             Self::Review(ReviewTarget { notes: None, .. })
-            | Self::Layout { preset: Some(_) }
+            | Self::Layout { preset: Some(_), .. }
             | Self::Status { .. } => Anyone,
             // These run in the caller's own process, inside whatever confines that.
             Self::Config { .. }
@@ -90,7 +91,7 @@ impl Command {
             // The logs hold what the user told other agents, and name their other projects.
             Self::Conversation(_) => Person("read or resume past conversations"),
             Self::Usage(_) => Person("see what the agents have used"),
-            Self::Layout { preset: None }
+            Self::Layout { preset: None, .. }
             | Self::Launcher
             | Self::Palette
             | Self::Keys
@@ -108,6 +109,15 @@ fn inbox(command: Option<&InboxCommand>) -> Access {
         Some(Go { .. }) => Person("move your terminal"),
         Some(Open) => DIALOG,
         Some(Answer { .. } | Type { .. }) => User,
+    }
+}
+
+fn layout(command: &super::LayoutCommand) -> Access {
+    use super::LayoutCommand::*;
+    match command {
+        Save { .. } => Person("save a layout"),
+        Open { approve: None, .. } => Person("open a layout"),
+        Open { approve: Some(_), .. } => User,
     }
 }
 
@@ -143,7 +153,7 @@ fn pane(command: &PaneCommand) -> Access {
         | Rename { .. }
         | Hide(_)
         | Reset(_)
-        | Copy { .. }
+        | Copy { action: None, .. }
         | Record { copy: Some(_), .. } => Anyone,
         Ask { .. } => Bounded,
         Fork(fork) if fork.ask_worktree => DIALOG,
@@ -158,6 +168,7 @@ fn pane(command: &PaneCommand) -> Access {
         Sync { .. } => Person("sync panes"),
         Continue { .. } => Person("give a conversation to another agent"),
         ResumeAtReset { .. } => Person("have an agent go on after a limit"),
+        Copy { action: Some(_), .. } => Person("press keys in copy mode"),
         NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
         Paste(_) => User,

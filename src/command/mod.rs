@@ -2,10 +2,12 @@
 //! from these declarations; each doc comment is the command's help line.
 
 mod access;
+mod copy;
 mod group;
 mod handoff;
 mod history;
 mod inbox;
+mod layout;
 mod line;
 mod pane;
 mod search;
@@ -22,12 +24,14 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
 pub use access::Access;
+pub use copy::CopyAction;
 pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
     Draft, ExecutorChoice, HandoffCommand, NewHandoff, ReviewTarget, WorktreeCommand,
 };
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
+pub use layout::LayoutCommand;
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{ForkPane, NewPane, PaneCommand, RecordPart, Target};
 pub use search::{Search, Spot};
@@ -98,10 +102,13 @@ pub enum Command {
     /// Find text in the screens and histories of all sessions
     Search(Search),
     /// Arrange the tab's panes
+    #[command(args_conflicts_with_subcommands = true)]
     Layout {
         /// Without one, choose from a list
         #[arg(ignore_case = true)]
         preset: Option<Preset>,
+        #[command(subcommand)]
+        command: Option<LayoutCommand>,
     },
     /// Choose the accent, and light or dark
     Theme {
@@ -430,6 +437,7 @@ impl Command {
             self,
             Self::Session(SessionCommand::Start)
                 | Self::Pane(PaneCommand::New(_))
+                | Self::Layout { command: Some(LayoutCommand::Open { .. }), .. }
                 | Self::Ssh(SshCommand::Adopt { .. })
                 | Self::Conversation(ConversationCommand::Resume { .. })
                 | Self::Task(TaskCommand::Run(_))

@@ -207,6 +207,9 @@ pub enum PaneCommand {
         /// Begin one page back
         #[arg(long)]
         page_up: bool,
+        /// Do this in copy mode, as in `begin-selection`; the names are those of tmux
+        #[arg(hide_possible_values = true)]
+        action: Option<super::CopyAction>,
     },
     /// Paste what was last copied
     Paste(Target),

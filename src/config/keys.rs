@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use serde::de::{self, MapAccess, Visitor};
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::command::{self, Command};
 use crate::term::{Key, KeyEvent};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -14,11 +15,16 @@ pub struct Keys {
     pub prefix: Bindings,
     /// Pressed on their own, and so taken from every pane.
     pub direct: Bindings,
+    /// Pressed in copy mode, where they go before its own keys.
+    pub copy: Bindings,
 }
 
 /// In the order written, which is the order of the help.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Bindings(Vec<(KeyName, Binding)>);
+pub struct Bindings {
+    bound: Vec<(KeyName, Binding)>,
+    unbound: Vec<KeyName>,
+}
 
 /// A key, and how the file spelt it.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -31,12 +37,41 @@ pub struct KeyName {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Binding {
-    /// A command line; empty to unbind.
-    pub run: String,
+    /// Command lines, to be run in order; none to unbind.
+    #[serde(deserialize_with = "lines")]
+    pub run: Vec<String>,
     pub help: Option<String>,
     /// Works again without the prefix for a moment.
     #[serde(default)]
     pub repeat: bool,
+    /// The programs that get the key instead, while one of them is in the foreground.
+    #[serde(default)]
+    pub pass_to: Vec<ProgramName>,
+}
+
+/// The name of a program, in which `*` stands for any text.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ProgramName(glob::Pattern);
+
+impl TryFrom<String> for ProgramName {
+    type Error = glob::PatternError;
+
+    fn try_from(written: String) -> Result<Self, Self::Error> {
+        written.parse().map(Self)
+    }
+}
+
+impl ProgramName {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.matches(name)
+    }
+}
+
+impl Binding {
+    pub fn commands(&self) -> anyhow::Result<Vec<Command>> {
+        self.run.iter().map(|line| command::parse(line)).collect()
+    }
 }
 
 impl TryFrom<String> for KeyName {
@@ -56,7 +91,16 @@ impl KeyName {
 
 impl Bindings {
     pub fn iter(&self) -> impl Iterator<Item = &(KeyName, Binding)> {
-        self.0.iter()
+        self.bound.iter()
+    }
+
+    /// Whether the file has taken the key away with an empty command.
+    pub fn unbinds(&self, event: &KeyEvent) -> bool {
+        self.unbound.iter().any(|name| name.matches(event))
+    }
+
+    pub(super) fn remove_if(&mut self, is_unwanted: impl Fn(&KeyName) -> bool) {
+        self.bound.retain(|(name, _)| !is_unwanted(name));
     }
 
     pub fn get(&self, event: &KeyEvent) -> Option<&Binding> {
@@ -66,7 +110,7 @@ impl Bindings {
 
     /// The first key that runs exactly this line.
     pub fn key_for(&self, line: &str) -> Option<Key> {
-        self.iter().find(|(_, binding)| binding.run == line).map(|(name, _)| name.key)
+        self.iter().find(|(_, binding)| binding.run == [line]).map(|(name, _)| name.key)
     }
 }
 
@@ -84,9 +128,11 @@ impl<'de> Deserialize<'de> for Bindings {
                 let mut bindings = Bindings::default();
                 while let Some((name, Written(binding))) = map.next_entry::<KeyName, _>()? {
                     // The user's "Ctrl+o" comes after our "C-o", and replaces it.
-                    bindings.0.retain(|(earlier, _)| earlier.key != name.key);
-                    if !binding.run.trim().is_empty() {
-                        bindings.0.push((name, binding));
+                    bindings.remove_if(|earlier| earlier.key == name.key);
+                    if binding.run.is_empty() {
+                        bindings.unbound.push(name);
+                    } else {
+                        bindings.bound.push((name, binding));
                     }
                 }
                 Ok(bindings)
@@ -96,7 +142,12 @@ impl<'de> Deserialize<'de> for Bindings {
     }
 }
 
-/// A binding as a bare command line or as a table.
+/// A table's `run`, which is one command line or a list of them.
+fn lines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(Written::deserialize(deserializer)?.0.run)
+}
+
+/// A binding as a bare command line, a list of them or a table.
 struct Written(Binding);
 
 impl<'de> Deserialize<'de> for Written {
@@ -106,11 +157,17 @@ impl<'de> Deserialize<'de> for Written {
             type Value = Binding;
 
             fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("a command line, \"\" to unbind, or { run, help, repeat }")
+                formatter.write_str("a command line, a list of them, \"\" to unbind, or a table")
             }
 
             fn visit_str<E: de::Error>(self, run: &str) -> Result<Binding, E> {
-                Ok(Binding { run: run.to_owned(), ..Binding::default() })
+                let line = Some(run.to_owned()).filter(|line| !line.trim().is_empty());
+                Ok(Binding { run: line.into_iter().collect(), ..Binding::default() })
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, lines: A) -> Result<Binding, A::Error> {
+                let run = Vec::deserialize(de::value::SeqAccessDeserializer::new(lines))?;
+                Ok(Binding { run, ..Binding::default() })
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Binding, A::Error> {

@@ -16,7 +16,7 @@ mod worktree;
 use std::path::{Path, PathBuf};
 
 pub use agents::{AgentSettings, built_in_agents};
-pub use keys::{Binding, Bindings};
+pub use keys::{Binding, Bindings, ProgramName};
 pub use prices::Price;
 pub use settings::{Config, DEFAULTS, TerminalNotice};
 pub use sources::{GithubSettings, LarkSettings};

@@ -14,8 +14,9 @@ use super::source::{self, Source};
 use super::theme::{self, Theme};
 use super::worktree::WorktreeSettings;
 use super::{AgentSettings, FILE, THEMES};
-use crate::command::{self, Mode};
+use crate::command::Mode;
 use crate::protocol::{Pin, Route};
+use crate::term::{Key, KeyEvent};
 
 pub const DEFAULTS: &str = concat!(
     include_str!("../../assets/config.toml"),
@@ -30,10 +31,12 @@ const MAX_HISTORY: usize = 1_000_000;
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub prefix: KeyName,
+    pub second_prefix: Option<KeyName>,
     pub theme: String,
     pub mode: Mode,
     pub mouse: bool,
     pub sidebar: bool,
+    pub compact: bool,
     pub copy_keys: crate::term::CopyKeys,
     pub history_lines: usize,
     pub save_scrollback: bool,
@@ -113,7 +116,7 @@ impl Config {
     }
 
     fn parse(source: &Source, themes: Vec<Theme>) -> Result<Self> {
-        let config = Self { themes, ..source.over(DEFAULTS)? };
+        let mut config = Self { themes, ..source.over(DEFAULTS)? };
         config.find_theme(&config.theme).map_err(|error| source.error_in("theme", error))?;
         if config.history_lines > MAX_HISTORY {
             return Err(source.error_in("history_lines", format!("the most is {MAX_HISTORY}")));
@@ -124,17 +127,30 @@ impl Config {
                 check_wiring(wiring).map_err(|error| source.error_in(&key, error))?;
             }
         }
-        for (table, bindings) in [("prefix", &config.keys.prefix), ("direct", &config.keys.direct)]
-        {
+        let Keys { prefix, direct, copy } = &config.keys;
+        for (table, bindings) in [("prefix", prefix), ("direct", direct), ("copy", copy)] {
             // The defaults are checked by a test, which keeps that work out of every start.
-            let is_default = |run: &str| DEFAULTS.contains(&format!("run = \"{run}\""));
-            for (name, binding) in bindings.iter().filter(|(_, binding)| !is_default(&binding.run))
+            let is_default = |run: &String| DEFAULTS.contains(&format!("run = \"{run}\""));
+            for (name, binding) in bindings.iter().filter(|(_, it)| !it.run.iter().all(is_default))
             {
                 let key = format!("keys.{table}.{}", name.written);
-                command::parse(&binding.run).map_err(|error| source.error_in(&key, error))?;
+                binding.commands().map_err(|error| source.error_in(&key, error))?;
             }
         }
+        // Pressed twice, a prefix goes to the pane, unless the user has bound that to something.
+        let prefixes: Vec<Key> = config.prefixes().map(|name| name.key).collect();
+        config.keys.prefix.remove_if(|name| {
+            prefixes.contains(&name.key) && !source.has(&format!("keys.prefix.{}", name.written))
+        });
         Ok(config)
+    }
+
+    fn prefixes(&self) -> impl Iterator<Item = &KeyName> {
+        [&self.prefix].into_iter().chain(&self.second_prefix)
+    }
+
+    pub fn is_prefix(&self, event: &KeyEvent) -> bool {
+        self.prefixes().any(|name| name.matches(event))
     }
 
     pub fn find_theme(&self, name: &str) -> Result<&Theme> {
@@ -150,7 +166,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::term::{Key, Rgb};
+    use crate::term::Rgb;
 
     fn load(text: &str) -> Result<Config> {
         let home = tempfile::tempdir().unwrap();
@@ -160,13 +176,13 @@ mod tests {
 
     fn bound(config: &Config, key: &str) -> Option<(String, Option<String>)> {
         let binding = config.keys.prefix.get(&key.parse::<Key>().unwrap().into())?;
-        Some((binding.run.clone(), binding.help.clone()))
+        Some((binding.run.join(" + "), binding.help.clone()))
     }
 
     #[test]
     fn every_default_key_runs_a_command() {
         for (name, binding) in Config::defaults().unwrap().keys.prefix.iter() {
-            assert!(command::parse(&binding.run).is_ok(), "{}", name.written);
+            assert!(binding.commands().is_ok(), "{}", name.written);
         }
     }
 
@@ -191,6 +207,13 @@ mod tests {
     }
 
     #[test]
+    fn a_prefix_is_bound_only_if_the_user_has_bound_it() {
+        assert_eq!(bound(&load("second_prefix = 'C-o'").unwrap(), "C-o"), None);
+        let config = load("prefix = 'C-o'\nkeys.prefix.C-o = ['tab last', 'keys']").unwrap();
+        assert_eq!(bound(&config, "C-o"), Some(("tab last + keys".into(), None)));
+    }
+
+    #[test]
     fn a_mistake_names_file_line_and_key() {
         for (text, start, cause) in [
             ("\nmouse = 3", "config.toml:2: mouse: ", "boolean"),
@@ -201,6 +224,7 @@ mod tests {
             ("\nhistory_lines = 2000000", "config.toml:2: history_lines: ", "1000000"),
             ("\u{feff}\r\n[notify]\r\nterminal = 1", "config.toml:3: notify.terminal: ", ""),
             ("[keys.prefix]\nx = 'pane clsoe'", "config.toml:2: keys.prefix.x: ", "clsoe"),
+            ("[keys.copy]\nx = ['keys', 'pane copy nxet']", "config.toml:2: keys.copy.x: ", "nxet"),
             ("[keys.direct]\n\nHyperx = 'keys'", "config.toml:3: keys.direct.Hyperx: ", "Hyperx"),
             ("[keys.prefix]\nx = { rnu = '' }", "config.toml:2: keys.prefix.x.rnu: ", "unknown"),
             (

@@ -62,6 +62,11 @@ impl Source<'_> {
         self.error(at, key.as_deref().unwrap_or(written), error.message())
     }
 
+    /// Whether the file itself has `key`, a dotted path.
+    pub fn has(&self, key: &str) -> bool {
+        self.keys().iter().any(|(path, _)| path == key)
+    }
+
     /// An error in the value of `key`, a dotted path.
     pub fn error_in(&self, key: &str, message: impl fmt::Display) -> Error {
         let at = self.keys().into_iter().find(|(path, _)| path == key);

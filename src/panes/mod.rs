@@ -47,7 +47,7 @@ use crate::protocol::PaneId;
 use crate::protocol::report::State;
 use crate::session::Session;
 use crate::term::{Host, Size};
-use crate::workbench::{Workbench, interior};
+use crate::workbench::Workbench;
 
 /// What the rest of the session has to hear of.
 pub enum Event {
@@ -206,13 +206,14 @@ impl Panes {
     /// Gives each pane that is on a tab's screen the size of its tile.
     pub fn fit(&mut self) {
         let mut failed = Vec::new();
-        for tab in &self.workbench.tabs {
+        for tab in &mut self.workbench.tabs {
+            tab.is_compact = self.session.config.compact;
             // Panes behind a zoomed one keep the size that they will come back to.
             let behind = tab.layout.tiles(tab.area()).into_iter();
             let behind = behind
                 .filter(|(id, _)| tab.zoomed && *id != tab.focus() && tab.layout.fits(tab.area()));
             for (id, tile) in behind.chain(tab.tiles()) {
-                let area = interior(tile);
+                let area = tab.interior(tile);
                 let size = Size { cols: area.width.max(2), rows: area.height.max(1) };
                 let pane = self.workbench.panes.get_mut(&id);
                 let Some(pane) = pane.filter(|pane| pane.terminal.size() != size) else { continue };

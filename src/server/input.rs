@@ -154,7 +154,7 @@ impl Server {
         Some(())
     }
 
-    fn follow(&mut self, id: ClientId, intent: Intent) {
+    pub(super) fn follow(&mut self, id: ClientId, intent: Intent) {
         if matches!(intent, Intent::Nothing) {
             return;
         }
@@ -162,6 +162,7 @@ impl Server {
         match intent {
             Intent::Nothing | Intent::Respond => {}
             Intent::Run(command) => commands::run_for_keys(self, id, command, Submitted::Key),
+            Intent::Bound(event, binding) => commands::run_binding(self, id, event, binding),
             Intent::Step(step) => self.take_step(id, step),
             Intent::ViewKey(_, event) if event.is_modifier() => {}
             Intent::ViewKey(pane, event) => {

@@ -11,7 +11,7 @@ use crate::daemon::Jobs;
 use crate::doctor::Health;
 use crate::protocol::PaneId;
 use crate::ui::views::{self, View};
-use crate::workbench::{Drafts, Placement, Subject, VIEW_ROOM};
+use crate::workbench::{Drafts, Newcomer, Placement, Subject};
 
 pub struct Views {
     /// The user's place in each of the workbench's views.
@@ -59,7 +59,7 @@ impl Server {
         let placement = if subject.wants_tab(size.cols) {
             Placement::NewTab(size)
         } else {
-            workbench.roomy_placement(near, VIEW_ROOM, size)
+            workbench.roomy_placement(near, Newcomer::View, size)
         };
         let id = workbench.next_pane_id()?;
         workbench.put(id, placement)?;

@@ -118,6 +118,11 @@ impl Paths {
         owners.flat_map(|owner| entries(&owner.join("runs"))).collect()
     }
 
+    /// Has an empty file for each layout file that the user has approved, named by its digest.
+    pub fn approved_layouts(&self) -> PathBuf {
+        self.state.join("approved-layouts")
+    }
+
     /// The projects that have had a session.
     pub fn projects(&self) -> Vec<PathBuf> {
         entries(&self.claims()).flat_map(fs::read_link).collect()

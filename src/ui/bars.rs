@@ -10,7 +10,7 @@ use ratatui::widgets::{Clear, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{self, fit};
-use super::{Look, Scene};
+use super::{Look, Scene, compact};
 use crate::protocol::inbox::Agent;
 use crate::protocol::report::State;
 use crate::superagent::wire::Power;
@@ -60,7 +60,10 @@ pub fn hints(look: &Look, pairs: &[(impl AsRef<str>, &str)]) -> Vec<Span<'static
 }
 
 /// The tabs that fit, with their columns; the current one is always among them.
-fn tab_labels(scene: &Scene, width: u16) -> Vec<(TabId, Range<usize>, Vec<Span<'static>>)> {
+pub(super) fn tab_labels(
+    scene: &Scene,
+    width: u16,
+) -> Vec<(TabId, Range<usize>, Vec<Span<'static>>)> {
     let tabs = &scene.workbench.tabs;
     let mut labels: Vec<Vec<Span>> = Vec::new();
     for name_width in TAB_NAME_WIDTHS {
@@ -103,12 +106,35 @@ fn tab_label(scene: &Scene, tab: &Tab, number: usize, name_width: usize) -> Vec<
         scene.workbench.panes_of(tab).filter(|pane| pane.is_agent()).min_by_key(urgency)
     {
         let (glyph, style) = look.state(pane.state());
+        if name_width > 0
+            && let Some(owner) = owner_of_mark(scene, tab, pane)
+        {
+            spans.push(Span::styled(format!("· {} ", fit(&owner, name_width)), base));
+        }
         spans.push(Span::styled(format!("{glyph} "), if current { base } else { style }));
     }
     spans
 }
 
+/// What to call `marked`, if its state would else be taken for that of the pane that names the tab.
+fn owner_of_mark(scene: &Scene, tab: &Tab, marked: &Pane) -> Option<String> {
+    let named = scene.workbench.last_terminal(tab).filter(|_| tab.name.is_none())?;
+    let label = scene.workbench.tab_label(tab);
+    if named.state() == marked.state() || (!named.is_agent() && label == named.directory_name()) {
+        return None;
+    }
+    Some(if marked.label() == label {
+        format!("pane {}", marked.id)
+    } else {
+        marked.label().into()
+    })
+}
+
 pub fn tab_at(scene: &Scene, width: u16, column: u16) -> Option<TabId> {
+    if scene.tab.is_compact && passing(scene, width).is_some() {
+        return None;
+    }
+    let width = if scene.tab.is_compact { compact::room_for_tabs(scene, width) } else { width };
     let mut labels = tab_labels(scene, width).into_iter();
     labels.find(|(_, columns, _)| columns.contains(&usize::from(column))).map(|(id, ..)| id)
 }
@@ -119,38 +145,41 @@ pub fn draw_tabs(scene: &Scene, buffer: &mut Buffer) {
     let used = labels.last().map_or(0, |(_, columns, _)| columns.end);
     text::put(buffer, row, labels.into_iter().flat_map(|(.., spans)| spans).collect());
 
-    let branch = scene.workbench.last_terminal(scene.tab).and_then(|pane| pane.branch.as_ref());
-    let place =
-        branch.map_or(scene.session.to_owned(), |branch| format!("{} · {branch}", scene.session));
+    let place = place(scene);
     let room = usize::from(row.width).saturating_sub(used + 3);
     if room >= 4 {
         text::put_right(buffer, row, vec![Span::styled(fit(&place, room) + " ", scene.look.muted)]);
     }
 }
 
-pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
+/// The session, with the tab's branch.
+pub(super) fn place(scene: &Scene) -> String {
+    let branch = scene.workbench.last_terminal(scene.tab).and_then(|pane| pane.branch.as_ref());
+    branch.map_or(scene.session.to_owned(), |branch| format!("{} · {branch}", scene.session))
+}
+
+/// What takes the status bar over for a while: the keys that work now, a message or a search.
+fn passing(scene: &Scene, width: u16) -> Option<Vec<Span<'static>>> {
     let look = scene.look;
-    let row = Rect { y: buffer.area.bottom().saturating_sub(1), height: 1, ..buffer.area };
-    Clear.render(row, buffer);
     let copying =
         scene.workbench.panes.get(&scene.tab.focus()).and_then(|pane| pane.copying.as_ref());
-    let left = if scene.after_prefix {
+    Some(if scene.after_prefix {
         let keys = &scene.config.keys.prefix;
         let pairs = PREFIX_HINTS
             .iter()
             .filter_map(|(line, meaning)| Some((keys.key_for(line)?.to_string(), *meaning)));
         let prefix = Span::styled(format!(" {} ", scene.config.prefix.key), look.selected.bold());
-        whole_hints(vec![prefix], hints(look, &pairs.collect::<Vec<_>>()), row.width)
+        whole_hints(vec![prefix], hints(look, &pairs.collect::<Vec<_>>()), width)
     } else if let Some(message) = scene.message {
         let (glyph, style) =
             if message.is_error { ("✗ ", look.danger) } else { ("", look.accent) };
-        let (whole, width) = (format!(" {glyph}{}", message.text), usize::from(row.width));
+        let (whole, width) = (format!(" {glyph}{}", message.text), usize::from(width));
         let more = scene.keys_for("messages").filter(|_| whole.width() > width);
         let more = hints(look, more.map(|keys| (keys, "more")).as_slice());
         let shown = fit(&whole, width.saturating_sub(text::width(&more)));
         [vec![Span::styled(shown, style)], more].concat()
     } else if let Some(prompt) = copying.and_then(|copying| copying.mode.prompt()) {
-        vec![Span::styled(fit(&format!(" {prompt}"), row.width.into()), look.accent)]
+        vec![Span::styled(fit(&format!(" {prompt}"), width.into()), look.accent)]
     } else if copying.is_some() {
         hints(
             look,
@@ -164,8 +193,18 @@ pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
             ],
         )
     } else {
-        usual(scene)
-    };
+        return None;
+    })
+}
+
+pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
+    let row = Rect { y: buffer.area.bottom().saturating_sub(1), height: 1, ..buffer.area };
+    Clear.render(row, buffer);
+    let passing = passing(scene, row.width);
+    if scene.tab.is_compact {
+        return compact::draw(scene, passing, row, buffer);
+    }
+    let left = passing.unwrap_or_else(|| usual(scene));
     let room = usize::from(row.width).saturating_sub(text::width(&left) + 1);
     let rights = [(Some(true), true), (Some(false), true), (None, true), (None, false)].map(
         |(words, facts)| {
@@ -203,19 +242,31 @@ fn whole_hints(
     spans
 }
 
+/// The keys that run a command line, with what they do.
+pub(super) fn hint(scene: &Scene, line: &str, meaning: &str) -> Vec<Span<'static>> {
+    hints(scene.look, scene.keys_for(line).map(|keys| (keys, meaning)).as_slice())
+}
+
 fn usual(scene: &Scene) -> Vec<Span<'static>> {
-    let (look, workbench) = (scene.look, scene.workbench);
-    let hint =
-        |line, meaning| hints(look, scene.keys_for(line).map(|keys| (keys, meaning)).as_slice());
-    let mut spans = hint("keys", "keys");
-    let waiting = scene.world.inbox.items();
-    if !waiting.is_empty() {
-        spans.extend(super::inbox::tally(&waiting, look));
-        let keys = scene.keys_for("inbox open");
-        spans.extend(keys.map(|keys| Span::styled(format!("({keys}) "), look.muted)));
-    } else if !workbench.panes.values().any(Pane::is_agent) {
-        spans.extend(hint("launcher", "launch an agent"));
+    let mut waiting = waiting(scene);
+    if waiting.is_empty() && !scene.workbench.panes.values().any(Pane::is_agent) {
+        waiting = hint(scene, "launcher", "launch an agent");
     }
+    [hint(scene, "keys", "keys"), waiting, background(scene)].concat()
+}
+
+/// How much is in the inbox, if anything is.
+pub(super) fn waiting(scene: &Scene) -> Vec<Span<'static>> {
+    let mut spans = super::inbox::tally(&scene.world.inbox.items(), scene.look);
+    let keys = scene.keys_for("inbox open").filter(|_| !spans.is_empty());
+    spans.extend(keys.map(|keys| Span::styled(format!("({keys}) "), scene.look.muted)));
+    spans
+}
+
+/// What goes on out of sight: tasks, discussions and hidden panes.
+pub(super) fn background(scene: &Scene) -> Vec<Span<'static>> {
+    let (look, workbench) = (scene.look, scene.workbench);
+    let mut spans = Vec::new();
     let (working, queued) = (scene.world.tasks.slots_in_use(), scene.world.tasks.queued().count());
     if working + queued > 0 {
         let more = if queued > 0 { format!(" +{queued} queued") } else { String::new() };
@@ -244,7 +295,7 @@ fn usual(scene: &Scene) -> Vec<Span<'static>> {
 }
 
 /// How many agents of all sessions are in each state, less those that are counted as in the inbox.
-fn summary(scene: &Scene, with_words: bool) -> Vec<Span<'static>> {
+pub(super) fn summary(scene: &Scene, with_words: bool) -> Vec<Span<'static>> {
     let sessions = scene.world.inbox.summaries();
     let agents = || {
         sessions.values().flat_map(|summary| {
@@ -264,7 +315,7 @@ fn summary(scene: &Scene, with_words: bool) -> Vec<Span<'static>> {
 }
 
 /// The Super-agent's. While it is off, it has no word.
-fn switch(scene: &Scene, with_facts: bool) -> Span<'static> {
+pub(super) fn switch(scene: &Scene, with_facts: bool) -> Span<'static> {
     let status = &scene.world.superagent.status;
     let more = match status.state {
         Power::Off => String::new(),

@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
-use ratatui::widgets::{Block, BorderType, Widget};
+use ratatui::widgets::{Block, BorderType, Borders, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::Scene;
@@ -18,7 +18,7 @@ use crate::agent::cli;
 use crate::config::Config;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
-use crate::workbench::{Pane, Program, Wake};
+use crate::workbench::{Pane, Program, Wake, interior};
 
 /// What the top edge says.
 struct Caption<'a> {
@@ -33,18 +33,31 @@ struct Caption<'a> {
     needs_you: bool,
 }
 
-/// Gives the bottom edge, for keys and marks.
-fn draw_frame(scene: &Scene, caption: Caption, tile: Rect, buffer: &mut Buffer) -> Option<Rect> {
+/// Draws what `tile` has around `inside`. Gives the bottom edge, for keys and marks, if there is one.
+fn draw_frame(
+    scene: &Scene,
+    caption: Caption,
+    tile: Rect,
+    inside: Rect,
+    buffer: &mut Buffer,
+) -> Option<Rect> {
     let look = scene.look;
     let focused = caption.id == scene.tab.focus();
     let unfocused = if caption.needs_you { look.warning } else { look.border };
     let (kind, line) =
         if focused { (look.focus_border, look.accent) } else { (BorderType::Rounded, unfocused) };
-    Block::bordered()
+    let mut sides = Borders::NONE;
+    sides.set(Borders::TOP, inside.top() > tile.top());
+    sides.set(Borders::RIGHT, inside.right() < tile.right());
+    if inside.is_empty() || inside.left() > tile.left() {
+        sides = Borders::ALL;
+    }
+    Block::new()
+        .borders(sides)
         .border_type(kind)
         .border_style(line)
         .render(tile.intersection(buffer.area), buffer);
-    if tile.width < 4 || tile.height < 2 {
+    if tile.width < 4 || tile.height < 2 || sides.is_empty() {
         return None;
     }
     let top = Rect::new(tile.x + 1, tile.y, tile.width - 2, 1);
@@ -74,7 +87,7 @@ fn draw_frame(scene: &Scene, caption: Caption, tile: Rect, buffer: &mut Buffer) 
         title.push(Span::styled(format!("· {} ", fit(&subject, room)), style));
     }
     text::put(buffer, top, title);
-    Some(Rect { y: tile.bottom() - 1, ..top })
+    sides.contains(Borders::BOTTOM).then(|| Rect { y: tile.bottom() - 1, ..top })
 }
 
 pub fn draw_view(scene: &Scene, id: PaneId, view: &dyn View, tile: Rect, buffer: &mut Buffer) {
@@ -93,7 +106,7 @@ pub fn draw_view(scene: &Scene, id: PaneId, view: &dyn View, tile: Rect, buffer:
         state,
         needs_you,
     };
-    if let Some(bottom) = draw_frame(scene, caption, tile, buffer) {
+    if let Some(bottom) = draw_frame(scene, caption, tile, interior(tile), buffer) {
         let mark = Span::styled(alone_mark(scene).unwrap_or_default(), scene.look.warning);
         let room = bottom.width.saturating_sub(mark.width() as u16);
         text::put(buffer, bottom, bars::border_hints(scene.look, &view.hints(&scene.world), room));
@@ -102,35 +115,44 @@ pub fn draw_view(scene: &Scene, id: PaneId, view: &dyn View, tile: Rect, buffer:
 }
 
 pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
-    let look = scene.look;
+    // With no bottom edge to say so, typing must still not reach a pane unawares.
+    let synced = if pane.synced && scene.tab.is_compact { " (synced)" } else { "" };
     let caption = Caption {
         id: pane.id,
-        kind: pane.kind(),
+        kind: &format!("{}{synced}", pane.kind()),
         subject: &|room| subject(pane, room),
         named: pane.name.as_ref().map_or(0, |name| name.width())
             + pane.host().map_or(0, |host| host.to_string().width()),
         state: Some((pane.state(), state_texts(scene, pane))),
         needs_you: pane.needs_you(),
     };
-    let Some(bottom) = draw_frame(scene, caption, tile, buffer) else { return };
-    let groups = scene
-        .world
-        .groups
-        .of_pane(pane.id)
-        .map(|group| Span::styled(format!(" ◆ {} ", fit(&group.name, 20)), look.info));
-    text::put(buffer, bottom, groups.collect());
+    if let Some(bottom) = draw_frame(scene, caption, tile, scene.tab.interior(tile), buffer) {
+        text::put(buffer, bottom, keys_or_groups(scene, pane));
+        text::put_right(buffer, bottom, marks(scene, pane));
+    }
+}
+
+/// The keys of a pane whose program is not running, or else the groups that it is in.
+pub(super) fn keys_or_groups(scene: &Scene, pane: &Pane) -> Vec<Span<'static>> {
+    let look = scene.look;
+    let groups = scene.world.groups.of_pane(pane.id);
+    let groups: Vec<_> = groups
+        .map(|group| Span::styled(format!(" ◆ {} ", fit(&group.name, 20)), look.info))
+        .collect();
+    match pane.program {
+        Program::Exited(_) => bars::hints(look, &[("r", "retry"), ("x", "close")]),
+        Program::Disconnected(_) => bars::hints(look, &[("Enter", "connect now")]),
+        Program::Asleep if groups.is_empty() => {
+            let has_failed = pane.wake.as_ref().is_some_and(Wake::has_failed);
+            bars::hints(look, &[(if has_failed { "Enter" } else { "any key" }, "wake")])
+        }
+        _ => groups,
+    }
+}
+
+/// The modes that a pane is in.
+pub(super) fn marks(scene: &Scene, pane: &Pane) -> Vec<Span<'static>> {
     let mut marks = Vec::new();
-    if let Program::Exited(_) = pane.program {
-        text::put(buffer, bottom, bars::hints(look, &[("r", "retry"), ("x", "close")]));
-    }
-    if pane.is_asleep() && scene.world.groups.of_pane(pane.id).next().is_none() {
-        let has_failed = pane.wake.as_ref().is_some_and(Wake::has_failed);
-        let key = if has_failed { "Enter" } else { "any key" };
-        text::put(buffer, bottom, bars::hints(look, &[(key, "wake")]));
-    }
-    if pane.is_disconnected() {
-        text::put(buffer, bottom, bars::hints(look, &[("Enter", "connect now")]));
-    }
     if let Some(copying) = &pane.copying {
         let (back, total) = copying.mode.position();
         marks.push(format!(" copy {back}/{total} "));
@@ -142,11 +164,7 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
         marks.push(" synced ".into());
     }
     marks.extend(alone_mark(scene).map(Into::into));
-    text::put_right(
-        buffer,
-        bottom,
-        marks.into_iter().map(|mark| Span::styled(mark, look.warning)).collect(),
-    );
+    marks.into_iter().map(|mark| Span::styled(mark, scene.look.warning)).collect()
 }
 
 /// Why the tab's other panes are not on screen, if they are not.
@@ -174,7 +192,7 @@ pub(super) fn subject(pane: &Pane, width: usize) -> String {
 }
 
 /// Ways to say the state, the fullest first.
-fn state_texts(scene: &Scene, pane: &Pane) -> Vec<String> {
+pub(super) fn state_texts(scene: &Scene, pane: &Pane) -> Vec<String> {
     let state = pane.state();
     let quiet = quiet_for(pane, scene.config, scene.now).map(|quiet| match quiet.as_secs() {
         seconds @ ..60 => format!("quiet {seconds}s"),

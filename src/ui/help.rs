@@ -28,12 +28,13 @@ pub fn keys(world: &World, views: &BTreeMap<PaneId, Box<dyn View>>, focus: PaneI
     let own = own.map(|(keys, meaning)| note(keys.into(), format!("In this view: {meaning}")));
     let bound = bindings(world.config)
         .into_iter()
-        .map(|(keys, help, line)| line_item([Cell::Key(keys), Cell::Plain(help)], line));
+        .map(|(keys, help, line)| line_item([Cell::Key(keys), Cell::Plain(help)], &line));
     let prefix = world.config.prefix.key;
     let twice = note(format!("{prefix} {prefix}"), format!("Send {prefix} to the pane"));
+    let twice = Some(twice).filter(|_| world.config.keys.prefix.get(&prefix.into()).is_none());
     let copying =
         COPY_KEYS.iter().map(|(keys, help)| note("copy mode".into(), format!("{keys}: {help}")));
-    let mut items: Vec<Item> = own.chain(bound).chain([twice]).chain(copying).collect();
+    let mut items: Vec<Item> = own.chain(bound).chain(twice).chain(copying).collect();
     if world.workbench.panes.get(&focus).is_some_and(|pane| pane.copying.is_some()) {
         items.rotate_right(COPY_KEYS.len());
     }
@@ -44,18 +45,18 @@ pub fn palette(config: &Config) -> Overlay {
     let mut rows = bindings(config);
     rows.retain(|(.., line)| *line != "palette" && !line.starts_with("tab select "));
     let mut listed = BTreeSet::new();
-    rows.retain(|(.., line)| listed.insert(*line));
+    rows.retain(|(.., line)| listed.insert(line.clone()));
     let entries = command::entries();
     for entry in &entries {
         if !entry.is_for_scripts()
             && entry.name != "palette"
             && rows.iter().all(|(.., line)| *line != entry.name)
         {
-            rows.push((String::new(), entry.about.clone(), &entry.name));
+            rows.push((String::new(), entry.about.clone(), entry.name.clone()));
         }
     }
     let items = rows.into_iter().map(|(keys, help, line)| {
-        line_item([Cell::Plain(help), Cell::Muted(line.into()), Cell::Key(keys)], line)
+        line_item([Cell::Plain(help), Cell::Muted(line.clone()), Cell::Key(keys)], &line)
     });
     Overlay::Picker(
         Picker::new("Commands", "run", items.collect())

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use ratatui::style::Style;
 
 use super::Form;
 use super::picker::{Action, Cell, Item, Picker};
@@ -26,9 +27,15 @@ pub(super) fn item(columns: impl Into<Vec<Cell>>, command: impl Into<Command>) -
     Item { columns: columns.into(), action: Action::Run(command.into()) }
 }
 
+/// Stands between the command lines of a key that runs several.
+const SEVERAL: &str = " → ";
+
 pub(super) fn line_item(columns: impl Into<Vec<Cell>>, line: &str) -> Item {
-    let action =
-        command::parse(line).map_or_else(|_| Action::Complete(format!("{line} ")), Action::Run);
+    let action = if line.contains(SEVERAL) {
+        Action::Refuse("that is several commands; press its keys".into())
+    } else {
+        command::parse(line).map_or_else(|_| Action::Complete(format!("{line} ")), Action::Run)
+    };
     Item { columns: columns.into(), action }
 }
 
@@ -38,19 +45,26 @@ pub fn keys_for(config: &Config, line: &str) -> Option<String> {
     direct.or_else(|| Some(format!("{} {}", config.prefix.key, config.keys.prefix.key_for(line)?)))
 }
 
-/// Every binding, as its keys, its help and its command line.
-pub fn bindings(config: &Config) -> Vec<(String, String, &str)> {
+/// Every binding, as its keys, its help and its command line. One that runs several has them all.
+pub fn bindings(config: &Config) -> Vec<(String, String, String)> {
     let entries = command::entries();
     let tables = [
         (String::new(), &config.keys.direct),
         (format!("{} ", config.prefix.key), &config.keys.prefix),
+        ("copy mode ".into(), &config.keys.copy),
     ];
     let mut rows = Vec::new();
     for (prefix, table) in tables {
         for (name, binding) in table.iter() {
-            let help =
-                binding.help.as_deref().unwrap_or_else(|| command::summary(&entries, &binding.run));
-            rows.push((format!("{prefix}{}", name.key), help.to_owned(), binding.run.as_str()));
+            let line = binding.run.join(SEVERAL);
+            let help = match (&binding.help, &binding.run[..]) {
+                (Some(help), _) => help,
+                (None, [only]) if !only.starts_with("pane copy ") => {
+                    command::summary(&entries, only)
+                }
+                (None, _) => &line,
+            };
+            rows.push((format!("{prefix}{}", name.key), help.to_owned(), line.clone()));
         }
     }
     rows
@@ -210,9 +224,28 @@ pub fn layouts() -> Overlay {
             let value = preset.to_possible_value()?;
             let columns =
                 [Cell::Plain(value.get_name().into()), Cell::Muted(value.get_help()?.to_string())];
-            Some(item(columns, Command::Layout { preset: Some(*preset) }))
+            Some(item(columns, Command::Layout { preset: Some(*preset), command: None }))
         });
+    let files = [
+        ("open", "Add the tabs of the project's layout file", "layout open"),
+        ("save", "Write all tabs to the project's layout file", "layout save"),
+    ];
+    let items = items.chain(files.map(|(name, help, line)| {
+        line_item([Cell::Plain(name.into()), Cell::Muted(help.into())], line)
+    }));
     Overlay::Picker(Picker::new("Layout", "apply", items.collect()))
+}
+
+/// Shows all that a layout file would run, in a terminal `columns` wide. `approve` is in the last row,
+/// so that no stray Enter runs it.
+pub fn layout_approval(description: &str, columns: u16, approve: Command) -> Overlay {
+    let width = usize::from(columns).saturating_sub(8).clamp(8, 100);
+    let lines = text::wrap(description, Style::new(), width).into_iter().map(|line| Item {
+        columns: vec![Cell::Plain(line.to_string())],
+        action: Action::Refuse("to approve the file, choose the last row".into()),
+    });
+    let last = item([Cell::Key("Approve this file, and open it".into())], approve);
+    Overlay::Picker(Picker::new("Layout file", "choose", lines.chain([last]).collect()))
 }
 
 pub fn themes(config: &Config) -> Overlay {

@@ -3,6 +3,7 @@
 
 mod bars;
 mod border;
+mod compact;
 mod composer;
 mod diff;
 mod field;
@@ -81,7 +82,9 @@ impl Scene<'_> {
             }
         }
         sidebar::draw(self, buffer);
-        bars::draw_tabs(self, buffer);
+        if !self.tab.is_compact {
+            bars::draw_tabs(self, buffer);
+        }
         bars::draw_status(self, buffer);
     }
 

@@ -215,7 +215,11 @@ impl Overlay {
             Self::Note { title, .. } => (*title, vec![("Esc", "close")]),
             Self::Numbers { .. } => return draw_numbers(scene, buffer),
         };
-        let frame = self.frame(buffer.area);
+        let mut frame = self.frame(buffer.area);
+        if matches!(self, Self::Inbox(_)) && scene.tab.is_compact {
+            // It covers the whole tab, which then begins in the first row.
+            frame = frame.union(scene.tab.area());
+        }
         let inner = frame.inner(Margin::new(1, 1));
         Clear.render(frame, buffer);
         Block::bordered()

@@ -26,7 +26,8 @@ pub fn width(config: &Config, columns: u16) -> u16 {
 
 fn area(config: &Config, screen: Rect) -> Rect {
     let width = width(config, screen.width);
-    Rect::new(screen.width - width, 1, width, screen.height.saturating_sub(2))
+    let top = u16::from(!config.compact);
+    Rect::new(screen.width - width, top, width, screen.height.saturating_sub(top + 1))
 }
 
 pub fn draw(scene: &Scene, buffer: &mut Buffer) {

@@ -26,8 +26,8 @@ pub enum Layout {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     /// Of the line's length; the shares add up to 1.
-    share: f64,
-    layout: Layout,
+    pub(super) share: f64,
+    pub(super) layout: Layout,
 }
 
 pub fn length(area: Rect, axis: Split) -> u16 {

@@ -3,8 +3,10 @@
 mod layout;
 mod need;
 mod pane;
+pub mod plan;
 pub mod preset;
 mod records;
+mod room;
 mod saved;
 mod subject;
 mod tab;
@@ -21,9 +23,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub use pane::{Conversation, Copying, Launch, Pane, Program, SHELL};
 pub use records::ShellLog;
+pub use room::Newcomer;
 pub use saved::{Saved, Unreadable};
 pub use subject::{Drafts, Reader, Subject};
-pub use tab::{TERMINAL_ROOM, Tab, TabId, VIEW_ROOM, interior};
+pub use tab::{Tab, TabId, interior};
 pub use wake::{Sight, Wake, WakeStep};
 
 use crate::command::Split;
@@ -212,20 +215,13 @@ impl Workbench {
     /// of `size` if there is no room.
     pub fn reveal(&mut self, id: PaneId, size: Size) -> Result<TabId> {
         if self.tab_of(id).is_none() {
-            let split = self.tab(self.current_tab).and_then(|tab| tab.any_split());
-            let beside = split.map(|(pane, axis)| Placement::Beside(pane, axis));
+            let beside = self.tab(self.current_tab).and_then(|tab| self.any_split(tab, id));
             self.put(id, beside.unwrap_or(Placement::NewTab(size)))?;
         }
         let tab = self.tab_of_mut(id)?;
         tab.set_focus(id);
         self.current_tab = tab.id;
         Ok(self.current_tab)
-    }
-
-    /// Somewhere with room: in the tab of `near`, else in a new tab.
-    pub fn roomy_placement(&self, near: PaneId, room: Size, size: Size) -> Placement {
-        let split = self.tab_of(near).and_then(|tab| tab.roomy_split(near, room));
-        split.map_or(Placement::NewTab(size), |(pane, axis)| Placement::Beside(pane, axis))
     }
 
     pub fn check_placement(&self, placement: Placement) -> Result<()> {

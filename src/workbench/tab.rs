@@ -10,10 +10,6 @@ use crate::command::{Direction, Preset, Split};
 use crate::protocol::PaneId;
 use crate::term::Size;
 
-/// What a pane should get when nobody said where to put it.
-pub const TERMINAL_ROOM: Size = Size { cols: 40, rows: 10 };
-pub const VIEW_ROOM: Size = Size { cols: 40, rows: 16 };
-
 /// Unlike a tab's number, this stays the same when others close or move.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TabId(pub u32);
@@ -35,19 +31,34 @@ pub struct Tab {
     pub zoomed: bool,
     /// Of the whole terminal, bars included.
     pub size: Size,
+    /// The panes whose width or height the user has set, which automatic placement keeps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sized: Vec<(PaneId, Split)>,
+    /// Follows the setting `compact`.
+    #[serde(skip)]
+    pub is_compact: bool,
     #[serde(skip)]
     last_preset: Option<Preset>,
 }
 
-/// The part of a tile inside its border.
+/// The part of a tile inside a border on all sides, which a view always has.
 pub fn interior(tile: Rect) -> Rect {
     tile.inner(Margin::new(1, 1))
 }
 
 impl Tab {
     pub fn new(id: TabId, pane: PaneId, size: Size) -> Self {
-        let layout = Layout::Pane(pane);
-        Self { id, name: None, layout, recent: vec![pane], zoomed: false, size, last_preset: None }
+        Self {
+            id,
+            name: None,
+            layout: Layout::Pane(pane),
+            recent: vec![pane],
+            zoomed: false,
+            size,
+            sized: Vec::new(),
+            is_compact: false,
+            last_preset: None,
+        }
     }
 
     pub fn is_sound(&self) -> bool {
@@ -77,9 +88,21 @@ impl Tab {
         }
     }
 
-    /// Between the tab bar and the status bar.
+    /// What the bars leave.
     pub fn area(&self) -> Rect {
-        Rect::new(0, 1, self.size.cols, self.size.rows.saturating_sub(2))
+        let top = u16::from(!self.is_compact);
+        Rect::new(0, top, self.size.cols, self.size.rows.saturating_sub(top + 1))
+    }
+
+    /// The part of a terminal's tile that its program has. In the compact look, a tile among others
+    /// has only a line above it, and one towards its neighbour on the right.
+    pub fn interior(&self, tile: Rect) -> Rect {
+        if !self.is_compact {
+            return interior(tile);
+        }
+        let top = u16::from(tile != self.area()).min(tile.height);
+        let right = u16::from(tile.right() < self.area().right()).min(tile.width);
+        Rect::new(tile.x, tile.y + top, tile.width - right, tile.height - top)
     }
 
     /// The panes on screen. In a terminal too small for them all, that is the focused one.
@@ -91,7 +114,7 @@ impl Tab {
         }
     }
 
-    fn place(&self, pane: PaneId) -> Rect {
+    pub(super) fn place(&self, pane: PaneId) -> Rect {
         let tiles = self.layout.tiles(self.area());
         tiles.into_iter().find(|(id, _)| *id == pane).map(|(_, tile)| tile).unwrap_or_default()
     }
@@ -100,33 +123,24 @@ impl Tab {
         layout::length(self.place(pane), axis) >= 2 * layout::min_length(axis)
     }
 
-    /// Where a new pane has room: beside `near`, else beside the largest pane.
-    pub fn roomy_split(&self, near: PaneId, room: Size) -> Option<(PaneId, Split)> {
-        let largest =
-            self.layout.tiles(self.area()).into_iter().max_by_key(|(_, tile)| tile.area())?;
-        [(near, self.place(near)), largest].into_iter().find_map(|(pane, tile)| {
-            let right =
-                (tile.width >= 2 * room.cols && tile.height >= room.rows).then_some(Split::Right);
-            let down =
-                (tile.height >= 2 * room.rows && tile.width >= room.cols).then_some(Split::Down);
-            // Cells are about twice as high as wide, and text wants width.
-            let axis = if tile.width >= 3 * tile.height { right.or(down) } else { down.or(right) };
-            Some((pane, axis?))
-        })
+    /// Whether the user has set the pane's length along that axis.
+    pub fn is_sized(&self, pane: PaneId, axis: Split) -> bool {
+        self.sized.contains(&(pane, axis))
     }
 
-    /// Like `roomy_split`, but settles for any room at all.
-    pub fn any_split(&self) -> Option<(PaneId, Split)> {
-        self.roomy_split(self.focus(), TERMINAL_ROOM).or_else(|| {
-            let (pane, tile) =
-                self.layout.tiles(self.area()).into_iter().max_by_key(|(_, tile)| tile.area())?;
-            let axes = if tile.width >= 3 * tile.height {
-                [Split::Right, Split::Down]
-            } else {
-                [Split::Down, Split::Right]
-            };
-            Some((pane, axes.into_iter().find(|axis| self.can_split(pane, *axis))?))
-        })
+    /// Changes the layout as the user asks, and notes the lengths that this has set.
+    pub fn set_sizes(&mut self, change: impl FnOnce(&mut Layout, Rect)) {
+        let area = self.area();
+        let before = self.layout.tiles(area);
+        change(&mut self.layout, area);
+        for ((pane, old), (_, new)) in before.into_iter().zip(self.layout.tiles(area)) {
+            for axis in [Split::Right, Split::Down] {
+                let is_changed = layout::length(old, axis) != layout::length(new, axis);
+                if is_changed && !self.is_sized(pane, axis) {
+                    self.sized.push((pane, axis));
+                }
+            }
+        }
     }
 
     pub fn split(&mut self, target: PaneId, axis: Split, new: PaneId) {
@@ -140,12 +154,19 @@ impl Tab {
         self.zoomed &= pane != self.focus() && self.recent.len() > 2;
         self.recent.retain(|id| *id != pane);
         self.layout = self.layout.without(pane)?;
+        let (area, tiles) = (self.area(), self.layout.tiles(self.area()));
+        // A pane that has come to fill the tab has no size of the user's any more.
+        self.sized.retain(|(pane, axis)| {
+            let is_shorter = |tile| layout::length(tile, *axis) < layout::length(area, *axis);
+            tiles.iter().any(|(id, tile)| id == pane && is_shorter(*tile))
+        });
         Some(self)
     }
 
     pub fn relabel(&mut self, new_id: &impl Fn(PaneId) -> PaneId) {
         self.layout.relabel(new_id);
         self.recent.iter_mut().for_each(|id| *id = new_id(*id));
+        self.sized.iter_mut().for_each(|(id, _)| *id = new_id(*id));
     }
 
     /// The pane `steps` on from `pane` in reading order, going round.
@@ -180,23 +201,32 @@ impl Tab {
         } else {
             (direction.opposite(), -i32::from(cells))
         };
-        let area = self.area();
         self.zoomed = false;
-        if !self.layout.move_edge(pane, far, cells, area) {
-            self.layout.move_edge(pane, far.opposite(), cells, area);
-        }
+        self.set_sizes(|layout, area| {
+            if !layout.move_edge(pane, far, cells, area) {
+                layout.move_edge(pane, far.opposite(), cells, area);
+            }
+        });
     }
 
     pub fn spread(&mut self, pane: PaneId) {
         self.layout.spread(pane);
+        self.sized.clear();
         self.zoomed = false;
     }
 
     /// Brings the border on that side of `pane` to a column or row.
     pub fn drag_border(&mut self, pane: PaneId, side: Direction, to: u16) {
         let border = i32::from(edge(self.place(pane), side)) - i32::from(side.is_forward());
-        let area = self.area();
-        self.layout.move_edge(pane, side, i32::from(to) - border, area);
+        let cells = i32::from(to) - border;
+        self.set_sizes(|layout, area| _ = layout.move_edge(pane, side, cells, area));
+    }
+
+    /// Takes a layout that has the tab's panes and more. `sized` are the lengths that the user chose.
+    pub fn adopt(&mut self, layout: Layout, sized: Vec<(PaneId, Split)>) {
+        self.recent = layout.panes().into_iter().rev().collect();
+        self.layout = layout;
+        self.sized = sized;
     }
 
     /// `added` are panes that join the tab.
@@ -220,6 +250,7 @@ impl Tab {
         if let Some((choice, layout)) = fitting {
             (self.last_preset, self.layout, self.zoomed) = (Some(choice), layout, false);
             self.recent.splice(..0, added.iter().copied());
+            self.sized.clear();
         }
         Ok(())
     }

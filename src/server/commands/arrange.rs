@@ -46,8 +46,7 @@ pub fn move_pane(
         Some(wanted) => {
             let tab = workbench.tab(workbench.find_tab(wanted)?).context("the tab has closed")?;
             ensure!(!tab.layout.contains(id), "pane {id} is in that tab already");
-            let (pane, axis) = tab.any_split().context("that tab is full")?;
-            Placement::Beside(pane, axis)
+            workbench.any_split(tab, id).context("that tab is full")?
         }
         None if new_tab => {
             let is_alone = workbench.tab_of(id).is_some_and(|tab| tab.previous_focus().is_none());

@@ -23,7 +23,7 @@ use crate::pty::env::Env;
 use crate::server::Server;
 use crate::session::{Session, nearest_directory, real_directory};
 use crate::ui::history;
-use crate::workbench::{Conversation, TERMINAL_ROOM};
+use crate::workbench::{Conversation, Newcomer};
 
 /// How many days of usage the keys show.
 const USUAL_DAYS: u32 = 30;
@@ -213,7 +213,7 @@ pub fn continue_with(
         let command = cli.options_to_continue(route.model.as_deref(), &transcript.file);
         let new = NewPane { agent: Some(route.agent), command, ..NewPane::default() };
         let size = server.panes.outer.size;
-        let placement = server.workbench().roomy_placement(pane, TERMINAL_ROOM, size);
+        let placement = server.workbench().roomy_placement(pane, Newcomer::Agent, size);
         let environment = server.panes.agents().environment(pane);
         let opening = Opening { may_move: false, environment };
         let id = server.panes.open(&new, directory, placement, opening)?;

@@ -4,8 +4,10 @@
 //! command finds what it is about, calls them, and says what the caller sees.
 
 mod arrange;
+mod binding;
 mod buffer;
 mod caller;
+mod copying;
 mod excerpt;
 mod fork;
 mod group;
@@ -13,6 +15,7 @@ mod handoff;
 mod history;
 mod inbox;
 mod landing;
+mod layout_file;
 mod lookup;
 mod open;
 mod pane;
@@ -31,6 +34,7 @@ mod worktree;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+pub use binding::run_binding;
 pub use caller::Script;
 pub use group::ask_and_wait as ask_group_and_wait;
 pub use landing::recover_accepts;
@@ -151,8 +155,13 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Search(search) => return search::run(server, caller, search),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
-        Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,
-        Command::Layout { preset: None } => caller.open(server, menus::layouts())?,
+        Command::Layout { command: Some(command), .. } => {
+            return layout_file::run(server, caller, command);
+        }
+        Command::Layout { preset: Some(preset), .. } => {
+            arrange::apply_preset(server, caller, preset)?
+        }
+        Command::Layout { preset: None, .. } => caller.open(server, menus::layouts())?,
         Command::Theme { name: None, mode: None } => {
             caller.open(server, menus::themes(&server.session.config))?
         }

@@ -22,7 +22,7 @@ use crate::server::Server;
 use crate::server::progress::Progress;
 use crate::session::{Candidate, Session};
 use crate::ui::menus;
-use crate::workbench::{Conversation, Launch, Pane, Placement, TERMINAL_ROOM};
+use crate::workbench::{Conversation, Launch, Newcomer, Pane, Placement, SHELL};
 use crate::worktree::{self, Worktree};
 
 pub fn launcher(server: &mut Server, caller: &Caller) -> Result<Reply> {
@@ -87,7 +87,11 @@ pub fn placement(server: &Server, caller: &Caller, new: &NewPane) -> Placement {
     match new.split {
         Some(axis) => Placement::Beside(caller.pane, axis),
         None if new.tab => Placement::NewTab(size),
-        None => server.workbench().roomy_placement(caller.pane, TERMINAL_ROOM, size),
+        None => {
+            let is_agent = new.agent.as_ref().is_some_and(|agent| agent != SHELL);
+            let newcomer = if is_agent { Newcomer::Agent } else { Newcomer::Terminal };
+            server.workbench().roomy_placement(caller.pane, newcomer, size)
+        }
     }
 }
 
@@ -181,8 +185,10 @@ pub fn open_in(
     let id = match preparing {
         None => open_here(server, caller, &new, directory, opening)?,
         Some(command) => {
+            let placement = placement(server, caller, &new);
             let first = NewPane { agent: None, command, ..new };
-            let id = open_here(server, caller, &first, worktree.path, opening)?;
+            let id = server.panes.open(&first, worktree.path, placement, opening)?;
+            focus(server, caller, &first, id)?;
             server.panes.workbench_mut().pane_mut(id)?.after_setup = Some((launch, directory));
             id
         }

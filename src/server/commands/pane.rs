@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, fork, open, records,
+    Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, copying, fork, open, records,
     user_command,
 };
 use crate::command::{PaneCommand, Target};
@@ -14,9 +14,9 @@ use crate::panes::{Panes, cancel_resuming, resume_at_reset};
 use crate::protocol::report::State;
 use crate::protocol::{Outcome, PaneId, PaneInfo};
 use crate::server::{Server, sleep};
-use crate::term::{CopyMode, Key, KeyCode, Mods};
+use crate::term::{Key, KeyCode, Mods};
 use crate::ui::{Overlay, group_menus, menus};
-use crate::workbench::{Copying, Pane, Tab, Workbench};
+use crate::workbench::{Pane, Tab, Workbench};
 
 pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result<Reply> {
     let current = caller.pane;
@@ -183,9 +183,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
         PaneCommand::Record { number, target, copy } => {
             records::pick(server, caller, caller.target(server, &target)?, number, copy)?
         }
-        PaneCommand::Copy { page_up } => {
-            enter_copy_mode(server.panes.workbench_mut().pane_mut(current)?, page_up)
-        }
+        PaneCommand::Copy { page_up, action } => copying::run(server, caller, page_up, action)?,
         PaneCommand::Paste(target) => {
             let text = server.clients.clipboard.text().context("nothing has been copied yet")?;
             buffer::paste(server, caller, caller.target(server, &target)?, &text)?
@@ -232,14 +230,6 @@ fn ask(
         let reply = asked.reply(tokio::time::sleep(timeout.unwrap_or(Duration::MAX))).await?;
         Ok(Outcome::Text(if reply.ends_with('\n') { reply } else { reply + "\n" }))
     }))
-}
-
-fn enter_copy_mode(pane: &mut Pane, page_up: bool) {
-    let mut mode = pane.copying.take().map_or_else(|| CopyMode::new(&pane.terminal), |it| it.mode);
-    if page_up {
-        mode.scroll(-i32::from(pane.terminal.size().rows), &pane.terminal);
-    }
-    pane.copying = Some(Copying { mode, by_mouse: false, until: None });
 }
 
 fn pipe(

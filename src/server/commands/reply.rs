@@ -66,6 +66,27 @@ impl Reply {
         Self::Later(Box::pin(async { reply.await.ok() }))
     }
 
+    /// Goes on with `rest` once the command has succeeded.
+    pub(super) fn then(self, server: &mut Server, rest: Rest) -> Result<Self> {
+        match self {
+            Self::Now(_) => rest(server),
+            Self::Look(Look { path, work }) => {
+                let work = move |off_loop: &OffLoop| -> Result<Rest> {
+                    let first = work(off_loop)?;
+                    Ok(Box::new(move |server| first(server)?.then(server, rest)))
+                };
+                Ok(Self::Look(Look { path, work: Box::new(work) }))
+            }
+            Self::Later(later) => {
+                let jobs = server.jobs.clone();
+                Ok(Self::Later(Box::pin(async move {
+                    let reply = later.await?;
+                    jobs.ask(move |server| reply?.then(server, rest)).await
+                })))
+            }
+        }
+    }
+
     /// Does `undo` if the caller goes away before the reply has come.
     pub fn unless_abandoned(
         self,

@@ -270,6 +270,11 @@ impl CopyMode {
         }
     }
 
+    /// Whether the next key is part of a search, or the character that a jump goes to.
+    pub fn takes_text(&self) -> bool {
+        self.draft.is_some() || self.pending_jump.is_some()
+    }
+
     /// Adds text to the search being typed, if there is one.
     pub fn paste(&mut self, text: &str) {
         if let Some(Search { query, .. }) = &mut self.draft {
