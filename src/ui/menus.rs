@@ -241,7 +241,8 @@ pub fn layouts() -> Overlay {
 pub fn layout_approval(description: &str, columns: u16, approve: Command) -> Overlay {
     let width = usize::from(columns).saturating_sub(8).clamp(8, 100);
     let lines = text::wrap(description, Style::new(), width).into_iter().map(|line| Item {
-        columns: vec![Cell::Plain(line.to_string())],
+        // A list makes itself wide enough only for rows of several columns.
+        columns: vec![Cell::Plain(line.to_string()), Cell::Muted(String::new())],
         action: Action::Refuse("to approve the file, choose the last row".into()),
     });
     let last = item([Cell::Key("Approve this file, and open it".into())], approve);

@@ -17,7 +17,6 @@ fn a_lone_pane_has_all_but_one_row_and_the_bar_speaks_for_it() {
 
     screen.prefix("%");
     screen.see("2 shell");
-    println!("{}", screen.text());
     assert_eq!([size(&bench, "1"), size(&bench, "2")], [[39, 22], [40, 22]]);
     screen.drag((39, 5), (49, 5));
     bench.expect("1", "cols", 49);
@@ -27,7 +26,6 @@ fn a_lone_pane_has_all_but_one_row_and_the_bar_speaks_for_it() {
 
     bench.run(&["pane", "new", "--tab", "--", "false"]);
     assert_eq!(screen.see("r retry").1, 23);
-    println!("{}", screen.text());
     screen.click(1, 23);
     bench.expect("1", "focused", true);
     bench.configure("");

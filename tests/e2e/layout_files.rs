@@ -49,7 +49,7 @@ fn an_approval_is_for_that_text_at_that_path() {
     let screen = bench.attach();
     screen.palette("layout open");
     screen.see("then echo ran >> ~/ran");
-    println!("{}", screen.text());
+    screen.see("superterm-layout.toml would open:");
     screen.send("\r");
     screen.see("choose the last row");
     bench.write(FILE, LAYOUT.replace("echo ran", "echo changed"));
