@@ -79,11 +79,5 @@ fn run_in_order(
     if commands.as_slice().is_empty() {
         return Ok(reply);
     }
-    reply.then(
-        server,
-        Box::new(move |server| {
-            server.settle();
-            run_in_order(server, id, commands)
-        }),
-    )
+    reply.then(server, move |server, _| run_in_order(server, id, commands))
 }
