@@ -30,6 +30,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
 use crate::client::Start;
+use crate::command::ConfigCommand;
 use crate::command::ConversationCommand;
 use crate::command::GroupCommand;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
@@ -173,8 +174,17 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             }
             client::attach(&paths, session)
         }
-        Command::Config { defaults: true } => print::bytes(config::DEFAULTS.as_bytes()),
-        Command::Config { defaults: false } => {
+        Command::Config { command: Some(ConfigCommand::ImportTmux { file }), .. } => {
+            let named = file.map(path::absolute).transpose()?;
+            let files = named.map_or_else(config::import::usual_files, |file| vec![file]);
+            anyhow::ensure!(
+                !files.is_empty(),
+                "there is no ~/.tmux.conf or ~/.config/tmux/tmux.conf; name the file"
+            );
+            print::text(&config::import::run(&files, &paths.config)?)
+        }
+        Command::Config { defaults: true, .. } => print::bytes(config::DEFAULTS.as_bytes()),
+        Command::Config { defaults: false, .. } => {
             print::bytes(format!("{}\n", paths.config.join(config::FILE).display()).as_bytes())?;
             Config::load(&paths.config).map(drop)
         }

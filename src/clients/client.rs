@@ -10,12 +10,15 @@ use anyhow::Result;
 use rustix::termios::{self, ControlModes, InputModes, LocalModes, OptionalActions, OutputModes};
 use tokio::sync::oneshot;
 
+use super::Clients;
 use super::draw::Picture;
 use super::held::Held;
 use super::keys::Awaiting;
 use super::mouse::Pointer;
+use super::segments::Segments;
 use crate::command::{Command, Mode};
 use crate::config::Config;
+use crate::daemon::Jobs;
 use crate::protocol::{Attach, Departure, PaneId, screen};
 use crate::pty::Device;
 use crate::term::{ColorDepth, Decoder, Input, Key, Reply, Size};
@@ -24,6 +27,7 @@ use crate::workbench::{TabId, Workbench};
 
 const NOTE_TIME: Duration = Duration::from_secs(3);
 const ERROR_TIME: Duration = Duration::from_secs(8);
+const SUGGESTION_TIME: Duration = Duration::from_secs(120);
 const MAX_PAST_MESSAGES: usize = 12;
 /// How long the first frame may wait to hear whether the chosen mode has to be painted.
 const ANSWER_TIME: Duration = Duration::from_millis(100);
@@ -61,6 +65,7 @@ pub struct Client {
     /// Newest first.
     pub past_messages: VecDeque<Message>,
     pub picture: Picture,
+    pub(super) segments: Segments,
 
     pub decoder: Decoder,
     /// When the decoder gives up on the rest of a key.
@@ -82,6 +87,7 @@ impl Client {
         terminal: OwnedFd,
         departure: oneshot::Sender<Departure>,
         tab: TabId,
+        jobs: Jobs<Clients>,
     ) -> Result<Self> {
         let device = Device::new(terminal)?;
         let (size, cell_pixels) = measure(&device);
@@ -106,6 +112,7 @@ impl Client {
             message: None,
             past_messages: VecDeque::new(),
             picture: Picture::new(size, attach.colors),
+            segments: Segments::new(id, jobs),
             decoder: Decoder::default(),
             decode_by: None,
             awaiting: Awaiting::Nothing,
@@ -182,6 +189,14 @@ impl Client {
 
     pub fn tell(&mut self, text: impl Display) {
         self.show(Message { text: text.to_string(), is_error: false }, NOTE_TIME);
+    }
+
+    /// Stays for long, or until a key is pressed. A message that is there goes first, and leaves
+    /// it under `messages`.
+    pub(super) fn suggest(&mut self, text: &str) {
+        let earlier = self.message.take();
+        self.show(Message { text: text.into(), is_error: false }, SUGGESTION_TIME);
+        self.message = earlier.or(self.message.take());
     }
 
     pub fn complain(&mut self, error: impl Display) {

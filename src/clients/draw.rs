@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
@@ -14,10 +15,11 @@ use super::pace::Pace;
 use crate::command::Command;
 use crate::daemon::{Panic, contain};
 use crate::protocol::PaneId;
+use crate::session::Session;
 use crate::term::{Canvas, ColorDepth, Cursor, MouseTracking, Size, inert};
 use crate::ui::views::{View, World};
 use crate::ui::{self, Look, Message, Scene};
-use crate::workbench::{Pane, TabId, Workbench};
+use crate::workbench::{Pane, Scope, TabId, Workbench};
 
 /// So that a panic in every frame does not fill the log.
 const AFTER_PANIC: Duration = Duration::from_secs(1);
@@ -28,7 +30,7 @@ const KITTY_AFTER_PREFIX: u8 = 8 | 16;
 
 /// What every client's screen is drawn from.
 pub struct Stage<'a> {
-    pub session: &'a str,
+    pub session: &'a Arc<Session>,
     pub world: World<'a>,
     pub views: &'a BTreeMap<PaneId, Box<dyn View>>,
     /// A fault that stays in the status bar until it is mended.
@@ -252,7 +254,8 @@ impl Client {
         let slow = self.held.as_ref().filter(|held| held.slow_at.is_none()).map(|it| &it.message);
         let own = slow.or(self.message.as_ref().map(|(message, _)| message));
         Some(Scene {
-            session: stage.session,
+            session: stage.session.name(),
+            segments: &self.segments.shown,
             workbench,
             world: stage.world,
             views: stage.views,
@@ -329,6 +332,10 @@ impl Client {
         let stand_in = Picture::new(Size { cols: 2, rows: 1 }, self.depth);
         let mut picture = std::mem::replace(&mut self.picture, stand_in);
         let look = self.look(config);
+        let segments_change = self.focus(workbench).and_then(|pane| {
+            let scope = Scope { workbench, config, session: stage.session.name(), pane };
+            self.segments.refresh(stage.session, &scope, now)
+        });
         if let Some(scene) = self.scene(stage, &look, now) {
             let mut buffer = Buffer::empty(Rect::new(0, 0, self.size.cols, self.size.rows));
             picture.canvas.set_paint(look.paints.then_some(look.palette));
@@ -339,7 +346,8 @@ impl Client {
                 _ => None,
             };
             let clock = scene.is_ticking().then_some(Duration::from_secs(1));
-            picture.outdated_at = clock.into_iter().chain(ages).min().map(|time| now + time);
+            let changes = clock.into_iter().chain(ages).map(|time| now + time);
+            picture.outdated_at = changes.chain(segments_change).min();
             for tile in &mut picture.tiles {
                 let Some(pane) = workbench.panes.get(&tile.pane) else { continue };
                 picture.failed.extend(tile.try_draw(pane, &mut picture.canvas, Some(&look)));

@@ -8,8 +8,11 @@ mod keys;
 mod mouse;
 mod notify;
 mod pace;
+mod segments;
+mod welcome;
 
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -26,6 +29,7 @@ use crate::config::Config;
 use crate::daemon::{Jobs, Panic};
 use crate::panes::Panes;
 use crate::protocol::{Attach, Departure, PaneId};
+use crate::session::Session;
 use crate::term::Host;
 use crate::ui::Overlay;
 use crate::workbench::{TabId, Workbench};
@@ -99,13 +103,20 @@ impl Clients {
         ensure!(self.all.len() < MAX_CLIENTS, "{MAX_CLIENTS} terminals are attached already");
         let turned_back = attach.turned_back.clone();
         self.last_id += 1;
-        let mut client =
-            Client::new(ClientId(self.last_id), attach, pid, terminal, departure, tab)?;
+        let id = ClientId(self.last_id);
+        let mut client = Client::new(id, attach, pid, terminal, departure, tab, self.jobs.clone())?;
         if let Some(error) = turned_back.or_else(|| self.unseen_error.take()) {
             client.complain(error);
         }
         self.is_changed = true;
         Ok(self.all.push_mut(client))
+    }
+
+    /// Greets the session's first terminal.
+    pub fn welcome(&self, id: ClientId, session: &Arc<Session>) {
+        if id == ClientId(1) && !session.config.tmux {
+            welcome::mention_import(id, session, &self.jobs);
+        }
     }
 
     pub fn remove(&mut self, id: ClientId) -> Option<Client> {

@@ -75,8 +75,10 @@ impl Command {
             Self::Review(ReviewTarget { notes: None, .. })
             | Self::Layout { preset: Some(_), .. }
             | Self::Status { .. } => Anyone,
+            // Its keys and scripts would run unconfined.
+            Self::Config { command: Some(_), .. } => Person("import a tmux.conf"),
             // These run in the caller's own process, inside whatever confines that.
-            Self::Config { .. }
+            Self::Config { command: None, .. }
             | Self::Doctor(_)
             | Self::Manual
             | Self::Completions { .. }

@@ -140,10 +140,13 @@ pub enum Command {
     /// Take tmux's command line, and answer as tmux does
     Tmux(tmux::Tmux),
     /// Print the path of config.toml, and check the file
+    #[command(args_conflicts_with_subcommands = true)]
     Config {
         /// Print the default settings and keys instead, with their meanings
         #[arg(long)]
         defaults: bool,
+        #[command(subcommand)]
+        command: Option<ConfigCommand>,
     },
     /// Check the settings, the store, the agents, the routes and the terminal
     Doctor(Listing),
@@ -304,6 +307,15 @@ pub enum BufferCommand {
     },
     /// Forget all that has been copied; the clipboard keeps the last
     Clear,
+}
+
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum ConfigCommand {
+    /// Add the settings and keys of a tmux.conf to config.toml, and list the lines left out
+    ImportTmux {
+        /// By default, ~/.tmux.conf and ~/.config/tmux/tmux.conf
+        file: Option<std::path::PathBuf>,
+    },
 }
 
 /// What superterm's own processes call each other with.

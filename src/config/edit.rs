@@ -22,6 +22,18 @@ pub fn set_in<'a>(
     table: Option<&str>,
     settings: impl IntoIterator<Item = (&'a str, Value)>,
 ) -> Result<()> {
+    change(directory, |document| {
+        let place = table_in(document, table)?;
+        settings.into_iter().for_each(|(key, value)| put(place, key, value));
+        Ok(())
+    })
+}
+
+/// Writes the file as `edit` leaves it, unless that fails.
+pub(super) fn change<T>(
+    directory: &Path,
+    edit: impl FnOnce(&mut DocumentMut) -> Result<T>,
+) -> Result<T> {
     fs::create_dir_all(directory)?;
     // Every session may write, so each reads and replaces the file under one lock.
     let lock = File::open(directory)?;
@@ -34,6 +46,22 @@ pub fn set_in<'a>(
         before.parse().ok().with_context(|| format!("{FILE} has a mistake; mend that first"))?;
     // In a file of nothing but comments, they would end up below what is added.
     let comments = document.is_empty().then(|| std::mem::take(&mut document).to_string());
+    let result = edit(&mut document)?;
+    let comments = comments.iter().flat_map(|text| text.lines()).map(|line| format!("{line}\n"));
+    let mut after = comments.collect::<String>() + &document.to_string();
+    if before.contains("\r\n") {
+        after = after.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    store::replace_file(&path, (mark.to_owned() + &after).as_bytes())
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(result)
+}
+
+/// A table such as `super.lark`, which is made if need be, or the top level.
+pub(super) fn table_in<'a>(
+    document: &'a mut DocumentMut,
+    table: Option<&str>,
+) -> Result<&'a mut dyn TableLike> {
     let mut place: &mut dyn TableLike = document.as_table_mut();
     for name in table.iter().flat_map(|table| table.split('.')) {
         if !place.contains_key(name) {
@@ -44,23 +72,19 @@ pub fn set_in<'a>(
         place = (place.get_mut(name).and_then(Item::as_table_like_mut))
             .with_context(|| format!("{FILE} has a mistake; mend that first"))?;
     }
-    for (key, mut value) in settings {
-        let written = place.iter_mut().find(|(written, _)| written.eq_ignore_ascii_case(key));
-        match written.and_then(|(_, item)| item.as_value_mut()) {
-            Some(old) => {
-                *value.decor_mut() = old.decor().clone();
-                *old = value;
-            }
-            None => _ = place.insert(key, value.into()),
+    Ok(place)
+}
+
+/// Sets a key, whatever case it is written in, and keeps its comments.
+pub(super) fn put(place: &mut dyn TableLike, key: &str, mut value: Value) {
+    let written = place.iter_mut().find(|(written, _)| written.eq_ignore_ascii_case(key));
+    match written.and_then(|(_, item)| item.as_value_mut()) {
+        Some(old) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
         }
+        None => _ = place.insert(key, value.into()),
     }
-    let comments = comments.iter().flat_map(|text| text.lines()).map(|line| format!("{line}\n"));
-    let mut after = comments.collect::<String>() + &document.to_string();
-    if before.contains("\r\n") {
-        after = after.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    store::replace_file(&path, (mark.to_owned() + &after).as_bytes())
-        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use super::agents::check_wiring;
 use super::handoff::HandoffSettings;
 use super::keys::{KeyName, Keys};
 use super::source::{self, Source};
+use super::status::StatusSettings;
 use super::theme::{self, Theme};
 use super::worktree::WorktreeSettings;
 use super::{AgentSettings, FILE, THEMES};
@@ -24,7 +25,7 @@ pub const DEFAULTS: &str = concat!(
     include_str!("../../assets/superagent/settings.toml"),
     include_str!("../../assets/keys.toml")
 );
-const MAX_HISTORY: usize = 1_000_000;
+pub(super) const MAX_HISTORY: usize = 1_000_000;
 
 /// `assets/config.toml` says what each field means.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -61,6 +62,7 @@ pub struct Config {
     pub tmux: bool,
     pub tmux_pane_base_index: u16,
     pub notify: Notify,
+    pub status: StatusSettings,
     pub skills: BTreeMap<String, Pin>,
     pub prices: BTreeMap<String, super::Price>,
     pub handoff: HandoffSettings,
@@ -115,6 +117,11 @@ impl Config {
         theme::add_own(&mut themes, &directory.join(THEMES))?;
         let path = directory.join(FILE);
         Self::parse(&Source { path: &path, text: &source::read(&path)? }, themes)
+    }
+
+    /// The settings that config.toml would give if it had this text.
+    pub(super) fn with_text(&self, text: &str) -> Result<Self> {
+        Self::parse(&Source { path: Path::new(FILE), text }, self.themes.clone())
     }
 
     fn parse(source: &Source, themes: Vec<Theme>) -> Result<Self> {

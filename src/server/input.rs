@@ -39,6 +39,7 @@ impl Server {
         let client = self.clients.attach(attach, pid, terminal, departure, tab)?;
         client.await_colors(&self.session.config);
         let id = client.id;
+        self.clients.welcome(id, &self.session);
         self.follow_login();
         upgrade::welcome_back(&mut self.upgrades, &mut self.clients, id);
         if let Some(line) = then {

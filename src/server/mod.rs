@@ -143,7 +143,7 @@ impl Server {
     /// What the screens are drawn from, and the clients that show them.
     fn stage(&mut self) -> (Stage<'_>, &mut Clients) {
         let stage = Stage {
-            session: self.session.name(),
+            session: &self.session,
             world: world!(self),
             views: &self.views.open,
             standing_fault: self.stores.standing_fault(),

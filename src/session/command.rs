@@ -1,17 +1,22 @@
-//! Running the user's own commands: `sh`, `pane pipe`, `notify.command` and the clipboard's tools.
+//! Running the user's own commands: `sh`, `pane pipe`, `notify.command`, the status bar's scripts and the
+//! clipboard's tools.
 
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use tokio::io::AsyncWriteExt;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 
 use super::{Session, nearest_directory};
 use crate::daemon::{OffLoop, off_loop, spawn_off_loop};
 use crate::protocol::PaneId;
+
+/// Of what a command prints for the status bar.
+const MAX_OUTPUT: u64 = 64 << 10;
 
 /// A shell command of the user's, with the session's variables.
 pub struct UserCommand {
@@ -56,6 +61,32 @@ impl UserCommand {
                 session.report(error);
             }
         })
+    }
+
+    /// The last line that it prints. If that is given up, it ends, with all that it has started.
+    pub async fn last_line(self) -> Result<String> {
+        let Self { mut command, directory, .. } = self;
+        command.stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).kill_on_drop(true);
+        command.current_dir(
+            off_loop(move |off_loop| Ok(nearest_directory(&directory, off_loop))).await?,
+        );
+        let mut group = Group(spawn_off_loop(command).await?);
+        let mut output = Vec::new();
+        let stdout = group.0.stdout.take().context("it has no output")?;
+        stdout.take(MAX_OUTPUT).read_to_end(&mut output).await?;
+        group.0.wait().await?;
+        Ok(String::from_utf8_lossy(&output).trim_end().lines().last().unwrap_or_default().into())
+    }
+}
+
+/// The leader of a process group. Until it has been waited for, dropping it ends the group.
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            kill_process_group(leader, Signal::KILL).ok();
+        }
     }
 }
 

@@ -123,6 +123,11 @@ impl Paths {
         self.state.join("approved-layouts")
     }
 
+    /// Is there once the user has been told of `config import-tmux`.
+    pub fn import_mentioned(&self) -> PathBuf {
+        self.state.join("import-mentioned")
+    }
+
     /// The projects that have had a session.
     pub fn projects(&self) -> Vec<PathBuf> {
         entries(&self.claims()).flat_map(fs::read_link).collect()

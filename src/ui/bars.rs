@@ -10,7 +10,7 @@ use ratatui::widgets::{Clear, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{self, fit};
-use super::{Look, Scene, compact};
+use super::{Look, Scene, compact, segments};
 use crate::protocol::inbox::Agent;
 use crate::protocol::report::State;
 use crate::superagent::wire::Power;
@@ -206,10 +206,13 @@ pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
     }
     let left = passing.unwrap_or_else(|| usual(scene));
     let room = usize::from(row.width).saturating_sub(text::width(&left) + 1);
+    let spare = room.saturating_sub(switch(scene, false).width());
+    let own = segments::within(scene.segments, scene.look, spare);
     let rights = [(Some(true), true), (Some(false), true), (None, true), (None, false)].map(
         |(words, facts)| {
             let mut spans = words.map(|words| summary(scene, words)).unwrap_or_default();
             spans.push(switch(scene, facts));
+            spans.extend(own.clone());
             spans
         },
     );

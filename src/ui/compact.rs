@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Span;
 
-use super::{Scene, bars, border, text};
+use super::{Scene, bars, border, segments, text};
 use crate::superagent::wire::Power;
 use crate::workbench::Pane;
 
@@ -55,18 +55,22 @@ pub fn draw(scene: &Scene, passing: Option<Spans>, row: Rect, buffer: &mut Buffe
     let urgent = urgent(scene);
     let place = format!(" {} ", text::fit(&bars::place(scene), MAX_PLACE));
     let is_on = scene.world.superagent.status.state != Power::Off;
+    let used = text::width(&tabs) + text::width(&urgent);
+    let mut room = usize::from(row.width).saturating_sub(used);
+    let caption = caption(scene);
+    let switch: Spans = is_on.then(|| bars::switch(scene, false)).into_iter().collect();
+    let spare = room.saturating_sub(text::width(&caption) + text::width(&switch));
 
     // In their order on screen, each with its turn in taking the room that is left.
     let mut parts = [
-        (2, bars::background(scene)),
-        (0, caption(scene)),
-        (3, bars::summary(scene, false)),
-        (1, is_on.then(|| bars::switch(scene, false)).into_iter().collect()),
-        (5, bars::hint(scene, "keys", "keys")),
-        (4, vec![Span::styled(place, scene.look.muted)]),
+        (3, bars::background(scene)),
+        (0, caption),
+        (4, bars::summary(scene, false)),
+        (1, switch),
+        (6, bars::hint(scene, "keys", "keys")),
+        (5, vec![Span::styled(place, scene.look.muted)]),
+        (2, segments::within(scene.segments, scene.look, spare)),
     ];
-    let used = text::width(&tabs) + text::width(&urgent);
-    let mut room = usize::from(row.width).saturating_sub(used);
     let mut turns: Vec<_> = parts.iter_mut().collect();
     turns.sort_by_key(|(turn, _)| *turn);
     for (_, spans) in turns {

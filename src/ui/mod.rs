@@ -25,6 +25,7 @@ pub mod records;
 pub mod remote;
 mod scroll;
 pub mod search;
+mod segments;
 pub mod sidebar;
 pub mod sources;
 mod text;
@@ -56,6 +57,8 @@ const MIN_VIEW_WIDTH: u16 = 8;
 /// Everything that one client's screen is drawn from.
 pub struct Scene<'a> {
     pub session: &'a str,
+    /// The user's own, for the status bar.
+    pub segments: &'a [String],
     pub workbench: &'a Workbench,
     pub world: World<'a>,
     pub views: &'a BTreeMap<PaneId, Box<dyn View>>,

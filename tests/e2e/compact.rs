@@ -50,3 +50,33 @@ fn three_agents_get_80_columns_and_a_tabs_mark_names_its_pane() {
     bench.run(&["pane", "focus", "one"]);
     screen.see("1 one ✗");
 }
+
+#[test]
+fn segments_follow_the_focus_and_their_scripts_in_both_looks() {
+    let bench = Workbench::new();
+    let status = r##"[status]
+        segments = ["#[bold]<#(echo #{b:pane_current_path})>", "pane #D", "#(cat ~/weather)"]
+        interval_seconds = 1"##;
+    bench.configure(status);
+    bench.write("home/weather", "earlier\nrain\n");
+    bench.write("project/$(echo a)/file", "");
+    let screen = bench.attach_sized(100, 24);
+    assert_eq!(screen.see("<project>  pane %1  rain").1, 23);
+    bench.write("home/weather", "sun");
+    bench.run(&["pane", "new", "--tab", "--cwd", "$(echo a)"]);
+    screen.see("<$(echo a)>  pane %2  sun");
+    bench.configure(&format!("compact = true\n{status}"));
+    bench.expect("2", "rows", 23);
+    bench.write("home/weather", "snow");
+    assert_eq!(screen.see("pane %2  snow").1, 23);
+}
+
+#[test]
+fn a_segments_script_ends_when_its_terminal_leaves() {
+    let bench = Workbench::new();
+    bench.configure("status.segments = ['#(sleep 999 & echo $! > ~/pid; wait)']");
+    let screen = bench.attach();
+    let pid = bench.wait_for_file("home/pid").parse().unwrap();
+    screen.prefix("d");
+    until("the script's child has ended", || !is_running(pid));
+}

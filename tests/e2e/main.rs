@@ -28,6 +28,7 @@ mod history;
 mod hostile;
 #[cfg(target_os = "linux")]
 mod hung_mount;
+mod import;
 mod inbox;
 mod keyboard;
 mod layout_files;

@@ -1,0 +1,49 @@
+//! Bringing a tmux.conf over.
+
+use crate::support::*;
+
+const FILE: &str = r##"unbind C-b
+set -g prefix C-a
+bind C-a send-prefix
+bind a send-prefix
+bind | split-window -h -c "#{pane_current_path}" \; select-pane -L
+setw -g mode-keys vi
+bind -T copy-mode-vi u send -X cancel
+set -g status-right '#[fg=green]pane #D'
+run-shell 'touch ~/ran'
+"##;
+
+#[test]
+fn the_first_start_mentions_the_import_once_and_its_keys_work_at_once() {
+    let bench = Workbench::new();
+    bench.write("home/.tmux.conf", FILE);
+    let screen = bench.attach();
+    assert_eq!(screen.see("`superterm config import-tmux`").1, 23);
+    screen.enter("superterm config import-tmux > ~/report; echo $((6 * 7))done");
+    screen.see("42done");
+    let report = bench.read("home/report");
+    assert!(report.contains(".tmux.conf:9: run-shell 'touch ~/ran'\n"), "{report}");
+    assert_eq!(report.matches(".tmux.conf:").count(), 1, "{report}");
+    screen.see("pane %1");
+
+    screen.send("\x01|");
+    until("a second pane", || bench.panes().len() == 2);
+    bench.expect("1", "focused", true);
+    screen.send("\x01[");
+    screen.see(" copy 0/");
+    screen.send("u");
+    screen.lose(" copy 0/");
+    screen.enter("clear; cat -v");
+    bench.expect("1", "state", "working");
+    screen.send("\x01a\x01\x01\r");
+    bench.see("1", "^A^A\n^A^A");
+    assert!(!bench.root().join("home/ran").exists());
+    assert_eq!(bench.read("home/.tmux.conf"), FILE);
+}
+
+#[test]
+fn with_no_file_the_import_says_so() {
+    let bench = Workbench::new();
+    assert!(bench.fail(&["config", "import-tmux"]).contains("name the file"));
+    assert!(bench.fail(&["config", "import-tmux", "absent"]).contains("absent"));
+}
