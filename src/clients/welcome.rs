@@ -1,13 +1,11 @@
 //! The one mention of `config import-tmux`.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use super::{ClientId, Clients};
 use crate::config::import;
-use crate::daemon::{Jobs, OffLoop};
+use crate::daemon::Jobs;
 use crate::session::Session;
-use crate::store;
 
 const MENTION: &str = "You have a tmux.conf. `superterm config import-tmux` brings it over.";
 
@@ -15,7 +13,7 @@ const MENTION: &str = "You have a tmux.conf. `superterm config import-tmux` brin
 pub fn mention_import(id: ClientId, session: &Arc<Session>, jobs: &Jobs<Clients>) {
     let session = session.clone();
     jobs.look(
-        move |off_loop| claim_mention(&session, off_loop),
+        move |_| !import::usual_files().is_empty() && session.paths.claim_import_mention(),
         move |clients, is_claimed| {
             if let Some(client) = clients.get_mut(id).filter(|_| is_claimed) {
                 client.suggest(MENTION);
@@ -24,9 +22,14 @@ pub fn mention_import(id: ClientId, session: &Arc<Session>, jobs: &Jobs<Clients>
     );
 }
 
-#[expect(clippy::disallowed_methods)]
-fn claim_mention(session: &Session, _: &OffLoop) -> bool {
-    !import::usual_files().is_empty()
-        && store::create_private(&session.paths.state).is_ok()
-        && File::create_new(session.paths.import_mentioned()).is_ok()
+#[cfg(test)]
+mod tests {
+    use crate::store::Paths;
+
+    #[test]
+    fn only_the_first_session_gets_to_mention_it() {
+        let home = tempfile::tempdir().unwrap();
+        let claims = [(); 2].map(|()| Paths::under(home.path()).claim_import_mention());
+        assert_eq!(claims, [true, false]);
+    }
 }

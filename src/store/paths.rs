@@ -123,9 +123,10 @@ impl Paths {
         self.state.join("approved-layouts")
     }
 
-    /// Is there once the user has been told of `config import-tmux`.
-    pub fn import_mentioned(&self) -> PathBuf {
-        self.state.join("import-mentioned")
+    /// Notes that the user is told of `config import-tmux`. It succeeds only once.
+    pub fn claim_import_mention(&self) -> bool {
+        create_private(&self.state).is_ok()
+            && fs::File::create_new(self.state.join("import-mentioned")).is_ok()
     }
 
     /// The projects that have had a session.

@@ -14,7 +14,7 @@ run-shell 'touch ~/ran'
 "##;
 
 #[test]
-fn the_first_start_mentions_the_import_once_and_its_keys_work_at_once() {
+fn the_first_start_mentions_the_import_and_its_keys_work_at_once() {
     let bench = Workbench::new();
     bench.write("home/.tmux.conf", FILE);
     let screen = bench.attach();
