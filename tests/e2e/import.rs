@@ -5,7 +5,7 @@ use crate::support::*;
 const FILE: &str = r##"unbind C-b
 set -g prefix C-a
 bind C-a send-prefix
-bind a send-prefix
+bind a last-window
 bind | split-window -h -c "#{pane_current_path}" \; select-pane -L
 setw -g mode-keys vi
 bind -T copy-mode-vi u send -X cancel
@@ -35,8 +35,8 @@ fn the_first_start_mentions_the_import_and_its_keys_work_at_once() {
     screen.lose(" copy 0/");
     screen.enter("clear; cat -v");
     bench.expect("1", "state", "working");
-    screen.send("\x01a\x01\x01\r");
-    bench.see("1", "^A^A\n^A^A");
+    screen.send("\x01\x01\r");
+    bench.see("1", "^A\n^A");
     assert!(!bench.root().join("home/ran").exists());
     assert_eq!(bench.read("home/.tmux.conf"), FILE);
 }

@@ -119,7 +119,7 @@ pub static COMMANDS: &[Definition] = &[
     row("swap-pane", "swapp", "dDUZ", "st", 0, 0),
     row("swap-window", "swapw", "d", "st", 0, 0),
     row("switch-client", "switchc", "ElnprZF", "ctT", 0, 0),
-    row("unbind-key", "unbind", "anq", "T", 1, 1),
+    row("unbind-key", "unbind", "anq", "T", 0, 1),
     row("unlink-window", "unlinkw", "k", "t", 0, 0),
     row("wait-for", "wait", "LSU", "", 1, 1),
 ];

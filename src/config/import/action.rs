@@ -27,7 +27,7 @@ pub struct Circumstances<'a> {
     pub variables: &'a Variables,
 }
 
-/// `words` follow the key in `bind-key`. A key gets all of its commands, or none.
+/// `words` follow the key in `bind-key`.
 pub fn translate(words: &[String], circumstances: &Circumstances) -> Result<Action> {
     let commands = match words {
         [text] => commands_in(text)?,
@@ -42,7 +42,6 @@ pub fn translate(words: &[String], circumstances: &Circumstances) -> Result<Acti
         _ => action.run = lines_for(&commands, circumstances, 0)?,
     }
     ensure!(!action.run.is_empty(), "it binds no command");
-    action.run.iter().try_for_each(|line| command::parse(line).map(drop))?;
     Ok(action)
 }
 

@@ -6,7 +6,7 @@ use toml_edit::{InlineTable, Value};
 use super::Translation;
 use super::action::{self, Action, Circumstances};
 use super::reader::Line;
-use crate::command::tmux::Invocation;
+use crate::command::{self, tmux::Invocation};
 use crate::config::Config;
 use crate::term::Key;
 
@@ -92,10 +92,11 @@ impl Translator {
         translation: &mut Translation,
     ) -> Result<()> {
         let table = self.table(unbind)?;
-        let Some(key) = unbind.words.first().filter(|_| !unbind.has('a')) else {
+        if unbind.has('a') {
             translation.entries.retain(|entry| entry.table != table);
             bail!("superterm's own keys stay, unless you unbind each");
-        };
+        }
+        let key = unbind.words.first().context("it names no key")?;
         let key = read_key(&line.variables.fill(key))?;
         translation.forget(table, &key.to_string());
         if table == COPY
@@ -120,6 +121,8 @@ impl Translator {
         if table == PREFIX && sends_itself && self.prefixes.contains(&Some(key)) {
             return Ok(());
         }
+        // A key gets all of its commands, or none.
+        run.iter().try_for_each(|line| command::parse(line).map(drop))?;
         let run = match run.len() {
             1 => run.pop().context("it binds no command")?.into(),
             _ => Value::from_iter(run),
