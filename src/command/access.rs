@@ -72,7 +72,7 @@ impl Command {
             Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
             Self::Events => Person("read the inbox"),
             Self::Layout { command: Some(command), .. } => layout(command),
-            Self::Review(ReviewTarget { notes: None, .. })
+            Self::Review(ReviewTarget { notes: None, seen: false, .. })
             | Self::Layout { preset: Some(_), .. }
             | Self::Status { .. } => Anyone,
             // Its keys and scripts would run unconfined.
@@ -91,6 +91,7 @@ impl Command {
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
+            Self::Review(ReviewTarget { seen: true, .. }) => Person("mark changes as seen"),
             Self::Theme { .. } | Self::Sidebar { .. } => SETTINGS,
             // The logs hold what the user told other agents, and name their other projects.
             Self::Conversation(_) => Person("read or resume past conversations"),
