@@ -121,7 +121,7 @@ fn merge(document: &mut DocumentMut, translation: &mut Translation) -> Result<Ve
         let key = name.parse::<Key>().ok().filter(|_| table.starts_with("keys."));
         let is_same =
             |written: &str| written == name || (key.is_some() && written.parse().ok() == key);
-        let path = format!("{table}.{name}");
+        let path = format!("{table}.{}", toml_edit::Key::new(&name));
         let path = path.trim_start_matches('.');
         let own = place.iter().find(|(written, _)| is_same(written)).map(|(_, own)| meaning(own));
         let item = Item::from(value);

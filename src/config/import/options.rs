@@ -163,7 +163,9 @@ fn add_segments(values: &BTreeMap<String, (String, &Line)>, translation: &mut Tr
         let foreign = foreign_variables(&text);
         if !foreign.is_empty() {
             text = foreign.iter().fold(text, |text, variable| text.replace(variable, ""));
-            translation.leave_out(line, format!("only a plugin can fill in {}", foreign.join(" ")));
+            let names = foreign.join(" ");
+            translation
+                .leave_out(line, format!("only a plugin can fill in {names}; the rest is kept"));
         }
         let text = text.trim();
         match Segment::try_from(text.to_owned()) {

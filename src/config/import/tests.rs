@@ -50,7 +50,7 @@ fn each_common_line_is_carried_over_or_explained() {
     let lines = [
         ("setw -g mode-keys emacs", "copy_keys = \"emacs\""),
         ("set -g default-terminal tmux-256color", "xterm-256color"),
-        ("unbind %", "keys.prefix.% = \"\""),
+        ("unbind %", "keys.prefix.\"%\" = \"\""),
         (r"bind r source-file ~/.tmux.conf \; display Done", "whenever it is saved"),
         ("set-option -g prefix ^A", "prefix = \"C-a\""),
         ("set -g prefix2 C-Space", "second_prefix = \"C-Space\""),
