@@ -150,7 +150,6 @@ fn by_keys_a_race_is_started_compared_and_won() {
     assert_eq!(screen.see("+hello two").1, screen.see("+hello three").1);
     screen.send("l");
     screen.see("+true");
-    println!("{}", screen.text());
 
     let best = bench.json(&["handoff", "compare", "1"])[0]["route"].as_str().unwrap().to_owned();
     screen.send("a");
@@ -165,15 +164,10 @@ fn by_keys_a_race_is_started_compared_and_won() {
     screen.palette("handoff form");
     screen.see(&format!("{best} (1/1 passed, 1 chosen"));
     screen.see("one (0/1 passed, 0 chosen");
-    println!("{}", screen.text());
     screen.send("\x1b");
     screen.lose("Race against");
     bench.run(&["skill", "set", "brainstorming", &best]);
     screen.resize(200, 50);
-    until("the wide frame", || {
-        screen.text().lines().count() > 40 && screen.text().trim_end().lines().count() > 40
-    });
-    println!("{}", screen.text());
     screen.palette("status");
     screen.see(&format!("{best} (1/1 passed, 1 chosen"));
 }
@@ -284,5 +278,4 @@ fn four_clis_race_and_blind_reviewers_rank_the_two_that_are_right() {
     bench.run(&["group", "new", "jury", &judge]);
     let said = bench.run(&["handoff", "rank", "1", "--group", "jury"]);
     assert!(said.contains("#1: hand-off 2") && said.contains("pi: It reads so."), "{said}");
-    println!("{said}");
 }
