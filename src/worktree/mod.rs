@@ -25,7 +25,7 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 pub use accept::ensure_reviewed;
-pub use create::check_name;
+pub use create::{SharedStart, check_name};
 pub use landing::{Landed, Order, Receipt, Recovery};
 pub use last_look::LastLook;
 pub use prepare::SetupFailed;
