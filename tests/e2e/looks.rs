@@ -163,7 +163,7 @@ fn the_palette_knows_what_tmux_calls_things() {
     let bench = Workbench::new();
     let screen = bench.attach();
     screen.prefix(":split-window -h");
-    screen.see("Run: pane new --split right");
+    screen.see("Run: split-window -h");
     screen.send("\r");
     screen.see("2 shell");
 }

@@ -169,7 +169,8 @@ fn add_segments(values: &BTreeMap<String, (String, &Line)>, translation: &mut Tr
         }
         let text = text.trim();
         match Segment::try_from(text.to_owned()) {
-            Ok(_) if text.is_empty() => {}
+            // superterm shows the session's name anyway.
+            Ok(_) if matches!(text.trim_matches(['[', ']']), "" | "#S" | "#{session_name}") => {}
             Ok(_) => {
                 segments.push(text);
                 last_line = Some(*line);
