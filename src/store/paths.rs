@@ -118,6 +118,17 @@ impl Paths {
         owners.flat_map(|owner| entries(&owner.join("runs"))).collect()
     }
 
+    /// Has an empty file for each layout file that the user has approved, named by its digest.
+    pub fn approved_layouts(&self) -> PathBuf {
+        self.state.join("approved-layouts")
+    }
+
+    /// Notes that the user is told of `config import-tmux`. It succeeds only once.
+    pub fn claim_import_mention(&self) -> bool {
+        create_private(&self.state).is_ok()
+            && fs::File::create_new(self.state.join("import-mentioned")).is_ok()
+    }
+
     /// The projects that have had a session.
     pub fn projects(&self) -> Vec<PathBuf> {
         entries(&self.claims()).flat_map(fs::read_link).collect()

@@ -5,8 +5,10 @@
 
 mod accept;
 mod arrange;
+mod binding;
 mod buffer;
 mod caller;
+mod copying;
 mod errand;
 mod excerpt;
 mod fork;
@@ -15,6 +17,7 @@ mod handoff;
 mod history;
 mod inbox;
 mod landing;
+mod layout_file;
 mod lookup;
 mod open;
 mod pane;
@@ -41,6 +44,7 @@ mod worktree;
 use anyhow::{Context, Result, anyhow, bail};
 
 pub use accept::{handoff_accepted, worktree_accepted};
+pub use binding::run_binding;
 pub use caller::Script;
 pub use group::ask_and_wait as ask_group_and_wait;
 pub use landing::recover_accepts;
@@ -177,8 +181,13 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Tmux(line) => return tmux::run(server, caller, line),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
-        Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,
-        Command::Layout { preset: None } => caller.open(server, menus::layouts())?,
+        Command::Layout { command: Some(command), .. } => {
+            return layout_file::run(server, caller, command);
+        }
+        Command::Layout { preset: Some(preset), .. } => {
+            arrange::apply_preset(server, caller, preset)?
+        }
+        Command::Layout { preset: None, .. } => caller.open(server, menus::layouts())?,
         Command::Theme { name: None, mode: None } => {
             caller.open(server, menus::themes(&server.session.config))?
         }
