@@ -42,7 +42,7 @@ if ! ctl has-session; then
         new-session -d -x "$cols" -y "$rows" /bin/sh "$dir/start" 2>&1 </dev/null) ||
         fail failed "tmux does not start: $why"
 fi
-[ "$(ctl show -gqv @owner)" = "$owner" ] || fail gone "another pane has adopted the program"
+[ "$(ctl show -gqv @owner)" = "$owner" ] || fail adopted "another pane has adopted the program"
 
 # tmux stops a program whose output a client does not take, and sshd can need a quarter of an
 # hour to notice a dead link. So a client goes when the next comes, or when it is no longer heard.

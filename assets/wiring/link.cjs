@@ -28,6 +28,7 @@ function ask(agent, request, take) {
 
 /** Gives each prompt that superterm posts to `take`. Only the user can enter this directory. */
 function openInbox(agent, take) {
+  if (fs.existsSync(path.join(__dirname, "event"))) return openPipe(agent, take);
   const inbox = path.join(__dirname, `${process.pid}.in`);
   fs.rmSync(inbox, { force: true });
   const server = net.createServer(async (socket) => {
@@ -39,6 +40,27 @@ function openInbox(agent, take) {
   });
   server.on("error", () => {});
   return server.listen(inbox, () => tell(agent, { inbox })).unref();
+}
+
+/** The inbox on a host, where a shell posts the prompts, one to a line. */
+function openPipe(agent, take) {
+  const inbox = path.join(__dirname, `agent-${process.env.SUPERTERM_AGENT}`, "inbox");
+  spawnSync("mkfifo", [inbox]);
+  const fd = fs.openSync(inbox, fs.constants.O_RDWR | fs.constants.O_NONBLOCK);
+  const pipe = new net.Socket({ fd, writable: false }).unref();
+  let unfinished = "";
+  pipe.setEncoding("utf8").on("error", () => {});
+  pipe.on("data", async (text) => {
+    const lines = (unfinished + text).split("\n");
+    unfinished = lines.pop();
+    try {
+      for (const line of lines) await take(JSON.parse(line).message.content);
+    } catch {
+      // superterm reports a prompt that no turn confirms.
+    }
+  });
+  tell(agent, { inbox });
+  return { close: () => pipe.destroy() };
 }
 
 /** The MCP server and the persona for this launch, if any. An agent that it starts gets neither. */

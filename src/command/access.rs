@@ -156,6 +156,7 @@ fn pane(command: &PaneCommand) -> Access {
         // Each could bring an agent what the user types in other panes.
         Pipe { .. } => Person("pipe a pane"),
         Sync { .. } => Person("sync panes"),
+        Migrate(_) => Person("move an agent to another machine"),
         Continue { .. } => Person("give a conversation to another agent"),
         ResumeAtReset { .. } => Person("have an agent go on after a limit"),
         NeedsYou => Person("move your terminal"),

@@ -29,7 +29,7 @@ pub use handoff::{
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
 pub use line::{Entry, entries, parse, summary};
-pub use pane::{ForkPane, NewPane, PaneCommand, RecordPart, Target};
+pub use pane::{ForkPane, MigratePane, NewPane, PaneCommand, RecordPart, Target};
 pub use search::{Search, Spot};
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;

@@ -70,6 +70,8 @@ pub enum PaneCommand {
     },
     /// Open a copy of an agent's conversation beside it, and print the new pane's id
     Fork(ForkPane),
+    /// Move a resting agent with its conversation and its files to a host, or back here
+    Migrate(MigratePane),
     /// End a resting agent's process to free its memory; the next input wakes it
     Sleep(Target),
     /// Have an agent that has hit a limit go on when that is reset
@@ -296,4 +298,19 @@ pub struct ForkPane {
     /// Leave the focus where it is
     #[arg(long, short = 'd')]
     pub no_focus: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
+pub struct MigratePane {
+    #[command(flatten)]
+    pub target: Target,
+    /// To this host: an alias from your ssh config, or `[user@]host[:port]`
+    #[arg(long)]
+    pub host: Option<String>,
+    /// To this machine
+    #[arg(long, conflicts_with = "host")]
+    pub local: bool,
+    /// A checkout of the project on that machine, of which the agent gets a worktree
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
 }

@@ -13,6 +13,7 @@ mod snapshot;
 mod stamp;
 #[cfg(test)]
 pub mod testing;
+pub mod transfer;
 mod unstored;
 
 use std::path::{Path, PathBuf};

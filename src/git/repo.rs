@@ -41,6 +41,12 @@ const KEPT_VARIABLES: [&str; 4] =
 pub struct Oid(String);
 
 impl Oid {
+    /// None unless `text` is a whole id.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_id = [40, 64].contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit());
+        is_id.then(|| Self(text.into()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -48,12 +48,15 @@ impl Fork {
             let model = model_option(pane.tracker.args())
                 .filter(|_| !pane.tracker.has_answered() && pane.resume.is_none());
             setup.route = Some(Route { model, ..route });
-            let conversation = known.map(|known| known.id).filter(|id| !id.is_empty());
-            setup.fork = conversation.map(|conversation| task::Fork { conversation, task: None });
+            setup.fork = known.filter(|known| !known.id.is_empty()).map(|known| task::Fork {
+                home: known.home.filter(|_| pane.host().is_some()),
+                conversation: known.id,
+                task: None,
+            });
         } else if let Some(task) = tasks.task_of(pane.id) {
             setup.route.clone_from(&task.setup.route);
             if let Some(conversation) = task.conversation.clone() {
-                setup.fork = Some(task::Fork { conversation, task: Some(task.id) });
+                setup.fork = Some(task::Fork { conversation, task: Some(task.id), home: None });
                 setup.place.clone_from(&task.setup.place);
                 turns = task.turns;
             }

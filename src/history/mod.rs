@@ -11,4 +11,4 @@ pub mod usage;
 
 pub use day::Day;
 pub use projects::Projects;
-pub use tally::keep_usage_of_run;
+pub use tally::{keep_usage_of_run, keep_usage_on_host};

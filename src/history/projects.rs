@@ -27,6 +27,8 @@ impl Projects {
     pub fn of(&self, directory: &Path) -> PathBuf {
         match self.origins_of(directory).last() {
             Some(origin) => origin.into(),
+            // It is on a host.
+            None if directory.is_relative() => directory.into(),
             None => git::project(directory).into(),
         }
     }

@@ -19,7 +19,8 @@ use crate::store;
 const FORMAT: u32 = 1;
 /// In the state directory. It can be removed at any time.
 const CACHE: &str = "usage/cache";
-/// In the state directory: the tallies of the runs whose logs have been removed.
+/// In the state directory: the tallies of the runs whose logs have been removed, and of the
+/// conversations on hosts.
 const KEPT: &str = "usage/kept";
 
 #[derive(Serialize, Deserialize)]
@@ -107,19 +108,33 @@ fn through_cache(cli: Cli, log: &Path, stamp: Stamp, file: &Path) -> Option<Tall
 
 /// Keeps the counts of a run whose directory `run` is about to be removed, and none of its words.
 pub fn keep_usage_of_run(state: &Path, run: &Path) -> Result<()> {
-    let kept = state.join(KEPT);
     for &cli in cli::ALL {
         for log in cli.run_logs(run) {
-            let Some(tally) = Tally::read(cli, &log).filter(|it| !it.charges.is_empty()) else {
-                continue;
-            };
-            let bytes = serde_json::to_vec(&tally)?;
-            store::create_private(&kept)
-                .and_then(|()| store::replace_file(&file_for(&log, &kept), &bytes))
-                .with_context(|| format!("cannot keep a run's usage in {}", kept.display()))?;
+            Tally::read(cli, &log).map_or(Ok(()), |tally| keep(state, &log, &tally))?;
         }
     }
     Ok(())
+}
+
+/// Keeps the counts in the copy of a `log` from `host`. Its directory becomes `HOST:DIRECTORY`.
+pub fn keep_usage_on_host(state: &Path, host: &str, cli: Cli, log: &Path) -> Result<()> {
+    let Some((mut tally, header)) = Tally::read(cli, log).zip(cli.header(log)) else {
+        return Ok(());
+    };
+    tally.directory = format!("{host}:{}", tally.directory.display()).into();
+    keep(state, format!("{host}:{}", header.id).as_ref(), &tally)
+}
+
+/// Replaces what was last kept under this `name`.
+fn keep(state: &Path, name: &Path, tally: &Tally) -> Result<()> {
+    if tally.charges.is_empty() {
+        return Ok(());
+    }
+    let kept = state.join(KEPT);
+    let bytes = serde_json::to_vec(tally)?;
+    store::create_private(&kept)
+        .and_then(|()| store::replace_file(&file_for(name, &kept), &bytes))
+        .with_context(|| format!("cannot keep usage in {}", kept.display()))
 }
 
 fn file_for(log: &Path, folder: &Path) -> PathBuf {

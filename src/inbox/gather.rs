@@ -55,7 +55,6 @@ impl Sources<'_> {
             host: pane.host().map(ToString::to_string),
             pane: Some(pane.id),
             can_reply: known.is_some()
-                && pane.host().is_none()
                 && !matches!(pane.state(), State::Exited | State::Working)
                 && !need.kind.blocks(),
             need,

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Panes;
+use super::relay::Reception;
 use crate::agent::catalog::Agent;
 use crate::agent::cli::{self, Cli};
 use crate::agent::environment::search_path;
@@ -14,9 +15,11 @@ use crate::agent::pane::{AgentInPane, Original};
 use crate::agent::reach::Inquiry;
 use crate::daemon::OffLoop;
 use crate::protocol::PaneId;
+use crate::protocol::report::State;
 use crate::pty::env::Env;
 use crate::pty::process;
 use crate::session::{Candidate, Session};
+use crate::ssh::{Asker, Peer};
 use crate::workbench::{Conversation, Launch, Pane, SHELL};
 
 const WRAPPED: &str = "its agent may have been started by another program";
@@ -76,9 +79,6 @@ impl<'a> Agents<'a> {
 
     /// Fails, with the reason, unless another process could take up the pane's conversation.
     pub fn ensure_resumable(self, pane: &Pane) -> Result<Cli> {
-        if let Some(host) = pane.host() {
-            bail!("it is on {host}, and this works only on this machine");
-        }
         ensure!(pane.is_agent(), "it runs no agent");
         self.0.session.catalog.get(pane.agent())?.wiring.cli().with_context(|| {
             let runs = if pane.agent() == SHELL { "another program" } else { pane.agent() };
@@ -94,7 +94,11 @@ impl<'a> Agents<'a> {
         if pane.is_asleep() || stands_in || pane.launch.is_agent(agent) {
             return Ok(());
         }
+        let relay = self.0.links.get(pane.id).and_then(|link| link.relay.as_ref());
+        ensure!(relay.is_none_or(|relay| !relay.is_wrapped), WRAPPED);
         let is_named_first = match &pane.launch {
+            // A shell's marks do not come back after a lost link.
+            _ if relay.is_some() && pane.terminal.running_command().is_none() => true,
             launch if launch.is_shell() => {
                 let line = pane.terminal.running_command();
                 let line = line.context("its shell has not said how its agent was started")?;
@@ -104,7 +108,8 @@ impl<'a> Agents<'a> {
             Launch::Agent { .. } => false,
         };
         ensure!(is_named_first, "{WRAPPED}: its command does not begin with `{agent}`");
-        let process = pane.tracker.pid().and_then(process::find).zip(pane.pid());
+        let process =
+            pane.tracker.pid().filter(|_| relay.is_none()).and_then(process::find).zip(pane.pid());
         ensure!(
             process.is_none_or(|(it, leader)| it.pid == leader || it.parent == leader),
             WRAPPED
@@ -119,6 +124,11 @@ impl<'a> Agents<'a> {
     ) -> Result<impl FnOnce(&Session, &OffLoop) -> Result<Original> + Send + use<>> {
         let pane = self.0.workbench.pane(id)?;
         let cli = self.ensure_resumable(pane)?;
+        if let Some(host) = pane.host().filter(|_| pane.state() != State::Exited) {
+            let relay = self.0.links.get(id).and_then(|link| link.relay.as_ref());
+            let is_heard = relay.is_some_and(|relay| relay.reception == Reception::Current);
+            ensure!(is_heard && !pane.is_disconnected(), "its agent on {host} is out of reach");
+        }
         self.ensure_unwrapped(pane)?;
         let mut agent = self.0.session.catalog.get(pane.agent())?.clone();
         // One that was typed never had the catalog's command.
@@ -126,13 +136,22 @@ impl<'a> Agents<'a> {
             agent.command = vec![agent.name.clone()];
         }
         let conversation = pane.conversation().context("its agent has no conversation")?;
-        let directory = pane.place.local().context("it has no directory")?.to_owned();
+        let directory =
+            pane.place.local().map_or_else(|| (*pane.place.text()).into(), PathBuf::from);
+        let host = pane.host().cloned();
         let earlier = || Some(&pane.environment.as_ref()?.variables);
         let variables = self.variables(id).or_else(earlier).cloned();
         let home_variable = self.home_variable(id);
         let tracker = pane.tracker.clone();
         Ok(move |session: &Session, off_loop: &OffLoop| {
-            let new_shell = || session.ask_new_shell(&directory, off_loop).0.variables;
+            let Conversation { id, args, home: moved_home, .. } = conversation;
+            let original =
+                Original { args, tracker, ..Original::unread(agent, cli, id, directory) };
+            if let Some(host) = host {
+                let peer = Peer { client: session.ssh(), host, asker: Asker::nobody() };
+                return original.fetched_from(peer, moved_home);
+            }
+            let new_shell = || session.ask_new_shell(&original.directory, off_loop).0.variables;
             let mut env = variables.unwrap_or_else(new_shell);
             env.extend(home_variable);
             let home = homes::of(cli, &env).context("HOME is not set")?;
@@ -142,8 +161,7 @@ impl<'a> Agents<'a> {
                 homes::of(cli, &next_env).as_ref() == Some(&home),
                 "its conversation is not in the project's own agent config, which new agents have"
             );
-            let Conversation { id, args, .. } = conversation;
-            Ok(Original { agent, cli, id, args, env, home, directory, tracker })
+            Ok(Original { env, home, ..original })
         })
     }
 

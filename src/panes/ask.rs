@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
+use super::relay::Reception;
 use super::{Links, Opening, Panes};
 use crate::agent::catalog::Catalog;
 use crate::agent::cli;
@@ -100,7 +101,12 @@ impl Panes {
                     });
                     typed.unwrap_or_else(|error| self.asks.finish(id, Err(error)));
                 }
-                Ok(Step::Post(inbox, line)) => post(id, inbox, line, self.jobs.clone()),
+                Ok(Step::Post(inbox, line)) => {
+                    match self.links.get(pane).and_then(|link| link.relay.as_ref()) {
+                        Some(relay) => relay.post(line),
+                        None => post(id, inbox, line, self.jobs.clone()),
+                    }
+                }
                 Ok(Step::Finish(result)) => self.asks.finish(id, result),
                 Err(error) => self.asks.finish(id, Err(error)),
             }
@@ -148,11 +154,7 @@ impl Asks {
         catalog: &Catalog,
     ) -> Result<(u64, oneshot::Receiver<Result<String>>)> {
         let pane = asked.id;
-        ensure!(
-            asked.host().is_none(),
-            "pane {pane} is on another machine, where an agent's exact reply cannot be had; use `pane send`"
-        );
-        if !asked.is_live() && !asked.is_asleep() {
+        if !asked.is_live() && !asked.is_asleep() && !asked.is_disconnected() {
             return Err(ErrorKind::Exited.error(format!("pane {pane} has exited")));
         }
         // Just after a restart, a shell's pane is still starting the agent that was typed there.
@@ -202,11 +204,25 @@ impl Asks {
         let ask = self.queue.iter_mut().find(|ask| ask.id == id).context("it was withdrawn")?;
         let closed = || ErrorKind::Exited.error("the pane was closed");
         let pane = workbench.panes.get(&ask.pane).ok_or_else(closed)?;
+        if pane.is_disconnected() {
+            ask.question.pause();
+            return Ok(Step::Wait(None));
+        }
         ask.program = ask.program.or(pane.pid());
         ask.agent = ask.agent.or(pane.tracker.pid());
         let is_same = pane.pid() == ask.program && pane.tracker.pid() == ask.agent;
         let link = links.get(ask.pane).filter(|_| is_same);
         let link = link.ok_or_else(|| ErrorKind::Exited.error("the agent has exited"))?;
+        match link.relay.as_ref().map(|relay| &relay.reception) {
+            Some(Reception::Failed(why)) => bail!("its agent cannot be heard: {why}"),
+            Some(Reception::Current) => {}
+            None if pane.host().is_none() => {}
+            None if !pane.is_agent() => return Err(ErrorKind::Exited.error("the agent has exited")),
+            _ => {
+                ask.question.pause();
+                return Ok(Step::Wait(None));
+            }
+        }
         // What was typed to wake it goes first.
         if pane.wake.as_ref().is_some_and(|wake| wake.size() > 0) {
             return Ok(Step::Wait(None));

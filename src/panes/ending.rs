@@ -12,6 +12,7 @@ use super::source::Source;
 use super::{Event, Opening, Panes, wake};
 use crate::daemon::{Panic, contain};
 use crate::protocol::PaneId;
+use crate::ssh::Asker;
 use crate::term::Terminal;
 use crate::workbench::{Program, SHELL};
 
@@ -41,8 +42,13 @@ impl Panes {
         if link.stands_in {
             link.note_agent_gone(pane);
             pane.resume = None;
+            let is_remote = pane.host().is_some();
             self.end_program(id);
-            self.start(id, Opening::default());
+            if is_remote {
+                self.retry_remote(id, Asker::nobody());
+            } else {
+                self.start(id, Opening::default());
+            }
         } else if let Some((launch, directory)) = pane.after_setup.take_if(|_| status.success()) {
             pane.launch = launch;
             pane.place.move_to(directory);

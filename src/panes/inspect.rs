@@ -180,6 +180,7 @@ impl Panes {
             pane.seen = None;
         }
         if has_new_state {
+            link.relay.iter().for_each(|relay| relay.refresh_log());
             link.typed_at = None;
             link.resting_since = Some(Instant::now());
             if pane.is_agent() && pane.state() == State::Working {

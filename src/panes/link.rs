@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Opener;
 use super::attention::Attention;
 use super::pipe::Pipe;
+use super::relay::Relay;
 use super::source::Source;
 use crate::agent::environment::Feed;
 use crate::agent::pane::Follower;
@@ -63,6 +64,8 @@ pub struct Link {
     pub(super) attention: Attention,
     pub pipe: Pipe,
     pub follower: Option<Follower>,
+    /// For an agent on a host.
+    pub(super) relay: Option<Relay>,
     /// The agent that last started in it, and in what environment.
     pub agent_env: Option<(String, Env)>,
     /// Held for its file, which the shell goes on using.
@@ -98,6 +101,7 @@ impl Link {
             attention: Attention::default(),
             pipe: Pipe::default(),
             follower: None,
+            relay: None,
             agent_env: None,
             secret: None,
             feed: None,

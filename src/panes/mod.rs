@@ -12,10 +12,12 @@ pub mod handover;
 mod inspect;
 mod link;
 mod links;
+pub mod moving;
 mod output;
 mod pipe;
 mod programs;
 mod ready;
+mod relay;
 mod remote;
 mod reset;
 mod scrollback;
@@ -34,6 +36,7 @@ use anyhow::Result;
 pub use agents::{Agents, Launchable};
 pub use answer::take_request;
 pub use links::Links;
+pub use relay::ToolMessage;
 pub use remote::Opener;
 pub use reset::{cancel_resuming, resume_at_reset};
 pub use scrollback::Scrollback;
@@ -64,6 +67,7 @@ pub enum Event {
     Closed(PaneId),
     /// An agent has rested for as long as the setting lets it stay awake.
     Rested(PaneId),
+    Tool(ToolMessage),
     /// Why scrollback cannot be saved, or None once it can.
     ScrollbackFault(Option<String>),
 }

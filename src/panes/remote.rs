@@ -5,9 +5,9 @@ use std::os::unix::process::ExitStatusExt;
 use anyhow::{Result, anyhow};
 use tokio::sync::oneshot;
 
-use super::Panes;
 use super::link::Link;
 use super::source::Source;
+use super::{Panes, relay};
 use crate::agent::pane::remote;
 use crate::protocol::PaneId;
 use crate::session::Session;
@@ -31,9 +31,12 @@ impl Panes {
         pane.tracker.reset();
         pane.program = Program::Disconnected("connecting".into());
         pane.seen = None;
+        let stands_in = pane.launch.is_shell() && pane.resume.is_some() && !at.started;
         let attachment =
             Attachment::new(self.session.ssh(), at, program, pane.terminal.size(), asker);
-        self.links.all.insert(id, Link { opener, ..Link::new(Source::Remote(attachment)) });
+        self.links
+            .all
+            .insert(id, Link { opener, stands_in, ..Link::new(Source::Remote(attachment)) });
         self.links.send_colors(id, &self.outer.host);
         self.is_changed = true;
     }
@@ -49,7 +52,7 @@ impl Panes {
             self.links.order_remote(id, Order::Reconnect(asker));
             self.is_changed = true;
         } else {
-            *at = RemotePane::new(at.host.clone());
+            at.renew();
             self.connect(id, asker, None);
         }
     }
@@ -76,6 +79,7 @@ impl Panes {
         pane.shell.restart();
         // The program is told of the focus again, since what it was told may have been lost.
         link.focused = false;
+        link.relay.iter_mut().for_each(|relay| relay.reconnect());
         self.is_changed = true;
         // One login serves all of the host's panes.
         let waits = |pane: &&Pane| pane.is_disconnected() && pane.host() == Some(&host);
@@ -85,20 +89,9 @@ impl Panes {
     }
 
     fn take_facts(&mut self, id: PaneId, facts: Facts) {
+        self.take_agent(id, &facts);
         let Ok(pane) = self.workbench.pane_mut(id) else { return };
         let job = facts.job.filter(|_| pane.launch.is_shell());
-        let was_busy = pane.job().is_some() || pane.is_disconnected();
-        match &facts.agent {
-            Some(agent) => pane.tracker.recognize(agent),
-            None if pane.tracker.agent().is_some() => pane.tracker.ended(),
-            None if was_busy && job.is_none() && pane.launch.is_shell() => pane.tracker.ended(),
-            None => {}
-        }
-        if let Some((agent, (file, outcome))) = facts.agent.zip(facts.agent_file)
-            && let Some(status) = remote::status(&self.session.catalog, &agent, &file, &outcome)
-        {
-            pane.tracker.status(&status);
-        }
         if facts.directory.starts_with('/') {
             pane.place.move_to(facts.directory.into());
         }
@@ -108,6 +101,38 @@ impl Panes {
         self.answer_opener(id);
     }
 
+    /// Notes which agent runs in the pane, and listens to it.
+    fn take_agent(&mut self, id: PaneId, facts: &Facts) {
+        let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
+        let is_shell = pane.launch.is_shell();
+        let has_left = link.relay.take_if(|relay| Some(relay.pid) != facts.agent_pid).is_some();
+        let was_busy = pane.job().is_some() || pane.is_disconnected();
+        let is_at_prompt = is_shell && was_busy && facts.job.is_none();
+        if has_left || (facts.agent.is_none() && (pane.tracker.agent().is_some() || is_at_prompt)) {
+            pane.tracker.ended();
+        }
+        link.stands_in |= is_shell && facts.agent_pid == Some(facts.pid);
+        // A shell's pane has a saved conversation only for as long as that agent runs.
+        let is_other = pane.resume.as_ref().map(|known| &known.agent) != facts.agent.as_ref();
+        if is_shell && !link.stands_in && (has_left || is_other) {
+            pane.resume = None;
+        }
+
+        let Some((agent, pid)) = facts.agent.as_ref().zip(facts.agent_pid) else { return };
+        pane.tracker.recognize(agent);
+        let cli = self.session.catalog.get(agent).ok().and_then(|agent| agent.wiring.cli());
+        if let Some(cli) = cli.filter(|_| link.relay.is_none()) {
+            relay::begin(self, id, cli, pid);
+        }
+        if let Some((file, outcome)) = &facts.agent_file
+            && let Some(status) = remote::status(&self.session.catalog, agent, file, outcome)
+            && let Some((link, pane)) = self.links.pair(&mut self.workbench, id)
+            && let Some(report) = link.relay.as_mut().and_then(|relay| relay.take_status(status))
+        {
+            pane.tracker.status(&report);
+        }
+    }
+
     fn take_loss(&mut self, id: PaneId, failure: &Failure, retrying: bool) {
         let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
         let Some(at) = pane.place.host() else { return };
@@ -115,7 +140,21 @@ impl Panes {
         if !at.started || link.opener.is_some() {
             return self.give_up_start(id, &why);
         }
-        if failure.cause == Cause::Gone {
+        // The host has restarted, and an agent comes back as it would after a restart here.
+        if failure.cause == Cause::Gone
+            && let Some(known) = pane.conversation().filter(|known| !known.id.is_empty())
+        {
+            if pane.tracker.is_in_turn() {
+                pane.interrupt();
+            }
+            pane.resume = Some(known);
+            self.links.all.remove(&id);
+            return self.retry_remote(id, Asker::nobody());
+        }
+        if matches!(failure.cause, Cause::Gone | Cause::Adopted) {
+            // Two agents in one conversation would both write its log.
+            pane.resume = None;
+            pane.tracker.reset();
             self.links.all.remove(&id);
             return self.show_exit(id, "gone", &failure.detail);
         }
@@ -193,6 +232,14 @@ impl Panes {
 fn program_of(pane: &Pane, at: &RemotePane, session: &Session) -> Result<RemoteProgram> {
     let catalog = &session.catalog;
     let program = match &pane.launch {
+        launch if let Some(known) = pane.resume.as_ref().filter(|_| !at.started) => {
+            let mut agent = catalog.get(&known.agent)?.clone();
+            // One that was typed never had the catalog's command.
+            if !launch.is_agent(&agent.name) {
+                agent.command = vec![agent.name.clone()];
+            }
+            remote::resumption(&agent, &known.args, &known.id, known.home.as_deref())
+        }
         Launch::Command(argv) => format!("exec {}\n", script::join(argv)),
         // An adopted agent need not be in this machine's catalog.
         Launch::Agent { name, .. } if at.started && catalog.get(name).is_err() => String::new(),
@@ -200,8 +247,10 @@ fn program_of(pane: &Pane, at: &RemotePane, session: &Session) -> Result<RemoteP
     };
     Ok(RemoteProgram {
         directory: pane.place.text().into(),
-        is_shell: pane.launch.is_shell() && matches!(pane.launch, Launch::Agent { .. }),
-        files: remote::files(catalog, program, &at.secret()),
+        is_shell: pane.resume.is_none()
+            && pane.launch.is_shell()
+            && matches!(pane.launch, Launch::Agent { .. }),
+        files: remote::files(catalog, program, &at.secret(), session.config.mcp_in_panes),
         about: serde_json::to_string(&pane.launch)?,
         history_lines: session.config.history_lines,
     })

@@ -71,6 +71,9 @@ pub fn put_to_sleep(
 /// Fails, with the reason, unless all that the loop knows says that the agent is at rest.
 fn stamp_if_resting(panes: &Panes, id: PaneId) -> Result<Stamp> {
     let pane = panes.workbench.pane(id)?;
+    if let Some(host) = pane.host() {
+        bail!("it is on {host}, and this works only on this machine");
+    }
     panes.agents().ensure_resumable(pane)?;
     match pane.state() {
         State::Idle | State::Done | State::Error | State::Interrupted => {}

@@ -108,6 +108,9 @@ impl Server {
                 }
                 Event::Closed(id) => self.pane_closed(id),
                 Event::Rested(id) => sleep::after_rest(self, id),
+                Event::Tool(message) => {
+                    tokio::spawn(super::hosted_tools::answer(self.jobs.clone(), message));
+                }
                 Event::ScrollbackFault(fault) => {
                     self.stores.note_write_fault(Store::Scrollback, fault)
                 }

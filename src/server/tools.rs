@@ -11,15 +11,17 @@ use tokio::sync::oneshot;
 use super::commands::{self, UnlessDone};
 use super::waiters::Awaited;
 use super::{Jobs, Server, tasks};
+use crate::agent::pane::NO_PID;
 use crate::command::{AskGroup, RunSkill};
 use crate::daemon::{OffLoop, off_loop};
 use crate::protocol::run::Outcome;
-use crate::protocol::{self, TaskId, ToolCall};
+use crate::protocol::{self, PaneId, TaskId, ToolCall};
 use crate::session::{Candidate, Session};
 use crate::skill;
 use crate::skill::delegation::{self, Inheritance, Order};
 use crate::task::{Parent, Phase};
 use crate::term::Terminal;
+use crate::workbench::Pane;
 
 const DEFAULT_WAIT: u32 = 300;
 /// Half of the time that the agents give a call.
@@ -32,6 +34,8 @@ const ENDED: &str = "the session has ended";
 #[derive(Clone)]
 pub enum Caller {
     Task(TaskId),
+    /// The agent of a pane on a host. It reaches nothing on this machine, or on another host.
+    OnHost(PaneId),
     /// A process on the socket. Its directory and environment count only if it is no pane's agent.
     Process {
         lineage: Vec<u32>,
@@ -44,14 +48,28 @@ impl Caller {
     fn parent(&self, server: &Server) -> Parent {
         match self {
             Self::Task(id) => Parent::Task(*id),
+            Self::OnHost(pane) => Parent::Agent { pane: *pane, pid: NO_PID },
             Self::Process { lineage, .. } => delegation::parent_among(lineage, server.workbench()),
         }
+    }
+
+    /// Whether the caller may know of `other`, if the user shares panes at all.
+    fn may_see(&self, other: &Pane, server: &Server) -> bool {
+        let Self::OnHost(own) = self else { return true };
+        let host = server.workbench().panes.get(own).and_then(Pane::host);
+        host.is_some() && other.host() == host
     }
 
     fn inheritance(self, server: &Server) -> Result<Inheritance> {
         match (self.parent(server), self) {
             (_, Self::Task(id)) => {
                 Inheritance::of_task(server.tasks.get(id)?, &server.session.catalog)
+            }
+            (parent, Self::OnHost(id)) => {
+                let find = server.panes.agents().original(id);
+                Inheritance::on_host(parent, server.workbench().pane(id)?, |session, off_loop| {
+                    Ok(find?(session, off_loop)?.inquiry())
+                })
             }
             (parent @ Parent::Agent { pane, .. }, _) => {
                 let agents = server.panes.agents();
@@ -94,6 +112,7 @@ pub async fn call(jobs: Jobs, caller: Caller, call: ToolCall) -> Result<String> 
             .await
         }
         ToolCall::AskGroup { group, question, rounds } => {
+            ensure!(!matches!(caller, Caller::OnHost(_)), "an agent on a host cannot ask a group");
             let rounds = rounds.unwrap_or(1);
             ensure!((1..=2).contains(&rounds), "a discussion has 1 or 2 rounds");
             let question = AskGroup { name: group, text: question, rounds, speakers: Vec::new() };
@@ -110,16 +129,19 @@ pub async fn call(jobs: Jobs, caller: Caller, call: ToolCall) -> Result<String> 
                 _ => bail!("the group gave no answer"),
             }
         }
-        ToolCall::ListPanes {} => ask(&jobs, |server| shared_panes(server)).await,
+        ToolCall::ListPanes {} => ask(&jobs, move |server| shared_panes(server, &caller)).await,
         ToolCall::ReadPane { pane, history: Some(true) } => {
-            let read =
-                move |server: &mut Server| Ok(shared_terminal(server, &pane)?.full_text_later());
+            let read = move |server: &mut Server| {
+                Ok(shared_terminal(server, &caller, &pane)?.full_text_later())
+            };
             let text = ask(&jobs, read).await?;
             off_loop(|_| Ok(end_of(text()))).await
         }
         ToolCall::ReadPane { pane, .. } => {
-            ask(&jobs, move |server| Ok(end_of(shared_terminal(server, &pane)?.screen_text())))
-                .await
+            ask(&jobs, move |server| {
+                Ok(end_of(shared_terminal(server, &caller, &pane)?.screen_text()))
+            })
+            .await
         }
     }
 }
@@ -238,23 +260,33 @@ fn ensure_sharing(server: &Server) -> Result<()> {
     Ok(())
 }
 
-fn shared_panes(server: &Server) -> Result<String> {
+fn shared_panes(server: &Server, caller: &Caller) -> Result<String> {
     ensure_sharing(server)?;
-    let panes = server.workbench().in_order().map(|pane| {
-        json!({
-            "id": pane.id.to_string(), "name": pane.label(), "agent": pane.agent(),
-            "state": pane.state(), "directory": pane.place.text(),
-        })
-    });
-    let groups = server.groups.iter().filter(|group| !group.archived).map(|group| &group.name);
+    let panes =
+        server.workbench().in_order().filter(|pane| caller.may_see(pane, server)).map(|pane| {
+            json!({
+                "id": pane.id.to_string(), "name": pane.label(), "agent": pane.agent(),
+                "state": pane.state(), "directory": pane.place.text(),
+            })
+        });
+    let has_groups = !matches!(caller, Caller::OnHost(_));
+    let groups =
+        server.groups.iter().filter(|group| has_groups && !group.archived).map(|group| &group.name);
     Ok(json!({"panes": panes.collect::<Vec<_>>(), "groups": groups.collect::<Vec<_>>()})
         .to_string())
 }
 
-fn shared_terminal<'a>(server: &'a Server, pane: &str) -> Result<&'a Terminal> {
+fn shared_terminal<'a>(server: &'a Server, caller: &Caller, pane: &str) -> Result<&'a Terminal> {
     ensure_sharing(server)?;
     let workbench = server.workbench();
-    Ok(&workbench.pane(workbench.find_pane(pane)?)?.terminal)
+    let found = workbench.find_pane(pane).and_then(|id| workbench.pane(id));
+    if matches!(caller, Caller::OnHost(_)) {
+        let found = found.ok().filter(|found| caller.may_see(found, server));
+        return Ok(&found
+            .with_context(|| format!("there is no pane {pane} on your host"))?
+            .terminal);
+    }
+    Ok(&found?.terminal)
 }
 
 fn end_of(text: String) -> String {

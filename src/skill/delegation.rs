@@ -10,12 +10,13 @@ use crate::agent::environment;
 use crate::agent::reach::Inquiry;
 use crate::config::{Config, expand_home};
 use crate::daemon::OffLoop;
+use crate::place::Place;
 use crate::protocol::run::{Outcome, Permission};
 use crate::protocol::{Environment, Route, TaskId};
 use crate::pty::env::Env;
 use crate::session::{Candidate, Session};
-use crate::task::{Child, Parent, Phase, Purpose, Setup, Task, Tasks};
-use crate::workbench::Workbench;
+use crate::task::{Child, Parent, Phase, Purpose, Setup, Task, TaskHost, Tasks};
+use crate::workbench::{Pane, Workbench};
 
 /// A child may delegate; its children may not.
 const MAX_DEPTH: u8 = 2;
@@ -36,7 +37,17 @@ pub struct Inheritance {
     agent: Option<Inquiry>,
     /// None where it takes a new shell to find the child's.
     environment: Option<Candidate>,
+    /// For an agent on a host, whose child works there too.
+    on_host: Option<OnHost>,
 }
+
+struct OnHost {
+    place: Place<TaskHost>,
+    inquire: Box<Inquire>,
+}
+
+/// Reads from its host what the parent may do.
+type Inquire = dyn FnOnce(&Session, &OffLoop) -> Result<Inquiry> + Send;
 
 /// What a parent asks of a child.
 pub struct Order {
@@ -64,7 +75,19 @@ impl Inheritance {
             directory: expand_home(directory, Path::new("/")),
             agent: None,
             environment,
+            on_host: None,
         }
+    }
+
+    pub fn on_host(
+        parent: Parent,
+        pane: &Pane,
+        inquire: impl FnOnce(&Session, &OffLoop) -> Result<Inquiry> + Send + 'static,
+    ) -> Result<Self> {
+        ensure!(pane.host().is_some(), "the parent has stopped");
+        let place = Setup::beside(pane, Purpose::Skill).place;
+        let on_host = Some(OnHost { place, inquire: Box::new(inquire) });
+        Ok(Self { parent, attended: true, on_host, ..Self::of_script(Path::new("/"), None) })
     }
 
     pub fn of_agent(parent: Parent, agent: Inquiry, environment: Candidate) -> Self {
@@ -87,6 +110,7 @@ impl Inheritance {
             directory: directory.into(),
             agent: None,
             environment: task.environment().map(|it| Candidate::anywhere(it.variables.clone())),
+            on_host: None,
         })
     }
 
@@ -101,6 +125,10 @@ impl Inheritance {
 
     /// The skills that the parent sees.
     pub fn shelf(&self, session: &Session, off_loop: &OffLoop) -> Result<Shelf> {
+        // The user's own skills are files on this machine.
+        if self.on_host.is_some() {
+            return Ok(Shelf::built_in());
+        }
         Ok(Shelf::find(&self.variables(session, off_loop)?.0, &self.directory))
     }
 
@@ -113,6 +141,12 @@ impl Inheritance {
             self.depth <= MAX_DEPTH,
             "children nest at most {MAX_DEPTH} deep; do this work yourself"
         );
+        let mut place_on_host = None;
+        if let Some(OnHost { place, inquire }) = self.on_host.take() {
+            self.agent = Some(inquire(session, off_loop)?);
+            place_on_host = Some(place);
+        }
+        let is_local = place_on_host.is_none();
         if let Some(agent) = &self.agent {
             let reach = agent.reach(off_loop);
             self.route = self.route.or_else(|| Some(agent.route()));
@@ -122,10 +156,13 @@ impl Inheritance {
         }
         let config = table(session, off_loop)?;
         let (variables, environment) = self.variables(session, off_loop)?;
-        let shelf = Shelf::find(&variables, &self.directory);
+        let shelf =
+            if is_local { Shelf::find(&variables, &self.directory) } else { Shelf::built_in() };
         let path = environment::search_path(&variables);
         let (skill, pinned) = super::dispatch(&config, &shelf, order.skill.as_deref(), |route| {
-            super::check_route(route, &session.catalog, |agent| agent.is_installed(path))
+            super::check_route(route, &session.catalog, |agent| {
+                !is_local || agent.is_installed(path)
+            })
         })?;
         let label = order
             .label
@@ -142,6 +179,7 @@ impl Inheritance {
             permission: self.permission,
             offline: self.offline,
             child: Some(child),
+            place: place_on_host.unwrap_or_else(|| Place::here(self.directory.clone())),
             ..Setup::new(Purpose::Skill, self.directory)
         };
         Ok(Plan { setup, environment, prompt: super::prompt(skill, &order.brief) })

@@ -98,6 +98,8 @@ impl Channel {
                 "old-tmux" => Cause::OldTmux,
                 "no-directory" => Cause::NoDirectory,
                 "gone" => Cause::Gone,
+                "adopted" => Cause::Adopted,
+                "refused" => Cause::Refused,
                 "failed" => Cause::Setup,
                 _ => {
                     facts.push(words);

@@ -12,8 +12,12 @@ pub enum Cause {
     NoTmux,
     OldTmux,
     NoDirectory,
-    /// The pane's program is no longer there, or no longer this pane's.
+    /// The pane's program is no longer there.
     Gone,
+    /// It is another pane's now.
+    Adopted,
+    /// A script cannot do what it was asked.
+    Refused,
     /// The user's settings, or this machine or the host.
     Setup,
 }
@@ -35,7 +39,8 @@ impl Cause {
             Self::NoTmux => "no tmux",
             Self::OldTmux => "tmux too old",
             Self::NoDirectory => "no such directory",
-            Self::Gone => "gone",
+            Self::Gone | Self::Adopted => "gone",
+            Self::Refused => "refused",
             Self::Setup => "cannot connect",
         }
     }
@@ -55,7 +60,7 @@ impl Cause {
             }
             Self::NoTmux | Self::OldTmux => "Install tmux 3.2 or later on the host.",
             Self::NoDirectory => "Give an absolute path, or one that begins with ~.",
-            Self::Gone | Self::Setup => "",
+            Self::Gone | Self::Adopted | Self::Refused | Self::Setup => "",
         }
     }
 }

@@ -42,6 +42,17 @@ pub struct RemotePane {
     owner: String,
     /// From now on it is only ever attached to, never started.
     pub started: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub departure: Option<Departure>,
+}
+
+/// Where an agent that was moved to its host came from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Departure {
+    /// On this machine.
+    pub checkout: String,
+    /// The commit that holds the files which went along.
+    pub snapshot: String,
 }
 
 /// What to start, if it has not been.
@@ -89,7 +100,12 @@ pub struct Attachment {
 
 impl RemotePane {
     pub fn new(host: Destination) -> Self {
-        Self { host, id: script::token(), owner: script::token(), started: false }
+        Self { host, id: script::token(), owner: script::token(), started: false, departure: None }
+    }
+
+    /// Makes it stand for a program that is yet to be started.
+    pub fn renew(&mut self) {
+        *self = Self { departure: self.departure.take(), ..Self::new(self.host.clone()) };
     }
 
     pub fn id(&self) -> &str {

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::flow::Readiness;
-use super::{Phase, Purpose, Setup, Task, TaskHost, Tasks};
+use super::{Fork, Phase, Purpose, Setup, Task, TaskHost, Tasks};
 use crate::agent::catalog::Agent;
 use crate::agent::confine::Network;
 use crate::agent::environment;
+use crate::agent::pane::Original;
+use crate::agent::pane::carry::Home;
 use crate::agent::reach::{Inquiry, Reach};
 use crate::daemon::{OffLoop, Timer};
 use crate::protocol::run::{Outcome, Permission};
@@ -16,6 +18,7 @@ use crate::protocol::{Environment, TaskId};
 use crate::pty::env::Env;
 use crate::run::{Remote, Spec, Start, unlaunchable};
 use crate::session::{Candidate, Session, project_of, real_directory};
+use crate::ssh::{Asker, Peer};
 
 /// What a task comes from: the terminal beside it, or its hand-off.
 #[derive(Default)]
@@ -144,6 +147,9 @@ impl Launch {
         }
         let start = match (self.conversation, &setup.fork) {
             (Some(conversation), _) => Start::Resume(conversation),
+            (None, Some(Fork { conversation, task: None, home })) if let Some(remote) = &remote => {
+                fork_on_host(&agent, remote, home.as_deref(), conversation, directory, off_loop)?
+            }
             (None, Some(fork)) => Start::Fork {
                 conversation: fork.conversation.clone(),
                 state: fork.task.map(|task| directory_of(task, session)),
@@ -176,6 +182,25 @@ impl Launch {
         }
         Ok(env)
     }
+}
+
+/// A run on a host resumes a copy of its pane's conversation, which is in the CLI's `home` there.
+fn fork_on_host(
+    agent: &Agent,
+    Remote { client, host, key }: &Remote,
+    home: Option<&str>,
+    conversation: &str,
+    directory: &Path,
+    _: &OffLoop,
+) -> Result<Start> {
+    let Some(cli) = agent.wiring.cli() else { return Ok(Start::Fresh) };
+    let peer = Peer { client: client.clone(), host: host.clone(), asker: Asker::nobody() };
+    let original = Original::unread(agent.clone(), cli, conversation.into(), directory.into());
+    let original = original.fetched_from(peer.clone(), home.map(Into::into))?;
+    if !original.has_finished_turn()? {
+        return Ok(Start::Fresh);
+    }
+    original.carry(Home::OfRun(&peer, key), directory).map(Start::Resume)
 }
 
 /// Where the CLI of a task keeps its conversation.

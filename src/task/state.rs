@@ -78,6 +78,9 @@ pub struct Setup {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fork {
+    /// For a pane on a host, the CLI's own directory there, if a variable had moved that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
     pub conversation: String,
     /// None for a pane's conversation.
     #[serde(rename = "run")]

@@ -120,11 +120,12 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
         ("Rename", "pane rename"),
         ("New group", "group new"),
     ];
-    const FOR_AGENTS: [(&str, &str); 3] = [
+    const FOR_AGENTS: [(&str, &str); 2] = [
         ("Fork the conversation", "pane fork"),
         ("Fork into a worktree", "pane fork --ask-worktree"),
-        ("Put to sleep", "pane sleep"),
     ];
+    const FOR_LOCAL_AGENTS: [(&str, &str); 2] =
+        [("Put to sleep", "pane sleep"), ("Move to a host", "pane migrate")];
     const FOR_ALL: [(&str, &str); 6] = [
         ("Split right", "pane new --split right"),
         ("Split down", "pane new --split down"),
@@ -151,10 +152,14 @@ pub fn pane_menu(world: &World, pane: PaneId) -> Overlay {
             items.push(entry(("Go on when the limit is reset", "pane resume-at-reset")));
         }
         items.extend(FOR_TERMINALS.map(entry));
-        if terminal.known_agent().is_some() && terminal.host().is_none() {
+        if terminal.known_agent().is_some() {
             items.extend(FOR_AGENTS.map(entry));
+            match terminal.host() {
+                Some(_) => items.push(entry(("Move to this machine", "pane migrate --local"))),
+                None => items.extend(FOR_LOCAL_AGENTS.map(entry)),
+            }
         }
-        if terminal.conversation_to_resume().is_some() {
+        if terminal.conversation_to_resume().is_some() && terminal.host().is_none() {
             items.push(entry(("Continue with another agent", "pane continue")));
         }
         items.extend(

@@ -12,7 +12,8 @@ use super::menus::item;
 use super::picker::{Cell, Item, Picker};
 use super::{Form, Look, Overlay, Step, text};
 use crate::agent::catalog::Catalog;
-use crate::command::{Command, NewPane, PaneCommand, SshCommand};
+use crate::command::{Command, MigratePane, NewPane, PaneCommand, SshCommand};
+use crate::protocol::PaneId;
 use crate::ssh::{Checked, Destination, Failure, Question, Reply};
 use crate::term::{KeyCode, KeyEvent};
 use crate::workbench::Launch;
@@ -49,6 +50,19 @@ pub fn directory(host: &Destination, directory: &str, failure: Option<&Failure>)
         format!("✗ {failure}")
     });
     Overlay::Form(form.note(note).line("Directory", directory))
+}
+
+/// Asks where a pane's agent is to go.
+pub fn migration(pane: PaneId) -> Overlay {
+    let form = Form::new(format!("Move pane {pane} to a host"), "move", move |form| {
+        let host = form.text("Host");
+        anyhow::ensure!(!host.is_empty(), "name a host");
+        let cwd = Some(form.text("Checkout")).filter(|path| !path.is_empty()).map(Into::into);
+        let migrate = MigratePane { target: pane.into(), host: Some(host), local: false, cwd };
+        Ok(PaneCommand::Migrate(migrate).into())
+    });
+    let note = "Name the project's checkout on the host, or leave that empty to send all of it.";
+    Overlay::Form(form.note(note).line("Host", "").line("Checkout", ""))
 }
 
 pub fn programs(host: &Destination, checked: &Checked, catalog: &Catalog) -> Overlay {

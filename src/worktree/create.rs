@@ -58,6 +58,29 @@ impl Worktrees {
         Ok(self.make(directory, name, settings, false, None)?.0)
     }
 
+    /// A new one with the files of a `snapshot` commit, on a branch at that commit's parent. Its
+    /// changes are measured from `base`.
+    pub fn receive(
+        &self,
+        directory: &Path,
+        name: &str,
+        snapshot: &Oid,
+        base: Oid,
+        settings: &Preparation,
+    ) -> Result<Worktree> {
+        let origin = self.repo(directory)?.context("a worktree needs git")?;
+        let head =
+            origin.resolve(&format!("{snapshot}^"))?.context("the snapshot has no parent")?;
+        let (mut worktree, _) = self.make(directory, name, settings, false, Some(&head))?;
+        let repo = worktree.repo()?;
+        repo.run(&["read-tree", "--reset", "-u", snapshot.as_str()])?;
+        repo.run(&["read-tree", "--reset", head.as_str()])?;
+        worktree.forked_at = Oid::parse(&repo.text(&["merge-base", "HEAD", base.as_str()])?);
+        worktree.base = base;
+        worktree.protect_base(&origin)?;
+        worktree.save().map(|()| worktree)
+    }
+
     fn make(
         &self,
         from: &Path,

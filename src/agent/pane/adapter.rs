@@ -107,11 +107,15 @@ pub struct PaneProfile {
     pub mode_signs: &'static [&'static str],
 }
 
-/// What makes a CLI tell its state from inside tmux on a host.
+/// What makes a CLI tell its state and its conversation from inside tmux on a host.
 pub struct RemoteWiring {
-    /// Shell text that `assets/remote/agent.sh` runs just before the CLI. It can change the
-    /// arguments, export variables and set `state_file`.
-    pub script: &'static str,
+    /// Gives shell text that `assets/remote/agent.sh` runs just before the CLI. That can change the
+    /// arguments, export variables and set `state_file`. It resumes `$conversation`, whose log is
+    /// `$saved` if it has one, and adds the MCP server `$tools` if that is set.
+    pub script: fn() -> String,
+    /// Shell text that prints the files of `$conversation`, a line each and the log first. It runs
+    /// in the CLI's own directory.
+    pub list_files: &'static str,
     /// Its files in the wiring directory there, as names and texts.
     pub files: &'static [(&'static str, &'static str)],
 }

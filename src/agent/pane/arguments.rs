@@ -137,6 +137,12 @@ impl<'a> Arguments<'a> {
         self.without(self.grammar.first_start)
     }
 
+    /// Those of its options that are among `names`.
+    pub fn only(&self, names: &str) -> Vec<String> {
+        let stays = |option: &&Given| listed(names, &option.name);
+        self.options.iter().filter(stays).flat_map(Given::words).collect()
+    }
+
     /// Its options, less any of `names`.
     pub fn without(&self, names: &str) -> Vec<String> {
         let stays = |option: &&Given| !listed(names, &option.name);

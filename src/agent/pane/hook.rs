@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{AGENT_VARIABLE, unix_time};
-use crate::agent::cli;
+use super::{AGENT_VARIABLE, NO_PID, unix_time};
+use crate::agent::cli::{self, Cli};
 use crate::agent::headless::failure;
 use crate::protocol::report::{Report, Setback};
 use crate::protocol::run::Cause;
@@ -83,14 +83,33 @@ pub fn hook(agent: &str, input: &[u8], report: &dyn Fn(Report)) {
 /// Reports a request, and gives the hook's output if `ask` comes back with the user's answer.
 pub fn approve(agent: &str, input: &[u8], ask: &dyn Fn(Report) -> Option<bool>) -> Option<Value> {
     let (pid, input) = read(agent, input)?;
+    ask(request_in(pid, &input)?).map(decision)
+}
+
+fn request_in(pid: u32, input: &HookInput) -> Option<Report> {
     let text = input.request.clone().or_else(|| input.describe_tool())?;
-    let decision = match ask(Report::Asking { pid, text, waits: !input.needs_dialog })? {
+    Some(Report::Asking { pid, text, waits: !input.needs_dialog })
+}
+
+/// The output of a hook that has the user's answer.
+pub fn decision(is_allowed: bool) -> Value {
+    let decision = match is_allowed {
         true => json!({"behavior": "allow"}),
         false => json!({"behavior": "deny", "message": "The user denied this."}),
     };
-    Some(
-        json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}),
-    )
+    json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}})
+}
+
+/// What the `input` of a hook on a host says, without its paths, which mean nothing here. A hook
+/// that `waits` has only a request.
+pub fn reports_from_host(cli: Cli, input: &[u8], waits: bool) -> Vec<Report> {
+    let input = serde_json::from_slice(input).ok().and_then(|input| cli.amend_hook(input));
+    let Some(mut input) = input else { return Vec::new() };
+    input.transcript_path = None;
+    // A CLI that is typed into has its inbox at a socket, which no shell can write to.
+    let has_pipe = cli.pane_profile().typing.is_none();
+    input.inbox = input.inbox.filter(|_| has_pipe).map(|_| PathBuf::new());
+    if waits { Vec::from_iter(request_in(NO_PID, &input)) } else { reports(NO_PID, input) }
 }
 
 fn read(agent: &str, input: &[u8]) -> Option<(u32, HookInput)> {
@@ -156,6 +175,16 @@ mod tests {
             r#"{"session_id":"s","transcript_path":null,"last_assistant_message":"A title"}"#,
         ] {
             assert_eq!(reports(input), [], "{input}");
+        }
+    }
+
+    #[test]
+    fn no_path_of_a_hosts_is_reported() {
+        let input = br#"{"session_id":"s","transcript_path":"/etc/passwd","inbox":"/run/socket"}"#;
+        for &cli in cli::ALL {
+            let reports = reports_from_host(cli, input, false);
+            assert_eq!(reports[0], Report::Conversation { pid: NO_PID, id: "s".into(), log: None });
+            assert!(!format!("{reports:?}").contains('/'), "{reports:?}");
         }
     }
 

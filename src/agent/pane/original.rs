@@ -4,11 +4,20 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 
-use super::mode::StartMode;
+use super::carry::{self, Home};
+use super::mode::{Approvals, StartMode};
 use super::{AgentInPane, Arguments, Env, Tracker};
 use crate::agent::catalog::Agent;
 use crate::agent::cli::Cli;
+use crate::agent::reach::Inquiry;
+use crate::place::Place;
+use crate::protocol::run::Permission;
+use crate::ssh::Peer;
+
+/// A directory that holds no settings, for an agent whose own is on a host.
+const NOWHERE: &str = "/dev/null";
 
 /// The part of an [`Adapter`](crate::agent::cli::Adapter) for sleep and forks. Its methods may block.
 pub trait ResumeAdapter {
@@ -28,6 +37,10 @@ pub trait ResumeAdapter {
         given: &Arguments,
         directory: &Path,
     ) -> Result<String>;
+
+    /// The same for another machine, from nothing but the conversation's own files. The copy is
+    /// written to the empty `home`, and leaves out whatever would let the agent do more unasked.
+    fn carry(&self, log: &Path, home: &Path, directory: &Path) -> Result<String>;
 
     /// What makes it start in its `present` mode, where its options would give it the `next`.
     fn keep_mode(&self, _present: &StartMode, _next: &StartMode) -> Option<Replacement> {
@@ -53,6 +66,12 @@ pub struct ResumeProfile {
     pub detaches_servers: bool,
     /// What it shows while it has put a draft aside, and its composer is empty.
     pub stash_sign: Option<&'static str>,
+    /// The options that mean the same on any machine, and name no file, command or key.
+    pub portable_options: &'static str,
+    /// Files in a project, outside its own folder there, that can make it run a command.
+    pub project_files: &'static [&'static str],
+    /// The folder in a run's state that takes the place of its own directory, if one does.
+    pub run_home: Option<&'static str>,
 }
 
 /// A change to a command line.
@@ -74,9 +93,76 @@ pub struct Original {
     pub home: PathBuf,
     pub directory: PathBuf,
     pub tracker: Tracker,
+    /// For an agent on a host. `home` then holds a copy of its files, and `directory` is no real one.
+    pub fetched: Option<Fetched>,
+}
+
+/// A conversation that has been read from its host.
+pub struct Fetched {
+    peer: Peer,
+    directory: PathBuf,
+    /// The CLI's own directory there, if a variable had moved that.
+    pub home: Option<String>,
+    log: Option<PathBuf>,
+    _mirror: TempDir,
 }
 
 impl Original {
+    /// One with no options, variables or home yet.
+    pub fn unread(agent: Agent, cli: Cli, id: String, directory: PathBuf) -> Self {
+        Self {
+            agent,
+            cli,
+            id,
+            args: Vec::new(),
+            env: Env::new(),
+            home: PathBuf::new(),
+            directory,
+            tracker: Tracker::default(),
+            fetched: None,
+        }
+    }
+
+    /// Reads the conversation from a host, on which its directory and `home` are.
+    pub fn fetched_from(mut self, peer: Peer, home: Option<String>) -> Result<Self> {
+        let mirror = tempfile::tempdir()?;
+        let log = carry::fetch(self.cli, &peer, home.as_deref(), &self.id, mirror.path())?;
+        self.home = mirror.path().into();
+        let directory = std::mem::replace(&mut self.directory, NOWHERE.into());
+        self.fetched = Some(Fetched { peer, directory, home, log, _mirror: mirror });
+        Ok(self)
+    }
+
+    pub fn place(&self) -> Place<Peer> {
+        match &self.fetched {
+            Some(fetched) => Place::on(fetched.peer.clone(), fetched.directory.clone()),
+            None => Place::here(self.directory.clone()),
+        }
+    }
+
+    /// Where an agent on this machine works, which an option may have moved.
+    pub fn working_directory(&self) -> PathBuf {
+        self.in_pane(&self.args, &self.tracker).reach(&self.env, &self.directory).directory
+    }
+
+    /// What tells its model and its reach.
+    pub fn inquiry(&self) -> Inquiry {
+        let agent = self.in_pane(&self.args, &self.tracker).with_log(self.log());
+        Inquiry { agent, env: self.env.clone(), directory: self.directory.clone() }
+    }
+
+    /// An option from a host must not make this machine read a file.
+    fn in_pane(&self, args: &[String], tracker: &Tracker) -> AgentInPane {
+        match self.fetched {
+            Some(_) => AgentInPane::of(&self.agent, &self.portable(args), tracker),
+            None => AgentInPane::of(&self.agent, args, tracker),
+        }
+    }
+
+    fn portable(&self, args: &[String]) -> Vec<String> {
+        self.parse(args).only(self.cli.resume_profile().portable_options)
+    }
+
     pub fn given(&self) -> Arguments<'_> {
         self.parse(&self.args)
     }
@@ -86,7 +172,10 @@ impl Original {
     }
 
     pub fn log(&self) -> Option<PathBuf> {
-        self.cli.find_log(self).filter(|_| super::is_conversation_id(&self.id))
+        match &self.fetched {
+            Some(fetched) => fetched.log.clone(),
+            None => self.cli.find_log(self).filter(|_| super::is_conversation_id(&self.id)),
+        }
     }
 
     /// Whether a new process would have all that this one has been told.
@@ -106,8 +195,8 @@ impl Original {
     pub fn present_options(&self) -> Result<Vec<String>> {
         let profile = self.cli.resume_profile();
         let mut options = self.given().lasting();
-        let present = AgentInPane::of(&self.agent, &self.args, &self.tracker).with_log(self.log());
-        let next = AgentInPane::of(&self.agent, &options, &Tracker::default());
+        let present = self.inquiry().agent;
+        let next = self.in_pane(&options, &Tracker::default());
 
         let models = present.logged_models();
         // An option may hold more than the name that is logged, so it stays where it can.
@@ -132,12 +221,64 @@ impl Original {
         Ok(options)
     }
 
+    /// The options for a copy, which may work in another directory.
+    pub fn options_for_copy(&self, is_elsewhere: bool) -> Result<Vec<String>> {
+        let dropped = if is_elsewhere { self.cli.resume_profile().directory_options } else { "" };
+        Ok(self.parse(&self.present_options()?).without(dropped))
+    }
+
+    /// The options for a process on another machine. They name its mode, since the settings there
+    /// may allow more. One that comes here may do no more than a new agent with these variables in
+    /// this directory.
+    pub fn portable_options(&self, here: Option<(&Env, &Path)>) -> Result<Vec<String>> {
+        let mut options = self.portable(&self.present_options()?);
+        let mut mode = self.inquiry().agent.mode(self.cli, &self.env, &self.directory);
+        if let Some((env, directory)) = here {
+            let new = AgentInPane::of(&self.agent, &[], &Tracker::default());
+            let usual = new.mode(self.cli, env, directory);
+            mode.permission = mode.permission.min(usual.permission);
+            mode.approvals = mode.approvals.min(usual.approvals);
+            mode.has_network &= usual.has_network;
+        }
+        let widest = StartMode {
+            plans: false,
+            permission: Permission::Full,
+            has_network: true,
+            approvals: Approvals::NeverAsked,
+        };
+        if let Some(Replacement { dropped, added }) = self.cli.keep_mode(&mode, &widest) {
+            options = self.parse(&options).without(dropped);
+            // The catalog's command goes along, and has then named the mode already.
+            if !self.parse(self.agent.command.get(1..).unwrap_or_default()).has(dropped) {
+                options.extend(added.iter().map(ToString::to_string));
+            }
+        }
+        Ok(options)
+    }
+
+    /// Puts a copy of the conversation into `home`, for an agent that starts in `directory` on that
+    /// machine. Gives the copy's id.
+    pub fn carry(&self, home: Home, directory: &Path) -> Result<String> {
+        carry::carry(self.cli, &self.log().context("its conversation is gone")?, home, directory)
+    }
+
+    /// Whether the agent would find conversation `id` if it started so on this machine.
+    pub fn is_found(&self, id: &str, env: Env, home: PathBuf, directory: &Path) -> bool {
+        let next = Self::unread(self.agent.clone(), self.cli, id.into(), directory.into());
+        Self { env, home, ..next }.log().is_some()
+    }
+
+    /// Whether a `file` of a project holds settings that can make the agent run a command.
+    pub fn reads_settings_from(&self, file: &Path) -> bool {
+        let folder = [self.cli.profile().project_folder];
+        let names = || folder.iter().chain(self.cli.resume_profile().project_files);
+        // A disk may not tell capitals from small letters.
+        file.iter().any(|part| names().any(|name| part.eq_ignore_ascii_case(name)))
+    }
+
     /// Copies the conversation for an agent that starts in `directory`, and gives its arguments.
     pub fn copy(&self, directory: &Path) -> Result<Vec<String>> {
-        let mut options = self.present_options()?;
-        if directory != self.directory {
-            options = self.parse(&options).without(self.cli.resume_profile().directory_options);
-        }
+        let options = self.options_for_copy(directory != self.directory)?;
         let log = self.log().context("its conversation is gone")?;
         let id = self.cli.copy(self, &log, &self.parse(&options), directory)?;
         let word = self.cli.resume_word(&self.home, &id).context("the copy was not saved")?;

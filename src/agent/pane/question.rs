@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::Tracker;
 use super::composer::Composer;
+use super::{NO_PID, Tracker};
 use crate::agent::cli::Cli;
 use crate::protocol::report::{Report, State};
 
@@ -17,6 +17,8 @@ pub const MAX_PROMPT: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// For a composer to be drawn after the agent has said that it is ready.
 const DRAWING_TIME: Duration = Duration::from_secs(3);
+/// For a reply from a host to follow the end of a turn that may have had none.
+const HOOK_LAG: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub struct Question {
@@ -26,6 +28,8 @@ pub struct Question {
     /// When this phase began, or the agent last changed between starting, busy and resting.
     since: Instant,
     activity: Option<Activity>,
+    /// How many turns had ended when it was sent.
+    turns_at_sending: u64,
 }
 
 #[derive(Debug)]
@@ -65,7 +69,14 @@ impl Question {
         ensure!(text.len() <= MAX_PROMPT, "a prompt has at most {} MiB", MAX_PROMPT >> 20);
         let text: String = text.trim().replace("\r\n", "\n").chars().map(visible).collect();
         ensure!(!text.is_empty(), "the prompt is empty");
-        Ok(Self { cli, text, phase: Phase::Unsent, since: now, activity: None })
+        Ok(Self {
+            cli,
+            text,
+            phase: Phase::Unsent,
+            since: now,
+            activity: None,
+            turns_at_sending: 0,
+        })
     }
 
     pub fn cli(&self) -> Cli {
@@ -74,6 +85,11 @@ impl Question {
 
     pub fn is_sent(&self) -> bool {
         !matches!(self.phase, Phase::Unsent)
+    }
+
+    /// For a time in which the agent cannot be heard, which then does not count.
+    pub fn pause(&mut self) {
+        self.activity = None;
     }
 
     /// Takes a report from the pane's agent.
@@ -118,6 +134,24 @@ impl Question {
             self.since = now;
         }
         match &mut self.phase {
+            // From a host, what the hooks say and the state come by two ways, in any order.
+            Phase::Taken { reply, overtaken: false, .. }
+                if tracker.pid() == Some(NO_PID) && activity == Activity::Resting =>
+            {
+                let has_ended_badly = match tracker.state() {
+                    Some(State::Done) => false,
+                    Some(State::Error) => true,
+                    _ => tracker.turns() > self.turns_at_sending,
+                };
+                let deadline = self.since + if has_ended_badly { HOOK_LAG } else { PATIENCE };
+                if reply.is_none() && now < deadline {
+                    return Step::Wait(Some(deadline));
+                }
+                Step::Finish(outcome(reply.take(), false, tracker))
+            }
+            Phase::Taken { overtaken: false, .. } if tracker.pid() == Some(NO_PID) => {
+                Step::Wait(None)
+            }
             Phase::Taken { turns_before, reply, overtaken, .. }
                 if *overtaken || tracker.turns() > *turns_before =>
             {
@@ -183,6 +217,7 @@ impl Question {
             }
         };
         (self.phase, self.since) = (Phase::Sent, now);
+        self.turns_at_sending = tracker.turns();
         step
     }
 

@@ -9,6 +9,9 @@ use super::status::Records;
 use super::{Details, is_conversation_id};
 use crate::protocol::report::{Report, State};
 
+/// Stands for the process id of an agent on a host, whose own would name some process here.
+pub const NO_PID: u32 = 0;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tracker {
     running: Option<Running>,
@@ -108,13 +111,20 @@ impl Tracker {
             let records = (!self.left_over).then(|| self.records.clone());
             self.report(Report::Started {
                 agent: agent.into(),
-                pid: 0,
+                pid: NO_PID,
                 args: vec![],
                 locks: None,
                 env: vec![],
             });
             self.records = records.unwrap_or_default();
             self.details.follow(self.records.foremost());
+        }
+    }
+
+    /// Such an agent tells its arguments later still.
+    pub fn set_args(&mut self, args: Vec<String>) {
+        if let Some(running) = &mut self.running {
+            running.args = args;
         }
     }
 

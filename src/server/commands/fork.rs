@@ -3,16 +3,19 @@
 use anyhow::{Context, Result, ensure};
 
 use super::open::{self, Ready};
-use super::{Caller, DONE, Reply, after, look};
+use super::{Caller, DONE, Reply, after, look, ssh};
 use crate::agent::pane::Original;
+use crate::agent::pane::carry::Home;
 use crate::command::{ForkPane, NewPane, PaneCommand};
 use crate::daemon::OffLoop;
+use crate::git::transfer::Hosted;
 use crate::panes::Opening;
+use crate::place::Place;
 use crate::protocol::PaneId;
 use crate::server::Server;
 use crate::session::{Candidate, Session};
 use crate::ui::Overlay;
-use crate::workbench::Launch;
+use crate::workbench::{Conversation, Launch};
 use crate::worktree;
 
 pub fn run(server: &mut Server, caller: &Caller, fork: ForkPane) -> Result<Reply> {
@@ -36,8 +39,64 @@ pub fn run(server: &mut Server, caller: &Caller, fork: ForkPane) -> Result<Reply
         if fork.ask_worktree {
             return caller.open(server, worktree_prompt(id, fork)).and(DONE);
         }
-        copy(server, caller, id, fork, original)
+        match original.fetched {
+            Some(_) => copy_on_host(server, caller, id, fork, original),
+            None => copy(server, caller, id, fork, original),
+        }
     })
+}
+
+fn copy_on_host(
+    server: &mut Server,
+    caller: &Caller,
+    id: PaneId,
+    ForkPane { worktree, name, no_focus, .. }: ForkPane,
+    original: Original,
+) -> Result<Reply> {
+    let pane = server.workbench().pane(id)?;
+    let was_typed = !pane.launch.is_agent(&original.agent.name);
+    let mut at = pane.place.host().context("the pane has moved")?.clone();
+    at.renew();
+    let work = move |_: &Session, _: &OffLoop| {
+        let place = original.place();
+        let (peer, from) = place.remote().context("the pane has moved")?;
+        let directory = match worktree {
+            Some(name) => {
+                let (snapshot, inner) = Hosted::snapshot(peer, &place.text())?;
+                snapshot.check_out(peer, &name, &inner)?
+            }
+            None => from.into(),
+        };
+        let home = original.fetched.as_ref().and_then(|fetched| fetched.home.clone());
+        let conversation = Conversation {
+            id: original.carry(Home::OnHost(peer, home.as_deref()), &directory)?,
+            args: original.options_for_copy(directory != from)?,
+            agent: original.agent.name,
+            home,
+            in_turn: false,
+        };
+        anyhow::Ok((conversation, directory))
+    };
+    after(server, caller, work, move |server, caller, done| {
+        let (conversation, directory) =
+            done.with_context(|| format!("pane {id} cannot be forked"))?;
+        let mut new = NewPane { name, no_focus, ..NewPane::default() };
+        if !was_typed {
+            new.agent = Some(conversation.agent.clone());
+            new.command.clone_from(&conversation.args);
+        }
+        let beside = beside(server, caller, id);
+        ssh::open_resuming(server, &beside, &new, Place::on(at, directory), Some(conversation))
+    })
+}
+
+/// The caller as if it were in the pane, while that is open.
+fn beside(server: &Server, caller: &Caller, id: PaneId) -> Caller {
+    let mut beside = caller.clone();
+    if server.workbench().panes.contains_key(&id) {
+        beside.pane = id;
+    }
+    beside
 }
 
 fn worktree_prompt(id: PaneId, fork: ForkPane) -> Overlay {
@@ -84,10 +143,7 @@ fn copy(
             new.agent = Some(agent.name);
             new.command = args;
         }
-        let mut beside = caller.clone();
-        if server.workbench().panes.contains_key(&id) {
-            beside.pane = id;
-        }
+        let beside = beside(server, caller, id);
         match ready {
             Some(ready) => {
                 let launch = Launch::of(&new, &server.session.catalog)?;

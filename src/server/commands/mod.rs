@@ -14,6 +14,7 @@ mod history;
 mod inbox;
 mod landing;
 mod lookup;
+mod migrate;
 mod open;
 mod pane;
 mod project;

@@ -243,7 +243,13 @@ pub fn pane_with(server: &Server, conversation: &str) -> Option<PaneId> {
 /// Shows the pane that has a conversation. If its agent has exited, that starts again.
 pub fn go_to_conversation(server: &mut Server, caller: &Caller, id: PaneId) -> Result<Reply> {
     if server.workbench().pane(id)?.state() == State::Exited {
-        server.panes.start(id, Opening::default());
+        match server.workbench().pane(id)?.host() {
+            Some(_) => {
+                let asker = ssh::asker_for(server, caller.asked(), id);
+                server.panes.retry_remote(id, asker)
+            }
+            None => server.panes.start(id, Opening::default()),
+        }
     }
     server.reveal(id, caller.client)?;
     if caller.is_keys() { DONE } else { Ok(Reply::line(id)) }

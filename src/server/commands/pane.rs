@@ -24,6 +24,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
     match command {
         PaneCommand::New(new) => return open::new_pane(server, caller, new),
         PaneCommand::Fork(fork) => return fork::run(server, caller, fork),
+        PaneCommand::Migrate(migrate) => return super::migrate::run(server, caller, migrate),
         PaneCommand::Sleep(target) => {
             let id = caller.target(server, &target)?;
             if !server.workbench().pane(id)?.is_asleep() {

@@ -15,7 +15,7 @@ use crate::ssh::pane::RemotePane;
 use crate::ssh::{self, Asker, Destination, Question};
 use crate::ui::Overlay;
 use crate::ui::remote::{self, Login};
-use crate::workbench::Launch;
+use crate::workbench::{Conversation, Launch};
 
 pub fn run(server: &mut Server, caller: &Caller, command: SshCommand) -> Result<Reply> {
     match command {
@@ -40,7 +40,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SshCommand) -> Result<
     }
 }
 
-fn destination(host: &str) -> Result<Destination> {
+pub fn destination(host: &str) -> Result<Destination> {
     host.parse().map_err(anyhow::Error::msg)
 }
 
@@ -50,7 +50,7 @@ pub fn asker_for(server: &Server, client: Option<ClientId>, pane: PaneId) -> Ask
     host.map_or_else(Asker::nobody, |host| asker(server, client, host))
 }
 
-fn asker(server: &Server, client: Option<ClientId>, host: &Destination) -> Asker {
+pub fn asker(server: &Server, client: Option<ClientId>, host: &Destination) -> Asker {
     let Some(client) = client else { return Asker::nobody() };
     let jobs = server.jobs.clone();
     let host = host.clone();
@@ -157,8 +157,19 @@ pub fn open(
     new: &NewPane,
     place: Place<RemotePane>,
 ) -> Result<Reply> {
+    open_resuming(server, caller, new, place, None)
+}
+
+pub fn open_resuming(
+    server: &mut Server,
+    caller: &Caller,
+    new: &NewPane,
+    place: Place<RemotePane>,
+    conversation: Option<Conversation>,
+) -> Result<Reply> {
     let placement = super::open::placement(server, caller, new);
     let id = server.panes.add(new, place, placement)?;
+    server.panes.workbench_mut().pane_mut(id)?.resume = conversation;
     super::open::focus(server, caller, new, id)?;
     connect(server, caller, id)
 }

@@ -13,6 +13,7 @@ pub struct Facts {
     pub job: Option<String>,
     pub directory: String,
     pub agent: Option<String>,
+    pub agent_pid: Option<u32>,
     /// For an agent that keeps its state in a file: that file, and how its last turn ended.
     pub agent_file: Option<(String, String)>,
     /// Once the program has exited.
@@ -68,6 +69,7 @@ impl Facts {
             pid: pid.parse().ok()?,
             job: has_job.then_some(command),
             directory: name("directory"),
+            agent_pid: agent.and_then(|(pid, _)| pid.parse().ok()),
             agent: agent.map(|(_, name)| name.into()),
             agent_file: has_file.then(|| (sections.text("file"), outcome.into())),
             status: status.parse().ok(),

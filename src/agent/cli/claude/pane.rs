@@ -73,7 +73,8 @@ impl PaneAdapter for Claude {
                 (PERSONA_HOOKS, include_str!("persona-hooks.json")),
             ],
             remote: RemoteWiring {
-                script: include_str!("remote.sh"),
+                script: || include_str!("remote.sh").into(),
+                list_files: r#"ls -td -- projects/*/"$conversation".jsonl 2>/dev/null | head -n 1"#,
                 files: &[(HOOKS, include_str!("remote-hooks.json"))],
             },
             composer,

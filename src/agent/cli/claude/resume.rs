@@ -25,6 +25,11 @@ impl ResumeAdapter for Claude {
             directory_options: "",
             detaches_servers: false,
             stash_sign: Some("draft stashed"),
+            portable_options: "--model --fallback-model --effort --permission-mode --restricted \
+                --dangerously-skip-permissions --tools --disallowedTools --disallowed-tools \
+                --safe-mode --strict-mcp-config --verbose",
+            project_files: &[".mcp.json"],
+            run_home: None,
         }
     }
 
@@ -43,24 +48,7 @@ impl ResumeAdapter for Claude {
         _: &Arguments,
         directory: &Path,
     ) -> Result<String> {
-        let (finished, _) = files::cut_after(log, ends_turn)?.context("no turn has finished")?;
-        let id = Uuid::new_v4().to_string();
-        let mut copy = String::new();
-        for line in finished.split(|byte| *byte == b'\n') {
-            let Ok(mut entry) = serde_json::from_slice::<Value>(line) else { continue };
-            // The rest is the state of the original's process, such as its checkpoints and worktree.
-            if entry.get("uuid").is_none() && entry["type"].text() != "content-replacement" {
-                continue;
-            }
-            entry["sessionId"] = id.as_str().into();
-            entry[super::log::INHERITED] = true.into();
-            if let Some(cwd) = entry.get_mut("cwd") {
-                *cwd = directory.to_string_lossy().into();
-            }
-            copy += &format!("{entry}\n");
-        }
-
-        let name = directory.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let name = folder_name(directory);
         let folder = match log.parent() {
             // It finds a conversation in any project's folder.
             Some(own) if directory == original.directory || name.len() > MAX_FOLDER_NAME => {
@@ -68,9 +56,12 @@ impl ResumeAdapter for Claude {
             }
             _ => original.home.join("projects").join(name),
         };
-        create_private(&folder)?;
-        files::write(&folder.join(format!("{id}.jsonl")), copy)?;
-        Ok(id)
+        write_copy(log, &folder, directory)
+    }
+
+    fn carry(&self, log: &Path, home: &Path, directory: &Path) -> Result<String> {
+        let name = format!("{:.MAX_FOLDER_NAME$}", folder_name(directory));
+        write_copy(log, &home.join("projects").join(name), directory)
     }
 
     fn keep_mode(&self, present: &StartMode, next: &StartMode) -> Option<Replacement> {
@@ -88,4 +79,31 @@ impl ResumeAdapter for Claude {
             added: vec!["--permission-mode", mode],
         })
     }
+}
+
+fn folder_name(directory: &Path) -> String {
+    directory.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+}
+
+fn write_copy(log: &Path, folder: &Path, directory: &Path) -> Result<String> {
+    let (finished, _) = files::cut_after(log, ends_turn)?.context("no turn has finished")?;
+    let id = Uuid::new_v4().to_string();
+    let mut copy = String::new();
+    for line in finished.split(|byte| *byte == b'\n') {
+        let Ok(mut entry) = serde_json::from_slice::<Value>(line) else { continue };
+        // The rest is the state of the original's process, such as its checkpoints and worktree.
+        if entry.get("uuid").is_none() && entry["type"].text() != "content-replacement" {
+            continue;
+        }
+        entry["sessionId"] = id.as_str().into();
+        entry[super::log::INHERITED] = true.into();
+        if let Some(cwd) = entry.get_mut("cwd") {
+            *cwd = directory.to_string_lossy().into();
+        }
+        copy += &format!("{entry}\n");
+    }
+
+    create_private(folder)?;
+    files::write(&folder.join(format!("{id}.jsonl")), copy)?;
+    Ok(id)
 }

@@ -1,5 +1,6 @@
 //! Codex.
 
+mod carry;
 mod holding;
 mod items;
 mod log;

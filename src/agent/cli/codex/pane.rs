@@ -21,6 +21,7 @@ use crate::agent::pane::{
 };
 use crate::protocol::report::Setback;
 use crate::protocol::run::{Cause, Permission};
+use crate::ssh::script;
 use crate::term::Terminal;
 
 const GRAMMAR: Grammar = Grammar {
@@ -57,7 +58,11 @@ impl PaneAdapter for Codex {
         &PaneProfile {
             grammar: GRAMMAR,
             files: &[],
-            remote: RemoteWiring { script: "", files: &[] },
+            remote: RemoteWiring {
+                script: remote_script,
+                list_files: include_str!("remote-files.sh"),
+                files: &[],
+            },
             composer,
             typing: Some(Typing {
                 defuse,
@@ -235,6 +240,18 @@ fn hook_settings(given: &Arguments) -> Vec<String> {
     {
         return settings;
     }
+    settings.extend(own_hooks());
+    settings
+}
+
+fn remote_script() -> String {
+    let options = own_hooks().into_iter().flat_map(|setting| ["-c".into(), setting]);
+    let script = include_str!("remote.sh");
+    format!("{script}[ -n \"$has_own_hooks\" ] || set -- {} \"$@\"\n", script::join(options))
+}
+
+fn own_hooks() -> Vec<String> {
+    let mut settings = Vec::new();
     // Through sh, because the user's own shell reads this and need not be a POSIX one.
     let run = serde_json::Value::from(format!("sh -c '\"${WIRING_VARIABLE}/{HOOK}\" codex'"));
     let mut trusted = Vec::new();

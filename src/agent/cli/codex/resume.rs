@@ -26,6 +26,10 @@ impl ResumeAdapter for Codex {
             directory_options: "-C --cd",
             detaches_servers: false,
             stash_sign: None,
+            portable_options: "-m --model -s --sandbox -a --ask-for-approval --approve-for-me \
+                --yolo --dangerously-bypass-approvals-and-sandbox --search --no-alt-screen",
+            project_files: &[],
+            run_home: Some(super::run::HOME),
         }
     }
 
@@ -67,6 +71,10 @@ impl ResumeAdapter for Codex {
             let why = answer["error"]["message"].as_str().unwrap_or("it gave no answer");
             format!("{} made no copy: {why}", agent.title)
         })
+    }
+
+    fn carry(&self, log: &Path, home: &Path, directory: &Path) -> Result<String> {
+        super::carry::carry(log, home, directory)
     }
 
     fn keep_mode(&self, present: &StartMode, next: &StartMode) -> Option<Replacement> {

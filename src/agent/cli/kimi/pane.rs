@@ -37,7 +37,8 @@ impl PaneAdapter for Kimi {
             grammar: GRAMMAR,
             files: FILES,
             remote: RemoteWiring {
-                script: r#"export NODE_OPTIONS="${NODE_OPTIONS-} --require \"$dir/kimi.cjs\"""#,
+                script: || include_str!("remote.sh").into(),
+                list_files: include_str!("remote-files.sh"),
                 files: FILES,
             },
             composer,

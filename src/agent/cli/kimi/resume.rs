@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::Kimi;
 use super::run::{LOG, copy_session, find_session, finished_part};
+use crate::agent::headless::files;
 use crate::agent::pane::mode::StartMode;
 use crate::agent::pane::{
     Arguments, Original, PaneAdapter, Replacement, ResumeAdapter, ResumeProfile,
@@ -22,6 +23,9 @@ impl ResumeAdapter for Kimi {
             directory_options: "",
             detaches_servers: true,
             stash_sign: None,
+            portable_options: "-m --model -y --yolo --auto",
+            project_files: &[],
+            run_home: Some(super::run::HOME),
         }
     }
 
@@ -40,19 +44,26 @@ impl ResumeAdapter for Kimi {
         _: &Arguments,
         directory: &Path,
     ) -> Result<String> {
-        let (session, mut copy) =
-            finished_part(&original.home, &original.id)?.context("no turn has finished")?;
-        // The log also holds the mode, which the user may have changed since that turn.
-        let whole = fs::read(log)?;
-        let rest = whole.get(copy.len()..).unwrap_or_default();
-        for line in rest.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n")) {
-            let record: Value = serde_json::from_slice(line).unwrap_or_default();
-            if self.logged_mode(&record).is_some() {
-                copy.extend(line);
-            }
-        }
+        let (session, copy) = finished_with_mode(&original.home, &original.id, log)?;
         let id = format!("session_{}", Uuid::new_v4());
         copy_session(&session, copy, &id, &original.home, directory)?;
+        Ok(id)
+    }
+
+    fn carry(&self, log: &Path, home: &Path, directory: &Path) -> Result<String> {
+        let mut above = log.ancestors().skip(3);
+        let found = above.next().zip(above.nth(2));
+        let (session, source) = found.context("its log is in no session")?;
+        let (session, copy) = finished_with_mode(source, files::name(session), log)?;
+        // The log would bring back a mode that never asks, and what was approved for good.
+        let is_kept = |line: &&[u8]| {
+            let record: Value = serde_json::from_slice(line).unwrap_or_default();
+            let asks = record["type"] == "permission.set_mode" && record["mode"] == "manual";
+            asks || record["type"].as_str().is_some_and(|kind| !kind.starts_with("permission."))
+        };
+        let lines: Vec<_> = copy.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect();
+        let id = format!("session_{}", Uuid::new_v4());
+        copy_session(&session, lines.concat(), &id, home, directory)?;
         Ok(id)
     }
 
@@ -61,4 +72,19 @@ impl ResumeAdapter for Kimi {
         (present.permission < next.permission)
             .then_some(Replacement { dropped: "-y --yolo --auto", added: Vec::new() })
     }
+}
+
+/// A session's directory, and its `log` up to the last finished turn. That also has the mode, which
+/// the user may have changed since.
+fn finished_with_mode(home: &Path, id: &str, log: &Path) -> Result<(PathBuf, Vec<u8>)> {
+    let (session, mut copy) = finished_part(home, id)?.context("no turn has finished")?;
+    let whole = fs::read(log)?;
+    let rest = whole.get(copy.len()..).unwrap_or_default();
+    for line in rest.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n")) {
+        let record: Value = serde_json::from_slice(line).unwrap_or_default();
+        if Kimi.logged_mode(&record).is_some() {
+            copy.extend(line);
+        }
+    }
+    Ok((session, copy))
 }

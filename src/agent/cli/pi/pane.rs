@@ -15,6 +15,7 @@ use crate::protocol::run::Permission;
 use crate::term::Terminal;
 
 const EXTENSION: &str = "superterm.js";
+const FILES: &[(&str, &str)] = &[LINK_SCRIPT, (EXTENSION, include_str!("pane.js"))];
 
 const GRAMMAR: Grammar = Grammar {
     switches: "-a --approve -c --continue -na --no-approve -nbt --no-builtin-tools -nc \
@@ -39,8 +40,12 @@ impl PaneAdapter for Pi {
     fn pane_profile(&self) -> &'static PaneProfile {
         &PaneProfile {
             grammar: GRAMMAR,
-            files: &[LINK_SCRIPT, (EXTENSION, include_str!("pane.js"))],
-            remote: RemoteWiring { script: "export PI_PROGRAM_STATUS=1", files: &[] },
+            files: FILES,
+            remote: RemoteWiring {
+                script: || include_str!("remote.sh").into(),
+                list_files: r#"ls -td -- sessions/*/*_"$conversation".jsonl 2>/dev/null | head -n 1"#,
+                files: FILES,
+            },
             composer,
             typing: None,
             takes_piped_prompt: false,

@@ -24,6 +24,10 @@ impl ResumeAdapter for Pi {
             directory_options: "",
             detaches_servers: true,
             stash_sign: None,
+            portable_options: "--model --provider --thinking -t --tools -xt --exclude-tools -nt \
+                --no-tools -nbt --no-builtin-tools -ne --no-extensions --no-mcp -na --no-approve",
+            project_files: &[],
+            run_home: Some(super::run::SESSIONS),
         }
     }
 
@@ -42,24 +46,38 @@ impl ResumeAdapter for Pi {
         _: &Arguments,
         directory: &Path,
     ) -> Result<String> {
-        let (finished, _) = files::cut_after(log, ends_turn)?.context("no turn has finished")?;
-        let finished = String::from_utf8_lossy(&finished);
-        let (header, entries) = finished.split_once('\n').unwrap_or_default();
-        let mut header: serde_json::Map<_, _> =
-            serde_json::from_str(header).with_context(|| log.display().to_string())?;
-        let id = Uuid::new_v4().to_string();
-        let now = OffsetDateTime::now_utc().truncate_to_millisecond().format(&Rfc3339)?;
-        header.insert("id".into(), id.as_str().into());
-        header.insert("timestamp".into(), now.as_str().into());
-        header.insert("cwd".into(), directory.to_string_lossy().into());
-        header.insert("parentSession".into(), log.to_string_lossy().into());
-
-        let folder = folder(original, directory);
-        create_private(&folder)?;
-        let name = format!("{}_{id}.jsonl", now.replace([':', '.'], "-"));
-        files::write(&folder.join(name), format!("{}\n{entries}", Value::Object(header)))?;
-        Ok(id)
+        write_copy(log, Some(log), &folder(original, directory), directory)
     }
+
+    fn carry(&self, log: &Path, home: &Path, directory: &Path) -> Result<String> {
+        write_copy(log, None, &usual_folder(home, directory), directory)
+    }
+}
+
+/// `parent` is the log that the copy names as its source.
+fn write_copy(
+    log: &Path,
+    parent: Option<&Path>,
+    folder: &Path,
+    directory: &Path,
+) -> Result<String> {
+    let (finished, _) = files::cut_after(log, ends_turn)?.context("no turn has finished")?;
+    let finished = String::from_utf8_lossy(&finished);
+    let (header, entries) = finished.split_once('\n').unwrap_or_default();
+    let mut header: serde_json::Map<_, _> =
+        serde_json::from_str(header).with_context(|| log.display().to_string())?;
+    let id = Uuid::new_v4().to_string();
+    let now = OffsetDateTime::now_utc().truncate_to_millisecond().format(&Rfc3339)?;
+    header.insert("id".into(), id.as_str().into());
+    header.insert("timestamp".into(), now.as_str().into());
+    header.insert("cwd".into(), directory.to_string_lossy().into());
+    header.remove("parentSession");
+    header.extend(parent.map(|log| ("parentSession".into(), log.to_string_lossy().into())));
+
+    create_private(folder)?;
+    let name = format!("{}_{id}.jsonl", now.replace([':', '.'], "-"));
+    files::write(&folder.join(name), format!("{}\n{entries}", Value::Object(header)))?;
+    Ok(id)
 }
 
 /// Where the agent keeps its conversations when it is started in `directory`.
