@@ -210,6 +210,8 @@ impl LinkState {
             attention: _,
             pipe,
             follower,
+            // It is made anew, and the host then repeats what the agent has said.
+            relay: _,
             agent_env,
             secret,
             feed,

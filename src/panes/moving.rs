@@ -147,7 +147,8 @@ impl Arrival {
             link.relay.as_ref().is_none_or(|relay| relay.reception == Reception::Current)
         });
         if pane.is_disconnected() {
-            ensure!(self.started_at.is_none(), "the link was lost");
+            self.started_at = None;
+            self.spoke_at = None;
         } else if pane.tracker.agent().is_some() && is_heard {
             let now = Instant::now();
             let started_at = *self.started_at.get_or_insert(now);

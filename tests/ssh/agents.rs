@@ -21,9 +21,7 @@ fn converse(agent: &str, typed: bool) {
     };
     bench.expect(id, "agent", agent);
     bench.expect(id, "state", "idle");
-    for command in ["fork", "sleep"] {
-        assert!(bench.fail(&["pane", command, id]).contains("works only on this machine"));
-    }
+    assert!(bench.fail(&["pane", "sleep", id]).contains("works only on this machine"));
     // Pi reports before it takes input.
     if agent == "pi" {
         bench.see(id, "m1");

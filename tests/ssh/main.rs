@@ -6,8 +6,10 @@ pub mod support;
 
 mod agents;
 mod connecting;
+mod conversations;
 mod interface;
 mod links;
+mod moving;
 mod panes;
 mod runs;
 

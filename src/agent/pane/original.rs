@@ -315,6 +315,7 @@ mod tests {
         let mut agent = Catalog::new(&Default::default()).get(agent).unwrap().clone();
         agent.command = command.iter().map(ToString::to_string).collect();
         let original = Original {
+            fetched: None,
             cli: agent.wiring.cli().unwrap(),
             agent,
             id: "c1".into(),
