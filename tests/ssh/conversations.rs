@@ -173,7 +173,7 @@ fn its_tools_reach_only_its_own_host() {
     let prompt: String = calls.iter().map(|call| format!(" @@call {call}@@")).collect();
     ask(&bench, id, "warm up", "ready");
     let request = ask(&bench, id, &format!("try{prompt}"), "tried");
-    let results = request.results();
+    let results: Vec<_> = request.results().iter().map(|it| it.replace('\\', "")).collect();
     assert!(results[0].contains("there is no pane 1 on your host"), "{results:?}");
     assert!(results[1].contains(crate::support::PROMPT), "{results:?}");
     assert!(

@@ -13,9 +13,10 @@ for_each_agent!(goes_to_a_host_and_comes_back);
 
 /// Takes a program's place on the host, and waits if its command line has the words in `~/step`.
 const HOLD: &str = r#"#!/bin/sh
-case "${0##*/} $*" in *"$(cat ~/step 2>/dev/null || echo no step)"*)
-    touch ~/reached
-    while [ -e ~/step ]; do sleep 0.05; done
+step=$(cat ~/step 2>/dev/null)
+case "${0##*/} $*" in *"${step:-no step}"*)
+    touch ~/"reached $step"
+    while [ "$(cat ~/step 2>/dev/null)" = "$step" ]; do sleep 0.05; done
 esac
 exec REAL "$@"
 "#;
@@ -80,7 +81,10 @@ fn goes_to_a_host_and_comes_back(agent: &str) {
     assert_eq!(bench.panes().len(), 2);
     assert!(bench.pane(&id)["host"].is_null());
     trust_if_asked(&bench, "mover");
-    let back = ask(&bench, "mover", "last cherries", "back");
+    // Codex keeps the roots of its sandbox in its conversation.
+    let step = if agent == "codex" { " @@sh touch made@@" } else { "" };
+    let back = ask(&bench, "mover", &format!("last cherries{step}"), "back");
+    assert_eq!(Path::new(&here).join("made").exists(), agent == "codex");
     assert!(back.mentions("apricots") && back.mentions("bilberries"));
     assert_eq!(status(), before);
 }
@@ -96,7 +100,7 @@ fn a_move_that_is_cut_at_any_step_leaves_the_original_as_it_was() {
     let pi = installed("agents/node_modules/.bin/pi");
     account.script("pi", &HOLD.replace("REAL", pi.to_str().unwrap()));
     let reach = |step: &str| {
-        until(step, || fs::remove_file(account.on_disk("home/reached")).is_ok());
+        until(step, || account.on_disk(format!("home/reached {step}")).exists());
         sshd.cut();
     };
     let go_on = || {
@@ -128,7 +132,7 @@ fn a_move_that_is_cut_at_any_step_leaves_the_original_as_it_was() {
 
     bench.expect(id, "state", "done");
     let out = ["pane", "migrate", id, "--host", "box"];
-    for step in ["git -c core.hooksPath", "index-pack", "worktree add", ".jsonl.part"] {
+    for step in ["init -q --bare", "index-pack", "worktree add", ".jsonl.part"] {
         fail_at(step, &out);
     }
     // The copy has begun to start, so the move goes on when the link is back.
@@ -137,7 +141,7 @@ fn a_move_that_is_cut_at_any_step_leaves_the_original_as_it_was() {
     let place = thread::scope(|scope| {
         let moved = scope.spawn(|| bench.run(&out));
         until("the second pane", || bench.panes().iter().any(|pane| pane["state"] == "unknown"));
-        reach("the agent's start");
+        reach("pi -e");
         until("the loss", || bench.panes().iter().any(|pane| pane["state"] == "disconnected"));
         assert_eq!(bench.pane(id)["pid"], pid);
         go_on();
@@ -165,4 +169,28 @@ fn a_move_that_is_cut_at_any_step_leaves_the_original_as_it_was() {
     assert_eq!(bench.pane(id)["host"], "box");
     assert!(ask(&bench, id, "still there?", "yes").mentions("bilberries"));
     assert_eq!(bench.panes().len(), 2);
+}
+
+#[test]
+#[ignore = "needs sshd, tmux and the agent CLIs; run tests/run"]
+fn the_menu_moves_an_agent_and_a_draft_keeps_it_here() {
+    let (bench, _sshd, _account, id) = at_work("pi");
+    let screen = bench.attach();
+    screen.see("mover");
+    bench.run(&["pane", "send", &id, "half"]);
+    screen.see("half");
+    assert!(bench.fail(&["pane", "migrate", &id, "--host", "box"]).contains("empty prompt"));
+    bench.run(&["pane", "send", &id, "--keys", "C-u"]);
+    until("an empty prompt", || !bench.run(&["pane", "read", &id]).contains("half"));
+
+    screen.prefix(">");
+    screen.enter("move to a host");
+    screen.see("Checkout");
+    screen.send("box");
+    screen.see("box");
+    eprintln!("{}", screen.text());
+    screen.send("\r");
+    screen.see("Pane 2 is now in box:");
+    assert!(ask(&bench, &id, "then bilberries", "moved").mentions("apricots"));
+    eprintln!("{}", screen.text());
 }
