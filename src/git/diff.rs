@@ -68,6 +68,13 @@ impl Diff {
     }
 }
 
+impl Diff {
+    /// Lines added and removed.
+    pub fn counts(&self) -> (usize, usize) {
+        self.files.iter().map(FileDiff::counts).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+    }
+}
+
 impl FileDiff {
     fn new(path: PathBuf, change: Change, modes: [String; 2]) -> Self {
         let (lines, outline, marks) = Default::default();
