@@ -329,6 +329,29 @@ mod tests {
     }
 
     #[test]
+    fn only_harmless_options_travel_and_none_widens_an_agent_that_comes_here() {
+        let nothing = tempfile::tempdir().unwrap();
+        let asks = "--sandbox workspace-write -c sandbox_workspace_write.network_access=false \
+            -a on-request -c approvals_reviewer=user";
+        let env = Env::new();
+        let skips = "--dangerously-skip-permissions";
+        for (agent, line, there, here) in [
+            ("claude", &*format!("{skips} --settings x"), skips, "--permission-mode default"),
+            ("codex", "--yolo -c notify=x", "--yolo", asks),
+            ("kimi", "--yolo --add-dir x", "--yolo", ""),
+            ("pi", "--api-key k -e x --tools read", "--tools read", "--tools read"),
+        ] {
+            let agent = Catalog::new(&Default::default()).get(agent).unwrap().clone();
+            let cli = agent.wiring.cli().unwrap();
+            let unread = Original::unread(agent, cli, String::new(), nothing.path().into());
+            let original = Original { args: shlex::split(line).unwrap(), ..unread };
+            let options = |here| original.portable_options(here).unwrap().join(" ");
+            assert_eq!(options(None), there);
+            assert_eq!(options(Some((&env, nothing.path()))), here);
+        }
+    }
+
+    #[test]
     fn a_mode_that_the_catalogs_command_would_undo_is_refused() {
         let at = "2026-01-01T00:00:00Z";
         let logged = |mode| [json!({"type": "user", "permissionMode": mode, "timestamp": at})];

@@ -317,6 +317,25 @@ mod tests {
     }
 
     #[test]
+    fn from_a_host_the_hooks_may_come_after_the_end_of_the_turn() {
+        let now = Instant::now();
+        let mut tracker = Tracker::default();
+        tracker.recognize("codex");
+        tracker.status("state=idle");
+        let mut question = Question::new(named("codex").unwrap(), "go on", now).unwrap();
+        let empty = || Some(Composer::Empty);
+        assert!(matches!(question.step(&tracker, empty, None, now), Step::Type(_)));
+        tracker.status("state=working");
+        tracker.status("state=done");
+        for report in [prompted("1", "go on"), replied("1", "late")] {
+            assert!(matches!(question.step(&tracker, empty, None, now), Step::Wait(Some(_))));
+            question.hear(&report, &tracker, now);
+        }
+        let step = question.step(&tracker, empty, None, now);
+        assert!(matches!(step, Step::Finish(Ok(reply)) if reply == "late"));
+    }
+
+    #[test]
     fn a_turn_without_a_reply_fails_with_its_cause() {
         let reports = [prompted("1", "go on"), prompted("2", "no"), replied("2", "theirs")];
         assert_eq!(ending(&reports, "done"), "the turn was interrupted");
