@@ -16,6 +16,7 @@ mod staged;
 mod stamp;
 #[cfg(test)]
 pub mod testing;
+pub mod transfer;
 mod unstored;
 mod user;
 

@@ -19,6 +19,7 @@ mod inbox;
 mod landing;
 mod layout_file;
 mod lookup;
+mod migrate;
 mod open;
 mod pane;
 mod pieces;
