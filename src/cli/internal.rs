@@ -43,6 +43,9 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
             }
             match pane::exec(&catalog, agent, args, pane::Extras::of(&config), &report)? {}
         }
+        Internal::Version => super::print::bytes(crate::handoff::hosted::version().as_bytes()),
+        Internal::Hosted { session } => super::hosted::serve(&paths, &session),
+        Internal::Twin { .. } => anyhow::bail!("only another machine's session calls that"),
         Internal::Prepare { worktree } => super::prepare::run(&worktree),
         Internal::Super { alone } => crate::superagent::service::run(paths, alone),
         Internal::SuperTools { role, channel } => super::superagent::serve_tools(role, channel),

@@ -4,6 +4,7 @@ mod agent_guard;
 mod agents;
 mod doctor;
 mod history;
+mod hosted;
 mod inbox;
 mod internal;
 mod manual;
@@ -312,10 +313,14 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         }
         Command::Handoff(HandoffCommand::New(new)) => {
             let here = env::current_dir().context("the current directory is gone")?;
-            let directory = new.cwd.get_or_insert(here);
+            let is_local = new.hosts.is_empty();
+            let names_own = is_local || new.cwd.is_some() && !new.is_in_hosts_project();
+            let directory =
+                if names_own { &mut new.cwd } else { &mut new.near }.get_or_insert(here);
             if let Some(pane) = &new.pane {
                 print::remark(format!("pane {pane} works in place"));
-            } else if new.agents.len() < 2
+            } else if is_local
+                && new.agents.len() < 2
                 && directory.canonicalize().is_ok_and(|real| git::root(&real).is_none())
             {
                 print::remark("outside git the work happens in place, and has no diff");

@@ -95,7 +95,9 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                     it.run.to_string(),
                     it.check_in_brief(),
                     it.acceptance.to_string(),
-                    it.executor.clone(),
+                    it.host
+                        .as_ref()
+                        .map_or(it.executor.clone(), |host| format!("{} on {host}", it.executor)),
                     conflicts_in_brief(&it.conflicts, &it.conflicts_with),
                     goal,
                 ]

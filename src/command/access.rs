@@ -3,6 +3,7 @@
 
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+use super::Internal;
 use super::{
     AgentCommand, BufferCommand, Command, GroupCommand, HandoffCommand, InboxCommand, NewPane,
     PaneCommand, ReviewTarget, RunTask, Search, SessionCommand, SkillCommand, SshCommand,
@@ -71,6 +72,7 @@ impl Command {
             Self::Ssh(command) => ssh(command),
             Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
             Self::Events => Person("read the inbox"),
+            Self::Internal(Internal::Twin { .. }) => Person("lend a hand-off"),
             Self::Layout { command: Some(command), .. } => layout(command),
             Self::Review(ReviewTarget { notes: None, seen: false, .. })
             | Self::Layout { preset: Some(_), .. }
@@ -278,7 +280,9 @@ fn handoff(command: &HandoffCommand) -> Access {
         Rank(_) => Person("have a race ranked"),
         Share { .. } => Person("send review notes"),
         Keep { .. } => Person("discard work"),
+        New(new) if !new.hosts.is_empty() => Unconfined("start work on a host"),
         New(_) | Rework { .. } => Bounded,
+        Answer { .. } => Person("answer an approval"),
         Update { .. } => Person("update work"),
         Publish { .. } => Person("publish work"),
         Pane { .. } => Unconfined("start a program in a pane"),
@@ -294,7 +298,8 @@ fn handoff(command: &HandoffCommand) -> Access {
 fn worktree(command: &WorktreeCommand) -> Access {
     use WorktreeCommand::*;
     match command {
-        List(_) | Open { .. } => Anyone,
+        List { host: None, .. } | Open { .. } => Anyone,
+        List { .. } => Unconfined("start work on a host"),
         Accept { .. } => Person("accept work"),
         Undo { .. } => Person("undo an accept"),
         Check { .. } => Person("run a check"),

@@ -51,6 +51,15 @@ pub enum HandoffCommand {
         #[command(flatten)]
         options: PublishOptions,
     },
+    /// Answer the approval that a hand-off on a host waits for
+    Answer {
+        id: HandoffId,
+        #[arg(ignore_case = true)]
+        verdict: super::Verdict,
+        /// The one that was on screen, so that a later one is not answered unseen.
+        #[arg(skip)]
+        approval: Option<u64>,
+    },
     /// Take an accept back, and keep what you have changed since
     Undo { id: HandoffId },
     /// Send notes to the executor or another, and wait for the new work
@@ -182,9 +191,27 @@ pub struct NewHandoff {
     /// Stop the rest of the race as soon as one has passed
     #[arg(long, requires = "check")]
     pub first_pass: bool,
-    /// Where to start from; by default, the current directory
+    /// Work on this SSH host; give one for each agent to mix them, with `local` for this machine
+    #[arg(long = "host", value_name = "HOST", conflicts_with = "pane")]
+    pub hosts: Vec<String>,
+    /// Where to start from, on the host if there is one; by default, the current directory here
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub cwd: Option<PathBuf>,
+    /// The caller's own directory, where `cwd` cannot say it.
+    #[arg(skip)]
+    pub near: Option<PathBuf>,
+}
+
+impl NewHandoff {
+    /// Among its hosts, the name of this machine.
+    pub const LOCAL: &str = "local";
+
+    /// Whether `cwd` is a host's directory.
+    pub fn is_in_hosts_project(&self) -> bool {
+        self.cwd.is_some()
+            && !self.hosts.is_empty()
+            && self.hosts.iter().all(|host| host != Self::LOCAL)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
@@ -268,7 +295,13 @@ pub enum WorktreeCommand {
         worktree: Option<String>,
     },
     /// List the worktrees of all projects
-    List(Listing),
+    List {
+        /// Those on this SSH host, which the other commands name as HOST:NAME
+        #[arg(long)]
+        host: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
     /// Merge worktrees' changes into the files that they were made from, or commit them
     Accept {
         /// Names or paths; each is checked on top of those before

@@ -328,6 +328,16 @@ pub enum Internal {
         size: Vec<u16>,
     },
     TryHandover,
+    /// Prints what another machine's superterm needs this one to be.
+    Version,
+    /// Passes another machine's commands to this session.
+    Hosted {
+        session: String,
+    },
+    /// One of those commands, for the twin of a hand-off.
+    Twin {
+        call: String,
+    },
     Resume {
         /// The descriptor of what was handed over.
         state: i32,
@@ -402,7 +412,7 @@ impl Command {
                         | HandoffCommand::Show { .. }
                         | HandoffCommand::Diff { .. },
                 )
-                | Self::Worktree(WorktreeCommand::List(_))
+                | Self::Worktree(WorktreeCommand::List { .. })
                 | Self::Task(TaskCommand::Run(_) | TaskCommand::List(_))
                 | Self::Conversation(ConversationCommand::List { .. })
                 | Self::Agent(AgentCommand::List(_))
@@ -429,7 +439,7 @@ impl Command {
                 | HandoffCommand::Rank(RankRace { listing, .. })
                 | HandoffCommand::Routes(listing),
             )
-            | Self::Worktree(WorktreeCommand::List(listing))
+            | Self::Worktree(WorktreeCommand::List { listing, .. })
             | Self::Task(TaskCommand::List(listing)) => *listing,
             _ => Listing::default(),
         }

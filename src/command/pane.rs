@@ -275,7 +275,7 @@ pub struct NewPane {
     #[arg(long, value_name = "NAME")]
     pub worktree: Option<String>,
     /// Run it on this SSH host: an alias, or user@host[:port]
-    #[arg(long, conflicts_with = "worktree")]
+    #[arg(long)]
     pub host: Option<String>,
     /// Leave the focus where it is
     #[arg(long, short = 'd')]

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 pub use marks::{LONGEST_LINE, LineMarks, Token, add_marks, code};
 
@@ -21,12 +22,13 @@ use outline::Outline;
 const LARGEST_SHOWN: &str = "4m";
 const SUBMODULE: &str = "160000";
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<FileDiff>", into = "Vec<FileDiff>")]
 pub struct Diff {
     pub files: Vec<FileDiff>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Change {
     Added,
     Deleted,
@@ -34,7 +36,7 @@ pub enum Change {
     RenamedFrom(PathBuf),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FileDiff {
     pub path: PathBuf,
     pub change: Change,
@@ -45,9 +47,34 @@ pub struct FileDiff {
     pub lines: Vec<String>,
     /// The id of what the file holds afterwards. None if it is deleted.
     blob: Option<String>,
+    #[serde(skip)]
     pub outline: Outline,
     /// For its first lines, once [`add_marks`] has come to it.
+    #[serde(skip)]
     pub marks: OnceLock<Vec<LineMarks>>,
+}
+
+/// Files that have come from another machine.
+impl TryFrom<Vec<FileDiff>> for Diff {
+    type Error = &'static str;
+
+    fn try_from(mut files: Vec<FileDiff>) -> Result<Self, Self::Error> {
+        if !files
+            .iter()
+            .flat_map(|file| &file.lines)
+            .all(|it| it.starts_with(['@', ' ', '+', '-', '\\']))
+        {
+            return Err("a line of the diff has no sign");
+        }
+        files.iter_mut().for_each(|file| file.outline = Outline::of(&file.lines));
+        Ok(Self { files })
+    }
+}
+
+impl From<Diff> for Vec<FileDiff> {
+    fn from(diff: Diff) -> Self {
+        diff.files
+    }
 }
 
 /// Marks may come at any time, and are no difference.

@@ -12,7 +12,7 @@ pub(super) const MAX_UNTRACKED_BYTES: u64 = 1 << 30;
 pub(super) const MAX_UNTRACKED_FILES: usize = 100_000;
 const NAMED: usize = 5;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Omitted {
     /// Untracked files beyond the limits, the largest first.
     pub excess: Vec<PathBuf>,

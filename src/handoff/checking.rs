@@ -13,6 +13,7 @@ impl Handoff {
             self.ensure_open()?;
         }
         let id = self.id;
+        ensure!(!self.is_away(), "hand-off {id} is at work on its host; wait, or stop it");
         ensure!(
             self.attempt.check != CheckState::Running,
             "hand-off {id} is being checked; wait, or stop it"
@@ -41,6 +42,7 @@ impl Handoff {
         self.ensure_open()?;
         ensure!(self.brief.check.is_some(), "hand-off {id} has no check; give one with --command");
         ensure!(self.prepared, "hand-off {id} has no work yet");
+        self.hosting.iter_mut().for_each(|hosting| hosting.contact.is_check_approved = true);
         Ok(self.begin_check())
     }
 

@@ -17,6 +17,7 @@ use crate::protocol::Environment;
 use crate::run::script::Finished;
 use crate::run::without_session;
 use crate::session::{Candidate, Session};
+use crate::ssh::Asker;
 use crate::worktree::Worktree;
 
 pub struct Errand<'a> {
@@ -24,6 +25,8 @@ pub struct Errand<'a> {
     pub off_loop: &'a OffLoop,
     /// The variables of whoever asked for it.
     pub caller: Option<Candidate>,
+    /// Gets the questions of a login to a host.
+    pub asker: Asker,
     pub stop: watch::Receiver<bool>,
     /// Is given a line on how far it has come.
     pub show: &'a (dyn Fn(&str) + Sync),

@@ -5,12 +5,13 @@
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
+use super::hosted::News;
 use super::steps::{Prepared, Recorded, ScriptPlan, Step};
 use super::verdict::{Probe, Verdict, Work};
 use super::{Executor, Handoff, Handoffs, Next};
 use crate::agent::catalog::Catalog;
 use crate::config::Config;
-use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
+use crate::protocol::handoff::{Acceptance, CheckState, HandoffId, RunState};
 use crate::protocol::run::Outcome;
 use crate::protocol::{Environment, PaneId, TaskId};
 use crate::run::script::{End, Finished};
@@ -33,6 +34,12 @@ pub enum Effect {
     /// Tell those who wait of the hand-off's warnings.
     Remark,
     Rested,
+    /// Follow its twin, and lend it if need be. It ends with the last [`News`]. `is_new` says that
+    /// the host cannot have the loan yet.
+    Follow {
+        is_new: bool,
+        stop: StopSignal,
+    },
 }
 
 pub enum Event {
@@ -66,6 +73,7 @@ enum Stage {
     /// With how the executor's turn ended, and its report.
     Recording(RunState, String),
     Checking,
+    Following,
 }
 
 /// What a hand-off reads and drives.
@@ -150,6 +158,15 @@ impl Flow<'_> {
         let begun = match next {
             Next::Rest => return self.rest(),
             _ if is_stopping => return self.halt(),
+            Next::Prepare
+                if self.handoff.hosting.as_ref().is_some_and(|it| it.project.is_none()) =>
+            {
+                return self.step(Step::prepare(self.handoff), Stage::Between);
+            }
+            _ if let Some(hosting) = &mut self.handoff.hosting => {
+                hosting.begin_loan();
+                return self.follow(true);
+            }
             _ if self.handoff.environment.is_none() => {
                 let directory = self.handoff.brief.directory.clone();
                 return self
@@ -221,6 +238,41 @@ impl Flow<'_> {
         }
     }
 
+    pub fn follow(&mut self, is_new: bool) {
+        let stop = self.enter(Stage::Following);
+        self.ask_for(Effect::Follow { is_new, stop });
+    }
+
+    pub fn hear_from_host(&mut self, news: News) {
+        let Some(hosting) = &mut self.handoff.hosting else { return };
+        match news {
+            News::AtWork(report) => self.handoff.take_report(*report),
+            News::Notice { text, is_lost } => {
+                hosting.contact.notice = Some(text);
+                hosting.contact.is_lost = is_lost;
+            }
+            News::AtRest(report, result) => {
+                hosting.come_back();
+                self.handoff.take_report(*report);
+                self.handoff.result = result;
+                // A host may say that its twin rests while an attempt is under way.
+                self.halt();
+            }
+            News::Stopped => {
+                hosting.come_back();
+                self.halt();
+            }
+            News::Failed(error) => {
+                hosting.come_back();
+                if self.handoff.attempt.is_busy() {
+                    return self.fail(format!("{error:#}"));
+                }
+                hosting.contact.refusal = Some(format!("{error:#}"));
+                self.rest();
+            }
+        }
+    }
+
     fn at_work(&mut self) -> &mut AtWork {
         self.handoff.at_work.get_or_insert(AtWork::at(Stage::Between))
     }
@@ -260,9 +312,15 @@ impl Flow<'_> {
         self.handoff.attempt.output = output;
     }
 
-    fn set_up(&mut self, Prepared { site, setup }: Prepared) -> Result<()> {
+    fn set_up(&mut self, Prepared { site, setup, needs_approval }: Prepared) -> Result<()> {
         self.handoff.site = Some(site);
-        match setup? {
+        let setup = setup?;
+        self.handoff.holds_parcel = self.handoff.loan.is_some();
+        match setup {
+            _ if needs_approval => {
+                self.handoff.attempt.check = CheckState::NeedsApproval;
+                self.rest();
+            }
             Some((text, worktree)) => {
                 let script = ScriptPlan::setup(self.handoff, text, &worktree);
                 self.run(script, Stage::SettingUp(Box::new(worktree)));
@@ -347,7 +405,8 @@ impl Flow<'_> {
     }
 
     fn take_verdict(&mut self, verdict: Verdict, work: &Result<Option<Work>>) {
-        let returns = self.workshop.config.handoff.check_returns.into();
+        let lent = self.handoff.loan.as_ref().map(|loan| loan.returns);
+        let returns = lent.unwrap_or(self.workshop.config.handoff.check_returns.into());
         let files = work.as_ref().ok().and_then(|work| Some(work.as_ref()?.tree.clone()));
         self.decide(|handoff| {
             // Only files that changed between two checks can be the user's.
@@ -359,6 +418,13 @@ impl Flow<'_> {
     }
 
     fn fail(&mut self, report: String) {
+        if self.handoff.attempt.check == CheckState::Running {
+            let verdict = Verdict::Broken {
+                cause: report,
+                remedy: "Run it again once that is mended".into(),
+            };
+            return self.decide(|handoff| handoff.check_ended(verdict, 0));
+        }
         self.decide(|handoff| handoff.run_ended(RunState::Failed, report, false));
     }
 

@@ -8,6 +8,7 @@ mod checking;
 mod errand;
 #[deny(clippy::disallowed_methods)]
 mod flow;
+pub mod hosted;
 mod prompt;
 mod prospect;
 mod publish;
@@ -34,6 +35,7 @@ pub use acceptance::Leftovers;
 pub use attempt::{Attempt, Executor, Reason};
 pub use errand::Errand;
 pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
+use hosted::{Contact, Hosting, LoanTerms, Report};
 pub use prospect::{Prospects, StopSwitch};
 pub use publish::{Outgoing, Publication};
 pub use queue::Job;
@@ -80,7 +82,16 @@ pub struct Handoff {
     /// What its worktree is to begin with. Its race stores it.
     #[serde(skip)]
     start: SharedStart,
-    /// None until it has been made.
+    /// If it works on a host.
+    #[serde(default)]
+    pub hosting: Option<Hosting>,
+    /// If it is the twin of another machine's hand-off.
+    #[serde(default)]
+    loan: Option<LoanTerms>,
+    /// Its worktree has been given the files of that loan.
+    #[serde(default)]
+    pub holds_parcel: bool,
+    /// None until it has been made, and for good if it is in a host's own project.
     pub site: Option<Site>,
     /// Whether the setup command has succeeded, or there is none.
     pub prepared: bool,
@@ -127,6 +138,33 @@ pub enum Next {
 }
 
 impl Handoff {
+    fn new(id: HandoffId, brief: Brief, executor: Executor) -> Self {
+        Self {
+            id,
+            attempt: Attempt::new(executor, Reason::Goal, &brief),
+            brief,
+            race: None,
+            start: SharedStart::default(),
+            hosting: None,
+            loan: None,
+            holds_parcel: false,
+            site: None,
+            prepared: false,
+            probed: None,
+            earlier: Vec::new(),
+            acceptance: Acceptance::Pending,
+            destination: None,
+            result: None,
+            conflicts: Vec::new(),
+            recovery: None,
+            unseen: false,
+            is_closing: false,
+            at_work: None,
+            environment: None,
+            source: None,
+        }
+    }
+
     /// Its goal in a line.
     pub fn title(&self) -> &str {
         title::of(&self.brief.goal)
@@ -142,6 +180,22 @@ impl Handoff {
 
     pub fn site(&self) -> Result<&Site> {
         self.site.as_ref().with_context(|| format!("hand-off {} has no work yet", self.id))
+    }
+
+    /// Where its files are, on its host if the project is there.
+    pub fn directory(&self) -> Option<String> {
+        match self.on_hosts_project() {
+            Some(hosting) => hosting.state.directory.clone(),
+            None => Some(self.site.as_ref()?.directory.display().to_string()),
+        }
+    }
+
+    /// None if the work happens in place.
+    pub fn branch(&self) -> Option<&str> {
+        match self.on_hosts_project() {
+            Some(hosting) => hosting.state.branch.as_deref(),
+            None => self.site.as_ref()?.branch.as_deref(),
+        }
     }
 
     pub fn attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
@@ -160,7 +214,7 @@ impl Handoff {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.attempt.is_busy() || self.is_closing
+        self.attempt.is_busy() || self.is_closing || self.is_away()
     }
 
     pub fn environment(&self) -> Option<&Environment> {
@@ -192,7 +246,14 @@ impl Handoff {
 
     /// One state, and a few words, for its run, its check and its acceptance together.
     pub fn status(&self) -> (State, &'static str) {
+        let away = self.hosting.as_ref().filter(|hosting| hosting.is_away);
         match (self.acceptance, self.attempt.run, self.attempt.check) {
+            _ if away.is_some_and(|it| it.contact.is_lost) => {
+                (State::Working, "waiting for its host")
+            }
+            _ if away.is_some_and(|it| it.state.asks.is_some()) => {
+                (State::Blocked, "needs approval")
+            }
             (Acceptance::Accepted, ..) => (State::Done, "accepted"),
             (Acceptance::Discarded, ..) => (State::Idle, "discarded"),
             (_, RunState::Preparing, _) => (State::Working, "preparing"),
@@ -216,6 +277,12 @@ impl Handoff {
     /// Begins another attempt. The same executor goes on with its conversation.
     pub fn rework(&mut self, notes: &str, executor: Option<Executor>) -> Result<Next> {
         self.ensure_open()?;
+        let is_pane = matches!(executor, Some(Executor::Pane(_)));
+        ensure!(
+            !is_pane || self.hosting.is_none(),
+            "hand-off {} works on a host, where no pane can take it over",
+            self.id
+        );
         let reason = Reason::Notes(checked("the notes", notes)?);
         Ok(self.again(reason, executor.unwrap_or_else(|| self.attempt.executor.clone())))
     }
@@ -225,6 +292,7 @@ impl Handoff {
         self.ensure_open()?;
         let is_cut_short = match self.attempt.run {
             RunState::Succeeded => self.attempt.check == CheckState::Pending,
+            RunState::Failed => self.hosting.is_some(),
             run => matches!(run, RunState::Stopped | RunState::Interrupted),
         };
         ensure!(is_cut_short, "hand-off {} was neither stopped nor interrupted", self.id);
@@ -267,6 +335,10 @@ impl Handoff {
     pub fn ready(&mut self) -> Next {
         let was_prepared = std::mem::replace(&mut self.prepared, true);
         self.attempt.output.clear();
+        // A twin is prepared for each loan, also one that is only for its check.
+        if self.attempt.check == CheckState::Running {
+            return Next::Check;
+        }
         if !was_prepared && self.brief.check.is_some() {
             return Next::Probe;
         }
@@ -322,8 +394,9 @@ impl Handoff {
             criteria: brief.criteria,
             group: brief.group,
             executor: attempt.executor.to_string(),
-            directory: self.site.as_ref().map(|site| site.directory.display().to_string()),
-            branch: self.site.as_ref().and_then(|site| site.branch.clone()),
+            host: self.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
+            directory: self.directory(),
+            branch: self.branch().map(Into::into),
             report: attempt.report,
             check_command: brief.check,
             check_output: attempt.output,
@@ -381,6 +454,8 @@ pub struct Upkeep {
     pub is_recovering: bool,
     /// How many accepted hand-offs' worktrees are being removed.
     pub removals: usize,
+    /// Ends a session that works for another machine's, once that has long been silent.
+    pub idle: Option<crate::daemon::Timer>,
 }
 
 fn missing(id: HandoffId) -> anyhow::Error {
@@ -391,7 +466,8 @@ impl Handoffs {
     /// What was under way is marked interrupted, and nothing starts again unasked.
     pub fn load(contents: &mut Contents) -> Result<Self> {
         let mut all = Table::<Handoff>::load(contents)?;
-        all.filter_mut(Handoff::is_busy).for_each(|handoff| handoff.halt(RunState::Interrupted));
+        all.filter_mut(|handoff| handoff.is_busy() && !handoff.is_away())
+            .for_each(|handoff| handoff.halt(RunState::Interrupted));
         let last_checks = contents.parts(LAST_CHECKS, 0)?.pop().unwrap_or_default();
         let races = race::Races::load(contents, &mut all)?;
         Ok(Self { all, races, last_checks, ..Self::default() })
@@ -416,7 +492,8 @@ impl Handoffs {
     }
 
     fn remember_check(&mut self, id: HandoffId) {
-        if let Some(Handoff { brief, .. }) = self.all.get(id.0)
+        if let Some(Handoff { brief, .. }) =
+            self.all.get(id.0).filter(|it| it.on_hosts_project().is_none())
             && let Some(check) = &brief.check
         {
             self.last_checks.remember(&brief.directory, check);
@@ -425,7 +502,12 @@ impl Handoffs {
     }
 
     /// Its first step is [`Next::Prepare`].
-    pub fn create(&mut self, brief: Brief, executor: Executor) -> Result<HandoffId> {
+    pub fn create(
+        &mut self,
+        brief: Brief,
+        executor: Executor,
+        hosting: Option<Hosting>,
+    ) -> Result<HandoffId> {
         let check = brief.check.as_deref().filter(|check| !check.trim().is_empty());
         let brief = Brief {
             goal: checked("the goal", &brief.goal)?,
@@ -434,27 +516,7 @@ impl Handoffs {
             ..brief
         };
         let id = HandoffId(self.all.next_id());
-        let handoff = Handoff {
-            id,
-            attempt: Attempt::new(executor, Reason::Goal, &brief),
-            brief,
-            race: None,
-            start: SharedStart::default(),
-            site: None,
-            prepared: false,
-            probed: None,
-            earlier: Vec::new(),
-            acceptance: Acceptance::Pending,
-            destination: None,
-            result: None,
-            conflicts: Vec::new(),
-            recovery: None,
-            unseen: false,
-            is_closing: false,
-            at_work: None,
-            environment: None,
-            source: None,
-        };
+        let handoff = Handoff { hosting, ..Handoff::new(id, brief, executor) };
         self.all.add(handoff);
         self.remember_check(id);
         Ok(id)
@@ -466,6 +528,16 @@ impl Handoffs {
 
     pub fn get(&self, id: HandoffId) -> Result<&Handoff> {
         self.all.get(id.0).ok_or_else(|| missing(id))
+    }
+
+    /// That of a hand-off with a host. None of it is stored.
+    pub fn contact(&mut self, id: HandoffId) -> Option<&mut Contact> {
+        Some(&mut self.all.get_mut_unmarked(id.0)?.hosting.as_mut()?.contact)
+    }
+
+    /// The hand-off, if `report` changes nothing of it that has to be stored.
+    pub fn unchanged_by(&mut self, id: HandoffId, report: &Report) -> Option<&mut Handoff> {
+        self.all.get_mut_unmarked(id.0).filter(|handoff| !handoff.is_behind(report))
     }
 
     pub fn get_mut(&mut self, id: HandoffId) -> Result<&mut Handoff> {

@@ -1,7 +1,7 @@
 //! What an executor is told.
 
 use super::verdict::Probed;
-use super::{Handoff, Reason, request_to_resolve};
+use super::{Executor, Handoff, Reason, request_to_resolve};
 use crate::protocol::handoff::{CheckState, RunState};
 use crate::task::excerpt::fenced;
 
@@ -15,7 +15,10 @@ impl Handoff {
     pub fn prompt(&self) -> String {
         let attempt = &self.attempt;
         let own = self.earlier.iter().rev().take_while(|it| it.executor == attempt.executor);
-        let is_briefed = { own }.any(|earlier| earlier.run == RunState::Succeeded);
+        let has_conversation =
+            attempt.task.is_some() || matches!(attempt.executor, Executor::Pane(_));
+        let is_briefed =
+            has_conversation && { own }.any(|earlier| earlier.run == RunState::Succeeded);
         let mut parts = Vec::new();
         if !is_briefed {
             parts.extend(self.briefing());

@@ -121,6 +121,9 @@ impl Handoffs {
 
     /// Whether its check has passed on other files than an accept would give. None if that is not known.
     pub fn is_stale(&self, handoff: &Handoff) -> Option<bool> {
+        if let Some(hosting) = handoff.on_hosts_project() {
+            return hosting.state.stale;
+        }
         if handoff.open_worktree().is_none() || handoff.attempt.check != CheckState::Passed {
             return Some(false);
         }
@@ -154,16 +157,25 @@ impl Handoffs {
 
     /// The files in which it conflicts with the user's, by the last survey or else the last accept.
     pub fn conflicts_of(&self, handoff: &Handoff) -> Vec<String> {
+        if let Some(hosting) = handoff.on_hosts_project() {
+            return hosting.state.conflicts.clone();
+        }
         self.outlook_of(handoff).map_or(handoff.conflicts.clone(), Outlook::conflicting_names)
     }
 
     /// With its prospect.
     pub fn describe(&self, handoff: &Handoff) -> HandoffInfo {
         let surveyed = handoff.open_worktree().filter(|_| self.outlook_of(handoff).is_some());
+        let mut conflicts_with = surveyed.map(|site| self.clashes(&site.root)).unwrap_or_default();
+        let there = handoff.on_hosts_project().into_iter().flat_map(|it| &it.state.conflicts_with);
+        let race_of = |clash: &Clash| self.get(clash.handoff?).ok()?.race;
+        conflicts_with.extend(
+            there.filter(|it| handoff.race.is_none() || race_of(it) != handoff.race).cloned(),
+        );
         HandoffInfo {
             stale: self.is_stale(handoff),
             conflicts: self.conflicts_of(handoff),
-            conflicts_with: surveyed.map(|site| self.clashes(&site.root)).unwrap_or_default(),
+            conflicts_with,
             ..handoff.info()
         }
     }

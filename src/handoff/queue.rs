@@ -45,7 +45,9 @@ impl Handoffs {
     /// Gives the oldest jobs their turn. One that is stalled keeps no other waiting.
     pub fn advance_queue(&mut self, slots: usize, tasks: &Tasks) {
         let takes_place = |handoff: &&Handoff| {
-            handoff.attempt.is_busy() && matches!(handoff.attempt.executor, Executor::Run(_))
+            handoff.attempt.is_busy()
+                && handoff.hosting.is_none()
+                && matches!(handoff.attempt.executor, Executor::Run(_))
         };
         let busy: Vec<&Handoff> = self.all.iter().filter(takes_place).collect();
         let Queue { jobs, admitted, stalled } = &mut self.queue;

@@ -6,8 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Site;
+use super::hosted::Call;
+use super::{Handoff, Site};
 use crate::git::{Baseline, FileDiff, Oid, Outcomes};
+use crate::protocol::handoff::Acceptance;
+use crate::session::Session;
+use crate::ssh::Asker;
 use crate::worktree::{Changes, LastLook, Worktree, Worktrees};
 
 /// The latest reading of a checkout.
@@ -60,12 +64,29 @@ impl Reviewed {
     }
 
     /// A hand-off's work, as [`Site::changes`] has it.
-    pub fn site(site: &Site, result: Option<&Oid>, open: bool, store: &Worktrees) -> Result<Self> {
+    fn site(site: &Site, result: Option<&Oid>, open: bool, store: &Worktrees) -> Result<Self> {
         let mut changes = site.changes(result, open, store)?;
         if open && let Some((repo, _)) = site.checkout(store)? {
             changes = changes.with_look(&repo, &site.last_look(store)?);
         }
         Ok(Self { changes, worktree: site.worktree(store)? })
+    }
+
+    /// What reads a hand-off's work, here or on its host. None if it has none yet.
+    pub fn reader(handoff: &Handoff) -> Option<Box<dyn FnOnce(&Session) -> Result<Self> + Send>> {
+        if let Some(hosting) = handoff.on_hosts_project() {
+            hosting.state.directory.as_ref()?;
+            let (address, call) = (hosting.address.clone(), Call::Changes { id: handoff.id });
+            return Some(Box::new(move |session| {
+                let changes = address.open(session, Asker::nobody())?.call(&call)?;
+                Ok(Self { changes, worktree: None })
+            }));
+        }
+        let (site, result) = (handoff.site.clone()?, handoff.result.clone());
+        let is_open = handoff.acceptance == Acceptance::Pending;
+        Some(Box::new(move |session| {
+            Self::site(&site, result.as_ref(), is_open, &session.worktrees())
+        }))
     }
 
     /// Those of the whole diff, then those that changed since the last look.

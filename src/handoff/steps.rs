@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::flow::Event;
+use super::hosted::Parcel;
 use super::verdict::{Case, Mismatch, Probed, Verdict, Work};
 use super::{Brief, Handoff, Site};
 use crate::agent::confine::Means;
 use crate::daemon::OffLoop;
 use crate::git::Oid;
 use crate::protocol::Environment;
-use crate::protocol::handoff::HandoffId;
+use crate::protocol::handoff::{CheckState, HandoffId};
 use crate::run::script::{Finished, Script};
 use crate::session::Session;
 use crate::worktree::{SharedStart, Worktree};
@@ -23,11 +24,7 @@ pub enum Step {
     /// Asks a new shell in the directory where the hand-off was started.
     FindEnvironment(PathBuf),
     /// Makes the site, unless it is there, and plans its setup.
-    Prepare {
-        brief: Brief,
-        site: Option<Site>,
-        start: SharedStart,
-    },
+    Prepare(Box<Plan>),
     ExplainSetup(Box<Worktree>, anyhow::Error),
     /// Commits the work and compares it with its check.
     Record {
@@ -36,6 +33,19 @@ pub enum Step {
         check: Option<String>,
     },
     Judge(Box<Evidence>),
+}
+
+/// What a site is to be.
+pub struct Plan {
+    brief: Brief,
+    site: Option<Site>,
+    start: SharedStart,
+    /// It is on this machine only to be read and landed, so nothing is set up.
+    is_lent: bool,
+    /// The files that a twin is to have.
+    parcel: Option<Parcel>,
+    /// A twin's check comes next, and the user has not asked for it.
+    has_unapproved_check: bool,
 }
 
 /// All that a check's verdict rests on.
@@ -53,6 +63,8 @@ pub struct Prepared {
     pub site: Site,
     /// The command that is left to run, and its worktree.
     pub setup: Result<Option<(String, Worktree)>>,
+    /// The check that comes next cannot be confined.
+    pub needs_approval: bool,
 }
 
 pub struct Recorded {
@@ -63,11 +75,16 @@ pub struct Recorded {
 
 impl Step {
     pub(super) fn prepare(handoff: &Handoff) -> Self {
-        Self::Prepare {
+        let is_checking = handoff.attempt.check == CheckState::Running;
+        Self::Prepare(Box::new(Plan {
             brief: handoff.brief.clone(),
             site: handoff.site.clone(),
             start: handoff.start.clone(),
-        }
+            is_lent: handoff.hosting.is_some(),
+            parcel: handoff.loan.as_ref().and_then(|loan| loan.parcel.clone()),
+            has_unapproved_check: is_checking
+                && handoff.loan.as_ref().is_some_and(|it| !it.is_check_approved),
+        }))
     }
 
     pub(super) fn record(handoff: &Handoff) -> Result<Self> {
@@ -98,9 +115,7 @@ impl Step {
                 }
                 Event::EnvironmentFound(found)
             }
-            Self::Prepare { brief, site, start } => {
-                Event::Prepared(prepare(id, &brief, site, &start, session).map(Box::new))
-            }
+            Self::Prepare(plan) => Event::Prepared(prepare(id, *plan, session).map(Box::new)),
             Self::ExplainSetup(worktree, error) => {
                 Event::SetupExplained(format!("{:#}", worktree.explain(error)))
             }
@@ -131,22 +146,26 @@ pub fn is_worktree_name(name: &str) -> bool {
         .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-fn prepare(
-    id: HandoffId,
-    brief: &Brief,
-    site: Option<Site>,
-    start: &SharedStart,
-    session: &Session,
-) -> Result<Prepared> {
+fn prepare(id: HandoffId, plan: Plan, session: &Session) -> Result<Prepared> {
+    let Plan { brief, site, start, is_lent, parcel, has_unapproved_check } = plan;
     let store = session.worktrees();
     let settings = session.config.worktree.preparation(&brief.directory);
-    let make = || Site::make_from(start, brief, &worktree_name(id), &settings, &store);
-    let site = site.map_or_else(make, Ok)?;
-    let plan = || {
-        let Some(mut worktree) = site.worktree(&store)? else { return Ok(None) };
+    let start = parcel.as_ref().map_or(start, |parcel| SharedStart::at(parcel.base.clone()));
+    let make = || Site::make_from(&start, &brief, &worktree_name(id), &settings, &store);
+    let mut site = site.map_or_else(make, Ok)?;
+    site.base = parcel.as_ref().map(|parcel| parcel.base.clone()).or(site.base);
+    let plan_setup = || {
+        let Some(mut worktree) = site.worktree(&store)?.filter(|_| !is_lent) else {
+            return Ok(None);
+        };
+        if let Some(parcel) = &parcel {
+            worktree.hold(&parcel.base, &parcel.files)?;
+        }
         Ok(worktree.preparing_script(&settings, &session.binary.path())?.zip(Some(worktree)))
     };
-    Ok(Prepared { setup: plan(), site })
+    let needs_approval =
+        has_unapproved_check && !Means::allowed().tried(&session.binary.path()).confines();
+    Ok(Prepared { setup: plan_setup(), site, needs_approval })
 }
 
 fn python_environments(environment: &Environment) -> impl Iterator<Item = PathBuf> {

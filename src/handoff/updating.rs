@@ -33,6 +33,8 @@ impl Handoff {
         );
         ensure!(self.prepared, "hand-off {id} has no work yet");
         let message = self.commit_message();
+        // A host decides for itself.
+        let is_hosted = self.hosting.is_some();
         self.is_closing = true;
         Ok(move |errand: &Errand| {
             let worktree = site.worktree(&errand.session.worktrees())?;
@@ -42,7 +44,7 @@ impl Handoff {
             worktree.commit(&message)?;
             let updated = worktree.update(&errand.copy_progress())?;
             let result = worktree.commit(&message)?;
-            Ok(BroughtUp { updated, result, can_confine: errand.can_confine() })
+            Ok(BroughtUp { updated, result, can_confine: is_hosted || errand.can_confine() })
         })
     }
 

@@ -92,16 +92,19 @@ impl Sources<'_> {
 
     fn of_handoff(self, handoff: &Handoff) -> Waiting {
         let (state, words) = handoff.status();
+        let asks = handoff.hosting.as_ref().and_then(|hosting| hosting.state.asks.as_ref());
+        let about = asks.map_or(title::of(&handoff.brief.goal), |(_, step)| step);
         let kind = match state {
+            _ if asks.is_some() => Kind::Approval,
             _ if handoff.attempt.run == RunState::Interrupted => Kind::Interrupted,
             State::Error => Kind::Error,
             _ => Kind::Review,
         };
         Waiting {
             about: About::Handoff(handoff.id),
-            need: Need::new(kind, format!("{words}: {}", title::of(&handoff.brief.goal))),
+            need: Need::new(kind, format!("{words}: {about}")),
             agent: name_of_handoff(handoff),
-            host: None,
+            host: handoff.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
             pane: self.workbench.view_of(&Subject::Handoff(handoff.id)),
             can_reply: handoff.attempt.task.is_some() && handoff.ensure_open().is_ok(),
         }

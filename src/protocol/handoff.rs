@@ -128,6 +128,8 @@ pub struct HandoffInfo {
     pub criteria: String,
     pub group: Option<String>,
     pub executor: String,
+    /// Where the executor and the check run, if not on this machine.
+    pub host: Option<String>,
     pub directory: Option<String>,
     /// None if the work happens in place.
     pub branch: Option<String>,
@@ -205,9 +207,12 @@ impl fmt::Display for HandoffInfo {
             writeln!(formatter, "warning: {}", warning.text)?;
         }
         writeln!(formatter, "executor: {executor}\nattempts: {}", self.attempts.len())?;
-        for (name, value) in
-            [("directory", &self.directory), ("branch", &self.branch), ("commit", &self.commit)]
-        {
+        for (name, value) in [
+            ("host", &self.host),
+            ("directory", &self.directory),
+            ("branch", &self.branch),
+            ("commit", &self.commit),
+        ] {
             value.iter().try_for_each(|value| writeln!(formatter, "{name}: {value}"))?;
         }
         let parts = [

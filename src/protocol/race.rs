@@ -14,6 +14,8 @@ pub struct RaceId(pub u32);
 pub struct Standing {
     pub id: HandoffId,
     pub route: String,
+    /// If not this machine.
+    pub host: Option<String>,
     pub run: RunState,
     pub check: CheckState,
     pub acceptance: Acceptance,

@@ -152,6 +152,9 @@ fn demand_of(server: &Server, command: &Command) -> Result<Demand> {
             let handoff = server.handoffs.get(*id)?;
             match handoff.attempt.executor {
                 Executor::Pane(_) => Demand::Unconfined(TO_A_PANE),
+                Executor::Run(_) if handoff.hosting.is_some() => {
+                    Demand::Unconfined("start work on a host")
+                }
                 Executor::Run(_) => demand_of_handoff(handoff.brief.directory.clone(), executor),
             }
         }

@@ -39,6 +39,7 @@ pub fn carry_out(server: &mut Server) -> bool {
             Effect::Do(step, stop) => do_step(server, id, step, stop),
             Effect::Run(script, stop) => run_script(server, id, script, stop),
             Effect::Ask(pane, prompt, stop) => ask(server, id, pane, &prompt, stop),
+            Effect::Follow { is_new, stop } => _ = super::hosted::follow(server, id, is_new, stop),
             Effect::Progress(line) => show_progress(server, id, &line),
             Effect::Remark => {
                 let remarks = server.handoffs.get(id).map(Handoff::remarks).unwrap_or_default();

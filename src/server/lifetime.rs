@@ -142,6 +142,7 @@ impl Server {
             self.clients.report(error);
         }
         commands::recover_accepts(self);
+        super::hosted::pick_up(self);
     }
 
     fn load_store(&mut self) -> Result<()> {

@@ -7,6 +7,7 @@ mod connection;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod handoffs;
+mod hosted;
 mod hosted_tools;
 mod inbox;
 mod input;

@@ -8,12 +8,10 @@ use anyhow::Result;
 use crate::daemon::{Jobs, attempt};
 use crate::git::{Outcomes, add_marks};
 use crate::handoff::{Handoffs, Review, Reviewed};
-use crate::protocol::handoff::Acceptance;
 use crate::protocol::report::State;
 use crate::session::Session;
 use crate::task::Tasks;
 use crate::workbench::{Reader, Subject, Workbench};
-use crate::worktree::Worktrees;
 
 pub struct Reviews {
     /// For the views that are open.
@@ -42,7 +40,7 @@ struct Activity {
 }
 
 type Shown = Result<Arc<Reviewed>, String>;
-type Read = Box<dyn FnOnce(&Worktrees) -> Result<Reviewed> + Send>;
+type Read = Box<dyn FnOnce(&Session) -> Result<Reviewed> + Send>;
 
 impl Reviews {
     pub fn new(jobs: Jobs<Self>) -> Self {
@@ -60,7 +58,7 @@ impl Reviews {
         workbench: &Workbench,
         tasks: &Tasks,
         handoffs: &Handoffs,
-        session: &Session,
+        session: &Arc<Session>,
     ) {
         let open = with_members(workbench.views.values(), handoffs);
         let is_open = |subject: &Subject| open.contains(subject);
@@ -82,11 +80,11 @@ impl Reviews {
             let is_wanted = is_watched || !self.shown.contains_key(subject);
             let Some(read) = reader_of(subject, handoffs).filter(|_| is_wanted) else { continue };
             reading.is_under_way = true;
-            let store = session.worktrees();
+            let session = session.clone();
             let subject = subject.clone();
             let earlier = self.shown.get(&subject).and_then(|review| review.shown.clone());
             self.jobs.look(
-                move |_| news(read(&store), earlier),
+                move |_| news(read(&session), earlier),
                 |reviews, news| {
                     reviews.readings.entry(subject.clone()).or_default().is_under_way = false;
                     match news {
@@ -209,14 +207,10 @@ impl Activity {
 
 fn reader_of(subject: &Subject, handoffs: &Handoffs) -> Option<Read> {
     match subject.clone() {
-        Subject::Review(root, _) => Some(Box::new(move |store| Reviewed::directory(&root, store))),
-        Subject::Handoff(id) => {
-            let handoff = handoffs.get(id).ok()?;
-            let site = handoff.site.clone()?;
-            let result = handoff.result.clone();
-            let is_open = handoff.acceptance == Acceptance::Pending;
-            Some(Box::new(move |store| Reviewed::site(&site, result.as_ref(), is_open, store)))
+        Subject::Review(root, _) => {
+            Some(Box::new(move |session| Reviewed::directory(&root, &session.worktrees())))
         }
+        Subject::Handoff(id) => Reviewed::reader(handoffs.get(id).ok()?),
         _ => None,
     }
 }

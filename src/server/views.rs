@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::reviews::{Reviews, with_members};
-use super::{Server, commands, surveys};
+use super::{Server, commands, hosted, surveys};
 use crate::clients::ClientId;
 use crate::daemon::Jobs;
 use crate::doctor::Health;
@@ -145,4 +145,5 @@ pub fn settle(server: &mut Server) {
         &server.session,
     );
     surveys::settle(server, &watched);
+    hosted::settle(server, &watched);
 }

@@ -58,9 +58,14 @@ impl<T: Row> Table<T> {
     }
 
     pub fn add(&mut self, row: T) {
-        self.last_id += 1;
-        self.rows.insert(self.last_id, row);
-        self.unsaved.insert(self.last_id);
+        self.insert(self.next_id(), row);
+    }
+
+    /// For a row whose id another table has given.
+    pub fn insert(&mut self, id: u32, row: T) {
+        self.last_id = self.last_id.max(id);
+        self.rows.insert(id, row);
+        self.unsaved.insert(id);
     }
 
     pub fn remove(&mut self, id: u32) -> Option<T> {

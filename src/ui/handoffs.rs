@@ -24,12 +24,15 @@ use crate::worktree;
 pub const NO_AGENT: &str = "no agent is installed; the agent library says how to get one";
 pub const LIST: &str = "Hand-offs";
 pub const WORKTREES: &str = "Worktrees";
+const HOSTS: &str = "On SSH host";
 const CHECK: &str = "Check command";
 const RIVALS: &str = "Race against";
 const MORE_RIVALS: &str = "More routes";
 
 /// What the hand-off form has to know of the directory that it is for.
 pub struct Project {
+    /// If the directory is not on this machine.
+    pub host: Option<String>,
     pub directory: PathBuf,
     pub is_in_git: bool,
     /// The check to propose.
@@ -51,7 +54,7 @@ pub fn row(handoff: &Handoff, handoffs: &Handoffs) -> Item {
         Cell::Key(handoff.id.to_string()),
         Cell::Plain(text::fit(handoff.title(), 60)),
         Cell::State(state, words.join(", ")),
-        Cell::Muted(handoff.attempt.executor.to_string()),
+        Cell::Muted(handoff.worker()),
     ];
     item(columns, HandoffCommand::Open { id: Some(handoff.id) })
 }
@@ -88,10 +91,14 @@ pub fn list(handoffs: &Handoffs) -> Overlay {
 pub fn form(
     world: &World,
     draft: Draft,
-    Project { directory, is_in_git, check }: Project,
+    Project { host, directory, is_in_git, check }: Project,
     routes: Vec<Route>,
 ) -> Result<Overlay> {
-    let here = text::short_path(&directory, 40);
+    let here = match &host {
+        Some(host) => format!("{host}:{}", text::fit(&directory.to_string_lossy(), 40)),
+        None => text::short_path(&directory, 40),
+    };
+    let can_travel = is_in_git && host.is_none();
     let (place, note) = match is_in_git {
         true => (
             "in its own worktree".into(),
@@ -106,7 +113,7 @@ pub fn form(
             ),
         ),
     };
-    let records = Records::of(world, Some(&directory));
+    let records = Records::of(world, Some(directory.as_path()).filter(|_| host.is_none()));
     let is_new = |route: &&Route| {
         !routes.contains(route) && routes.iter().any(|known| known.agent == route.agent)
     };
@@ -118,7 +125,12 @@ pub fn form(
     let live = world
         .workbench
         .in_order()
-        .filter(|it| it.is_agent() && (it.pid().is_some() || it.is_asleep()) && it.host().is_none())
+        .filter(|it| {
+            host.is_none()
+                && it.is_agent()
+                && (it.pid().is_some() || it.is_asleep())
+                && it.host().is_none()
+        })
         .map(|pane| {
             let label =
                 format!("pane {} ({}), in place: its files change at once", pane.id, pane.label());
@@ -157,8 +169,15 @@ pub fn form(
         }
         let (goal, criteria, check) =
             (form.text("Goal").into(), form.text("Criteria").into(), form.text(CHECK).into());
-        let cwd = Some(directory.clone());
+        let typed = form.text(HOSTS);
+        let typed = typed.split([',', ' ']).filter(|it| !it.is_empty()).map(String::from);
+        let hosts: Vec<_> = host.clone().into_iter().chain(typed).collect();
+        ensure!(hosts.is_empty() || pane.is_none(), "a pane works where it is");
+        let is_sent = host.is_none() && !hosts.is_empty();
+        let cwd = (!is_sent).then(|| directory.clone());
         Ok(HandoffCommand::New(NewHandoff {
+            hosts,
+            near: is_sent.then(|| directory.clone()),
             goal,
             criteria,
             check,
@@ -178,6 +197,9 @@ pub fn form(
         .line("Model", "");
     if is_in_git {
         form = form.ticks(RIVALS, rivals).line(MORE_RIVALS, "");
+    }
+    if can_travel {
+        form = form.line(HOSTS, "");
     }
     form.propose(CHECK, &check.unwrap_or_default());
     Ok(Overlay::Form(form))

@@ -27,23 +27,34 @@ const NAMED: usize = 5;
 
 /// A piece of work that the form offers.
 pub struct Candidate {
-    piece: Piece,
+    subject: String,
+    message: String,
+    branch: String,
     caption: String,
     is_ticked: bool,
 }
 
 impl Candidate {
     /// Which of a race is to land is the user's choice, so none of those is ticked.
-    pub fn of_handoff(handoff: &Handoff, piece: Piece, handoffs: &Handoffs) -> Self {
+    pub fn of_handoff(handoff: &Handoff, handoffs: &Handoffs) -> Self {
         let (state, words) = status(handoff, handoffs);
         let caption = format!("#{} {} · {words}", handoff.id, text::fit(handoff.title(), 32));
         let is_ticked =
             handoff.status().0 == State::Done && state != State::Error && handoff.race.is_none();
-        Self { piece, caption, is_ticked }
+        let edited = handoffs.prospect_of(handoff).and_then(|prospect| prospect.message.clone());
+        Self {
+            subject: format!("hand-off {}", handoff.id),
+            message: edited.unwrap_or_else(|| handoff.proposed_message()),
+            branch: handoff.proposed_branch(),
+            caption,
+            is_ticked,
+        }
     }
 
-    pub fn of_worktree(worktree: &Worktree, piece: Piece) -> Self {
-        Self { piece, caption: worktree.name.clone(), is_ticked: false }
+    pub fn of_worktree(worktree: &Worktree, piece: Piece, prospects: &Prospects) -> Self {
+        let message = message_for(&piece, prospects).to_owned();
+        let Piece { subject, branch, .. } = piece;
+        Self { subject, message, branch, caption: worktree.name.clone(), is_ticked: false }
     }
 }
 
@@ -77,22 +88,14 @@ pub fn status(handoff: &Handoff, handoffs: &Handoffs) -> (State, String) {
 /// For the top of a view: how far an errand has come, or what the work conflicts with.
 pub fn prospect(root: &Path, handoffs: &Handoffs, width: usize, look: &Look) -> Vec<Line<'static>> {
     let Some(prospect) = handoffs.prospects.get(root) else { return Vec::new() };
-    let marked = |state: State, words: &str| {
-        let (glyph, style) = look.state(state);
-        let body = text::wrap(words, style, width.saturating_sub(2).max(2));
-        text::hang(Span::styled(format!("{glyph} "), style), body)
-    };
+    let marked = |state: State, words: &str| marked(state, words, width, look);
     if let Some(progress) = prospect.progress() {
         return marked(State::Working, &text::fit(progress, width.saturating_sub(2)));
     }
     let mut lines = Vec::new();
     let conflicts = prospect.outlook.as_ref().map(|it| it.conflicting_names()).unwrap_or_default();
     if !conflicts.is_empty() {
-        let names = text::fit(&conflicts.join(", "), 60);
-        lines.extend(marked(
-            State::Error,
-            &format!("It conflicts with your files in {names}. U brings it up to date."),
-        ));
+        lines.extend(conflicting(&conflicts.join(", "), width, look));
     }
     let others = conflicts_in_brief(&[], &handoffs.clashes(root));
     if !others.is_empty() {
@@ -102,6 +105,37 @@ pub fn prospect(root: &Path, handoffs: &Handoffs, width: usize, look: &Look) -> 
         ));
     }
     lines
+}
+
+/// The same for a hand-off with a host: what is being done there, or why it is not heard.
+pub fn on_host(handoff: &Handoff, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let Some(hosting) = &handoff.hosting else { return Vec::new() };
+    let conflicts = hosting.state.conflicts.join(", ");
+    match (&hosting.contact.notice, &hosting.state.asks) {
+        (Some(notice), _) if hosting.contact.is_lost => marked(State::Blocked, notice, width, look),
+        (Some(notice), _) => marked(State::Working, notice, width, look),
+        (None, Some((_, step))) => {
+            marked(State::Blocked, &format!("It asks to run: {step}"), width, look)
+        }
+        _ if hosting.project.is_some() && !conflicts.is_empty() => {
+            conflicting(&conflicts, width, look)
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn marked(state: State, words: &str, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let (glyph, style) = look.state(state);
+    let body = text::wrap(words, style, width.saturating_sub(2).max(2));
+    text::hang(Span::styled(format!("{glyph} "), style), body)
+}
+
+fn conflicting(names: &str, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let words = format!(
+        "It conflicts with your files in {}. U brings it up to date.",
+        text::fit(names, 60)
+    );
+    marked(State::Error, &words, width, look)
 }
 
 /// Why the last errand failed, and the last `most` lines of what was printed.
@@ -134,7 +168,6 @@ fn message_for<'a>(piece: &'a Piece, prospects: &'a Prospects) -> &'a str {
 pub fn accept(
     candidates: Vec<Candidate>,
     options: AcceptOptions,
-    prospects: &Prospects,
     command: impl Fn(&[usize], AcceptOptions) -> Command + 'static,
 ) -> Result<Overlay> {
     ensure!(!candidates.is_empty(), "no work is waiting to be accepted");
@@ -157,15 +190,15 @@ pub fn accept(
     };
     let targets = TARGETS.map(String::from).into();
     let form = match &candidates[..] {
-        [Candidate { piece, .. }] => Form::new(
-            format!("Accept {}", piece.subject),
+        [Candidate { subject, message, branch, .. }] => Form::new(
+            format!("Accept {subject}"),
             "accept",
             build,
         )
         .note("A commit holds only this work. It is made with your identity, hooks and signing.")
         .choice(TARGET, targets, 0)
-        .lines(MESSAGE, message_for(piece, prospects), 8)
-        .line(BRANCH, &piece.branch),
+        .lines(MESSAGE, message, 8)
+        .line(BRANCH, branch),
         _ => Form::new("Accept several", "accept", build)
             .note("Each is checked on top of those before. One that fails is set aside.")
             .ticks(WORK, candidates.into_iter().map(|it| (it.caption, it.is_ticked)))

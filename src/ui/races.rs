@@ -80,7 +80,7 @@ pub(super) fn compare(id: HandoffId) -> HandoffCommand {
 /// As `hand-offs 2 (pi), 3 (codex)`.
 pub fn named(handoffs: &Handoffs, ids: &[HandoffId]) -> String {
     let found = ids.iter().filter_map(|id| handoffs.get(*id).ok());
-    let names: Vec<_> = found.map(|it| format!("{} ({})", it.id, it.attempt.executor)).collect();
+    let names: Vec<_> = found.map(|it| format!("{} ({})", it.id, it.worker())).collect();
     format!("hand-off{} {}", if ids.len() == 1 { "" } else { "s" }, names.join(", "))
 }
 

@@ -29,6 +29,13 @@ pub struct Start {
 #[serde(from = "Option<Start>", into = "Option<Start>")]
 pub struct SharedStart(Arc<OnceLock<Start>>);
 
+impl SharedStart {
+    /// With the files of a commit.
+    pub fn at(commit: Oid) -> Self {
+        Some(Start { forked_at: Some(commit.clone()), base: commit, unstored: None }).into()
+    }
+}
+
 impl From<Option<Start>> for SharedStart {
     fn from(start: Option<Start>) -> Self {
         Self(Arc::new(start.map(OnceLock::from).unwrap_or_default()))

@@ -88,7 +88,7 @@ pub struct Worktree {
 }
 
 /// What has changed in a checkout.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
     pub diff: Diff,
     /// The part that the user has yet to see, in a review of work that they have looked at before.

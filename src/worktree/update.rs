@@ -52,6 +52,26 @@ impl Worktree {
         Ok(Updated { base: self.base.clone(), tree, has_moved, conflicts })
     }
 
+    /// Makes the files of the commit `files` its own, and measures them from `base`.
+    pub fn hold(&mut self, base: &Oid, files: &Oid) -> Result<()> {
+        let repo = self.repo()?;
+        let now = repo.snapshot_since(&self.baseline())?.tree;
+        self.take_change(&now, &repo.tree_of(files)?)?;
+        if self.base != *base {
+            self.base = base.clone();
+            self.protect_base(&repo)?;
+            self.save()?;
+            self.follow_head(base)
+                .unwrap_or_else(|error| tracing::warn!("{}: {error:#}", self.name));
+        }
+        Ok(())
+    }
+
+    /// Merges the change from `from` to `to` into its files.
+    pub fn take_change(&mut self, from: &Oid, to: &Oid) -> Result<()> {
+        self.land(&self.inward_order(from.clone(), to.clone()))?.ensure_merged().map(drop)
+    }
+
     /// Renews its copies of the user's bulky files, and gives the list that goes with the new base.
     fn take_unstored(&mut self, offer: &Offer, mut wanted: Unstored) -> Result<Option<Oid>> {
         let mut all = offer.unstored.clone();

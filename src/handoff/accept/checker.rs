@@ -64,6 +64,16 @@ impl<'a> Demand<'a> {
         }
     }
 
+    /// Gives it back if it stands in the way.
+    fn note_verdict(&mut self, judged: Judged, tree: &Oid, unstored: &Unstored) -> Option<Judged> {
+        self.has_run = true;
+        if judged.verdict == Verdict::Passed {
+            self.passed.push((tree.clone(), unstored.clone()));
+            return None;
+        }
+        (!self.is_waived).then_some(judged)
+    }
+
     fn needs(&self, tree: &Oid, unstored: &Unstored) -> bool {
         !self.is_waived && !self.passed.iter().any(|it| (&it.0, &it.1) == (tree, unstored))
     }
@@ -136,6 +146,14 @@ impl<'a> Checker<'a> {
         unstored: &Unstored,
     ) -> Result<Option<Judged>> {
         let (errand, own_site) = (self.errand, &demand.piece.site);
+        let doing = format!("Checking {} as it would land", demand.piece.subject);
+        if let Some(lender) = &demand.piece.lender {
+            let judged = lender.check(errand, &demand.offer.origin, &users.tree, tree, &doing);
+            let judged = judged.with_context(|| {
+                format!("nothing was changed, because the result cannot be checked ({FORCE})")
+            })?;
+            return Ok(demand.note_verdict(judged, tree, unstored));
+        }
         if !errand.can_confine() {
             ensure!(
                 !demand.is_strict,
@@ -156,19 +174,13 @@ impl<'a> Checker<'a> {
         let site = Site::of(&trial.worktree, &own_site.directory_in_origin());
         self.has_own_dependencies = takes_dependencies;
 
-        let doing = format!("Checking {} as it would land", demand.piece.subject);
         let judged = errand.check(&site, demand.command, environment, &doing)?;
-        demand.has_run = true;
-        if judged.verdict == Verdict::Passed {
-            demand.passed.push((tree.clone(), unstored.clone()));
-            return Ok(None);
-        }
-        if !demand.is_strict {
+        if judged.verdict != Verdict::Passed && !demand.is_strict {
             let alone =
                 errand.check(own_site, demand.command, environment, "Checking the work alone")?;
             demand.is_waived = alone.verdict != Verdict::Passed;
         }
-        Ok((!demand.is_waived).then_some(judged))
+        Ok(demand.note_verdict(judged, tree, unstored))
     }
 
     fn trial(

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::git::{Oid, Repo};
+use crate::handoff::hosted::Lender;
 use crate::handoff::verdict::LastChecks;
 use crate::handoff::{Handoff, Site};
 use crate::protocol::handoff::CheckState;
@@ -25,6 +26,8 @@ pub struct Piece {
     pub(super) handoff: Option<Recorded>,
     pub(super) check: Option<Check>,
     pub(super) environment: Option<Environment>,
+    /// If its checks run on a host.
+    pub(super) lender: Option<Box<Lender>>,
     /// For the user's commit.
     pub message: String,
     /// The name to propose for the user's branch.
@@ -55,6 +58,14 @@ pub(super) enum Alone {
 }
 
 impl Handoff {
+    pub fn proposed_message(&self) -> String {
+        message_for(&self.brief.goal, self.last_report())
+    }
+
+    pub fn proposed_branch(&self) -> String {
+        format!("{}-{}", branch_for(self.title()), self.id)
+    }
+
     pub fn piece(&self) -> Result<Piece> {
         let alone = match self.attempt.check {
             CheckState::Passed => Alone::Passed(self.attempt.checked.clone()),
@@ -66,8 +77,9 @@ impl Handoff {
             handoff: Some(Recorded { result: self.result.clone(), message: self.commit_message() }),
             check: self.brief.check.clone().map(|command| Check { command, alone }),
             environment: self.environment.clone(),
-            message: message_for(&self.brief.goal, self.last_report()),
-            branch: format!("{}-{}", branch_for(self.title()), self.id),
+            lender: self.lender(0).map(Box::new),
+            message: self.proposed_message(),
+            branch: self.proposed_branch(),
         })
     }
 }
@@ -103,6 +115,7 @@ impl Piece {
             handoff: None,
             check,
             environment: None,
+            lender: None,
             message,
             branch: brief.map_or(worktree.name.clone(), |(goal, _)| branch_for(title::of(goal))),
         })

@@ -13,6 +13,7 @@ pub use ranking::{Effort, has_passed, is_suspect};
 pub use record::Tries;
 use review::Review;
 
+use super::hosted::Hosting;
 use super::{Brief, Executor, Handoff, Handoffs};
 use crate::protocol::Route;
 use crate::protocol::handoff::{Acceptance, HandoffId};
@@ -85,12 +86,16 @@ impl Races {
 
 impl Handoffs {
     /// One hand-off for each route. The first step of each is [`super::Next::Prepare`].
-    pub fn create_race(&mut self, brief: &Brief, routes: Vec<Route>) -> Result<RaceId> {
+    pub fn create_race(
+        &mut self,
+        brief: &Brief,
+        routes: Vec<(Route, Option<Hosting>)>,
+    ) -> Result<RaceId> {
         ensure!(routes.len() <= MAX_EXECUTORS, "a race has at most {MAX_EXECUTORS} executors");
         let id = RaceId(self.races.all.next_id());
         let start = SharedStart::default();
-        for route in routes {
-            let member = self.create(brief.clone(), Executor::Run(route))?;
+        for (route, hosting) in routes {
+            let member = self.create(brief.clone(), Executor::Run(route), hosting)?;
             let member = self.get_mut(member)?;
             member.race = Some(id);
             member.start = start.clone();

@@ -30,8 +30,15 @@ enum Tier {
 }
 
 impl Effort {
+    pub fn of(handoff: &Handoff, tasks: &Tasks) -> Self {
+        match &handoff.hosting {
+            Some(hosting) => Self { time: hosting.state.time, usage: hosting.state.usage },
+            None => Self::of_attempts(handoff.attempts(), tasks),
+        }
+    }
+
     /// Attempts that share a conversation count it once.
-    pub fn of<'a>(attempts: impl Iterator<Item = &'a Attempt>, tasks: &Tasks) -> Self {
+    pub fn of_attempts<'a>(attempts: impl Iterator<Item = &'a Attempt>, tasks: &Tasks) -> Self {
         let ids: BTreeSet<_> = attempts.filter_map(|attempt| attempt.task).collect();
         let mut effort = Self::default();
         for task in ids.into_iter().filter_map(|id| tasks.get(id).ok()) {
@@ -95,7 +102,7 @@ impl Handoffs {
         let mut members: Vec<_> = self.members(race).collect();
         members.sort_by_cached_key(|handoff| {
             let place = self.placing(handoff).map_or(usize::MAX, |(place, _)| place);
-            let time = Effort::of(handoff.attempts(), tasks).time;
+            let time = Effort::of(handoff, tasks).time;
             let time = Some(time).filter(|_| !handoff.attempt.is_busy());
             (is_suspect(handoff), tier(&handoff.attempt), place, time)
         });
@@ -109,11 +116,12 @@ impl Handoffs {
 
     /// Its size is left at nothing, since that has to be read from git.
     pub fn standing(&self, handoff: &Handoff, tasks: &Tasks) -> Standing {
-        let Effort { time, usage } = Effort::of(handoff.attempts(), tasks);
+        let Effort { time, usage } = Effort::of(handoff, tasks);
         let placing = self.placing(handoff);
         Standing {
             id: handoff.id,
             route: handoff.attempt.executor.to_string(),
+            host: handoff.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
             run: handoff.attempt.run,
             check: handoff.attempt.check,
             acceptance: handoff.acceptance,

@@ -61,7 +61,10 @@ fn tries_in(handoff: &Handoff, tasks: &Tasks) -> Vec<Try> {
         }
         seen.push(route);
         let own = handoff.attempts().filter(|attempt| attempt.executor == last.executor);
-        let time = Effort::of(own, tasks).time;
+        let time = handoff
+            .hosting
+            .as_ref()
+            .map_or_else(|| Effort::of_attempts(own, tasks).time, |it| it.state.time);
         let has_finished = last.run == RunState::Succeeded;
         if !last.is_busy() && (has_finished || !time.is_zero()) {
             tries.push(Try {

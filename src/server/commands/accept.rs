@@ -49,17 +49,18 @@ fn handoff_form(
     let is_wanted = |id| ids.is_empty() || ids.contains(&id);
     let mut offered = Vec::new();
     let mut candidates = Vec::new();
-    for handoff in server.handoffs.iter().filter(|it| is_wanted(it.id) && it.ensure_open().is_ok())
+    for handoff in server
+        .handoffs
+        .iter()
+        .filter(|it| is_wanted(it.id) && it.ensure_open().is_ok() && it.directory().is_some())
     {
-        let Ok(piece) = handoff.piece() else { continue };
-        candidates.push(Candidate::of_handoff(handoff, piece, &server.handoffs));
+        candidates.push(Candidate::of_handoff(handoff, &server.handoffs));
         offered.push(handoff.id);
     }
-    let form =
-        forms::accept(candidates, options, &server.handoffs.prospects, move |picked, options| {
-            HandoffCommand::Accept { ids: picked.iter().map(|it| offered[*it]).collect(), options }
-                .into()
-        });
+    let form = forms::accept(candidates, options, move |picked, options| {
+        HandoffCommand::Accept { ids: picked.iter().map(|it| offered[*it]).collect(), options }
+            .into()
+    });
     caller.open(server, form?).and(DONE)
 }
 
@@ -77,7 +78,9 @@ pub fn worktrees(
             return begin(server, caller, entries, options);
         }
         let paths: Vec<_> = found.iter().map(|it| it.worktree.path.display().to_string()).collect();
-        let describe = |it: OpenWorktree| Candidate::of_worktree(&it.worktree, it.piece);
+        let describe = |it: OpenWorktree| {
+            Candidate::of_worktree(&it.worktree, it.piece, &server.handoffs.prospects)
+        };
         let candidates = found.into_iter().map(describe).collect();
         let form = forms::accept(
             candidates,

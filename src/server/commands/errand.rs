@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Caller, Reply, after};
+use super::{Caller, Reply, after, ssh};
 use crate::daemon::OffLoop;
 use crate::handoff::{Errand, StopSwitch};
 use crate::server::Server;
 use crate::session::Session;
+use crate::ssh::Asker;
 
 pub fn ensure_free(server: &Server, root: &Path) -> Result<()> {
     let progress = server.handoffs.prospects.get(root).and_then(|prospect| prospect.progress());
@@ -31,6 +32,9 @@ pub fn run<T: Send + 'static>(
     rest: impl FnOnce(&mut Server, &Caller, Result<T>) -> Result<Reply> + Send + 'static,
 ) -> Result<Reply> {
     let switch = StopSwitch::new(false);
+    let hosting = roots.iter().find_map(|root| server.handoffs.working_in(root)?.hosting.as_ref());
+    let asker = hosting
+        .map_or_else(Asker::nobody, |it| ssh::asker(server, caller.asked(), &it.address.host));
     for root in roots {
         server.handoffs.prospects.begin_errand(root, doing, switch.clone());
     }
@@ -44,8 +48,15 @@ pub fn run<T: Send + 'static>(
         };
         let remark = |text: &str| script.iter().for_each(|progress| progress.remark(text));
         let stop = own_switch.subscribe();
-        let errand =
-            Errand { session, off_loop, caller: variables, stop, show: &show, remark: &remark };
+        let errand = Errand {
+            session,
+            off_loop,
+            caller: variables,
+            asker,
+            stop,
+            show: &show,
+            remark: &remark,
+        };
         (crate::daemon::attempt("working on an errand", || work(&errand)), own_switch.clone())
     };
     let reply = after(server, caller, on_thread, |server, caller, (done, switch)| {
@@ -65,7 +76,7 @@ pub fn release(server: &mut Server, root: &Path, refusal: Option<&anyhow::Error>
 }
 
 /// The status bar has room for one line, and the work's view shows the rest.
-fn for_caller(caller: &Caller, error: anyhow::Error) -> anyhow::Error {
+pub fn for_caller(caller: &Caller, error: anyhow::Error) -> anyhow::Error {
     match format!("{error:#}").split_once('\n').filter(|_| caller.is_keys()) {
         Some((first, _)) => anyhow!("{first}"),
         None => error,

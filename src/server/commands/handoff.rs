@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::caller::{Directory, terminal_behind};
 use super::{
-    Caller, DONE, Reply, accept, group, landing, look, once_it_answers, open, prospects, publish,
-    queue, race, update, when,
+    Caller, DONE, Reply, accept, group, hosted, landing, look, once_it_answers, open, prospects,
+    publish, queue, race, update, when,
 };
 use crate::command::{Draft, ExecutorChoice, HandoffCommand, NewHandoff};
 use crate::daemon::OffLoop;
@@ -28,7 +28,13 @@ use crate::ui::{Overlay, handoffs};
 use crate::workbench::Subject;
 
 pub fn run(server: &mut Server, caller: &Caller, command: HandoffCommand) -> Result<Reply> {
+    if let Some(reply) = hosted::run(server, caller, &command) {
+        return reply;
+    }
     match command {
+        HandoffCommand::Answer { id, .. } => {
+            bail!("hand-off {id} works on this machine; answer its task")
+        }
         HandoffCommand::New(new) => start(server, caller, new),
         HandoffCommand::Form(draft) => open_form(server, caller, draft),
         HandoffCommand::Open { id: None } => prospects::pick_handoff(server, caller),
@@ -101,12 +107,25 @@ pub fn open_form(server: &mut Server, caller: &Caller, mut draft: Draft) -> Resu
         draft.goal.get_or_insert(goal);
         draft.criteria.get_or_insert(criteria);
     }
+    let remote = server.workbench().panes.get(&caller.pane).and_then(|pane| pane.place.remote());
+    if let Some((at, directory)) = remote.filter(|_| draft.cwd.is_none()) {
+        let (host, directory) = (Some(at.host.to_string()), directory.to_owned());
+        let project = handoffs::Project { host, directory, is_in_git: true, check: None };
+        let mut agents: Vec<_> =
+            server.session.catalog.iter().map(|agent| agent.name.clone()).collect();
+        agents.sort_by_key(|agent| server.workbench().panes[&caller.pane].agent() != agent);
+        let routes = agents.iter().map(|agent| Route::of(agent));
+        let routes = routes.filter(|route| ensure_headless(route, &server.session.catalog).is_ok());
+        let form = handoffs::form(&server.world(), draft, project, routes.collect())?;
+        return caller.open(server, form).and(DONE);
+    }
     let directory = caller.directory(server, draft.cwd.as_deref());
     let path = directory.path();
     let last_checks = server.handoffs.last_checks().clone();
     let survey = move |_: &Path, session: &Session, off_loop: &OffLoop| {
         let directory = directory.find(off_loop)?;
         let project = handoffs::Project {
+            host: None,
             is_in_git: checkout_of(&directory, off_loop).is_some(),
             check: last_checks.propose(&directory),
             directory,
@@ -119,12 +138,12 @@ pub fn open_form(server: &mut Server, caller: &Caller, mut draft: Draft) -> Resu
     })
 }
 
-fn installed_agents(session: &Session, off_loop: &OffLoop) -> Vec<String> {
+pub fn installed_agents(session: &Session, off_loop: &OffLoop) -> Vec<String> {
     Launchable::default().find(session, off_loop).0
 }
 
 /// The routes to offer, the default first.
-fn executor_routes(server: &Server, near: PaneId, installed: &[String]) -> Vec<Route> {
+pub fn executor_routes(server: &Server, near: PaneId, installed: &[String]) -> Vec<Route> {
     let Session { config, catalog, .. } = &*server.session;
     let beside = server.workbench().panes.get(&near).map(|pane| pane.agent());
     let mut routes = match server.runner.library.default_route(config, catalog, beside) {
@@ -159,6 +178,14 @@ fn chosen_executor(
 
 fn start(server: &mut Server, caller: &Caller, new: NewHandoff) -> Result<Reply> {
     server.stores.ensure_readable()?;
+    if !new.hosts.is_empty() && new.agents.is_empty() {
+        return hosted::with_default_route(server, caller, new);
+    }
+    let mut entrants = hosted::entrants(server, &new)?;
+    let is_sent =
+        entrants.iter().any(|it| it.1.as_ref().is_some_and(|hosting| hosting.project.is_none()));
+    let is_on_host = new.is_in_hosts_project();
+    let own_directory = new.cwd.clone().filter(|_| !is_on_host).or(new.near.clone());
     let (goal, criteria) = match (new.goal, new.criteria, &new.group) {
         (Some(goal), Some(criteria), _) => (goal, criteria),
         (goal, criteria, group) => {
@@ -168,22 +195,29 @@ fn start(server: &mut Server, caller: &Caller, new: NewHandoff) -> Result<Reply>
         }
     };
     let catalog = &server.session.catalog;
-    new.agents.iter().try_for_each(|route| ensure_headless(route, catalog).map(drop))?;
-    let is_race = new.agents.len() > 1;
+    let mut here = entrants.iter().filter(|(_, hosting)| hosting.is_none());
+    here.try_for_each(|(route, _)| ensure_headless(route, catalog).map(drop))?;
+    let is_race = entrants.len() > 1;
     ensure!(is_race || !new.first_pass, "--first-pass is for a race; give --agent more than once");
     let executor = chosen_executor(server, caller, ExecutorChoice { agent: None, pane: new.pane })?;
     let executor = executor.or(new.agents.first().cloned().map(Executor::Run));
     let directory = match executor {
         Some(Executor::Pane(id)) => Directory::of_local_pane(server, id)?,
-        _ => caller.directory(server, new.cwd.as_deref()),
+        _ => caller.directory(server, own_directory.as_deref()),
     };
     let path = directory.path();
     let own = caller.environment(server);
     let survey = move |_: &Path, session: &Session, off_loop: &OffLoop| {
         let directory = directory.find(off_loop)?;
         ensure!(directory.to_str().is_some(), "{} is not UTF-8", directory.display());
+        let is_in_git = checkout_of(&directory, off_loop).is_some();
         ensure!(
-            !is_race || checkout_of(&directory, off_loop).is_some(),
+            !is_sent || is_in_git,
+            "a project travels to a host by git, and {} is in no repository; --cwd names one on the host",
+            directory.display()
+        );
+        ensure!(
+            !is_race || is_in_git || is_on_host,
             "a race needs git for its worktrees, and {} is in no repository",
             directory.display()
         );
@@ -203,11 +237,12 @@ fn start(server: &mut Server, caller: &Caller, new: NewHandoff) -> Result<Reply>
             let brief =
                 Brief { goal, criteria, check: new.check, group: new.group, directory, in_place };
             let (ids, subject) = if is_race {
-                let race = server.handoffs.create_race(&brief, new.agents)?;
+                let race = server.handoffs.create_race(&brief, entrants)?;
                 server.handoffs.races.get_mut(race)?.stops_at_first_pass = new.first_pass;
                 (server.handoffs.members(race).map(|it| it.id).collect(), Subject::Race(race))
             } else {
-                let id = server.handoffs.create(brief, executor)?;
+                let id =
+                    server.handoffs.create(brief, executor, entrants.pop().and_then(|it| it.1))?;
                 (vec![id], Subject::Handoff(id))
             };
             for id in &ids {
@@ -231,6 +266,7 @@ pub fn give_environment(
     id: HandoffId,
     environment: Option<Environment>,
 ) -> Result<()> {
+    hosted::note_caller(server, caller, id);
     let is_in_pane = caller.is_keys() || caller.inside.is_some();
     let source = terminal_behind(server, caller.pane).filter(|_| is_in_pane);
     if let Some(environment) = environment {
@@ -268,7 +304,13 @@ fn rework(
     text: String,
     choice: ExecutorChoice,
 ) -> Result<Reply> {
-    let executor = chosen_executor(server, caller, choice)?;
+    let executor = match &choice.agent {
+        // Its host knows which agents it has.
+        Some(route) if server.handoffs.get(id)?.hosting.is_some() => {
+            Some(Executor::Run(route.parse().map_err(anyhow::Error::msg)?))
+        }
+        _ => chosen_executor(server, caller, choice)?,
+    };
     let handoff = server.handoffs.get(id)?;
     handoff.ensure_open()?;
     let root = handoff.site.as_ref().map(|site| site.root.clone());
@@ -361,6 +403,9 @@ fn delete(server: &mut Server, caller: &Caller, id: HandoffId, force: bool) -> R
     let tasks: BTreeSet<_> = handoff.attempts().filter_map(|attempt| attempt.task).collect();
     let race = handoff.race;
     server.handoffs.keep_tries(id, &server.tasks);
+    if let Some(hosting) = handoff.hosting.as_ref().filter(|hosting| hosting.has_twin) {
+        crate::server::hosted::release(server, id, hosting.address.clone());
+    }
     server.handoffs.delete(id);
     if let Some(race) = race.filter(|race| server.handoffs.forget_race_if_empty(*race)) {
         server.close_view(&Subject::Race(race));

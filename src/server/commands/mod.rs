@@ -15,6 +15,7 @@ mod fork;
 mod group;
 mod handoff;
 mod history;
+mod hosted;
 mod inbox;
 mod landing;
 mod layout_file;
@@ -39,6 +40,7 @@ mod superagent;
 mod tab;
 mod task;
 mod tmux;
+mod twin;
 mod update;
 mod worktree;
 
@@ -61,7 +63,7 @@ use super::Server;
 use super::admission::Application;
 use super::waiters::Awaited;
 use crate::clients::{ClientId, Submitted};
-use crate::command::{Access, Command, InboxArguments, Mode};
+use crate::command::{Access, Command, InboxArguments, Internal, Mode};
 use crate::config;
 use crate::daemon::{attempt, off_loop};
 use crate::protocol::PaneId;
@@ -180,6 +182,7 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Usage(wanted) => return history::show_usage(server, caller, wanted),
         Command::Search(search) => return search::run(server, caller, search),
         Command::Tmux(line) => return tmux::run(server, caller, line),
+        Command::Internal(Internal::Twin { call }) => return twin::run(server, caller, &call),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { command: Some(command), .. } => {

@@ -47,7 +47,10 @@ fn programs_on_path(env: &Env, _: &OffLoop) -> BTreeSet<OsString> {
 /// `pane new`.
 pub fn new_pane(server: &mut Server, caller: &Caller, new: NewPane) -> Result<Reply> {
     if let Some(name) = new.worktree.clone() {
-        return in_worktree(server, caller, name, new);
+        return match new.host.as_deref().map(ssh::destination).transpose()? {
+            Some(host) => super::hosted::open_in_worktree(server, caller, host, name, new),
+            None => in_worktree(server, caller, name, new),
+        };
     }
     if let Some(place) = ssh::place_of(server, caller, &new)? {
         return ssh::open(server, caller, &new, place);
@@ -118,6 +121,23 @@ pub struct Ready {
 }
 
 impl Ready {
+    /// Does what is left of preparing it, for a pane that cannot. Gives that pane's directory.
+    pub fn finish(self) -> Result<PathBuf> {
+        if let Some([program, arguments @ ..]) = self.preparing.as_deref() {
+            let mut command = std::process::Command::new(program);
+            command.args(arguments).current_dir(&self.worktree.path).env_clear();
+            let output = command.envs(&self.environment.variables).output()?;
+            let said =
+                String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+            anyhow::ensure!(
+                output.status.success(),
+                "the worktree cannot be prepared:\n{}",
+                said.trim()
+            );
+        }
+        Ok(self.directory)
+    }
+
     /// Makes the worktree `name` of the checkout that holds `from`, if need be. `own` is the
     /// caller's environment.
     pub fn prepare(

@@ -19,7 +19,7 @@ use crate::ui::{Overlay, handoffs};
 use crate::worktree::Worktree;
 
 /// Goes on with `rest` once each of the checkouts has had a new survey, or does not answer.
-fn once_surveyed(
+pub fn once_surveyed(
     server: &mut Server,
     checkouts: BTreeSet<PathBuf>,
     rest: impl FnOnce(&mut Server) -> Result<Reply> + 'static,
@@ -37,14 +37,20 @@ fn once_over(server: &mut Server, wishes: Vec<Wish>, rest: Rest) -> Result<Reply
     Ok(when(server, Awaited::Survey, None, |server| once_over(server, wishes, rest)))
 }
 
-fn checkouts_of<'a>(handoffs: impl IntoIterator<Item = &'a Handoff>) -> BTreeSet<PathBuf> {
+pub fn checkouts_of<'a>(handoffs: impl IntoIterator<Item = &'a Handoff>) -> BTreeSet<PathBuf> {
     let at_rest = handoffs.into_iter().filter(|handoff| !handoff.is_busy());
     at_rest.filter_map(|handoff| Some(handoff.open_worktree()?.origin.clone())).collect()
 }
 
 pub fn list_handoffs(server: &mut Server) -> Result<Reply> {
     once_surveyed(server, checkouts_of(server.handoffs.iter()), |Server { handoffs, .. }| {
-        Ok(Outcome::Handoffs(handoffs.iter().map(|it| handoffs.describe(it)).collect()).into())
+        let describe = |handoff: &Handoff| {
+            let mut info = handoffs.describe(handoff);
+            // No host is asked for a list.
+            info.stale.take_if(|_| handoff.on_hosts_project().is_some());
+            info
+        };
+        Ok(Outcome::Handoffs(handoffs.iter().map(describe).collect()).into())
     })
 }
 

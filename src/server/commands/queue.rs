@@ -67,6 +67,7 @@ pub fn resume(server: &mut Server, caller: &Caller, mut ids: Vec<HandoffId>) -> 
             if handoff.environment().is_none() && handoff.brief.directory == directory {
                 give_environment(server, caller, id, environment.clone())?;
             }
+            super::hosted::note_caller(server, caller, id);
             flow(server, id)?.advance(next);
         }
         DONE

@@ -8,8 +8,9 @@ use super::{Caller, DONE, Reply, after_future, group, landing, look, when};
 use crate::command::{ExecutorChoice, HandoffCommand, RankRace};
 use crate::daemon::OffLoop;
 use crate::git::Diff;
+use crate::handoff::Reviewed;
 use crate::handoff::race::review::{self, Placing, Progress, Review, Reviewer};
-use crate::protocol::handoff::{Acceptance, HandoffId};
+use crate::protocol::handoff::HandoffId;
 use crate::protocol::race::{RaceId, Standing};
 use crate::protocol::run::Permission;
 use crate::protocol::{Outcome, Route};
@@ -33,13 +34,13 @@ fn with_diffs(
     let mut works = Vec::new();
     for id in ids {
         let handoff = server.handoffs.get(*id)?;
-        let site = handoff.site.clone().filter(|site| site.base.is_some());
-        works.push((site, handoff.result.clone(), handoff.acceptance == Acceptance::Pending));
+        works.push(Reviewed::reader(handoff).filter(|_| {
+            handoff.branch().is_some() || handoff.site.as_ref().is_some_and(|it| it.base.is_some())
+        }));
     }
     let read = move |_: &Path, session: &Session, _: &OffLoop| {
-        let store = session.worktrees();
-        let diffs = works.into_iter().map(|(site, result, is_open)| match site {
-            Some(site) => Ok(site.changes(result.as_ref(), is_open, &store)?.diff),
+        let diffs = works.into_iter().map(|read| match read {
+            Some(read) => Ok(read(session)?.changes.diff),
             None => Ok(Diff::default()),
         });
         diffs.collect()

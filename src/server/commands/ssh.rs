@@ -144,10 +144,7 @@ pub fn place_of(
         (None, Some((at, directory))) => (at.host.clone(), directory.to_owned()),
         (None, None) => return Ok(None),
     };
-    ensure!(
-        directory.is_absolute() || directory.starts_with("~"),
-        "a directory on a host is absolute, or begins with ~"
-    );
+    ensure_remote_directory(&directory)?;
     Ok(Some(Place::on(RemotePane::new(host), directory)))
 }
 
@@ -202,4 +199,12 @@ pub fn closing_choice(server: &Server, panes: &[PaneId], end: &Command) -> Optio
     };
     *leaves = true;
     (!hosts.is_empty()).then(|| remote::closing(&hosts.join(", "), end.clone(), leave))
+}
+
+pub fn ensure_remote_directory(directory: &std::path::Path) -> Result<()> {
+    ensure!(
+        directory.is_absolute() || directory.starts_with("~"),
+        "a directory on a host is absolute, or begins with ~"
+    );
+    Ok(())
 }

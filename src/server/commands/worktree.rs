@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::caller::{directory_of, terminal_behind};
 use super::{
-    Caller, DONE, Reply, accept, after_future, errand, landing, look, pieces, prospects, publish,
-    update,
+    Caller, DONE, Reply, accept, after_future, errand, hosted, landing, look, pieces, prospects,
+    publish, update,
 };
 use crate::command::{Command, NewPane, WorktreeCommand};
 use crate::daemon::OffLoop;
@@ -26,9 +26,12 @@ use crate::worktree::{Loss, Worktree};
 const EXIT_POLL: Duration = Duration::from_millis(25);
 
 pub fn run(server: &mut Server, caller: &Caller, command: WorktreeCommand) -> Result<Reply> {
+    if let Some(reply) = hosted::run_on_worktrees(server, caller, &command) {
+        return reply;
+    }
     match command {
         WorktreeCommand::New => open_form(server, caller),
-        WorktreeCommand::List(_) => prospects::list_worktrees(server, caller),
+        WorktreeCommand::List { .. } => prospects::list_worktrees(server, caller),
         WorktreeCommand::Open { worktree: None } => prospects::pick_worktree(server, caller, false),
         WorktreeCommand::Remove { worktree: None, .. } => {
             prospects::pick_worktree(server, caller, true)

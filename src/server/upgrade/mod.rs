@@ -139,7 +139,7 @@ pub fn work_under_way(server: &Server) -> Vec<String> {
     let groups = server.groups.iter().filter(|group| group.is_busy());
     (tasks.map(|task| format!("task {}", task.id)))
         .chain(groups.map(|group| format!("group {}", group.name)))
-        .chain(server.handoffs.at_work().map(|id| format!("hand-off {id}")))
+        .chain(handoffs_at_work_here(server).into_iter().map(|id| format!("hand-off {id}")))
         .chain(
             server
                 .handoffs
@@ -152,6 +152,12 @@ pub fn work_under_way(server: &Server) -> Vec<String> {
         .collect()
 }
 
+/// One on a host goes on there, and the next binary picks it up.
+fn handoffs_at_work_here(server: &Server) -> Vec<crate::protocol::handoff::HandoffId> {
+    let is_away = |id: &_| server.handoffs.get(*id).is_ok_and(|handoff| handoff.is_away());
+    server.handoffs.at_work().filter(|id| !is_away(id)).collect()
+}
+
 fn interrupt_work(server: &mut Server) {
     let groups = server.groups.iter().filter(|group| group.is_busy());
     for id in groups.map(|group| group.id).collect::<Vec<_>>() {
@@ -161,7 +167,7 @@ fn interrupt_work(server: &mut Server) {
             discussion.stop();
         }
     }
-    for id in server.handoffs.at_work().collect::<Vec<_>>() {
+    for id in handoffs_at_work_here(server) {
         handoffs::flow(server, id).and_then(|mut flow| flow.stop()).ok();
     }
     let prospects = &server.handoffs.prospects;

@@ -79,7 +79,9 @@ impl HandoffView {
 
     fn page(&self, handoff: &Handoff) -> Page {
         self.chosen.unwrap_or(match (handoff.attempt.run, handoff.attempt.check) {
-            (RunState::Queued | RunState::Running, _) if handoff.attempt.task.is_some() => {
+            (RunState::Queued | RunState::Running, _)
+                if handoff.attempt.task.is_some() || handoff.hosting.is_some() =>
+            {
                 Page::Steps
             }
             (_, CheckState::Running) => Page::Check,
@@ -99,10 +101,12 @@ impl HandoffView {
     fn next_executor(&self, handoff: &Handoff, world: &World) -> Executor {
         let is_installed =
             |name: &str| world.library.reports.get(name).is_some_and(|it| it.installed);
-        let agents =
-            world.catalog.iter().filter(|it| it.can_run_headless() && is_installed(&it.name));
+        let agents = world.catalog.iter().filter(|it| {
+            it.can_run_headless() && (handoff.hosting.is_some() || is_installed(&it.name))
+        });
         let panes = world.workbench.in_order().filter(|pane| {
             pane.is_agent()
+                && handoff.hosting.is_none()
                 && handoff.site.as_ref().is_some_and(|it| pane.place.is_within(&it.root))
         });
         let others = agents
@@ -128,14 +132,23 @@ impl HandoffView {
 
     fn accept(&self, handoff: &Handoff, world: &World) -> anyhow::Result<Step> {
         handoff.ensure_open()?;
-        let (site, reviewed) = (handoff.site()?, self.review(world).and_then(Review::reviewed));
+        let reviewed = self.review(world).and_then(Review::reviewed);
+        let origin = match handoff
+            .hosting
+            .as_ref()
+            .and_then(|it| Some((&it.address.host, it.project.as_ref()?)))
+        {
+            Some((host, project)) => format!("{host}:{}", project.display()),
+            None => text::short_path(&handoff.site()?.origin, 40),
+        };
         let deed = match reviewed {
-            _ if site.branch.is_none() => "Accept the work? It is already in your files.".into(),
+            _ if handoff.branch().is_none() => {
+                "Accept the work? It is already in your files.".into()
+            }
             None => anyhow::bail!("the changes are not shown yet"),
             Some(reviewed) => format!(
-                "Merge {} into {}? Nothing is staged or committed.",
+                "Merge {} into {origin}? Nothing is staged or committed.",
                 crate::git::count_files(reviewed.changes.diff.files.len()),
-                text::short_path(&site.origin, 40)
             ),
         };
         let doubt = match (handoff.attempt.run, handoff.attempt.check) {
@@ -168,9 +181,11 @@ impl HandoffView {
     fn act(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Option<Step> {
         let (id, key) = (self.id, event.chord());
         let answer = |verdict| {
-            let task = task(handoff, world)?;
-            let approval = Some(task.open_approval()?.0);
-            Some(Step::Run(TaskCommand::Answer { task: task.id, verdict, approval }.into()))
+            let approval = Some(open_approval(handoff, world)?);
+            Some(Step::Run(match task(handoff, world) {
+                Some(task) => TaskCommand::Answer { task: task.id, verdict, approval }.into(),
+                None => HandoffCommand::Answer { id, verdict, approval }.into(),
+            }))
         };
         let command = match (event.text().as_deref(), key.code, key.mods) {
             (_, KeyCode::Char('y'), Mods::CTRL) if self.page(handoff) == Page::Steps => {
@@ -178,7 +193,7 @@ impl HandoffView {
             }
             (_, KeyCode::Char('y'), Mods::CTRL) => {
                 // Nothing is allowed unseen.
-                task(handoff, world)?.open_approval()?;
+                open_approval(handoff, world)?;
                 self.chosen = Some(Page::Steps);
                 return Some(Step::Stay);
             }
@@ -214,6 +229,11 @@ impl HandoffView {
                 return Some(Step::Open(Overlay::Confirm { question, command }));
             }
             (Some("C"), ..) if handoff.race.is_some() => races::compare(id).into(),
+            (_, KeyCode::Enter, _)
+                if handoff.hosting.as_ref().is_some_and(|it| it.contact.is_lost) =>
+            {
+                HandoffCommand::Resume { ids: vec![id] }.into()
+            }
             (Some("o"), ..) => HandoffCommand::Pane { id }.into(),
             (Some("R"), ..) => Command::Review(ReviewTarget::default()),
             (Some("x"), ..) if handoff.acceptance == Acceptance::Pending => {
@@ -252,6 +272,20 @@ impl HandoffView {
 pub(super) fn ask_to_accept(handoff: &Handoff, world: &World) -> Step {
     let asked = HandoffView::new(handoff.id, "").accept(handoff, world);
     asked.unwrap_or_else(|error| Step::Refuse(error.to_string()))
+}
+
+/// Why the last accept, update or push failed.
+fn refusal<'a>(handoff: &'a Handoff, world: &World<'a>) -> Option<&'a str> {
+    let there = handoff.hosting.as_ref().and_then(|hosting| hosting.contact.refusal.as_deref());
+    there.or_else(|| world.handoffs.prospect_of(handoff)?.refusal.as_deref())
+}
+
+/// The number of the approval that its executor waits for, here or on its host.
+fn open_approval(handoff: &Handoff, world: &World) -> Option<u64> {
+    match &handoff.hosting {
+        Some(hosting) => Some(hosting.state.asks.as_ref()?.0),
+        None => Some(task(handoff, world)?.open_approval()?.0),
+    }
 }
 
 fn task<'a>(handoff: &Handoff, world: &World<'a>) -> Option<&'a Task> {
@@ -294,10 +328,10 @@ impl View for HandoffView {
         }
         let (page, pending) = (self.page(handoff), handoff.acceptance == Acceptance::Pending);
         let (open, attempt) = (pending && !handoff.is_busy(), &handoff.attempt);
-        let asking = task(handoff, world).is_some_and(|task| task.open_approval().is_some());
+        let asking = open_approval(handoff, world).is_some();
         let has_worktree = self.worktree(world).is_some();
         let is_blocked = handoff.warnings().iter().any(|it| it.kind == WarningKind::CannotRun);
-        let is_apart = handoff.site.as_ref().is_some_and(|site| site.branch.is_some());
+        let is_apart = handoff.branch().is_some();
         let outlook = world.handoffs.outlook_of(handoff);
         let has_conflicts = !world.handoffs.conflicts_of(handoff).is_empty()
             || handoff.conflict_markers().is_some();
@@ -325,7 +359,8 @@ impl View for HandoffView {
             (!pending && !has_worktree, "x", "delete"),
             (open && attempt.check != CheckState::None, "t", "check"),
             (pending && !is_blocked && attempt.check != CheckState::Running, "e", "edit check"),
-            (open || !pending && has_worktree, "o", "as pane"),
+            (handoff.hosting.as_ref().is_some_and(|it| it.contact.is_lost), "Enter", "try now"),
+            (handoff.hosting.is_none() && (open || !pending && has_worktree), "o", "as pane"),
             (is_apart && (open || handoff.destination.is_some()), "P", "publish"),
             (pending && page == Page::Changes, "R", "refresh"),
             (true, "Esc", "close"),
@@ -364,7 +399,7 @@ impl View for HandoffView {
         }
         let rest = self.draw_tabs(page, look, Rect { height: 1, ..below(head) }, buffer);
         let mut standing = vec![Span::styled(
-            format!("{} · attempt {}  ", handoff.attempt.executor, handoff.earlier.len() + 1),
+            format!("{} · attempt {}  ", handoff.worker(), handoff.earlier.len() + 1),
             look.muted,
         )];
         standing.extend(changes::totals(review, look));
@@ -378,11 +413,7 @@ impl View for HandoffView {
             (Page::Summary, _) => {
                 let mut texts = self.texts.borrow_mut();
                 let summary = pages::summary(handoff, reviewed, &mut texts, width, look)
-                    .with_refusal(
-                        world.handoffs.prospect_of(handoff).and_then(|it| it.refusal.as_deref()),
-                        width,
-                        look,
-                    );
+                    .with_refusal(refusal(handoff, world), width, look);
                 self.summary.draw(&summary.sheet(), look, body, buffer)
             }
             (Page::Check, _) => {
@@ -392,7 +423,7 @@ impl View for HandoffView {
                 sheet.add(0, wrapped.lines(output, width));
                 self.check.draw(&sheet, look, body, buffer)
             }
-            (Page::Changes, _) if handoff.site.is_none() => {
+            (Page::Changes, _) if handoff.directory().is_none() => {
                 show(&self.check, text::wrap("There is no work yet.", look.muted, width))
             }
             (Page::Changes, _) => self.changes.draw_diff(review, look, body, buffer),
@@ -402,6 +433,9 @@ impl View for HandoffView {
                     *steps = (handoff.earlier.len(), TranscriptView::default());
                 }
                 steps.1.draw(task, look, body, buffer);
+            }
+            (Page::Steps, None) if let Some(hosting) = &handoff.hosting => {
+                show(&self.check, pages::steps_on_host(&hosting.state, width, look))
             }
             (Page::Steps, None) => {
                 let words = match handoff.attempt.executor {

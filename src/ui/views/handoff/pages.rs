@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use crate::handoff::hosted::HostState;
 use crate::handoff::{Attempt, Destination, Handoff, Handoffs, Reason, Reviewed};
 use crate::protocol::handoff::{Acceptance, CheckState, RunState, Warning};
 use crate::protocol::report::State;
@@ -85,7 +86,12 @@ pub fn warnings(
     };
     let at_rest = handoff.site.as_ref().filter(|_| !handoff.attempt.is_busy());
     let prospect = at_rest.map(|site| landing::prospect(&site.root, handoffs, width, look));
-    prospect.into_iter().flatten().chain(handoff.warnings().into_iter().flat_map(lines)).collect()
+    prospect
+        .into_iter()
+        .flatten()
+        .chain(landing::on_host(handoff, width, look))
+        .chain(handoff.warnings().into_iter().flat_map(lines))
+        .collect()
 }
 
 /// What the user must know before anything else.
@@ -199,18 +205,21 @@ pub fn summary<'a>(
             handoff.attempts().zip(1..).flat_map(|(it, number)| history(it, number, inner, look));
         section("Attempts", described.collect());
     }
-    if let Some(site) = &handoff.site {
+    if let Some(directory) = handoff.directory() {
         let place =
-            site.branch.as_ref().map_or("In place".into(), |branch| format!("On branch {branch}"));
-        section(
-            "Where",
-            text::wrap(
-                &format!("{place}, in {}", text::short_path(&site.directory, 200)),
-                look.muted,
-                inner,
-            )
-            .into(),
-        );
+            handoff.branch().map_or("In place".into(), |branch| format!("On branch {branch}"));
+        let place = match &handoff.hosting {
+            Some(it) if it.project.is_some() => {
+                format!("{place}, in {}:{directory}", it.address.host)
+            }
+            Some(it) => format!(
+                "It works on {}. {place} here, in {}",
+                it.address.host,
+                text::short_path(directory.as_ref(), 200)
+            ),
+            None => format!("{place}, in {}", text::short_path(directory.as_ref(), 200)),
+        };
+        section("Where", text::wrap(&place, look.muted, inner).into());
     }
     let notice = text::wrap(&notice(handoff, reviewed).unwrap_or_default(), look.warning, width);
     Summary { notice, sections }
@@ -234,6 +243,22 @@ fn history(attempt: &Attempt, number: usize, width: usize, look: &Look) -> Vec<L
         Span::raw("   "),
         text::wrap(notes, look.muted, width.saturating_sub(3).max(2)),
     ));
+    lines
+}
+
+/// The executor's latest steps, and the whole of one that asks.
+pub fn steps_on_host(state: &HostState, width: usize, look: &Look) -> Vec<Line<'static>> {
+    let mut lines: Vec<_> =
+        state.steps.iter().map(|step| Line::raw(text::fit(step, width))).collect();
+    match &state.asks {
+        Some((_, step)) => {
+            lines.extend(text::wrap(&format!("Allow this? {step}"), look.warning, width))
+        }
+        None if lines.is_empty() => {
+            lines.push(Line::styled("The executor has made no step.", look.muted))
+        }
+        None => {}
+    }
     lines
 }
 

@@ -165,7 +165,7 @@ impl RaceView {
         let [title, body] =
             Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
         let style = if self.focus == part { look.selected.bold() } else { look.accent.bold() };
-        let name = format!(" {} {} ", handoff.id, handoff.attempt.executor);
+        let name = format!(" {} {} ", handoff.id, handoff.worker());
         let rule = Span::styled("─".repeat(area.width.into()), look.border);
         text::put(
             buffer,

@@ -43,12 +43,12 @@ pub fn rows(ranked: &[&Handoff], world: &World, look: &Look) -> Vec<Vec<Span<'st
     let cells = |handoff: &&Handoff| {
         let (state, words) = verdict(handoff, world);
         let (glyph, style) = look.state(state);
-        let Effort { time, usage } = Effort::of(handoff.attempts(), world.tasks);
+        let Effort { time, usage } = Effort::of(handoff, world.tasks);
         let placing = world.handoffs.placing(handoff);
         let place = placing.map(|(place, it)| format!("#{place} {}", it.label));
         [
             vec![Span::styled(handoff.id.to_string(), look.accent)],
-            vec![Span::raw(text::fit(&handoff.attempt.executor.to_string(), MAX_ROUTE))],
+            vec![Span::raw(text::fit(&handoff.worker(), MAX_ROUTE))],
             vec![Span::styled(format!("{glyph} {words}"), style)],
             vec![Span::styled(place.unwrap_or_default(), look.accent)],
             changes::totals(review_of(handoff, world), look),

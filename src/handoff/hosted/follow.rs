@@ -1,0 +1,274 @@
+//! Lending a hand-off, following its twin through any loss of the link, and bringing its files back.
+//! Each step can be taken again, so a cut at any point loses nothing and repeats no work. All of it
+//! blocks.
+
+use std::sync::Weak;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::sync::oneshot::error::TryRecvError;
+
+use super::{Address, Call, HostSession, Loan, Parcel, Report, next_number};
+use crate::command::HandoffCommand;
+use crate::git::transfer::Hosted;
+use crate::git::{Oid, Repo};
+use crate::handoff::errand::Judged;
+use crate::handoff::verdict::Verdict;
+use crate::handoff::{Errand, Site, StopSignal};
+use crate::protocol::handoff::CheckState;
+use crate::session::Session;
+use crate::ssh::{Asker, Cause, Failure};
+use crate::worktree::Worktree;
+
+/// Between two reports.
+const PAUSE: Duration = Duration::from_millis(300);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// How often a wait looks whether it is still wanted.
+const GLANCE: Duration = Duration::from_millis(100);
+
+/// All that it takes to lend one hand-off.
+#[derive(Clone)]
+pub struct Lender {
+    pub(super) address: Address,
+    /// Its worktree on this machine, if the project is from here.
+    pub(super) site: Option<Site>,
+    /// For a commit on that worktree's branch.
+    pub(super) message: String,
+    pub(super) loan: Loan,
+}
+
+pub struct Follower {
+    pub(super) lender: Lender,
+    pub(super) asker: Option<Asker>,
+    pub(super) leash: Weak<AtomicBool>,
+    /// The host has not been reached yet, so it cannot have the loan.
+    pub(super) is_new: bool,
+}
+
+pub enum News {
+    AtWork(Box<Report>),
+    /// What is being done, or with `is_lost`, why the host is not heard.
+    Notice {
+        text: String,
+        is_lost: bool,
+    },
+    /// With the commit of its files on this machine.
+    AtRest(Box<Report>, Option<Oid>),
+    /// Before the host had it.
+    Stopped,
+    Failed(anyhow::Error),
+}
+
+impl Follower {
+    /// Whether what it tells still counts.
+    pub fn watch(&self) -> impl Fn() -> bool + Clone + Send + use<> {
+        let leash = self.leash.clone();
+        move || leash.strong_count() > 0
+    }
+
+    /// Ends with the news that the twin is at rest, was stopped or has failed.
+    pub fn run(mut self, session: &Session, mut stop: StopSignal, tell: &dyn Fn(News)) {
+        let host = self.lender.address.host.clone();
+        let mut wait = PAUSE;
+        loop {
+            let began = Instant::now();
+            let error = match self.follow(session, &mut stop, tell) {
+                Ok(news) => return tell(news),
+                Err(error) => error,
+            };
+            let (text, limit) = match error.downcast_ref::<Failure>().map(|failure| failure.cause) {
+                _ if self.is_new => return tell(News::Failed(error)),
+                Some(Cause::Unreachable) => {
+                    (format!("Waiting for {host}, where the work goes on"), wait)
+                }
+                // Trying again by itself would have sshd shut this machine out.
+                Some(
+                    Cause::Authentication
+                    | Cause::UnknownKey
+                    | Cause::ChangedKey
+                    | Cause::RevokedKey,
+                ) => (format!("{error:#}. `handoff resume` logs in again"), Duration::MAX),
+                _ => (format!("Trying {host} again: {error:#}"), wait),
+            };
+            tell(News::Notice { text, is_lost: true });
+            if !self.sleep(limit) {
+                return;
+            }
+            wait = if began.elapsed() > 2 * LONGEST_WAIT {
+                PAUSE
+            } else {
+                (wait * 2).min(LONGEST_WAIT)
+            };
+        }
+    }
+
+    /// Says whether it is to go on.
+    fn sleep(&self, limit: Duration) -> bool {
+        let began = Instant::now();
+        loop {
+            match self.leash.upgrade().map(|nudge| nudge.swap(false, Ordering::Relaxed)) {
+                None => return false,
+                Some(is_nudged) if is_nudged || began.elapsed() >= limit => return true,
+                Some(_) => std::thread::sleep(GLANCE),
+            }
+        }
+    }
+
+    /// For as long as one connection lasts. After an error the twin may still have work, so that is
+    /// never given up.
+    fn follow(
+        &mut self,
+        session: &Session,
+        stop: &mut StopSignal,
+        tell: &dyn Fn(News),
+    ) -> Result<News> {
+        let mut host =
+            self.lender.address.open(session, self.asker.take().unwrap_or_else(Asker::nobody))?;
+        self.is_new = false;
+        let Loan { id, terms, earlier, attempt, .. } = &self.lender.loan;
+        let mut from = earlier.len();
+        loop {
+            let is_stopping = stop.try_recv() == Err(TryRecvError::Closed);
+            let report: Option<Box<Report>> = host.call(&Call::Report { id: *id, from })?;
+            match report {
+                Some(report) if report.terms.number < terms.number && report.is_busy => {
+                    // The check of an accept that lost its link.
+                    host.command(HandoffCommand::Stop { id: *id, race: false }).ok();
+                }
+                Some(report) if report.terms.number == terms.number && report.is_busy => {
+                    if is_stopping {
+                        host.command(HandoffCommand::Stop { id: *id, race: false }).ok();
+                    }
+                    from = report.from + report.attempts.len().saturating_sub(1);
+                    tell(News::AtWork(report));
+                }
+                Some(mut report) if report.terms.number == terms.number => {
+                    let result = self.lender.bring_back(&host, &mut report, session)?;
+                    return Ok(News::AtRest(report, result));
+                }
+                Some(report) if report.terms.number > terms.number => {
+                    return Ok(News::Failed(anyhow!(
+                        "this machine's clock has gone back; try again later"
+                    )));
+                }
+                _ if !attempt.is_busy() => {
+                    return Ok(News::Failed(anyhow!("{} no longer has it", host.peer.host)));
+                }
+                _ if is_stopping => return Ok(News::Stopped),
+                _ => {
+                    tell(News::Notice {
+                        text: format!("Sending it to {}", host.peer.host),
+                        is_lost: false,
+                    });
+                    match self.lender.lend(&mut host, session) {
+                        Ok(()) => continue,
+                        Err(error) if is_loss(&error) => return Err(error),
+                        Err(error) => return Ok(News::Failed(error)),
+                    }
+                }
+            }
+            ensure!(self.sleep(PAUSE), "it is no longer followed");
+        }
+    }
+}
+
+impl Lender {
+    fn worktree(&self, session: &Session) -> Result<Option<Worktree>> {
+        let Some(site) = &self.site else { return Ok(None) };
+        let gone = || format!("{} is gone; begin a new hand-off", site.root.display());
+        site.worktree(&session.worktrees())?.with_context(gone).map(Some)
+    }
+
+    fn lend(&self, host: &mut HostSession, session: &Session) -> Result<()> {
+        let mut loan = self.loan.clone();
+        if let Some(worktree) = self.worktree(session)? {
+            let repo = worktree.repo()?;
+            let tree = repo.tree_of(&worktree.commit(&self.message)?)?;
+            loan.terms.parcel = Some(send(&repo, worktree.base, &tree, host)?);
+        }
+        host.call(&Call::Lend(Box::new(loan)))
+    }
+
+    /// Merges what the twin has changed into the worktree here, and gives the commit of that.
+    fn bring_back(
+        &self,
+        host: &HostSession,
+        report: &mut Report,
+        session: &Session,
+    ) -> Result<Option<Oid>> {
+        let Some(mut worktree) = self.worktree(session)? else { return Ok(None) };
+        if let Some((parcel, result)) = report.terms.parcel.as_ref().zip(report.result.clone()) {
+            let repository = parcel.repository.to_string_lossy().into();
+            let hosted = Hosted { repository, commit: result };
+            worktree.repo()?.fetch(&host.peer, &hosted, Some(&parcel.files))?;
+            worktree
+                .take_change(&parcel.files, &hosted.commit)
+                .context("its files cannot be brought back")?;
+        }
+        worktree.commit(&self.message).map(Some)
+    }
+
+    /// Has the twin run its check on `tree`, which is `base` with the work. Its executor is not told.
+    pub fn check(
+        &self,
+        errand: &Errand,
+        origin: &Repo,
+        base: &Oid,
+        tree: &Oid,
+        doing: &str,
+    ) -> Result<Judged> {
+        let doing = format!("{doing} on {}", self.address.host);
+        (errand.show)(&doing);
+        let mut host = self.address.open(errand.session, errand.asker.clone())?;
+        let mut loan = self.loan.clone();
+        let (id, from) = (loan.id, loan.earlier.len());
+        let stop = HandoffCommand::Stop { id, race: false };
+        if host.command(stop.clone()).is_ok() {
+            host.command(HandoffCommand::Wait { ids: vec![id] }).ok();
+        }
+        let base = origin.commit(base, origin.resolve("HEAD")?.as_slice(), "Files for a check")?;
+        loan.terms.parcel = Some(send(origin, base, tree, &host)?);
+        loan.terms.number = next_number(loan.terms.number);
+        loan.terms.returns = 0;
+        loan.attempt.check = CheckState::Running;
+        let number = loan.terms.number;
+        host.call::<()>(&Call::Lend(Box::new(loan)))?;
+        loop {
+            let report: Option<Box<Report>> = host.call(&Call::Report { id, from })?;
+            let mut report = report
+                .filter(|it| it.terms.number == number)
+                .context("the host did not take the check")?;
+            let attempt = report.attempts.pop().context("the host gave no verdict")?;
+            if report.is_busy {
+                (errand.show)(&format!(
+                    "{doing}: {}",
+                    attempt.output.lines().last().unwrap_or_default()
+                ));
+                errand.ensure_going().inspect_err(|_| _ = host.command(stop.clone()))?;
+                std::thread::sleep(PAUSE);
+                continue;
+            }
+            let cause = attempt
+                .check_cause
+                .unwrap_or_else(|| format!("the check is {} there", attempt.check));
+            let verdict = match attempt.check {
+                CheckState::Passed => Verdict::Passed,
+                CheckState::Failed => Verdict::Failed(cause),
+                _ => Verdict::Broken { cause, remedy: attempt.check_remedy.unwrap_or_default() },
+            };
+            return Ok(Judged { verdict, output: attempt.output, tree: attempt.checked });
+        }
+    }
+}
+
+/// Whether the link has failed, and not the host or git.
+fn is_loss(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Failure>().is_some_and(|failure| failure.cause != Cause::Refused)
+}
+
+fn send(repo: &Repo, base: Oid, tree: &Oid, host: &HostSession) -> Result<Parcel> {
+    let files = repo.commit(tree, std::slice::from_ref(&base), "The work so far")?;
+    let repository = repo.send(&files, &host.peer, None)?.repository.into();
+    Ok(Parcel { repository, base, files })
+}
