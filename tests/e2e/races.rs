@@ -11,7 +11,7 @@ use crate::support::{Answer, Request, Sandbox, Workbench, eventually, until};
 use crate::worktrees::{git, in_git};
 
 /// Waits in a worktree until the test has put `go.log` there.
-const GATE: &str = "until [ -e go.log ]; do sleep 0.05; done; rm go.log";
+const GATE: &str = "until [ -e go.log ]; do sleep 0.05; done";
 const CHECK: &str = "sh check.sh";
 
 /// The agents `one`, `two` and `three` run what a goal holds between RUN and END, with their name in
@@ -59,7 +59,7 @@ fn open_gate(handoff: &Value) {
 #[test]
 fn a_batch_starts_in_order_holds_up_no_task_and_outlives_its_server() {
     // The first is the slowest to be prepared.
-    let setup = format!("worktree.setup = 'case $PWD in *-1) {GATE}; esac'");
+    let setup = format!("worktree.setup = 'case $PWD in *-1) {GATE}; rm go.log; esac'");
     let bench = with_racers(Sandbox::new(), &format!("max_tasks = 1\n{setup}"));
     let work = format!("echo hello > greeting.txt; {GATE}");
     assert_eq!(start(&bench, &work, CHECK, &["--agent", "one"]), "1");
@@ -177,7 +177,8 @@ fn contend_for_a_port(means: &str, user: &TcpListener) -> (Workbench, Value) {
     let mut sandbox = Sandbox::new();
     sandbox.set("SUPERTERM_CONFINEMENT", means);
     let bench = with_racers(sandbox, "max_tasks = 3");
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    // The system gives no other test a port from this range.
+    let port = (20_000..30_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
     let script = format!(
         "use IO::Socket::INET; $| = 1;\n\
          IO::Socket::INET->new('{}') or die 'no database';\n\
