@@ -31,11 +31,12 @@ use clap::{CommandFactory, Parser};
 
 use crate::agent::catalog::Catalog;
 use crate::client::Start;
+use crate::command::ConfigCommand;
 use crate::command::ConversationCommand;
 use crate::command::GroupCommand;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, Search, SessionCommand};
-use crate::command::{InboxArguments, InboxCommand, SshCommand};
+use crate::command::{InboxArguments, InboxCommand, LayoutCommand, SshCommand};
 use crate::config::{self, Config};
 use crate::daemon::sessions;
 use crate::dial::{self, Connection, Request};
@@ -135,6 +136,10 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
     };
     let access = command.access();
     agent_guard::check(&paths, access)?;
+    if matches!(command, Command::Layout { .. }) {
+        // An approval holds in every session, so no program in a pane may give it through another.
+        agent_guard::check_outside_panes(&paths, access)?;
+    }
     let mut session = session;
     if let Command::Inbox(InboxArguments { command: Some(on_item), .. }) = &command {
         session = on_item.item().and_then(Item::session_in).map(Into::into).or(session);
@@ -170,8 +175,17 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
             }
             client::attach(&paths, session)
         }
-        Command::Config { defaults: true } => print::bytes(config::DEFAULTS.as_bytes()),
-        Command::Config { defaults: false } => {
+        Command::Config { command: Some(ConfigCommand::ImportTmux { file }), .. } => {
+            let named = file.map(path::absolute).transpose()?;
+            let files = named.map_or_else(config::import::usual_files, |file| vec![file]);
+            anyhow::ensure!(
+                !files.is_empty(),
+                "there is no ~/.tmux.conf or ~/.config/tmux/tmux.conf; name the file"
+            );
+            print::text(&config::import::run(&files, &paths.config)?)
+        }
+        Command::Config { defaults: true, .. } => print::bytes(config::DEFAULTS.as_bytes()),
+        Command::Config { defaults: false, .. } => {
             print::bytes(format!("{}\n", paths.config.join(config::FILE).display()).as_bytes())?;
             Config::load(&paths.config).map(drop)
         }
@@ -277,7 +291,15 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         }
         Command::Group(GroupCommand::Ask(question)) => (None, None, Some(&mut question.text)),
         Command::Group(GroupCommand::Edit { text, .. }) => (None, None, text.as_mut()),
-        Command::Group(GroupCommand::Export { file: Some(file), .. }) => {
+        Command::Group(GroupCommand::Export { file: Some(file), .. })
+        | Command::Layout {
+            command:
+                Some(
+                    LayoutCommand::Save { file: Some(file), .. }
+                    | LayoutCommand::Open { file: Some(file), .. },
+                ),
+            ..
+        } => {
             *file = path::absolute(&file)?;
             return Ok(());
         }

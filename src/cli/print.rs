@@ -10,6 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::command::Listing;
 use crate::daemon::sessions::{Running, Stopped};
+use crate::protocol::handoff::conflicts_in_brief;
 use crate::protocol::report::State;
 use crate::protocol::search::Match;
 use crate::protocol::{Outcome, title};
@@ -83,8 +84,11 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
         Outcome::Patch(patch) => bytes(&patch),
         Outcome::Handoff(handoff) if listing.json => json(&handoff),
         Outcome::Handoff(handoff) => text(&handoff.to_string()),
-        Outcome::Handoffs(all) => {
-            list(&all, listing, ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "GOAL"], |it| {
+        Outcome::Handoffs(all) => list(
+            &all,
+            listing,
+            ["ID", "RUN", "CHECK", "ACCEPTANCE", "EXECUTOR", "CONFLICTS", "GOAL"],
+            |it| {
                 let goal = title::of(&it.goal).chars().take(60).collect();
                 [
                     it.id.to_string(),
@@ -92,16 +96,20 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                     it.check_in_brief(),
                     it.acceptance.to_string(),
                     it.executor.clone(),
+                    conflicts_in_brief(&it.conflicts, &it.conflicts_with),
                     goal,
                 ]
-            })
-        }
+            },
+        ),
         Outcome::Standings(all) => super::race::standings(&all, listing),
         Outcome::RouteRecords(all) => super::race::records(&all, listing),
-        Outcome::Worktrees(all) => list(&all, listing, ["NAME", "BRANCH", "PANES", "PATH"], |it| {
-            let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
-            [it.name.clone(), it.branch.clone(), panes.join(" "), it.path.clone()]
-        }),
+        Outcome::Worktrees(all) => {
+            list(&all, listing, ["NAME", "BRANCH", "PANES", "CONFLICTS", "PATH"], |it| {
+                let panes: Vec<String> = it.panes.iter().map(ToString::to_string).collect();
+                let conflicts = conflicts_in_brief(&it.conflicts, &it.conflicts_with);
+                [it.name.clone(), it.branch.clone(), panes.join(" "), conflicts, it.path.clone()]
+            })
+        }
         Outcome::Tasks(tasks) => {
             list(&tasks, listing, ["ID", "KIND", "STATE", "PERMISSION", "ROUTE", "TITLE"], |task| {
                 let state = if task.queued { "queued".into() } else { task.state.to_string() };

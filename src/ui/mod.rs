@@ -3,6 +3,7 @@
 
 mod bars;
 mod border;
+mod compact;
 mod composer;
 mod diff;
 mod field;
@@ -12,19 +13,21 @@ pub mod handoffs;
 pub mod help;
 pub mod history;
 mod inbox;
+pub mod landing;
 mod look;
 mod lookup;
 mod markdown;
 mod matching;
 pub mod menus;
 mod overlay;
-mod picker;
+pub mod picker;
 pub mod projects;
 pub mod races;
 pub mod records;
 pub mod remote;
 mod scroll;
 pub mod search;
+mod segments;
 pub mod sidebar;
 pub mod sources;
 mod text;
@@ -56,6 +59,8 @@ const MIN_VIEW_WIDTH: u16 = 8;
 /// Everything that one client's screen is drawn from.
 pub struct Scene<'a> {
     pub session: &'a str,
+    /// The user's own, for the status bar.
+    pub segments: &'a [String],
     pub workbench: &'a Workbench,
     pub world: World<'a>,
     pub views: &'a BTreeMap<PaneId, Box<dyn View>>,
@@ -82,7 +87,9 @@ impl Scene<'_> {
             }
         }
         sidebar::draw(self, buffer);
-        bars::draw_tabs(self, buffer);
+        if !self.tab.is_compact {
+            bars::draw_tabs(self, buffer);
+        }
         bars::draw_status(self, buffer);
     }
 

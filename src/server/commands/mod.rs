@@ -3,9 +3,13 @@
 //! A command is a function that gives a [`Reply`]. The rules are with the owners of the state; a
 //! command finds what it is about, calls them, and says what the caller sees.
 
+mod accept;
 mod arrange;
+mod binding;
 mod buffer;
 mod caller;
+mod copying;
+mod errand;
 mod excerpt;
 mod fork;
 mod group;
@@ -13,11 +17,15 @@ mod handoff;
 mod history;
 mod inbox;
 mod landing;
+mod layout_file;
 mod lookup;
 mod migrate;
 mod open;
 mod pane;
+mod pieces;
 mod project;
+mod prospects;
+mod publish;
 mod queue;
 mod race;
 mod records;
@@ -31,10 +39,13 @@ mod superagent;
 mod tab;
 mod task;
 mod tmux;
+mod update;
 mod worktree;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+pub use accept::{handoff_accepted, worktree_accepted};
+pub use binding::run_binding;
 pub use caller::Script;
 pub use group::ask_and_wait as ask_group_and_wait;
 pub use landing::recover_accepts;
@@ -171,8 +182,13 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Tmux(line) => return tmux::run(server, caller, line),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
-        Command::Layout { preset: Some(preset) } => arrange::apply_preset(server, caller, preset)?,
-        Command::Layout { preset: None } => caller.open(server, menus::layouts())?,
+        Command::Layout { command: Some(command), .. } => {
+            return layout_file::run(server, caller, command);
+        }
+        Command::Layout { preset: Some(preset), .. } => {
+            arrange::apply_preset(server, caller, preset)?
+        }
+        Command::Layout { preset: None, .. } => caller.open(server, menus::layouts())?,
         Command::Theme { name: None, mode: None } => {
             caller.open(server, menus::themes(&server.session.config))?
         }
