@@ -145,7 +145,8 @@ impl Worktrees {
         let origin = self.repo(directory)?.context("a worktree needs git")?;
         let head =
             origin.resolve(&format!("{snapshot}^"))?.context("the snapshot has no parent")?;
-        let (mut worktree, _) = self.make(directory, name, settings, false, Some(&head))?;
+        let (mut worktree, _) =
+            self.make(directory, name, settings, false, Source::Commit(&head))?;
         let repo = worktree.repo()?;
         repo.run(&["read-tree", "--reset", "-u", snapshot.as_str()])?;
         repo.run(&["read-tree", "--reset", head.as_str()])?;
