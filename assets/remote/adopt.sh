@@ -6,5 +6,5 @@ dir=$root/$id
 attached=$(ctl display -p '#{session_attached}') || fail gone "nothing runs there as $id"
 [ "$attached" = 0 ] || fail gone "another pane shows that program"
 ctl set -g @owner "$owner"
-say left "$id" "$(ctl show -gqv @about)" "$(ctl display -p '#{pane_current_path}')"
+say left "$id" "$(ctl_text '#{@about}')" "$(ctl_text '#{pane_current_path}')"
 say ready

@@ -36,6 +36,7 @@ if ! ctl has-session; then
     enter "$directory"
     [ -n "${LC_ALL-}${LC_CTYPE-}${LANG-}" ] || export LANG=C.UTF-8
     unset TMUX
+    [ -z "$is_shell" ] || [ -z "$remote_command" ] || export SUPERTERM_REMOTE_COMMAND="$remote_command"
     why=$(SUPERTERM_WIRING=$dir "$dir/tmux" -u -S "$dir/socket" -f /dev/null start-server \; \
         set -g status off \; set -g history-limit "$history" \; set -g automatic-rename off \; \
         set -g update-environment '' \; set -g @owner "$owner" \; set -g @about "$about" \; \

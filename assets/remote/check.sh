@@ -14,6 +14,6 @@ for dir in "$root"/*/; do
     dir=${dir%/}
     attached=$(ctl display -p '#{session_attached}') || continue
     [ "$attached" = 0 ] || continue
-    say left "${dir##*/}" "$(ctl show -gqv @about)" "$(ctl display -p '#{pane_current_path}')"
+    say left "${dir##*/}" "$(ctl_text '#{@about}')" "$(ctl_text '#{pane_current_path}')"
 done
 say ready

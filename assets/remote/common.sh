@@ -1,9 +1,13 @@
 # Comes before every script that runs on a host. A script states facts with `say`, and ends that
 # part with `say ready` or with `fail`.
-# shellcheck shell=sh disable=SC2034,SC3067
+# shellcheck shell=sh disable=SC2016,SC2034,SC3067
 
 say() {
-    printf '%s\000' "$@" | LC_ALL=C command -p tr '\n' '\001'
+    case $* in
+    *'
+'*) printf '%s\000' "$@" | LC_ALL=C command -p tr '\n' '\001' ;;
+    *) printf '%s\000' "$@" ;;
+    esac
     echo
 }
 
@@ -32,16 +36,44 @@ login_environment() {
     # The scripts' own variables, which a profile must not replace.
     own='root dir id owner directory about create is_shell history cols rows key program'
     own="$own conversation home_variable home_default home_files log_folder log_record"
-    for flags in -lic -lc -ic; do
-        SUPERTERM_ENV=$root/env.$$ "${SHELL:-/bin/sh}" "$flags" \
-            "exec /bin/sh -c 'umask 77; unset $own; export -p >\"\$SUPERTERM_ENV\"'" \
-            </dev/null >/dev/null 2>&1
-        [ -s "$root/env.$$" ] && break
+    own="$own remote_command stored most shell dump stand_ins earlier_path"
+    shell=${SHELL:-/bin/sh}
+    dump="/bin/sh -c 'umask 77; unset $own TMUX SUPERTERM_DUMP; export -p >\"\$SUPERTERM_ENV\"'"
+    take_environment "$shell" -l -i -c "exec $dump" && return
+
+    # Its files have started a multiplexer in its place, or it does not take those options. So the
+    # rest comes from a shell that is not interactive, from one whose multiplexer is a stand-in, and
+    # from one that believes it is inside tmux already.
+    stand_ins=$root/stand-ins.$$
+    for stand_in in tmux screen zellij byobu; do
+        put "$stand_ins/$stand_in" '#!/bin/sh
+exec /bin/sh -c "$SUPERTERM_DUMP"'
     done
+    add_environment "$shell" -l
+    add_environment "PATH=$stand_ins:$PATH" "$shell" -i -c "exec $dump"
+    add_environment TMUX=/dev/null/none,0,0 "$shell" -l -i -c "exec $dump"
+    rm -rf "$stand_ins"
+    PATH=$(printf %s "$PATH" | tr : '\n' | grep -vxF "$stand_ins" | awk '!seen[$0]++' | paste -s -d : -)
+}
+
+# Runs a shell, and takes on the environment that $dump finds there. If the shell's files start
+# another shell in its place, that one reads the same order from its input.
+take_environment() {
+    printf '%s\n' "$dump" \
+        'test -n "$FISH_VERSION" && fish -i -c "$SUPERTERM_DUMP"' \
+        'test -n "$ZSH_VERSION" && zsh -i -c "$SUPERTERM_DUMP"' |
+        SUPERTERM_DUMP=$dump SUPERTERM_ENV=$root/env.$$ /usr/bin/env "$@" >/dev/null 2>&1
     exports=$(cat "$root/env.$$" 2>/dev/null)
     rm -f "$root/env.$$"
     command eval "$exports" 2>/dev/null
     unset SUPERTERM_ENV
+    [ -n "$exports" ]
+}
+
+add_environment() {
+    earlier_path=$PATH
+    take_environment "$@"
+    PATH=$PATH:$earlier_path
 }
 
 enter() {
@@ -66,4 +98,17 @@ check_tmux() {
 # Talks to the tmux of the pane whose directory is $dir.
 ctl() {
     "${dir:?}/tmux" -u -S "$dir/socket" "$@" 2>/dev/null </dev/null
+}
+
+# What tmux makes of a format. Version 3.4 puts a backslash before a `$` that could begin a variable.
+ctl_text() {
+    ctl display -p "\$a$1" | LC_ALL=C awk '
+        NR == 1 { is_escaped = sub(/^\\/, ""); $0 = substr($0, 3) }
+        {
+            while (is_escaped && match($0, /\\\$[A-Za-z_{]/)) {
+                printf "%s", substr($0, 1, RSTART - 1)
+                $0 = substr($0, RSTART + 1)
+            }
+            print
+        }'
 }

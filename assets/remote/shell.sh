@@ -2,6 +2,12 @@
 # shellcheck shell=sh disable=SC2016
 
 shell=${SHELL:-/bin/sh}
+# As `ssh` would have it.
+if [ -n "${SUPERTERM_REMOTE_COMMAND-}" ]; then
+    set -- "$SUPERTERM_REMOTE_COMMAND"
+    unset SUPERTERM_REMOTE_COMMAND
+    exec "$shell" -c "$1"
+fi
 case $shell in
 */bash | */zsh | */fish) export SUPERTERM_SECRET_FILE="$SUPERTERM_WIRING/secret" ;;
 esac

@@ -144,6 +144,9 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 [number, status, record.took(), record.command.clone()]
             })
         }
+        Outcome::Forwards(all) => list(&all, listing, ["HOST", "PORT", "LOCAL"], |it| {
+            [it.host.clone(), it.port.to_string(), it.local.to_string()]
+        }),
         Outcome::Tabs(tabs) => list(&tabs, listing, ["TAB", "NAME", "PANES"], |tab| {
             let panes: Vec<String> = tab.panes.iter().map(ToString::to_string).collect();
             [

@@ -29,6 +29,7 @@ fn connect(paths: &Paths, host: &str, directory: &str) -> Result<(Checked, Catal
     let at_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
     let asker =
         if at_terminal { Asker::new(|question| _ = ask(question)) } else { Asker::nobody() };
+    let asker = asker.showing(|text| print::aside(&format!("{text}\n")));
     let checked = daemon::block_on(async {
         Ok(client.check(&host, directory, &catalog.programs(), &asker).await?)
     })?;
@@ -45,18 +46,25 @@ fn ask(question: Question) -> io::Result<()> {
 }
 
 pub fn check(paths: &Paths, host: &str, directory: &str, listing: Listing) -> Result<()> {
-    let (Checked { transport, tmux, directory, programs, .. }, catalog) =
+    let (Checked { transport, tmux, directory, programs, remote_command, .. }, catalog) =
         connect(paths, host, directory)?;
     let agents: Vec<_> = catalog.among(&programs).map(|agent| agent.name.as_str()).collect();
     let transport = transport.name();
     if listing.json {
         return print::json(
-            &json!({"transport": transport, "tmux": tmux, "cwd": directory, "agents": agents}),
+            &json!({"transport": transport, "tmux": tmux, "cwd": directory, "agents": agents,
+                "remote_command": remote_command}),
         );
     }
     let agents = agents.join(" ");
+    let note = remote_command.map_or(String::new(), |command| {
+        format!(
+            "note       a shell's pane runs this host's RemoteCommand: {command}\n           \
+             this check, agents, commands, runs and reviews are outside it\n"
+        )
+    });
     print::text(&format!(
-        "connected  through {transport}\ntmux       {tmux}\ndirectory  {directory}\nagents     {agents}\n"
+        "connected  through {transport}\ntmux       {tmux}\ndirectory  {directory}\nagents     {agents}\n{note}"
     ))
 }
 

@@ -66,13 +66,18 @@ impl From<Vec<String>> for Clipboard {
     }
 }
 
-type Variables = BTreeMap<String, String>;
+pub(super) type Variables = BTreeMap<String, String>;
 
-fn has(env: &Variables, name: &str) -> bool {
+pub(super) fn has(env: &Variables, name: &str) -> bool {
     env.get(name).is_some_and(|value| !value.is_empty())
 }
 
-/// The programs that may reach the client's clipboard. Over SSH they would reach the wrong one.
+/// Over SSH, a program would reach the wrong clipboard.
+pub(super) fn is_local(env: &Variables) -> bool {
+    !has(env, "SSH_CONNECTION") && !has(env, "SSH_TTY")
+}
+
+/// The programs that may reach the client's clipboard.
 fn native_tools(env: &Variables) -> Vec<&'static [&'static str]> {
     let tools: [(bool, &[&str]); 4] = [
         (cfg!(target_os = "macos"), &["pbcopy"]),
@@ -80,8 +85,7 @@ fn native_tools(env: &Variables) -> Vec<&'static [&'static str]> {
         (has(env, "DISPLAY"), &["xclip", "-selection", "clipboard"]),
         (has(env, "DISPLAY"), &["xsel", "--clipboard", "--input"]),
     ];
-    let is_local = !has(env, "SSH_CONNECTION") && !has(env, "SSH_TTY");
-    tools.into_iter().filter(|(usable, _)| *usable && is_local).map(|(_, argv)| argv).collect()
+    tools.into_iter().filter(|(usable, _)| *usable && is_local(env)).map(|(_, argv)| argv).collect()
 }
 
 async fn pipe_to(argv: &[impl AsRef<OsStr>], env: &Variables, text: &str) -> bool {

@@ -4,6 +4,7 @@ mod client;
 mod clipboard;
 mod draw;
 mod held;
+mod image;
 mod keys;
 mod mouse;
 mod notify;
@@ -19,6 +20,7 @@ pub use client::{Client, ClientId};
 pub use clipboard::Clipboard;
 pub use draw::Stage;
 pub use held::Submitted;
+pub use image::Image;
 pub use keys::Intent;
 
 use self::notify::Notifiers;

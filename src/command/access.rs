@@ -285,6 +285,9 @@ fn ssh(command: &SshCommand) -> Access {
         Check { .. } | List { .. } => Anyone,
         Adopt { .. } => Unconfined("start a program in a pane"),
         Open { .. } => DIALOG,
+        Forward(_) => Unconfined("forward a port"),
+        Ports(_) => Anyone,
+        PasteImage(_) => User,
     }
 }
 
@@ -305,7 +308,7 @@ mod tests {
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
-        ssh check, ssh list, search, status, config, doctor, mcp, manual, completions";
+        ssh check, ssh list, ssh ports, search, status, config, doctor, mcp, manual, completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {

@@ -32,7 +32,7 @@ pub use line::{Entry, entries, parse, summary};
 pub use pane::{ForkPane, NewPane, PaneCommand, RecordPart, Target};
 pub use search::{Search, Spot};
 pub use skill::{RunSkill, SkillCommand};
-pub use ssh::SshCommand;
+pub use ssh::{ForwardPort, SshCommand};
 pub use superagent::{List, SecretText, SendMessage, SourceKind, SuperCommand};
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use tmux::translate as from_tmux;
@@ -400,6 +400,7 @@ impl Command {
         match self {
             Self::Pane(PaneCommand::List(listing) | PaneCommand::Records { listing, .. })
             | Self::Tab(TabCommand::List(listing))
+            | Self::Ssh(SshCommand::Ports(listing))
             | Self::Group(GroupCommand::List(listing) | GroupCommand::Show { listing, .. })
             | Self::Handoff(HandoffCommand::List(listing) | HandoffCommand::Show { listing, .. })
             | Self::Worktree(WorktreeCommand::List(listing))
@@ -430,7 +431,7 @@ impl Command {
             self,
             Self::Session(SessionCommand::Start)
                 | Self::Pane(PaneCommand::New(_))
-                | Self::Ssh(SshCommand::Adopt { .. })
+                | Self::Ssh(SshCommand::Adopt { .. } | SshCommand::Forward(_))
                 | Self::Conversation(ConversationCommand::Resume { .. })
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Handoff(_)

@@ -1,9 +1,9 @@
 //! The `ssh` commands.
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 
-use super::Listing;
+use super::{Listing, Target};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum SshCommand {
@@ -38,4 +38,23 @@ pub enum SshCommand {
         /// As `ssh list` gives it
         id: String,
     },
+    /// Bring a host's port to this machine's loopback, and print the port here
+    Forward(ForwardPort),
+    /// List the forwarded ports
+    Ports(Listing),
+    /// Put the clipboard's image on a pane's host, and paste its path
+    PasteImage(Target),
+}
+
+#[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
+pub struct ForwardPort {
+    /// Without one, forward every port that the pane listens on
+    #[arg(requires = "port")]
+    pub host: Option<String>,
+    /// On the host's loopback
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    pub port: Option<u16>,
+    /// End the forwarding
+    #[arg(long, requires = "host")]
+    pub stop: bool,
 }

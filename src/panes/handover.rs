@@ -99,6 +99,7 @@ pub fn take_over(
     closing: &[PaneId],
 ) {
     *panes.workbench_mut() = workbench;
+    super::ports::resume_forwards(panes);
     panes.links.closing.extend(closing.iter().map(|id| (*id, Instant::now() + GRACE)));
     let mut children = Inherited::find();
     for (id, link) in links {
@@ -117,6 +118,7 @@ impl PaneState {
             name: _,
             launch: _,
             place,
+            on_host: _,
             environment,
             inheritance: _,
             after_setup: _,

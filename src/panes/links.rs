@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::link::Link;
 use super::ready::Ready;
 use super::source::Source;
+use crate::daemon::Background;
 use crate::protocol::PaneId;
 use crate::pty::Pty;
 use crate::ssh::pane::Order;
@@ -23,6 +24,8 @@ pub struct Links {
     timed: BTreeSet<PaneId>,
     /// When each pane whose program has finished by itself closes.
     pub(super) closing: BTreeMap<PaneId, Instant>,
+    /// What serves each forwarded port, by its local number.
+    pub(super) forwards: BTreeMap<u16, Background>,
     /// How many ended programs still have processes.
     ending: watch::Sender<usize>,
 }

@@ -226,6 +226,7 @@ impl Panes {
             tab.size = size;
         }
         self.fit();
+        super::ports::resume_forwards(self);
         let resuming = self.find_resuming().await;
         for id in self.workbench.panes.keys().copied().collect::<Vec<_>>() {
             self.recall_scrollback(id, resuming.contains(&id));

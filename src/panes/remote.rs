@@ -13,6 +13,7 @@ use crate::protocol::PaneId;
 use crate::session::Session;
 use crate::ssh::pane::{Attachment, Event, Facts, Order, Program as RemoteProgram, RemotePane};
 use crate::ssh::{Asker, Cause, Failure, script};
+use crate::term::inert;
 use crate::workbench::{Launch, Pane, Program};
 
 /// Tells a script whether the pane that it opened has connected.
@@ -43,10 +44,14 @@ impl Panes {
         let Ok(pane) = self.workbench.pane_mut(id) else { return };
         let Some(at) = pane.place.host_mut() else { return };
         if self.links.has(id) {
+            let host = at.host.clone();
             pane.program = Program::Disconnected("connecting".into());
             // For today's settings and SSH agent.
             self.session.ssh();
             self.links.order_remote(id, Order::Reconnect(asker));
+            for pane in self.workbench.panes.values().filter(|pane| pane.host() == Some(&host)) {
+                self.links.order_remote(pane.id, Order::Hurry);
+            }
             self.is_changed = true;
         } else {
             *at = RemotePane::new(at.host.clone());
@@ -57,6 +62,8 @@ impl Panes {
     pub(super) fn take_remote_event(&mut self, id: PaneId, event: Event) {
         match event {
             Event::Output(bytes) => self.feed_all(id, &bytes),
+            Event::Notice(text) => self.take_notice(id, &text),
+            Event::LoggedIn { has_remote_command } => self.take_login(id, has_remote_command),
             Event::Connected => self.take_connection(id),
             Event::Facts(facts) => self.take_facts(id, facts),
             Event::Exited(status) => {
@@ -66,6 +73,22 @@ impl Panes {
             }
             Event::Lost { failure, retrying } => self.take_loss(id, &failure, retrying),
         }
+    }
+
+    /// It stays on the screen until tmux's copy replaces that.
+    fn take_notice(&mut self, id: PaneId, text: &str) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        pane.program = Program::Disconnected("logging in".into());
+        let lines = inert::text(text).replace('\n', "\r\n");
+        // The lost link may have cut a sequence short, and the cursor may be above the last text.
+        let row = pane.terminal.screen_text().trim_end().lines().count().max(1);
+        self.feed_all(id, format!("\x18\x1b[m\x1b[r\x1b[{row}H\r\n{lines}\r\n").as_bytes());
+        self.is_changed = true;
+    }
+
+    fn take_login(&mut self, id: PaneId, has_remote_command: bool) {
+        let Ok(pane) = self.workbench.pane_mut(id) else { return };
+        pane.on_host.skips_remote_command = has_remote_command && !is_login_shell(pane);
     }
 
     fn take_connection(&mut self, id: PaneId) {
@@ -102,6 +125,8 @@ impl Panes {
         if facts.directory.starts_with('/') {
             pane.place.move_to(facts.directory.into());
         }
+        self.is_changed |= pane.on_host.ports != facts.ports;
+        pane.on_host.ports = facts.ports;
         pane.program = Program::Running { pid: facts.pid, job };
         self.note_state(id);
         self.answer_waits();
@@ -190,6 +215,10 @@ impl Panes {
     }
 }
 
+fn is_login_shell(pane: &Pane) -> bool {
+    pane.launch.is_shell() && matches!(pane.launch, Launch::Agent { .. })
+}
+
 fn program_of(pane: &Pane, at: &RemotePane, session: &Session) -> Result<RemoteProgram> {
     let catalog = &session.catalog;
     let program = match &pane.launch {
@@ -200,7 +229,7 @@ fn program_of(pane: &Pane, at: &RemotePane, session: &Session) -> Result<RemoteP
     };
     Ok(RemoteProgram {
         directory: pane.place.text().into(),
-        is_shell: pane.launch.is_shell() && matches!(pane.launch, Launch::Agent { .. }),
+        is_shell: is_login_shell(pane),
         files: remote::files(catalog, program, &at.secret()),
         about: serde_json::to_string(&pane.launch)?,
         history_lines: session.config.history_lines,

@@ -70,6 +70,7 @@ pub enum Outcome {
     Text(String),
     Panes(Vec<PaneInfo>),
     Tabs(Vec<TabInfo>),
+    Forwards(Vec<ForwardInfo>),
     Handoff(Box<HandoffInfo>),
     Handoffs(Vec<HandoffInfo>),
     Worktrees(Vec<WorktreeInfo>),
@@ -138,6 +139,8 @@ pub struct PaneInfo {
     pub pid: Option<u32>,
     pub cwd: PathBuf,
     pub host: Option<String>,
+    /// Where its program listens on that host.
+    pub ports: Vec<PortInfo>,
     pub cols: u16,
     pub rows: u16,
     /// None while it is hidden.
@@ -145,6 +148,20 @@ pub struct PaneInfo {
     pub focused: bool,
     pub command: Vec<String>,
     pub conversation: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PortInfo {
+    pub port: u16,
+    /// Where it is on this machine, if it is forwarded.
+    pub local: Option<u16>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ForwardInfo {
+    pub host: String,
+    pub port: u16,
+    pub local: u16,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

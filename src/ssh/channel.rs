@@ -10,12 +10,16 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
+use super::lines::Claim;
+use super::link::Link;
 use super::{Cause, Failure, native, script};
 
 /// How much of the end of standard error is kept.
 const TAIL: usize = 4096;
 /// More than any banner or list of ours.
 const MAX_PREAMBLE: u64 = 4 << 20;
+/// An upload fails if this much does not go out in the time that a script is given.
+const UPLOAD_PIECE: usize = 32 << 10;
 /// For a script to get ready. It may have to start the user's login shell.
 pub(super) const SCRIPT_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -39,18 +43,44 @@ pub struct Channel {
     pub input: Input,
     pub output: Output,
     pub errors: Errors,
+    /// What the user's settings have `ssh` run in place of a shell. The script runs outside it.
+    pub remote_command: Option<String>,
     pub(super) carrier: Carrier,
+    pub(super) link: Option<Arc<Link>>,
+    pub(super) claim: Option<Claim>,
 }
 
 pub(super) enum Carrier {
-    Native(native::Lease),
+    Native { _lease: native::Lease },
     System(Helper),
 }
 
 impl Channel {
+    pub(super) fn new(
+        input: impl AsyncWrite + Send + Sync + Unpin + 'static,
+        output: impl AsyncRead + Send + Sync + Unpin + 'static,
+        errors: Errors,
+        carrier: Carrier,
+    ) -> Self {
+        Self {
+            input: Box::new(input),
+            output: BufReader::new(Box::new(output)),
+            errors,
+            remote_command: None,
+            carrier,
+            link: None,
+            claim: None,
+        }
+    }
+
+    pub(super) fn set_link(&mut self, link: Arc<Link>) {
+        self.remote_command = link.settings.remote_command();
+        self.link = Some(link);
+    }
+
     pub fn transport(&self) -> Transport {
         match self.carrier {
-            Carrier::Native(_) => Transport::Native,
+            Carrier::Native { .. } => Transport::Native,
             Carrier::System(_) => Transport::System,
         }
     }
@@ -59,6 +89,15 @@ impl Channel {
     pub async fn go_on(&mut self, text: &str) -> Result<(), Failure> {
         self.input.write_all(&script::encode(text)).await.map_err(Failure::lost)?;
         timeout(SCRIPT_PATIENCE, self.facts()).await.map_err(|_| Failure::silence())?.map(drop)
+    }
+
+    /// For a script that reads these bytes, and then says `ready` again. Gives what it said.
+    pub async fn upload(&mut self, bytes: &[u8]) -> Result<Vec<Vec<String>>, Failure> {
+        for piece in bytes.chunks(UPLOAD_PIECE) {
+            let written = timeout(SCRIPT_PATIENCE, self.input.write_all(piece)).await;
+            written.map_err(|_| Failure::silence())?.map_err(Failure::lost)?;
+        }
+        timeout(SCRIPT_PATIENCE, self.facts()).await.map_err(|_| Failure::silence())?
     }
 
     /// The channel stays open for as long as it is kept.
@@ -171,7 +210,7 @@ impl Helper {
     }
 
     /// Gives it a moment to say why it stopped.
-    async fn finish(&mut self) {
+    pub async fn finish(&mut self) {
         if !self.reader.is_finished() {
             timeout(Duration::from_secs(1), &mut self.reader).await.ok();
         }

@@ -13,6 +13,8 @@ pub struct Checked {
     /// Those asked about that the login shell finds.
     pub programs: Vec<String>,
     pub left: Vec<Left>,
+    /// What a shell's pane runs there. All that was checked is outside it.
+    pub remote_command: Option<String>,
 }
 
 /// A program that runs on a host and is shown in no pane.
@@ -55,6 +57,7 @@ impl Client {
             directory: said("directory").collect(),
             programs: said("found").collect(),
             left: facts.iter().filter_map(|fact| Left::from_fact(fact)).collect(),
+            remote_command: channel.remote_command,
         })
     }
 }

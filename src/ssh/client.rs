@@ -1,4 +1,4 @@
-//! The connections to every host, and the choice of transport.
+//! The way to every host.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -10,11 +10,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::channel::{Carrier, Channel, SCRIPT_PATIENCE};
-use super::native::{self, Connection, Refusal};
-use super::question::Prompter;
-use super::settings::Settings;
-use super::{Asker, Destination, Failure, script, system};
+use super::channel::{Channel, SCRIPT_PATIENCE};
+use super::host::Host;
+use super::link::Target;
+use super::{Asker, Destination, Failure, script};
 use crate::pty::env::Env;
 
 #[derive(Debug, Clone, Default)]
@@ -55,15 +54,7 @@ pub struct Client(Arc<Mutex<Shared>>);
 #[derive(Default)]
 struct Shared {
     options: Options,
-    hosts: HashMap<Destination, Arc<tokio::sync::Mutex<Host>>>,
-}
-
-/// Locked for a whole login, so that panes that open together ask for one password.
-#[derive(Default)]
-struct Host {
-    connections: Vec<Connection>,
-    /// The user's own ControlMaster has gone silent, and is not ours to end.
-    avoid_users_master: bool,
+    hosts: HashMap<Destination, Arc<Host>>,
 }
 
 impl std::fmt::Debug for Client {
@@ -82,9 +73,10 @@ impl Client {
         self.shared().options = options;
     }
 
-    fn host(&self, name: &Destination) -> (Options, Arc<tokio::sync::Mutex<Host>>) {
+    fn host(&self, name: &Destination) -> (Options, Arc<Host>) {
         let mut shared = self.shared();
-        (shared.options.clone(), shared.hosts.entry(name.clone()).or_default().clone())
+        let new = || Arc::new(Host::new(name.clone()));
+        (shared.options.clone(), shared.hosts.entry(name.clone()).or_insert_with(new).clone())
     }
 
     /// Runs `script` in the host's `sh`, after `assets/remote/common.sh`, until it says `ready`.
@@ -96,77 +88,29 @@ impl Client {
         asker: &Asker,
     ) -> Result<(Channel, Vec<Vec<String>>), Failure> {
         let (options, host) = self.host(name);
-        let mut channel = host.lock().await.open(&options, name, asker).await?;
+        let mut channel = host.open(&options, Target::Shell, asker).await?;
+        let remote_command = channel.remote_command.as_deref().unwrap_or_default();
+        let line =
+            script::line(&(script::variables(&[("remote_command", remote_command)]) + script));
         let start = async {
-            channel.input.write_all(&script::line(script)).await.map_err(Failure::lost)?;
+            channel.input.write_all(&line).await.map_err(Failure::lost)?;
             channel.facts().await
         };
         let facts = timeout(SCRIPT_PATIENCE, start).await.map_err(|_| Failure::silence())??;
         Ok((channel, facts))
     }
 
+    /// A channel to a port on the host's loopback.
+    pub(super) async fn reach(&self, name: &Destination, port: u16) -> Result<Channel, Failure> {
+        let (options, host) = self.host(name);
+        host.open(&options, Target::Port(port), &Asker::nobody()).await
+    }
+
     /// Ends the connection under a channel that has gone silent, so that nothing else waits on it.
     pub async fn abandon(&self, name: &Destination, channel: &Channel) {
         let (options, host) = self.host(name);
-        match &channel.carrier {
-            Carrier::Native(lease) => lease.connection.close(),
-            Carrier::System(_) => host.lock().await.abandon_masters(&options, name).await,
-        }
-    }
-}
-
-impl Host {
-    async fn open(
-        &mut self,
-        options: &Options,
-        name: &Destination,
-        asker: &Asker,
-    ) -> Result<Channel, Failure> {
-        let marker = script::token();
-        let (command, prompter) = (script::bootstrap(&marker), Prompter::open(asker)?);
-        let greet = async |mut channel: Channel| {
-            prompter.attend(channel.skip_to(&marker)).await.flatten().map(|()| channel)
-        };
-
-        self.connections.retain(Connection::is_open);
-        for connection in &self.connections {
-            match connection.open(&command).await {
-                Ok(channel) => return greet(channel).await,
-                Err(Refusal::Full) => {}
-                Err(Refusal::Broken) => connection.close(),
-            }
-        }
-
-        let settings = prompter.attend(Settings::resolve(options, name)).await??;
-        let users_master = !self.avoid_users_master && !settings.get("controlpath").is_empty();
-        let master = system::master(options, name).filter(|_| !users_master);
-        if settings.suit_libssh2()
-            && !master.as_ref().is_some_and(|master| master.exists())
-            && let Some(connection) =
-                prompter.attend(native::connect(options, &settings, &prompter)).await??
-            && let Ok(channel) = connection.open(&command).await
-        {
-            self.connections.push(connection);
-            return greet(channel).await;
-        }
-
-        let channel =
-            system::open(options, name, &settings, master.as_deref(), &prompter, &command).await?;
-        let mut greeted = greet(channel).await;
-        match &mut greeted {
-            Ok(Channel { carrier: Carrier::System(helper), .. }) => helper.whole_group = false,
-            Err(failure) if *failure == Failure::silence() => {
-                self.abandon_masters(options, name).await
-            }
-            _ => {}
-        }
-        greeted
-    }
-
-    async fn abandon_masters(&mut self, options: &Options, name: &Destination) {
-        self.avoid_users_master = true;
-        if let Some(master) = system::master(options, name).filter(|master| master.exists()) {
-            system::end_master(options, name, &master).await;
+        if let Some((claim, link)) = channel.claim.as_ref().zip(channel.link.as_ref()) {
+            host.abandon(&claim.line, link, &options).await;
         }
     }
 }

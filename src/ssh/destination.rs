@@ -9,7 +9,7 @@ const MAX_LENGTH: usize = 255;
 
 /// `[user@]host[:port]`. No part can pass for an option, or mean anything to the shell that runs a
 /// ProxyCommand.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Destination {
     user: Option<String>,

@@ -100,6 +100,11 @@ impl Failure {
         Self::new(Cause::Unreachable, error)
     }
 
+    pub(super) fn closed_port(port: u16) -> Self {
+        let detail = format!("nothing listens on port {port} there, or sshd allows no forwarding");
+        Self::new(Cause::Setup, detail)
+    }
+
     pub(super) fn silence() -> Self {
         Self::new(Cause::Unreachable, "the host does not answer")
     }

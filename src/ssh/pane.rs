@@ -20,7 +20,9 @@ use crate::term::{Rgb, Size};
 const ATTACH: &str = include_str!("../../assets/remote/attach.sh");
 const ADOPT: &str = include_str!("../../assets/remote/adopt.sh");
 const END: &str = include_str!("../../assets/remote/end.sh");
-const FILES: [(&str, &str); 2] = [
+const UPLOAD: &str = include_str!("../../assets/remote/upload.sh");
+const FILES: [(&str, &str); 3] = [
+    ("ports", include_str!("../../assets/remote/ports.sh")),
     ("start", include_str!("../../assets/remote/start.sh")),
     ("signals", include_str!("../../assets/remote/signals.sh")),
 ];
@@ -59,6 +61,12 @@ pub struct Program {
 #[derive(Debug)]
 pub enum Event {
     Output(Vec<u8>),
+    /// More of what a login that is waiting has to say.
+    Notice(String),
+    /// The link is up, and this says whether the host has a `RemoteCommand`.
+    LoggedIn {
+        has_remote_command: bool,
+    },
     Connected,
     Facts(Facts),
     Exited(u8),
@@ -77,6 +85,8 @@ pub enum Order {
     ClearHistory,
     /// Try now, if disconnected.
     Reconnect(Asker),
+    /// The same, but only if it would try by itself later.
+    Hurry,
 }
 
 /// Dropping it leaves the program running.
@@ -119,6 +129,23 @@ impl RemotePane {
         let pane = Self { id: id.into(), started: true, ..Self::new(host) };
         let (_, facts) = client.exec(&pane.host, &pane.script(ADOPT), asker).await?;
         Ok((pane, facts.iter().find_map(|fact| Left::from_fact(fact)).ok_or_else(unknown)?))
+    }
+
+    /// Puts a file on the host until the program is ended, and gives its path there.
+    pub async fn upload(
+        &self,
+        client: &Client,
+        bytes: &[u8],
+        extension: &str,
+        asker: &Asker,
+    ) -> Result<String, Failure> {
+        let name = format!("{}.{extension}", script::token());
+        let variables = script::variables(&[("name", &name), ("size", &bytes.len().to_string())]);
+        let text = self.script(&(variables + UPLOAD));
+        let facts = client.exec(&self.host, &text, asker).await?.0.upload(bytes).await?;
+        let is_plain = |path: &&str| script::is_path(path) && !path.contains(char::is_control);
+        let path = script::said(&facts, "file").filter(is_plain).map(str::to_owned);
+        path.ok_or_else(|| Failure::new(Cause::Setup, "the host did not say where the file is"))
     }
 
     /// Ends the program, and removes all that was kept for it.
@@ -180,9 +207,13 @@ impl Task {
         let mut pause = FIRST_PAUSE;
         loop {
             let (began, mut silent) = (Instant::now(), None);
+            let news = self.news.clone();
+            asker = asker.showing(move |text| _ = news.try_send(Event::Notice(text.into())));
             let failure = match self.client.exec(&self.pane.host, &self.script(), &asker).await {
                 Ok((mut channel, facts)) => {
                     self.pane.started = true;
+                    let has_remote_command = channel.remote_command.is_some();
+                    self.news.send(Event::LoggedIn { has_remote_command }).await.ok();
                     let has_proc = facts.iter().any(|fact| fact == &["proc"]);
                     let Err(failure) = self.attend(&mut channel, has_proc).await else { return };
                     silent = Some(channel).filter(|_| failure == Failure::silence());
@@ -228,11 +259,16 @@ impl Task {
         loop {
             tokio::select! {
                 biased;
-                Some(order) = self.queue.recv() => if let Some(asker) = self.note(order) {
-                    // Enter pressed twice must not ask twice.
-                    self.note_queued();
-                    return asker;
-                },
+                Some(order) = self.queue.recv() => {
+                    if matches!(order, Order::Hurry) && pause.is_some() {
+                        return Asker::nobody();
+                    }
+                    if let Some(asker) = self.note(order) {
+                        // Enter pressed twice must not ask twice.
+                        self.note_queued();
+                        return asker;
+                    }
+                }
                 () = &mut due, if pause.is_some() => return Asker::nobody(),
                 else => std::future::pending().await,
             }
@@ -251,7 +287,7 @@ impl Task {
             Order::Resize(size) => self.size = size,
             Order::Colors(colors) => self.colors = Some(colors),
             Order::Reconnect(asker) => return Some(asker),
-            Order::Keys(_) | Order::ClearHistory => {}
+            Order::Keys(_) | Order::ClearHistory | Order::Hurry => {}
         }
         None
     }
@@ -318,7 +354,7 @@ impl Task {
             Order::Resize(size) => session.resize(*size),
             Order::Colors(colors) => session.set_colors(*colors),
             Order::ClearHistory => session.clear_history(),
-            Order::Reconnect(_) => {}
+            Order::Reconnect(_) | Order::Hurry => {}
         }
         self.note(order);
     }

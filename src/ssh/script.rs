@@ -7,6 +7,7 @@ use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
 
 const COMMON: &str = include_str!("../../assets/remote/common.sh");
+const MAX_PATH: usize = 4096;
 
 /// Sixteen hexadecimal digits that nobody can foresee.
 pub fn token() -> String {
@@ -58,6 +59,16 @@ pub fn variables(pairs: &[(&str, &str)]) -> String {
 pub fn files(files: &[(String, String)]) -> String {
     let calls = files.iter().map(|(name, text)| format!("put {} &&\n", join([name, text])));
     format!("write_files() {{\n{}:\n}}\n", calls.collect::<String>())
+}
+
+/// The first word of the fact that has this name.
+pub fn said<'a>(facts: &'a [Vec<String>], name: &str) -> Option<&'a str> {
+    facts.iter().find(|fact| fact.first().is_some_and(|it| it == name))?.get(1).map(String::as_str)
+}
+
+/// Whether what a host has said can be an absolute path.
+pub fn is_path(text: &str) -> bool {
+    text.starts_with('/') && text.len() <= MAX_PATH
 }
 
 /// A line written by `say`: words that end in NUL, with any line feed in them as 0x01.

@@ -1,6 +1,8 @@
 //! A host's settings, as `ssh -G` resolves them.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::destination::is_plain;
 use super::{Cause, Destination, Failure, Options};
@@ -32,13 +34,24 @@ const BEYOND_LIBSSH2: [(&str, &str); 20] = [
 /// Distributions send these by default. A pane sets its own.
 const LOCALE: [&str; 4] = ["LANG", "LC_*", "COLORTERM", "NO_COLOR"];
 
+/// To reach a host, if `ConnectTimeout` is not set.
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+
 #[derive(Debug, Clone)]
 pub struct Settings(String);
 
 impl Settings {
     pub async fn resolve(options: &Options, host: &Destination) -> Result<Self, Failure> {
+        match Self::ask_ssh(options, host, "-G").await {
+            // Under `ForkAfterAuthentication`, it wants to be told that there is no command.
+            Err(_) => Self::ask_ssh(options, host, "-GN").await,
+            settings => settings,
+        }
+    }
+
+    async fn ask_ssh(options: &Options, host: &Destination, flags: &str) -> Result<Self, Failure> {
         let mut ssh = options.ssh();
-        ssh.arg("-G").args(host.arguments());
+        ssh.arg(flags).args(host.arguments());
         let output = crate::daemon::output_off_loop(ssh)
             .await
             .map_err(|error| Failure::new(Cause::Setup, format!("cannot run ssh: {error}")))?;
@@ -55,6 +68,53 @@ impl Settings {
     /// Empty if it is not set.
     pub fn get(&self, name: &str) -> &str {
         self.all(name).next().unwrap_or_default()
+    }
+
+    pub fn remote_command(&self) -> Option<String> {
+        self.all("remotecommand").next().map(Into::into)
+    }
+
+    pub fn connect_time(&self) -> Duration {
+        let seconds = self.get("connecttimeout").parse::<u32>().ok().filter(|it| *it > 0);
+        seconds.map_or(CONNECT_TIME, |seconds| Duration::from_secs(seconds.into()))
+    }
+
+    /// The socket of the user's own ControlMaster.
+    pub fn control_path(&self, home: &Path) -> Option<PathBuf> {
+        path(self.get("controlpath"), home)
+    }
+
+    pub fn has_proxy(&self) -> bool {
+        !self.get("proxyjump").is_empty() || !self.get("proxycommand").is_empty()
+    }
+
+    /// The program and arguments that `ssh` would run as its proxy, if they can be told.
+    pub fn proxy(&self, options: &Options) -> Option<Vec<String>> {
+        if !self.has_proxy() || !is_plain(self.get("hostname")) || !is_plain(self.get("user")) {
+            return None;
+        }
+        let jumps = self.get("proxyjump");
+        if jumps.is_empty() {
+            let shell = options.env.get(OsStr::new("SHELL")).and_then(|shell| shell.to_str());
+            let shell = shell.filter(|shell| !shell.is_empty()).unwrap_or("/bin/sh");
+            return Some(vec![
+                shell.into(),
+                "-c".into(),
+                format!("exec {}", self.proxy_command()?),
+            ]);
+        }
+        let mut words = vec!["ssh".to_owned()];
+        if let Some(file) = &options.config_file {
+            words.extend(["-F".into(), file.to_str()?.into()]);
+        }
+        let (earlier, last) = jumps.rsplit_once(',').unwrap_or(("", jumps));
+        if !earlier.is_empty() {
+            words.extend(["-J".into(), earlier.into()]);
+        }
+        let last: Destination = last.parse().ok().filter(|_| !last.contains('%'))?;
+        words.extend(["-W".into(), format!("[{}]:{}", self.get("hostname"), self.get("port"))]);
+        words.extend(last.arguments());
+        Some(words)
     }
 
     pub fn suit_libssh2(&self) -> bool {
@@ -83,7 +143,7 @@ impl Settings {
     }
 
     /// With its tokens filled in; None for a token that is not known here.
-    pub fn proxy_command(&self) -> Option<String> {
+    fn proxy_command(&self) -> Option<String> {
         let mut command = String::new();
         let mut chars = self.get("proxycommand").chars();
         while let Some(c) = chars.next() {
@@ -133,6 +193,8 @@ mod tests {
         assert_eq!(with("hostkeyalias k").known_name(), "k");
         let command = with("proxycommand nc %r@%h %p %n 1%%").proxy_command();
         assert_eq!(command.unwrap(), "nc me@b.lan 2222 b 1%");
+        assert_eq!(with("connecttimeout 45").connect_time().as_secs(), 45);
+        assert_eq!(with("connecttimeout none").connect_time(), CONNECT_TIME);
         assert_eq!(with("proxycommand nc %k").proxy_command(), None);
     }
 }

@@ -16,8 +16,8 @@ use super::text::{self, fit};
 use super::views::{Heading, View};
 use crate::agent::cli;
 use crate::config::Config;
-use crate::protocol::PaneId;
 use crate::protocol::report::State;
+use crate::protocol::{PaneId, PortInfo};
 use crate::workbench::{Pane, Program, Wake};
 
 /// What the top edge says.
@@ -118,7 +118,7 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
         .groups
         .of_pane(pane.id)
         .map(|group| Span::styled(format!(" ◆ {} ", fit(&group.name, 20)), look.info));
-    text::put(buffer, bottom, groups.collect());
+    text::put(buffer, bottom, groups.chain(ports(scene, pane)).collect());
     let mut marks = Vec::new();
     if let Program::Exited(_) = pane.program {
         text::put(buffer, bottom, bars::hints(look, &[("r", "retry"), ("x", "close")]));
@@ -138,6 +138,9 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
     if pane.wake.as_ref().is_some_and(Wake::has_input) {
         marks.push(" text is held ".into());
     }
+    if pane.on_host.skips_remote_command {
+        marks.push(" outside RemoteCommand ".into());
+    }
     if pane.synced {
         marks.push(" synced ".into());
     }
@@ -147,6 +150,22 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
         bottom,
         marks.into_iter().map(|mark| Span::styled(mark, look.warning)).collect(),
     );
+}
+
+/// Where a remote pane's program listens, and the key that brings that here.
+fn ports(scene: &Scene, pane: &Pane) -> Vec<Span<'static>> {
+    let ports = scene.workbench.ports_of(pane);
+    let describe = |PortInfo { port, local }: &PortInfo| match local {
+        Some(local) => Span::styled(format!(" :{port} → 127.0.0.1:{local} "), scene.look.info),
+        None => Span::styled(format!(" :{port} "), scene.look.info),
+    };
+    let mut spans: Vec<_> = ports.iter().map(describe).collect();
+    if ports.iter().any(|port| port.local.is_none())
+        && let Some(key) = scene.keys_for("ssh forward")
+    {
+        spans.extend(bars::hints(scene.look, &[(key, "forward")]));
+    }
+    spans
 }
 
 /// Why the tab's other panes are not on screen, if they are not.

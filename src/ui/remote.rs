@@ -12,13 +12,14 @@ use super::menus::item;
 use super::picker::{Cell, Item, Picker};
 use super::{Form, Look, Overlay, Step, text};
 use crate::agent::catalog::Catalog;
-use crate::command::{Command, NewPane, PaneCommand, SshCommand};
-use crate::ssh::{Checked, Destination, Failure, Question, Reply};
+use crate::command::{Command, ForwardPort, NewPane, PaneCommand, SshCommand};
+use crate::ssh::{Checked, Destination, Failure, Forward, Question, Reply};
 use crate::term::{KeyCode, KeyEvent};
 use crate::workbench::Launch;
 
 /// Room for a fingerprint and the words before it.
 pub const WIDTH: u16 = 84;
+const MAX_NOTICE: usize = 1000;
 
 pub(super) fn launcher_item() -> Item {
     let columns = [Cell::Plain("SSH".into()), Cell::Muted("on another machine".into())];
@@ -70,6 +71,17 @@ pub fn programs(host: &Destination, checked: &Checked, catalog: &Catalog) -> Ove
     Overlay::Picker(Picker::new("Connected", "open", new.chain(left).collect()))
 }
 
+pub fn forwards(forwards: &[Forward]) -> Overlay {
+    let items = forwards.iter().map(|Forward { host, port, local }| {
+        let stop = ForwardPort { host: Some(host.to_string()), port: Some(*port), stop: true };
+        let columns =
+            [Cell::Plain(format!("127.0.0.1:{local}")), Cell::Muted(format!("{host}:{port}"))];
+        item(columns, SshCommand::Forward(stop))
+    });
+    let list = Picker::new("Forwarded ports", "stop", items.collect());
+    Overlay::Picker(list.when_empty("None. `ssh forward HOST PORT` brings one here."))
+}
+
 pub fn closing(hosts: &str, end: Command, leave: Command) -> Overlay {
     let choice = |title: &str, note: String, command| {
         item([Cell::Plain(title.into()), Cell::Muted(note)], command)
@@ -86,12 +98,25 @@ pub struct Login {
     pub title: String,
     /// Shown between questions, while this task works.
     waiting: Option<(String, AbortHandle)>,
+    /// What the login has said while it waits.
+    notice: String,
     asked: Option<(Question, Field)>,
 }
 
 impl Login {
     pub fn new(host: &Destination, waiting: Option<(String, AbortHandle)>) -> Self {
-        Self { title: format!("SSH · {host}"), waiting, asked: None }
+        Self { title: format!("SSH · {host}"), waiting, notice: String::new(), asked: None }
+    }
+
+    pub fn add_notice(&mut self, text: &str) {
+        if self.notice.len() > MAX_NOTICE {
+            self.notice.clear();
+        }
+        self.notice += &format!("{text}\n");
+    }
+
+    pub fn is_only_notice(&self) -> bool {
+        self.waiting.is_none() && self.asked.is_none()
     }
 
     pub fn ask(&mut self, question: Question) {
@@ -124,7 +149,8 @@ impl Login {
 
     fn lines(&self, width: u16) -> Vec<Line<'static>> {
         let question = self.asked.as_ref().map(|(question, _)| &question.text);
-        let text = question.or(self.waiting.as_ref().map(|(text, _)| text));
+        let notice = Some(&self.notice).filter(|notice| !notice.is_empty());
+        let text = question.or(notice).or(self.waiting.as_ref().map(|(text, _)| text));
         text::wrap(text.map_or("", String::as_str), Style::new(), width.saturating_sub(2).into())
     }
 

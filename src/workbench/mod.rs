@@ -3,6 +3,7 @@
 mod layout;
 mod need;
 mod pane;
+mod ports;
 pub mod preset;
 mod records;
 mod saved;
@@ -28,6 +29,7 @@ pub use wake::{Sight, Wake, WakeStep};
 
 use crate::command::Split;
 use crate::protocol::{ErrorKind, PaneId};
+use crate::ssh::Forward;
 use crate::term::Size;
 
 pub const MAX_PANES: usize = 1000;
@@ -43,6 +45,7 @@ pub struct Workbench {
     pub tabs: Vec<Tab>,
     /// That of the client last typed in, kept while nobody is attached.
     pub current_tab: TabId,
+    pub forwards: Vec<Forward>,
     last_pane: u32,
     last_tab: u32,
     /// Where a tab was last found. Every key asks for the same one, several times.

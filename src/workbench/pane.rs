@@ -75,11 +75,21 @@ pub struct Copying {
     pub until: Option<Instant>,
 }
 
+/// What a pane learns of its host each time that it connects.
+#[derive(Default)]
+pub struct OnHost {
+    /// Where its program takes connections.
+    pub ports: Vec<u16>,
+    /// `ssh` would have run the host's `RemoteCommand`, which may lead to another account.
+    pub skips_remote_command: bool,
+}
+
 pub struct Pane {
     pub id: PaneId,
     pub name: Option<String>,
     pub launch: Launch,
     pub place: Place<RemotePane>,
+    pub on_host: OnHost,
     /// What its program starts with, unless that is a shell.
     pub environment: Option<Environment>,
     /// The variables of whoever opened it, until its program has started with them.
@@ -171,6 +181,7 @@ impl Pane {
             name: None,
             launch,
             place,
+            on_host: OnHost::default(),
             environment: None,
             inheritance: None,
             after_setup: None,

@@ -9,11 +9,13 @@ use super::{Conversation, Launch, Pane, Program, Subject, Tab, TabId, Workbench}
 use crate::place::Place;
 use crate::protocol::PaneId;
 use crate::protocol::inbox::Kind;
+use crate::ssh::Forward;
 use crate::ssh::pane::RemotePane;
 use crate::term::Terminal;
 
 /// 2 added a pane's `command` and a conversation's `home`. 3 added a pane's `asleep`,
 /// `interrupted` and `unseen`, and a conversation's `in_turn`.
+/// It also added the `forwards`, and reviews on a host.
 const FORMAT: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +26,8 @@ pub struct Saved {
     tabs: Vec<Tab>,
     panes: Vec<SavedPane>,
     views: BTreeMap<PaneId, Subject>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    forwards: Vec<Forward>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +78,7 @@ impl Saved {
             tabs,
             panes: panes.collect(),
             views: workbench.views.clone(),
+            forwards: workbench.forwards.clone(),
         }
     }
 
@@ -124,6 +129,7 @@ impl Saved {
             panes: panes.collect(),
             tabs: self.tabs,
             views: self.views,
+            forwards: self.forwards,
             current_tab: self.current_tab,
             last_pane: self.last_pane,
             last_tab,

@@ -4,6 +4,7 @@
 //! command finds what it is about, calls them, and says what the caller sees.
 
 mod arrange;
+mod bridge;
 mod buffer;
 mod caller;
 mod excerpt;

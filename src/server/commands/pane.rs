@@ -279,6 +279,7 @@ fn list(workbench: &Workbench) -> Vec<PaneInfo> {
             pid: pane.pid().filter(|_| pane.host().is_none()),
             cwd: pane.place.text().into_owned().into(),
             host: pane.host().map(ToString::to_string),
+            ports: workbench.ports_of(pane),
             cols: size.cols,
             rows: size.rows,
             tab: tab.and_then(|tab| workbench.tab_number(tab.id)),

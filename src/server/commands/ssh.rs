@@ -1,11 +1,12 @@
 //! The `ssh` commands, and what the `pane` commands do for a pane on a host.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
 
-use super::{Caller, DONE, NO_SESSION, Reply, after, after_future};
+use super::{Caller, DONE, NO_SESSION, Reply, UnlessDone, after, after_future, bridge};
 use crate::clients::ClientId;
 use crate::command::{Command, NewPane, PaneCommand, SshCommand, TabCommand};
 use crate::place::Place;
@@ -37,10 +38,13 @@ pub fn run(server: &mut Server, caller: &Caller, command: SshCommand) -> Result<
             check_host(server, caller, destination(&host)?, directory).and(DONE)
         }
         SshCommand::Adopt { host, id } => adopt(server, caller, destination(&host)?, id),
+        SshCommand::Forward(wanted) => bridge::forward_port(server, caller, wanted),
+        SshCommand::Ports(_) => bridge::list_forwards(server, caller),
+        SshCommand::PasteImage(target) => bridge::paste_image(server, caller, &target),
     }
 }
 
-fn destination(host: &str) -> Result<Destination> {
+pub fn destination(host: &str) -> Result<Destination> {
     host.parse().map_err(anyhow::Error::msg)
 }
 
@@ -48,6 +52,26 @@ fn destination(host: &str) -> Result<Destination> {
 pub fn asker_for(server: &Server, client: Option<ClientId>, pane: PaneId) -> Asker {
     let host = server.workbench().panes.get(&pane).and_then(|pane| pane.host());
     host.map_or_else(Asker::nobody, |host| asker(server, client, host))
+}
+
+/// Shows a login's questions and notices to the user at the keyboard. A script gets the notices.
+pub fn asker_of(server: &Server, caller: &Caller, host: &Destination) -> Asker {
+    let Some(client) = caller.asked() else { return telling_script(Asker::nobody(), caller) };
+    let jobs = server.jobs.clone();
+    let host = host.clone();
+    let when_over = Mutex::new(UnlessDone::new(&jobs, move |server| close_notice(server, client)));
+    asker(server, Some(client), &host).showing(move |text| {
+        let _kept_until_the_asker_goes = &when_over;
+        let (host, text) = (host.clone(), text.to_owned());
+        jobs.send(move |server| show_notice(server, client, &host, &text));
+    })
+}
+
+fn telling_script(asker: Asker, caller: &Caller) -> Asker {
+    match caller.progress() {
+        Some(progress) => asker.showing(move |text| progress.remark(text)),
+        None => asker,
+    }
 }
 
 fn asker(server: &Server, client: Option<ClientId>, host: &Destination) -> Asker {
@@ -73,6 +97,26 @@ fn show_question(server: &mut Server, id: ClientId, host: &Destination, question
     }
 }
 
+fn show_notice(server: &mut Server, id: ClientId, host: &Destination, text: &str) {
+    let Some(client) = server.clients.respond(id) else { return };
+    let mut login = Login::new(host, None);
+    match &mut client.overlay {
+        Some(Overlay::Login(open)) if open.title == login.title => open.add_notice(text),
+        overlay => {
+            login.add_notice(text);
+            *overlay = Some(Overlay::Login(Box::new(login)));
+        }
+    }
+}
+
+fn close_notice(server: &mut Server, id: ClientId) {
+    let is_notice =
+        |it: &mut Overlay| matches!(it, Overlay::Login(login) if login.is_only_notice());
+    if server.clients.get_mut(id).and_then(|client| client.overlay.take_if(is_notice)).is_some() {
+        server.clients.respond(id);
+    }
+}
+
 fn check_host(
     server: &mut Server,
     caller: &Caller,
@@ -81,7 +125,7 @@ fn check_host(
 ) -> Result<()> {
     let terminal = caller.terminal(server)?.id;
     let client = server.session.ssh();
-    let asker = asker(server, Some(terminal), &host);
+    let asker = asker_of(server, caller, &host);
     let programs = server.session.catalog.programs();
     let jobs = server.jobs.clone();
     let title = host.clone();
@@ -116,7 +160,7 @@ fn adopt(server: &mut Server, caller: &Caller, host: Destination, id: String) ->
         bail!("pane {pane} already has that program");
     }
     let client = server.session.ssh();
-    let asker = asker(server, caller.asked(), &host);
+    let asker = asker_of(server, caller, &host);
     let adopted = async move { RemotePane::adopt(&client, host, &id, &asker).await };
     after_future(server, caller, adopted, |server, caller, adopted| {
         let (at, left) = adopted?;
@@ -171,7 +215,7 @@ fn connect(server: &mut Server, caller: &Caller, id: PaneId) -> Result<Reply> {
         return DONE;
     }
     let (opener, connected) = oneshot::channel();
-    server.panes.connect(id, asker, Some(opener));
+    server.panes.connect(id, telling_script(asker, caller), Some(opener));
     Ok(Reply::later(async move {
         connected.await.context("the session has ended")??;
         Ok(Outcome::Text(format!("{id}\n")))

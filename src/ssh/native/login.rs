@@ -9,92 +9,123 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ssh2::{MethodType, Session};
+use futures_util::future::select_ok;
+use ssh2::{ErrorCode, MethodType, Session};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::process::Command;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Connection;
 use super::pump::{Pump, Socket};
 use crate::pty::env::SSH_AGENT;
-use crate::ssh::channel::Helper;
+use crate::ssh::channel::{Errors, Helper};
 use crate::ssh::known::Trusted;
-use crate::ssh::question::Prompter;
+use crate::ssh::question::{APPROVAL_TIME, Prompter};
 use crate::ssh::settings::{self, Settings};
-use crate::ssh::{Cause, Destination, Failure, Options};
+use crate::ssh::{Cause, Failure, Options};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// Between the attempts on a name's addresses, since one may swallow packets.
+const HEAD_START: Duration = Duration::from_millis(250);
+/// A host that takes longer to list its ways to log in waits for something, such as a browser.
+/// `ssh` shows all that it says meanwhile, and libssh2 does not.
+const LISTING_TIME_MS: u32 = 4000;
+const TIMED_OUT: ErrorCode = ErrorCode::Session(-9);
 
-/// None leaves the host to the system's `ssh`, which also explains what is wrong with it.
+/// Unless it is done, the host is left to the system's `ssh`, which also explains what is wrong.
+pub enum Login {
+    Done(Connection),
+    /// The host took none of the keys.
+    Refused,
+    NotTried,
+}
+
+/// What can be offered without asking the user.
+struct Keys {
+    agent: Option<PathBuf>,
+    /// Those of the agent's keys that may be used, the likeliest first.
+    held: Vec<Vec<u8>>,
+    files: Vec<PathBuf>,
+}
+
 pub async fn connect(
     options: &Options,
     settings: &Settings,
     prompter: &Prompter,
-) -> Result<Option<Connection>, Failure> {
-    let Some(trusted) = Trusted::look_up(options, settings).await else { return Ok(None) };
-    let (socket, proxy) = if ["proxyjump", "proxycommand"].map(|name| settings.get(name)) == [""; 2]
-    {
-        (dial(settings).await?, None)
-    } else {
-        let Some(mut command) = proxy(options, settings) else { return Ok(None) };
-        let (ours, theirs) = UnixStream::pair()?;
-        prompter.serve(&mut command, &options.exe);
-        command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-        (ours.into(), Some(Helper::spawn(command).await?))
+) -> Result<Login, Failure> {
+    let Some(trusted) = Trusted::look_up(options, settings).await else {
+        return Ok(Login::NotTried);
+    };
+    let find_keys = {
+        let (options, settings) = (options.clone(), settings.clone());
+        move || Keys::find(&options, &settings)
+    };
+    let Ok(Some(keys)) = spawn_blocking(find_keys).await else { return Ok(Login::NotTried) };
+    let Some((socket, proxy)) = reach(options, settings, prompter).await? else {
+        return Ok(Login::NotTried);
     };
     let for_session = socket.try_clone()?;
-    // If the caller gives up, dropping this frees the thread below.
+    // If the caller gives up, dropping this frees the threads below.
     let socket = Socket::new(socket)?;
-    let (options, settings) = (options.clone(), settings.clone());
-    let login = move || {
-        let session = shake_hands(for_session, &settings, &trusted)?;
-        authenticate(&session, &options, &settings);
-        session.authenticated().then_some(session)
-    };
-    let session = spawn_blocking(login).await.ok().flatten();
-    Ok(session.map(|session| Connection::new(Pump::new(session, socket, proxy))))
+    let user = settings.get("user").to_owned();
+    let settings = settings.clone();
+    let shaken = spawn_blocking(move || shake_hands(for_session, &settings, &trusted)).await;
+    let Ok(Some(session)) = shaken else { return Ok(Login::NotTried) };
+
+    let banner = Errors::new();
+    prompter.listen_to(banner.clone());
+    prompter.allow(APPROVAL_TIME);
+    let offer = move || authenticate(&session, &user, &keys, &banner).map(|()| session);
+    Ok(match spawn_blocking(offer).await {
+        Ok(Some(session)) if session.authenticated() => {
+            Login::Done(Connection::new(Pump::new(session, socket, proxy)))
+        }
+        Ok(Some(_)) => Login::Refused,
+        Ok(None) | Err(_) => Login::NotTried,
+    })
 }
 
-async fn dial(settings: &Settings) -> Result<OwnedFd, Failure> {
+/// A socket that leads to the host's sshd, with the proxy that is behind it.
+async fn reach(
+    options: &Options,
+    settings: &Settings,
+    prompter: &Prompter,
+) -> Result<Option<(OwnedFd, Option<Helper>)>, Failure> {
+    if !settings.has_proxy() {
+        return Ok(dial(settings).await?.map(|socket| (socket, None)));
+    }
+    let Some(words) = settings.proxy(options) else { return Ok(None) };
+    let mut command = options.command(&words[0]);
+    let (ours, theirs) = UnixStream::pair()?;
+    prompter.serve(command.args(&words[1..]), &options.exe);
+    command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
+    let proxy = Helper::spawn(command).await?;
+    prompter.listen_to(proxy.errors.clone());
+    Ok(Some((ours.into(), Some(proxy))))
+}
+
+/// None if `ssh` may have more luck: a system can let it go where this program may not. Running out
+/// of time is a failure, since that is not to be waited for twice.
+async fn dial(settings: &Settings) -> Result<Option<OwnedFd>, Failure> {
     let (name, port) = (settings.get("hostname"), settings.get("port"));
-    let failed =
-        |why: String| Failure::new(Cause::Unreachable, format!("{name} port {port}: {why}"));
-    let addresses = lookup_host((name, port.parse().unwrap_or(22))).await;
-    let addresses: Vec<_> = addresses.map_err(|error| failed(error.to_string()))?.collect();
-    let mut why = String::new();
-    for address in &addresses {
-        // An address that swallows packets must leave time for the next.
-        let share = CONNECT_PATIENCE / addresses.len().min(3) as u32;
-        why = match timeout(share, TcpStream::connect(address)).await {
-            Ok(Ok(stream)) => {
-                stream.set_nodelay(true)?;
-                return Ok(stream.into_std()?.into());
-            }
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "no answer".into(),
-        };
+    let connected = async {
+        let addresses = lookup_host((name, port.parse().unwrap_or(22))).await.ok()?;
+        let attempts = addresses.zip(0..).map(|(address, earlier)| {
+            Box::pin(async move {
+                sleep(HEAD_START * earlier).await;
+                TcpStream::connect(address).await
+            })
+        });
+        let attempts = Some(attempts.collect::<Vec<_>>()).filter(|all| !all.is_empty())?;
+        select_ok(attempts).await.ok().map(|(stream, _)| stream)
+    };
+    match timeout(settings.connect_time(), connected).await {
+        Ok(Some(stream)) => {
+            stream.set_nodelay(true)?;
+            Ok(Some(stream.into_std()?.into()))
+        }
+        Ok(None) => Ok(None),
+        Err(_) => Err(Failure::new(Cause::Unreachable, format!("{name} port {port}: no answer"))),
     }
-    Err(failed(why))
-}
-
-/// The command that `ssh` itself would run.
-fn proxy(options: &Options, settings: &Settings) -> Option<Command> {
-    let jumps = settings.get("proxyjump");
-    if jumps.is_empty() {
-        let mut shell = options.command("/bin/sh");
-        shell.arg("-c").arg(format!("exec {}", settings.proxy_command()?));
-        return Some(shell);
-    }
-    let mut ssh = options.ssh();
-    let (earlier, last) = jumps.rsplit_once(',').unwrap_or(("", jumps));
-    if !earlier.is_empty() {
-        ssh.args(["-J", earlier]);
-    }
-    let last: Destination = last.parse().ok().filter(|_| !last.contains('%'))?;
-    let target = format!("[{}]:{}", settings.get("hostname"), settings.get("port"));
-    ssh.args(["-W", &target]).args(last.arguments());
-    Some(ssh)
 }
 
 fn shake_hands(socket: OwnedFd, settings: &Settings, trusted: &Trusted) -> Option<Session> {
@@ -114,39 +145,70 @@ fn shake_hands(socket: OwnedFd, settings: &Settings, trusted: &Trusted) -> Optio
     trusted.contains(session.host_key()?.0).then_some(session)
 }
 
-/// Offers the agent's keys, then the files that need no passphrase.
-fn authenticate(session: &Session, options: &Options, settings: &Settings) -> Option<()> {
-    let (user, home) = (settings.get("user"), options.home());
-    let files = settings.all("identityfile").filter_map(|name| settings::path(name, &home));
-    let files: Vec<PathBuf> = files.collect();
-    let socket = match settings.get("identityagent") {
-        "" | SSH_AGENT => options.env.get(OsStr::new(SSH_AGENT)).map(PathBuf::from),
-        name => settings::path(name, &home),
-    };
-    // A key that is accepted and does not finish the login calls for a second factor.
-    let takes_keys = || session.auth_methods(user).is_ok_and(|list| list.contains("publickey"));
+impl Keys {
+    /// None if there is none, so that a user with only a password fails no login.
+    fn find(options: &Options, settings: &Settings) -> Option<Self> {
+        let home = options.home();
+        let files = settings.all("identityfile").filter_map(|name| settings::path(name, &home));
+        let mut files: Vec<PathBuf> = files.collect();
+        let agent = match settings.get("identityagent") {
+            "" | SSH_AGENT => options.env.get(OsStr::new(SSH_AGENT)).map(PathBuf::from),
+            name => settings::path(name, &home),
+        };
+        let listed = || open_agent(&Session::new().ok()?, agent.as_deref()?)?.identities().ok();
+        let mut held: Vec<_> = listed().iter().flatten().map(|key| key.blob().to_vec()).collect();
+        let named: Vec<_> = files.iter().filter_map(|file| public_key(file)).collect();
+        held.retain(|key| named.contains(key) || settings.get("identitiesonly") != "yes");
+        // A key begins with the length and the name of its type. Security keys need `ssh`'s prompts.
+        held.retain(|key| key.get(4..7) != Some(b"sk-"));
+        held.sort_by_key(|key| !named.contains(key));
+        files.retain(|file| fs::read_to_string(file).is_ok_and(|text| is_open_key(&text)));
+        (!held.is_empty() || !files.is_empty()).then_some(Self { agent, held, files })
+    }
+}
 
+fn open_agent(session: &Session, socket: &Path) -> Option<ssh2::Agent> {
     let mut agent = session.agent().ok()?;
-    let reached = socket.is_some_and(|socket| {
-        agent.set_identity_path(&socket).is_ok()
-            && agent.connect().is_ok()
-            && agent.list_identities().is_ok()
-    });
-    let mut keys = if reached { agent.identities().ok()? } else { Vec::new() };
-    let named: Vec<_> = files.iter().filter_map(|file| public_key(file)).collect();
-    let is_named = |key: &ssh2::PublicKey| named.iter().any(|blob| blob == key.blob());
-    keys.retain(|key| is_named(key) || settings.get("identitiesonly") != "yes");
-    keys.sort_by_key(|key| !is_named(key));
-    // A key begins with the length and the name of its type. Security keys need `ssh`'s prompts.
-    for key in keys.iter().filter(|key| key.blob().get(4..7) != Some(b"sk-")) {
-        if !takes_keys() || agent.userauth(user, key).is_ok() {
-            return Some(());
+    agent.set_identity_path(socket).ok()?;
+    agent.connect().ok()?;
+    agent.list_identities().ok()?;
+    Some(agent)
+}
+
+/// Whether this is a private key that needs no passphrase.
+fn is_open_key(text: &str) -> bool {
+    match text.split_once("BEGIN OPENSSH PRIVATE KEY-----") {
+        // The name of the format, and then `none` as its cipher.
+        Some((_, body)) => body.trim_start().starts_with("b3BlbnNzaC1rZXktdjEAAAAABG5vbmU"),
+        None => text.contains("PRIVATE KEY-----") && !text.contains("ENCRYPTED"),
+    }
+}
+
+/// Offers the agent's keys, then the files. None if the host kept us waiting before any was offered.
+fn authenticate(session: &Session, user: &str, keys: &Keys, banner: &Errors) -> Option<()> {
+    let takes_keys = || session.auth_methods(user).map(|list| list.contains("publickey"));
+    session.set_timeout(LISTING_TIME_MS);
+    let mut goes_on = match takes_keys() {
+        Err(error) if error.code() == TIMED_OUT => return None,
+        listed => listed.unwrap_or(false),
+    };
+    session.set_timeout(0);
+    banner.push(session.userauth_banner().ok().flatten().unwrap_or_default().as_bytes());
+    // A key that is accepted and does not finish the login calls for a second factor.
+    let is_open_still = || !session.authenticated() && takes_keys().unwrap_or(false);
+
+    if let Some(agent) = keys.agent.as_deref().and_then(|socket| open_agent(session, socket)) {
+        let identities = agent.identities().unwrap_or_default();
+        for blob in &keys.held {
+            if let Some(key) = identities.iter().find(|key| goes_on && key.blob() == blob) {
+                goes_on = agent.userauth(user, key).is_err() && is_open_still();
+            }
         }
     }
-    for file in files.iter().filter(|file| file.exists()) {
-        if !takes_keys() || session.userauth_pubkey_file(user, None, file, Some("")).is_ok() {
-            break;
-        }
+    for file in &keys.files {
+        goes_on = goes_on
+            && session.userauth_pubkey_file(user, None, file, Some("")).is_err()
+            && is_open_still();
     }
     Some(())
 }

@@ -14,8 +14,8 @@ use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Sleep, sleep};
 
-use super::Refusal;
 use crate::ssh::channel::{Errors, Helper};
+use crate::ssh::link::{Refusal, Target};
 
 /// What a host may send ahead. It bounds the decrypting done in one go, and how much of a flood
 /// is still to come after Ctrl+C.
@@ -23,6 +23,8 @@ const WINDOW: u32 = 256 << 10;
 const PACKET: usize = 32 << 10;
 /// How long a connection without channels waits for the next.
 const LINGER: Duration = Duration::from_secs(60);
+/// A call for one channel can take in the answer that another waits for, and nothing tells of that.
+const RECHECK: Duration = Duration::from_millis(10);
 const AGAIN: ErrorCode = ErrorCode::Session(-37);
 const CHANNEL_REFUSED: ErrorCode = ErrorCode::Session(-21);
 
@@ -63,6 +65,7 @@ impl Drop for Socket {
 }
 
 pub struct Request {
+    pub target: Target,
     pub command: String,
     pub ends: Ends,
     pub opened: oneshot::Sender<Result<(), Refusal>>,
@@ -78,8 +81,10 @@ pub struct Ends {
 pub struct Pump {
     socket: Socket,
     streams: Vec<Stream>,
-    /// libssh2 opens one channel at a time.
-    opening: Option<(Request, Option<ssh2::Channel>)>,
+    opening: Option<Request>,
+    /// Those that are open, each with the command that the host has yet to accept.
+    starting: Vec<(Stream, String)>,
+    recheck: Option<Pin<Box<Sleep>>>,
     session: Session,
     idle: Option<Pin<Box<Sleep>>>,
     buffer: Vec<u8>,
@@ -99,8 +104,17 @@ struct Stream {
 impl Pump {
     pub(in crate::ssh) fn new(session: Session, socket: Socket, proxy: Option<Helper>) -> Self {
         session.set_blocking(false);
-        let (streams, buffer) = (Vec::new(), vec![0; PACKET]);
-        Self { socket, streams, opening: None, session, idle: None, buffer, _proxy: proxy }
+        Self {
+            socket,
+            streams: Vec::new(),
+            opening: None,
+            starting: Vec::new(),
+            recheck: None,
+            session,
+            idle: None,
+            buffer: vec![0; PACKET],
+            _proxy: proxy,
+        }
     }
 
     /// Its end closes every channel, which is how their users learn of it.
@@ -131,14 +145,20 @@ impl Pump {
             && let Poll::Ready(request) = requests.poll_recv(cx)
         {
             let Some(request) = request else { return Ok(false) };
-            self.opening = Some((request, None));
+            self.opening = Some(request);
         }
         again |= self.open()?;
+        again |= self.start()?;
         // A call for one channel takes in the packets of all, and the socket then stays quiet.
         if again || (can_send && self.streams.iter().any(Stream::has_work)) {
             cx.waker().wake_by_ref();
         }
-        if self.opening.is_some() || self.streams.iter().any(|stream| !stream.released) {
+        let is_waiting = self.opening.is_some() || !self.starting.is_empty();
+        self.recheck = is_waiting.then(|| Box::pin(sleep(RECHECK)));
+        if self.recheck.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
+            cx.waker().wake_by_ref();
+        }
+        if is_waiting || self.streams.iter().any(|stream| !stream.released) {
             self.idle = None;
             return Ok(true);
         }
@@ -147,36 +167,42 @@ impl Pump {
 
     /// Says whether it got further.
     fn open(&mut self) -> io::Result<bool> {
-        let Some((request, channel)) = self.opening.take() else { return Ok(false) };
-        let Some(mut channel) = channel else {
-            match self.session.channel_open("session", WINDOW, PACKET as u32, None) {
-                Ok(channel) => self.opening = Some((request, Some(channel))),
-                Err(error) if error.code() == AGAIN => {
-                    self.opening = Some((request, None));
-                    return Ok(false);
-                }
-                Err(error) if error.code() == CHANNEL_REFUSED => {
-                    request.opened.send(Err(Refusal::Full)).ok();
-                }
-                Err(error) => return Err(error.into()),
-            }
-            return Ok(true);
+        let Some(request) = self.opening.take() else { return Ok(false) };
+        let opened = match request.target {
+            Target::Shell => self.session.channel_open("session", WINDOW, PACKET as u32, None),
+            Target::Port(port) => self.session.channel_direct_tcpip("localhost", port, None),
         };
-        if unless_blocked(channel.exec(&request.command).map_err(Into::into))?.is_none() {
-            self.opening = Some((request, Some(channel)));
-            return Ok(false);
+        match opened {
+            Ok(channel) => {
+                request.opened.send(Ok(())).ok();
+                let stream = Stream::new(channel, request.ends);
+                match request.target {
+                    Target::Shell => self.starting.push((stream, request.command)),
+                    Target::Port(_) => self.streams.push(stream),
+                }
+            }
+            Err(error) if error.code() == AGAIN => {
+                self.opening = Some(request);
+                return Ok(false);
+            }
+            Err(error) if error.code() == CHANNEL_REFUSED => {
+                request.opened.send(Err(Refusal::Full)).ok();
+            }
+            Err(error) => return Err(error.into()),
         }
-        request.opened.send(Ok(())).ok();
-        self.streams.push(Stream {
-            channel,
-            ends: request.ends,
-            inbound: Vec::new(),
-            outbound: Vec::new(),
-            input_ended: false,
-            output_ended: false,
-            released: false,
-        });
         Ok(true)
+    }
+
+    /// Says whether the host has accepted a command.
+    fn start(&mut self) -> io::Result<bool> {
+        let running = self.streams.len();
+        for (mut stream, command) in std::mem::take(&mut self.starting) {
+            match unless_blocked(stream.channel.exec(&command).map_err(Into::into))? {
+                Some(()) => self.streams.push(stream),
+                None => self.starting.push((stream, command)),
+            }
+        }
+        Ok(self.streams.len() > running)
     }
 }
 
@@ -192,6 +218,18 @@ fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 impl Stream {
+    fn new(channel: ssh2::Channel, ends: Ends) -> Self {
+        Self {
+            channel,
+            ends,
+            inbound: Vec::new(),
+            outbound: Vec::new(),
+            input_ended: false,
+            output_ended: false,
+            released: false,
+        }
+    }
+
     /// Says whether there may be more to do.
     fn send(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> bool {
         self.released = self.released || Pin::new(&mut self.ends.released).poll(cx).is_ready();

@@ -4,6 +4,7 @@ use super::{Sections, heading};
 
 /// Names and the directory are drawn in every frame, and saved.
 pub const MAX_NAME: usize = 4096;
+const MAX_PORTS: usize = 32;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Facts {
@@ -15,6 +16,8 @@ pub struct Facts {
     pub agent: Option<String>,
     /// For an agent that keeps its state in a file: that file, and how its last turn ended.
     pub agent_file: Option<(String, String)>,
+    /// Where the program, or one that it started, takes connections.
+    pub ports: Vec<u16>,
     /// Once the program has exited.
     pub status: Option<u8>,
 }
@@ -40,13 +43,14 @@ impl Facts {
             ("directory", "#{pane_current_path}"),
             ("agent", "#{@agent}"),
             ("path", "#{@state_file}"),
+            ("ports", "#{@ports}"),
             ("end", "facts"),
         ];
         request + &headings.map(|(name, format)| heading(tag, name, format)).join(" ; ") + "\n"
     }
 
     pub(super) fn read(sections: &Sections) -> Option<Self> {
-        let (process, stat) = (sections.text("process"), sections.text("stat"));
+        let (process, stat) = (sections.text("process"), sections.buffer("stat"));
         let [pid, first, status, outcome, shell] = process.splitn(5, ':').collect::<Vec<_>>()[..]
         else {
             return None;
@@ -64,12 +68,15 @@ impl Facts {
             *agent == pid || foreground.map_or(has_job, |group| group == *agent)
         });
         let has_file = agent.is_some() && !sections.text("path").is_empty();
+        let ports = sections.text("ports");
+        let ports = ports.split(' ').filter_map(|port| port.parse().ok()).filter(|port| *port > 0);
         Some(Self {
             pid: pid.parse().ok()?,
             job: has_job.then_some(command),
             directory: name("directory"),
             agent: agent.map(|(_, name)| name.into()),
-            agent_file: has_file.then(|| (sections.text("file"), outcome.into())),
+            agent_file: has_file.then(|| (sections.buffer("file"), outcome.into())),
+            ports: ports.take(MAX_PORTS).collect(),
             status: status.parse().ok(),
         })
     }

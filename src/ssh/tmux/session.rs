@@ -5,8 +5,9 @@ use std::fmt::Write;
 use std::io;
 use std::time::{Duration, Instant};
 
+use super::ports::{self, Scans};
 use super::wire::{self, Message, Wire};
-use super::{Facts, Sections, heading, restore};
+use super::{Escapes, Facts, Sections, heading, keys, restore};
 use crate::ssh::script;
 use crate::term::{Rgb, Size};
 
@@ -19,9 +20,7 @@ const SIGNALS_POLL: Duration = Duration::from_millis(20);
 const SIGNALS_PATIENCE: Duration = Duration::from_secs(4);
 /// A long history is passed on in pieces of this size.
 const PIECE: usize = 32 << 10;
-/// tmux's parser limits the words of a command.
-const KEYS_PER_COMMAND: usize = 256;
-const KEYS_PER_BATCH: usize = 16 * KEYS_PER_COMMAND;
+const KEYS_PER_BATCH: usize = 16 << 10;
 
 #[derive(Debug, PartialEq)]
 pub enum Heard {
@@ -66,6 +65,7 @@ pub struct Session {
     last_used: Instant,
     facts: Option<Facts>,
     output_since_facts: bool,
+    scans: Scans,
 }
 
 impl Session {
@@ -90,7 +90,9 @@ impl Session {
             last_used: now,
             facts: None,
             output_since_facts: false,
+            scans: Scans::new(now),
         };
+        session.commands += &Escapes::request(&session.tag);
         session.resize(size);
         session.capture();
         session
@@ -129,14 +131,11 @@ impl Session {
 
     /// The next bytes for tmux. A long paste comes a part at a time.
     pub fn take_commands(&mut self) -> Vec<u8> {
-        let keys: Vec<u8> = self.keys.drain(..self.keys.len().min(KEYS_PER_BATCH)).collect();
-        for keys in keys.chunks(KEYS_PER_COMMAND) {
-            self.commands += "send -H";
-            keys.iter().for_each(|key| _ = write!(self.commands, " {key:x}"));
-            self.commands.push('\n');
-        }
+        let count = self.keys.len().min(KEYS_PER_BATCH);
+        keys::write_commands(&self.keys.make_contiguous()[..count], &mut self.commands);
+        self.keys.drain(..count);
         // On a slow link, a ping by the clock would wait behind the whole paste.
-        if keys.len() == KEYS_PER_BATCH {
+        if count == KEYS_PER_BATCH {
             self.ping();
         }
         std::mem::take(&mut self.commands).into_bytes()
@@ -158,13 +157,20 @@ impl Session {
             Phase::Live if !self.inspecting => self.inspect_at,
             _ => None,
         };
-        other.map_or(self.ping_at, |other| other.min(self.ping_at))
+        let scan = matches!(self.phase, Phase::Live).then(|| self.scans.deadline(self.last_used));
+        [other, scan].into_iter().flatten().fold(self.ping_at, Instant::min)
     }
 
     pub fn tick(&mut self, now: Instant) {
         if self.ping_at <= now {
             self.ping_at = now + PING;
             self.ping();
+        }
+        if self.scans.take_reading(now) {
+            self.inspect_at = Some(now);
+        }
+        if matches!(self.phase, Phase::Live) && self.scans.take_scan(self.last_used, now) {
+            self.commands += ports::SCAN;
         }
         match &mut self.phase {
             Phase::Completing { poll_at, .. } if poll_at.is_some_and(|at| at <= now) => {
@@ -211,7 +217,7 @@ impl Session {
         self.held += line.len() + size_of::<Vec<u8>>();
         let Some(heading) = line.strip_prefix(self.tag.as_bytes()) else {
             if let Some(lines) =
-                self.section.as_ref().and_then(|name| self.sections.0.get_mut(name))
+                self.section.as_ref().and_then(|name| self.sections.all.get_mut(name))
             {
                 lines.push(line);
             }
@@ -220,12 +226,13 @@ impl Session {
         let heading = String::from_utf8_lossy(heading.trim_ascii_start());
         let (name, value) = heading.split_once(' ').unwrap_or((&heading, ""));
         if name != "end" {
-            self.sections.0.insert(name.into(), vec![value.into()]);
+            self.sections.all.insert(name.into(), vec![value.into()]);
             self.section = Some(name.into());
             return;
         }
-        let sections = std::mem::take(&mut self.sections);
+        let sections = Sections { all: std::mem::take(&mut self.sections.all), ..self.sections };
         match value {
+            "escapes" => self.sections.escapes = Escapes::read(&sections),
             "capture" => self.take_capture(sections, now),
             "signals" => self.take_signals(&sections.text("signals"), now),
             _ => self.take_facts(&sections, now),
