@@ -279,3 +279,37 @@ pub fn askpass() -> Option<ExitCode> {
     };
     Some(if ask().unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A login that says this, has no patience left, and ends a while after it was heard.
+    async fn log_in(said: &str, asker: Asker) -> Result<(), Failure> {
+        let notice = watch::Sender::default();
+        let prompter = Prompter::open(&asker, notice.clone()).unwrap();
+        prompter.attempt().patience = Duration::ZERO;
+        let voice = Errors::new();
+        voice.push(said.as_bytes());
+        prompter.listen_to(voice);
+        let login = async {
+            while notice.borrow().is_empty() {
+                sleep(NOTICE_POLL).await;
+            }
+            sleep(2 * NOTICE_POLL).await;
+        };
+        asker.relay(&notice, prompter.attend(login)).await
+    }
+
+    #[tokio::test]
+    async fn a_login_waits_on_only_if_somebody_is_shown_an_address() {
+        let reader = || Asker::nobody().showing(|_| {});
+        let (seen, unseen, no_address) = tokio::join!(
+            log_in("Visit https://a.example/1", reader()),
+            log_in("Visit https://a.example/1", Asker::nobody()),
+            log_in("Welcome", reader()),
+        );
+        assert_eq!((seen, no_address), (Ok(()), Err(Failure::silence())));
+        assert!(unseen.unwrap_err().detail.contains("https://a.example/1"));
+    }
+}

@@ -28,7 +28,8 @@ fn refused(bench: &Workbench, cause: &str) -> String {
     errors.concat()
 }
 
-struct Agent(Child);
+/// An `ssh-agent`.
+pub struct Agent(pub Child);
 
 impl Drop for Agent {
     fn drop(&mut self) {

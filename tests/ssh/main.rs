@@ -6,6 +6,7 @@ pub mod support;
 
 mod agents;
 mod connecting;
+mod everyday;
 mod interface;
 mod links;
 mod panes;

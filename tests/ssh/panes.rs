@@ -66,6 +66,7 @@ fn every_byte_of_a_large_paste_arrives_across_changes_of_key() {
     let text: String = (1..128u8)
         .map(char::from)
         .chain("é中".chars())
+        .chain(r#"~ "$HOME" ${a} \$b \n \033 #{host} %if ; 'x' {y} "#.repeat(3).chars())
         .filter(|c| *c != '\n')
         .cycle()
         .take(300_000)

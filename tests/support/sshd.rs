@@ -158,6 +158,11 @@ impl Sshd {
         self.read("log").matches("Accepted ").count()
     }
 
+    /// So far, whether or not they logged in.
+    pub fn connections(&self) -> usize {
+        self.network.lock().unwrap().connections.len()
+    }
+
     /// Closes every connection, and takes no more until [`Self::mend`].
     pub fn cut(&self) {
         let mut network = self.network.lock().unwrap();
