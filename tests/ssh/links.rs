@@ -156,7 +156,9 @@ fn a_silent_drop_is_shown_while_another_login_is_under_way() {
     let stall = r#"echo >~/stalled
         while [ -e "$0" ]; do "$SSH_ASKPASS" 'Enter passphrase'; sleep 1; done"#;
     sshd.write("stall", stall);
-    sshd.configure_client("ControlPath @/other\nConnectTimeout 600\nProxyCommand sh @/stall");
+    sshd.configure_client("ConnectTimeout 600\nProxyCommand sh @/stall");
+    // Without the socket of the first connection, the next pane has to log in.
+    bench.sh("find \"$SUPERTERM_RUNTIME_DIR\" -name 'ssh-*' -delete");
     let mut new = bench.command(BINARY);
     let mut new = new.args(["pane", "new", "--host", "box-ssh", "--tab"]).spawn().unwrap();
     bench.wait_for_file("home/stalled");
