@@ -71,7 +71,7 @@ impl Command {
             Self::Ssh(command) => ssh(command),
             Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
             Self::Events => Person("read the inbox"),
-            Self::Review(ReviewTarget { notes: None, .. })
+            Self::Review(ReviewTarget { notes: None, seen: false, .. })
             | Self::Layout { preset: Some(_) }
             | Self::Status { .. } => Anyone,
             // These run in the caller's own process, inside whatever confines that.
@@ -83,9 +83,12 @@ impl Command {
             // It finds only what `pane read` prints.
             Self::Search(Search { go_to: None, .. }) => Anyone,
             Self::Search(Search { go_to: Some(_), .. }) => Person("move your terminal"),
+            // Each command that it comes to is held to its own rule.
+            Self::Tmux(_) => Anyone,
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
+            Self::Review(ReviewTarget { seen: true, .. }) => Person("mark changes as seen"),
             Self::Theme { .. } | Self::Sidebar { .. } => SETTINGS,
             // The logs hold what the user told other agents, and name their other projects.
             Self::Conversation(_) => Person("read or resume past conversations"),
@@ -308,7 +311,8 @@ mod tests {
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
-        ssh check, ssh list, ssh ports, search, status, config, doctor, mcp, manual, completions";
+        ssh check, ssh list, ssh ports, search, status, tmux, config, doctor, mcp, manual, \
+        completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {
