@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// A directory on this machine or on a `Host`. The path can be had only together with the answer to
 /// where it is, so that one on a host is never opened here.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place<Host> {
     directory: PathBuf,
     host: Option<Host>,

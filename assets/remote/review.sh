@@ -15,6 +15,7 @@ until [ -f .git ] || [ -f .git/HEAD ]; do
 done
 say top "$PWD"
 scratch=$root/review-$$
+rm -rf "$scratch"
 trap 'rm -rf "$scratch"' EXIT
 trap exit HUP PIPE TERM
 mkdir "$scratch" || fail failed "cannot write in $root"
@@ -113,6 +114,7 @@ compare() {
     unhide
     scan
     store
+    echo "$base" >"$scratch/base"
     git write-tree >"$scratch/tree"
     rm -f "$scratch/git/index"
     mkdir "$scratch/empty"
@@ -123,7 +125,7 @@ compare() {
 ) </dev/null 2>"$scratch/error"
 # Inside an `if`, `set -e` would do nothing.
 case $? in
-0) set -- tree nested unreadable listing patch ;;
+0) set -- base tree nested unreadable listing patch ;;
 *) set -- error ;;
 esac
 for part; do

@@ -59,6 +59,32 @@ impl PartialEq for FileDiff {
 }
 
 impl Diff {
+    /// From what `git diff-tree` prints with `--raw -z`, and with `-p`.
+    pub fn read(listing: &[u8], patch: &[u8]) -> Result<Self> {
+        let mut files = listed_files(listing);
+        let patch = String::from_utf8_lossy(patch);
+        let (mut count, mut header, mut in_hunks) = (0, "", false);
+        for line in patch.split_terminator('\n') {
+            if line.starts_with("diff --git ") {
+                // A file that became a link has two parts under one header.
+                count += usize::from(line != header);
+                (header, in_hunks) = (line, false);
+                continue;
+            }
+            let file =
+                files.get_mut(count.wrapping_sub(1)).context("git's patch has a stray part")?;
+            in_hunks |= line.starts_with("@@");
+            if in_hunks {
+                file.lines.push(line.to_owned());
+            } else {
+                file.binary |= line.starts_with("Binary files ");
+            }
+        }
+        ensure!(count == files.len(), "git's patch leaves out a file");
+        files.iter_mut().for_each(|file| file.outline = Outline::of(&file.lines));
+        Ok(Self { files })
+    }
+
     pub fn outcomes(&self) -> Outcomes {
         let renamed = self.files.iter().filter_map(|file| match &file.change {
             Change::RenamedFrom(path) => Some((path.clone(), None)),
@@ -96,32 +122,31 @@ impl FileDiff {
     }
 }
 
+/// The files that `--raw -z` lists, without their lines.
+fn listed_files(listing: &[u8]) -> Vec<FileDiff> {
+    let (mut fields, mut files) = (fields(listing), Vec::new());
+    while let Some((facts, name)) = fields.next().zip(fields.next()) {
+        let facts = String::from_utf8_lossy(&facts[1..]);
+        let facts: Vec<&str> = facts.split(' ').collect();
+        let [old_mode, new_mode, _, blob, status] = facts[..] else { continue };
+        let (change, name) = match status.as_bytes() {
+            [b'A'] => (Change::Added, name),
+            [b'D'] => (Change::Deleted, name),
+            [b'R', ..] => (Change::RenamedFrom(path(name)), fields.next().unwrap_or(name)),
+            _ => (Change::Modified, name),
+        };
+        let modes = [old_mode.into(), new_mode.into()];
+        let blob = (change != Change::Deleted).then(|| blob.into());
+        files.push(FileDiff { blob, ..FileDiff::new(path(name), change, modes) });
+    }
+    files
+}
+
 impl Repo {
     pub fn diff(&self, from: &Oid, to: &Oid) -> Result<Diff> {
-        let mut files = self.changes(from, to, "-M")?;
         let shown = self.clone().with_setting("core.bigFileThreshold", LARGEST_SHOWN);
-        let patch = shown.compare(from, to, &["-M", "-p"])?;
-        let patch = String::from_utf8_lossy(&patch);
-        let (mut count, mut header, mut in_hunks) = (0, "", false);
-        for line in patch.split_terminator('\n') {
-            if line.starts_with("diff --git ") {
-                // A file that became a link has two parts under one header.
-                count += usize::from(line != header);
-                (header, in_hunks) = (line, false);
-                continue;
-            }
-            let file =
-                files.get_mut(count.wrapping_sub(1)).context("git's patch has a stray part")?;
-            in_hunks |= line.starts_with("@@");
-            if in_hunks {
-                file.lines.push(line.to_owned());
-            } else {
-                file.binary |= line.starts_with("Binary files ");
-            }
-        }
-        ensure!(count == files.len(), "git's patch leaves out a file");
-        files.iter_mut().for_each(|file| file.outline = Outline::of(&file.lines));
-        Ok(Diff { files })
+        let listing = self.compare(from, to, &["-M", "--raw", "-z"])?;
+        Diff::read(&listing, &shown.compare(from, to, &["-M", "-p"])?)
     }
 
     /// The whole difference, for `git apply`. If a file is not stored, binary files are only named,
@@ -141,23 +166,7 @@ impl Repo {
     }
 
     pub(super) fn changes(&self, from: &Oid, to: &Oid, renames: &str) -> Result<Vec<FileDiff>> {
-        let listing = self.compare(from, to, &[renames, "--raw", "-z"])?;
-        let (mut fields, mut files) = (fields(&listing), Vec::new());
-        while let Some((facts, name)) = fields.next().zip(fields.next()) {
-            let facts = String::from_utf8_lossy(&facts[1..]);
-            let facts: Vec<&str> = facts.split(' ').collect();
-            let [old_mode, new_mode, _, blob, status] = facts[..] else { continue };
-            let (change, name) = match status.as_bytes() {
-                [b'A'] => (Change::Added, name),
-                [b'D'] => (Change::Deleted, name),
-                [b'R', ..] => (Change::RenamedFrom(path(name)), fields.next().unwrap_or(name)),
-                _ => (Change::Modified, name),
-            };
-            let modes = [old_mode.into(), new_mode.into()];
-            let blob = (change != Change::Deleted).then(|| blob.into());
-            files.push(FileDiff { blob, ..FileDiff::new(path(name), change, modes) });
-        }
-        Ok(files)
+        Ok(listed_files(&self.compare(from, to, &[renames, "--raw", "-z"])?))
     }
 
     /// Away from the checkout, so that its `.gitattributes` cannot hide a change as binary.

@@ -25,7 +25,7 @@ pub use merge::{Merge, Resolution, Work};
 pub use omitted::{Omitted, count_files, some_names};
 pub use overlook::{Edit, Overlooked};
 pub use remote::{Mirror, OWN_BRANCHES, Passing, Remote, is_mirror, shut_out_drivers};
-pub use repo::{Oid, Repo};
+pub use repo::{Oid, Repo, names};
 pub use snapshot::{Baseline, Snapshot};
 pub use stamp::Stamp;
 pub use unstored::{Unstored, hold_the_same};

@@ -46,6 +46,16 @@ impl Oid {
     }
 }
 
+impl std::str::FromStr for Oid {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let is_id = matches!(text.len(), 40 | 64) && text.bytes().all(|it| it.is_ascii_hexdigit());
+        ensure!(is_id, "{:?} is no id", text.chars().take(64).collect::<String>());
+        Ok(Self(text.into()))
+    }
+}
+
 impl fmt::Display for Oid {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
@@ -307,6 +317,11 @@ impl Repo {
 
 pub(super) fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+/// The paths in a list that git has printed with `-z`.
+pub fn names(list: &[u8]) -> Vec<PathBuf> {
+    fields(list).map(path).collect()
 }
 
 pub(super) fn path(bytes: &[u8]) -> PathBuf {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio::runtime::Handle;
 
 use crate::daemon::{Jobs, attempt};
 use crate::git::{Outcomes, add_marks};
@@ -11,14 +12,17 @@ use crate::handoff::{Handoffs, Review, Reviewed};
 use crate::protocol::handoff::Acceptance;
 use crate::protocol::report::State;
 use crate::session::Session;
+use crate::ssh::Asker;
 use crate::task::Tasks;
 use crate::workbench::{Reader, Subject, Workbench};
-use crate::worktree::Worktrees;
+use crate::worktree::{Changes, Worktrees};
 
 pub struct Reviews {
     /// For the views that are open.
     pub shown: BTreeMap<Subject, Review>,
     readings: BTreeMap<Subject, Reading>,
+    /// What was read in order to open a view, and serves as its first reading.
+    read_ahead: BTreeMap<Subject, Changes>,
     jobs: Jobs<Self>,
 }
 
@@ -46,7 +50,18 @@ type Read = Box<dyn FnOnce(&Worktrees) -> Result<Reviewed> + Send>;
 
 impl Reviews {
     pub fn new(jobs: Jobs<Self>) -> Self {
-        Self { shown: BTreeMap::new(), readings: BTreeMap::new(), jobs }
+        Self {
+            shown: BTreeMap::new(),
+            readings: BTreeMap::new(),
+            read_ahead: BTreeMap::new(),
+            jobs,
+        }
+    }
+
+    /// Spares a view that has just been opened its first reading.
+    pub fn begin_with(&mut self, subject: Subject, changes: Changes) {
+        self.readings.entry(subject.clone()).or_default().activity = None;
+        self.read_ahead.insert(subject, changes);
     }
 
     /// Has every diff read again.
@@ -66,6 +81,7 @@ impl Reviews {
         for closed in self.shown.extract_if(.., |subject, _| !is_open(subject)) {
             drop_off_loop(&self.jobs, closed);
         }
+        self.read_ahead.retain(|subject, _| is_open(subject));
         self.readings.retain(|subject, reading| reading.is_under_way || is_open(subject));
         for subject in workbench.views.values() {
             let is_watched = watched.contains(subject);
@@ -79,7 +95,12 @@ impl Reviews {
             }
             reading.activity = Some(activity);
             let is_wanted = is_watched || !self.shown.contains_key(subject);
-            let Some(read) = reader_of(subject, handoffs).filter(|_| is_wanted) else { continue };
+            let read: Option<Read> = match self.read_ahead.remove(subject) {
+                Some(changes) => Some(Box::new(|_| Ok(Reviewed { changes, worktree: None }))),
+                None if is_wanted => reader_of(subject, handoffs, session),
+                None => None,
+            };
+            let Some(read) = read else { continue };
             reading.is_under_way = true;
             let store = session.worktrees();
             let subject = subject.clone();
@@ -132,7 +153,10 @@ impl Reviews {
             _ => None,
         };
         let record = move || match (subject, site) {
-            (Subject::Review(root, _), _) => Reviewed::record_look(&root, Some(&shown), &store),
+            (Subject::Review(place, _), _) => match place.local() {
+                Some(root) => Reviewed::record_look(root, Some(&shown), &store),
+                None => Ok(()),
+            },
             (_, Some(site)) => site.record_look(Some(&shown), &store),
             _ => Ok(()),
         };
@@ -191,9 +215,23 @@ impl Activity {
     }
 }
 
-fn reader_of(subject: &Subject, handoffs: &Handoffs) -> Option<Read> {
+fn reader_of(subject: &Subject, handoffs: &Handoffs, session: &Session) -> Option<Read> {
     match subject.clone() {
-        Subject::Review(root, _) => Some(Box::new(move |store| Reviewed::directory(&root, store))),
+        Subject::Review(place, _) => {
+            let Some((host, root)) = place.remote() else {
+                let root = place.local()?.to_owned();
+                return Some(Box::new(move |store| Reviewed::directory(&root, store)));
+            };
+            let host = host.clone();
+            let root = root.to_owned();
+            let client = session.ssh();
+            let read =
+                async move { Changes::on_host(&client, &host, &root, &Asker::nobody()).await };
+            Some(Box::new(|_| {
+                let (_, changes) = Handle::current().block_on(read)?;
+                Ok(Reviewed { changes, worktree: None })
+            }))
+        }
         Subject::Handoff(id) => {
             let handoff = handoffs.get(id).ok()?;
             let site = handoff.site.clone()?;

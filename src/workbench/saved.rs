@@ -14,8 +14,7 @@ use crate::ssh::pane::RemotePane;
 use crate::term::Terminal;
 
 /// 2 added a pane's `command` and a conversation's `home`. 3 added a pane's `asleep`,
-/// `interrupted` and `unseen`, and a conversation's `in_turn`.
-/// It also added the `forwards`, and reviews on a host.
+/// `interrupted` and `unseen`, a conversation's `in_turn`, the `forwards`, and reviews on a host.
 const FORMAT: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,14 +1,15 @@
 //! What a view pane shows, and the unsent text that belongs to it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::place::Place;
 use crate::protocol::GroupId;
 use crate::protocol::handoff::HandoffId;
 use crate::protocol::{PaneId, TaskId};
+use crate::ssh::Destination;
 use crate::store::{Contents, Database};
 
 const DRAFT: &str = "draft";
@@ -24,7 +25,7 @@ pub enum Subject {
     Super,
     Handoff(HandoffId),
     /// The top of a checkout.
-    Review(PathBuf, Option<Reader>),
+    Review(#[serde(with = "path_or_place")] Place<Destination>, Option<Reader>),
 }
 
 /// Who gets a review's notes. A shell's go to its AI task.
@@ -61,6 +62,36 @@ impl Subject {
     }
 }
 
+/// A place on this machine is stored as its bare path.
+mod path_or_place {
+    use std::path::PathBuf;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Destination, Place};
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Path(PathBuf),
+        Place(Place<Destination>),
+    }
+
+    pub fn serialize<S: Serializer>(place: &Place<Destination>, to: S) -> Result<S::Ok, S::Error> {
+        match place.local() {
+            Some(path) => path.serialize(to),
+            None => place.serialize(to),
+        }
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Place<Destination>, D::Error> {
+        Ok(match Stored::deserialize(from)? {
+            Stored::Path(path) => Place::here(path),
+            Stored::Place(place) => place,
+        })
+    }
+}
+
 /// Drafts outlive their views. Each has the id of its row in the store.
 #[derive(Default)]
 pub struct Drafts(BTreeMap<Subject, (u32, String)>);
@@ -91,6 +122,24 @@ impl Drafts {
         } else {
             database.put(DRAFT, row, &(&subject, &text));
             self.0.insert(subject, (row, text));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_review_is_stored_with_its_host_if_it_has_one() {
+        let far = Place::on("box".parse().unwrap(), "/a".into());
+        for (place, stored) in [
+            (Place::here("/a".into()), r#"{"review":["/a",null]}"#),
+            (far, r#"{"review":[{"directory":"/a","host":"box"},null]}"#),
+        ] {
+            let subject = Subject::Review(place, None);
+            assert_eq!(serde_json::to_string(&subject).unwrap(), stored);
+            assert_eq!(serde_json::from_str::<Subject>(stored).unwrap(), subject);
         }
     }
 }

@@ -8,6 +8,7 @@ mod create;
 mod isolate;
 mod landing;
 mod last_look;
+mod on_host;
 mod prepare;
 mod publish;
 mod remove;

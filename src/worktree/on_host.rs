@@ -30,12 +30,7 @@ impl Changes {
         directory: &Path,
         asker: &Asker,
     ) -> Result<(PathBuf, Self)> {
-        let variables = script::variables(&[
-            ("directory", &directory.to_string_lossy()),
-            ("stored", &STORED.to_string()),
-            ("most", &MAX_BYTES.to_string()),
-        ]);
-        let started = client.exec(host, &(variables + REVIEW), asker).await;
+        let started = client.exec(host, &request(directory), asker).await;
         let (mut channel, facts) = started.map_err(|failure| match failure.cause {
             Cause::Setup => anyhow!("{host}: {}", failure.detail),
             _ => anyhow!("{host}: {failure}"),
@@ -46,6 +41,15 @@ impl Changes {
         let changes = off_loop(move |_| read(&sent)).await.with_context(|| host.to_string())?;
         Ok((top.into(), changes))
     }
+}
+
+fn request(directory: &Path) -> String {
+    let variables = script::variables(&[
+        ("directory", &directory.to_string_lossy()),
+        ("stored", &STORED.to_string()),
+        ("most", &MAX_BYTES.to_string()),
+    ]);
+    variables + REVIEW
 }
 
 async fn receive(output: &mut Output) -> Result<Vec<u8>> {
@@ -68,6 +72,8 @@ fn read(mut sent: &[u8]) -> Result<Changes> {
         _ => bail!("its answer was cut short"),
     };
     Ok(Changes {
+        since_look: None,
+        base: String::from_utf8_lossy(part("base")?).trim().parse()?,
         tree: String::from_utf8_lossy(part("tree")?).trim().parse()?,
         nested: git::names(part("nested")?),
         omitted: Omitted { unreadable: git::names(part("unreadable")?), ..Omitted::default() },
@@ -86,13 +92,71 @@ fn next_part<'a>(sent: &mut &'a [u8]) -> Option<(&'a str, &'a [u8])> {
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use super::*;
+    use crate::git::testing::Project;
+    use crate::worktree::tests::{TEN, store};
+
+    /// Runs a script in the project, as a host would.
+    fn run(project: &Project, script: &str) -> Vec<u8> {
+        let home = tempfile::tempdir().unwrap();
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", script]).current_dir(&project.root).env_clear();
+        shell.env("PATH", std::env::var_os("PATH").unwrap()).env("SHELL", "/usr/bin/true");
+        let output = shell.env("HOME", home.path()).env("TMUX_TMPDIR", home.path()).output();
+        let output = output.unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        output.stdout
+    }
+
+    fn from_script(project: &Project) -> Changes {
+        let common = include_str!("../../assets/remote/common.sh");
+        let sent = run(project, &(common.to_owned() + &request(&project.root.join("dir"))));
+        let ready = sent.windows(7).position(|bytes| bytes == b"ready\0\n").unwrap();
+        read(&sent[ready + 7..]).unwrap()
+    }
+
+    #[test]
+    fn a_host_gives_the_changes_that_this_machine_would_and_runs_nothing_of_the_checkouts() {
+        let project = Project::new(&[
+            ("dir/edited", TEN),
+            ("moved", &TEN.repeat(3)),
+            ("gone", "x\n"),
+            ("assumed", "a\n"),
+            ("skipped", "s\n"),
+            ("mode", "m\n"),
+            ("became", "a file\n"),
+        ]);
+        run(
+            &project,
+            r#"set -e; echo more >>dir/edited; git mv moved here; rm gone became; chmod +x mode
+            git update-index --assume-unchanged assumed; echo more >>assumed
+            git update-index --skip-worktree skipped; echo more >>skipped
+            mkdir became; echo in >became/in; ln -s nowhere link; printf 'a\0b' >binary
+            echo odd >'-a "b" $c
+é'; echo ignored >.gitignore; : >ignored; echo '* -diff filter=spy' >.gitattributes
+            git init -q inner; : >inner/file"#,
+        );
+        let here = Changes::uncommitted(&project.repo(), &store(&project).last_look("")).unwrap();
+        assert_eq!(here.diff.files.len(), 13);
+        run(
+            &project,
+            r#"for name in filter.spy.clean core.fsmonitor diff.external; do
+                git config $name ": >'$PWD/ran'; cat"; done"#,
+        );
+        let before = run(&project, "find . -type f -exec cksum {} +");
+        assert_eq!(from_script(&project), here);
+        assert_eq!(run(&project, "find . -type f -exec cksum {} +"), before);
+    }
 
     fn answer(listing: &str, patch: &str) -> Vec<u8> {
         let tree = "a".repeat(40);
-        let parts = [("tree", &*tree), ("nested", "in/\0"), ("unreadable", "")];
+        let parts = [("base", &*tree), ("tree", &*tree), ("nested", "in/\0"), ("unreadable", "")];
         let parts = parts.into_iter().chain([("listing", listing), ("patch", patch)]);
-        parts.flat_map(|(name, text)| format!("{name} {}\n{text}", text.len()).into_bytes()).collect()
+        parts
+            .flat_map(|(name, text)| format!("{name} {}\n{text}", text.len()).into_bytes())
+            .collect()
     }
 
     #[test]
@@ -107,6 +171,6 @@ mod tests {
         assert_eq!(refusal(b"error 10\nfatal: no\n"), "fatal: no");
         assert_eq!(refusal(&answer(listing, &"\n".repeat(MAX_LINES))), TOO_LARGE);
         assert!(refusal(&answer(listing, "")).contains("leaves out a file"));
-        assert!(refusal(b"tree 3\n--x").contains("is no id"));
+        assert!(refusal(b"base 3\n--x").contains("is no id"));
     }
 }

@@ -10,6 +10,7 @@ mod everyday;
 mod interface;
 mod links;
 mod panes;
+mod review;
 mod runs;
 
 use support::sshd::{Sshd, with_host};

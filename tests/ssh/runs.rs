@@ -124,14 +124,12 @@ fn a_cli_that_exits_is_no_lost_link_whatever_its_status() {
 
 #[test]
 #[ignore = "needs sshd and tmux; run tests/run"]
-fn a_remote_tasks_review_never_shows_this_machines_files() {
+fn a_remote_tasks_review_is_of_its_host() {
     let (bench, _sshd, screen) = with_task(Sandbox::new().with_tools(), "box");
     screen.resize(200, 40);
-    assert!(bench.command("git").arg("init").output().unwrap().status.success());
-    bench.write("project/local-change", "");
+    bench.sh("git init -q; echo new >change");
     screen.send("\x07");
-    screen.see("task 1 is on box, and this works only on this machine");
-    assert!(bench.fail(&["review", "--task", "1", "--notes", "Mend it."]).contains("is on box"));
+    screen.see("uncommitted in box:");
 }
 
 #[test]

@@ -59,15 +59,15 @@ impl Outline {
 }
 
 fn numbers(lines: &[String]) -> Vec<[u32; 2]> {
-    let mut next = [0, 0];
+    let mut next = [0u32; 2];
     let number = |line: &String| {
         if line.starts_with('@') {
             let start = |word: &str| word.get(1..)?.split(',').next()?.parse().ok();
             next = [1, 2].map(|word| line.split(' ').nth(word).and_then(start).unwrap_or(0));
         }
         let own = next;
-        next[0] += u32::from(line.starts_with([' ', '-']));
-        next[1] += u32::from(line.starts_with([' ', '+']));
+        next[0] = own[0].saturating_add(line.starts_with([' ', '-']).into());
+        next[1] = own[1].saturating_add(line.starts_with([' ', '+']).into());
         own
     };
     lines.iter().map(number).collect()

@@ -218,7 +218,7 @@ pub fn directory_of(server: &mut Server, id: PaneId) -> PathBuf {
         Some(Subject::Handoff(id)) => {
             server.handoffs.get(*id).ok().map(|it| it.brief.directory.clone())
         }
-        Some(Subject::Review(root, _)) => Some(root.clone()),
+        Some(Subject::Review(root, _)) => root.local().map(Into::into),
         Some(Subject::Group(id)) => server.groups.get(*id).ok().and_then(|group| {
             group.present().find_map(|(_, member)| workbench.local_directory(member.pane))
         }),

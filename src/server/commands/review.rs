@@ -1,19 +1,23 @@
 //! `review`: the changes in a pane's directory, and notes for its agent.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::caller::Directory;
-use super::{Caller, DONE, Reply, look, task};
+use super::caller::directory_of;
+use super::ssh::asker_of;
+use super::{Caller, DONE, Reply, after_future, look, task};
 use crate::command::{ReviewTarget, Target};
 use crate::daemon::OffLoop;
 use crate::handoff::Reviewed;
+use crate::place::Place;
 use crate::protocol::PaneId;
 use crate::server::reviews::try_to_record;
 use crate::server::{Server, tasks};
 use crate::session::{Session, checkout_of, nearest_directory};
+use crate::ssh::Destination;
 use crate::workbench::{Reader, Subject};
+use crate::worktree::Changes;
 
 pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result<Reply> {
     let pane = caller.target(server, &Target { pane: target.pane })?;
@@ -21,6 +25,11 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
         let subject = server.workbench().views.get(&pane);
         let subject = subject.filter(|subject| server.views.reviews.shown.contains_key(subject));
         let subject = subject.with_context(|| format!("pane {pane} shows no diff"))?;
+        if let Subject::Review(place, _) = subject
+            && let Some(host) = place.host()
+        {
+            bail!("these changes are on {host}, and a look is kept only on this machine");
+        }
         server.views.reviews.record_look(subject, &server.handoffs, &server.session);
         caller.tell(server, "Marked as seen");
         return DONE;
@@ -34,16 +43,15 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
         }
         (None, Some(_)) => bail!("focus a terminal or an AI task to review its directory"),
     };
-    let directory = match reader {
-        Reader::Task(id) => {
-            let place = &server.tasks.get(id)?.setup.place;
-            let host = place.host().map(|host| host.name.to_string()).unwrap_or_default();
-            let Some(directory) = place.local() else {
-                bail!("task {id} is on {host}, and this works only on this machine")
-            };
-            directory.to_owned()
-        }
-        _ => Directory::of_local_pane(server, pane)?.path(),
+    let place = place_of(server, pane, reader)?;
+    let Some(directory) = place.local().map(Path::to_owned) else {
+        return match target.notes {
+            Some(notes) => {
+                let root = known_top(server, reader, &place).unwrap_or(place);
+                send_notes(server, caller, pane, reader, root, notes).and(DONE)
+            }
+            None => open_on_host(server, caller, pane, reader, place),
+        };
     };
     let needs_git = target.notes.is_none();
     let has_notes = target.notes.as_ref().is_some_and(|notes| !notes.trim().is_empty());
@@ -62,7 +70,7 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
         if has_notes {
             try_to_record(|| Reviewed::record_look(root, shown.as_ref(), &session.worktrees()));
         }
-        Ok(root.to_owned())
+        Ok(Place::here(root.to_owned()))
     };
     look(server, caller, directory, find_root, move |server, caller, root| match target.notes {
         Some(notes) => send_notes(server, caller, pane, reader, root, notes).and(DONE),
@@ -72,17 +80,69 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
     })
 }
 
+/// Where the reader works.
+fn place_of(server: &mut Server, pane: PaneId, reader: Reader) -> Result<Place<Destination>> {
+    if let Reader::Task(id) = reader {
+        return Ok(server.tasks.get(id)?.setup.place.map_host(|host| host.name.clone()));
+    }
+    Ok(match server.workbench().panes.get(&pane).filter(|pane| pane.host().is_some()) {
+        Some(pane) => pane.place.map_host(|at| at.host.clone()),
+        None => Place::here(directory_of(server, pane)),
+    })
+}
+
+/// The top of the checkout that holds a place on a host, if an open review has found that out.
+fn known_top(
+    server: &Server,
+    reader: Reader,
+    place: &Place<Destination>,
+) -> Option<Place<Destination>> {
+    let (host, directory) = place.remote()?;
+    let roots = server.workbench().views.values().filter_map(|subject| {
+        let Subject::Review(root, Some(own)) = subject else { return None };
+        let (own_host, top) = root.remote()?;
+        (*own == reader && own_host == host && directory.starts_with(top)).then_some(root)
+    });
+    // The innermost, where one checkout holds another.
+    roots.max().cloned()
+}
+
+/// One exchange finds the top of the checkout and brings its changes.
+fn open_on_host(
+    server: &Server,
+    caller: &Caller,
+    pane: PaneId,
+    reader: Reader,
+    place: Place<Destination>,
+) -> Result<Reply> {
+    let (host, directory) = place.remote().context("the directory is on no host")?;
+    let host = host.clone();
+    let directory = directory.to_owned();
+    let client = server.session.ssh();
+    let asker = asker_of(server, caller, &host);
+    let read = async move {
+        let (top, changes) = Changes::on_host(&client, &host, &directory, &asker).await?;
+        anyhow::Ok((Subject::Review(Place::on(host, top), Some(reader)), changes))
+    };
+    after_future(server, caller, read, move |server, caller, read| {
+        let (subject, changes) = read?;
+        server.show_view(subject.clone(), pane, caller.client)?;
+        server.views.reviews.begin_with(subject, changes);
+        DONE
+    })
+}
+
 fn send_notes(
     server: &mut Server,
     caller: &Caller,
     pane: PaneId,
     reader: Reader,
-    root: PathBuf,
+    root: Place<Destination>,
     notes: String,
 ) -> Result<()> {
     ensure!(!notes.trim().is_empty(), "the notes are empty");
     server.views.reviews.outdate();
-    let message = format!("I reviewed the changes in {}. My notes:\n\n{notes}", root.display());
+    let message = format!("I reviewed the changes in {}. My notes:\n\n{notes}", root.text());
     match reader {
         Reader::Pane(pane) if server.workbench().pane(pane)?.is_agent() => {
             let asked = server.panes.ask(pane, &message)?;

@@ -8,6 +8,7 @@ use super::{Caller, DONE, Reply, after, on_thread, open};
 use crate::command::{NewPane, SourceKind, SuperCommand};
 use crate::config;
 use crate::daemon::OffLoop;
+use crate::place::Place;
 use crate::run::{Spec, Start};
 use crate::server::Server;
 use crate::session::Session;
@@ -69,7 +70,10 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
             move |_, _| worktree_of(&switch.store(), ticket),
             move |server, caller, found| {
                 caller
-                    .show_view(server, Subject::Review(found?, Some(Reader::Ticket(ticket))))
+                    .show_view(
+                        server,
+                        Subject::Review(Place::here(found?), Some(Reader::Ticket(ticket))),
+                    )
                     .and(DONE)
             },
         ),
@@ -197,7 +201,7 @@ fn worker_spec(ticket: Ticket, session: &Session, off_loop: &OffLoop) -> Result<
 /// A Ticket's review is over once its changes are accepted, and its worktree is then freed.
 pub fn close_accepted_ticket(server: &Server, worktree: &Path) {
     let reviewed = server.workbench().views.values().find_map(|subject| match subject {
-        Subject::Review(root, Some(Reader::Ticket(id))) if root == worktree => {
+        Subject::Review(root, Some(Reader::Ticket(id))) if root.local() == Some(worktree) => {
             Some((subject.clone(), *id))
         }
         _ => None,

@@ -12,6 +12,7 @@ use crate::command::{Command, NewPane, WorktreeCommand};
 use crate::daemon::OffLoop;
 use crate::handoff::Handoff;
 use crate::panes::Opening;
+use crate::place::Place;
 use crate::protocol::handoff::{Acceptance, WorktreeInfo};
 use crate::protocol::{Outcome, PaneId, TaskId};
 use crate::server::Server;
@@ -134,7 +135,7 @@ fn subject_of(server: &mut Server, worktree: Worktree) -> Subject {
     }
     let panes = panes_in(server, &worktree.path);
     let agent = panes.iter().find(|id| server.workbench().panes[id].is_agent()).or(panes.first());
-    Subject::Review(worktree.path, agent.copied().map(Reader::Pane))
+    Subject::Review(Place::here(worktree.path), agent.copied().map(Reader::Pane))
 }
 
 fn remove_named(server: &mut Server, caller: &Caller, name: String, force: bool) -> Result<Reply> {
@@ -246,8 +247,7 @@ fn vacate(server: &mut Server, worktree: &Worktree) -> Result<Vec<TaskId>> {
 }
 
 fn close_reviews_of(server: &mut Server, directory: &Path) {
-    let shows =
-        |subject: &&Subject| matches!(subject, Subject::Review(root, _) if root == directory);
+    let shows = |subject: &&Subject| matches!(subject, Subject::Review(root, _) if root.local() == Some(directory));
     let subjects: Vec<_> = server.workbench().views.values().filter(shows).cloned().collect();
     subjects.iter().for_each(|subject| server.close_view(subject));
 }

@@ -1,6 +1,6 @@
 //! The changes in a checkout, with notes for whoever works there.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
@@ -11,19 +11,21 @@ use super::{Heading, View, World, offered};
 use crate::command::{Command, NewPane, PaneCommand, ReviewTarget, WorktreeCommand};
 use crate::command::{SendMessage, SuperCommand};
 use crate::handoff::Review;
+use crate::place::Place;
+use crate::ssh::Destination;
 use crate::term::{KeyCode, KeyEvent, MouseEvent};
 use crate::ui::{Look, Overlay, Step, text};
 use crate::workbench::{Reader, Subject};
 use crate::worktree::Worktree;
 
 pub struct ReviewView {
-    root: PathBuf,
+    root: Place<Destination>,
     reader: Option<Reader>,
     changes: Changes,
 }
 
 impl ReviewView {
-    pub fn new(root: PathBuf, reader: Option<Reader>, draft: &str) -> Self {
+    pub fn new(root: Place<Destination>, reader: Option<Reader>, draft: &str) -> Self {
         Self { root, reader, changes: Changes::new(draft) }
     }
 
@@ -33,6 +35,14 @@ impl ReviewView {
 
     fn worktree<'a>(&self, world: &World<'a>) -> Option<&'a Worktree> {
         self.review(world)?.reviewed()?.worktree.as_ref()
+    }
+
+    fn short_place(&self) -> String {
+        let directory = self.root.text();
+        match self.root.host() {
+            Some(host) => text::remote_path(host, &directory, 50),
+            None => text::short_path(Path::new(&*directory), 50),
+        }
     }
 
     fn reader_name(&self, world: &World) -> Option<String> {
@@ -84,7 +94,11 @@ impl ReviewView {
 impl View for ReviewView {
     fn heading(&self, _: &World) -> Heading {
         Heading {
-            title: self.root.file_name().unwrap_or_default().to_string_lossy().into(),
+            title: Path::new(&*self.root.text())
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
             state: None,
         }
     }
@@ -108,6 +122,8 @@ impl View for ReviewView {
             ]);
             let last = hints.len() - 1;
             hints.splice(last..last, self.changes.diff_hints(self.review(world)));
+            // No look is kept of changes on a host.
+            hints.retain(|(key, _)| *key != "m" || self.root.host().is_none());
             hints
         })
     }
@@ -118,7 +134,7 @@ impl View for ReviewView {
             self.changes.draw_notes(&reader, look, focused, area, buffer).inner(Margin::new(1, 0));
         let since = match self.worktree(world) {
             Some(worktree) => format!(" on {}, not yet accepted", worktree.branch),
-            None => format!(" uncommitted in {}", text::short_path(&self.root, 50)),
+            None => format!(" uncommitted in {}", self.short_place()),
         };
         let mut top = changes::totals(review, look);
         top.extend(
@@ -154,7 +170,8 @@ impl View for ReviewView {
             Some("o") => {
                 return Step::Run(
                     PaneCommand::New(NewPane {
-                        cwd: Some(self.root.clone()),
+                        cwd: Some(self.root.text().into_owned().into()),
+                        host: self.root.host().map(ToString::to_string),
                         ..NewPane::default()
                     })
                     .into(),
@@ -162,12 +179,12 @@ impl View for ReviewView {
             }
             Some("u") if self.worktree(world).is_some() => {
                 let question = "Undo the last accept? What you have changed since stays.".into();
-                let worktree = self.root.display().to_string();
+                let worktree = self.root.text().into_owned();
                 let command = WorktreeCommand::Undo { worktree }.into();
                 return Step::Open(Overlay::Confirm { question, command });
             }
             Some("x") if self.worktree(world).is_some() => {
-                let worktree = Some(self.root.display().to_string());
+                let worktree = Some(self.root.text().into_owned());
                 return Step::Run(WorktreeCommand::Remove { worktree, force: false }.into());
             }
             _ => return self.changes.browse(event, self.review(world), true),
