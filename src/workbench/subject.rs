@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::place::Place;
 use crate::protocol::GroupId;
 use crate::protocol::handoff::HandoffId;
+use crate::protocol::race::RaceId;
 use crate::protocol::{PaneId, TaskId};
 use crate::ssh::Destination;
 use crate::store::{Contents, Database};
@@ -24,6 +25,7 @@ pub enum Subject {
     Status,
     Super,
     Handoff(HandoffId),
+    Race(RaceId),
     /// The top of a checkout.
     Review(#[serde(with = "path_or_place")] Place<Destination>, Option<Reader>),
 }
@@ -48,6 +50,7 @@ impl Subject {
             Self::Status => "status",
             Self::Super => "Super-agent",
             Self::Handoff(_) => "hand-off",
+            Self::Race(_) => "race",
             Self::Review(..) => "review",
         }
     }

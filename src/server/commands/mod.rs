@@ -18,6 +18,8 @@ mod lookup;
 mod open;
 mod pane;
 mod project;
+mod queue;
+mod race;
 mod records;
 mod reply;
 mod review;

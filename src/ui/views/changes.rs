@@ -258,7 +258,7 @@ pub fn totals(review: Option<&Review>, look: &Look) -> Vec<Span<'static>> {
     review.and_then(Review::reviewed).map_or(Vec::new(), |it| totals_of(&it.changes.diff, look))
 }
 
-fn totals_of(Diff { files }: &Diff, look: &Look) -> Vec<Span<'static>> {
-    let sum = files.iter().map(|file| file.counts()).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
-    [vec![Span::raw(crate::git::count_files(files.len()))], diff::counts(sum, look)].concat()
+fn totals_of(diff: &Diff, look: &Look) -> Vec<Span<'static>> {
+    let files = Span::raw(crate::git::count_files(diff.files.len()));
+    [vec![files], diff::counts(diff.counts(), look)].concat()
 }
