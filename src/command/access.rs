@@ -71,11 +71,14 @@ impl Command {
             Self::Ssh(command) => ssh(command),
             Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
             Self::Events => Person("read the inbox"),
+            Self::Layout { command: Some(command), .. } => layout(command),
             Self::Review(ReviewTarget { notes: None, seen: false, .. })
-            | Self::Layout { preset: Some(_) }
+            | Self::Layout { preset: Some(_), .. }
             | Self::Status { .. } => Anyone,
+            // Its keys and scripts would run unconfined.
+            Self::Config { command: Some(_), .. } => Person("import a tmux.conf"),
             // These run in the caller's own process, inside whatever confines that.
-            Self::Config { .. }
+            Self::Config { command: None, .. }
             | Self::Doctor(_)
             | Self::Manual
             | Self::Completions { .. }
@@ -93,7 +96,7 @@ impl Command {
             // The logs hold what the user told other agents, and name their other projects.
             Self::Conversation(_) => Person("read or resume past conversations"),
             Self::Usage(_) => Person("see what the agents have used"),
-            Self::Layout { preset: None }
+            Self::Layout { preset: None, .. }
             | Self::Launcher
             | Self::Palette
             | Self::Keys
@@ -111,6 +114,15 @@ fn inbox(command: Option<&InboxCommand>) -> Access {
         Some(Go { .. }) => Person("move your terminal"),
         Some(Open) => DIALOG,
         Some(Answer { .. } | Type { .. }) => User,
+    }
+}
+
+fn layout(command: &super::LayoutCommand) -> Access {
+    use super::LayoutCommand::*;
+    match command {
+        Save { .. } => Person("save a layout"),
+        Open { approve: None, .. } => Person("open a layout"),
+        Open { approve: Some(_), .. } => User,
     }
 }
 
@@ -146,7 +158,7 @@ fn pane(command: &PaneCommand) -> Access {
         | Rename { .. }
         | Hide(_)
         | Reset(_)
-        | Copy { .. }
+        | Copy { action: None, .. }
         | Record { copy: Some(_), .. } => Anyone,
         Ask { .. } => Bounded,
         Fork(fork) if fork.ask_worktree => DIALOG,
@@ -161,6 +173,7 @@ fn pane(command: &PaneCommand) -> Access {
         Sync { .. } => Person("sync panes"),
         Continue { .. } => Person("give a conversation to another agent"),
         ResumeAtReset { .. } => Person("have an agent go on after a limit"),
+        Copy { action: Some(_), .. } => Person("press keys in copy mode"),
         NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
         Paste(_) => User,
@@ -265,6 +278,8 @@ fn handoff(command: &HandoffCommand) -> Access {
         Share { .. } => Person("send review notes"),
         Keep { .. } => Person("discard work"),
         New(_) | Rework { .. } => Bounded,
+        Update { .. } => Person("update work"),
+        Publish { .. } => Person("publish work"),
         Pane { .. } => Unconfined("start a program in a pane"),
         Accept { .. } => Person("accept work"),
         Undo { .. } => Person("undo an accept"),
@@ -281,6 +296,10 @@ fn worktree(command: &WorktreeCommand) -> Access {
         List(_) | Open { .. } => Anyone,
         Accept { .. } => Person("accept work"),
         Undo { .. } => Person("undo an accept"),
+        Check { .. } => Person("run a check"),
+        Update { .. } => Person("update work"),
+        Publish { .. } => Person("publish work"),
+        Stop { .. } => Person("stop what is done with a worktree"),
         Remove { .. } => Person("remove a worktree"),
         New => DIALOG,
     }

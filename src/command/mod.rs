@@ -2,10 +2,12 @@
 //! from these declarations; each doc comment is the command's help line.
 
 mod access;
+mod copy;
 mod group;
 mod handoff;
 mod history;
 mod inbox;
+mod layout;
 mod line;
 mod pane;
 mod search;
@@ -22,12 +24,15 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 
 pub use access::Access;
+pub use copy::CopyAction;
 pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
-    Draft, ExecutorChoice, HandoffCommand, NewHandoff, RankRace, ReviewTarget, WorktreeCommand,
+    AcceptOptions, Draft, ExecutorChoice, HandoffCommand, NewHandoff, PublishOptions, RankRace,
+    ReviewTarget, WorktreeCommand,
 };
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
+pub use layout::LayoutCommand;
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{ForkPane, NewPane, PaneCommand, RecordPart, Target};
 pub use search::{Search, Spot};
@@ -98,10 +103,13 @@ pub enum Command {
     /// Find text in the screens and histories of all sessions
     Search(Search),
     /// Arrange the tab's panes
+    #[command(args_conflicts_with_subcommands = true)]
     Layout {
         /// Without one, choose from a list
         #[arg(ignore_case = true)]
         preset: Option<Preset>,
+        #[command(subcommand)]
+        command: Option<LayoutCommand>,
     },
     /// Choose the accent, and light or dark
     Theme {
@@ -133,10 +141,13 @@ pub enum Command {
     /// Take tmux's command line, and answer as tmux does
     Tmux(tmux::Tmux),
     /// Print the path of config.toml, and check the file
+    #[command(args_conflicts_with_subcommands = true)]
     Config {
         /// Print the default settings and keys instead, with their meanings
         #[arg(long)]
         defaults: bool,
+        #[command(subcommand)]
+        command: Option<ConfigCommand>,
     },
     /// Check the settings, the store, the agents, the routes and the terminal
     Doctor(Listing),
@@ -299,6 +310,15 @@ pub enum BufferCommand {
     Clear,
 }
 
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum ConfigCommand {
+    /// Add the settings and keys of a tmux.conf to config.toml, and list the lines left out
+    ImportTmux {
+        /// By default, ~/.tmux.conf and ~/.config/tmux/tmux.conf
+        file: Option<std::path::PathBuf>,
+    },
+}
+
 /// What superterm's own processes call each other with.
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum Internal {
@@ -430,6 +450,15 @@ impl Command {
                         | HandoffCommand::Resume { .. }
                         | HandoffCommand::Share { .. }
                         | HandoffCommand::Check { .. }
+                        | HandoffCommand::Accept { .. }
+                        | HandoffCommand::Update { .. }
+                        | HandoffCommand::Publish { .. }
+                )
+                | Self::Worktree(
+                    WorktreeCommand::Accept { .. }
+                        | WorktreeCommand::Check { .. }
+                        | WorktreeCommand::Update { .. }
+                        | WorktreeCommand::Publish { .. }
                 )
         )
     }
@@ -440,6 +469,7 @@ impl Command {
             self,
             Self::Session(SessionCommand::Start)
                 | Self::Pane(PaneCommand::New(_))
+                | Self::Layout { command: Some(LayoutCommand::Open { .. }), .. }
                 | Self::Ssh(SshCommand::Adopt { .. } | SshCommand::Forward(_))
                 | Self::Conversation(ConversationCommand::Resume { .. })
                 | Self::Task(TaskCommand::Run(_))

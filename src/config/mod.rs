@@ -3,11 +3,13 @@
 mod agents;
 pub mod edit;
 mod handoff;
+pub mod import;
 mod keys;
 mod prices;
 mod settings;
 mod source;
 mod sources;
+mod status;
 mod superagent;
 mod theme;
 mod watch;
@@ -16,10 +18,11 @@ mod worktree;
 use std::path::{Path, PathBuf};
 
 pub use agents::{AgentSettings, built_in_agents};
-pub use keys::{Binding, Bindings};
+pub use keys::{Binding, Bindings, ProgramName};
 pub use prices::Price;
 pub use settings::{Config, DEFAULTS, TerminalNotice};
 pub use sources::{GithubSettings, LarkSettings};
+pub use status::{Script, styled_parts};
 pub use superagent::{Initiative, SuperSettings};
 pub use theme::{Colors, Theme};
 pub use watch::watch;

@@ -173,7 +173,16 @@ impl Repo {
     }
 
     pub(super) fn changes(&self, from: &Oid, to: &Oid, renames: &str) -> Result<Vec<FileDiff>> {
-        Ok(listed_files(&self.compare(from, to, &[renames, "--raw", "-z"])?))
+        self.changes_with(from, to, &[renames])
+    }
+
+    pub(super) fn changes_with(
+        &self,
+        from: &Oid,
+        to: &Oid,
+        options: &[&str],
+    ) -> Result<Vec<FileDiff>> {
+        Ok(listed_files(&self.compare(from, to, &[options, &["--raw", "-z"]].concat())?))
     }
 
     /// Away from the checkout, so that its `.gitattributes` cannot hide a change as binary.

@@ -1,12 +1,16 @@
 //! Hand-offs: a goal given to an executor, checked by superterm and accepted by the user. This is
 //! their state and what follows from it; `flow` takes them through their stages.
 
+mod accept;
 mod acceptance;
 mod attempt;
 mod checking;
+mod errand;
 #[deny(clippy::disallowed_methods)]
 mod flow;
 mod prompt;
+mod prospect;
+mod publish;
 #[deny(clippy::disallowed_methods)]
 mod queue;
 #[deny(clippy::disallowed_methods)]
@@ -14,8 +18,10 @@ pub mod race;
 mod review;
 mod site;
 mod steps;
+mod survey;
 #[cfg(test)]
 mod tests;
+mod updating;
 pub mod verdict;
 
 use std::path::PathBuf;
@@ -23,13 +29,19 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use accept::{Accepted, Accepting, Conflicts, Destination, Piece, Target, Terms, recognise};
 pub use acceptance::Leftovers;
 pub use attempt::{Attempt, Executor, Reason};
+pub use errand::Errand;
 pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
+pub use prospect::{Prospects, StopSwitch};
+pub use publish::{Outgoing, Publication};
 pub use queue::Job;
 pub use review::{Review, Reviewed};
-pub use site::{Accepted, Site};
-pub use steps::{ScriptPlan, Step};
+pub use site::Site;
+pub use steps::{ScriptPlan, Step, is_worktree_name};
+pub use survey::Wish;
+pub use updating::request_to_resolve;
 use verdict::{LastChecks, Probed};
 
 use crate::git::Oid;
@@ -78,6 +90,9 @@ pub struct Handoff {
     pub earlier: Vec<Attempt>,
     pub attempt: Attempt,
     pub acceptance: Acceptance,
+    /// Where it went once accepted, if not into the user's files alone.
+    #[serde(default)]
+    pub destination: Option<Destination>,
     /// The files as last recorded, for when the worktree is gone.
     pub result: Option<Oid>,
     /// The files that kept the last accept from happening.
@@ -87,7 +102,7 @@ pub struct Handoff {
     pub recovery: Option<String>,
     /// It came to rest, and the user has not looked since.
     pub unseen: bool,
-    /// It is being accepted, undone or discarded.
+    /// It is being accepted, updated, published, undone or discarded.
     #[serde(skip)]
     is_closing: bool,
     #[serde(skip)]
@@ -131,6 +146,17 @@ impl Handoff {
 
     pub fn attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
         self.earlier.iter().chain([&self.attempt])
+    }
+
+    /// The executor's last reply that ended a turn, and so reports on the whole work.
+    pub fn last_report(&self) -> &str {
+        self.attempts().rfind(|it| it.run == RunState::Succeeded).map_or("", |it| &it.report)
+    }
+
+    /// Its site, if that is a worktree whose work is yet to be accepted or discarded.
+    pub fn open_worktree(&self) -> Option<&Site> {
+        let is_open = self.acceptance == Acceptance::Pending;
+        self.site.as_ref().filter(|site| is_open && site.branch.is_some())
     }
 
     pub fn is_busy(&self) -> bool {
@@ -303,7 +329,15 @@ impl Handoff {
             check_output: attempt.output,
             check_cause: attempt.check_cause,
             warnings: self.warnings(),
+            stale: None,
             conflicts: self.conflicts.clone(),
+            conflicts_with: Vec::new(),
+            commit: match &self.destination {
+                Some(Destination::Commit(commit) | Destination::Branch { commit, .. }) => {
+                    Some(commit.to_string())
+                }
+                Some(Destination::ByHand) | None => None,
+            },
             recovery: self.recovery.clone(),
             attempts: self.attempts().map(describe).collect(),
         }
@@ -333,6 +367,9 @@ pub struct Handoffs {
     are_checks_unsaved: bool,
     effects: Vec<(HandoffId, Effect)>,
     pub upkeep: Upkeep,
+    /// Those of panes' worktrees and Tickets too.
+    pub prospects: Prospects,
+    pub surveys: survey::Surveys,
     pub queue: queue::Queue,
     pub races: race::Races,
 }
@@ -408,6 +445,7 @@ impl Handoffs {
             probed: None,
             earlier: Vec::new(),
             acceptance: Acceptance::Pending,
+            destination: None,
             result: None,
             conflicts: Vec::new(),
             recovery: None,

@@ -26,7 +26,7 @@ pub enum Layout {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     /// Of the line's length; the shares add up to 1.
-    share: f64,
+    pub(super) share: f64,
     pub(super) layout: Layout,
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ratatui::layout::Rect;
 
-use super::{Holder, Options, Pane, Program, Tab, Workbench, interior};
+use super::{Holder, Options, Pane, Program, Tab, Workbench};
 use crate::command::tmux::{self, format::Variables};
 use crate::config::Config;
 use crate::protocol::PaneId;
@@ -182,7 +182,7 @@ impl Scope<'_> {
 impl Tab {
     /// What a lone pane has for its text. tmux takes this for the window.
     pub fn inside(&self) -> Rect {
-        interior(self.area())
+        self.interior(self.area())
     }
 
     /// A pane's tile as it is shown, or as it will be when it is no longer behind another.
@@ -193,6 +193,6 @@ impl Tab {
 
     /// What a pane has for its text.
     pub fn inside_of(&self, pane: PaneId) -> Rect {
-        interior(self.tile_of(pane))
+        self.interior(self.tile_of(pane))
     }
 }
