@@ -318,6 +318,9 @@ fn ssh(command: &SshCommand) -> Access {
         Check { .. } | List { .. } => Anyone,
         Adopt { .. } => Unconfined("start a program in a pane"),
         Open { .. } => DIALOG,
+        Forward(_) => Unconfined("forward a port"),
+        Ports(_) => Anyone,
+        PasteImage(_) => User,
     }
 }
 
@@ -339,7 +342,8 @@ mod tests {
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \
         handoff first-pass, handoff routes, worktree open, worktree list, review, \
-        ssh check, ssh list, search, status, tmux, config, doctor, mcp, manual, completions";
+        ssh check, ssh list, ssh ports, search, status, tmux, config, doctor, mcp, manual, \
+        completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {

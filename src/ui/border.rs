@@ -16,8 +16,8 @@ use super::text::{self, fit};
 use super::views::{Heading, View};
 use crate::agent::cli;
 use crate::config::Config;
-use crate::protocol::PaneId;
 use crate::protocol::report::State;
+use crate::protocol::{PaneId, PortInfo};
 use crate::workbench::{Pane, Program, Wake, interior};
 
 /// What the top edge says.
@@ -132,7 +132,7 @@ pub fn draw(scene: &Scene, pane: &Pane, tile: Rect, buffer: &mut Buffer) {
     }
 }
 
-/// The keys of a pane whose program is not running, or else the groups that it is in.
+/// The keys of a pane whose program is not running, or else its groups and ports.
 pub(super) fn keys_or_groups(scene: &Scene, pane: &Pane) -> Vec<Span<'static>> {
     let look = scene.look;
     let groups = scene.world.groups.of_pane(pane.id);
@@ -146,7 +146,7 @@ pub(super) fn keys_or_groups(scene: &Scene, pane: &Pane) -> Vec<Span<'static>> {
             let has_failed = pane.wake.as_ref().is_some_and(Wake::has_failed);
             bars::hints(look, &[(if has_failed { "Enter" } else { "any key" }, "wake")])
         }
-        _ => groups,
+        _ => [groups, ports(scene, pane)].concat(),
     }
 }
 
@@ -160,11 +160,30 @@ pub(super) fn marks(scene: &Scene, pane: &Pane) -> Vec<Span<'static>> {
     if pane.wake.as_ref().is_some_and(Wake::has_input) {
         marks.push(" text is held ".into());
     }
+    if pane.on_host.skips_remote_command {
+        marks.push(" outside RemoteCommand ".into());
+    }
     if pane.synced {
         marks.push(" synced ".into());
     }
     marks.extend(alone_mark(scene).map(Into::into));
     marks.into_iter().map(|mark| Span::styled(mark, scene.look.warning)).collect()
+}
+
+/// Where a remote pane's program listens, and the key that brings that here.
+fn ports(scene: &Scene, pane: &Pane) -> Vec<Span<'static>> {
+    let ports = scene.workbench.ports_of(pane);
+    let describe = |PortInfo { port, local }: &PortInfo| match local {
+        Some(local) => Span::styled(format!(" :{port} → 127.0.0.1:{local} "), scene.look.info),
+        None => Span::styled(format!(" :{port} "), scene.look.info),
+    };
+    let mut spans: Vec<_> = ports.iter().map(describe).collect();
+    if ports.iter().any(|port| port.local.is_none())
+        && let Some(key) = scene.keys_for("ssh forward")
+    {
+        spans.extend(bars::hints(scene.look, &[(key, "forward")]));
+    }
+    spans
 }
 
 /// Why the tab's other panes are not on screen, if they are not.

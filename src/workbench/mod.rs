@@ -8,6 +8,7 @@ mod need;
 mod options;
 mod pane;
 pub mod plan;
+mod ports;
 pub mod preset;
 mod records;
 mod room;
@@ -38,6 +39,7 @@ pub use wake::{Sight, Wake, WakeStep};
 
 use crate::command::Split;
 use crate::protocol::{ErrorKind, PaneId};
+use crate::ssh::Forward;
 use crate::term::Size;
 
 pub const MAX_PANES: usize = 1000;
@@ -56,6 +58,7 @@ pub struct Workbench {
     /// The tab that was the current one before.
     pub previous_tab: Option<TabId>,
     pub options: Options,
+    pub forwards: Vec<Forward>,
     last_pane: u32,
     last_tab: u32,
     /// Where a tab was last found. Every key asks for the same one, several times.

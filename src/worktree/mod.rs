@@ -9,6 +9,7 @@ mod isolate;
 mod landing;
 mod last_look;
 mod offer;
+mod on_host;
 mod outlook;
 mod prepare;
 mod publish;

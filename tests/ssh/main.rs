@@ -7,10 +7,12 @@ pub mod support;
 mod agents;
 mod connecting;
 mod conversations;
+mod everyday;
 mod interface;
 mod links;
 mod moving;
 mod panes;
+mod review;
 mod runs;
 
 use support::sshd::{Sshd, with_host};

@@ -34,7 +34,7 @@ pub fn run<T: Send + 'static>(
     let switch = StopSwitch::new(false);
     let hosting = roots.iter().find_map(|root| server.handoffs.working_in(root)?.hosting.as_ref());
     let asker = hosting
-        .map_or_else(Asker::nobody, |it| ssh::asker(server, caller.asked(), &it.address.host));
+        .map_or_else(Asker::nobody, |it| ssh::asker_of(server, caller, &it.address.host));
     for root in roots {
         server.handoffs.prospects.begin_errand(root, doing, switch.clone());
     }

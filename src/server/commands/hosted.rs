@@ -30,7 +30,7 @@ fn with_host<T: Send + 'static>(
     work: impl FnOnce(&mut HostSession) -> Result<T> + Send + 'static,
     rest: impl FnOnce(&mut Server, &Caller, Result<T>) -> Result<Reply> + Send + 'static,
 ) -> Result<Reply> {
-    let asker = ssh::asker(server, caller.asked(), &address.host);
+    let asker = ssh::asker_of(server, caller, &address.host);
     let session = server.session.clone();
     // No upgrade waits for this, since what it has begun there goes on.
     let done = crate::daemon::off_loop(move |_| work(&mut address.open(&session, asker)?));
@@ -87,7 +87,7 @@ pub fn with_default_route(server: &Server, caller: &Caller, mut new: NewHandoff)
 /// Has a login for this hand-off ask the caller.
 pub fn note_caller(server: &mut Server, caller: &Caller, id: HandoffId) {
     let hosting = server.handoffs.get(id).ok().and_then(|handoff| handoff.hosting.as_ref());
-    let asker = hosting.map(|hosting| ssh::asker(server, caller.asked(), &hosting.address.host));
+    let asker = hosting.map(|hosting| ssh::asker_of(server, caller, &hosting.address.host));
     server
         .handoffs
         .contact(id)

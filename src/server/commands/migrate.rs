@@ -64,7 +64,7 @@ pub fn run(server: &mut Server, caller: &Caller, migrate: MigratePane) -> Result
         (Some(_), _, Some(at)) => bail!("pane {id} is on {}; move it here first", at.host),
         (Some(host), _, None) => {
             let host = ssh::destination(host)?;
-            let asker = ssh::asker(server, caller.asked(), &host);
+            let asker = ssh::asker_of(server, caller, &host);
             let checkout = migrate.cwd.map(|directory| directory.to_string_lossy().into());
             Way::Out { peer: Peer { client: server.session.ssh(), host, asker }, checkout }
         }

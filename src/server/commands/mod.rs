@@ -6,6 +6,7 @@
 mod accept;
 mod arrange;
 mod binding;
+mod bridge;
 mod buffer;
 mod caller;
 mod copying;

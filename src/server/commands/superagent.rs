@@ -9,6 +9,7 @@ use super::{Caller, DONE, Reply, after, on_thread, open};
 use crate::command::{NewPane, SourceKind, SuperCommand};
 use crate::config;
 use crate::daemon::OffLoop;
+use crate::place::Place;
 use crate::run::{Spec, Start};
 use crate::server::Server;
 use crate::session::Session;
@@ -70,7 +71,10 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
             move |_, _| worktree_of(&switch.store(), ticket),
             move |server, caller, found| {
                 caller
-                    .show_view(server, Subject::Review(found?, Some(Reader::Ticket(ticket))))
+                    .show_view(
+                        server,
+                        Subject::Review(Place::here(found?), Some(Reader::Ticket(ticket))),
+                    )
                     .and(DONE)
             },
         ),
@@ -201,7 +205,7 @@ pub fn close_accepted_ticket(server: &Server, worktree: &Path) {
     let close = move |_: &OffLoop| {
         let ticket = ticket_in(&switch.store(), &root)?.context("it is no Ticket's")?;
         switch.call::<()>(Call::Act(Act::Accepted(ticket.id)))?;
-        anyhow::Ok(Subject::Review(root, Some(Reader::Ticket(ticket.id))))
+        anyhow::Ok(Subject::Review(Place::here(root), Some(Reader::Ticket(ticket.id))))
     };
     server.jobs.background(close, |server, review| {
         if let Some(review) = review.ok().filter(|_| server.workbench().ids().count() > 1) {

@@ -1,6 +1,6 @@
 //! The changes in a checkout, with notes for whoever works there.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
@@ -12,21 +12,23 @@ use super::{Heading, View, World, offered};
 use crate::command::{AcceptOptions, SendMessage, SuperCommand};
 use crate::command::{Command, NewPane, PaneCommand, ReviewTarget, WorktreeCommand};
 use crate::handoff::Review;
+use crate::place::Place;
 use crate::protocol::handoff::CheckState;
 use crate::protocol::report::State;
+use crate::ssh::Destination;
 use crate::term::{KeyCode, KeyEvent, Mods, MouseEvent};
 use crate::ui::{Look, Overlay, Step, landing, text};
 use crate::workbench::{Reader, Subject};
 use crate::worktree::Worktree;
 
 pub struct ReviewView {
-    root: PathBuf,
+    root: Place<Destination>,
     reader: Option<Reader>,
     changes: Changes,
 }
 
 impl ReviewView {
-    pub fn new(root: PathBuf, reader: Option<Reader>, draft: &str) -> Self {
+    pub fn new(root: Place<Destination>, reader: Option<Reader>, draft: &str) -> Self {
         Self { root, reader, changes: Changes::new(draft) }
     }
 
@@ -36,6 +38,14 @@ impl ReviewView {
 
     fn worktree<'a>(&self, world: &World<'a>) -> Option<&'a Worktree> {
         self.review(world)?.reviewed()?.worktree.as_ref()
+    }
+
+    fn short_place(&self) -> String {
+        let directory = self.root.text();
+        match self.root.host() {
+            Some(host) => text::remote_path(host, &directory, 50),
+            None => text::short_path(Path::new(&*directory), 50),
+        }
     }
 
     fn reader_name(&self, world: &World) -> Option<String> {
@@ -107,7 +117,8 @@ impl ReviewView {
 
     /// Its check, what it conflicts with, and why the last errand failed.
     fn prospect(&self, world: &World, look: &Look, area: Rect) -> Vec<Line<'static>> {
-        let (width, prospect) = (usize::from(area.width), world.handoffs.prospects.get(&self.root));
+        let Some(root) = self.root.local() else { return Vec::new() };
+        let (width, prospect) = (usize::from(area.width), world.handoffs.prospects.get(root));
         let mut lines = Vec::new();
         if let Some(checked) = self.worktree(world).and_then(|worktree| worktree.checked.as_ref()) {
             let outlook = prospect.and_then(|prospect| prospect.outlook.as_ref());
@@ -126,7 +137,7 @@ impl ReviewView {
                 style,
             ));
         }
-        lines.extend(landing::prospect(&self.root, world.handoffs, width, look));
+        lines.extend(landing::prospect(root, world.handoffs, width, look));
         if let Some(refusal) = prospect.and_then(|prospect| prospect.refusal.as_ref()) {
             lines.extend(landing::refusal(refusal, usize::from(area.height / 2), width, look));
         }
@@ -137,7 +148,11 @@ impl ReviewView {
 impl View for ReviewView {
     fn heading(&self, _: &World) -> Heading {
         Heading {
-            title: self.root.file_name().unwrap_or_default().to_string_lossy().into(),
+            title: Path::new(&*self.root.text())
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
             state: None,
         }
     }
@@ -148,17 +163,15 @@ impl View for ReviewView {
                 (self.worktree(world).is_some(), self.reader_name(world).is_some());
             let reviewed = self.review(world).and_then(Review::reviewed);
             let has_files = reviewed.is_some_and(|it| !it.changes.diff.files.is_empty());
+            let prospects = &world.handoffs.prospects;
+            let outlook = self.root.local().and_then(|root| prospects.outlook(root));
             let mut hints = offered([
                 (has_reader && has_files, "c", "note"),
                 (has_reader, "r", "send notes"),
-                (world.handoffs.prospects.is_on_errand(&self.root), "C-c", "stop"),
+                (self.root.local().is_some_and(|root| prospects.is_on_errand(root)), "C-c", "stop"),
                 (is_ours, "a", "accept"),
                 (is_ours && has_files, "A", "commit"),
-                (
-                    world.handoffs.prospects.outlook(&self.root).is_some_and(|it| it.is_behind),
-                    "U",
-                    "update",
-                ),
+                (outlook.is_some_and(|it| it.is_behind), "U", "update"),
                 (is_ours && has_files, "t", "check"),
                 (is_ours && !has_files, "u", "undo accept"),
                 (is_ours, "x", "remove"),
@@ -170,6 +183,8 @@ impl View for ReviewView {
             ]);
             let last = hints.len() - 1;
             hints.splice(last..last, self.changes.diff_hints(self.review(world)));
+            // No look is kept of changes on a host.
+            hints.retain(|(key, _)| *key != "m" || self.root.host().is_none());
             hints
         })
     }
@@ -180,7 +195,7 @@ impl View for ReviewView {
             self.changes.draw_notes(&reader, look, focused, area, buffer).inner(Margin::new(1, 0));
         let since = match self.worktree(world) {
             Some(worktree) => format!(" on {}, not yet accepted", worktree.branch),
-            None => format!(" uncommitted in {}", text::short_path(&self.root, 50)),
+            None => format!(" uncommitted in {}", self.short_place()),
         };
         let mut top = changes::totals(review, look);
         top.extend(
@@ -218,7 +233,8 @@ impl View for ReviewView {
             Some("o") => {
                 return Step::Run(
                     PaneCommand::New(NewPane {
-                        cwd: Some(self.root.clone()),
+                        cwd: Some(self.root.text().into_owned().into()),
+                        host: self.root.host().map(ToString::to_string),
                         ..NewPane::default()
                     })
                     .into(),
@@ -226,12 +242,12 @@ impl View for ReviewView {
             }
             Some("u") if self.worktree(world).is_some() => {
                 let question = "Undo the last accept? What you have changed since stays.".into();
-                let worktree = self.root.display().to_string();
+                let worktree = self.root.text().into_owned();
                 let command = WorktreeCommand::Undo { worktree }.into();
                 return Step::Open(Overlay::Confirm { question, command });
             }
             Some("x") if self.worktree(world).is_some() => {
-                let worktree = Some(self.root.display().to_string());
+                let worktree = Some(self.root.text().into_owned());
                 return Step::Run(WorktreeCommand::Remove { worktree, force: false }.into());
             }
             _ => return self.changes.browse(event, self.review(world), true),
