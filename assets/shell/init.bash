@@ -21,13 +21,15 @@ __superterm_serial=0 __superterm_start='' __superterm_history=''
 
 # Functions come before the user's files, whose aliases would be expanded in them.
 
+# Keeps the stand-in for tmux ahead on PATH, if that is on.
 # Puts first on PATH the shim of each agent that is installed, and no other.
 __superterm_shims() {
     local root=${SUPERTERM_WIRING-}/superterm-shims
+    local stand_in=${SUPERTERM_WIRING-}/superterm-tmux
     local rest=${PATH-}: dir name dirs=() front='' path=''
     while [[ $rest ]]; do
         dir=${rest%%:*} rest=${rest#*:}
-        [[ $dir == */superterm-shims/* ]] || { dirs+=("$dir") && path+=:$dir; }
+        [[ $dir == */superterm-shims/* || $dir == "$stand_in" ]] || { dirs+=("$dir") && path+=:$dir; }
     done
     # superterm fills in the names as it writes this file.
     # shellcheck disable=SC2043
@@ -40,6 +42,7 @@ __superterm_shims() {
             fi
         done
     done
+    [[ $path && ${TMUX-} == "${SUPERTERM_SOCKET-}",* ]] && front+=$stand_in:
     # Assigning empties the table of hashed commands.
     [[ ${PATH-} == "$front${path#:}" ]] || PATH=$front${path#:}
 }

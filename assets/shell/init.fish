@@ -53,6 +53,7 @@ function __superterm_end --on-event fish_postexec
     set -e __superterm_running
 end
 
+# Keeps the stand-in for tmux ahead on PATH, if that is on.
 # Puts first on PATH the shim of each agent that is installed, and no other. It runs before a
 # command too, since a later prompt hook may change PATH again.
 function __superterm_shims --on-event fish_prompt --on-event fish_preexec
@@ -64,6 +65,10 @@ function __superterm_shims --on-event fish_prompt --on-event fish_preexec
         if test -x "$root/$name/$name"; and path is -fx -- $rest/$name
             set -a front $root/$name
         end
+    end
+    if string match -q -- "$SUPERTERM_SOCKET,*" "$TMUX"
+        set -a front $SUPERTERM_WIRING/superterm-tmux
+        set rest (string match -v -- '*/superterm-tmux' $rest)
     end
     set -a front $rest
     test "$PATH" = (string join : -- $front | string collect -a); or set -gx PATH $front

@@ -75,6 +75,7 @@ __superterm_start() {
     __superterm_mark start '' "${1:-$3}"
 }
 
+# Keeps the stand-in for tmux ahead on PATH, if that is on.
 # Puts first on PATH the shim of each agent that is installed, and no other.
 __superterm_shims() {
     emulate -L zsh
@@ -91,6 +92,10 @@ __superterm_shims() {
             fi
         done
     done
+    if [[ ${TMUX-} == "${SUPERTERM_SOCKET-}",* ]]; then
+        front+=($SUPERTERM_WIRING/superterm-tmux)
+        rest=("${(@)rest:#*/superterm-tmux}")
+    fi
     front+=("${rest[@]}")
     # Assigning empties the table of hashed commands.
     [[ $PATH == "${(j.:.)front}" ]] || path=("${front[@]}")

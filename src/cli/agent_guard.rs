@@ -29,6 +29,11 @@ pub fn check_elsewhere(paths: &Paths, session: &SessionPaths, access: Access) ->
     refuse(enclosing_session(paths).filter(|own| own.name != session.name), access)
 }
 
+/// The pane of the agent that this process belongs to, if that is in another session than this one.
+pub fn agent_outside(paths: &Paths, session: &SessionPaths) -> Option<PaneId> {
+    agent_pane(&enclosing_session(paths).filter(|own| own.name != session.name)?)
+}
+
 /// For a command that reaches no session, which would refuse any program in a pane what is the user's.
 pub fn check_outside_panes(paths: &Paths, access: Access) -> Result<()> {
     if access == Access::User && enclosing_session(paths).is_some() {

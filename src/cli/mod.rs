@@ -17,6 +17,7 @@ mod search;
 mod skills;
 mod ssh;
 mod superagent;
+mod tmux;
 mod tools;
 mod upgrade;
 
@@ -33,6 +34,7 @@ use crate::client::Start;
 use crate::command::ConfigCommand;
 use crate::command::ConversationCommand;
 use crate::command::GroupCommand;
+use crate::command::tmux::Tmux;
 use crate::command::{AgentCommand, BufferCommand, SkillCommand, TaskCommand};
 use crate::command::{Command, HandoffCommand, Internal, PaneCommand, Search, SessionCommand};
 use crate::command::{InboxArguments, InboxCommand, LayoutCommand, SshCommand};
@@ -84,11 +86,13 @@ impl Arguments {
         let names_session =
             matches!(&words[..], [flag, _, ..] if flag == "-s" || flag == "--session");
         let (session, rest) = words.split_at(if names_session { 2 } else { 0 });
-        let Some(line) = command::from_tmux(rest).transpose()? else {
-            return Ok(Self::parse_or_exit(env::args_os()));
+        let (is_bare, arguments) = match rest.split_first() {
+            Some((first, arguments)) if first == "tmux" => (false, arguments.to_vec()),
+            Some((first, _)) if command::tmux::is_command(first) => (true, rest.to_vec()),
+            _ => return Ok(Self::parse_or_exit(env::args_os())),
         };
-        let ours = shlex::split(&line).context("a quote is not closed")?;
-        Ok(Self::parse_or_exit([&["superterm".into()], session, &ours].concat()))
+        let command = Command::Tmux(Tmux { arguments, is_bare, ..Tmux::default() });
+        Ok(Self { session: session.last().cloned(), command: Some(command) })
     }
 
     fn parse_or_exit(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Self {
@@ -108,6 +112,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.is::<print::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) if let Some(print::Status(status)) = error.downcast_ref() => (*status).into(),
         Err(error) => {
             let silent = error.is::<dial::Silent>().then_some(ErrorKind::TimedOut);
             let code = ErrorKind::of(&error).or(silent).map_or(1, ErrorKind::exit_code);
@@ -150,6 +155,13 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
         {
             agent_guard::check_outside_panes(&paths, access)?;
             inbox::tell_superagent(paths, on_item.clone())
+        }
+        Command::Tmux(line) => tmux::run(paths, session, line),
+        Command::Session(SessionCommand::KillAll { .. }) => {
+            // Its own comes last, since that may end this process.
+            let mut sessions = paths.sessions()?;
+            sessions.sort_by_key(is_inside);
+            sessions::end_running(&sessions)
         }
         Command::Events => inbox::events(&paths),
         Command::Super(command) if !command.needs_session() => superagent::run(command, paths),
@@ -279,7 +291,13 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         Command::Pane(PaneCommand::New(new)) => {
             (new.agent.as_ref(), new.cwd.as_mut().filter(|_| new.host.is_none()), None)
         }
-        Command::Pane(PaneCommand::Send { text, .. } | PaneCommand::Ask { text, .. })
+        Command::Pane(PaneCommand::Replace(program)) => (None, program.cwd.as_mut(), None),
+        Command::Popup(popup) => (None, popup.cwd.as_mut(), None),
+        Command::Pane(
+            PaneCommand::Send { text, .. }
+            | PaneCommand::Write { text, .. }
+            | PaneCommand::Ask { text, .. },
+        )
         | Command::Buffer(BufferCommand::Set { text })
         | Command::Inbox(InboxArguments {
             command: Some(InboxCommand::Reply { text, .. }), ..

@@ -27,6 +27,18 @@ impl fmt::Display for ReaderLeft {
 
 impl std::error::Error for ReaderLeft {}
 
+/// The exit status of a program that has run for the command, which says no more than that.
+#[derive(Debug)]
+pub struct Status(pub u8);
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "status {}", self.0)
+    }
+}
+
+impl std::error::Error for Status {}
+
 /// A pipe gets exactly these; a terminal gets nothing that it would act on.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout();
@@ -67,6 +79,10 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
         | Outcome::Again(_) => Ok(()),
         Outcome::Text(json) if listing.json => bytes(inert::json(&json).as_bytes()),
         Outcome::Text(text) => bytes(text.as_bytes()),
+        Outcome::Ran { text, status, .. } => {
+            bytes(text.as_bytes())?;
+            if status == 0 { Ok(()) } else { Err(Status(status).into()) }
+        }
         Outcome::Reply { text, notes } => {
             notes.iter().for_each(remark);
             bytes(format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)).as_bytes())

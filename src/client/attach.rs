@@ -64,8 +64,8 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
         };
         request.turned_back = None;
         request.then = None;
-        let name = session.name.clone();
         let departure = stay(connection, &mut signals).await?;
+        let name = session.title();
         drop(nesting);
         match departure {
             Departure::Detached => return Ok(format!("detached from session {name}")),
@@ -95,8 +95,8 @@ async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<Str
                 )?;
             }
             Departure::Switch { session: next, then } => {
-                session = paths.session(&next)?;
-                request = Attach { previous_session: Some(name), then, ..request };
+                let previous = std::mem::replace(&mut session, paths.session(&next)?).name;
+                request = Attach { previous_session: Some(previous), then, ..request };
             }
         }
     }

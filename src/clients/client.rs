@@ -139,7 +139,11 @@ impl Client {
 
     /// The pane that its keys go to.
     pub fn focus(&self, workbench: &Workbench) -> Option<PaneId> {
-        Some(workbench.tab(self.tab)?.focus())
+        Some(workbench.tab(self.tab)?.in_front())
+    }
+
+    pub fn shows_popup(&self, workbench: &Workbench) -> bool {
+        workbench.tab(self.tab).is_some_and(|tab| tab.popup.is_some())
     }
 
     /// Whether it has sent part of a key or a paste, or input that waits for a command.

@@ -179,6 +179,20 @@ impl Picture {
         }
     }
 
+    /// It is the last of the tiles until the next frame, which finds them covered.
+    fn draw_popup(&mut self, scene: &Scene, buffer: &mut Buffer) {
+        let Some(popup) = &scene.tab.popup else { return };
+        let Some(pane) = scene.workbench.panes.get(&popup.pane) else { return };
+        let covered = ui::popup::draw(scene, popup, buffer);
+        self.canvas.draw_buffer(buffer, covered);
+        let area = popup.inside(scene.tab.area()).intersection(covered);
+        let mut tile = Tile { pane: pane.id, area, generation: None, held: false, cursor: None };
+        self.failed.extend(tile.try_draw(pane, &mut self.canvas, Some(scene.look)));
+        self.tiles.push(tile);
+        let mark_ends = pane.copying.as_ref().and_then(|copying| copying.until);
+        self.outdated_at = self.outdated_at.into_iter().chain(mark_ends).min();
+    }
+
     fn cursor(&self, pane: &Pane) -> Option<Cursor> {
         let Tile { area, cursor, .. } = self.tiles.iter().find(|tile| tile.pane == pane.id)?;
         let cursor = match &pane.copying {
@@ -250,11 +264,12 @@ impl Client {
         let World { workbench, config, .. } = stage.world;
         let tab = workbench.tab(self.tab)?;
         // Copy mode needs the status bar for its search.
-        let is_copying = workbench.panes.get(&tab.focus()).is_some_and(|it| it.copying.is_some());
+        let is_copying =
+            workbench.panes.get(&tab.in_front()).is_some_and(|it| it.copying.is_some());
         let slow = self.held.as_ref().filter(|held| held.slow_at.is_none()).map(|it| &it.message);
         let own = slow.or(self.message.as_ref().map(|(message, _)| message));
         Some(Scene {
-            session: stage.session.name(),
+            session: &stage.session.title,
             segments: &self.segments.shown,
             workbench,
             world: stage.world,
@@ -292,8 +307,14 @@ impl Client {
         failed
     }
 
+    /// Whether something lies over the tiles, so that none can be drawn alone.
+    fn is_covered(&self, workbench: &Workbench) -> bool {
+        self.overlay.is_some() || self.shows_popup(workbench)
+    }
+
     fn draw_what_is_due(&mut self, stage: &Stage, now: Instant) {
         let workbench = stage.world.workbench;
+        let is_covered = self.is_covered(workbench);
         let picture = &mut self.picture;
         let is_due = picture.pace.next_frame.is_none_or(|time| time <= now);
         if is_due {
@@ -308,15 +329,15 @@ impl Client {
             (is_due || tile.held || Some(tile.pane) == echo) && tile.is_behind(workbench)
         };
         let behind = picture.tiles.iter().any(is_wanted);
-        if is_due && (picture.stale || (behind && self.overlay.is_some())) {
+        if is_due && (picture.stale || (behind && is_covered)) {
             self.draw_whole(stage, now);
-        } else if behind && !picture.stale && self.overlay.is_none() {
+        } else if behind && !picture.stale && !is_covered {
             for tile in picture.tiles.iter_mut().filter(|tile| is_wanted(tile)) {
                 if let Some(pane) = workbench.panes.get(&tile.pane) {
                     picture.failed.extend(tile.try_draw(pane, &mut picture.canvas, None));
                 }
             }
-        } else if behind && self.overlay.is_none() && !picture.covered {
+        } else if behind && !is_covered && !picture.covered {
             self.draw_whole(stage, now);
         } else {
             return;
@@ -333,13 +354,13 @@ impl Client {
         let mut picture = std::mem::replace(&mut self.picture, stand_in);
         let look = self.look(config);
         let segments_change = self.focus(workbench).and_then(|pane| {
-            let scope = Scope { workbench, config, session: stage.session.name(), pane };
+            let scope = Scope { workbench, config, session: &stage.session.title, pane };
             self.segments.refresh(stage.session, &scope, now)
         });
         if let Some(scene) = self.scene(stage, &look, now) {
             let mut buffer = Buffer::empty(Rect::new(0, 0, self.size.cols, self.size.rows));
             picture.canvas.set_paint(look.paints.then_some(look.palette));
-            picture.covered |= self.overlay.is_some();
+            picture.covered |= self.is_covered(workbench);
             picture.draw_chrome(&scene, &mut buffer);
             let ages = match &self.overlay {
                 Some(ui::Overlay::Inbox(list)) => list.ages_change_in(),
@@ -358,6 +379,7 @@ impl Client {
                 picture.outdated_at =
                     changes.into_iter().chain([picture.outdated_at]).flatten().min();
             }
+            picture.draw_popup(&scene, &mut buffer);
             if let Some(overlay) = &self.overlay {
                 for area in overlay.draw(&scene, &mut buffer) {
                     picture.canvas.draw_buffer(&buffer, area);
@@ -365,7 +387,7 @@ impl Client {
             }
         }
         picture.stale = false;
-        picture.covered = self.overlay.is_some();
+        picture.covered = self.is_covered(workbench);
         self.picture = picture;
     }
 

@@ -89,6 +89,8 @@ impl Client {
                 None if keys.copy.unbinds(event) && self.is_in_copy_mode(panes) => {
                     return Intent::Nothing;
                 }
+                // Such keys move between panes, and a popup has no neighbours.
+                _ if self.shows_popup(panes.workbench()) => None,
                 _ => keys.direct.get(event),
             },
         };
@@ -135,6 +137,10 @@ impl Client {
                 // The user may be typing on, so no letter may mean anything.
                 _ if is_disconnected => Intent::Nothing,
                 KeyCode::Char('r') => Intent::Run(Ok(PaneCommand::Retry(focus.into()).into())),
+                KeyCode::Esc if self.shows_popup(panes.workbench()) => {
+                    panes.close(focus);
+                    Intent::Respond
+                }
                 KeyCode::Char('x') => {
                     panes.close(focus);
                     Intent::Respond

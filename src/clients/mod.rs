@@ -194,12 +194,13 @@ impl Clients {
             }
             if let Ok(tab) = workbench.tab_mut(client.tab) {
                 tab.size = client.room(config);
-                client.overlay.take_if(|overlay| overlay.is_outdated(tab.focus()));
-                client.give_up_waiting_unless_at(tab.focus());
+                client.overlay.take_if(|overlay| overlay.is_outdated(tab.in_front()));
+                client.give_up_waiting_unless_at(tab.in_front());
             }
         }
         let shown = self.active().map_or(workbench.current_tab, |client| client.tab);
-        workbench.current_tab = workbench.tab(shown).map_or(last_tab, |tab| tab.id);
+        let shown = workbench.tab(shown).or_else(|| workbench.tab(workbench.previous_tab?));
+        workbench.current_tab = shown.map_or(last_tab, |tab| tab.id);
         if let Some(client) = self.active() {
             let palette = client.look(config).palette;
             panes.follow_terminal(

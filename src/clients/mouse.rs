@@ -46,7 +46,7 @@ impl Client {
     /// The pane that a press would focus, if it has not the focus yet.
     pub fn pane_to_focus(&self, event: &MouseEvent, panes: &Panes) -> Option<PaneId> {
         let is_press = matches!(event.kind, MouseKind::Press(_)) && self.overlay.is_none();
-        let tab = panes.workbench().tab(self.tab).filter(|_| is_press)?;
+        let tab = panes.workbench().tab(self.tab).filter(|tab| is_press && tab.popup.is_none())?;
         let at = Position::new(event.col, event.row);
         let (pane, _) = tab.tiles().into_iter().find(|(_, tile)| tile.contains(at))?;
         Some(pane).filter(|pane| *pane != tab.focus())
@@ -73,7 +73,10 @@ impl Client {
         let grab = self.pointer.grab.take().filter(|_| goes_on);
         let is_target =
             |(pane, tile): &(PaneId, Rect)| grab.map_or(tile.contains(at), |it| it.0 == *pane);
-        let Some((pane, tile)) = tab.tiles().into_iter().find(is_target) else {
+        let floating = tab.popup.as_ref().map(|popup| vec![(popup.pane, popup.tile(tab.area()))]);
+        let Some((pane, tile)) =
+            floating.unwrap_or_else(|| tab.tiles()).into_iter().find(is_target)
+        else {
             let tab_bar = if tab.is_compact { self.size.rows.saturating_sub(1) } else { 0 };
             return match event.kind {
                 MouseKind::Press(Button::Left) if at.y == tab_bar => Intent::ClickTabs(at.x),
@@ -82,7 +85,11 @@ impl Client {
             };
         };
         let is_view = panes.workbench().views.contains_key(&pane);
-        let area = if is_view { interior(tile) } else { tab.interior(tile) };
+        let area = match &tab.popup {
+            Some(popup) => popup.inside(tab.area()),
+            None if is_view => interior(tile),
+            None => tab.interior(tile),
+        };
         let mut gesture = Gesture { pointer: &mut self.pointer, panes, pane, area, event };
         match grab {
             Some((_, grab)) => gesture.go_on(grab).unwrap_or(Intent::Nothing),

@@ -88,6 +88,8 @@ impl Command {
             Self::Search(Search { go_to: Some(_), .. }) => Person("move your terminal"),
             // Each command that it comes to is held to its own rule.
             Self::Tmux(_) => Anyone,
+            // It takes the user's next keys.
+            Self::Popup(_) => Person("open a popup"),
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
@@ -130,7 +132,8 @@ fn session(command: &SessionCommand) -> Access {
     match command {
         Start | List { .. } | Redraw => Anyone,
         Attach { .. } => Person("attach to a session"),
-        Kill { .. } => Person("end a session"),
+        Kill { .. } | KillAll { .. } => Person("end a session"),
+        Rename { .. } => Person("rename a session"),
         Upgrade { .. } => Person("upgrade a session"),
         Switch { .. } | Next | Previous | Last | Detach { .. } | Suspend => {
             Person("move your terminal")
@@ -148,6 +151,7 @@ fn pane(command: &PaneCommand) -> Access {
         | Next
         | Last
         | Resize { .. }
+        | Size { .. }
         | Swap { .. }
         | Rotate { .. }
         | Spread
@@ -161,9 +165,9 @@ fn pane(command: &PaneCommand) -> Access {
         | Record { copy: Some(_), .. } => Anyone,
         Ask { .. } => Bounded,
         Fork(fork) if fork.ask_worktree => DIALOG,
-        New(_) | Fork(_) => Unconfined("start a program in a pane"),
+        New(_) | Fork(_) | Replace(_) => Unconfined("start a program in a pane"),
         Sleep(_) => Unconfined("put an agent to sleep"),
-        Send { .. } => Unconfined("type into a pane"),
+        Send { .. } | Write { .. } => Unconfined("type into a pane"),
         Retry(_) | Restart(_) => Unconfined("run a pane's program again"),
         Close { .. } => Unconfined("close a pane"),
         Clear(_) => Unconfined("erase a pane's history"),
@@ -181,9 +185,23 @@ fn pane(command: &PaneCommand) -> Access {
 
 /// In a directory of the agent's choice, the shell's hooks could run what the agent wrote there.
 fn opens_only_a_shell(new: &NewPane) -> bool {
-    let NewPane { agent, cwd, worktree, host, command, name: _, split: _, tab: _, no_focus: _ } =
-        new;
-    agent.is_none() && cwd.is_none() && worktree.is_none() && host.is_none() && command.is_empty()
+    let NewPane {
+        agent,
+        cwd,
+        worktree,
+        host,
+        command,
+        env,
+        name: _,
+        split: _,
+        size: _,
+        before: _,
+        full: _,
+        tab: _,
+        no_focus: _,
+    } = new;
+    let is_here = cwd.is_none() && worktree.is_none() && host.is_none();
+    is_here && agent.is_none() && command.is_empty() && env.is_empty()
 }
 
 fn tab(command: &TabCommand) -> Access {
@@ -310,7 +328,7 @@ mod tests {
 
     /// Whoever opens one more command to agents has to name it here too.
     const OPEN_TO_AGENTS: &str = "session start, session list, session redraw, pane new, pane list, \
-        pane read, pane wait, pane ask, pane go, pane next, pane last, pane resize, pane swap, \
+        pane read, pane wait, pane ask, pane go, pane next, pane last, pane resize, pane size, pane swap, \
         pane rotate, pane spread, pane zoom, pane move, pane join, pane rename, pane hide, \
         pane reset, pane copy, pane records, tab list, tab select, tab next, tab previous, \
         tab last, tab rename, tab move, tab swap, buffer set, task run, task open, task list, \
@@ -349,6 +367,7 @@ mod tests {
             "pane new --worktree w",
             "pane new --host h",
             "pane new --cwd /",
+            "pane new --env BASH_ENV=x",
             "review --notes go",
             "skill share on",
             "search x --in-session a --pane 1 --line 1",

@@ -28,6 +28,7 @@ pub fn parse(line: &str) -> Result<Command> {
     let commands = tmux.as_ref().map_or(Vec::new(), |it| syntax::split_arguments(&it.arguments));
     let is_tmuxs = match (&commands[..], &own) {
         (_, Ok(Command::Tmux(_))) | ([], _) => false,
+        ([only], Err(_)) if table::named(&only[0]).is_some() => true,
         ([only], _) => !is_own(&only[0]) && table::find(&only[0]).is_ok(),
         // A `;` in quotes is a word like any other.
         (_, Ok(_)) => line.contains("\\;") || syntax::split(line)?.len() > 1,
@@ -43,7 +44,7 @@ pub fn parse(line: &str) -> Result<Command> {
             Step::Own(own) => {
                 ensure!(!own.prints_result(), "`{line}` prints its result, so run it in a shell")
             }
-            Step::Tmux(invocation) => tmux::check(&invocation)?,
+            Step::Tmux(invocation) => tmux::support::check_for_keys(&invocation)?,
         }
     }
     Ok(command)

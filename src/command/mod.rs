@@ -10,6 +10,7 @@ mod inbox;
 mod layout;
 mod line;
 mod pane;
+mod popup;
 mod search;
 mod skill;
 mod ssh;
@@ -33,14 +34,14 @@ pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
 pub use layout::LayoutCommand;
 pub use line::{Entry, entries, parse, summary};
-pub use pane::{ForkPane, NewPane, PaneCommand, RecordPart, Target};
+pub use pane::{ForkPane, NewPane, PaneCommand, RecordPart, ReplaceProgram, Target};
+pub use popup::{Closes, OpenPopup};
 pub use search::{Search, Spot};
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::SshCommand;
 pub use superagent::{List, SecretText, SendMessage, SourceKind, SuperCommand};
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
-pub use tmux::translate as from_tmux;
-pub use values::{Direction, Mode, Preset, Split, is_path};
+pub use values::{Direction, Length, Mode, Preset, Split, assignment, is_path};
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum Command {
@@ -137,6 +138,8 @@ pub enum Command {
         /// Given to `sh -c`
         script: String,
     },
+    /// Open a terminal that floats over the tab, and wait until its program ends
+    Popup(OpenPopup),
     /// Take tmux's command line, and answer as tmux does
     Tmux(tmux::Tmux),
     /// Print the path of config.toml, and check the file
@@ -199,6 +202,17 @@ pub enum SessionCommand {
         /// Do not ask (scripts are never asked)
         #[arg(long)]
         force: bool,
+    },
+    /// End every running session
+    KillAll {
+        /// Do not ask (scripts are never asked)
+        #[arg(long)]
+        force: bool,
+    },
+    /// Give the session another name
+    Rename {
+        /// Asked for if left out
+        name: Option<String>,
     },
     /// Move the session to a new superterm binary, with its programs still running
     Upgrade {
@@ -433,7 +447,8 @@ impl Command {
     pub fn takes_environment(&self) -> bool {
         matches!(
             self,
-            Self::Pane(PaneCommand::New(_))
+            Self::Pane(PaneCommand::New(_) | PaneCommand::Replace(_))
+                | Self::Popup(_)
                 | Self::Task(TaskCommand::Run(_))
                 | Self::Skill(SkillCommand::Run(_))
                 | Self::Conversation(_)

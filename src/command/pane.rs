@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
 
-use super::{Direction, Listing, Split, Switch};
+use super::{Direction, Length, Listing, Split, Switch};
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
 
@@ -29,6 +29,17 @@ pub enum PaneCommand {
         /// TEXT is key names with spaces between, such as `C-c Up Enter`
         #[arg(long, conflicts_with = "enter")]
         keys: bool,
+    },
+    /// Give a pane's program a text exactly as it is
+    Write {
+        /// An id or a name
+        pane: String,
+        /// `-` reads standard input
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Mark it as a paste, if the program has asked for that
+        #[arg(long)]
+        paste: bool,
     },
     /// Print a pane's screen, one line per row
     Read {
@@ -120,6 +131,17 @@ pub enum PaneCommand {
         #[arg(default_value_t = 1)]
         cells: u16,
     },
+    /// Give a pane an exact width or height
+    Size {
+        #[command(flatten)]
+        target: Target,
+        /// In columns, or as a percentage of the tab
+        #[arg(long, value_name = "SIZE")]
+        width: Option<Length>,
+        /// In rows, or as a percentage of the tab
+        #[arg(long, value_name = "SIZE")]
+        height: Option<Length>,
+    },
     /// Swap the pane with the tab's next pane
     Swap {
         /// With this pane instead, from any tab
@@ -185,6 +207,8 @@ pub enum PaneCommand {
     Retry(Target),
     /// End a pane's program, and start it again
     Restart(Target),
+    /// End a pane's program, and start another in its place
+    Replace(ReplaceProgram),
     /// Give a pane's output to a shell command from now on, or stop that
     Pipe {
         /// Given to `sh -c`, such as `cat >> log`; without it, only stop
@@ -263,6 +287,18 @@ pub struct NewPane {
     /// Where to put it; by default, wherever there is room
     #[arg(long, ignore_case = true)]
     pub split: Option<Split>,
+    /// Its columns or rows, or its percentage of the pane that is split
+    #[arg(long, requires = "split")]
+    pub size: Option<Length>,
+    /// To the left of that pane, or above it
+    #[arg(long, requires = "split")]
+    pub before: bool,
+    /// Split the whole tab, and not one pane
+    #[arg(long, requires = "split")]
+    pub full: bool,
+    /// A variable for its program, which is not saved
+    #[arg(long, value_name = "NAME=VALUE", value_parser = super::assignment, conflicts_with = "host")]
+    pub env: Vec<(String, String)>,
     /// In a new tab
     #[arg(long, conflicts_with = "split")]
     pub tab: bool,
@@ -279,6 +315,21 @@ pub struct NewPane {
     #[arg(long, short = 'd')]
     pub no_focus: bool,
     /// A command to run, or with --agent, that agent's arguments
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+pub struct ReplaceProgram {
+    #[command(flatten)]
+    pub target: Target,
+    /// Its directory; by default, the pane's
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub cwd: Option<PathBuf>,
+    /// A variable for it, which is not saved
+    #[arg(long, value_name = "NAME=VALUE", value_parser = super::assignment)]
+    pub env: Vec<(String, String)>,
+    /// The command; without one, what the pane was opened for
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<String>,
 }

@@ -92,6 +92,42 @@ impl TryFrom<String> for Mode {
     }
 }
 
+/// A width or a height.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Length {
+    Cells(u16),
+    Percent(u16),
+}
+
+impl Length {
+    /// In cells, where a percentage is of `whole`.
+    pub fn of(self, whole: u16) -> u16 {
+        match self {
+            Self::Cells(cells) => cells,
+            Self::Percent(share) => (u32::from(whole) * u32::from(share.min(100)) / 100) as u16,
+        }
+    }
+}
+
+impl std::str::FromStr for Length {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let length = match text.strip_suffix('%') {
+            Some(share) => share.parse().ok().filter(|share| *share <= 100).map(Self::Percent),
+            None => text.parse().ok().map(Self::Cells),
+        };
+        length.ok_or_else(|| format!("{text:?} is not a number of cells, or a percentage"))
+    }
+}
+
+/// A variable's name and value, from `NAME=VALUE`.
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty() && !text.contains('\0'));
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("a variable is set as NAME=VALUE")
+}
+
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or("not a number of seconds")

@@ -44,7 +44,8 @@ pub fn is_stopped(session: &SessionPaths) -> bool {
 }
 
 pub fn stopped(paths: &Paths) -> Result<Vec<Stopped>> {
-    let describe = |it: SessionPaths| Stopped { directory: paths.directory_of(&it), name: it.name };
+    let describe =
+        |it: SessionPaths| Stopped { directory: paths.directory_of(&it), name: it.title() };
     Ok(paths.sessions()?.into_iter().filter(is_stopped).map(describe).collect())
 }
 
@@ -112,7 +113,7 @@ pub fn ask(session: &SessionPaths) -> Option<Running> {
             Err(error) if error.is::<Gone>() && Instant::now() < deadline => thread::sleep(PAUSE),
             Err(_) => {
                 let pid = holder(session)?.as_raw_pid().cast_unsigned();
-                return Some(Running::Silent { name: session.name.clone(), pid });
+                return Some(Running::Silent { name: session.title(), pid });
             }
         }
     }
@@ -135,6 +136,12 @@ pub fn end(session: &SessionPaths) -> Result<()> {
         (Err(error), Some(server)) if error.is::<Silent>() => kill(session, server),
         (stopped, _) => stopped,
     }
+}
+
+/// Ends each of `sessions` that is running, even if one of them cannot be ended.
+pub fn end_running(sessions: &[SessionPaths]) -> Result<()> {
+    let running = sessions.iter().filter(|session| holder(session).is_some());
+    running.map(end).collect::<Vec<_>>().into_iter().collect()
 }
 
 /// The system then hangs up on the panes, as when a terminal is closed.

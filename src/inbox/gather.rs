@@ -19,6 +19,7 @@ use crate::workbench::{Pane, Subject, Workbench};
 /// The state that a session's part of the inbox is made from.
 #[derive(Clone, Copy)]
 pub struct Sources<'a> {
+    pub title: &'a str,
     pub workbench: &'a Workbench,
     pub catalog: &'a Catalog,
     pub tasks: &'a Tasks,

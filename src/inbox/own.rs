@@ -54,7 +54,7 @@ impl Own {
         self.news = news
             .map(|text| Item::new(About::News, "Super-agent", &Need::new(Kind::Done, text), since));
 
-        let summary = Summary { items, agents: sources.agents() };
+        let summary = Summary { title: sources.title.into(), items, agents: sources.agents() };
         let has_changed = summary != self.summary;
         self.summary = summary;
         has_changed

@@ -88,7 +88,7 @@ impl<'a> Agents<'a> {
 
     /// Fails if another program may have started the pane's agent. That may be its sandbox, which a
     /// new process would be outside of.
-    fn ensure_unwrapped(self, pane: &Pane) -> Result<()> {
+    pub fn ensure_unwrapped(self, pane: &Pane) -> Result<()> {
         let agent = pane.agent();
         let stands_in = self.0.links.get(pane.id).is_some_and(|link| link.stands_in);
         if pane.is_asleep() || stands_in || pane.launch.is_agent(agent) {

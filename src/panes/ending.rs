@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::link::GRACE;
 use super::source::Source;
-use super::{Event, Opening, Panes, wake};
+use super::{Event, Opening, Panes, popup, wake};
 use crate::daemon::{Panic, contain};
 use crate::protocol::PaneId;
 use crate::term::Terminal;
@@ -30,7 +30,9 @@ impl Panes {
 
     pub(super) fn program_exited(&mut self, id: PaneId, status: ExitStatus) {
         self.drain(id);
-        if wake::fall_back(self, id, &format!("it ended with {status}")) {
+        if wake::fall_back(self, id, &format!("it ended with {status}"))
+            || popup::program_exited(self, id, status)
+        {
             return;
         }
         let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };

@@ -36,6 +36,10 @@ pub struct PaneState {
     directory: OsString,
     #[serde(default)]
     environment: Option<Environment>,
+    #[serde(default)]
+    given: Vec<(String, String)>,
+    #[serde(default)]
+    lead: Option<PaneId>,
     branch: Option<String>,
     program: Program,
     terminal: Frozen,
@@ -119,6 +123,8 @@ impl PaneState {
             place,
             environment,
             inheritance: _,
+            given,
+            lead,
             after_setup: _,
             branch,
             program,
@@ -144,6 +150,8 @@ impl PaneState {
             id: *id,
             directory: place.local().map_or_else(|| place.text().into_owned().into(), Into::into),
             environment: environment.clone().filter(|_| IN_MEMORY),
+            given: if IN_MEMORY { given.clone() } else { Vec::new() },
+            lead: *lead,
             branch: branch.clone(),
             program: program.clone(),
             terminal: terminal.freeze(),
@@ -168,6 +176,8 @@ impl PaneState {
     pub fn restore(self, pane: &mut Pane) -> Option<LinkState> {
         pane.place.move_to(self.directory.into());
         pane.environment = self.environment;
+        pane.given = self.given;
+        pane.lead = self.lead;
         pane.branch = self.branch;
         pane.program = self.program;
         pane.terminal = Terminal::thaw(self.terminal);
@@ -215,6 +225,7 @@ impl LinkState {
             feed,
             stands_in,
             opener: _,
+            status: _,
             is_reading_branch: _,
         } = link;
         Self {

@@ -72,6 +72,8 @@ pub struct Link {
     pub stands_in: bool,
     /// A script that waits for it to connect to its host.
     pub opener: Option<Opener>,
+    /// Whoever waits for the exit status of a popup's program.
+    pub status: Option<tokio::sync::oneshot::Sender<u8>>,
     /// A thread is reading its branch. No second one joins it, since the disk may hang.
     pub is_reading_branch: bool,
 }
@@ -103,6 +105,7 @@ impl Link {
             feed: None,
             stands_in: false,
             opener: None,
+            status: None,
             is_reading_branch: false,
         }
     }

@@ -14,6 +14,7 @@ mod link;
 mod links;
 mod output;
 mod pipe;
+mod popup;
 mod programs;
 mod ready;
 mod remote;
@@ -34,6 +35,7 @@ use anyhow::Result;
 pub use agents::{Agents, Launchable};
 pub use answer::take_request;
 pub use links::Links;
+pub use popup::open_popup;
 pub use remote::Opener;
 pub use reset::{cancel_resuming, resume_at_reset};
 pub use scrollback::Scrollback;
@@ -180,6 +182,7 @@ impl Panes {
     /// Does what follows from a change: sizes, the focus, what has been seen, and saving.
     pub fn settle(&mut self, watched: BTreeSet<PaneId>, now: Instant) {
         self.fit();
+        self.workbench.note_current_tab();
         self.links.refresh();
         self.watched = watched;
         for id in self.workbench.panes.keys().copied().collect::<Vec<_>>() {
@@ -212,8 +215,9 @@ impl Panes {
             let behind = tab.layout.tiles(tab.area()).into_iter();
             let behind = behind
                 .filter(|(id, _)| tab.zoomed && *id != tab.focus() && tab.layout.fits(tab.area()));
-            for (id, tile) in behind.chain(tab.tiles()) {
-                let area = tab.interior(tile);
+            let tiled = behind.chain(tab.tiles()).map(|(id, tile)| (id, tab.interior(tile)));
+            let floating = tab.popup.iter().map(|popup| (popup.pane, popup.inside(tab.area())));
+            for (id, area) in tiled.chain(floating) {
                 let size = Size { cols: area.width.max(2), rows: area.height.max(1) };
                 let pane = self.workbench.panes.get_mut(&id);
                 let Some(pane) = pane.filter(|pane| pane.terminal.size() != size) else { continue };

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use super::link::Link;
 use super::source::{Source, Starting};
 use super::start::{self, Opening, Start, Started};
-use super::{Panes, wake};
+use super::{Event, Panes, wake};
 use crate::agent::catalog::Catalog;
 use crate::command::NewPane;
 use crate::daemon::{attempt, off_loop};
@@ -60,6 +60,9 @@ impl Panes {
         self.workbench.check_placement(placement)?;
         let id = self.create(new, place)?;
         self.workbench.put(id, placement)?;
+        if let Placement::Beside(target, axis) = placement {
+            self.workbench.tab_of_mut(id)?.shape_split(id, target, axis, new);
+        }
         self.fit();
         Ok(id)
     }
@@ -70,9 +73,10 @@ impl Panes {
         let name = self.workbench.check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
         let id = self.workbench.next_pane_id()?;
         let terminal = Terminal::new(Size { cols: 2, rows: 1 }, self.session.config.history_lines);
-        self.workbench_mut()
-            .panes
-            .insert(id, Pane { name, ..Pane::new(id, launch, place, terminal) });
+        self.workbench_mut().panes.insert(
+            id,
+            Pane { name, given: new.env.clone(), ..Pane::new(id, launch, place, terminal) },
+        );
         Ok(id)
     }
 
@@ -203,6 +207,32 @@ impl Panes {
             self.mark_ended(id, "restarted", "was restarted");
         }
         self.retry(id, asker)
+    }
+
+    /// Ends a pane's program, and starts another on an empty screen.
+    pub fn replace(
+        &mut self,
+        id: PaneId,
+        launch: Launch,
+        given: Vec<(String, String)>,
+        directory: PathBuf,
+        opening: Opening,
+    ) -> Result<()> {
+        ensure!(
+            self.workbench.pane(id)?.host().is_none(),
+            "pane {id} is on a host, and this works only on this machine"
+        );
+        self.end_program(id);
+        let limit = self.session.config.history_lines;
+        let pane = self.workbench_mut().pane_mut(id)?;
+        let terminal = Terminal::new(pane.terminal.size(), limit);
+        let fresh = Pane::new(id, launch, Place::here(directory), terminal);
+        *pane =
+            Pane { name: pane.name.take(), lead: pane.lead, synced: pane.synced, given, ..fresh };
+        self.links.closing.remove(&id);
+        self.events.push(Event::TerminalReplaced);
+        self.start(id, opening);
+        Ok(())
     }
 
     /// Types the command that a pane has on offer at its prompt; says whether it did.

@@ -72,6 +72,9 @@ pub fn put_to_sleep(
 fn stamp_if_resting(panes: &Panes, id: PaneId) -> Result<Stamp> {
     let pane = panes.workbench.pane(id)?;
     panes.agents().ensure_resumable(pane)?;
+    // The members of a team wake each other by messages, which no sleeper would read.
+    let leads = panes.workbench.panes.values().any(|other| other.lead == Some(id));
+    ensure!(pane.lead.is_none() && !leads, "its agent is in a team");
     match pane.state() {
         State::Idle | State::Done | State::Error | State::Interrupted => {}
         State::Unknown => bail!("its agent has not said what it is doing"),

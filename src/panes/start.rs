@@ -13,8 +13,8 @@ use crate::agent::pane::{NEW_SHELL_VARIABLE, TYPED_VARIABLE, Wiring};
 use crate::agent::shell::Secret;
 use crate::daemon::OffLoop;
 use crate::protocol::{Environment, PaneId};
-use crate::pty::Pty;
 use crate::pty::env::Env;
+use crate::pty::{Pty, stand_in};
 use crate::session::{Candidate, Session, await_answer, nearest_directory};
 use crate::term::Size;
 use crate::workbench::{Conversation, Launch, Pane};
@@ -44,6 +44,7 @@ pub(super) struct Start {
     size: Size,
     may_move: bool,
     inheritance: Option<Candidate>,
+    given: Vec<(String, String)>,
 }
 
 pub(super) struct Started {
@@ -67,6 +68,7 @@ impl Start {
             size: pane.terminal.size(),
             may_move,
             inheritance: pane.inheritance.clone(),
+            given: pane.given.clone(),
         }
     }
 
@@ -111,7 +113,9 @@ impl Start {
             env = worktree.environment(&env);
         }
         let mut fixed = session.separate_variables(off_loop)?;
+        fixed.extend(self.given.iter().map(|(name, value)| (name.into(), value.into())));
         fixed.insert("SUPERTERM_PANE".into(), self.id.to_string().into());
+        fixed.extend(session.stand_in_variables(self.id));
         let agent = session.catalog.get(&self.agent)?;
         if let Some(resume) = &self.resume {
             let home = homes::variable(agent.wiring).zip(resume.home.as_ref());
@@ -123,6 +127,7 @@ impl Start {
             env.insert(NEW_SHELL_VARIABLE.into(), names.join(OsStr::new(" ")));
         }
         env.extend(fixed);
+        stand_in::put_on_path(&mut env, &session.files.runtime);
         Ok(env)
     }
 

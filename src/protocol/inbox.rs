@@ -198,6 +198,8 @@ pub struct Agent {
 /// What one session has to show.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
+    /// What the session is called now. It is known by its first name.
+    pub title: String,
     pub items: Vec<Item>,
     pub agents: Vec<Agent>,
 }

@@ -83,6 +83,13 @@ pub enum Outcome {
         text: String,
         notes: Vec<String>,
     },
+    /// What a program, or a line of tmux's commands, has printed, and its exit status.
+    Ran {
+        text: String,
+        status: u8,
+        /// The pane that the line's next command is about, if that has changed.
+        current: Option<PaneId>,
+    },
     /// How far the command has come. Another response follows.
     Progress(String),
     Left(Departure),

@@ -43,6 +43,7 @@ pub fn replace_terminal(vars: &mut Env) {
         })
     };
     vars.retain(|name, _| !name.to_str().is_some_and(is_marker));
+    vars.entry("PATH".into()).and_modify(|path| *path = super::stand_in::without(path));
     let ours = [
         ("TERM", "xterm-256color"),
         ("COLORTERM", "truecolor"),

@@ -5,6 +5,7 @@ mod end;
 pub mod env;
 mod pass;
 pub mod process;
+pub mod stand_in;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;

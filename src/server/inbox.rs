@@ -20,6 +20,7 @@ use crate::ui::Overlay;
 macro_rules! sources {
     ($server:expr) => {
         $crate::inbox::Sources {
+            title: &$server.session.title,
             workbench: $server.panes.workbench(),
             catalog: &$server.session.catalog,
             tasks: &$server.tasks,

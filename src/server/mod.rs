@@ -154,7 +154,7 @@ impl Server {
     fn welcome(&self) -> Welcome {
         let items = &self.inbox.own.summary().items;
         Welcome {
-            name: self.session.name().into(),
+            name: self.session.title.clone(),
             pid: std::process::id(),
             protocol: PROTOCOL,
             version: VERSION.into(),

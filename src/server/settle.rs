@@ -99,7 +99,8 @@ impl Server {
                 Event::Bell => self.clients.ring(),
                 Event::Copied(text) => self.clients.copy(text, None, &self.session.config),
                 Event::Redraw(id) => {
-                    if let Some(tab) = self.panes.workbench().tab_of(id) {
+                    let workbench = self.panes.workbench();
+                    if let Some(tab) = workbench.tab_of(id).or(workbench.tab_under(id)) {
                         self.clients.redraw(Some(tab.id));
                     }
                 }

@@ -13,7 +13,8 @@ use tokio::task::JoinHandle;
 
 use super::{Session, nearest_directory};
 use crate::daemon::{OffLoop, off_loop, spawn_off_loop};
-use crate::protocol::PaneId;
+use crate::protocol::{MAX_TEXT, PaneId};
+use crate::pty::stand_in;
 
 /// Of what a command prints for the status bar.
 const MAX_OUTPUT: u64 = 64 << 10;
@@ -33,7 +34,11 @@ impl UserCommand {
     }
 
     /// Makes it a pane's command. Without a directory on this machine it keeps the session's.
-    pub fn for_pane(self, pane: PaneId, directory: Option<PathBuf>) -> Self {
+    pub fn for_pane(mut self, pane: PaneId, directory: Option<PathBuf>) -> Self {
+        let mut variables = self.session.env.vars.clone();
+        variables.extend(self.session.stand_in_variables(pane));
+        stand_in::put_on_path(&mut variables, &self.session.files.runtime);
+        self.command.envs(variables);
         let with_pane = self.env("SUPERTERM_PANE", &pane.to_string());
         Self { directory: directory.unwrap_or(with_pane.directory), ..with_pane }
     }
@@ -61,6 +66,23 @@ impl UserCommand {
                 session.report(error);
             }
         })
+    }
+
+    /// Runs it to its end, and gives its exit status, with what it has printed if that is wanted.
+    pub async fn finish(self, wants_output: bool) -> Result<(u8, String)> {
+        let Self { mut command, directory, .. } = self;
+        let output = if wants_output { Stdio::piped() } else { Stdio::null() };
+        command.stdout(output).stderr(Stdio::null());
+        command.current_dir(
+            off_loop(move |off_loop| Ok(nearest_directory(&directory, off_loop))).await?,
+        );
+        let mut child = spawn_off_loop(command).await?;
+        let mut output = Vec::new();
+        if let Some(stdout) = child.stdout.take() {
+            stdout.take(MAX_TEXT as u64).read_to_end(&mut output).await?;
+        }
+        let status = child.wait().await?.code().map_or(1, |code| code as u8);
+        Ok((status, String::from_utf8_lossy(&output).into()))
     }
 
     /// The last line that it prints. If that is given up, it ends, with all that it has started.

@@ -7,6 +7,7 @@ mod environment;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
@@ -18,7 +19,9 @@ use crate::agent::pane::Wiring;
 use crate::agent::project::SeparateConfig;
 use crate::config::{Config, expand_home};
 use crate::daemon::{Binary, OffLoop};
+use crate::protocol::PaneId;
 use crate::pty::env::{Env, PaneEnv};
+use crate::pty::stand_in;
 use crate::run::Launcher;
 use crate::store::{Paths, SessionPaths};
 use crate::worktree::Worktrees;
@@ -28,6 +31,9 @@ use crate::{agent, git, ssh};
 pub struct Session {
     pub paths: Paths,
     pub files: SessionPaths,
+    /// The name that the user has given it, else the one that it started with.
+    pub title: String,
+    pub started: SystemTime,
     /// Where it was started.
     pub directory: PathBuf,
     /// The top of the checkout that holds it. It is looked for once, since the directory may hang.
@@ -60,6 +66,8 @@ impl Session {
             ssh: ssh::Client::default(),
             report: Arc::new(report),
             project: Arc::default(),
+            title: files.title(),
+            started: SystemTime::now(),
             paths,
             files,
             directory,
@@ -68,8 +76,17 @@ impl Session {
         })
     }
 
+    /// The name that it started with, by which it is told from others.
     pub fn name(&self) -> &str {
         &self.files.name
+    }
+
+    /// `TMUX` and `TMUX_PANE` for a pane's programs, if the setting `tmux` is on.
+    pub fn stand_in_variables(&self, pane: PaneId) -> Env {
+        match self.config.tmux {
+            true => stand_in::variables(&self.files.socket, std::process::id(), &pane.to_string()),
+            false => Env::new(),
+        }
     }
 
     /// Tells the user of an error that belongs to no command.

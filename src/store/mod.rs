@@ -8,6 +8,7 @@ mod projects;
 mod saver;
 pub mod scrollback;
 mod table;
+mod titles;
 mod writer;
 
 use std::fs::{self, DirBuilder, File};

@@ -83,7 +83,8 @@ impl Paths {
             "{name:?} cannot name a session: use up to {MAX_NAME} bytes of letters, digits, `_`, `-` and `.`, \
              and begin with none of the last two"
         );
-        Ok(SessionPaths::new(name, self.sockets()?, self.state.join("sessions").join(name)))
+        let name = self.first_name(name).unwrap_or(name.into());
+        Ok(SessionPaths::new(&name, self.sockets()?, self.state.join("sessions").join(&name)))
     }
 
     /// The Super-agent is laid out like a session, under a name that no session can have.
@@ -109,7 +110,11 @@ impl Paths {
             .collect();
         let stored = fs::read_dir(self.state.join("sessions")).into_iter().flatten().flatten();
         names.extend(stored.filter_map(|entry| entry.file_name().into_string().ok()));
-        Ok(names.iter().filter_map(|name| self.session(name).ok()).collect())
+        // What an ended session has left under a name that another has been given is not a session.
+        Ok(names
+            .iter()
+            .filter_map(|name| self.session(name).ok().filter(|it| it.name == *name))
+            .collect())
     }
 
     /// The state directories of all runs, in the sessions and in the Super-agent.
@@ -191,6 +196,7 @@ impl SessionPaths {
         fs::remove_dir_all(self.scrollback().directory()).ok();
         fs::remove_file(self.saved()).ok();
         fs::remove_file(self.origin_file()).ok();
+        self.title_links().iter().for_each(|link| _ = fs::remove_file(link));
         super::sync_directory(&self.state).ok();
     }
 

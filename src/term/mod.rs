@@ -4,6 +4,7 @@
 //! What the user types goes through a [`Decoder`], and the pane's [`Modes`] encode it again.
 
 mod canvas;
+mod capture;
 mod cell;
 mod color;
 mod copy;
@@ -25,6 +26,7 @@ pub mod testing;
 use serde::{Deserialize, Serialize};
 
 pub use canvas::Canvas;
+pub use capture::Capture;
 pub use color::{ColorDepth, Palette, Rgb};
 pub use copy::{COPY_KEYS, CopyKeys, CopyMode, CopyOutcome, Searchable};
 pub use emulator::Frozen;

@@ -162,7 +162,7 @@ pub(super) fn place(scene: &Scene) -> String {
 fn passing(scene: &Scene, width: u16) -> Option<Vec<Span<'static>>> {
     let look = scene.look;
     let copying =
-        scene.workbench.panes.get(&scene.tab.focus()).and_then(|pane| pane.copying.as_ref());
+        scene.workbench.panes.get(&scene.tab.in_front()).and_then(|pane| pane.copying.as_ref());
     Some(if scene.after_prefix {
         let keys = &scene.config.keys.prefix;
         let pairs = PREFIX_HINTS

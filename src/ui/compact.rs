@@ -13,7 +13,7 @@ type Spans = Vec<Span<'static>>;
 const MAX_PLACE: usize = 40;
 
 fn focused<'a>(scene: &Scene<'a>) -> Option<&'a Pane> {
-    scene.workbench.panes.get(&scene.tab.focus())
+    scene.workbench.panes.get(&scene.tab.in_front())
 }
 
 fn marks(scene: &Scene) -> Spans {

@@ -12,9 +12,9 @@ use crate::protocol::PaneId;
 use crate::term::COPY_KEYS;
 
 /// tmux's short names that someone may as well be searching for.
-const PLAIN_WORDS: [&str; 16] = [
+const PLAIN_WORDS: [&str; 21] = [
     "a", "at", "attach", "bind", "detach", "has", "last", "ls", "new", "next", "prev", "refresh",
-    "run", "send", "set", "source",
+    "run", "send", "set", "source", "confirm", "menu", "rename", "show", "start",
 ];
 const MAX_MESSAGE_BYTES: usize = 2000;
 
@@ -69,13 +69,15 @@ fn typed_line(line: &str) -> anyhow::Result<(Item, bool)> {
     let run =
         |line: &str| anyhow::Ok(item([Cell::Plain(format!("Run: {line}"))], command::parse(line)?));
     let words = shlex::split(line).unwrap_or_default();
-    let Some(ours) = command::from_tmux(&words) else { return Ok((run(line)?, true)) };
+    if !words.first().is_some_and(|word| command::tmux::is_command(word)) {
+        return Ok((run(line)?, true));
+    }
     let is_meant = line.contains('-') || !PLAIN_WORDS.contains(&words[0].as_str());
     let refusal = |error: anyhow::Error| Item {
         columns: vec![Cell::Muted(format!("{error:#}"))],
         action: Action::Refuse(format!("{error:#}")),
     };
-    Ok((ours.and_then(|_| run(line)).unwrap_or_else(refusal), is_meant))
+    Ok((run(line).unwrap_or_else(refusal), is_meant))
 }
 
 pub fn messages<'a>(newest_first: impl Iterator<Item = &'a Message>) -> Overlay {

@@ -20,6 +20,7 @@ mod matching;
 pub mod menus;
 mod overlay;
 mod picker;
+pub mod popup;
 pub mod projects;
 pub mod records;
 pub mod remote;

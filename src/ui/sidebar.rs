@@ -58,10 +58,10 @@ fn rows(scene: &Scene, area: Rect) -> Vec<Row> {
 
     let mut rows = Vec::new();
     for (name, summary) in sessions {
-        let is_own = name == scene.session;
+        let is_own = name == inbox.own.session();
         let style = if is_own { look.accent.bold() } else { Style::new().bold() };
         rows.push((
-            vec![Span::styled(format!(" {}", text::fit(name, width)), style)],
+            vec![Span::styled(format!(" {}", text::fit(&summary.title, width)), style)],
             switch(name),
         ));
         for agent in &summary.agents {

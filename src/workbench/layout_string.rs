@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use ratatui::layout::Rect;
 
 use super::layout::{self, Layout};
-use crate::command::Split;
+use super::preset;
+use crate::command::{Preset, Split};
 use crate::protocol::PaneId;
 
 const MAX_DEPTH: usize = 100;
@@ -29,6 +30,26 @@ impl Layout {
                 format!("{cell}{open}{}{close}", parts.join(","))
             }
         }
+    }
+
+    /// One of tmux's named layouts, whose main pane is the first.
+    pub fn named_by_tmux(name: &str, panes: &[PaneId]) -> Option<Self> {
+        let preset = match name {
+            "even-horizontal" => Preset::Columns,
+            "even-vertical" => Preset::Rows,
+            "main-horizontal" => Preset::MainRow,
+            "main-vertical" => Preset::MainStack,
+            "tiled" => {
+                // tmux adds a row before it adds a column.
+                let columns = (1..).find(|columns| columns * (columns + 1) >= panes.len())?;
+                let rows = panes
+                    .chunks(columns)
+                    .filter_map(|row| preset::arrange(Preset::Columns, row, row[0]));
+                return Self::line(Split::Down, rows.map(|row| (1.0, row)));
+            }
+            _ => return None,
+        };
+        preset::arrange(preset, panes, *panes.first()?)
     }
 
     /// With `panes` in its cells, in order. As in tmux, cells to spare are left out.

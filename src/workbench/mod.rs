@@ -1,17 +1,18 @@
 //! A session's tabs and panes, as plain state: nothing here starts a process or draws.
 
+mod buffers;
 mod layout;
-#[allow(dead_code)]
 mod layout_string;
 mod need;
-#[allow(dead_code)]
 mod options;
 mod pane;
 pub mod plan;
+mod popup;
 pub mod preset;
 mod records;
 mod room;
 mod saved;
+mod sizes;
 mod subject;
 mod tab;
 #[cfg(test)]
@@ -26,14 +27,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+pub use buffers::{Buffer, Buffers};
+pub use layout::Layout;
 pub use options::{Holder, Options};
 pub use pane::{Conversation, Copying, Launch, Pane, Program, SHELL};
+pub use popup::Popup;
 pub use records::ShellLog;
 pub use room::Newcomer;
 pub use saved::{Saved, Unreadable};
 pub use subject::{Drafts, Reader, Subject};
 pub use tab::{Tab, TabId, interior};
-pub use variables::Scope;
+pub use variables::{Scope, TITLE};
 pub use wake::{Sight, Wake, WakeStep};
 
 use crate::command::Split;
@@ -56,6 +60,9 @@ pub struct Workbench {
     /// The tab that was the current one before.
     pub previous_tab: Option<TabId>,
     pub options: Options,
+    pub buffers: Buffers,
+    /// The current tab, when [`Self::note_current_tab`] last looked.
+    noted_tab: TabId,
     last_pane: u32,
     last_tab: u32,
     /// Where a tab was last found. Every key asks for the same one, several times.
@@ -149,8 +156,21 @@ impl Workbench {
     }
 
     pub fn tab_of_mut(&mut self, pane: PaneId) -> Result<&mut Tab> {
+        ensure!(
+            self.tab_under(pane).is_none(),
+            "pane {pane} is a popup, and has no place in a layout"
+        );
         let tab = self.tabs.iter_mut().find(|tab| tab.layout.contains(pane));
         tab.with_context(|| format!("pane {pane} is hidden; focus it first"))
+    }
+
+    /// Brings `previous_tab` up to date.
+    pub fn note_current_tab(&mut self) {
+        let before = std::mem::replace(&mut self.noted_tab, self.current_tab);
+        if before != self.current_tab {
+            self.previous_tab = Some(before);
+        }
+        self.previous_tab = self.previous_tab.filter(|id| self.tab(*id).is_some());
     }
 
     /// Counted from 1.
@@ -197,13 +217,13 @@ impl Workbench {
     }
 
     pub fn hidden(&self) -> impl Iterator<Item = PaneId> {
-        let shown: BTreeSet<_> = self.tabs.iter().flat_map(|tab| tab.layout.panes()).collect();
+        let shown: BTreeSet<_> = self.tabs.iter().flat_map(Tab::with_popup).collect();
         self.ids().filter(move |id| !shown.contains(id))
     }
 
     /// Tab by tab, then the hidden ones.
     pub fn ids_in_order(&self) -> impl Iterator<Item = PaneId> {
-        self.tabs.iter().flat_map(|tab| tab.layout.panes()).chain(self.hidden())
+        self.tabs.iter().flat_map(Tab::with_popup).chain(self.hidden())
     }
 
     pub fn in_order(&self) -> impl Iterator<Item = &Pane> {
@@ -224,6 +244,10 @@ impl Workbench {
     /// Focuses a pane and makes its tab the current one. A hidden pane comes back first, in a tab
     /// of `size` if there is no room.
     pub fn reveal(&mut self, id: PaneId, size: Size) -> Result<TabId> {
+        if let Some(tab) = self.tab_under(id) {
+            self.current_tab = tab.id;
+            return Ok(self.current_tab);
+        }
         if self.tab_of(id).is_none() {
             let beside = self.tab(self.current_tab).and_then(|tab| self.any_split(tab, id));
             self.put(id, beside.unwrap_or(Placement::NewTab(size)))?;
@@ -236,6 +260,7 @@ impl Workbench {
 
     pub fn check_placement(&self, placement: Placement) -> Result<()> {
         let Placement::Beside(pane, axis) = placement else { return Ok(()) };
+        ensure!(self.tab_under(pane).is_none(), "a popup cannot be split");
         let tab = self
             .tab_of(pane)
             .with_context(|| format!("pane {pane} is hidden, so it cannot be split"))?;
@@ -257,11 +282,15 @@ impl Workbench {
 
     /// Takes a pane out of its tab, which closes if that empties it.
     pub fn take(&mut self, pane: PaneId) {
+        for tab in &mut self.tabs {
+            tab.popup.take_if(|popup| popup.pane == pane);
+        }
         if let Some(index) = self.tabs.iter().position(|tab| tab.layout.contains(pane))
             && let Some(rest) = self.tabs.remove(index).without(pane)
         {
             self.tabs.insert(index, rest);
         }
+        self.options.forget_closed(&self.tabs);
         if let Some(pane) = self.panes.get_mut(&pane) {
             pane.synced = false;
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{TabId, Workbench};
+use super::{Tab, TabId, Workbench};
 use crate::config::Config;
 use crate::protocol::PaneId;
 use crate::term::CopyKeys;
@@ -74,8 +74,24 @@ impl Options {
         Ok(())
     }
 
+    pub(super) fn forget_closed(&mut self, tabs: &[Tab]) {
+        let is_open = |id| tabs.iter().any(|tab| tab.id == id);
+        self.0.retain(|(holder, _)| !matches!(*holder, Holder::Tab(id) if !is_open(id)));
+    }
+
     pub(super) fn forget(&mut self, holder: Holder) {
         self.0.retain(|(own, _)| *own != holder);
+    }
+
+    /// An option's line, as `show-options` prints it.
+    pub fn line(name: &str, value: &str, is_value_only: bool) -> String {
+        let needs_quotes = value.contains([' ', '#', '\'', '"', ';', '$', '{', '}', '%']);
+        match value {
+            _ if is_value_only => format!("{value}\n"),
+            "" => format!("{name} ''\n"),
+            _ if needs_quotes => format!("{name} {value:?}\n"),
+            _ => format!("{name} {value}\n"),
+        }
     }
 
     /// What tmux's options are here, unless one has been set.

@@ -84,6 +84,10 @@ pub struct Pane {
     pub environment: Option<Environment>,
     /// The variables of whoever opened it, until its program has started with them.
     pub inheritance: Option<Candidate>,
+    /// Variables that were named for its program. They may hold keys, so they are not saved.
+    pub given: Vec<(String, String)>,
+    /// The pane of the agent that has opened it for a teammate.
+    pub lead: Option<PaneId>,
     /// What it was opened for, and where, while it runs a worktree's setup command first.
     pub after_setup: Option<(Launch, PathBuf)>,
     pub branch: Option<String>,
@@ -173,6 +177,8 @@ impl Pane {
             place,
             environment: None,
             inheritance: None,
+            given: Vec::new(),
+            lead: None,
             after_setup: None,
             branch: None,
             program: Program::Exited("not started".into()),

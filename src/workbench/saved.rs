@@ -13,7 +13,7 @@ use crate::ssh::pane::RemotePane;
 use crate::term::Terminal;
 
 /// 2 added a pane's `command` and a conversation's `home`. 3 added a pane's `asleep`,
-/// `interrupted` and `unseen`, and a conversation's `in_turn`.
+/// `interrupted` and `unseen`, a tab's `popup`, and a conversation's `in_turn`.
 const FORMAT: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl Saved {
         let sound = !saved.tabs.is_empty()
             && unplaced.iter().all(|id| id.0 <= saved.last_pane)
             && saved.tabs.iter().all(Tab::is_sound)
-            && saved.tabs.iter().flat_map(|tab| tab.layout.panes()).all(|id| unplaced.remove(&id));
+            && saved.tabs.iter().flat_map(Tab::with_popup).all(|id| unplaced.remove(&id));
         sound
             .then_some(saved)
             .ok_or_else(|| Unreadable::Damaged("its tabs and panes disagree".into()))

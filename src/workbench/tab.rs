@@ -5,7 +5,7 @@ use ratatui::layout::{Margin, Rect};
 use serde::{Deserialize, Serialize};
 
 use super::layout::{self, Layout};
-use super::preset;
+use super::{Popup, preset};
 use crate::command::{Direction, Preset, Split};
 use crate::protocol::PaneId;
 use crate::term::Size;
@@ -34,6 +34,8 @@ pub struct Tab {
     /// The panes whose width or height the user has set, which automatic placement keeps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sized: Vec<(PaneId, Split)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub popup: Option<Popup>,
     /// Follows the setting `compact`.
     #[serde(skip)]
     pub is_compact: bool,
@@ -56,6 +58,7 @@ impl Tab {
             zoomed: false,
             size,
             sized: Vec::new(),
+            popup: None,
             is_compact: false,
             last_preset: None,
         }
@@ -227,6 +230,19 @@ impl Tab {
         self.recent = layout.panes().into_iter().rev().collect();
         self.layout = layout;
         self.sized = sized;
+    }
+
+    /// Takes another layout of the same panes.
+    pub fn rearrange(&mut self, layout: Layout) -> Result<()> {
+        let count = layout.panes().len();
+        ensure!(
+            layout.fits(self.area()),
+            "the terminal is too small for that layout of {count} panes"
+        );
+        self.layout = layout;
+        self.sized.clear();
+        self.zoomed = false;
+        Ok(())
     }
 
     /// `added` are panes that join the tab.

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::mode::{LoggedMode, StartMode};
-use super::{Arguments, Composer, Env, Finding, Grammar, HookInput, Offer, Typing};
+use super::{Arguments, Composer, Env, Finding, Grammar, HookInput, Lead, Offer, Teammate, Typing};
 use crate::term::Terminal;
 
 /// The script in the wiring directory that hands its input to `superterm internal hook`.
@@ -48,6 +48,21 @@ pub trait PaneAdapter {
 
     /// The directory that it was told to work in, if its process does not move there.
     fn given_directory(&self, _given: &Arguments) -> Option<PathBuf> {
+        None
+    }
+
+    /// Has it open its teammates through tmux, if it has teams. Says whether it will. This reads files.
+    fn wire_team(&self, _given: &Arguments, _env: &Env, _command: &mut Command) -> bool {
+        false
+    }
+
+    /// Whether this shell command starts a teammate of this CLI's. It must then not be saved.
+    fn starts_teammate(&self, _script: &str) -> bool {
+        false
+    }
+
+    /// The teammate of such a command, with nothing that its lead has not. This reads files.
+    fn teammate(&self, _script: &str, _lead: &Lead) -> Option<Teammate> {
         None
     }
 

@@ -16,6 +16,7 @@ use crate::agent::catalog::{self, Agent, Catalog, SHIMS, WiringKind};
 use crate::agent::cli;
 use crate::agent::shell::{self, Shell};
 use crate::daemon::Binary;
+use crate::pty::stand_in;
 use crate::store::SessionPaths;
 
 /// The script for a hook that waits for the user's answer, and prints it.
@@ -38,14 +39,14 @@ impl Wiring {
         let script = |before: &str, call: &str| {
             let exe = exe.as_os_str().as_bytes().split(|byte| *byte == b'\'');
             let exe = exe.collect::<Vec<_>>().join(&br"'\''"[..]);
-            [b"#!/bin/sh\n", before.as_bytes(), b" '", &exe, b"' internal ", call.as_bytes(), b"\n"]
-                .concat()
+            [b"#!/bin/sh\n", before.as_bytes(), b" '", &exe, b"' ", call.as_bytes(), b"\n"].concat()
         };
         // Agents read a hook's output and status, and some let those block the prompt.
-        let hook = script("command", "hook \"$1\" >/dev/null 2>&1\nexit 0");
+        let hook = script("command", "internal hook \"$1\" >/dev/null 2>&1\nexit 0");
         write(&dir.join(HOOK), &hook, 0o700)?;
-        let approve = script("command", "approve \"$1\" 2>/dev/null\nexit 0");
+        let approve = script("command", "internal approve \"$1\" 2>/dev/null\nexit 0");
         write(&dir.join(APPROVE), &approve, 0o700)?;
+        write(&dir.join(stand_in::FOLDER).join("tmux"), &script("exec", "tmux \"$@\""), 0o700)?;
         for (name, text) in files() {
             write(&dir.join(name), text.as_bytes(), 0o600)?;
         }
@@ -55,7 +56,7 @@ impl Wiring {
             let shim = dir.join(SHIMS).join(name).join(name);
             if catalog.get(name).is_ok_and(|agent| agent.wiring.cli().is_some()) {
                 let before = format!("export {TYPED_VARIABLE}=1\nexec");
-                write(&shim, &script(&before, &format!("exec {name} -- \"$@\"")), 0o700)?;
+                write(&shim, &script(&before, &format!("internal exec {name} -- \"$@\"")), 0o700)?;
                 shims.push(name);
             } else if shim.exists() {
                 fs::remove_file(shim)?;

@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
@@ -15,11 +15,15 @@ use super::wiring::without_shims;
 use super::{
     AGENT_VARIABLE, Env, NEW_SHELL_VARIABLE, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE,
 };
-use super::{Extras, HOOK, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id};
+use super::{
+    Extras, HOOK, PRIVATE_ARGUMENTS_VARIABLE, WITH_PERSONA, WITHOUT_PERSONA, is_conversation_id,
+};
 use crate::agent::catalog::{Agent, Catalog};
+use crate::agent::cli::Cli;
 use crate::agent::environment::{self, NewShell, Statement};
 use crate::agent::headless::homes;
 use crate::protocol::report::Report;
+use crate::pty::stand_in;
 
 /// Gives this process what `adapt` makes of the environment of a new shell in `directory`, if the
 /// server asked for that. It is done here so that only this pane waits for the shell.
@@ -43,6 +47,9 @@ pub unsafe fn enter_new_shell(
     let kept = kept.to_string_lossy();
     given.retain(|name, _| kept.split(' ').chain(["PWD"]).any(|kept| name == kept));
     wanted.extend(given);
+    if let Some(wiring) = env::var_os(WIRING_VARIABLE) {
+        stand_in::put_on_path(&mut wanted, wiring.as_ref());
+    }
     // SAFETY: no other thread reads the environment, as the caller promises.
     unsafe {
         env::vars_os().for_each(|(name, _)| env::remove_var(name));
@@ -53,7 +60,11 @@ pub unsafe fn enter_new_shell(
 /// One that starts from this process's environment, less what is meant for the wrapper alone.
 fn new_shell(catalog: &Catalog, directory: PathBuf) -> NewShell {
     let mut variables: Env = env::vars_os().collect();
-    variables.retain(|name, _| name != NEW_SHELL_VARIABLE && name != RESUME_VARIABLE);
+    variables.retain(|name, _| {
+        ![NEW_SHELL_VARIABLE, RESUME_VARIABLE, PRIVATE_ARGUMENTS_VARIABLE]
+            .iter()
+            .any(|own| name == own)
+    });
     variables.entry("PATH".into()).and_modify(|path| *path = without_shims(path));
     NewShell::new(catalog, variables, directory)
 }
@@ -113,6 +124,8 @@ pub fn exec(
     {
         wire(&agent, &given, extras, dir.into(), &mut command, report);
     }
+    let private = env::var(PRIVATE_ARGUMENTS_VARIABLE).ok().and_then(|line| shlex::split(&line));
+    command.args(private.unwrap_or_default()).env_remove(PRIVATE_ARGUMENTS_VARIABLE);
     let error = command.args(args).exec();
     Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
 }
@@ -142,6 +155,7 @@ fn wire(
         // A pane's environment can outlive its session, as under tmux.
         if dir.join(HOOK).exists() {
             cli.wire(&given, &dir, command);
+            offer_stand_in(cli, &given, &dir, command);
         }
         if let Some(offer) = extras.offer(&dir) {
             cli.add_extras(&given, &offer, command);
@@ -158,6 +172,27 @@ fn wire(
     command.env(AGENT_VARIABLE, pid.to_string());
     let mut env: Env = env::vars_os().collect();
     env.entry("PATH".into()).and_modify(|path| *path = without_shims(path));
+    env.remove(OsStr::new(PRIVATE_ARGUMENTS_VARIABLE));
     let env = env.into_iter().collect();
     report(Report::Started { agent: agent.name.clone(), pid, args, locks, env });
+}
+
+/// Gives a CLI that leads teams the stand-in for tmux, whatever the setting is.
+fn offer_stand_in(cli: Cli, given: &Arguments, dir: &Path, command: &mut Command) {
+    let mut env: Env = env::vars_os().collect();
+    let is_in_real_tmux = stand_in::socket(&env).is_some() && !stand_in::is_on(&env);
+    let place = env::var_os("SUPERTERM_SOCKET").zip(env::var("SUPERTERM_PANE").ok());
+    let Some((socket, pane)) = place.filter(|_| !is_in_real_tmux) else { return };
+    if !cli.wire_team(given, &env, command) || stand_in::is_on(&env) {
+        return;
+    }
+    // Only the server knows its id, and no CLI reads it.
+    env.extend(stand_in::variables(socket.as_ref(), 0, &pane));
+    if let Some((name, Some(path))) = command.get_envs().find(|(name, _)| *name == "PATH") {
+        env.insert(name.into(), path.into());
+    }
+    stand_in::put_on_path(&mut env, dir);
+    command.envs(
+        env.iter().filter(|(name, _)| ["PATH", "TMUX", "TMUX_PANE"].iter().any(|it| *name == it)),
+    );
 }

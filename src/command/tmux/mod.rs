@@ -1,18 +1,18 @@
 //! tmux's language: its syntax, its commands with their flags, and its formats.
 
 pub mod format;
-mod old;
-#[allow(dead_code)]
+pub mod support;
 pub mod syntax;
 pub mod table;
+pub mod target;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use old::translate;
 pub use table::Invocation;
 
 use super::Command;
+use crate::protocol::PaneId;
 
 /// The tmux that the stand-in answers as.
 pub const VERSION: &str = "3.6a";
@@ -27,6 +27,26 @@ pub struct Tmux {
     /// own commands, and not by its index.
     #[arg(skip)]
     pub is_bare: bool,
+    #[arg(skip)]
+    pub origin: Origin,
+}
+
+/// What the command line tells a session of a call that it passes on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The caller is not at home in the session, so it needs ids that name the session too.
+    pub is_outside: bool,
+    /// The pane of another session whose agent the caller belongs to.
+    pub agent_elsewhere: Option<PaneId>,
+    /// The pane that an earlier command of the line has made the current one.
+    pub current: Option<PaneId>,
+    /// The session has just been started for this `new-session`.
+    pub has_started: bool,
+}
+
+/// Whether the word begins one of tmux's commands, and none of ours.
+pub fn is_command(word: &str) -> bool {
+    (table::named(word).is_some() || matches!(word, "a" | "at")) && !super::line::is_own(word)
 }
 
 /// One of the commands on a line.
@@ -41,19 +61,14 @@ impl Step {
     pub fn read(words: &[String]) -> Result<Self> {
         let name = words.first().context("the command is empty")?;
         if super::line::is_own(name) {
-            return super::line::read_words(words.to_vec()).map(Self::Own);
+            let own = super::line::read_words(words.to_vec());
+            // `popup` is a name of both.
+            if own.is_ok() || table::named(name).is_none() {
+                return own.map(Self::Own);
+            }
         }
         Invocation::read(words).map(Self::Tmux)
     }
-}
-
-/// Fails, with the reason, for a command or a flag that superterm does not carry out.
-pub fn check(invocation: &Invocation) -> Result<()> {
-    if invocation.name == "if-shell" && invocation.has('F') {
-        return Ok(());
-    }
-    let ours = translate(&invocation.to_words());
-    ours.with_context(|| format!("{} is not supported", invocation.name))?.map(drop)
 }
 
 impl Tmux {
@@ -63,7 +78,7 @@ impl Tmux {
         let statements = syntax::split(line)?.into_iter();
         let commands: Vec<_> =
             statements.flat_map(|it| syntax::split_arguments(&it.words)).collect();
-        Ok(Self { arguments: syntax::join_arguments(&commands), is_bare: true })
+        Ok(Self { arguments: syntax::join_arguments(&commands), is_bare: true, ..Self::default() })
     }
 
     pub fn steps(&self) -> Result<Vec<Step>> {

@@ -27,6 +27,7 @@ pub fn swap(
 ) -> Result<()> {
     let neighbour = workbench.tab_of_mut(id)?.step(id, if previous { -1 } else { 1 });
     let other = with.map_or(Ok(neighbour), |with| workbench.find_pane(with))?;
+    ensure!(workbench.tab_under(other).is_none(), "pane {other} is a popup");
     workbench.swap(id, other);
     if let Ok(tab) = workbench.tab_of_mut(id) {
         tab.set_focus(id);

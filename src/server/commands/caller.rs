@@ -93,8 +93,12 @@ impl Caller {
         let shown = workbench.tab(shown).context("the session has ended")?;
         let aim = script.as_ref().and_then(|it| it.aim);
         let aim = aim.filter(|aim| workbench.ids().any(|id| id == *aim));
-        let pane = aim.or(inside).unwrap_or(shown.focus());
-        let tab = workbench.tab_of(pane).unwrap_or(shown).id;
+        let pane = aim.or(inside).unwrap_or(if script.is_none() {
+            shown.in_front()
+        } else {
+            shown.focus()
+        });
+        let tab = workbench.tab_of(pane).or(workbench.tab_under(pane)).unwrap_or(shown).id;
         Ok(Self { script, inside, is_agent: agent.is_some(), client, tab, pane })
     }
 
@@ -112,6 +116,12 @@ impl Caller {
     pub fn moved_on(&self, server: &Server) -> Self {
         let moved = Self::new(server, self.script.clone(), self.client).unwrap_or(self.clone());
         Self { is_agent: self.is_agent, inside: self.inside, ..moved }
+    }
+
+    /// The same caller, with another pane for its current one.
+    pub fn aimed_at(&self, pane: PaneId, server: &Server) -> Self {
+        let tab = server.workbench().tab_of(pane).map_or(self.tab, |tab| tab.id);
+        Self { pane, tab, ..self.clone() }
     }
 
     /// Whether it is the user at the keyboard, who can be asked questions.

@@ -19,6 +19,7 @@ mod layout_file;
 mod lookup;
 mod open;
 mod pane;
+mod popup;
 mod project;
 mod records;
 mod reply;
@@ -170,6 +171,7 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Usage(wanted) => return history::show_usage(server, caller, wanted),
         Command::Search(search) => return search::run(server, caller, search),
         Command::Tmux(line) => return tmux::run(server, caller, line),
+        Command::Popup(wanted) => return popup::run(server, caller, wanted),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { command: Some(command), .. } => {

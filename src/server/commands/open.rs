@@ -10,7 +10,7 @@ use super::caller::{directory_of, terminal_behind};
 use super::{Caller, DONE, Reply, after, look, ssh};
 use crate::agent::environment::search_path;
 use crate::agent::headless;
-use crate::command::NewPane;
+use crate::command::{NewPane, ReplaceProgram};
 use crate::daemon::OffLoop;
 use crate::panes::Opening;
 use crate::place::Place;
@@ -67,6 +67,26 @@ pub fn new_pane(server: &mut Server, caller: &Caller, new: NewPane) -> Result<Re
         move |server, caller, found| {
             open_here(server, caller, &new, found, Opening { may_move: false, environment })
                 .map(Reply::line)
+        },
+    )
+}
+
+/// `pane replace`.
+pub fn replace(server: &mut Server, caller: &Caller, program: ReplaceProgram) -> Result<Reply> {
+    let id = caller.target(server, &program.target)?;
+    let launch = match program.command.is_empty() {
+        true => server.workbench().pane(id)?.launch.clone(),
+        false => Launch::Command(program.command),
+    };
+    let directory = caller.aimed_at(id, server).directory(server, program.cwd.as_deref());
+    look(
+        server,
+        caller,
+        directory.path(),
+        move |_, _, off_loop| directory.find(off_loop),
+        move |server, caller, found| {
+            let opening = Opening { may_move: false, environment: caller.environment(server) };
+            server.panes.replace(id, launch, program.env, found, opening).and(DONE)
         },
     )
 }

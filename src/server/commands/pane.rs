@@ -8,7 +8,7 @@ use super::{
     Caller, DONE, ONLY_SCRIPTS, Reply, arrange, asker_for, buffer, copying, fork, open, records,
     user_command,
 };
-use crate::command::{PaneCommand, Target};
+use crate::command::{PaneCommand, Split, Target};
 use crate::daemon::off_loop;
 use crate::panes::{Panes, cancel_resuming, resume_at_reset};
 use crate::protocol::report::State;
@@ -59,6 +59,22 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
                 send_keys(&mut server.panes, id, &text)?
             } else {
                 send_text(&mut server.panes, id, &text, enter)?
+            }
+        }
+        PaneCommand::Write { pane, text, paste } => {
+            server.panes.type_into(find(server, &pane)?, |modes| match paste {
+                true => modes.encode_paste(text.as_bytes()),
+                false => text.clone().into(),
+            })?
+        }
+        PaneCommand::Replace(program) => return open::replace(server, caller, program),
+        PaneCommand::Size { target, width, height } => {
+            ensure!(width.or(height).is_some(), "give --width or --height");
+            let id = caller.target(server, &target)?;
+            for (axis, length) in [(Split::Right, width), (Split::Down, height)] {
+                if let Some(length) = length {
+                    tab_of(server, id)?.set_length(id, axis, length);
+                }
             }
         }
         PaneCommand::ResumeAtReset { target, delay, cancel } => {

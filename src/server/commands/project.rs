@@ -51,7 +51,7 @@ pub fn choose(server: &mut Server, caller: &Caller) -> Result<Reply> {
             fill_in(server, client, server.session.paths.session(&row.name)?, row);
         }
         let own = server.session.clone();
-        let name = own.name().to_owned();
+        let name = own.title.clone();
         let place = rows
             .partition_point(|row| matches!(row.standing, Standing::Running) && row.name < name);
         let standing = Standing::Answers(server.welcome());
@@ -77,7 +77,7 @@ fn others(own: &Session, _: &OffLoop) -> Result<Vec<projects::Session>> {
     ended.sort_by_cached_key(|other| Reverse(other.last_used()));
     let row = |other: SessionPaths, standing| {
         let directory = paths.directory_of(&other);
-        projects::Session { name: other.name, directory, standing }
+        projects::Session { name: other.title(), directory, standing }
     };
     let running = running.into_iter().map(|other| row(other, Standing::Running));
     let stopped = stopped.into_iter().map(|other| row(other, Standing::Stopped));

@@ -22,7 +22,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
     match command {
         SessionCommand::Start => {
             let started = server.panes.links.starts_ended(|since| Some(since + START_TIME));
-            let name = format!("{}\n", server.session.name());
+            let name = format!("{}\n", server.session.title);
             return Ok(Reply::later(async {
                 started.await;
                 Ok(Outcome::Text(name))
@@ -31,6 +31,21 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
         SessionCommand::List { .. } => bail!(NO_SESSION),
         SessionCommand::Kill { name, force } => {
             return kill(server, caller, name, force || !caller.is_keys());
+        }
+        SessionCommand::KillAll { force: false } if caller.is_keys() => {
+            let question = "End every session, and everything in them?".into();
+            let command = SessionCommand::KillAll { force: true }.into();
+            caller.open(server, Overlay::Confirm { question, command })?
+        }
+        SessionCommand::KillAll { .. } => return kill_all(server, caller),
+        SessionCommand::Rename { name: Some(name) } => return rename(server, caller, name),
+        SessionCommand::Rename { name: None } => {
+            let submit =
+                |name: &str| Ok(SessionCommand::Rename { name: Some(name.trim().into()) }.into());
+            caller.open(
+                server,
+                Overlay::prompt("Name the session".into(), &server.session.title.clone(), submit),
+            )?
         }
         SessionCommand::Upgrade { cancel: true, .. } => {
             ensure!(upgrade::cancel(server), "no upgrade is waiting")
@@ -63,6 +78,8 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
         }
         SessionCommand::Last => {
             let previous = caller.terminal(server)?.previous_session.clone();
+            let previous =
+                previous.and_then(|name| Some(server.session.paths.session(&name).ok()?.title()));
             return with_others(server, caller, move |server, _, id, others| {
                 let other = others.into_iter().find(|other| Some(&other.name) == previous.as_ref());
                 switch(
@@ -101,20 +118,43 @@ fn kill(
     name: Option<String>,
     is_confirmed: bool,
 ) -> Result<Reply> {
-    let name = name.unwrap_or_else(|| server.session.name().into());
+    let name = name.unwrap_or_else(|| server.session.title.clone());
     let files = server.session.paths.session(&name)?;
+    let is_own = files.name == server.session.name();
     if !is_confirmed {
-        let warning = server.superagent.warning().filter(|_| name == server.session.name());
+        let warning = server.superagent.warning().filter(|_| is_own);
         let warning = warning.map(|warning| format!("\n{warning}")).unwrap_or_default();
         let question = format!("End session {name} and everything in it?{warning}");
         let command = SessionCommand::Kill { name: Some(name), force: true }.into();
         return caller.open(server, Overlay::Confirm { question, command }).and(DONE);
     }
-    if name == server.session.name() {
+    if is_own {
         server.over = Some(Departure::Ended);
         return DONE;
     }
     on_thread(server, caller, move |_, _| sessions::end(&files))
+}
+
+fn kill_all(server: &Server, caller: &Caller) -> Result<Reply> {
+    let end_others = |own: &Session, _: &OffLoop| {
+        let mut others = own.paths.sessions()?;
+        others.retain(|other| other.name != own.name());
+        sessions::end_running(&others)
+    };
+    after(server, caller, end_others, |server, _, ended| {
+        ended?;
+        server.over = Some(Departure::Ended);
+        DONE
+    })
+}
+
+fn rename(server: &Server, caller: &Caller, title: String) -> Result<Reply> {
+    let link = |own: &Session, _: &OffLoop| own.paths.rename(&own.files, &title).map(|()| title);
+    after(server, caller, link, |server, _, title| {
+        let title = title?;
+        server.change_session(|session| session.title = title);
+        DONE
+    })
 }
 
 fn upgrade_by_keys(
@@ -156,7 +196,7 @@ fn new_binary(path: &str, session: &Session, _: &OffLoop) -> Result<PathBuf> {
 
 /// Shows `session` in a terminal, and runs the command line `then` there, as a key would.
 pub fn switch(server: &mut Server, id: ClientId, session: String, then: Option<String>) {
-    if session != server.session.name() {
+    if session != server.session.name() && session != server.session.title {
         server.release(id, Departure::Switch { session, then });
     } else if let Some(line) = then {
         super::run_for_keys(server, id, command::parse(&line), Submitted::Key);

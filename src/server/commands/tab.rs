@@ -30,7 +30,8 @@ pub fn run(server: &mut Server, caller: &Caller, command: TabCommand) -> Result<
         TabCommand::Next => show(server, caller, workbench.tabs[next].id),
         TabCommand::Previous => show(server, caller, workbench.tabs[before].id),
         TabCommand::Last => {
-            let previous = caller.terminal(server)?.previous_tab;
+            let of_session = workbench.previous_tab;
+            let previous = caller.terminal(server).map_or(of_session, |client| client.previous_tab);
             let previous = previous.filter(|tab| server.workbench().tab(*tab).is_some());
             show(server, caller, previous.context("no other tab has been shown")?);
         }
@@ -72,7 +73,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: TabCommand) -> Result<
                 .open(server, Overlay::prompt(format!("Move tab {} to", index + 1), "", submit))?;
         }
         TabCommand::Close { force, leave, .. } => {
-            let panes = workbench.tabs[index].layout.panes();
+            let panes = workbench.tabs[index].with_popup();
             if leave && (force || !caller.is_keys()) {
                 panes.iter().for_each(|id| server.panes.let_go(*id));
             }

@@ -19,7 +19,7 @@ use crate::protocol::upgrade::Order;
 use crate::protocol::{Environment, PROTOCOL, PaneId, TaskId, VERSION, encode};
 use crate::server::Server;
 use crate::term::{Host, Size, Terminal};
-use crate::workbench::{Launch, Saved, TabId, Unreadable, Workbench};
+use crate::workbench::{Launch, Options, Saved, TabId, Unreadable, Workbench};
 
 /// 2 added the environments of panes, tasks and hand-offs.
 const FORMAT: u32 = 2;
@@ -48,6 +48,8 @@ pub struct SessionState {
     pub size: Size,
     pub host: Host,
     pub clipboard: Vec<String>,
+    #[serde(default)]
+    options: Options,
     after_setup: BTreeMap<PaneId, (Launch, PathBuf)>,
     pub closing: Vec<PaneId>,
     pub unseen_error: Option<String>,
@@ -109,6 +111,7 @@ pub fn write(
         size: panes.outer.size,
         host: panes.outer.host,
         clipboard: clients.clipboard.copies().map(|(_, text)| text.to_string()).collect(),
+        options: panes.workbench().options.clone(),
         after_setup: terminals.filter_map(|it| Some((it.id, it.after_setup.clone()?))).collect(),
         closing: handover::closing(panes),
         unseen_error: clients.unseen_error.clone(),
@@ -155,6 +158,7 @@ impl Handover {
             Err(Unreadable::Damaged(why)) => bail!("it cannot read the session's tabs: {why}"),
         };
         let mut workbench = saved.restore(|| Terminal::new(Size::default(), 0));
+        workbench.options = std::mem::take(&mut session.options);
         let mut links = Vec::new();
         for _ in 0..workbench.panes.len() {
             let state: PaneState = serde_json::from_str(&line()?)?;

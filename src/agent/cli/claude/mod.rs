@@ -6,6 +6,7 @@ mod resume;
 mod rules;
 mod run;
 mod stream;
+mod team;
 
 use std::path::{Path, PathBuf};
 

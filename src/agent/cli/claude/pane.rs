@@ -6,14 +6,14 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::Claude;
+use super::{Claude, team};
 use crate::agent::headless::homes;
 use crate::agent::pane::mode::{
     Approvals, LoggedMode, StartMode, read_settings, settings_places, timestamp,
 };
 use crate::agent::pane::{
-    Arguments, Composer, Env, Finding, Grammar, HookInput, Offer, PaneAdapter, PaneProfile,
-    RemoteWiring, Typing, attempt_in, has_saved, markers, unix_time,
+    Arguments, Composer, Env, Finding, Grammar, HookInput, Lead, Offer, PaneAdapter, PaneProfile,
+    RemoteWiring, Teammate, Typing, attempt_in, has_saved, markers, unix_time,
 };
 use crate::protocol::report::Setback;
 use crate::protocol::run::{Cause, Permission};
@@ -36,7 +36,7 @@ const CHOICES: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 /// Prompts that make Claude Code exit.
 const EXITS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
 
-const GRAMMAR: Grammar = Grammar {
+pub(super) const GRAMMAR: Grammar = Grammar {
     switches: "--allow-dangerously-skip-permissions --ax-screen-reader --bare --brief --chrome \
         -c --continue --dangerously-skip-permissions --disable-slash-commands --fork-session \
         --exclude-dynamic-system-prompt-sections --ide --init --no-chrome --restricted \
@@ -45,7 +45,7 @@ const GRAMMAR: Grammar = Grammar {
         --debug-file --effort --environment --fallback-model --model -n --name --permission-mode \
         --plugin-dir --plugin-url --remote-control-session-name-prefix --resume-session-at \
         --session-id --setting-sources --settings --system-prompt --system-prompt-file \
-        --system-prompt-snapshot",
+        --system-prompt-snapshot --teammate-mode",
     optional: "--cloud -d --debug --from-pr --prompt-suggestions --rc --remote-control -r \
         --resume --teleport -w --worktree",
     variadic: "--add-dir --allowedTools --allowed-tools --betas --channels --disallowedTools \
@@ -106,6 +106,18 @@ impl PaneAdapter for Claude {
         if offer.persona {
             command.arg("--plugin-dir").arg(offer.dir.join(PERSONA_PLUGIN));
         }
+    }
+
+    fn wire_team(&self, given: &Arguments, env: &Env, command: &mut Command) -> bool {
+        team::wire(given, env, command)
+    }
+
+    fn starts_teammate(&self, script: &str) -> bool {
+        team::starts_teammate(script)
+    }
+
+    fn teammate(&self, script: &str, lead: &Lead) -> Option<Teammate> {
+        team::teammate(script, lead)
     }
 
     fn resume_word(&self, home: &Path, id: &str) -> Option<&'static str> {
@@ -280,6 +292,12 @@ fn permission_mode(given: &Arguments, env: &Env, directory: &Path) -> Option<Str
     if option.is_some() || given.has("--dangerously-skip-permissions") {
         return option;
     }
+    let layers = settings(given, env, directory);
+    layers.iter().find_map(|layer| Some(layer["permissions"]["defaultMode"].as_str()?.to_owned()))
+}
+
+/// Its layers of settings, the nearest first.
+pub(super) fn settings(given: &Arguments, env: &Env, directory: &Path) -> Vec<Value> {
     // That option takes a file, or the JSON itself.
     let extra = given.last("--settings");
     let extra = extra.map(|value| read_settings(directory.join(value)).unwrap_or(value.into()));
@@ -287,11 +305,8 @@ fn permission_mode(given: &Arguments, env: &Env, directory: &Path) -> Option<Str
         .into_iter()
         .flat_map(|name| settings_places(directory).map(move |base| base.join(name)))
         .chain(homes::of(&Claude, env).map(|home| home.join("settings.json")));
-    let mut layers = extra.into_iter().chain(files.flat_map(read_settings));
-    layers.find_map(|text| {
-        let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
-        Some(settings["permissions"]["defaultMode"].as_str()?.to_owned())
-    })
+    let layers = extra.into_iter().chain(files.flat_map(read_settings));
+    layers.flat_map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}'))).collect()
 }
 
 #[cfg(test)]
