@@ -11,6 +11,7 @@ pub mod mcp;
 mod prepare;
 mod print;
 mod prompt;
+mod race;
 #[cfg(test)]
 mod reference;
 mod search;
@@ -112,8 +113,10 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.is::<print::ReaderLeft>() => ExitCode::SUCCESS,
-        Err(error) if let Some(print::Status(status)) = error.downcast_ref() => (*status).into(),
         Err(error) => {
+            if let Some(print::Status(status)) = error.downcast_ref() {
+                return ExitCode::from(*status);
+            }
             let silent = error.is::<dial::Silent>().then_some(ErrorKind::TimedOut);
             let code = ErrorKind::of(&error).or(silent).map_or(1, ErrorKind::exit_code);
             print::remark(error);
@@ -330,9 +333,11 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         Command::Handoff(HandoffCommand::New(new)) => {
             let here = env::current_dir().context("the current directory is gone")?;
             let directory = new.cwd.get_or_insert(here);
-            if let Some(pane) = &new.executor.pane {
+            if let Some(pane) = &new.pane {
                 print::remark(format!("pane {pane} works in place"));
-            } else if directory.canonicalize().is_ok_and(|real| git::root(&real).is_none()) {
+            } else if new.agents.len() < 2
+                && directory.canonicalize().is_ok_and(|real| git::root(&real).is_none())
+            {
                 print::remark("outside git the work happens in place, and has no diff");
             }
             (None, Some(directory), new.goal.as_mut())

@@ -72,7 +72,7 @@ impl Command {
             Self::Inbox(arguments) => inbox(arguments.command.as_ref()),
             Self::Events => Person("read the inbox"),
             Self::Layout { command: Some(command), .. } => layout(command),
-            Self::Review(ReviewTarget { notes: None, .. })
+            Self::Review(ReviewTarget { notes: None, seen: false, .. })
             | Self::Layout { preset: Some(_), .. }
             | Self::Status { .. } => Anyone,
             // Its keys and scripts would run unconfined.
@@ -93,6 +93,7 @@ impl Command {
             Self::Mcp { .. } => Bounded,
             Self::Sh { .. } => Unconfined("run a command in the background"),
             Self::Review(ReviewTarget { notes: Some(_), .. }) => Person("send review notes"),
+            Self::Review(ReviewTarget { seen: true, .. }) => Person("mark changes as seen"),
             Self::Theme { .. } | Self::Sidebar { .. } => SETTINGS,
             // The logs hold what the user told other agents, and name their other projects.
             Self::Conversation(_) => Person("read or resume past conversations"),
@@ -289,6 +290,11 @@ fn handoff(command: &HandoffCommand) -> Access {
     use HandoffCommand::*;
     match command {
         List(_) | Show { .. } | Diff { .. } | Open { .. } | Stop { .. } => Anyone,
+        Wait { .. } | Compare { .. } | FirstPass { .. } | Routes(_) => Anyone,
+        Resume { .. } => Person("resume a hand-off"),
+        Rank(_) => Person("have a race ranked"),
+        Share { .. } => Person("send review notes"),
+        Keep { .. } => Person("discard work"),
         New(_) | Rework { .. } => Bounded,
         Pane { .. } => Unconfined("start a program in a pane"),
         Accept { .. } => Person("accept work"),
@@ -337,7 +343,8 @@ mod tests {
         group rename, group archive, super open, super status, super tickets, super messages, \
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
-        handoff diff, handoff rework, handoff stop, worktree open, worktree list, review, \
+        handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \
+        handoff first-pass, handoff routes, worktree open, worktree list, review, \
         ssh check, ssh list, search, status, tmux, config, doctor, mcp, manual, completions";
 
     #[test]

@@ -22,6 +22,7 @@ mod overlay;
 mod picker;
 pub mod popup;
 pub mod projects;
+pub mod races;
 pub mod records;
 pub mod remote;
 mod scroll;

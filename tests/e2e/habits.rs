@@ -13,33 +13,33 @@ fn tabs(bench: &Workbench) -> serde_json::Value {
 fn tmuxs_commands_work_in_a_shell() {
     let bench = Workbench::new();
     let tmux = |line: &str| bench.run(&line.split(' ').collect::<Vec<_>>());
-    assert_eq!(tmux("new -d -s project"), "project");
+    tmux("new -d -s project");
     assert!(tmux("ls").contains("project"));
-    assert_eq!([tmux("neww"), tmux("neww -n logs")], ["2", "3"]);
+    assert_eq!([tmux("neww -PF#D"), tmux("neww -P -n logs")], ["%2", "project:3.0"]);
     tmux("swap-window -t -1");
     assert_eq!(tabs(&bench), json!([[1], [3], [2]]));
     tmux("join-pane -h -s :3");
     tmux("join-pane -h -s %1");
     assert_eq!(tabs(&bench), json!([[3, 2, 1]]));
-    assert!(bench.fail(&["join-pane", "-s", "%1"]).contains("here already"));
+    assert!(bench.fail(&["join-pane", "-s", "%1"]).contains("must be different"));
     tmux("select-layout -E");
     let widths = bench.panes().into_iter().map(|pane| pane["cols"].as_u64().unwrap());
     assert!(widths.into_iter().all(|width| (51..=52).contains(&width)));
     tmux("rotate-window -D");
     assert_eq!(tabs(&bench), json!([[1, 3, 2]]));
 
-    bench.run(&["send-keys", "-t", "logs", "echo $((6 * 7)) + - é", "Enter"]);
-    bench.see("logs", "42 + - é\n");
-    assert!(tmux("capture-pane -p -t logs").contains("42 + - é"));
-    assert!(bench.fail(&["kill-pane", "-a"]).contains("-a has no counterpart"));
-    assert!(bench.fail(&["kill-pane", "-t", ":1"]).contains("a pane's id"));
+    bench.run(&["send-keys", "-t", "3", "echo $((6 * 7)) + - é", "Enter"]);
+    bench.see("3", "42 + - é\n");
+    assert!(tmux("capture-pane -p -t logs.1").contains("42 + - é"));
+    assert!(bench.fail(&["split-window", "-I"]).contains("-I is not supported"));
+    assert!(bench.fail(&["kill-pane", "-t", ":2"]).contains("can't find window: 2"));
     assert_eq!(bench.panes().len(), 3);
 }
 
 #[test]
 fn a_script_sets_up_another_session() {
     let bench = Workbench::new();
-    assert!(bench.fail(&["has-session", "-t", "work"]).contains("not running"));
+    assert!(bench.fail(&["has-session", "-t", "work"]).contains("can't find session"));
     bench.run(&["new-session", "-d", "-s", "work"]);
     bench.run(&["has-session", "-t", "=work"]);
     bench.run(&["-s", "work", "send-keys", "-t", "%1", "echo c++ > ~/typed", "C-m"]);

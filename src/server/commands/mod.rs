@@ -21,6 +21,8 @@ mod open;
 mod pane;
 mod popup;
 mod project;
+mod queue;
+mod race;
 mod records;
 mod reply;
 mod review;

@@ -22,7 +22,7 @@ use crate::task::Task;
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::transcript::TranscriptView;
-use crate::ui::{Look, Overlay, Step, handoffs, text};
+use crate::ui::{Look, Overlay, Step, handoffs, races, text};
 use crate::workbench::Subject;
 use crate::worktree::Worktree;
 
@@ -173,7 +173,7 @@ impl HandoffView {
                 return Some(Step::Stay);
             }
             (_, KeyCode::Char('n'), Mods::CTRL) => return answer(Verdict::Deny),
-            (_, KeyCode::Char('c'), Mods::CTRL) => HandoffCommand::Stop { id }.into(),
+            (_, KeyCode::Char('c'), Mods::CTRL) => HandoffCommand::Stop { id, race: false }.into(),
             (Some("q"), ..) | (_, KeyCode::Esc, _) => return Some(Step::Close),
             (Some("a"), ..) => {
                 return Some(
@@ -197,6 +197,7 @@ impl HandoffView {
                 let command = HandoffCommand::Undo { id }.into();
                 return Some(Step::Open(Overlay::Confirm { question, command }));
             }
+            (Some("C"), ..) if handoff.race.is_some() => races::compare(id).into(),
             (Some("o"), ..) => HandoffCommand::Pane { id }.into(),
             (Some("R"), ..) => Command::Review(ReviewTarget::default()),
             (Some("x"), ..) if handoff.acceptance == Acceptance::Pending => {
@@ -229,6 +230,12 @@ impl HandoffView {
         }
         rest
     }
+}
+
+/// The question before an accept, for a view that shows the hand-off among others.
+pub(super) fn ask_to_accept(handoff: &Handoff, world: &World) -> Step {
+    let asked = HandoffView::new(handoff.id, "").accept(handoff, world);
+    asked.unwrap_or_else(|error| Step::Refuse(error.to_string()))
 }
 
 fn task<'a>(handoff: &Handoff, world: &World<'a>) -> Option<&'a Task> {
@@ -274,7 +281,7 @@ impl View for HandoffView {
         let asking = task(handoff, world).is_some_and(|task| task.open_approval().is_some());
         let has_worktree = self.worktree(world).is_some();
         let is_blocked = handoff.warnings().iter().any(|it| it.kind == WarningKind::CannotRun);
-        offered([
+        let mut hints = offered([
             (asking && page == Page::Steps, "C-y", "allow"),
             (asking && page != Page::Steps, "C-y", "see what asks"),
             (asking, "C-n", "deny"),
@@ -284,6 +291,7 @@ impl View for HandoffView {
             (open, "a", "accept"),
             (handoff.acceptance == Acceptance::Accepted, "u", "undo"),
             (open, "r", "rework"),
+            (handoff.race.is_some(), "C", "compare"),
             (pending && page == Page::Changes, "c", "note"),
             (page == Page::Changes, "n p", "file"),
             (page == Page::Steps, "↑↓ Enter", "fold"),
@@ -295,14 +303,24 @@ impl View for HandoffView {
             (open || !pending && has_worktree, "o", "as pane"),
             (pending && page == Page::Changes, "R", "refresh"),
             (true, "Esc", "close"),
-        ])
+        ]);
+        if pending && page == Page::Changes {
+            let last = hints.len() - 1;
+            hints.splice(last..last, self.changes.diff_hints(self.review(world)));
+        }
+        hints
     }
 
     fn draw(&self, world: &World, look: &Look, focused: bool, area: Rect, buffer: &mut Buffer) {
         let Ok(handoff) = world.handoffs.get(self.id) else { return };
         let (page, review) = (self.page(handoff), self.review(world));
-        let (reviewed, to) =
-            (review.and_then(Review::reviewed), self.next_executor(handoff, world).to_string());
+        let reviewed = review.and_then(Review::reviewed);
+        let to = match self.next_executor(handoff, world) {
+            Executor::Run(route) if self.changes.is_sending() => {
+                races::Records::of(world, Some(&handoff.brief.directory)).label(&route)
+            }
+            executor => executor.to_string(),
+        };
         let area =
             self.changes.draw_notes(&to, look, focused, area, buffer).inner(Margin::new(1, 0));
         let below = |rows: u16| Rect { y: area.y + rows, ..area }.intersection(area);
@@ -385,11 +403,10 @@ impl View for HandoffView {
             }
             (_, Page::Summary) => scroll_by_key(&mut self.summary, event),
             (_, Page::Check) => scroll_by_key(&mut self.check, event),
-            (_, Page::Changes) => self.changes.browse(
-                event,
-                self.review(world),
-                handoff.acceptance == Acceptance::Pending,
-            ),
+            (_, Page::Changes) => {
+                let is_pending = handoff.acceptance == Acceptance::Pending;
+                return self.changes.browse(event, self.review(world), is_pending);
+            }
             (code, Page::Steps) => {
                 let Some(task) = task(handoff, world) else { return Step::Stay };
                 let steps = &mut self.steps.get_mut().1;
@@ -416,7 +433,7 @@ impl View for HandoffView {
             }
             (_, Page::Summary) => _ = self.summary.mouse(event),
             (_, Page::Check) => _ = self.check.mouse(event),
-            (_, Page::Changes) => self.changes.mouse(event),
+            (_, Page::Changes) => self.changes.mouse(event, self.review(world)),
             (_, Page::Steps) => self.steps.get_mut().1.mouse(event),
         }
         Step::Stay

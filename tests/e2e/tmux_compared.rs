@@ -1,0 +1,134 @@
+//! The same seeded commands, given to the real tmux and to the stand-in.
+
+use std::process::Output;
+
+use crate::support::*;
+
+const SEEDS: [u64; 3] = [1, 2, 3];
+const STEPS: usize = 70;
+/// Sizes are left out, since our borders take more room.
+const STATE: &str = "list-panes -s -t work -F #S:#I.#P|#D|#{window_id}|#W|#{window_active}#{pane_active}|\
+    #{window_panes}|#{pane_at_left}#{pane_at_right}#{pane_at_top}#{pane_at_bottom}|#{@a}";
+
+/// A tmux that counts as we do, on a socket of its own.
+struct Real<'a>(&'a Workbench);
+
+impl Real<'_> {
+    fn run(&self, line: &str) -> Output {
+        let mut tmux = self.0.command(installed("env/bin/tmux"));
+        tmux.args(["-f", "/dev/null", "-S"]).arg(self.0.root().join("tmux.sock"));
+        tmux.args(line.split(' ')).output().unwrap()
+    }
+}
+
+impl Drop for Real<'_> {
+    fn drop(&mut self) {
+        self.run("kill-server");
+    }
+}
+
+struct Dice(u64);
+
+impl Dice {
+    fn roll(&mut self, sides: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) as usize % sides
+    }
+
+    fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
+        choices[self.roll(choices.len())]
+    }
+}
+
+/// A command about the panes in `state`, whose targets are sometimes not there.
+fn command(dice: &mut Dice, step: usize, state: &str) -> String {
+    let rows: Vec<Vec<&str>> = state.lines().map(|row| row.split('|').collect()).collect();
+    let mut targets = || {
+        let row = &rows[dice.roll(rows.len())];
+        let (window, _) = row[0].split_once('.').unwrap();
+        let named = format!("work:{}", row[3]);
+        let windows = [window, window, row[2], &named, "work:+", "work:$", "work:^", "work:40"];
+        let next = format!("{window}.+");
+        let panes = [row[0], row[0], row[1], row[1], window, &next, "work:1.40", "%400"];
+        (dice.pick(&windows).to_owned(), dice.pick(&panes).to_owned(), row[0].to_owned())
+    };
+    let ((window, pane, known), (other_window, _, other_pane)) = (targets(), targets());
+    let has_spare_window = rows.iter().any(|row| row[2] != rows[0][2]);
+    let detached = dice.pick(&["", " -d"]);
+    let side = dice.pick(&["-h", "-v"]);
+    match dice.roll(24) {
+        0..=3 => {
+            let place = dice.pick(&["", "", " -b", " -f", " -l 30%"]);
+            format!("splitw {side}{place}{detached} -P -t {pane} cat")
+        }
+        4 | 5 => format!("neww{detached} -P -F #I/#{{window_id}}/#D -n w{step}x -t work: cat"),
+        6 => {
+            format!("neww -a{detached} -P -n w{step}x -t {} cat", known.split('.').next().unwrap())
+        }
+        7 | 8 => format!("selectp -t {pane}"),
+        9 => format!("selectw -t {window}"),
+        10 => format!("{} -t work", dice.pick(&["next", "prev"])),
+        11 => format!("renamew -t {window} r{step}x"),
+        12 if rows.len() > 1 => format!("killp -t {pane}"),
+        13 if has_spare_window => format!("killw -t {window}"),
+        14 => format!("swapp -s {known} -t {other_pane}"),
+        15 if !window.ends_with("40") && !other_window.ends_with("40") => {
+            format!("swapw{detached} -s {window} -t {other_window}")
+        }
+        16 => format!("joinp {side} -s {known} -t {other_pane}"),
+        17 => {
+            let layouts =
+                ["tiled", "even-horizontal", "even-vertical", "main-vertical", "main-horizontal"];
+            format!("selectl -t {window} {}", dice.pick(&layouts))
+        }
+        18 => format!(
+            "resizep -Z -t {pane} ; display -p -t {pane} #{{window_zoomed_flag}} ; resizep -Z -t {pane}"
+        ),
+        19 => format!("set {} -t {known} @a v{step}", dice.pick(&["-p", "-w", "-g", "-pa"])),
+        20 => format!("show {} -t {known} @a", dice.pick(&["-p", "-wv", "-gq", "-pqv"])),
+        21 => format!("setb -b b{} t{step} ; lsb", dice.roll(3)),
+        22 => format!("if -F -t {known} #{{@a}} lsb ; showb -b b{}", dice.roll(3)),
+        _ => format!(
+            "lsp -t {window} -f #{{!=:#P,1}} -F #{{?pane_active,on,#{{=2:window_name}}}}#{{p3:pane_index}}"
+        ),
+    }
+}
+
+#[test]
+#[ignore = "needs the pinned tmux"]
+fn the_stand_in_answers_as_tmux_does() {
+    for seed in SEEDS {
+        let bench = Workbench::new();
+        let real = Real(&bench);
+        // This session uses up the ids 0.
+        let set_up = "new -d -s spare cat ; set -g base-index 1 ; set -g renumber-windows on";
+        assert!(real.run(set_up).status.success());
+        let mut history = Vec::new();
+        let mut compare = |line: &str| {
+            history.extend((line != STATE).then(|| line.to_owned()));
+            let words: Vec<_> = ["-s", "work", "tmux"].into_iter().chain(line.split(' ')).collect();
+            let [ours, theirs] = [bench.output(&words, b""), real.run(line)].map(|it| {
+                let [stdout, stderr] =
+                    [it.stdout, it.stderr].map(|it| String::from_utf8(it).unwrap());
+                (it.status.code(), stdout, stderr)
+            });
+            assert_eq!(ours, theirs, "seed {seed}, after {history:#?}");
+            ours.1
+        };
+        compare("new -d -s work -n first -x 400 -y 300 -P cat");
+        let mut dice = Dice(seed);
+        let mut state = compare(STATE);
+        for step in 0..STEPS {
+            let line = command(&mut dice, step, &state);
+            compare(&line);
+            // Where the focus falls when a pane has left is our own choice.
+            if ["killp", "killw", "joinp"].iter().any(|name| line.starts_with(name)) {
+                let selections = compare("lsw -t work -F work:#I.0");
+                let selections: String =
+                    selections.lines().map(|pane| format!("selectp -t {pane} ; ")).collect();
+                compare(&(selections + "selectw -t work:1"));
+            }
+            state = compare(STATE);
+        }
+    }
+}
