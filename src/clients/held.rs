@@ -21,7 +21,7 @@ const MAX_HELD: usize = 4096;
 /// Where a command came from, which keeps the user's text until it has succeeded.
 pub enum Submitted {
     Key,
-    Form(Overlay),
+    Form(Box<Overlay>),
     View(PaneId),
 }
 
@@ -103,7 +103,7 @@ impl Client {
 
     fn give_up_waiting(&mut self) {
         if let Some((Submitted::Form(form), _)) = self.release_input() {
-            self.overlay = Some(form);
+            self.overlay = Some(*form);
         }
         self.picture.invalidate();
     }

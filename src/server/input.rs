@@ -241,7 +241,8 @@ impl Server {
             }
             Step::Apply(command) => commands::run_for_keys(self, id, Ok(command), Submitted::Key),
             Step::Submit(command) => {
-                let form = client.overlay.take().map_or(Submitted::Key, Submitted::Form);
+                let form =
+                    client.overlay.take().map(Box::new).map_or(Submitted::Key, Submitted::Form);
                 commands::run_for_keys(self, id, Ok(command), form);
             }
             Step::Open(overlay) => client.overlay = Some(overlay),

@@ -5,6 +5,8 @@ use crate::support::*;
 pub fn with_stand_in(sandbox: Sandbox) -> Workbench {
     let bench = Workbench::within(sandbox);
     bench.configure("tmux = true");
+    // No call that misses the stand-in may reach a tmux of the machine's.
+    bench.script("tmux", "#!/bin/sh\necho \"real $* [$TMUX]\"; exit 1");
     bench
 }
 
@@ -15,7 +17,7 @@ pub fn tmux(bench: &Workbench, line: &str) -> String {
 
 #[test]
 fn an_agent_gains_nothing_through_the_stand_in() {
-    let bench = Workbench::new();
+    let bench = with_stand_in(Sandbox::new());
     let calls = r#"#!/bin/sh
         read go
         tmux selectp -t %1 \; display -p 'allowed #D'
@@ -42,7 +44,6 @@ fn an_agent_gains_nothing_through_the_stand_in() {
 #[test]
 fn another_socket_is_the_real_tmuxs() {
     let bench = with_stand_in(Sandbox::new());
-    bench.script("tmux", "#!/bin/sh\necho \"real $* [$TMUX]\"");
     let screen = bench.attach();
     screen.enter("tmux -L mine ls; tmux display -p 'ours #D'; tmux clock-mode; echo status $?");
     let said = bench.see("1", "status 1");

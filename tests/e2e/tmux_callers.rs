@@ -1,5 +1,6 @@
 //! Real programs that call tmux, in panes that have the stand-in.
 
+use crate::support::sandbox::installed;
 use crate::support::*;
 use crate::tmux::{tmux, with_stand_in};
 

@@ -2,6 +2,7 @@
 
 use std::process::Output;
 
+use crate::support::sandbox::installed;
 use crate::support::*;
 
 const SEEDS: [u64; 3] = [1, 2, 3];

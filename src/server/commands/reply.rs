@@ -318,7 +318,7 @@ pub fn show(server: &mut Server, id: ClientId, reply: Result<Reply>, submitted: 
         Err(error) => {
             client.complain(error);
             if let Submitted::Form(form) = submitted {
-                client.overlay = Some(form);
+                client.overlay = Some(*form);
             }
             return;
         }

@@ -62,10 +62,10 @@ pub fn set(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> 
             return Ok(());
         }
         ("pane-base-index", Some(value)) => {
-            drop(value.parse::<u16>().with_context(|| format!("value is invalid: {value}"))?)
+            value.parse::<u16>().with_context(|| format!("value is invalid: {value}"))?;
         }
         ("main-pane-width" | "main-pane-height", Some(value)) => {
-            drop(value.parse::<Length>().map_err(anyhow::Error::msg)?)
+            value.parse::<Length>().map_err(anyhow::Error::msg)?;
         }
         (_, None) => ensure!(it.has('u'), "empty value"),
         _ => {}
