@@ -21,7 +21,6 @@ __superterm_serial=0 __superterm_start='' __superterm_history=''
 
 # Functions come before the user's files, whose aliases would be expanded in them.
 
-# Keeps the stand-in for tmux ahead on PATH, if that is on.
 # Puts first on PATH the shim of each agent that is installed, and no other.
 __superterm_shims() {
     local root=${SUPERTERM_WIRING-}/superterm-shims
@@ -42,6 +41,7 @@ __superterm_shims() {
             fi
         done
     done
+    # The stand-in for tmux follows them, if it is on.
     [[ $path && ${TMUX-} == "${SUPERTERM_SOCKET-}",* ]] && front+=$stand_in:
     # Assigning empties the table of hashed commands.
     [[ ${PATH-} == "$front${path#:}" ]] || PATH=$front${path#:}

@@ -53,7 +53,6 @@ function __superterm_end --on-event fish_postexec
     set -e __superterm_running
 end
 
-# Keeps the stand-in for tmux ahead on PATH, if that is on.
 # Puts first on PATH the shim of each agent that is installed, and no other. It runs before a
 # command too, since a later prompt hook may change PATH again.
 function __superterm_shims --on-event fish_prompt --on-event fish_preexec
@@ -66,6 +65,7 @@ function __superterm_shims --on-event fish_prompt --on-event fish_preexec
             set -a front $root/$name
         end
     end
+    # The stand-in for tmux follows them, if it is on.
     if string match -q -- "$SUPERTERM_SOCKET,*" "$TMUX"
         set -a front $SUPERTERM_WIRING/superterm-tmux
         set rest (string match -v -- '*/superterm-tmux' $rest)

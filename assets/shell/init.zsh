@@ -75,7 +75,6 @@ __superterm_start() {
     __superterm_mark start '' "${1:-$3}"
 }
 
-# Keeps the stand-in for tmux ahead on PATH, if that is on.
 # Puts first on PATH the shim of each agent that is installed, and no other.
 __superterm_shims() {
     emulate -L zsh
@@ -92,6 +91,7 @@ __superterm_shims() {
             fi
         done
     done
+    # The stand-in for tmux follows them, if it is on.
     if [[ ${TMUX-} == "${SUPERTERM_SOCKET-}",* ]]; then
         front+=($SUPERTERM_WIRING/superterm-tmux)
         rest=("${(@)rest:#*/superterm-tmux}")

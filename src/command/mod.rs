@@ -28,7 +28,8 @@ pub use access::Access;
 pub use copy::CopyAction;
 pub use group::{AskGroup, GroupCommand};
 pub use handoff::{
-    Draft, ExecutorChoice, HandoffCommand, NewHandoff, RankRace, ReviewTarget, WorktreeCommand,
+    AcceptOptions, Draft, ExecutorChoice, HandoffCommand, NewHandoff, PublishOptions, RankRace,
+    ReviewTarget, WorktreeCommand,
 };
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
@@ -463,6 +464,15 @@ impl Command {
                         | HandoffCommand::Resume { .. }
                         | HandoffCommand::Share { .. }
                         | HandoffCommand::Check { .. }
+                        | HandoffCommand::Accept { .. }
+                        | HandoffCommand::Update { .. }
+                        | HandoffCommand::Publish { .. }
+                )
+                | Self::Worktree(
+                    WorktreeCommand::Accept { .. }
+                        | WorktreeCommand::Check { .. }
+                        | WorktreeCommand::Update { .. }
+                        | WorktreeCommand::Publish { .. }
                 )
         )
     }

@@ -24,7 +24,8 @@ pub struct OpenPopup {
     /// A command to run, in place of a shell
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<String>,
-    /// Its first column. The rest is what only tmux's `display-popup` can ask for.
+    // Only tmux's `display-popup` can ask for what follows.
+    /// Its first column.
     #[arg(skip)]
     pub left: Option<u16>,
     /// The row below its last.

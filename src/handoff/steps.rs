@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::flow::Event;
-use super::verdict::{Case, Mismatch, Probed, Work};
+use super::verdict::{Case, Mismatch, Probed, Verdict, Work};
 use super::{Brief, Handoff, Site};
 use crate::agent::confine::Means;
 use crate::daemon::OffLoop;
@@ -16,6 +16,8 @@ use crate::protocol::handoff::HandoffId;
 use crate::run::script::{Finished, Script};
 use crate::session::Session;
 use crate::worktree::{SharedStart, Worktree};
+
+const WORKTREE_PREFIX: &str = "handoff-";
 
 pub enum Step {
     /// Asks a new shell in the directory where the hand-off was started.
@@ -39,7 +41,8 @@ pub enum Step {
 /// All that a check's verdict rests on.
 pub struct Evidence {
     ended: Result<Finished>,
-    brief: Brief,
+    command: Option<String>,
+    goal: String,
     site: Option<Site>,
     probed: Option<Probed>,
     /// The virtual environments that the check ran with.
@@ -76,14 +79,13 @@ impl Step {
     }
 
     pub(super) fn judge(handoff: &Handoff, ended: Result<Finished>) -> Self {
-        let variable = |name| handoff.environment.as_ref()?.variables.get(OsStr::new(name));
-        let named = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable);
         Self::Judge(Box::new(Evidence {
             ended,
-            brief: handoff.brief.clone(),
+            command: handoff.brief.check.clone(),
+            goal: handoff.brief.goal.clone(),
             site: handoff.site.clone(),
             probed: handoff.probed.clone(),
-            environments: named.map(PathBuf::from).collect(),
+            environments: handoff.environment.iter().flat_map(python_environments).collect(),
         }))
     }
 
@@ -110,14 +112,23 @@ impl Step {
                     can_confine: Means::allowed().tried(&session.binary.path()).confines(),
                 }))
             }
-            Self::Judge(evidence) => judge(*evidence, session),
+            Self::Judge(evidence) => {
+                let (verdict, work) = evidence.judge(session);
+                Event::Judged(verdict, work)
+            }
         }
     }
 }
 
 /// The name of a hand-off's worktree.
 pub(super) fn worktree_name(id: HandoffId) -> String {
-    format!("handoff-{id}")
+    format!("{WORKTREE_PREFIX}{id}")
+}
+
+/// Whether a worktree of this name was made for a hand-off, in whichever session.
+pub fn is_worktree_name(name: &str) -> bool {
+    name.strip_prefix(WORKTREE_PREFIX)
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn prepare(
@@ -138,23 +149,47 @@ fn prepare(
     Ok(Prepared { setup: plan(), site })
 }
 
-fn judge(evidence: Evidence, session: &Session) -> Event {
-    let Evidence { ended, brief, site, probed, environments } = evidence;
-    let command = brief.check.as_deref();
-    let store = session.worktrees();
-    let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, &store));
-    let case = Case {
-        command: command.unwrap_or_default(),
-        goal: &brief.goal,
-        probed: probed.as_ref(),
-        work: work.as_ref().ok().and_then(Option::as_ref),
-    };
-    let mut verdict = case.judge(&ended);
-    if let (Some(site), Some(work), Ok(finished)) = (&site, case.work, &ended) {
-        let mismatch = Mismatch { site, work, environments: &environments };
-        verdict = mismatch.revise(verdict, &finished.output);
+fn python_environments(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let variable = |name| environment.variables.get(OsStr::new(name));
+    ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).map(PathBuf::from)
+}
+
+impl Evidence {
+    /// Of a check that no executor was told of.
+    pub(super) fn of(
+        ended: Result<Finished>,
+        site: &Site,
+        command: &str,
+        environment: &Environment,
+    ) -> Self {
+        Self {
+            ended,
+            command: Some(command.into()),
+            goal: String::new(),
+            site: Some(site.clone()),
+            probed: None,
+            environments: python_environments(environment).collect(),
+        }
     }
-    Event::Judged(verdict, work)
+
+    pub(super) fn judge(self, session: &Session) -> (Verdict, Result<Option<Work>>) {
+        let Self { ended, command, goal, site, probed, environments } = self;
+        let command = command.as_deref();
+        let store = session.worktrees();
+        let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, &store));
+        let case = Case {
+            command: command.unwrap_or_default(),
+            goal: &goal,
+            probed: probed.as_ref(),
+            work: work.as_ref().ok().and_then(Option::as_ref),
+        };
+        let mut verdict = case.judge(&ended);
+        if let (Some(site), Some(work), Ok(finished)) = (&site, case.work, &ended) {
+            let mismatch = Mismatch { site, work, environments: &environments };
+            verdict = mismatch.revise(verdict, &finished.output);
+        }
+        (verdict, work)
+    }
 }
 
 /// A setup command, a probe or a check that is to be run.
@@ -169,7 +204,14 @@ pub struct ScriptPlan {
 
 impl ScriptPlan {
     pub(super) fn setup(handoff: &Handoff, text: String, worktree: &Worktree) -> Self {
-        let environment = handoff.environment.clone();
+        Self::setup_in(worktree, text, handoff.environment.clone())
+    }
+
+    pub(super) fn setup_in(
+        worktree: &Worktree,
+        text: String,
+        environment: Option<Environment>,
+    ) -> Self {
         Self {
             text,
             directory: worktree.path.clone(),
@@ -181,14 +223,17 @@ impl ScriptPlan {
 
     /// For `text` to be run just as the hand-off's check is.
     pub(super) fn check(handoff: &Handoff, text: String) -> Result<Self> {
-        let site = handoff.site()?;
-        Ok(Self {
+        Ok(Self::check_in(handoff.site()?, text, handoff.environment.clone()))
+    }
+
+    pub(super) fn check_in(site: &Site, text: String, environment: Option<Environment>) -> Self {
+        Self {
             text,
             directory: site.directory.clone(),
             confined_to: Some(site.root.clone()),
-            environment: handoff.environment.clone(),
+            environment,
             is_probe: false,
-        })
+        }
     }
 
     pub(super) fn probe(handoff: &Handoff, text: String) -> Result<Self> {

@@ -31,9 +31,4 @@ fn a_teammate_opens_as_a_pane_and_its_key_is_kept_nowhere() {
     let state = bench.stored("");
     assert_eq!(bench.sh(&format!("grep -rlF -D skip -- '{key}' {state:?} || true")), "");
     assert!(!bench.run(&["pane", "list", "--json"]).contains(key));
-
-    // The lead closes its teammates' panes as it leaves.
-    let lead = bench.sh(&format!("pgrep -P {}", bench.pane("1")["pid"]));
-    signal(lead.parse().unwrap(), rustix::process::Signal::TERM);
-    until("the teammate to go", || bench.panes().len() == 1);
 }

@@ -27,6 +27,9 @@ fn an_agent_gains_nothing_through_the_stand_in() {
             tmux $line 2>&1 | grep -q 'the agent in pane' || echo "got through: $line"
         done
         tmux if -F -t other: 1 'tmux send x' 2>&1 | grep -q 'the agent in pane' || echo got through
+        place=$(tmux splitw -dP -F '#D' cat)
+        tmux respawnp -k -t $place 'x --lead-verify-key k' 2>&1 | grep -q 'only an agent' || echo got through
+        tmux killp -t $place && echo closed its own
         tmux showb -b mine; tmux showb
         echo finished; read end"#;
     bench.script("helper", calls);
@@ -37,7 +40,7 @@ fn an_agent_gains_nothing_through_the_stand_in() {
     let id = bench.run(&["pane", "new", "--agent", "helper"]);
     bench.enter(&id, "");
     let said = bench.see(&id, "finished");
-    assert!(said.contains("allowed %1"), "{said}");
+    assert!(said.contains("allowed %1") && said.contains("closed its own"), "{said}");
     assert!(!said.contains("got through") && !said.contains("secret"), "{said}");
 }
 
@@ -48,6 +51,22 @@ fn another_socket_is_the_real_tmuxs() {
     screen.enter("tmux -L mine ls; tmux display -p 'ours #D'; tmux clock-mode; echo status $?");
     let said = bench.see("1", "status 1");
     assert!(said.contains("real -L mine ls []\nours %1\nclock-mode is not supported"), "{said}");
+}
+
+#[test]
+#[ignore = "needs the pinned shells"]
+fn the_stand_in_stays_first_on_a_path_that_the_shells_files_set() {
+    for shell in ["zsh", "fish"] {
+        let mut bench = with_stand_in(Sandbox::new().with_tools());
+        bench.set("SHELL", sandbox::installed("env/bin").join(shell));
+        bench.write("home/.zshrc", "");
+        let first = bench.root().join("bin");
+        bench.write("home/.config/fish/config.fish", format!("set -p PATH {first:?}"));
+        bench.run(&["session", "start"]);
+        bench.expect("1", "at_prompt", true);
+        bench.enter("1", "tmux display -p 'ours #D'");
+        bench.see("1", "ours %1");
+    }
 }
 
 #[test]

@@ -11,6 +11,22 @@ const STEPS: usize = 70;
 const STATE: &str = "list-panes -s -t work -F #S:#I.#P|#D|#{window_id}|#W|#{window_active}#{pane_active}|\
     #{window_panes}|#{pane_at_left}#{pane_at_right}#{pane_at_top}#{pane_at_bottom}|#{@a}";
 
+/// What smart-splits, vimux and sesh ask, which comes before the seeded commands.
+const EDITORS: [&str; 12] = [
+    "set -pt %1 @pane-is-vim 1 ; show -pqvt %1 @pane-is-vim",
+    "split-window -t %1 -l 20% -v cat",
+    "last-pane -t work",
+    "list-panes -t work -f #{&&:#{pane_active},#{pane_at_top}} -F #D",
+    "resize-pane -t %1 -Z ; display -p -t %1 #F ; resize-pane -t %1 -D 3",
+    "select-pane -t %2 -T runner ; list-panes -a -F #D -f #{==:#{pane_title},runner}",
+    "copy-mode -q -t %2 ; send-keys -X -t %2 cancel",
+    "break-pane -d -s %2 -n away -P -F #{window_id}",
+    "list-windows -a -F #S::#I::#W::#{window_active}",
+    "join-pane -s %2 -t %1 -l 20% -v",
+    "list-sessions -F #S::#{session_windows}::#{session_attached}",
+    "has-session -t =wor",
+];
+
 /// A tmux that counts as we do, on a socket of its own.
 struct Real<'a>(&'a Workbench);
 
@@ -117,6 +133,8 @@ fn the_stand_in_answers_as_tmux_does() {
             ours.1
         };
         compare("new -d -s work -n first -x 400 -y 300 -P cat");
+        assert!(real.run("kill-session -t spare").status.success());
+        EDITORS.into_iter().for_each(|line| drop(compare(line)));
         let mut dice = Dice(seed);
         let mut state = compare(STATE);
         for step in 0..STEPS {

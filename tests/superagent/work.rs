@@ -28,6 +28,25 @@ fn a_request_becomes_a_ticket_a_change_and_one_reply() {
 }
 
 #[test]
+fn a_tickets_worker_resolves_an_update_and_its_work_becomes_a_commit() {
+    let bench = Bench::new("").in_git();
+    bench.run(&["super", "on"]);
+    bench.send(&["--wait", "REPO work"]);
+    bench.ticket(1, "review");
+    bench.sh("echo mine > result.txt; git add .; git commit -qm Mine");
+    let listed = bench.json(&["worktree", "list"]).remove(0);
+    assert_eq!(listed["conflicts"][0], "result.txt");
+    let name = listed["name"].as_str().unwrap();
+
+    assert_eq!(bench.run(&["worktree", "update", name]), "Updated");
+    bench.heard(1, "Resolve the conflicts");
+    bench.run(&["worktree", "accept", name, "--commit"]);
+    bench.ticket(1, "done");
+    assert_eq!(bench.sh("git log -1 --format=%B").trim(), "Job 1\n\nwrote result.txt");
+    assert_eq!(bench.sh("git status --porcelain; git show HEAD:result.txt").trim(), "changed");
+}
+
+#[test]
 fn a_local_ticket_has_the_variables_of_a_new_shell_in_its_project_less_the_withheld() {
     let bench = Bench::new("").in_git();
     bench.settings("worktree.setup = 'echo \"$WHERE,$GH_TOKEN\" >~/seen'", "");

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::route::{is_running, no_session};
+use self::route::is_running;
 use super::{Arguments, choose_session, named_by_variables, print, standard_input};
 use crate::client::Start;
 use crate::command::tmux::support::{self, SUPPORTED};
@@ -235,7 +235,7 @@ impl Call {
                 let mut numbered = (0_u32..).map(|number| self.paths.session(&number.to_string()));
                 numbered
                     .find(|it| !it.as_ref().is_ok_and(SessionPaths::is_saved))
-                    .ok_or_else(|| no_session(""))??
+                    .context("no name is free")??
             }
         };
         if !it.has('d') {

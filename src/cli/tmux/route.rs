@@ -19,7 +19,7 @@ pub fn is_running(session: &SessionPaths) -> bool {
     daemon::holder(session).is_some()
 }
 
-pub fn no_session(name: &str) -> anyhow::Error {
+fn no_session(name: &str) -> anyhow::Error {
     ErrorKind::Missing.error(format!("can't find session: {name}"))
 }
 
@@ -122,7 +122,7 @@ impl Call {
         self.route(it)
     }
 
-    pub fn request(&self, session: &SessionPaths, it: &Invocation, has_started: bool) -> Request {
+    fn request(&self, session: &SessionPaths, it: &Invocation, has_started: bool) -> Request {
         let is_it = |other: &SessionPaths| other.name == session.name;
         let origin = Origin {
             is_outside: !self.home.as_ref().is_some_and(is_it) && !self.is_bare,

@@ -163,11 +163,14 @@ fn add_segments(values: &BTreeMap<String, (String, &Line)>, translation: &mut Tr
         let foreign = foreign_variables(&text);
         if !foreign.is_empty() {
             text = foreign.iter().fold(text, |text, variable| text.replace(variable, ""));
-            translation.leave_out(line, format!("only a plugin can fill in {}", foreign.join(" ")));
+            let names = foreign.join(" ");
+            translation
+                .leave_out(line, format!("only a plugin can fill in {names}; the rest is kept"));
         }
         let text = text.trim();
         match Segment::try_from(text.to_owned()) {
-            Ok(_) if text.is_empty() => {}
+            // superterm shows the session's name anyway.
+            Ok(_) if matches!(text.trim_matches(['[', ']']), "" | "#S" | "#{session_name}") => {}
             Ok(_) => {
                 segments.push(text);
                 last_line = Some(*line);

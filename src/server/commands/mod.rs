@@ -3,11 +3,13 @@
 //! A command is a function that gives a [`Reply`]. The rules are with the owners of the state; a
 //! command finds what it is about, calls them, and says what the caller sees.
 
+mod accept;
 mod arrange;
 mod binding;
 mod buffer;
 mod caller;
 mod copying;
+mod errand;
 mod excerpt;
 mod fork;
 mod group;
@@ -20,7 +22,10 @@ mod lookup;
 mod open;
 mod pane;
 mod popup;
+mod pieces;
 mod project;
+mod prospects;
+mod publish;
 mod queue;
 mod race;
 mod records;
@@ -34,10 +39,12 @@ mod superagent;
 mod tab;
 mod task;
 mod tmux;
+mod update;
 mod worktree;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+pub use accept::{handoff_accepted, worktree_accepted};
 pub use binding::run_binding;
 pub use caller::Script;
 pub use group::ask_and_wait as ask_group_and_wait;

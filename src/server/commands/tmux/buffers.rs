@@ -67,8 +67,7 @@ pub fn set(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> 
 }
 
 pub fn paste(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
-    let is_for_front = line.caller.is_keys() && !it.has('t');
-    let target = if is_for_front { line.caller.pane } else { line.target(server, it)? };
+    let target = line.target_or_popup(server, it)?;
     let Some(buffer) = find(server, line, it)? else {
         line.run(target, PaneCommand::Paste(target.into()));
         return Ok(());

@@ -182,9 +182,14 @@ impl Line {
         self.caller.inside.filter(|_| self.caller.is_agent)
     }
 
+    /// The same in any session.
+    fn any_agent(&self) -> Option<PaneId> {
+        self.agent().or(self.origin.agent_elsewhere)
+    }
+
     /// For what has no command of ours, and is closed to agents.
     fn ensure_person(&self, deed: &'static str) -> Result<()> {
-        match self.agent().or(self.origin.agent_elsewhere) {
+        match self.any_agent() {
             Some(pane) => bail!(Access::Person(deed).refusal(pane)),
             None => Ok(()),
         }

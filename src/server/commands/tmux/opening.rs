@@ -74,7 +74,7 @@ fn directory_of(
     let script = line.caller.script.as_ref().and_then(|script| script.directory());
     Ok(match script.filter(|_| is_local && !given.starts_with('~')) {
         Some(base) if !given.is_empty() => Some(base.join(given)),
-        Some(base) if !line.is_bare && line.ensure_person("").is_ok() => Some(base.into()),
+        Some(base) if !line.is_bare && line.any_agent().is_none() => Some(base.into()),
         _ => (!given.is_empty()).then(|| given.into()),
     })
 }

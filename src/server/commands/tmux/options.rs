@@ -14,7 +14,7 @@ use crate::protocol::PaneId;
 use crate::server::Server;
 use crate::workbench::{Holder, Options, TITLE};
 
-/// An option that is not a user's belongs to a window, whatever the flags say, if it is one that can be set.
+/// What the option is set on. Those of tmux's own that can be set are a window's, even without `-w`.
 fn holder(server: &Server, it: &Invocation, pane: PaneId) -> Result<Holder> {
     let is_windows =
         it.words.first().is_some_and(|name| is_settable(name) && !name.starts_with('@'));

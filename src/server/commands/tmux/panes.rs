@@ -147,14 +147,11 @@ pub fn break_out(server: &mut Server, line: &mut Line, it: &Invocation) -> Resul
 }
 
 pub fn kill(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
-    let target = line.target(server, it)?;
+    let target = line.target_or_popup(server, it)?;
     let mut panes = vec![target];
     if it.has('a') {
         panes = tab_of(server, target)?.layout.panes();
         panes.retain(|pane| *pane != target);
-    } else if line.caller.is_keys() && !it.has('t') {
-        // With a popup in front, that is the one that the user means.
-        panes = vec![line.caller.pane];
     }
     for pane in panes {
         if team::leads(server, line, pane) {

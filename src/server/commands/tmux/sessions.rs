@@ -28,19 +28,13 @@ pub fn run(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> 
         "new-session" => SessionCommand::Switch { name: session('s') }.into(),
         "switch-client" | "attach-session" => {
             line.ensure_client(server, it)?;
-            match () {
-                () if it.has('l') => SessionCommand::Last.into(),
-                () if it.has('n') => SessionCommand::Next.into(),
-                () if it.has('p') => SessionCommand::Previous.into(),
-                () if it.has('t')
-                    && let Ok(pane) = line.target(server, it) =>
-                {
-                    PaneCommand::Focus { pane: Some(pane.to_string()) }.into()
-                }
-                () if it.has('t') && session('t').is_none() => {
-                    return line.target(server, it).map(drop);
-                }
-                () => SessionCommand::Switch { name: session('t') }.into(),
+            match line.target(server, it) {
+                _ if it.has('l') => SessionCommand::Last.into(),
+                _ if it.has('n') => SessionCommand::Next.into(),
+                _ if it.has('p') => SessionCommand::Previous.into(),
+                Ok(pane) if it.has('t') => PaneCommand::Focus { pane: Some(pane.to_string()) }.into(),
+                Err(error) if session('t').is_none() => return Err(error),
+                _ => SessionCommand::Switch { name: session('t') }.into(),
             }
         }
         "detach-client" => SessionCommand::Detach { others: it.has('a'), all: false }.into(),

@@ -38,6 +38,11 @@ impl Line {
         self.find(server, it.value('t').unwrap_or_default(), Kind::of(it))
     }
 
+    /// The same for what types or closes. By a key with no target, that may be a popup.
+    pub fn target_or_popup(&self, server: &Server, it: &Invocation) -> Result<PaneId> {
+        if self.caller.is_keys() && !it.has('t') { Ok(self.caller.pane) } else { self.target(server, it) }
+    }
+
     /// What `-s` names.
     pub fn source(&self, server: &Server, it: &Invocation) -> Result<PaneId> {
         self.find(server, it.value('s').unwrap_or_default(), Kind::of(it))

@@ -28,8 +28,7 @@ fn named_key(word: &str) -> Option<Key> {
 }
 
 pub fn send(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
-    let is_for_front = line.caller.is_keys() && !it.has('t');
-    let target = if is_for_front { line.caller.pane } else { line.target(server, it)? };
+    let target = line.target_or_popup(server, it)?;
     let count =
         it.value('N').map_or(Some(1), |count| count.parse().ok().filter(|it| *it <= MAX_REPEATS));
     let count =
@@ -65,8 +64,7 @@ pub fn send(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
 }
 
 pub fn copy_mode(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
-    let is_for_front = line.caller.is_keys() && !it.has('t');
-    let pane = if is_for_front { line.caller.pane } else { line.target(server, it)? };
+    let pane = line.target_or_popup(server, it)?;
     let action = it.has('q').then_some(CopyAction::Cancel);
     line.run(pane, PaneCommand::Copy { page_up: it.has('u'), action });
     Ok(())

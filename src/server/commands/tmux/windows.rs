@@ -112,7 +112,7 @@ pub fn arrange(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<
         line.run(pane, Command::Layout { preset: Some(Preset::Next), command: None });
         return Ok(());
     }
-    // Without a name tmux applies the last layout again, which scripts use to no end but that.
+    // tmuxinator leaves the name out, for the layout that it has just applied.
     let Some(name) = it.words.first() else { return Ok(()) };
     ensure!(!name.ends_with("-mirrored"), "the layout {name} is not supported by superterm");
     let panes = tab_of(server, pane)?.layout.panes();
