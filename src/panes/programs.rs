@@ -70,7 +70,10 @@ impl Panes {
     /// Makes a pane that is in no tab and not started.
     pub fn create(&mut self, new: &NewPane, place: Place<RemotePane>) -> Result<PaneId> {
         let launch = Launch::of(new, &self.session.catalog)?;
-        ensure!(new.env.is_empty() || place.host().is_none(), "a pane on a host takes no variables");
+        ensure!(
+            new.env.is_empty() || place.host().is_none(),
+            "a pane on a host takes no variables"
+        );
         let name = self.workbench.check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
         let id = self.workbench.next_pane_id()?;
         let terminal = Terminal::new(Size { cols: 2, rows: 1 }, self.session.config.history_lines);

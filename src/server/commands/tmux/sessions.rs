@@ -32,7 +32,9 @@ pub fn run(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> 
                 _ if it.has('l') => SessionCommand::Last.into(),
                 _ if it.has('n') => SessionCommand::Next.into(),
                 _ if it.has('p') => SessionCommand::Previous.into(),
-                Ok(pane) if it.has('t') => PaneCommand::Focus { pane: Some(pane.to_string()) }.into(),
+                Ok(pane) if it.has('t') => {
+                    PaneCommand::Focus { pane: Some(pane.to_string()) }.into()
+                }
                 Err(error) if session('t').is_none() => return Err(error),
                 _ => SessionCommand::Switch { name: session('t') }.into(),
             }

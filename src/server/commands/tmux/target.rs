@@ -40,7 +40,11 @@ impl Line {
 
     /// The same for what types or closes. By a key with no target, that may be a popup.
     pub fn target_or_popup(&self, server: &Server, it: &Invocation) -> Result<PaneId> {
-        if self.caller.is_keys() && !it.has('t') { Ok(self.caller.pane) } else { self.target(server, it) }
+        if self.caller.is_keys() && !it.has('t') {
+            Ok(self.caller.pane)
+        } else {
+            self.target(server, it)
+        }
     }
 
     /// What `-s` names.
