@@ -24,10 +24,11 @@ __superterm_serial=0 __superterm_start='' __superterm_history=''
 # Puts first on PATH the shim of each agent that is installed, and no other.
 __superterm_shims() {
     local root=${SUPERTERM_WIRING-}/superterm-shims
+    local stand_in=${SUPERTERM_WIRING-}/superterm-tmux
     local rest=${PATH-}: dir name dirs=() front='' path=''
     while [[ $rest ]]; do
         dir=${rest%%:*} rest=${rest#*:}
-        [[ $dir == */superterm-shims/* ]] || { dirs+=("$dir") && path+=:$dir; }
+        [[ $dir == */superterm-shims/* || $dir == "$stand_in" ]] || { dirs+=("$dir") && path+=:$dir; }
     done
     # superterm fills in the names as it writes this file.
     # shellcheck disable=SC2043
@@ -40,6 +41,8 @@ __superterm_shims() {
             fi
         done
     done
+    # The stand-in for tmux follows them, if it is on.
+    [[ $path && ${TMUX-} == "${SUPERTERM_SOCKET-}",* ]] && front+=$stand_in:
     # Assigning empties the table of hashed commands.
     [[ ${PATH-} == "$front${path#:}" ]] || PATH=$front${path#:}
 }

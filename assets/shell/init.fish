@@ -65,6 +65,11 @@ function __superterm_shims --on-event fish_prompt --on-event fish_preexec
             set -a front $root/$name
         end
     end
+    # The stand-in for tmux follows them, if it is on.
+    if string match -q -- "$SUPERTERM_SOCKET,*" "$TMUX"
+        set -a front $SUPERTERM_WIRING/superterm-tmux
+        set rest (string match -v -- '*/superterm-tmux' $rest)
+    end
     set -a front $rest
     test "$PATH" = (string join : -- $front | string collect -a); or set -gx PATH $front
 end

@@ -91,6 +91,11 @@ __superterm_shims() {
             fi
         done
     done
+    # The stand-in for tmux follows them, if it is on.
+    if [[ ${TMUX-} == "${SUPERTERM_SOCKET-}",* ]]; then
+        front+=($SUPERTERM_WIRING/superterm-tmux)
+        rest=("${(@)rest:#*/superterm-tmux}")
+    fi
     front+=("${rest[@]}")
     # Assigning empties the table of hashed commands.
     [[ $PATH == "${(j.:.)front}" ]] || path=("${front[@]}")

@@ -21,6 +21,7 @@ mod matching;
 pub mod menus;
 mod overlay;
 pub mod picker;
+pub mod popup;
 pub mod projects;
 pub mod races;
 pub mod records;

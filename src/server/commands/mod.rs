@@ -25,6 +25,7 @@ mod migrate;
 mod open;
 mod pane;
 mod pieces;
+mod popup;
 mod project;
 mod prospects;
 mod publish;
@@ -184,6 +185,7 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         Command::Search(search) => return search::run(server, caller, search),
         Command::Tmux(line) => return tmux::run(server, caller, line),
         Command::Internal(Internal::Twin { call }) => return twin::run(server, caller, &call),
+        Command::Popup(wanted) => return popup::run(server, caller, wanted),
         Command::Launcher => return open::launcher(server, caller),
         Command::Buffer(command) => buffer::run(server, caller, command)?,
         Command::Layout { command: Some(command), .. } => {
