@@ -263,7 +263,13 @@ fn running(session: &SessionPaths) -> Result<Connection> {
 fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
     let (agent, directory, text) = match command {
         Command::Pane(PaneCommand::New(new)) => {
-            (new.agent.as_ref(), new.cwd.as_mut().filter(|_| new.host.is_none()), None)
+            let mut directory = new.cwd.as_mut().filter(|_| new.host.is_none());
+            if let Some(directory) = directory.as_deref_mut().filter(|it| !it.starts_with("~"))
+                && let Some(here) = typed_directory()
+            {
+                *directory = here.join(&directory);
+            }
+            (new.agent.as_ref(), directory, None)
         }
         Command::Pane(PaneCommand::Send { text, .. } | PaneCommand::Ask { text, .. })
         | Command::Buffer(BufferCommand::Set { text })
@@ -318,6 +324,12 @@ fn resolve_arguments(command: &mut Command, paths: &Paths) -> Result<()> {
         *text = standard_input()?;
     }
     Ok(())
+}
+
+/// This process's directory, by the name that its shell has for it.
+fn typed_directory() -> Option<path::PathBuf> {
+    let typed = path::PathBuf::from(env::var_os("PWD")?);
+    (typed.is_absolute() && typed.canonicalize().ok()? == env::current_dir().ok()?).then_some(typed)
 }
 
 fn standard_input() -> Result<String> {

@@ -163,6 +163,8 @@ fn pane(command: &PaneCommand) -> Access {
         ResumeAtReset { .. } => Person("have an agent go on after a limit"),
         NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
+        Labels => DIALOG,
+        Open { .. } => Person("open a link or a file"),
         Paste(_) => User,
     }
 }

@@ -208,6 +208,15 @@ pub enum PaneCommand {
         #[arg(long)]
         page_up: bool,
     },
+    /// Label the URLs, paths and hashes on screen, to copy or open one
+    Labels,
+    /// Open a URL in your browser, a file in your editor, a directory or a commit
+    Open {
+        /// A path may end in :LINE, and starts from the pane's directory
+        text: String,
+        #[command(flatten)]
+        target: Target,
+    },
     /// Paste what was last copied
     Paste(Target),
     /// List the commands that a pane's shell has run; the JSON has their output

@@ -117,6 +117,7 @@ impl PaneState {
             name: _,
             launch: _,
             place,
+            typed_path: _,
             environment,
             inheritance: _,
             after_setup: _,

@@ -1,6 +1,7 @@
 //! Learning what panes' programs do: from agents' reports, shells' marks and the process table.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::{Event, Notice, Panes, attention, sleep, wake};
@@ -12,6 +13,7 @@ use crate::protocol::PaneId;
 use crate::protocol::inbox::{Kind, Need};
 use crate::protocol::report::{Report, State};
 use crate::pty::process;
+use crate::session::TypedPath;
 use crate::term::ShellEvent;
 use crate::workbench::Program;
 
@@ -142,19 +144,34 @@ impl Panes {
         self.look_up_branch(id);
     }
 
+    /// What the pane's shell called its directory at its last prompt.
+    pub fn stated_directory(&self, id: PaneId) -> Option<PathBuf> {
+        let statement = self.links.get(id)?.feed.as_ref()?.statement()?;
+        statement.variables.get(OsStr::new("PWD")).map(Into::into)
+    }
+
+    /// Learns the branch of the pane's directory, and the name that the user has for the directory.
     pub(super) fn look_up_branch(&mut self, id: PaneId) {
         let Some(directory) = self.workbench.local_directory(id) else { return };
         let link = self.links.get_mut(id);
         if link.is_some_and(|link| std::mem::replace(&mut link.is_reading_branch, true)) {
             return;
         }
+        let stated = self.stated_directory(id);
         self.jobs.look(
-            |off_loop| (branch_of(&directory, off_loop), directory),
-            move |panes, (branch, directory)| {
+            |off_loop| {
+                let typed = stated.and_then(|it| TypedPath::confirm(&it, &directory, off_loop));
+                (branch_of(&directory, off_loop), typed, directory)
+            },
+            move |panes, (branch, typed, directory)| {
                 if let Some(link) = panes.links.get_mut(id) {
                     link.is_reading_branch = false;
                 }
                 let Ok(pane) = panes.workbench.pane_mut(id) else { return };
+                if typed.is_some() && pane.typed_path != typed {
+                    pane.typed_path = typed;
+                    panes.is_changed = true;
+                }
                 if pane.place.local() != Some(&directory) {
                     panes.look_up_branch(id);
                 } else if pane.branch != branch {

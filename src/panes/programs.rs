@@ -83,7 +83,8 @@ impl Panes {
         let Ok(pane) = self.workbench_mut().pane_mut(id) else { return };
         pane.inheritance = opening.environment.or(pane.inheritance.take());
         let Some(directory) = pane.place.local() else { return };
-        let start = Start::of(pane, directory, opening.may_move && check_wake.is_none());
+        let start =
+            Start::of(pane, directory, opening.typed, opening.may_move && check_wake.is_none());
         let now = Instant::now();
         pane.terminal.reset_modes();
         pane.shell.restart();
@@ -130,13 +131,14 @@ impl Panes {
 
     fn take_program(&mut self, id: PaneId, started: Started) {
         let Some((link, pane)) = self.links.pair(&mut self.workbench, id) else { return };
-        let Started { pty, directory, environment, size, secret, feed } = started;
+        let Started { pty, directory, typed_path, environment, size, secret, feed } = started;
         if pane.terminal.size() != size {
             pty.resize(pane.terminal.size(), self.outer.host.cell_pixels);
         }
         pane.terminal.expect_marks(secret.as_ref().map(|secret| secret.text.clone()));
         pane.program = Program::Running { pid: pty.pid(), job: None };
         pane.place.move_to(directory);
+        pane.typed_path = typed_path;
         pane.environment = environment;
         pane.inheritance = None;
         pane.last_output = Instant::now();

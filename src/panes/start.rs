@@ -15,7 +15,7 @@ use crate::daemon::OffLoop;
 use crate::protocol::{Environment, PaneId};
 use crate::pty::Pty;
 use crate::pty::env::Env;
-use crate::session::{Candidate, Session, await_answer, nearest_directory};
+use crate::session::{Candidate, Session, TypedPath, await_answer, nearest_directory};
 use crate::term::Size;
 use crate::workbench::{Conversation, Launch, Pane};
 
@@ -26,11 +26,13 @@ pub struct Opening {
     pub may_move: bool,
     /// That of whoever opens the pane. A shell makes its own.
     pub environment: Option<Candidate>,
+    /// What the user may know the directory as. It is used if it does lead there.
+    pub typed: Option<PathBuf>,
 }
 
 impl Opening {
     /// With no variables of an opener's, and in the nearest directory that is still there.
-    pub const NEARBY: Self = Self { may_move: true, environment: None };
+    pub const NEARBY: Self = Self { may_move: true, environment: None, typed: None };
 }
 
 /// All of a pane that its program is started from.
@@ -40,6 +42,8 @@ pub(super) struct Start {
     resume: Option<Conversation>,
     agent: String,
     directory: PathBuf,
+    /// The names that may lead to it, the likeliest first.
+    typed: Vec<PathBuf>,
     environment: Option<Environment>,
     size: Size,
     may_move: bool,
@@ -49,6 +53,7 @@ pub(super) struct Start {
 pub(super) struct Started {
     pub pty: Pty,
     pub directory: PathBuf,
+    pub typed_path: Option<TypedPath>,
     pub environment: Option<Environment>,
     pub size: Size,
     pub secret: Option<Secret>,
@@ -56,13 +61,14 @@ pub(super) struct Started {
 }
 
 impl Start {
-    pub fn of(pane: &Pane, directory: &Path, may_move: bool) -> Self {
+    pub fn of(pane: &Pane, directory: &Path, typed: Option<PathBuf>, may_move: bool) -> Self {
         Self {
             id: pane.id,
             launch: pane.launch.clone(),
             resume: pane.resume.clone(),
             agent: pane.agent_to_start().into(),
             directory: directory.into(),
+            typed: typed.into_iter().chain(pane.typed_directory().map(Into::into)).collect(),
             environment: pane.environment.clone(),
             size: pane.terminal.size(),
             may_move,
@@ -96,10 +102,13 @@ impl Start {
         let feed = secret.as_ref().and_then(|secret| {
             Feed::open(secret).inspect_err(|error| tracing::warn!("no FIFO: {error}")).ok()
         });
+        let confirm = |typed: &PathBuf| TypedPath::confirm(typed, &self.directory, off_loop);
+        let typed_path = self.typed.iter().find_map(confirm);
+        let named = typed_path.as_ref().map_or(&self.directory, |path| &path.typed);
         ensure!(is_wanted.has_changed().is_ok(), "the pane was closed");
-        let pty = Pty::spawn(&argv, &self.directory, &env, self.size)?;
+        let pty = Pty::spawn(&argv, named, &env, self.size)?;
         let Self { directory, environment, size, .. } = self;
-        Ok(Started { pty, directory, environment, size, secret, feed })
+        Ok(Started { pty, directory, typed_path, environment, size, secret, feed })
     }
 
     #[expect(clippy::disallowed_methods)]

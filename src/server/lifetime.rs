@@ -68,7 +68,9 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
         None => {
             server.forget_closed_panes();
             let placement = Placement::NewTab(server.panes.outer.size);
-            server.panes.open(&NewPane::default(), directory, placement, Opening::default())?;
+            let typed = std::env::var_os("PWD").map(Into::into);
+            let opening = Opening { typed, ..Opening::default() };
+            server.panes.open(&NewPane::default(), directory, placement, opening)?;
         }
     }
     server.panes.sweep_scrollback();

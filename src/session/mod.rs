@@ -4,6 +4,7 @@
 
 mod command;
 mod environment;
+mod typed_path;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use command::{UserCommand, run_quietly};
 pub use environment::Candidate;
+pub use typed_path::TypedPath;
 
 use crate::agent::catalog::Catalog;
 use crate::agent::pane::Wiring;

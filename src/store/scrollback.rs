@@ -14,7 +14,8 @@ use crate::protocol::PaneId;
 
 const NAME: &str = "superterm scrollback ";
 /// It covers the records' contents too.
-const VERSION: u32 = 1;
+/// 2 added the cells of tabs.
+const VERSION: u32 = 2;
 /// Several times what the longest history comes to.
 const MAX_FILE: u64 = 256 << 20;
 
@@ -152,7 +153,7 @@ mod tests {
         files.apply(&Change::Append(pane, b"two".into())).unwrap();
         files.apply(&Change::Append(pane, b"six".into())).unwrap();
         let whole = fs::read(files.file(pane)).unwrap();
-        assert!(whole.starts_with(b"superterm scrollback 1\n\x03\0\0\0\xf1\x86\x6c\x7aone"));
+        assert!(whole.starts_with(b"superterm scrollback 2\n\x03\0\0\0\xf1\x86\x6c\x7aone"));
         assert_eq!(read(&whole), ("onetwosix".into(), Ok(())));
 
         for kept in whole.len() - 11..whole.len() {
@@ -165,7 +166,10 @@ mod tests {
         flipped[whole.len() - 12] ^= 1;
         assert_eq!(read(&flipped), ("one".into(), Err("is damaged".into())));
         assert!(read(&whole[..30]).1.is_err());
-        assert!(read(b"superterm scrollback 2\n").1.unwrap_err().contains("newer"));
+        let earlier =
+            [b"superterm scrollback 1", &whole["superterm scrollback 2".len()..]].concat();
+        assert_eq!(read(&earlier), read(&whole));
+        assert!(read(b"superterm scrollback 3\n").1.unwrap_err().contains("newer"));
     }
 
     #[test]

@@ -13,6 +13,11 @@ pub const BACKGROUND: Color = Color::Named(NamedColor::Background);
 /// The most characters that a cell holds after its first. The longest emoji has nine.
 pub const MAX_MARKS: usize = 15;
 
+/// The first cell of a tab that passed over blank cells, and each of its others. Both show as
+/// spaces, and no other control character is ever in a cell.
+pub const TAB: char = '\t';
+pub const TAB_REST: char = '\x0b';
+
 /// Alacritty does not blink, and leaves this bit free.
 pub const BLINK: Flags = Flags::from_bits_retain(1 << 15);
 /// The flags that say where a cell stands in its row, as opposed to how it looks.
@@ -96,10 +101,23 @@ pub fn spacer_for(wide: &Cell) -> Cell {
     Cell { c: ' ', fg: wide.fg, bg: wide.bg, flags, extra: None }
 }
 
+/// The cell's first character as it is drawn, which for a tab is a space.
+#[inline]
+pub fn glyph(cell: &Cell) -> char {
+    cell.c.max(' ')
+}
+
+/// Whether two cells, side by side, are parts of one tab.
+pub fn share_tab(left: &Cell, right: &Cell) -> bool {
+    matches!(left.c, TAB | TAB_REST) && right.c == TAB_REST
+}
+
 /// Whether the cell shows nothing but its background.
 #[inline]
 pub fn is_blank(cell: &Cell) -> bool {
-    cell.c == ' ' && cell.extra.is_none() && !cell.flags.intersects(INKED | Flags::WIDE_CHAR_SPACER)
+    glyph(cell) == ' '
+        && cell.extra.is_none()
+        && !cell.flags.intersects(INKED | Flags::WIDE_CHAR_SPACER)
 }
 
 /// The characters that follow the cell's first: accents, or the rest of an emoji.
@@ -109,16 +127,25 @@ pub fn marks(cell: &Cell) -> &[char] {
 }
 
 pub fn chars(cell: &Cell) -> impl Iterator<Item = char> {
-    iter::once(cell.c).chain(marks(cell).iter().copied())
+    iter::once(glyph(cell)).chain(marks(cell).iter().copied())
 }
 
 pub fn text(cells: &[Cell]) -> impl Iterator<Item = char> {
     cells.iter().filter(|cell| !is_spacer(cell)).flat_map(chars)
 }
 
-/// Removes the spaces at the end of `text`.
+/// Like [`text`], with each tab as the program wrote it.
+pub fn text_with_tabs(cells: &[Cell]) -> String {
+    let mut written = String::with_capacity(cells.len());
+    for run in cells.chunk_by(share_tab) {
+        if run[0].c == TAB { written.push(TAB) } else { written.extend(text(run)) }
+    }
+    written
+}
+
+/// Removes the spaces and tabs at the end of `text`.
 pub fn trim_spaces(text: &mut String) {
-    text.truncate(text.trim_end_matches(' ').len());
+    text.truncate(text.trim_end_matches([' ', TAB]).len());
 }
 
 /// A row without the padding at its end, and whether its line goes on in the next row.
@@ -131,4 +158,17 @@ pub fn content(row: &[Cell]) -> (&[Cell], bool) {
             (&row[..last.map_or(0, |last| last + 1)], false)
         }
     }
+}
+
+/// A URL in printable ASCII, so that it cannot end a sequence that carries it.
+pub fn link_target(url: &str) -> String {
+    let mut target = String::with_capacity(url.len());
+    for byte in url.bytes() {
+        if byte.is_ascii_graphic() {
+            target.push(byte.into());
+        } else {
+            target.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    target
 }

@@ -22,7 +22,7 @@ pub struct Excerpt {
 /// A line's cells from `start` up to `end`, with its line break if that is among them.
 pub fn line_text(line: &Line, start: usize, end: Option<usize>) -> String {
     let stop = end.unwrap_or(usize::MAX).min(line.cells.len());
-    let mut text = cell::text(&line.cells[start.min(stop)..stop]).collect();
+    let mut text = cell::text_with_tabs(&line.cells[start.min(stop)..stop]);
     if !line.continues || end.is_some() {
         cell::trim_spaces(&mut text);
         text.push('\n');

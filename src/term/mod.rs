@@ -18,6 +18,7 @@ mod journal;
 mod pack;
 mod screen;
 mod sgr;
+mod spots;
 mod terminal;
 #[cfg(test)]
 pub mod testing;
@@ -33,6 +34,7 @@ pub use input::{
     MouseEvent, MouseKind, MouseTracking, Reply,
 };
 pub use journal::{Recollection, Record};
+pub use spots::{Sight, Spot, is_hash, is_web_address};
 pub use terminal::{Cursor, Event, Host, ShellEvent, Terminal};
 
 /// A size in cells.

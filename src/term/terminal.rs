@@ -178,7 +178,11 @@ impl Terminal {
         let mut text = String::new();
         for row in rows_of(self.screen().grid()) {
             for cell in row.iter().filter(|cell| !cell::is_spacer(cell)) {
-                text.push(if cell.flags.contains(cell::Flags::DIM) { ' ' } else { cell.c });
+                text.push(if cell.flags.contains(cell::Flags::DIM) {
+                    ' '
+                } else {
+                    cell::glyph(cell)
+                });
             }
             cell::trim_spaces(&mut text);
             text.push('\n');

@@ -55,6 +55,7 @@ pub fn rich_output() -> impl Strategy<Value = String> + Clone {
         "\x1b[4:3;58;5;9;5m",
         "\x1b]8;id=a;http://x/\x1b\\",
         "\x1b]8;;\x07",
+        "http://x/",
         "\x1b7",
         "\x1b8",
         "\x1b(0",

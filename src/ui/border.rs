@@ -162,14 +162,12 @@ pub(super) fn subject(pane: &Pane, width: usize) -> String {
         let room = width.saturating_sub(name.width());
         return name + &text::remote_path(host, &pane.place.text(), room);
     }
-    let directory = pane.place.text();
-    let directory = Path::new(&*directory);
-    let topic = cli::topic(pane.terminal.title(), directory);
+    let topic = cli::topic(pane.terminal.title(), Path::new(&*pane.place.text()));
     match (&pane.name, pane.job()) {
         (Some(name), _) => name.clone(),
         _ if pane.is_agent() && !topic.is_empty() => topic,
         (_, Some(job)) if !pane.is_agent() => job.to_owned(),
-        _ => text::short_path(directory, width),
+        _ => text::short_path(Path::new(&*pane.shown_directory()), width),
     }
 }
 

@@ -12,7 +12,7 @@ use super::field::Field;
 use super::form::{self, Form};
 use super::picker::{Action, Picker};
 use super::remote::{self, Login};
-use super::{InboxList, Scene, bars, text};
+use super::{InboxList, Labels, Scene, bars, text};
 use crate::command::{Command, PaneCommand};
 use crate::protocol::PaneId;
 use crate::term::inert;
@@ -28,6 +28,7 @@ pub enum Overlay {
     Form(Form),
     Login(Box<Login>),
     Inbox(Box<InboxList>),
+    Labels(Labels),
     Prompt {
         title: String,
         field: Box<Field>,
@@ -108,6 +109,7 @@ impl Overlay {
             (Self::Form(form), _) => form.key(event),
             (Self::Login(login), _) => login.key(event),
             (Self::Inbox(list), _) => list.key(event),
+            (Self::Labels(labels), _) => labels.key(event),
             (Self::Prompt { field, submit, .. }, KeyCode::Enter) => submit(field.text())
                 .map_or_else(|error| Step::Refuse(error.to_string()), Step::Submit),
             (Self::Prompt { field, .. }, _) => {
@@ -139,7 +141,7 @@ impl Overlay {
             Self::Prompt { field, .. } => field.insert(text),
             Self::Form(form) => form.paste(text),
             Self::Login(login) => login.paste(text),
-            Self::Confirm { .. } | Self::Note { .. } | Self::Numbers { .. } => {}
+            Self::Confirm { .. } | Self::Note { .. } | Self::Numbers { .. } | Self::Labels(_) => {}
         }
         Step::Stay
     }
@@ -180,7 +182,7 @@ impl Overlay {
                 (width + 2, text::wrap(question, Style::new(), width).len())
             }
             Self::Inbox(_) => return screen.inner(Margin::new(0, 1)),
-            Self::Numbers { .. } => return Rect::default(),
+            Self::Numbers { .. } | Self::Labels(_) => return Rect::default(),
         };
         let room = screen.inner(Margin::new(0, u16::from(screen.height > 6)));
         // A sliver of the panes on each side would be only noise.
@@ -214,6 +216,7 @@ impl Overlay {
             Self::Confirm { .. } => ("Confirm", vec![("y", "yes"), ("n", "no")]),
             Self::Note { title, .. } => (*title, vec![("Esc", "close")]),
             Self::Numbers { .. } => return draw_numbers(scene, buffer),
+            Self::Labels(labels) => return labels.draw(scene, buffer),
         };
         let frame = self.frame(buffer.area);
         let inner = frame.inner(Margin::new(1, 1));
@@ -249,7 +252,7 @@ impl Overlay {
                 Paragraph::new(text::wrap(question, Style::new(), area.width.into()))
                     .render(area, buffer)
             }
-            Self::Numbers { .. } => {}
+            Self::Numbers { .. } | Self::Labels(_) => {}
         }
         vec![frame]
     }

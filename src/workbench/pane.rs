@@ -1,5 +1,6 @@
 //! One terminal pane: what it runs, what it shows, and what state that adds up to.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -12,7 +13,7 @@ use crate::place::Place;
 use crate::protocol::inbox::Need;
 use crate::protocol::report::State;
 use crate::protocol::{Environment, PaneId};
-use crate::session::Candidate;
+use crate::session::{Candidate, TypedPath};
 use crate::ssh::Destination;
 use crate::ssh::pane::RemotePane;
 use crate::term::{CopyMode, Terminal};
@@ -80,6 +81,8 @@ pub struct Pane {
     pub name: Option<String>,
     pub launch: Launch,
     pub place: Place<RemotePane>,
+    /// It counts only while the pane is in the directory that it leads to.
+    pub typed_path: Option<TypedPath>,
     /// What its program starts with, unless that is a shell.
     pub environment: Option<Environment>,
     /// The variables of whoever opened it, until its program has started with them.
@@ -171,6 +174,7 @@ impl Pane {
             name: None,
             launch,
             place,
+            typed_path: None,
             environment: None,
             inheritance: None,
             after_setup: None,
@@ -325,8 +329,19 @@ impl Pane {
         self.resume = conversation.filter(|_| !self.launch.is_shell());
     }
 
+    /// Its directory as the user typed it, if that was through a link.
+    pub fn typed_directory(&self) -> Option<&Path> {
+        let TypedPath { typed, real } = self.typed_path.as_ref()?;
+        (typed != real && self.place.local() == Some(real)).then_some(typed)
+    }
+
+    /// Its directory, by the name that the user knows.
+    pub fn shown_directory(&self) -> Cow<'_, str> {
+        self.typed_directory().map_or_else(|| self.place.text(), Path::to_string_lossy)
+    }
+
     pub fn directory_name(&self) -> String {
-        let directory = self.place.text();
+        let directory = self.shown_directory();
         Path::new(&*directory).file_name().map_or("/".into(), |name| name.display().to_string())
     }
 }

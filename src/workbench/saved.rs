@@ -9,11 +9,12 @@ use super::{Conversation, Launch, Pane, Program, Subject, Tab, TabId, Workbench}
 use crate::place::Place;
 use crate::protocol::PaneId;
 use crate::protocol::inbox::Kind;
+use crate::session::TypedPath;
 use crate::ssh::pane::RemotePane;
 use crate::term::Terminal;
 
 /// 2 added a pane's `command` and a conversation's `home`. 3 added a pane's `asleep`,
-/// `interrupted` and `unseen`, and a conversation's `in_turn`.
+/// `interrupted`, `unseen` and `typed_directory`, and a conversation's `in_turn`.
 const FORMAT: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ struct SavedPane {
     name: Option<String>,
     launch: Launch,
     directory: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    typed_directory: Option<String>,
     conversation: Option<Conversation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     remote: Option<RemotePane>,
@@ -59,6 +62,7 @@ impl Saved {
             name: pane.name.clone(),
             launch: pane.launch.clone(),
             directory: pane.place.text().into_owned(),
+            typed_directory: pane.typed_directory().and_then(|it| it.to_str()).map(Into::into),
             conversation: pane.conversation_to_resume(),
             command: pane.command.clone().or_else(|| pane.offer.clone()),
             remote: pane.place.host().cloned(),
@@ -102,12 +106,17 @@ impl Saved {
     /// The session with nothing running yet.
     pub fn restore(self, new_terminal: impl Fn() -> Terminal) -> Workbench {
         let panes = self.panes.into_iter().map(|saved| {
+            let typed_path = (saved.typed_directory).map(|typed| TypedPath {
+                typed: typed.into(),
+                real: saved.directory.clone().into(),
+            });
             let place = match saved.remote {
                 Some(remote) => Place::on(remote, saved.directory.into()),
                 None => Place::here(saved.directory.into()),
             };
             let mut pane = Pane {
                 name: saved.name,
+                typed_path,
                 resume: saved.conversation,
                 offer: saved.command,
                 is_interrupted: saved.interrupted,

@@ -153,7 +153,7 @@ impl Scope<'_> {
     fn of_terminal(&self, pane: &Pane, name: &str) -> Option<String> {
         let terminal = &pane.terminal;
         Some(match name {
-            "pane_current_path" => pane.place.text().into_owned(),
+            "pane_current_path" => pane.shown_directory().into_owned(),
             "pane_current_command" => match pane.running() {
                 None if pane.launch.is_agent(super::SHELL) => {
                     Path::new(&self.option("default-shell")?).file_name()?.display().to_string()

@@ -10,7 +10,7 @@ const WHEEL_DOWN: u8 = 65;
 const SHIFT: u8 = 4;
 
 #[track_caller]
-fn expect_copied(screen: &Screen, text: &str) {
+pub fn expect_copied(screen: &Screen, text: &str) {
     screen.see_bytes(&format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(text)));
 }
 

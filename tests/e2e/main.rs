@@ -28,6 +28,7 @@ mod hostile;
 mod hung_mount;
 mod inbox;
 mod keyboard;
+mod labels;
 mod limits;
 mod load;
 mod looks;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use crate::agent::reach::Reach;
 use crate::clients::{Client, ClientId};
 use crate::command::Target;
+use crate::config::expand_home;
 use crate::daemon::OffLoop;
 use crate::protocol::{Environment, PaneId};
 use crate::server::Server;
@@ -192,7 +193,7 @@ impl Directory {
 
     /// As far as it can be told without the disk.
     pub fn path(&self) -> PathBuf {
-        self.wanted.as_ref().map_or(self.near.clone(), |wanted| self.near.join(wanted))
+        self.wanted.as_ref().map_or(self.near.clone(), |wanted| expand_home(wanted, &self.near))
     }
 
     pub fn find(&self, off_loop: &OffLoop) -> Result<PathBuf> {

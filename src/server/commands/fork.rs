@@ -59,7 +59,7 @@ fn copy(
     let agent = server.session.catalog.get(&original.agent.name)?.clone();
     let was_typed = !server.workbench().pane(id)?.launch.is_agent(&agent.name);
     let variables = Candidate::anywhere(original.env.clone());
-    let opening = Opening { may_move: false, environment: Some(variables.clone()) };
+    let opening = Opening { environment: Some(variables.clone()), ..Opening::default() };
     let directory = original.directory.clone();
     let progress = caller.progress();
     if let Some(name) = &worktree {

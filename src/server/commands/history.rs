@@ -215,7 +215,7 @@ pub fn continue_with(
         let size = server.panes.outer.size;
         let placement = server.workbench().roomy_placement(pane, TERMINAL_ROOM, size);
         let environment = server.panes.agents().environment(pane);
-        let opening = Opening { may_move: false, environment };
+        let opening = Opening { environment, ..Opening::default() };
         let id = server.panes.open(&new, directory, placement, opening)?;
         open::focus(server, caller, &new, id)?;
         excerpt::send_to_agent(server, id, &transcript.prompt)?;

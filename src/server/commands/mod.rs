@@ -12,6 +12,7 @@ mod group;
 mod handoff;
 mod history;
 mod inbox;
+mod labels;
 mod landing;
 mod lookup;
 mod open;

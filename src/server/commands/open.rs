@@ -20,7 +20,7 @@ use crate::pty::env::Env;
 use crate::run::Spec;
 use crate::server::Server;
 use crate::server::progress::Progress;
-use crate::session::{Candidate, Session};
+use crate::session::{Candidate, Session, TypedPath};
 use crate::ui::menus;
 use crate::workbench::{Conversation, Launch, Pane, Placement, TERMINAL_ROOM};
 use crate::worktree::{self, Worktree};
@@ -55,18 +55,30 @@ pub fn new_pane(server: &mut Server, caller: &Caller, new: NewPane) -> Result<Re
     let environment = caller.environment(server);
     let directory = caller.directory(server, new.cwd.as_deref());
     if new.cwd.is_none() {
-        let opening = Opening { may_move: true, environment };
-        return open_here(server, caller, &new, directory.path(), opening).map(Reply::line);
+        let known = server.workbench().panes.get(&caller.pane).and_then(|it| it.typed_path.clone());
+        // The shell may have moved since its directory was last looked at.
+        let typed = server.panes.stated_directory(caller.pane);
+        let typed = typed.or_else(|| Some(known.clone()?.typed));
+        let opening = Opening { may_move: true, environment, typed };
+        let id = open_here(server, caller, &new, directory.path(), opening)?;
+        server.panes.workbench_mut().pane_mut(id)?.typed_path = known;
+        return Ok(Reply::line(id));
     }
     let path = directory.path();
     look(
         server,
         caller,
         path,
-        move |_, _, off_loop| directory.find(off_loop),
-        move |server, caller, found| {
-            open_here(server, caller, &new, found, Opening { may_move: false, environment })
-                .map(Reply::line)
+        move |_, _, off_loop| {
+            let found = directory.find(off_loop)?;
+            Ok((TypedPath::confirm(&directory.path(), &found, off_loop), found))
+        },
+        move |server, caller, (known, found)| {
+            let typed = known.clone().map(|path| path.typed);
+            let opening = Opening { may_move: false, environment, typed };
+            let id = open_here(server, caller, &new, found, opening)?;
+            server.panes.workbench_mut().pane_mut(id)?.typed_path = known;
+            Ok(Reply::line(id))
         },
     )
 }
@@ -176,8 +188,10 @@ pub fn open_in(
     ready: Ready,
 ) -> Result<Reply> {
     let Ready { worktree, directory, environment, preparing } = ready;
-    let opening =
-        Opening { may_move: false, environment: Some(Candidate::anywhere(environment.variables)) };
+    let opening = Opening {
+        environment: Some(Candidate::anywhere(environment.variables)),
+        ..Opening::default()
+    };
     let id = match preparing {
         None => open_here(server, caller, &new, directory, opening)?,
         Some(command) => {
@@ -230,7 +244,7 @@ pub fn resume(
     let id = server.panes.add(&new, Place::here(directory), placement)?;
     server.panes.workbench_mut().pane_mut(id)?.resume = Some(conversation);
     let environment = Some(Candidate::anywhere(env));
-    server.panes.start(id, Opening { may_move: false, environment });
+    server.panes.start(id, Opening { environment, ..Opening::default() });
     go_to_conversation(server, caller, id)
 }
 

@@ -186,6 +186,10 @@ pub fn run(server: &mut Server, caller: &Caller, command: PaneCommand) -> Result
         PaneCommand::Copy { page_up } => {
             enter_copy_mode(server.panes.workbench_mut().pane_mut(current)?, page_up)
         }
+        PaneCommand::Labels => super::labels::show(server, caller)?,
+        PaneCommand::Open { text, target } => {
+            return super::labels::open(server, caller, caller.target(server, &target)?, text);
+        }
         PaneCommand::Paste(target) => {
             let text = server.clients.clipboard.text().context("nothing has been copied yet")?;
             buffer::paste(server, caller, caller.target(server, &target)?, &text)?
@@ -277,7 +281,7 @@ fn list(workbench: &Workbench) -> Vec<PaneInfo> {
             resets_at: reset.map(|since_1970| since_1970.as_secs()),
             at_prompt: pane.at_prompt(),
             pid: pane.pid().filter(|_| pane.host().is_none()),
-            cwd: pane.place.text().into_owned().into(),
+            cwd: pane.shown_directory().into_owned().into(),
             host: pane.host().map(ToString::to_string),
             cols: size.cols,
             rows: size.rows,

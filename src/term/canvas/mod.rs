@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod tests;
+mod wrapped;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::cell::{self, BACKGROUND, BLINK, Cell, Color, FOREGROUND, Flags, WRAPPING};
 use super::copy::Highlight;
-use super::{ColorDepth, CopyMode, Cursor, Palette, Rgb, Size, Terminal, inert};
+use super::{ColorDepth, CopyMode, Cursor, Palette, Rgb, Size, Terminal, inert, spots};
 use writer::Writer;
 
 const MODIFIERS: [(Modifier, Flags); 9] = [
@@ -92,11 +93,27 @@ impl Canvas {
         let (screen, area) = (terminal.screen(), self.clip(area));
         for (row, y) in (area.top()..area.bottom()).enumerate() {
             // A resize, which changes every row, may also have uncovered those below them.
-            if screen.changed_since(row.min(screen.rows() - 1), since) {
+            if screen.changed_since(row.min(screen.rows() - 1), since)
+                || self.may_have_wrapped_link(area, y, screen.cols())
+            {
                 let cells = if row < screen.rows() { screen.row(row) } else { &[] };
                 copy_row(cells, self.row_mut(area, y), terminal.colors());
             }
         }
+        for links in wrapped::links(screen) {
+            if let Some(y) = (area.top()..area.bottom()).nth(links.row) {
+                spots::add_links(self.row_mut(area, y), links.start, &links.of_line);
+            }
+        }
+    }
+
+    /// Such a link touches an edge of the row, and may be outdated by a change in another row.
+    fn may_have_wrapped_link(&self, area: Rect, y: u16, cols: usize) -> bool {
+        let start = usize::from(y) * usize::from(self.size.cols) + usize::from(area.x);
+        let row = &self.back[start..start + usize::from(area.width)];
+        // A wide character leaves the last column empty as it wraps.
+        let mut edges = [0, cols - 2, cols - 1].into_iter().map(|col| &row[col.min(row.len() - 1)]);
+        edges.any(|cell| cell.extra.is_some())
     }
 
     /// Draws what copy mode shows, with these styles over the selection and the matches.
@@ -162,7 +179,8 @@ impl Canvas {
 fn copy_row(source: &[Cell], target: &mut [Cell], colors: &BTreeMap<usize, Rgb>) {
     let (copied, padding) = target.split_at_mut(source.len().min(target.len()));
     for (target, source) in copied.iter_mut().zip(source) {
-        *target = Cell { flags: source.flags.difference(WRAPPING), ..source.clone() };
+        let flags = source.flags.difference(WRAPPING);
+        *target = Cell { c: cell::glyph(source), flags, ..source.clone() };
     }
     padding.fill(Cell::default());
     if !colors.is_empty() {

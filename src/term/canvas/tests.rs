@@ -39,6 +39,36 @@ fn change(depth: ColorDepth, before: &str, output: &str) -> String {
     frame(&mut canvas, pane.cursor())
 }
 
+/// The target of the link at the start and at the end of each row.
+fn links_at_edges(canvas: &Canvas) -> Vec<[String; 2]> {
+    let target = |cell: &cell::Cell| cell.hyperlink().map_or(String::new(), |it| it.uri().into());
+    canvas.back.chunks(SIZE.cols.into()).map(|row| [&row[0], &row[29]].map(target)).collect()
+}
+
+#[test]
+fn a_url_that_wraps_is_one_link_for_as_long_as_it_is_whole() {
+    let mut pane = terminal(SIZE.cols, SIZE.rows, "");
+    let mut canvas = showing(&pane, ColorDepth::True);
+    let mut after = |output: &str| {
+        let since = pane.generation();
+        feed(&mut pane, output);
+        canvas.draw_terminal(&pane, AREA, since);
+        links_at_edges(&canvas)
+    };
+    let url = format!("https://a.io/{}", "x".repeat(60));
+    assert_eq!(after(&format!("> {url}"))[..3], [["", &url], [&url, &url], [&url, ""]]);
+    let url = url + "y";
+    assert_eq!(after("y")[..3], [["", &url], [&url, &url], [&url, ""]]);
+    assert_eq!(after("\r\n\n\n")[..2], [[&url, &*url], [&url, ""]]);
+    assert_eq!(after("\x1b[H\x1b[2K")[..2], [["", ""]; 2]);
+
+    let pane = terminal(SIZE.cols, SIZE.rows, format!("{url}{}", "\r\n".repeat(9)));
+    let mut copy = crate::term::CopyMode::new(&pane);
+    copy.scroll(-99, &pane);
+    canvas.draw_copy(&copy, &pane, AREA, Style::new(), Style::new());
+    assert_eq!(links_at_edges(&canvas)[..3], [[&url, &*url], [&url, &url], [&url, ""]]);
+}
+
 #[test]
 fn only_what_changed_is_sent() {
     for (before, output, sent) in [

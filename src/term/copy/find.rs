@@ -3,8 +3,9 @@
 use std::sync::Weak;
 
 use super::effort::Effort;
+use super::pattern::Pattern;
 use super::text::Text;
-use super::{CopyMode, CopyOutcome, Search, motion};
+use super::{CopyMode, CopyOutcome, Search};
 use crate::term::history::{History, Point};
 use crate::term::{Key, KeyCode, Mods, Terminal};
 
@@ -28,7 +29,7 @@ impl Searchable {
         Self(terminal.screen().transcript().0)
     }
 
-    /// The last `most` lines that copy mode would find `query` in, the newest first. This blocks,
+    /// The last `most` lines that hold `query` as plain text, the newest first. This blocks,
     /// but stops early once nothing keeps `wanted` alive.
     pub fn find(self, query: &str, most: usize, wanted: Weak<()>) -> Vec<FoundLine> {
         let lines = self.0;
@@ -40,9 +41,10 @@ impl Searchable {
         let candidates: Vec<usize> = candidates.collect();
         let mut text = Text::new(lines, usize::MAX);
         text.effort = Effort::WhileWanted(wanted);
+        let pattern = Pattern::plain(query.into());
         let found = text.within_effort(candidates.into_iter()).filter_map(|index| {
             let line = text.line(index);
-            let at = motion::matches(&line, query).first()?.start;
+            let at = pattern.matches(&line).first()?.start;
             let start = at.saturating_sub(MAX_CELLS / 2).min(line.length.saturating_sub(MAX_CELLS));
             Some(FoundLine {
                 number: first + index,
@@ -58,11 +60,12 @@ impl CopyMode {
     /// Goes to `query` in the line with this number, as if it had been searched for. If the line no
     /// longer has it, this searches up from there.
     pub fn go_to_found(&mut self, query: &str, number: usize, terminal: &Terminal) -> CopyOutcome {
-        self.search = Search { query: query.into(), forward: false };
+        let pattern = Pattern::plain(query.into());
+        self.search = Search { pattern: pattern.clone(), forward: false };
         let view = self.fitted(terminal);
         let index = number.saturating_sub(terminal.screen().history.first());
         let line = index.min(view.text.line_count() - 1);
-        let offset = motion::matches(&view.text.line(line), query).first().map(|cells| cells.start);
+        let offset = pattern.matches(&view.text.line(line)).first().map(|cells| cells.start);
         view.leap_to(Point { line, offset: offset.unwrap_or(0) });
         match offset {
             Some(_) => CopyOutcome::Stay,

@@ -5,6 +5,7 @@ use std::{iter, mem};
 use serde::Deserialize;
 
 use super::motion::Jump;
+use super::pattern::Pattern;
 use super::text::Text;
 use super::view::{Selection, Unit, View};
 use super::{Activity, CopyMode, CopyOutcome, Search};
@@ -35,7 +36,7 @@ pub const COPY_KEYS: &[(&str, &str)] = &[
     ("o", "Go to the other end of the selection"),
     ("y, Enter", "Copy the selection and leave"),
     ("D", "Copy to the end of the line and leave"),
-    ("/ ?", "Search down, up; a capital makes case matter"),
+    ("/ ?", "Search down, up for text or a regular expression"),
     ("n N", "Next, previous match"),
     ("* #", "Search down, up for the word under the cursor"),
     ("Escape", "Clear the selection, or else leave"),
@@ -135,7 +136,7 @@ impl CopyMode {
             (c @ ('*' | '#'), false) => {
                 if let Some((start, query)) = view.text.word_at(view.cursor) {
                     view.move_to(start);
-                    self.search = Search { query, forward: c == '*' };
+                    self.search = Search { pattern: Pattern::plain(query), forward: c == '*' };
                     self.find(c == '*', count);
                 }
             }
@@ -160,7 +161,7 @@ impl CopyMode {
                 }
             }
             (c @ ('/' | '?'), false) => {
-                self.draft = Some(Search { query: String::new(), forward: c == '/' });
+                self.draft = Some(Search { pattern: Pattern::default(), forward: c == '/' });
             }
             (c @ ('n' | 'N'), false) => self.find(self.search.forward == (c == 'n'), count),
             ('v' | ' ', false) => {

@@ -7,6 +7,7 @@ mod effort;
 mod find;
 mod keys;
 mod motion;
+mod pattern;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -19,9 +20,10 @@ pub use find::Searchable;
 pub use keys::{COPY_KEYS, CopyKeys};
 pub(super) use view::Highlight;
 
-use super::{Cursor, KeyCode, KeyEvent, Mods, Terminal};
+use super::{Cursor, KeyCode, KeyEvent, Mods, Sight, Terminal};
 use effort::Effort;
 use motion::Jump;
+use pattern::Pattern;
 use view::{Row, Selection, Unit, View};
 
 const MAX_QUERY_CHARS: usize = 1000;
@@ -90,7 +92,7 @@ impl SlowKey {
 
 #[derive(Debug, Clone, Default)]
 struct Search {
-    query: String,
+    pattern: Pattern,
     forward: bool,
 }
 
@@ -264,24 +266,39 @@ impl CopyMode {
             return Some(format!("{activity}… Escape cancels"));
         }
         match &self.draft {
-            Some(Search { query, forward: true }) => Some(format!("/{query}")),
-            Some(Search { query, forward: false }) => Some(format!("?{query}")),
-            None => self.not_found.then(|| format!("not found: {}", self.search.query)),
+            Some(Search { pattern, forward: true }) => Some(format!("/{}", pattern.text)),
+            Some(Search { pattern, forward: false }) => Some(format!("?{}", pattern.text)),
+            None => self.not_found.then(|| self.search.pattern.not_found()),
         }
     }
 
     /// Adds text to the search being typed, if there is one.
     pub fn paste(&mut self, text: &str) {
-        if let Some(Search { query, .. }) = &mut self.draft {
+        self.edit_query(|query| {
             let room = MAX_QUERY_CHARS - query.chars().count();
             query.extend(text.chars().filter(|c| !c.is_control()).take(room));
+        });
+    }
+
+    fn edit_query(&mut self, edit: impl FnOnce(&mut String)) {
+        if let Some(Search { pattern, .. }) = &mut self.draft {
+            let mut query = std::mem::take(&mut pattern.text);
+            edit(&mut query);
+            *pattern = Pattern::new(query);
         }
+    }
+
+    /// The rows in sight, with the URLs, paths and hashes in them.
+    pub fn sight(&self, terminal: &Terminal) -> Sight {
+        let mut view = self.view.borrow_mut();
+        view.fit(terminal.size());
+        view.sight()
     }
 
     pub(super) fn visible_rows(&self, terminal: &Terminal) -> Vec<Row> {
         let mut view = self.view.borrow_mut();
         view.fit(terminal.size());
-        view.visible_rows(&self.draft.as_ref().unwrap_or(&self.search).query)
+        view.visible_rows(&self.draft.as_ref().unwrap_or(&self.search).pattern)
     }
 
     /// The view, to be moved. That cancels a slow key, whose result would move it back.
@@ -293,13 +310,13 @@ impl CopyMode {
     }
 
     fn edit_search(&mut self, event: &KeyEvent) {
-        let Some(Search { query, forward }) = &mut self.draft else { return };
+        let Some(Search { pattern, forward }) = &mut self.draft else { return };
         let key = event.base_key().unwrap_or(event.key());
         match (key.code, key.mods == Mods::CTRL) {
             (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => {
                 // An empty search repeats the last one.
-                if !query.is_empty() {
-                    self.search.query = std::mem::take(query);
+                if !pattern.text.is_empty() {
+                    self.search.pattern = std::mem::take(pattern);
                 }
                 self.search.forward = *forward;
                 self.draft = None;
@@ -307,23 +324,22 @@ impl CopyMode {
             }
             (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g'), true) => self.draft = None,
             (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
-                if query.pop().is_none() {
-                    self.draft = None;
-                }
+                self.draft.take_if(|draft| draft.pattern.text.is_empty());
+                self.edit_query(|query| _ = query.pop());
             }
-            (KeyCode::Char('u'), true) => query.clear(),
-            (KeyCode::Char('w'), true) => {
+            (KeyCode::Char('u'), true) => self.edit_query(String::clear),
+            (KeyCode::Char('w'), true) => self.edit_query(|query| {
                 query.truncate(query.trim_end().rfind(' ').map_or(0, |space| space + 1));
-            }
+            }),
             _ => self.paste(&event.text().unwrap_or_default()),
         }
     }
 
     fn find(&mut self, forward: bool, count: usize) {
         let view = self.view.get_mut();
-        if !self.search.query.is_empty() {
+        if !self.search.pattern.text.is_empty() {
             self.activity = Activity::Searching;
-            match view.text.search(view.cursor, &self.search.query, forward, count) {
+            match view.text.search(view.cursor, &self.search.pattern, forward, count) {
                 Some(point) => view.leap_to(point),
                 None => self.not_found = true,
             }

@@ -1,9 +1,9 @@
 //! Where vi's motions and searches lead.
 
 use std::iter;
-use std::ops::Range;
 
-use super::text::{Text, Wrapped};
+use super::pattern::Pattern;
+use super::text::Text;
 use crate::term::cell;
 use crate::term::history::Point;
 
@@ -92,7 +92,8 @@ impl Text {
 
     /// `^`.
     pub fn first_non_blank(&self, line: usize) -> Point {
-        let offset = self.line(line).cells.iter().position(|cell| cell.c != ' ').unwrap_or(0);
+        let offset =
+            self.line(line).cells.iter().position(|cell| cell::glyph(cell) != ' ').unwrap_or(0);
         Point { line, offset }
     }
 
@@ -123,12 +124,19 @@ impl Text {
     }
 
     /// The start of the `count`th match after `from`, going round the end of the text.
-    pub fn search(&self, from: Point, query: &str, forward: bool, count: usize) -> Option<Point> {
+    pub fn search(
+        &self,
+        from: Point,
+        pattern: &Pattern,
+        forward: bool,
+        count: usize,
+    ) -> Option<Point> {
         let lines = self.line_count();
         let mut found = Vec::new();
         for step in self.within_effort(0..=lines) {
             let line = (from.line + if forward { step } else { lines - step }) % lines;
-            let mut starts: Vec<_> = matches(&self.line(line), query)
+            let mut starts: Vec<_> = pattern
+                .matches(&self.line(line))
                 .into_iter()
                 .map(|cells| Point { line, offset: cells.start })
                 .collect();
@@ -145,24 +153,4 @@ impl Text {
         }
         Some(found[(count - 1).checked_rem(found.len())?])
     }
-}
-
-/// The cells of each match in a line. Case matters only if the query has a capital.
-pub fn matches(line: &Wrapped, query: &str) -> Vec<Range<usize>> {
-    let exact = query.chars().any(char::is_uppercase);
-    let mut text = String::with_capacity(line.cells.len());
-    // For each byte of the text, the cell that it came from.
-    let mut offsets = Vec::with_capacity(line.cells.len());
-    for (offset, cell) in line.cells.iter().enumerate().filter(|(_, c)| !cell::is_spacer(c)) {
-        for c in cell::chars(cell) {
-            if exact || c.is_ascii_lowercase() {
-                text.push(c);
-            } else {
-                text.extend(c.to_lowercase());
-            }
-        }
-        offsets.resize(text.len(), offset);
-    }
-    let found = text.match_indices(query).filter(|_| !query.is_empty());
-    found.map(|(at, _)| offsets[at]..line.after(offsets[at + query.len() - 1])).collect()
 }

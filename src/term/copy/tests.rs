@@ -133,6 +133,63 @@ fn a_search_is_prompted_highlighted_and_smart_about_case() {
 }
 
 #[test]
+fn a_search_finds_a_regular_expression_and_its_own_text() {
+    let pane = terminal(12, 9, "Error 404 at a[0]\r\nf(x 中文 error\r\n$ ");
+    let search = |query: &str| {
+        let mut copy = CopyMode::new(&pane);
+        press(&mut copy, &pane, "/");
+        copy.paste(query);
+        press(&mut copy, &pane, "Enter");
+        copy
+    };
+    for (query, rest) in [
+        (r"\d{3}", "404 at a[0]"),
+        (r"error$", "error"),
+        (r"^error\s\S", "Error 404 at a[0]"),
+        (r"at\sa.0", "at a[0]"),
+        (r"\p{Han} e", "文 error"),
+        ("a[0]", "a[0]"),
+        ("f(x", "f(x 中文 error"),
+        ("x*", "x 中文 error"),
+    ] {
+        assert_eq!(text_of(press(&mut search(query), &pane, "D")), rest, "{query}");
+    }
+    for (query, prompt) in [
+        ("Error$", "not found: Error$"),
+        ("(a", "not found: (a (as an expression: unclosed group)"),
+        ("a{999}{999}", "not found: a{999}{999} (as an expression: too large)"),
+    ] {
+        assert_eq!(search(query).prompt().unwrap(), prompt);
+    }
+}
+
+#[test]
+fn a_tab_is_copied_as_a_tab_unless_something_was_written_into_it() {
+    for (output, copied) in [
+        ("\tcc -o\tx\t", "\tcc -o\tx"),
+        ("\t\t1234567\tx", "\t\t1234567\tx"),
+        ("        x", "        x"),
+        ("abc\r\tx", "abc     x"),
+        ("\tx\x1b[4Gy", "   y    x"),
+        ("\tx\ry", "y       x"),
+        ("\tx\x1b[2G\x1b[P", "       x"),
+        ("\t\u{301}x", "        \u{301}x"),
+    ] {
+        let mut pane = terminal(30, 2, output);
+        let first_line = |pane: &Terminal| text_of(press(&mut CopyMode::new(pane), pane, "g D"));
+        assert_eq!(first_line(&pane), copied, "{output:?}");
+        assert!(!pane.screen_text().contains('\t'));
+
+        feed(&mut pane, "\r\n\n\n");
+        let mut pane = Terminal::thaw(pane.freeze());
+        pane.resize(Size { cols: 5, rows: 30 });
+        let mut restored = Terminal::new(pane.size(), 99);
+        restored.restore(pane.recollect());
+        assert_eq!(first_line(&restored), copied, "{output:?}");
+    }
+}
+
+#[test]
 fn the_mouse_selects_characters_words_and_lines() {
     let pane = pane();
     let mut copy = CopyMode::new(&pane);

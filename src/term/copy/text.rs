@@ -45,9 +45,14 @@ impl Wrapped {
         self.character_at(self.length.saturating_sub(1))
     }
 
-    pub fn text(&self, cells: Range<usize>) -> impl Iterator<Item = char> {
+    /// Those of these cells that it has, from the start of a character.
+    pub fn part(&self, cells: Range<usize>) -> &[Cell] {
         let end = cells.end.min(self.cells.len());
-        cell::text(&self.cells[self.character_at(cells.start).min(end)..end])
+        &self.cells[self.character_at(cells.start).min(end)..end]
+    }
+
+    pub fn text(&self, cells: Range<usize>) -> impl Iterator<Item = char> {
+        cell::text(self.part(cells))
     }
 }
 
@@ -92,7 +97,7 @@ impl Text {
         let (_, line) = recent.get_or_insert_with(|| {
             let line = self.lines.line(index);
             self.effort.spend(line.cells.len());
-            let is_text = |cell: &Cell| cell.c != ' ' || cell::is_spacer(cell);
+            let is_text = |cell: &Cell| cell::glyph(cell) != ' ' || cell::is_spacer(cell);
             let length = line.cells.iter().rposition(is_text).map_or(0, |last| last + 1);
             let (rows, continues) = (line.wrap(self.cols), line.continues);
             (index, Arc::new(Wrapped { cells: line.cells, rows, continues, length }))
@@ -133,7 +138,7 @@ impl Text {
 
     /// The character at a point. Past the end of a line there are spaces.
     pub fn char_at(&self, point: Point) -> char {
-        self.line(point.line).cells.get(point.offset).map_or(' ', |cell| cell.c)
+        self.line(point.line).cells.get(point.offset).map_or(' ', cell::glyph)
     }
 
     pub fn width_at(&self, point: Point) -> usize {

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::motion;
+use super::pattern::Pattern;
 use super::text::Text;
 use crate::term::cell::{self, Cell};
 use crate::term::history::Point;
+use crate::term::spots::{self, Sight};
 use crate::term::{Size, Terminal};
 
 #[derive(Debug, Clone)]
@@ -161,7 +162,7 @@ impl View {
                     let line = self.text.line(index);
                     let start = if index == first.line { first.offset } else { 0 };
                     let end = if index == last.line { last.offset + 1 } else { usize::MAX };
-                    text.extend(line.text(start..end));
+                    text += &cell::text_with_tabs(line.part(start..end));
                     if index == last.line && end < line.length {
                         text.push('\n');
                     } else if index == last.line || !line.continues {
@@ -183,15 +184,23 @@ impl View {
         Some(text).filter(|text| !text.is_empty())
     }
 
-    pub fn visible_rows(&self, query: &str) -> Vec<Row> {
+    pub fn visible_rows(&self, pattern: &Pattern) -> Vec<Row> {
         let extent = self.extent();
         let rows = self.top..self.text.row_count().min(self.top + self.height);
         let mut found = (usize::MAX, Vec::new());
+        let mut links = Vec::new();
         rows.map(|row| {
             let (index, cells) = self.text.row(row);
             let line = self.text.line(index);
-            if found.0 != index && !query.is_empty() {
-                found = (index, motion::matches(&line, query));
+            if found.0 != index {
+                let matches =
+                    if pattern.text.is_empty() { Vec::new() } else { pattern.matches(&line) };
+                found = (index, matches);
+                links = if line.rows.len() > 1 {
+                    spots::links(&Vec::from_iter(&line.cells))
+                } else {
+                    Vec::new()
+                };
             }
             let columns = |span: &Range<usize>| {
                 span.start.saturating_sub(cells.start)..span.end.saturating_sub(cells.start)
@@ -208,9 +217,24 @@ impl View {
                 _ => 0..0,
             };
             highlights.push((selected, Highlight::Selected));
-            Row { cells: line.cells[cells].to_vec(), highlights }
+            let mut shown = line.cells[cells.clone()].to_vec();
+            spots::add_links(&mut shown, cells.start, &links);
+            Row { cells: shown, highlights }
         })
         .collect()
+    }
+
+    pub fn sight(&self) -> Sight {
+        let mut sight = Sight::default();
+        let end = self.text.row_count().min(self.top + self.height);
+        while self.top + sight.rows.len() < end {
+            let row = self.top + sight.rows.len();
+            let (index, first) = self.text.row(row);
+            let line = self.text.line(index);
+            let rows = &line.rows[line.rows.partition_point(|cells| cells.start < first.start)..];
+            sight.add_line(&line.cells, &rows[..rows.len().min(end - row)]);
+        }
+        sight
     }
 
     fn extent(&self) -> Option<Extent> {

@@ -21,7 +21,7 @@ impl Emulator {
         match byte {
             0x07 => self.emit(Event::Bell),
             0x08 => screen.go_to_col(screen.position().1.saturating_sub(1)),
-            b'\t' => screen.tab_forward(1),
+            b'\t' => screen.tab(),
             b'\n' | 0x0b | 0x0c => {
                 screen.line_feed();
                 if self.input.newline {

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::{CURSOR_COLOR, Emulator};
-use crate::term::cell::{Hyperlink, NamedColor};
+use crate::term::cell::{Hyperlink, NamedColor, link_target};
 use crate::term::{Event, Host, Rgb};
 
 pub const FOREGROUND: usize = NamedColor::Foreground as usize;
@@ -166,13 +166,5 @@ fn link(text: &str) -> Option<Hyperlink> {
     let (params, target) = text.split_once(';').filter(|(_, target)| !target.is_empty())?;
     let id = params.split(':').find_map(|param| param.strip_prefix("id=")).unwrap_or("");
     let id: String = id.chars().filter(char::is_ascii_graphic).take(MAX_LINK_ID).collect();
-    let mut uri = String::with_capacity(target.len());
-    for byte in target.bytes() {
-        if byte.is_ascii_graphic() {
-            uri.push(byte.into());
-        } else {
-            uri.push_str(&format!("%{byte:02X}"));
-        }
-    }
-    Some(Hyperlink::new(Some(id), uri))
+    Some(Hyperlink::new(Some(id), link_target(target)))
 }

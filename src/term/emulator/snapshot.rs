@@ -23,6 +23,11 @@ impl Emulator {
             end: None,
             last: None,
         };
+        if screen.hidden().is_none() {
+            out.push("\x1b[?47h");
+            out.saved_cursor(&screen.blank_alternate());
+            out.push("\x1b[H\x1b[?47l");
+        }
         for line in screen.history.lines() {
             for row in line.wrap(screen.cols()) {
                 out.row(&line.cells[row.clone()], line.continues || row.end < line.cells.len());
@@ -98,6 +103,19 @@ impl Script {
         }
     }
 
+    /// Writes a row from its first column. A tab is written as spaces, which give it its colour,
+    /// and then again with a stop at its end.
+    fn cells_with_tabs(&mut self, row: &[Cell]) {
+        let mut end = 0;
+        for run in row.chunk_by(cell::share_tab) {
+            self.cells(run);
+            end += run.len();
+            if run[0].c == cell::TAB && end < self.cols {
+                self.push(&format!("\x1b[3g\x1bH\x1b[{}D\t", run.len()));
+            }
+        }
+    }
+
     /// Writes a row under the last one, letting the terminal wrap where the line wrapped.
     fn row(&mut self, cells: &[Cell], continues: bool) {
         match self.end.replace((cells.len(), continues)) {
@@ -106,14 +124,14 @@ impl Script {
                 let wraps_early = gap == 1 && cells.first().is_some_and(cell::is_wide);
                 let padding = if wraps_early { 0 } else { gap + usize::from(cells.is_empty()) };
                 self.push(&" ".repeat(padding));
-                self.cells(cells);
+                self.cells_with_tabs(cells);
                 self.pen.reset(&mut self.bytes);
                 // The new row was filled with the background of the character that wrapped.
                 self.push("\x1b[K");
             }
             end => {
                 self.push(if end.is_some() { "\r\n" } else { "" });
-                self.cells(cells);
+                self.cells_with_tabs(cells);
                 self.pen.reset(&mut self.bytes);
             }
         }
@@ -123,10 +141,14 @@ impl Script {
     fn screen(&mut self, grid: &Grid, kitty: &[u8]) {
         rows_of(grid).map(cell::content).for_each(|(cells, continues)| self.row(cells, continues));
         self.end = None;
+        self.saved_cursor(grid);
+        kitty.iter().for_each(|flags| self.push(&format!("\x1b[>{flags}u")));
+    }
+
+    fn saved_cursor(&mut self, grid: &Grid) {
         self.cursor(grid, &grid.saved_cursor, 0);
         self.push("\x1b7");
         self.reset_cursor();
-        kitty.iter().for_each(|flags| self.push(&format!("\x1b[>{flags}u")));
     }
 
     /// `top` is the row that the terminal counts from.

@@ -33,6 +33,20 @@ fn looks(terminal: &Terminal) -> Vec<(String, Style, Option<Hyperlink>)> {
 }
 
 #[test]
+fn each_screen_keeps_the_cursor_that_was_saved_on_it() {
+    let saved = "\x1b[?1049h\x1b[3;4H\x1b(0\x1b7\x1b[?1049l";
+    let restore = "\x1b[?1049h\x1b8q";
+    assert_eq!(screen(6, 4, &format!("{saved}{restore}")), "||   ─");
+    assert_eq!(screen(6, 4, &format!("a{saved}{restore}\x1b[?1049lq")), "aq");
+    assert_eq!(screen(6, 4, &format!("{saved}\x1bc{restore}")), "q");
+
+    let mut pane = Terminal::thaw(terminal(6, 4, saved).freeze());
+    pane.resize(Size { cols: 3, rows: 2 });
+    feed(&mut pane, restore);
+    assert_eq!(pane.screen_text(), "\n  ─\n");
+}
+
+#[test]
 fn sequences_edit_the_screen() {
     for (output, expected) in [
         ("abcdefgh", "abcdef|gh"),
@@ -286,7 +300,7 @@ proptest! {
     fn a_snapshot_rebuilds_the_terminal(output in vec(rich_output(), 0..50), size in sizes()) {
         let mut original = terminal(size.cols, size.rows, output.concat());
         let mut copy = terminal(size.cols, size.rows, original.snapshot());
-        for more in ["", "\x1b[Hq\tq\n\n\n", "\x1b[?1049l"] {
+        for more in ["", "\x1b[Hq\tq\n\n\n", "\x1b[?1049l", "\x1b[?1049h\x1b8q"] {
             feed(&mut original, more);
             feed(&mut copy, more);
             prop_assert_eq!(looks(&copy), looks(&original));

@@ -6,7 +6,7 @@ use alacritty_terminal::index::{Column, Line};
 use alacritty_terminal::vte::ansi::{Handler, LineClearMode};
 
 use super::{RowState, Screen, used_rows};
-use crate::term::cell::{self, BACKGROUND};
+use crate::term::cell::{self, BACKGROUND, TAB, TAB_REST};
 
 impl Screen {
     /// The rows that the cursor can be sent to.
@@ -36,6 +36,20 @@ impl Screen {
         let (row, col) = self.position();
         let end = if row < self.margins.end { self.margins.end } else { self.rows() };
         self.term.goto((row + count).min(end - 1) as i32, col);
+    }
+
+    /// HT. If the cells that it passes are blank, they remember it for whoever copies them.
+    pub fn tab(&mut self) {
+        let (row, start) = self.position();
+        self.tab_forward(1);
+        let (_, end) = self.position();
+        if start < end && self.row(row)[start..end].iter().all(cell::is_blank) {
+            self.cut_at(row, start);
+            self.cut_at(row, end);
+            let cells = self.cells_mut(row, start..end);
+            cells.iter_mut().for_each(|cell| cell.c = TAB_REST);
+            cells[0].c = TAB;
+        }
     }
 
     pub fn tab_forward(&mut self, count: usize) {

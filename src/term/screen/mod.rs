@@ -35,6 +35,8 @@ pub struct Screen {
     term: Term<VoidListener>,
     /// The main screen, while the alternate one is up.
     hidden: Option<Grid>,
+    /// The cursor that was saved on the alternate screen, while the main one is up.
+    saved_on_alternate: GridCursor,
     pub history: History,
     margins: Range<usize>,
     pub tabs: Vec<bool>,
@@ -103,6 +105,7 @@ impl Screen {
         let mut screen = Self {
             term: new_term(size),
             hidden: None,
+            saved_on_alternate: GridCursor::default(),
             history,
             margins: 0..size.rows.into(),
             tabs: Vec::new(),
@@ -206,14 +209,28 @@ impl Screen {
         &mut self.term.grid_mut()[Line::from(row)][Column(cols.start)..Column(cols.end)]
     }
 
-    /// Erases the wide character, if any, that a cut just left of `col` would halve.
+    /// Erases the wide character, if any, that a cut just left of `col` would halve. A tab that
+    /// it would go through becomes spaces.
     #[inline]
     fn cut_at(&mut self, row: usize, col: usize) {
-        if self.row(row).get(col).is_some_and(cell::is_spacer) {
+        let Some(cell) = self.row(row).get(col) else { return };
+        if cell::is_spacer(cell) {
             for half in self.cells_mut(row, col.saturating_sub(1)..col + 1) {
                 *half = half.bg.into();
             }
+        } else if cell.c == cell::TAB_REST {
+            self.expand_tab(row, col);
         }
+    }
+
+    /// Makes spaces of the tab that covers `col`.
+    #[cold]
+    fn expand_tab(&mut self, row: usize, col: usize) {
+        let cells = self.row(row);
+        let is_joined = |pair: &&[Cell]| cell::share_tab(&pair[0], &pair[1]);
+        let before = cells[..=col].windows(2).rev().take_while(is_joined).count();
+        let after = cells[col..].windows(2).take_while(is_joined).count();
+        self.cells_mut(row, col - before..col + after + 1).iter_mut().for_each(|cell| cell.c = ' ');
     }
 
     fn extend_tabs(&mut self) {
@@ -221,10 +238,17 @@ impl Screen {
         self.tabs.extend(new.map(|col| col % TAB_WIDTH == 0));
     }
 
+    /// The alternate screen as entering it would find it: blank, with the cursor last saved there.
+    pub fn blank_alternate(&self) -> Grid {
+        let mut alternate = Grid::new(self.rows(), self.cols(), 0);
+        alternate.saved_cursor = self.saved_on_alternate.clone();
+        alternate
+    }
+
     /// Covers the main screen with a blank one. The cursor stays where it is.
     pub fn enter_alternate(&mut self) {
         if self.hidden.is_none() {
-            let mut alternate = Grid::new(self.rows(), self.cols(), 0);
+            let mut alternate = self.blank_alternate();
             alternate.cursor = self.grid().cursor.clone();
             self.hidden = Some(mem::replace(self.term.grid_mut(), alternate));
             self.work += 4 * self.rows() * self.cols();
@@ -235,7 +259,7 @@ impl Screen {
     /// Uncovers the main screen, with the cursor that it had.
     pub fn leave_alternate(&mut self) {
         if let Some(main) = self.hidden.take() {
-            *self.term.grid_mut() = main;
+            self.saved_on_alternate = mem::replace(self.term.grid_mut(), main).saved_cursor;
             self.touch_all();
         }
     }
@@ -270,6 +294,7 @@ impl Screen {
         self.set_margins(0..self.rows());
         *self.cursor_mut() = GridCursor { point, input_needs_wrap, ..GridCursor::default() };
         self.term.grid_mut().saved_cursor = GridCursor::default();
+        self.saved_on_alternate = GridCursor::default();
     }
 
     /// Resets everything but the history, which takes in what was on the main screen.

@@ -134,6 +134,9 @@ impl Screen {
     /// Adds `c` to the character before the cursor, which takes a second cell if `widens`.
     fn combine(&mut self, c: char, widens: impl Fn(&str) -> bool) {
         let Some((row, col)) = self.previous() else { return };
+        if matches!(self.row(row)[col].c, cell::TAB | cell::TAB_REST) {
+            self.expand_tab(row, col);
+        }
         let mut cell = self.row(row)[col].clone();
         // An override would reach past the pane, to the end of the row on the user's terminal.
         if cell::marks(&cell).len() >= MAX_MARKS || inert::reorders(c) {

@@ -31,6 +31,9 @@ impl Screen {
             }
             None => reflow(self.term.grid(), &mut self.history, size),
         };
+        let saved = &self.saved_on_alternate;
+        let col = saved.point.column.0.min(size.columns() - 1);
+        self.saved_on_alternate = moved(saved, row_of(saved), col, size);
         // `Term::resize` would set a thousand spare rows aside.
         self.term = new_term(size);
         *self.term.grid_mut() = visible;
