@@ -29,7 +29,7 @@ fn copy_mode_searches_ten_thousand_lines_and_copies_with_vi_keys() {
     let bench = Workbench::new();
     let (screen, probe) = probed(&bench);
     probe.set(numbered(10_010));
-    screen.prefix("[?line 2.\r");
+    screen.prefix("[?line 2\\.\r");
     screen.see("line 2.");
     probe.set("more output\n");
     screen.send("wvjy");

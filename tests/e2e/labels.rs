@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::symlink;
 
+use rustix::process::Signal;
+
 use crate::copying::expect_copied;
 use crate::probe::{Probe, probed};
 use crate::support::*;
@@ -10,7 +12,6 @@ use crate::worktrees::{git, in_git};
 fn press_label(screen: &Screen, letter: &str) {
     screen.prefix("\t");
     screen.see("Shift+label open");
-    eprintln!("{}", screen.text());
     screen.send(letter);
     screen.lose("Shift+label open");
 }
@@ -39,7 +40,10 @@ fn a_label_opens_a_file_at_its_line_or_a_commit_and_a_copy_keeps_tabs() {
     bench.script("nano", "#!/bin/sh\necho \"$@\" > ../edited\n");
     bench.set("EDITOR", "nano");
     bench.set("GIT_PAGER", "cat");
+    bench.set("SSH_CONNECTION", "127.0.0.1 1 127.0.0.1 22");
     let (screen, probe) = probed(&bench);
+    assert!(bench.fail(&["pane", "open", "gone.rs:1"]).contains("there is no gone.rs"));
+    assert!(bench.fail(&["pane", "open", "http://localhost"]).contains("no browser"));
     let commit = git(&bench, &["rev-parse", "--short", "HEAD"]);
     probe.set(format!("\tcc -o 42\n{commit} b/greeting.txt:2:1\n"));
     screen.prefix("[?c+ -o \\d\rVy");
@@ -53,8 +57,6 @@ fn a_label_opens_a_file_at_its_line_or_a_commit_and_a_copy_keeps_tabs() {
     press_label(&screen, "A");
     let file = bench.project().join("greeting.txt");
     assert_eq!(bench.wait_for_file("edited"), format!("+2 {}", file.display()));
-    assert!(bench.fail(&["pane", "open", "gone.rs:1"]).contains("there is no gone.rs"));
-    assert!(bench.fail(&["pane", "open", "http://example.com"]).contains("no browser"));
 }
 
 #[test]
@@ -79,7 +81,7 @@ fn a_directory_keeps_the_name_that_it_was_reached_by() {
     bench.enter(&split, "cd -P .");
     is_in(&split, &real);
 
-    bench.run(&["session", "kill"]);
+    bench.kill_server(Signal::TERM);
     bench.run(&["pane", "new", "--tab"]);
     bench.enter(&named, "echo \"again in $PWD.\"");
     bench.see(&named, &format!("again in {}.", link.display()));
