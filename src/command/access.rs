@@ -183,6 +183,8 @@ fn pane(command: &PaneCommand) -> Access {
         Copy { action: Some(_), .. } => Person("press keys in copy mode"),
         NeedsYou => Person("move your terminal"),
         Focus { pane: None } | Numbers | Menu | Commands(_) | Record { copy: None, .. } => DIALOG,
+        Labels => DIALOG,
+        Open { .. } => Person("open a link or a file"),
         Paste(_) => User,
     }
 }

@@ -123,6 +123,7 @@ impl PaneState {
             launch: _,
             place,
             on_host: _,
+            typed_path: _,
             environment,
             inheritance: _,
             given,

@@ -10,7 +10,7 @@ const WHEEL_DOWN: u8 = 65;
 const SHIFT: u8 = 4;
 
 #[track_caller]
-fn expect_copied(screen: &Screen, text: &str) {
+pub fn expect_copied(screen: &Screen, text: &str) {
     screen.see_bytes(&format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(text)));
 }
 
@@ -29,7 +29,7 @@ fn copy_mode_searches_ten_thousand_lines_and_copies_with_vi_keys() {
     let bench = Workbench::new();
     let (screen, probe) = probed(&bench);
     probe.set(numbered(10_010));
-    screen.prefix("[?line 2.\r");
+    screen.prefix("[?line 2\\.\r");
     screen.see("line 2.");
     probe.set("more output\n");
     screen.send("wvjy");

@@ -31,6 +31,7 @@ mod hung_mount;
 mod import;
 mod inbox;
 mod keyboard;
+mod labels;
 mod landing;
 mod layout_files;
 mod limits;

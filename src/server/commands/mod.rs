@@ -18,6 +18,7 @@ mod handoff;
 mod history;
 mod hosted;
 mod inbox;
+mod labels;
 mod landing;
 mod layout_file;
 mod lookup;
