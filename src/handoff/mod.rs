@@ -39,7 +39,7 @@ use hosted::{Contact, Hosting, LoanTerms, Report};
 pub use prospect::{Prospects, StopSwitch};
 pub use publish::{Outgoing, Publication};
 pub use queue::Job;
-pub use review::{Review, Reviewed};
+pub use review::{Read, Review, Reviewed};
 pub use site::Site;
 pub use steps::{ScriptPlan, Step, is_worktree_name};
 pub use survey::Wish;

@@ -36,6 +36,9 @@ impl Review {
     }
 }
 
+/// Reads some work. It blocks.
+pub type Read = Box<dyn FnOnce(&Session) -> Result<Reviewed> + Send>;
+
 impl Reviewed {
     /// A worktree of ours since its start, any other checkout since its last commit.
     pub fn directory(directory: &Path, store: &Worktrees) -> Result<Self> {
@@ -73,7 +76,7 @@ impl Reviewed {
     }
 
     /// What reads a hand-off's work, here or on its host. None if it has none yet.
-    pub fn reader(handoff: &Handoff) -> Option<Box<dyn FnOnce(&Session) -> Result<Self> + Send>> {
+    pub fn reader(handoff: &Handoff) -> Option<Read> {
         if let Some(hosting) = handoff.on_hosts_project() {
             hosting.state.directory.as_ref()?;
             let (address, call) = (hosting.address.clone(), Call::Changes { id: handoff.id });

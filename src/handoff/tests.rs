@@ -18,7 +18,7 @@ fn agent(name: &str) -> Executor {
 }
 
 fn begun(all: &mut Handoffs) -> &mut Handoff {
-    let id = all.create(brief(), agent("pi")).unwrap();
+    let id = all.create(brief(), agent("pi"), None).unwrap();
     let handoff = all.get_mut(id).unwrap();
     assert_eq!(handoff.ready(), Next::Probe);
     assert_eq!(handoff.probe_ended("make test", Some(Probed::Ready)), Next::Execute);
@@ -83,7 +83,7 @@ fn a_check_follows_only_a_finished_run_and_unconfined_only_on_request() {
 #[test]
 fn empty_and_oversized_text_is_refused() {
     let mut all = Handoffs::default();
-    let mut refusal = |brief| all.create(brief, agent("pi")).unwrap_err().to_string();
+    let mut refusal = |brief| all.create(brief, agent("pi"), None).unwrap_err().to_string();
     assert_eq!(
         refusal(Brief { criteria: " \n".into(), ..brief() }),
         "the criteria cannot be empty"

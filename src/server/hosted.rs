@@ -126,7 +126,7 @@ pub fn release(server: &Server, id: HandoffId, address: Address) {
         lost.map_or(Ok(()), Err)
     };
     server.jobs.look(
-        |_| remove(),
+        move |_| remove(),
         move |server, removed| {
             let closed =
                 server.handoffs.get_mut(id).ok().filter(|it| it.acceptance != Acceptance::Pending);

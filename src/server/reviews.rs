@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 
 use crate::daemon::{Jobs, attempt};
 use crate::git::{Outcomes, add_marks};
-use crate::handoff::{Handoffs, Review, Reviewed};
+use crate::handoff::{Handoffs, Read, Review, Reviewed};
 use crate::protocol::report::State;
 use crate::session::Session;
 use crate::ssh::Asker;
@@ -45,7 +45,6 @@ struct Activity {
 }
 
 type Shown = Result<Arc<Reviewed>, String>;
-type Read = Box<dyn FnOnce(&Session) -> Result<Reviewed> + Send>;
 
 impl Reviews {
     pub fn new(jobs: Jobs<Self>) -> Self {
@@ -235,7 +234,9 @@ fn reader_of(subject: &Subject, handoffs: &Handoffs, session: &Session) -> Optio
         Subject::Review(place, _) => {
             let Some((host, root)) = place.remote() else {
                 let root = place.local()?.to_owned();
-                return Some(Box::new(move |session| Reviewed::directory(&root, &session.worktrees())));
+                return Some(Box::new(move |session| {
+                    Reviewed::directory(&root, &session.worktrees())
+                }));
             };
             let host = host.clone();
             let root = root.to_owned();

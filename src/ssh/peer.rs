@@ -1,6 +1,7 @@
 //! A host as a thread uses it: scripts that take several steps, and bytes in both directions.
 //! Everything here blocks.
 
+use std::io::ErrorKind;
 use std::pin::pin;
 
 use anyhow::{Context, Result, ensure};
@@ -83,7 +84,7 @@ impl Exchange {
         let errors = self.channel.errors.clone();
         let mut part = (&mut self.channel.output).take(size);
         while_alive(errors, async { part.read_to_end(&mut bytes).await.map_err(Failure::lost) })?;
-        ensure!(bytes.len() as u64 == size, "the connection closed");
+        ensure!(bytes.len() as u64 == size, Failure::lost(ErrorKind::UnexpectedEof.into()));
         Ok(bytes)
     }
 }

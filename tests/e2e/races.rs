@@ -178,7 +178,8 @@ fn contend_for_a_port(means: &str, user: &TcpListener) -> (Workbench, Value) {
     sandbox.set("SUPERTERM_CONFINEMENT", means);
     let bench = with_racers(sandbox, "max_tasks = 3");
     // The system gives no other test a port from this range.
-    let port = (20_000..30_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+    let port =
+        (20_000..30_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
     let script = format!(
         "use IO::Socket::INET; $| = 1;\n\
          IO::Socket::INET->new('{}') or die 'no database';\n\

@@ -30,7 +30,7 @@ impl Bench {
             in_place: false,
         };
         let mut handoffs = Handoffs::default();
-        let id = handoffs.create(brief, Executor::Run(Route::of("pi"))).unwrap();
+        let id = handoffs.create(brief, Executor::Run(Route::of("pi")), None).unwrap();
         let config = Config::defaults().unwrap();
         let catalog = Catalog::new(&config.agents);
         let mut bench = Self { handoffs, id, tasks: Tasks::default(), config, catalog };
@@ -39,7 +39,11 @@ impl Bench {
         let found = Environment { directory: "/project".into(), variables: Default::default() };
         bench.flow().hear(Event::EnvironmentFound(found));
         let site = Site::in_place("/work".into(), None, None, "/work".into());
-        bench.flow().hear(Event::Prepared(Ok(Box::new(Prepared { site, setup: Ok(None) }))));
+        bench.flow().hear(Event::Prepared(Ok(Box::new(Prepared {
+            site,
+            setup: Ok(None),
+            needs_approval: false,
+        }))));
         bench.flow().hear(ended(End::Exited(0)));
         bench
     }

@@ -18,7 +18,8 @@ fn brief() -> Brief {
 
 /// Each of its hand-offs is queued, with a task of the same number.
 fn race_in(all: &mut Handoffs, routes: &[&str]) -> RaceId {
-    let race = all.create_race(&brief(), routes.iter().map(|it| Route::of(it)).collect()).unwrap();
+    let race =
+        all.create_race(&brief(), routes.iter().map(|it| (Route::of(it), None)).collect()).unwrap();
     all.members(race).map(|it| it.id).collect::<Vec<_>>().into_iter().for_each(|id| queue(all, id));
     race
 }
@@ -78,7 +79,8 @@ fn only_an_honest_pass_stops_the_rest_and_only_once() {
 #[test]
 fn jobs_get_their_turn_in_order_and_a_race_is_one_job() {
     let mut all = Handoffs::default();
-    let alone = |all: &mut Handoffs| all.create(brief(), Executor::Run(Route::of("a"))).unwrap();
+    let alone =
+        |all: &mut Handoffs| all.create(brief(), Executor::Run(Route::of("a")), None).unwrap();
     let first = alone(&mut all);
     race_in(&mut all, &["a", "b", "c"]);
     let last = alone(&mut all);

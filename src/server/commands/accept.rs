@@ -82,15 +82,10 @@ pub fn worktrees(
             Candidate::of_worktree(&it.worktree, it.piece, &server.handoffs.prospects)
         };
         let candidates = found.into_iter().map(describe).collect();
-        let form = forms::accept(
-            candidates,
-            options,
-            &server.handoffs.prospects,
-            move |picked, options| {
-                let worktrees = picked.iter().map(|index| paths[*index].clone()).collect();
-                WorktreeCommand::Accept { worktrees, options }.into()
-            },
-        );
+        let form = forms::accept(candidates, options, move |picked, options| {
+            let worktrees = picked.iter().map(|index| paths[*index].clone()).collect();
+            WorktreeCommand::Accept { worktrees, options }.into()
+        });
         caller.open(server, form?).and(DONE)
     })
 }

@@ -33,8 +33,8 @@ pub fn run<T: Send + 'static>(
 ) -> Result<Reply> {
     let switch = StopSwitch::new(false);
     let hosting = roots.iter().find_map(|root| server.handoffs.working_in(root)?.hosting.as_ref());
-    let asker = hosting
-        .map_or_else(Asker::nobody, |it| ssh::asker_of(server, caller, &it.address.host));
+    let asker =
+        hosting.map_or_else(Asker::nobody, |it| ssh::asker_of(server, caller, &it.address.host));
     for root in roots {
         server.handoffs.prospects.begin_errand(root, doing, switch.clone());
     }

@@ -402,10 +402,10 @@ fn delete(server: &mut Server, caller: &Caller, id: HandoffId, force: bool) -> R
     }
     let tasks: BTreeSet<_> = handoff.attempts().filter_map(|attempt| attempt.task).collect();
     let race = handoff.race;
-    server.handoffs.keep_tries(id, &server.tasks);
     if let Some(hosting) = handoff.hosting.as_ref().filter(|hosting| hosting.has_twin) {
         crate::server::hosted::release(server, id, hosting.address.clone());
     }
+    server.handoffs.keep_tries(id, &server.tasks);
     server.handoffs.delete(id);
     if let Some(race) = race.filter(|race| server.handoffs.forget_race_if_empty(*race)) {
         server.close_view(&Subject::Race(race));

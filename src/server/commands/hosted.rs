@@ -345,7 +345,7 @@ pub fn open_in_worktree(
     caller.tell(server, format!("Preparing worktree {name} on {host}…"));
     let open =
         move |host: &mut HostSession| host.call::<PathBuf>(&Call::OpenWorktree { directory, name });
-    with_host(server, caller, Address::shared(host), open, |server, caller, directory| {
+    with_host(server, caller, Address::shared(host), open, move |server, caller, directory| {
         super::open::new_pane(
             server,
             caller,

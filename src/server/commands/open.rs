@@ -94,13 +94,15 @@ pub fn replace(server: &mut Server, caller: &Caller, program: ReplaceProgram) ->
         false => Launch::Command(program.command),
     };
     let directory = caller.aimed_at(id, server).directory(server, program.cwd.as_deref());
+    let typed = Some(directory.path());
     look(
         server,
         caller,
         directory.path(),
         move |_, _, off_loop| directory.find(off_loop),
         move |server, caller, found| {
-            let opening = Opening { may_move: false, environment: caller.environment(server) };
+            let opening =
+                Opening { may_move: false, environment: caller.environment(server), typed };
             server.panes.replace(id, launch, program.env, found, opening).and(DONE)
         },
     )
@@ -154,7 +156,8 @@ pub struct Ready {
 
 impl Ready {
     /// Does what is left of preparing it, for a pane that cannot. Gives that pane's directory.
-    pub fn finish(self) -> Result<PathBuf> {
+    #[expect(clippy::disallowed_methods)]
+    pub fn finish(self, _: &OffLoop) -> Result<PathBuf> {
         if let Some([program, arguments @ ..]) = self.preparing.as_deref() {
             let mut command = std::process::Command::new(program);
             command.args(arguments).current_dir(&self.worktree.path).env_clear();

@@ -29,7 +29,7 @@ fn open(
     directory: PathBuf,
 ) -> Result<Reply> {
     let tab = caller.terminal(server)?.tab;
-    let opening = Opening { may_move: false, environment: caller.environment(server) };
+    let opening = Opening { may_move: false, environment: caller.environment(server), typed: None };
     let (id, status) = open_popup(&mut server.panes, tab, wanted, directory, opening)?;
     if caller.is_keys() {
         return DONE;

@@ -82,7 +82,7 @@ pub fn run(server: &mut Server, caller: &Caller, call: &str) -> Result<Reply> {
             let progress = caller.progress();
             let open = move |session: &Session, off_loop: &OffLoop| {
                 let from = project(&directory, session, off_loop)?;
-                Ready::prepare(&name, &from, None, progress, session, off_loop)?.finish()
+                Ready::prepare(&name, &from, None, progress, session, off_loop)?.finish(off_loop)
             };
             after(server, caller, open, |_, _, directory| answer(directory?))
         }

@@ -40,7 +40,7 @@ struct Line {
 }
 
 enum Action {
-    Step(Step),
+    Step(Box<Step>),
     /// One of our commands, with its current pane.
     Own(PaneId, Box<Command>),
     Then(Then<()>),
@@ -76,9 +76,11 @@ fn advance(server: &mut Server, mut line: Line) -> Result<Reply> {
             line.caller = line.caller.moved_on(server);
         }
         match action {
-            Action::Step(Step::Tmux(invocation)) => carry_out(server, &mut line, invocation)?,
-            Action::Step(Step::Own(Command::Tmux(inner))) => line.include(&inner)?,
-            Action::Step(Step::Own(command)) => line.run(line.caller.pane, command),
+            Action::Step(step) => match *step {
+                Step::Tmux(invocation) => carry_out(server, &mut line, invocation)?,
+                Step::Own(Command::Tmux(inner)) => line.include(&inner)?,
+                Step::Own(command) => line.run(line.caller.pane, command),
+            },
             Action::Then(next) => next(server, &mut line)?,
             Action::Wait(next) => break next(server, &mut line)?,
             Action::Own(pane, command) => {
@@ -147,7 +149,7 @@ fn carry_out(server: &mut Server, line: &mut Line, it: Invocation) -> Result<()>
 
 impl Line {
     fn include(&mut self, tmux: &Tmux) -> Result<()> {
-        self.planned.extend(tmux.steps()?.into_iter().map(Action::Step));
+        self.planned.extend(tmux.steps()?.into_iter().map(Box::new).map(Action::Step));
         Ok(())
     }
 

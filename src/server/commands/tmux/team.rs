@@ -87,7 +87,7 @@ pub fn start(server: &mut Server, line: &mut Line, pane: PaneId, script: String)
             let private = shlex::try_join(private_args.iter().map(String::as_str))?;
             variables.push((PRIVATE_ARGUMENTS_VARIABLE.into(), private));
             variables.extend(is_typed.then(|| (TYPED_VARIABLE.into(), "1".into())));
-            let opening = Opening { may_move: false, environment };
+            let opening = Opening { may_move: false, environment, typed: None };
             server.panes.replace(
                 pane,
                 Launch::Agent { name, args },
