@@ -27,6 +27,7 @@ pub struct Peer {
 
 /// A script that runs on a host.
 pub struct Exchange {
+    peer: Peer,
     channel: Channel,
     /// What it said before its latest `ready`.
     pub facts: Vec<Vec<String>>,
@@ -39,14 +40,15 @@ impl Peer {
         let started =
             Handle::current().block_on(self.client.exec(&self.host, &script, &self.asker));
         let (channel, facts) = started.with_context(|| self.host.to_string())?;
-        Ok(Exchange { channel, facts })
+        Ok(Exchange { peer: self.clone(), channel, facts })
     }
 }
 
 impl Exchange {
     /// Waits for the script's next `ready`.
     pub fn hear(&mut self) -> Result<()> {
-        self.facts = while_alive(self.channel.errors.clone(), self.channel.facts())?;
+        let heard = while_alive(self.channel.errors.clone(), self.channel.facts());
+        self.facts = self.unless_silent(heard)?;
         Ok(())
     }
 
@@ -71,7 +73,8 @@ impl Exchange {
         for piece in bytes.chunks(PIECE) {
             let errors = self.channel.errors.clone();
             let write = async { self.channel.input.write_all(piece).await.map_err(Failure::lost) };
-            while_alive(errors, write)?;
+            let written = while_alive(errors, write);
+            self.unless_silent(written)?;
         }
         self.hear()
     }
@@ -83,23 +86,32 @@ impl Exchange {
         let mut bytes = Vec::new();
         let errors = self.channel.errors.clone();
         let mut part = (&mut self.channel.output).take(size);
-        while_alive(errors, async { part.read_to_end(&mut bytes).await.map_err(Failure::lost) })?;
+        let read = while_alive(errors, async {
+            part.read_to_end(&mut bytes).await.map_err(Failure::lost)
+        });
+        self.unless_silent(read)?;
         ensure!(bytes.len() as u64 == size, Failure::lost(ErrorKind::UnexpectedEof.into()));
         Ok(bytes)
     }
+
+    /// A silent connection is ended, so that the next script does not wait on it too.
+    fn unless_silent<T>(&self, result: Option<Result<T, Failure>>) -> Result<T, Failure> {
+        result.unwrap_or_else(|| {
+            Handle::current().block_on(self.peer.client.abandon(&self.peer.host, &self.channel));
+            Err(Failure::silence())
+        })
+    }
 }
 
-fn while_alive<T>(
-    errors: Errors,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
+/// None if the script's signs of life have stopped.
+fn while_alive<T>(errors: Errors, work: impl Future<Output = T>) -> Option<T> {
     Handle::current().block_on(async {
         let mut work = pin!(work);
         loop {
             match timeout(SCRIPT_PATIENCE, &mut work).await {
-                Ok(done) => return done,
+                Ok(done) => return Some(done),
                 Err(_) if errors.last_heard().elapsed() < SCRIPT_PATIENCE / 2 => {}
-                Err(_) => return Err(Failure::silence()),
+                Err(_) => return None,
             }
         }
     })

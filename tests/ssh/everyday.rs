@@ -50,7 +50,7 @@ fn a_port_is_shown_and_stays_forwarded_through_a_cut_and_an_upgrade() {
     let port = text.split("port ").nth(1).unwrap().split('.').next().unwrap();
     screen.see(&format!(":{port} "));
     screen.see("forward");
-    screen.prefix("O");
+    screen.prefix("K");
     screen.see(&format!(":{port} → 127.0.0.1:"));
     let local: u16 = bench.run(&["ssh", "forward", "box-ssh", port]).parse().unwrap();
     let locals = forwarded(&bench);

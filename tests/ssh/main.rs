@@ -14,6 +14,7 @@ mod moving;
 mod panes;
 mod review;
 mod runs;
+mod work;
 
 use support::sshd::{Sshd, with_host};
 use support::{PROMPT, Sandbox, Workbench};

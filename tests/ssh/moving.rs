@@ -188,9 +188,7 @@ fn the_menu_moves_an_agent_and_a_draft_keeps_it_here() {
     screen.see("Checkout");
     screen.send("box");
     screen.see("box");
-    eprintln!("{}", screen.text());
     screen.send("\r");
     screen.see("Pane 2 is now in box:");
     assert!(ask(&bench, &id, "then bilberries", "moved").mentions("apricots"));
-    eprintln!("{}", screen.text());
 }

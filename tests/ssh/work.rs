@@ -1,0 +1,1 @@
+//! Hand-offs, races and worktrees on a host.
