@@ -125,6 +125,15 @@ impl Unstored {
 }
 
 impl Repo {
+    /// `tree` with these files too, as the work tree has them now.
+    pub fn with_unstored(&self, tree: &Oid, files: &Unstored) -> Result<Oid> {
+        let scratch = tempfile::tempdir()?;
+        let indexed = self.with_index(scratch.path().join("index"));
+        indexed.run(&["read-tree", tree.as_str()])?;
+        indexed.add_files(&files.names().cloned().collect::<Vec<_>>())?;
+        indexed.write_tree()
+    }
+
     /// Enters a stand-in for each file. It differs whenever the version does, and reads as binary.
     pub(super) fn add_stand_ins(&self, files: &Unstored) -> Result<()> {
         if files.0.is_empty() {

@@ -1,7 +1,5 @@
 //! Losing the link, and coming back.
 
-use std::time::Instant;
-
 use rustix::process::Signal;
 
 use crate::support::sshd::with_host;
@@ -57,13 +55,11 @@ fn a_silent_drop_is_noticed_and_stops_neither_the_program_nor_other_panes() {
     // More than the buffers between tmux and sshd hold.
     panes.iter().for_each(|id| count(&bench, id, 8000));
     sshd.drop_silently();
-    let dropped = Instant::now();
     bench.write("home/stop", "");
     panes.iter().for_each(|id| bench.enter(id, "touch resent"));
     bench.enter("1", "echo local $((6*7))");
     bench.see("1", "local 42");
     panes.iter().for_each(|id| bench.expect(id, "state", "disconnected"));
-    eprintln!("noticed after {:?}", dropped.elapsed());
 
     panes.iter().for_each(|id| _ = bench.wait_for_file(&format!("home/total{id}")));
     sshd.mend();

@@ -12,7 +12,7 @@ use crate::support::{Sandbox, Workbench, until};
 for_each_agent!(goes_to_a_host_and_comes_back);
 
 /// Takes a program's place on the host, and waits if its command line has the words in `~/step`.
-const HOLD: &str = r#"#!/bin/sh
+pub const HOLD: &str = r#"#!/bin/sh
 step=$(cat ~/step 2>/dev/null)
 case "${0##*/} $*" in *"${step:-no step}"*)
     touch ~/"reached $step"

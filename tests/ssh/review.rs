@@ -29,7 +29,6 @@ fn the_hosts_changes_are_shown_kept_current_and_sent_back_with_notes() {
     far.write("project/added", "a second file\n");
     screen.send("R");
     screen.see("2 files");
-    eprintln!("{}", screen.text());
 
     sshd.cut();
     screen.send("R");

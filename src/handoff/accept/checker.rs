@@ -8,6 +8,7 @@ use super::piece::{Alone, Check};
 use super::{Conflicts, Piece, Terms};
 use crate::git::{Oid, Start, Unstored, some_names};
 use crate::handoff::errand::Judged;
+use crate::handoff::hosted::Files;
 use crate::handoff::verdict::Verdict;
 use crate::handoff::{Errand, Site};
 use crate::protocol::Environment;
@@ -148,7 +149,8 @@ impl<'a> Checker<'a> {
         let (errand, own_site) = (self.errand, &demand.piece.site);
         let doing = format!("Checking {} as it would land", demand.piece.subject);
         if let Some(lender) = &demand.piece.lender {
-            let judged = lender.check(errand, &demand.offer.origin, &users.tree, tree, &doing);
+            let files = Files { base: &users.tree, work: tree, unstored };
+            let judged = lender.check(errand, &demand.offer.origin, files, &doing);
             let judged = judged.with_context(|| {
                 format!("nothing was changed, because the result cannot be checked ({FORCE})")
             })?;

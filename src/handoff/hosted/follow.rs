@@ -12,7 +12,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use super::{Address, Call, HostSession, Loan, Parcel, Report, next_number};
 use crate::command::HandoffCommand;
 use crate::git::transfer::Hosted;
-use crate::git::{Oid, Repo};
+use crate::git::{Oid, Repo, Unstored};
 use crate::handoff::errand::Judged;
 use crate::handoff::verdict::Verdict;
 use crate::handoff::{Errand, Site, StopSignal};
@@ -36,6 +36,15 @@ pub struct Lender {
     /// For a commit on that worktree's branch.
     pub(super) message: String,
     pub(super) loan: Loan,
+}
+
+/// What goes into a [`Parcel`].
+pub struct Files<'a> {
+    /// The tree that the work is measured from.
+    pub base: &'a Oid,
+    pub work: &'a Oid,
+    /// They belong to both trees, and are in neither.
+    pub unstored: &'a Unstored,
 }
 
 pub struct Follower {
@@ -184,8 +193,9 @@ impl Lender {
         let mut loan = self.loan.clone();
         if let Some(worktree) = self.worktree(session)? {
             let repo = worktree.repo()?;
-            let tree = repo.tree_of(&worktree.commit(&self.message)?)?;
-            loan.terms.parcel = Some(send(&repo, worktree.base, &tree, host)?);
+            let now = repo.snapshot_since(&worktree.baseline())?;
+            let files = Files { base: &now.base, work: &now.tree, unstored: &now.unstored };
+            loan.terms.parcel = Some(files.send(&repo, Some(worktree.base), host)?);
         }
         host.call(&Call::Lend(Box::new(loan)))
     }
@@ -206,16 +216,26 @@ impl Lender {
                 .take_change(&parcel.files, &hosted.commit)
                 .context("its files cannot be brought back")?;
         }
+        // The host's trees hold the unstored files too, so its verdict has to name the tree here.
+        let repo = worktree.repo()?;
+        let now = repo.snapshot_since(&worktree.baseline())?;
+        let whole = repo.with_unstored(&now.tree, &now.unstored)?;
+        for attempt in &mut report.attempts {
+            attempt
+                .checked
+                .iter_mut()
+                .filter(|it| **it == whole)
+                .for_each(|it| *it = now.tree.clone());
+        }
         worktree.commit(&self.message).map(Some)
     }
 
-    /// Has the twin run its check on `tree`, which is `base` with the work. Its executor is not told.
+    /// Has the twin run its check on these files. Its executor is not told.
     pub fn check(
         &self,
         errand: &Errand,
         origin: &Repo,
-        base: &Oid,
-        tree: &Oid,
+        files: Files,
         doing: &str,
     ) -> Result<Judged> {
         let doing = format!("{doing} on {}", self.address.host);
@@ -227,8 +247,7 @@ impl Lender {
         if host.command(stop.clone()).is_ok() {
             host.command(HandoffCommand::Wait { ids: vec![id] }).ok();
         }
-        let base = origin.commit(base, origin.resolve("HEAD")?.as_slice(), "Files for a check")?;
-        loan.terms.parcel = Some(send(origin, base, tree, &host)?);
+        loan.terms.parcel = Some(files.send(origin, origin.resolve("HEAD")?, &host)?);
         loan.terms.number = next_number(loan.terms.number);
         loan.terms.returns = 0;
         loan.attempt.check = CheckState::Running;
@@ -267,8 +286,17 @@ fn is_loss(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Failure>().is_some_and(|failure| failure.cause != Cause::Refused)
 }
 
-fn send(repo: &Repo, base: Oid, tree: &Oid, host: &HostSession) -> Result<Parcel> {
-    let files = repo.commit(tree, std::slice::from_ref(&base), "The work so far")?;
-    let repository = repo.send(&files, &host.peer, None)?.repository.into();
-    Ok(Parcel { repository, base, files })
+impl Files<'_> {
+    /// `parent` gives them a history, and is their base if it has the same files.
+    fn send(&self, repo: &Repo, parent: Option<Oid>, host: &HostSession) -> Result<Parcel> {
+        let start = repo.with_unstored(self.base, self.unstored)?;
+        let base = match parent {
+            Some(parent) if repo.tree_of(&parent)? == start => parent,
+            parent => repo.commit(&start, parent.as_slice(), "Uncommitted changes")?,
+        };
+        let work = repo.with_unstored(self.work, self.unstored)?;
+        let files = repo.commit(&work, std::slice::from_ref(&base), "The work so far")?;
+        let repository = repo.send(&files, &host.peer, None)?.repository.into();
+        Ok(Parcel { repository, base, files })
+    }
 }

@@ -20,7 +20,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use follow::{Follower, Lender, News};
+pub use follow::{Files, Follower, Lender, News};
 pub use session::{Address, HostSession, version};
 pub use wire::{Call, HostState, Loan, LoanTerms, Parcel, Report};
 

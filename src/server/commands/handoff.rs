@@ -114,9 +114,8 @@ pub fn open_form(server: &mut Server, caller: &Caller, mut draft: Draft) -> Resu
         let mut agents: Vec<_> =
             server.session.catalog.iter().map(|agent| agent.name.clone()).collect();
         agents.sort_by_key(|agent| server.workbench().panes[&caller.pane].agent() != agent);
-        let routes = agents.iter().map(|agent| Route::of(agent));
-        let routes = routes.filter(|route| ensure_headless(route, &server.session.catalog).is_ok());
-        let form = handoffs::form(&server.world(), draft, project, routes.collect())?;
+        let routes = executor_routes(server, caller.pane, &agents);
+        let form = handoffs::form(&server.world(), draft, project, routes)?;
         return caller.open(server, form).and(DONE);
     }
     let directory = caller.directory(server, draft.cwd.as_deref());
