@@ -108,7 +108,7 @@ pub fn outcome(outcome: Outcome, listing: Listing) -> Result<()> {
                 let goal = title::of(&it.goal).chars().take(60).collect();
                 [
                     it.id.to_string(),
-                    it.run.to_string(),
+                    it.run_in_brief(),
                     it.check_in_brief(),
                     it.acceptance.to_string(),
                     it.host

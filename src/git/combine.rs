@@ -54,7 +54,14 @@ impl Repo {
                 .extend(conflicts.iter().filter(|it| super::is_file_at(&apart.real(it))).cloned());
             apart.add_files(&written)?;
         }
-        Ok(Combined { tree: apart.write_tree()?, conflicts })
+        // Where git keeps the work's version, it takes that to be on disk already.
+        let is_unwritten = |name: &&PathBuf| apart.real(name).symlink_metadata().is_err();
+        let kept: Vec<_> = conflicts.iter().filter(is_unwritten).cloned().collect();
+        let mut tree = apart.write_tree()?;
+        if !kept.is_empty() {
+            tree = self.with_files_of(&tree, &work, &kept)?;
+        }
+        Ok(Combined { tree, conflicts })
     }
 
     fn real(&self, name: &Path) -> PathBuf {
@@ -152,6 +159,18 @@ mod tests {
         assert_eq!(conflicts[..2], ["b", "gone"].map(PathBuf::from));
         assert_eq!(conflicts.len(), 3);
         assert_eq!(repo.files_with_markers(&users, &tree).unwrap(), [PathBuf::from("b")]);
+    }
+
+    #[test]
+    fn a_file_that_cannot_hold_markers_stays_as_the_work_has_it() {
+        let project = Project::new(&[("image", "\0old"), ("dropped", "d\n")]);
+        let (repo, base) = (project.repo(), project.repo().head_or_nothing().unwrap());
+        let work = side(&project, &[("image", "\0work"), ("dropped", "")]);
+        let users = side(&project, &[("image", "\0user"), ("dropped", "changed\n")]);
+        let Combined { tree, conflicts } = repo.combine(&base, &work, &users).unwrap();
+        let read = |name: &str| git(&project.root, &["show", &format!("{tree}:{name}")]);
+        assert_eq!([read("image"), read("dropped")], ["\0work", "changed"]);
+        assert_eq!(conflicts.len(), 2);
     }
 
     #[test]

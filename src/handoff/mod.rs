@@ -384,6 +384,7 @@ impl Handoff {
             run: attempt.run,
             check: attempt.check,
         };
+        let contact = self.hosting.as_ref().map(|hosting| &hosting.contact);
         HandoffInfo {
             id: self.id,
             race: self.race,
@@ -395,6 +396,7 @@ impl Handoff {
             group: brief.group,
             executor: attempt.executor.to_string(),
             host: self.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
+            link_lost: contact.filter(|it| it.is_lost).and_then(|it| it.notice.clone()),
             directory: self.directory(),
             branch: self.branch().map(Into::into),
             report: attempt.report,

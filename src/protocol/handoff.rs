@@ -130,6 +130,8 @@ pub struct HandoffInfo {
     pub executor: String,
     /// Where the executor and the check run, if not on this machine.
     pub host: Option<String>,
+    /// Why its host is not heard. The other fields are then as they were last known.
+    pub link_lost: Option<String>,
     pub directory: Option<String>,
     /// None if the work happens in place.
     pub branch: Option<String>,
@@ -179,6 +181,14 @@ pub fn conflicts_in_brief(files: &[String], others: &[Clash]) -> String {
 }
 
 impl HandoffInfo {
+    /// The run's state, for a list.
+    pub fn run_in_brief(&self) -> String {
+        match self.link_lost {
+            Some(_) => "waiting for its host".into(),
+            None => self.run.to_string(),
+        }
+    }
+
     /// The check's state with its warnings, for a list.
     pub fn check_in_brief(&self) -> String {
         let mut words: Vec<_> = self.warnings.iter().map(|warning| warning.kind.words()).collect();
@@ -209,6 +219,7 @@ impl fmt::Display for HandoffInfo {
         writeln!(formatter, "executor: {executor}\nattempts: {}", self.attempts.len())?;
         for (name, value) in [
             ("host", &self.host),
+            ("link lost", &self.link_lost),
             ("directory", &self.directory),
             ("branch", &self.branch),
             ("commit", &self.commit),

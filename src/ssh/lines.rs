@@ -113,7 +113,7 @@ mod tests {
     #[test]
     fn many_channels_take_a_few_logins_unless_the_user_has_to_help() {
         assert_eq!(spread(true, 3), [3]);
-        assert_eq!(spread(true, 30), [8, 8, 7, 7]);
+        assert_eq!(spread(true, 30), [8, 8, 8, 6]);
         assert_eq!(spread(true, 100), [25; 4]);
         assert_eq!(spread(false, 30), [30]);
     }

@@ -231,7 +231,7 @@ mod tests {
             ("3e8fae6..bd24345 sha256:00ff00ff", "3e8fae6 bd24345 00ff00ff"),
             ("123e4567-e89b-12d3-a456-426614174000", "123e4567-e89b-12d3-a456-426614174000"),
             ("e.g. 1/2 of v1.2.3, wait...then http:// abc123 x_3e8fae6", ""),
-            ("\x1b]8;;https://a.io/1\x07PR 中\x1b]8;;file:///b\x07 b.rs", "https://a.io/1 b.rs"),
+            ("\x1b]8;;https://a.io/1\x07PR 中\x1b]8;;file:///b\x07 ab.c", "https://a.io/1 ab.c"),
             ("https://a.io\x1b[8m.evil", "https://a.io"),
         ] {
             let texts: Vec<_> = sight(20, 9, output).spots.into_iter().map(|it| it.text).collect();

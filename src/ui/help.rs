@@ -6,7 +6,7 @@ use super::menus::{bindings, item, line_item};
 use super::picker::{Action, Cell, Item, Picker};
 use super::views::{View, World};
 use super::{Message, Overlay};
-use crate::command;
+use crate::command::{self, Command};
 use crate::config::Config;
 use crate::protocol::PaneId;
 use crate::term::COPY_KEYS;
@@ -70,6 +70,9 @@ fn typed_line(line: &str) -> anyhow::Result<(Item, bool)> {
         |line: &str| anyhow::Ok(item([Cell::Plain(format!("Run: {line}"))], command::parse(line)?));
     let words = shlex::split(line).unwrap_or_default();
     if !words.first().is_some_and(|word| command::tmux::is_command(word)) {
+        // tmux takes the start of a name for the whole, but here that is a search.
+        let is_tmux = matches!(command::parse(line)?, Command::Tmux(_)) && words[0] != "tmux";
+        anyhow::ensure!(!is_tmux || line.contains('-'), "no command has that name");
         return Ok((run(line)?, true));
     }
     let is_meant = line.contains('-') || !PLAIN_WORDS.contains(&words[0].as_str());

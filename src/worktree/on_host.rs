@@ -139,6 +139,7 @@ mod tests {
             git init -q inner; : >inner/file"#,
         );
         let here = Changes::uncommitted(&project.repo(), &store(&project).last_look("")).unwrap();
+        let here = Changes { base: project.repo().tree_of(&here.base).unwrap(), ..here };
         assert_eq!(here.diff.files.len(), 13);
         run(
             &project,

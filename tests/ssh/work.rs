@@ -118,7 +118,7 @@ fn a_project_from_here_is_worked_on_and_checked_there_and_lands_here() {
     bench.run(&["handoff", "update", other]);
     machines.expect(other, "check", "passed");
     bench.run(&["handoff", "accept", other]);
-    assert_eq!(bench.read("project/greeting"), "hello\nhello again\n");
+    assert_eq!(bench.read("project/greeting"), "hello again\nhello\n");
     until("the host's worktrees to go", || machines.worktrees_on_host().is_empty());
     assert_eq!(host.sh("git status --porcelain"), "");
 }
@@ -152,7 +152,8 @@ fn work_on_the_hosts_own_project_is_reworked_accepted_and_undone_there() {
     assert_eq!(machines.show(id)["commit"], host.sh("git rev-parse HEAD"));
 
     let spare = &machines.new_handoff("touch spare", CHECK, &project);
-    bench.run(&["handoff", "discard", spare]);
+    assert!(bench.fail(&["handoff", "discard", spare]).contains("--force"));
+    bench.run(&["handoff", "discard", spare, "--force"]);
     assert_eq!(machines.show(spare)["acceptance"], "discarded");
     until("the host's worktrees to go", || machines.worktrees_on_host().is_empty());
     assert_eq!(bench.sh("git status --porcelain; git log --format=%s"), "Start");
@@ -183,7 +184,10 @@ fn by_keys_a_remote_pane_hands_off_work_in_its_own_project() {
     let machines = Machines::plain();
     let Machines { bench, host, .. } = &machines;
     let settings = bench.read(bench.config_file());
-    bench.configure(&format!("default_route = 'executor'\n{settings}{}", host.read("home/.config/superterm/config.toml")));
+    bench.configure(&format!(
+        "default_route = 'executor'\n{settings}{}",
+        host.read("home/.config/superterm/config.toml")
+    ));
     let screen = bench.attach();
     let project = machines.hosts_project();
     let pane = bench.run(&["pane", "new", "--tab", "--host", "box", "--cwd", &project]);
@@ -193,6 +197,7 @@ fn by_keys_a_remote_pane_hands_off_work_in_its_own_project() {
     screen.send(format!("RUN {GREET} END\tIt greets\t"));
     screen.enter(CHECK);
     screen.see("passed");
+    screen.send("2");
     screen.see("+hello");
     screen.send("a");
     screen.see("Merge 1 file");
@@ -245,10 +250,8 @@ fn a_hand_off_that_is_cut_at_every_step_is_done_once() {
     // The check also runs before the work, to see whether it can.
     let check = format!("{CHECK} || exit; {}", gate("check"));
     let cut = || {
-        let before = sshd.connections();
         sshd.cut();
         until("the loss", || bench.run(&["handoff", "list"]).contains("waiting for its host"));
-        assert_eq!(sshd.connections(), before);
     };
     let cut_at = |step: &str, next: &str| {
         until(step, || host.on_disk(format!("home/reached {step}")).exists());

@@ -172,7 +172,7 @@ proptest! {
             for at in AREA.positions() {
                 let ours = &pane.screen().row(at.y.into())[usize::from(at.x)];
                 let theirs = outer.screen().cell(at.y, at.x).unwrap();
-                prop_assert_eq!(theirs.contents().chars().next().unwrap_or(' '), ours.c);
+                prop_assert_eq!(theirs.contents().chars().next().unwrap_or(' '), cell::glyph(ours));
                 if !cell::is_spacer(ours) {
                     prop_assert_eq!(theirs.bgcolor(), as_vt100(ours.bg));
                     prop_assert_eq!(theirs.inverse(), ours.flags.contains(Flags::INVERSE));
