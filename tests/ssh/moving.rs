@@ -7,7 +7,7 @@ use std::thread;
 use crate::conversations::{ask, far_host, for_each_agent, once_at_rest};
 use crate::support::sandbox::installed;
 use crate::support::sshd::Sshd;
-use crate::support::{Sandbox, Workbench, until};
+use crate::support::{BINARY, Sandbox, Screen, Workbench, until};
 
 for_each_agent!(goes_to_a_host_and_comes_back);
 
@@ -175,7 +175,7 @@ fn a_move_that_is_cut_at_any_step_leaves_the_original_as_it_was() {
 #[ignore = "needs sshd, tmux and the agent CLIs; run tests/run"]
 fn the_menu_moves_an_agent_and_a_draft_keeps_it_here() {
     let (bench, _sshd, _account, id) = at_work("pi");
-    let screen = bench.attach();
+    let screen = Screen::start(bench.command(BINARY), 80, 24);
     screen.see("mover");
     bench.run(&["pane", "send", &id, "half"]);
     screen.see("half");

@@ -69,6 +69,14 @@ impl Machines {
         glob::glob(pattern.to_str().unwrap()).unwrap().flatten().collect()
     }
 
+    #[track_caller]
+    fn expect_no_worktree_on_host(&self) {
+        eventually(|| {
+            let left = self.worktrees_on_host();
+            if left.is_empty() { Ok(()) } else { Err(format!("{left:?} to go")) }
+        })
+    }
+
     fn hosts_project(&self) -> String {
         self.host.project().display().to_string()
     }
@@ -119,7 +127,7 @@ fn a_project_from_here_is_worked_on_and_checked_there_and_lands_here() {
     machines.expect(other, "check", "passed");
     bench.run(&["handoff", "accept", other]);
     assert_eq!(bench.read("project/greeting"), "hello again\nhello\n");
-    until("the host's worktrees to go", || machines.worktrees_on_host().is_empty());
+    machines.expect_no_worktree_on_host();
     assert_eq!(host.sh("git status --porcelain"), "");
 }
 
@@ -155,7 +163,7 @@ fn work_on_the_hosts_own_project_is_reworked_accepted_and_undone_there() {
     assert!(bench.fail(&["handoff", "discard", spare]).contains("--force"));
     bench.run(&["handoff", "discard", spare, "--force"]);
     assert_eq!(machines.show(spare)["acceptance"], "discarded");
-    until("the host's worktrees to go", || machines.worktrees_on_host().is_empty());
+    machines.expect_no_worktree_on_host();
     assert_eq!(bench.sh("git status --porcelain; git log --format=%s"), "Start");
 }
 
@@ -236,7 +244,7 @@ fn a_race_mixes_machines_and_is_confined_on_each() {
     bench.run(&["handoff", "accept", "2"]);
     bench.run(&["handoff", "keep", "2", "--force"]);
     assert_eq!(bench.read("project/greeting"), format!("hello\n{}\n", host.home().display()));
-    until("the host's worktrees to go", || machines.worktrees_on_host().is_empty());
+    machines.expect_no_worktree_on_host();
 }
 
 #[test]
@@ -271,7 +279,7 @@ fn a_hand_off_that_is_cut_at_every_step_is_done_once() {
     let id = &machines.new_handoff(&work, &check, &["--no-wait"]);
     cut_at("init -q --bare", "index-pack");
     cut_at("index-pack", "worktree add");
-    cut_at("worktree add", "pack-objects");
+    cut_at("worktree add", "--stdout");
 
     // The work and the check go on with the link down and no server here.
     let there = reach("work");
@@ -283,7 +291,7 @@ fn a_hand_off_that_is_cut_at_every_step_is_done_once() {
     sshd.mend();
     machines.expect(id, "check", "running");
     fs::write(there.join("check.log"), "").unwrap();
-    cut_at("pack-objects", "");
+    cut_at("--stdout", "");
 
     bench.run(&["handoff", "wait", id]);
     let shown = machines.show(id);

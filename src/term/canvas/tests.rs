@@ -178,7 +178,7 @@ proptest! {
                     prop_assert_eq!(theirs.inverse(), ours.flags.contains(Flags::INVERSE));
                     prop_assert_eq!(theirs.underline(), ours.flags.contains(Flags::UNDERLINE));
                 }
-                if ours.c != ' ' {
+                if cell::glyph(ours) != ' ' {
                     prop_assert_eq!(theirs.fgcolor(), as_vt100(ours.fg));
                     prop_assert_eq!(theirs.bold(), ours.flags.contains(Flags::BOLD));
                 }
