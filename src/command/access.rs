@@ -302,7 +302,7 @@ fn handoff(command: &HandoffCommand) -> Access {
         Keep { .. } => Person("discard work"),
         New(new) if !new.hosts.is_empty() => Unconfined("start work on a host"),
         New(_) | Rework { .. } => Bounded,
-        Answer { .. } => Person("answer an approval"),
+        Answer { .. } => User,
         Update { .. } => Person("update work"),
         Publish { .. } => Person("publish work"),
         Pane { .. } => Unconfined("start a program in a pane"),

@@ -36,8 +36,9 @@ const LFS_FILTERS: [&str; 3] =
 const KEPT_VARIABLES: [&str; 4] =
     ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"];
 
-/// The id of a commit, a tree or a blob.
+/// The id of a commit, a tree or a blob. It is safe as an argument of git's, whoever has sent it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Oid(String);
 
 impl Oid {
@@ -56,9 +57,16 @@ impl std::str::FromStr for Oid {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let is_id = matches!(text.len(), 40 | 64) && text.bytes().all(|it| it.is_ascii_hexdigit());
-        ensure!(is_id, "{:?} is no id", text.chars().take(64).collect::<String>());
-        Ok(Self(text.into()))
+        let refusal = || format!("{:?} is no id", text.chars().take(64).collect::<String>());
+        Self::parse(text).with_context(refusal)
+    }
+}
+
+impl TryFrom<String> for Oid {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
     }
 }
 

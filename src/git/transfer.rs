@@ -71,18 +71,19 @@ impl Repo {
         Ok(Hosted { repository, commit: commit.clone() })
     }
 
-    /// Brings a commit and its history here, and moves no branch. `sent` is an earlier snapshot
-    /// commit that the host may have.
-    pub fn fetch(&self, peer: &Peer, hosted: &Hosted, sent: Option<&Oid>) -> Result<()> {
-        let tips =
-            ["for-each-ref", "--sort=-committerdate", "--count=48", "--format=%(objectname)"];
-        let known = [
-            sent.map(Oid::to_string).unwrap_or_default(),
-            self.text(&tips)?,
-            self.text(&["rev-list", COMPARED, "--all"])?,
-        ];
+    /// The latest commits of HEAD's history.
+    pub fn latest_commits(&self) -> Result<Vec<Oid>> {
+        let Some(head) = self.resolve("HEAD")? else { return Ok(Vec::new()) };
+        let listing = self.text(&["rev-list", COMPARED, head.as_str(), "--"])?;
+        Ok(listing.lines().filter_map(Oid::parse).collect())
+    }
+
+    /// Brings a commit and its history here, and moves no branch. The host need not send the `known`
+    /// commits. It is told of no others, since it could pass off any that it can name as its work,
+    /// and would be sent that the next time.
+    pub fn fetch(&self, peer: &Peer, hosted: &Hosted, known: &[Oid]) -> Result<()> {
         let commit = hosted.commit.as_str();
-        let known = self.commits_among(known.iter().flat_map(|list| list.lines()))?.join("\n");
+        let known = self.commits_among(known.iter().map(Oid::as_str))?.join("\n");
         let mut exchange = call(peer, &["offer", &hosted.repository, commit, &known])?;
         exchange.hear()?;
         // The host is not trusted, and `--strict` refuses such things as a tree with `.git` in it.

@@ -191,6 +191,7 @@ impl Flow<'_> {
         let at_work = at_work.with_context(|| format!("hand-off {id} is not at work"))?;
         at_work.is_stopping = true;
         at_work.stop = None;
+        self.handoff.hosting.iter_mut().for_each(|hosting| hosting.is_stopping = hosting.is_away);
         if let Some(task) = self.handoff.attempt.task {
             self.workshop.tasks.stop(task);
         }
@@ -239,6 +240,8 @@ impl Flow<'_> {
     }
 
     pub fn follow(&mut self, is_new: bool) {
+        let is_stopping = self.handoff.hosting.as_ref().is_some_and(|it| it.is_stopping);
+        self.at_work().is_stopping |= is_stopping;
         let stop = self.enter(Stage::Following);
         self.ask_for(Effect::Follow { is_new, stop });
     }
@@ -247,10 +250,7 @@ impl Flow<'_> {
         let Some(hosting) = &mut self.handoff.hosting else { return };
         match news {
             News::AtWork(report) => self.handoff.take_report(*report),
-            News::Notice { text, is_lost } => {
-                hosting.contact.notice = Some(text);
-                hosting.contact.is_lost = is_lost;
-            }
+            News::Notice(text, reach) => hosting.contact.note(text, reach),
             News::AtRest(report, result) => {
                 hosting.come_back();
                 self.handoff.take_report(*report);
@@ -261,6 +261,10 @@ impl Flow<'_> {
             News::Stopped => {
                 hosting.come_back();
                 self.halt();
+            }
+            News::Unsent(error) => {
+                hosting.has_twin = hosting.contact.had_twin;
+                self.hear_from_host(News::Failed(error));
             }
             News::Failed(error) => {
                 hosting.come_back();

@@ -248,6 +248,7 @@ impl Handoff {
     pub fn status(&self) -> (State, &'static str) {
         let away = self.hosting.as_ref().filter(|hosting| hosting.is_away);
         match (self.acceptance, self.attempt.run, self.attempt.check) {
+            _ if away.is_some_and(|it| it.contact.needs_login) => (State::Blocked, "needs login"),
             _ if away.is_some_and(|it| it.contact.is_lost) => {
                 (State::Working, "waiting for its host")
             }
@@ -397,6 +398,7 @@ impl Handoff {
             executor: attempt.executor.to_string(),
             host: self.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
             link_lost: contact.filter(|it| it.is_lost).and_then(|it| it.notice.clone()),
+            asks: self.hosting.as_ref().and_then(|it| Some(it.state.asks.as_ref()?.1.clone())),
             directory: self.directory(),
             branch: self.branch().map(Into::into),
             report: attempt.report,

@@ -5,13 +5,14 @@ use std::path::Path;
 use crate::agent::catalog::Catalog;
 use crate::agent::cli;
 use crate::group::{Group, Groups};
+use crate::handoff::hosted::Hosting;
 use crate::handoff::{Executor, Handoff, Handoffs};
 use crate::protocol::handoff::RunState;
 use crate::protocol::inbox::{About, Agent, Kind, Need};
 use crate::protocol::report::State;
 use crate::protocol::run::{Cause, Outcome};
 use crate::protocol::{PaneId, title};
-use crate::run::transcript::describe_step;
+use crate::run::transcript::describe_request;
 use crate::superagent::wire::Overview;
 use crate::task::{Phase, Purpose, Task, Tasks};
 use crate::workbench::{Pane, Subject, Workbench};
@@ -43,7 +44,7 @@ impl Sources<'_> {
         let panes = self.workbench.panes.values().filter_map(|pane| self.of_pane(pane));
         let tasks = self.tasks.iter().filter_map(|task| self.of_task(task));
         let groups = self.groups.iter().filter(|it| it.unseen).map(|it| self.of_group(it));
-        let handoffs = self.handoffs.iter().filter(|it| it.unseen).map(|it| self.of_handoff(it));
+        let handoffs = self.handoffs.iter().filter_map(|handoff| self.of_handoff(handoff));
         panes.chain(tasks).chain(groups).chain(handoffs).collect()
     }
 
@@ -91,24 +92,18 @@ impl Sources<'_> {
         }
     }
 
-    fn of_handoff(self, handoff: &Handoff) -> Waiting {
-        let (state, words) = handoff.status();
-        let asks = handoff.hosting.as_ref().and_then(|hosting| hosting.state.asks.as_ref());
-        let about = asks.map_or(title::of(&handoff.brief.goal), |(_, step)| step);
-        let kind = match state {
-            _ if asks.is_some() => Kind::Approval,
-            _ if handoff.attempt.run == RunState::Interrupted => Kind::Interrupted,
-            State::Error => Kind::Error,
-            _ => Kind::Review,
-        };
-        Waiting {
+    fn of_handoff(self, handoff: &Handoff) -> Option<Waiting> {
+        let hosting = handoff.hosting.as_ref();
+        let unseen = || handoff.unseen.then(|| need_of_rested(handoff));
+        Some(Waiting {
             about: About::Handoff(handoff.id),
-            need: Need::new(kind, format!("{words}: {about}")),
+            need: hosting.and_then(Hosting::need).or_else(unseen)?,
             agent: name_of_handoff(handoff),
-            host: handoff.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
+            host: hosting.map(|hosting| hosting.address.host.to_string()),
             pane: self.workbench.view_of(&Subject::Handoff(handoff.id)),
-            can_reply: handoff.attempt.task.is_some() && handoff.ensure_open().is_ok(),
-        }
+            can_reply: (handoff.attempt.task.is_some() || hosting.is_some())
+                && handoff.ensure_open().is_ok(),
+        })
     }
 
     fn name_of(self, task: &Task) -> String {
@@ -159,8 +154,8 @@ impl Sources<'_> {
                 about: About::Handoff(handoff.id),
                 name: name_of_handoff(handoff),
                 state: if asks { State::Blocked } else { handoff.status().0 },
-                host: None,
-                branch: handoff.site.as_ref().and_then(|site| site.branch.clone()),
+                host: handoff.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
+                branch: handoff.branch().map(Into::into),
                 topic: title::of(&handoff.brief.goal).chars().take(200).collect(),
             }
         });
@@ -197,10 +192,7 @@ impl Sources<'_> {
 
 fn need_of(task: &Task) -> Option<Need> {
     if let Some((approval, tool, input)) = task.open_approval() {
-        // Any field of an MCP tool's input may be the one that matters.
-        let is_built_in = !tool.starts_with("mcp__");
-        let text = if is_built_in { describe_step(tool, input) } else { format!("{tool} {input}") };
-        let need = Need::new(Kind::Approval, text);
+        let need = Need::new(Kind::Approval, describe_request(tool, input));
         return Some(Need { request: Some(approval), ..need });
     }
     Some(match task.outcome.as_ref().filter(|_| task.unseen)? {
@@ -215,6 +207,16 @@ fn need_of(task: &Task) -> Option<Need> {
         Outcome::Reply(text) if !text.trim().is_empty() => Need::new(Kind::Done, title::of(text)),
         Outcome::Reply(_) | Outcome::Stopped => Need::new(Kind::Done, task.title()),
     })
+}
+
+fn need_of_rested(handoff: &Handoff) -> Need {
+    let (state, words) = handoff.status();
+    let kind = match state {
+        _ if handoff.attempt.run == RunState::Interrupted => Kind::Interrupted,
+        State::Error => Kind::Error,
+        _ => Kind::Review,
+    };
+    Need::new(kind, format!("{words}: {}", title::of(&handoff.brief.goal)))
 }
 
 fn name_of_handoff(handoff: &Handoff) -> String {

@@ -132,6 +132,8 @@ pub struct HandoffInfo {
     pub host: Option<String>,
     /// Why its host is not heard. The other fields are then as they were last known.
     pub link_lost: Option<String>,
+    /// The step that its executor on a host wants approved.
+    pub asks: Option<String>,
     pub directory: Option<String>,
     /// None if the work happens in place.
     pub branch: Option<String>,
@@ -220,6 +222,7 @@ impl fmt::Display for HandoffInfo {
         for (name, value) in [
             ("host", &self.host),
             ("link lost", &self.link_lost),
+            ("asks", &self.asks),
             ("directory", &self.directory),
             ("branch", &self.branch),
             ("commit", &self.commit),

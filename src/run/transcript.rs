@@ -310,6 +310,12 @@ pub fn describe_step(tool: &str, input: &Value) -> String {
     gist(input).map_or_else(|| tool.to_owned(), |gist| format!("{tool} {gist}"))
 }
 
+/// A step that waits for an approval, in one line.
+pub fn describe_request(tool: &str, input: &Value) -> String {
+    // Any field of an MCP tool's input may be the one that matters.
+    if tool.starts_with("mcp__") { format!("{tool} {input}") } else { describe_step(tool, input) }
+}
+
 /// The command, the path or the query in a tool's input, or else all of it.
 fn gist(input: &Value) -> Option<String> {
     let telling = ["command", "cmd", "file_path", "path", "pattern", "query", "url"]

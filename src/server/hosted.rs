@@ -1,17 +1,23 @@
 //! Follows the hand-offs that are on hosts, and removes the twins that are no longer needed.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::Server;
 use super::handoffs::flow;
 use super::waiters::Awaited;
 use crate::command::HandoffCommand;
-use crate::handoff::hosted::{Address, Call, News, Report};
+use crate::handoff::hosted::{Address, Call, HostSession, News, Report};
 use crate::handoff::{Handoff, StopSignal};
-use crate::protocol::handoff::{Acceptance, HandoffId};
+use crate::protocol::handoff::HandoffId;
+use crate::protocol::inbox::Kind;
 use crate::session::Session;
-use crate::ssh::{Asker, Failure};
+use crate::ssh::{Asker, Cause, Failure};
 use crate::workbench::Subject;
+
+/// The first and the longest wait for a host that is to remove a twin.
+const RELEASE_WAITS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(600));
 
 /// The loan is on disk before the host hears of it, so that a crash here cannot lose the work.
 pub fn follow(server: &mut Server, id: HandoffId, is_new: bool, stop: StopSignal) -> Result<()> {
@@ -33,11 +39,11 @@ pub fn follow(server: &mut Server, id: HandoffId, is_new: bool, stop: StopSignal
 }
 
 fn hear(server: &mut Server, id: HandoffId, news: News) {
-    if let News::Notice { text, .. } = &news {
+    if let News::Notice(text, _) = &news {
         server.waiters.progress(Awaited::Handoff(id)).for_each(|it| _ = it.show(text));
     }
-    let asks = |server: &Server| server.handoffs.get(id).ok()?.hosting.as_ref()?.state.asks.clone();
-    let asked_before = asks(server);
+    let need = |server: &Server| server.handoffs.get(id).ok()?.hosting.as_ref()?.need();
+    let before = need(server);
     match news {
         // Most reports only move its clock, which is not worth a write.
         News::AtWork(report) if let Some(handoff) = server.handoffs.unchanged_by(id, &report) => {
@@ -45,9 +51,13 @@ fn hear(server: &mut Server, id: HandoffId, news: News) {
         }
         news => _ = flow(server, id).map(|mut flow| flow.hear_from_host(news)),
     }
-    if asks(server).is_some_and(|now| Some(now) != asked_before)
+    if let Some(need) = need(server).filter(|now| Some(now) != before.as_ref())
         && let Ok((state, words)) = server.handoffs.get(id).map(Handoff::status)
     {
+        if need.kind == Kind::Approval {
+            let remark = format!("`handoff answer {id} allow` would allow: {}", need.text);
+            server.waiters.progress(Awaited::Handoff(id)).for_each(|it| it.remark(&remark));
+        }
         server.notify_of(&Subject::Handoff(id), format!("hand-off {id}:"), state, words);
     }
 }
@@ -65,18 +75,17 @@ pub fn settle(server: &mut Server, watched: &[Subject]) {
     let hosted = server.handoffs.iter().filter_map(|it| Some((it, it.hosting.as_ref()?)));
     let (mut spent, mut looks) = (Vec::new(), Vec::new());
     for (handoff, hosting) in hosted {
-        let is_landed_here = hosting.project.is_none() && handoff.acceptance != Acceptance::Pending;
-        if is_landed_here && hosting.has_twin && !hosting.contact.is_released {
-            spent.push((handoff.id, hosting.address.clone()));
+        if handoff.has_spent_twin() != hosting.contact.is_released {
+            spent.push((handoff.id, handoff.has_spent_twin()));
         }
         let is_watched = watched.contains(&Subject::Handoff(handoff.id));
         if is_watched != hosting.contact.is_watched {
             looks.push((handoff.id, is_watched));
         }
     }
-    for (id, address) in spent {
-        server.handoffs.contact(id).into_iter().for_each(|contact| contact.is_released = true);
-        release(server, id, address);
+    for (id, is_spent) in spent {
+        server.handoffs.contact(id).into_iter().for_each(|contact| contact.is_released = is_spent);
+        release(server, id, RELEASE_WAITS.0);
     }
     for (id, is_watched) in looks {
         server.handoffs.contact(id).into_iter().for_each(|contact| contact.is_watched = is_watched);
@@ -106,35 +115,54 @@ pub fn take_answer(server: &mut Server, id: HandoffId, report: Result<Option<Rep
     }
 }
 
-/// Removes a twin with its worktree and its conversations. If the host cannot be reached, the next
-/// server tries again.
-pub fn release(server: &Server, id: HandoffId, address: Address) {
-    let session = server.session.clone();
-    let remove = move || {
-        let mut host = address.open(&session, Asker::nobody())?;
-        let commands = [
-            HandoffCommand::Stop { id, race: false },
-            HandoffCommand::Wait { ids: vec![id] },
-            HandoffCommand::Discard { id, force: true },
-            HandoffCommand::Delete { id, force: true },
-        ];
-        // Each is refused if there is nothing left for it to do.
-        let lost = commands
-            .into_iter()
-            .filter_map(|it| host.command(it).err())
-            .find(|it| it.is::<Failure>());
-        lost.map_or(Ok(()), Err)
-    };
+/// Stops and discards a twin whose hand-off is closed. In the host's own project its record stays,
+/// since that has the diff. If the host does not answer, it is asked again after `wait`.
+fn release(server: &Server, id: HandoffId, wait: Duration) {
+    let spent = server.handoffs.get(id).ok().filter(|it| it.has_spent_twin());
+    let Some(hosting) = spent.and_then(|it| it.hosting.as_ref()) else { return };
+    let (address, keeps_record) = (hosting.address.clone(), hosting.project.is_some());
+    let (session, jobs) = (server.session.clone(), server.jobs.clone());
     server.jobs.look(
-        move |_| remove(),
-        move |server, removed| {
-            let closed =
-                server.handoffs.get_mut(id).ok().filter(|it| it.acceptance != Acceptance::Pending);
-            if let Some(hosting) =
-                closed.and_then(|it| it.hosting.as_mut()).filter(|_| removed.is_ok())
-            {
-                hosting.has_twin = false;
+        move |_| remove(&mut address.open(&session, Asker::nobody())?, id, keeps_record),
+        move |server, removed| match removed {
+            Ok(()) => {
+                let spent = server.handoffs.get_mut(id).ok().filter(|it| it.has_spent_twin());
+                if let Some(hosting) = spent.and_then(|it| it.hosting.as_mut()) {
+                    hosting.has_twin = keeps_record;
+                    hosting.state.is_closed = true;
+                }
             }
+            // A login that keeps failing would have sshd shut this machine out.
+            Err(error) if error.downcast_ref().is_some_and(is_silence) => {
+                tokio::spawn(async move {
+                    tokio::time::sleep(wait).await;
+                    jobs.send(move |server| release(server, id, (wait * 2).min(RELEASE_WAITS.1)));
+                });
+            }
+            Err(error) => tracing::warn!("hand-off {id} stays on its host: {error:#}"),
         },
     );
+}
+
+fn is_silence(failure: &Failure) -> bool {
+    failure.cause == Cause::Unreachable
+}
+
+/// Removes the twin of a hand-off that is being deleted, if its host answers.
+pub fn delete_twin(server: &Server, id: HandoffId, address: Address) {
+    let session = server.session.clone();
+    let delete = move || remove(&mut address.open(&session, Asker::nobody())?, id, false);
+    server.jobs.look(move |_| delete(), |_, _| {});
+}
+
+fn remove(host: &mut HostSession, id: HandoffId, keeps_record: bool) -> Result<()> {
+    let commands = [
+        HandoffCommand::Stop { id, race: false },
+        HandoffCommand::Wait { ids: vec![id] },
+        HandoffCommand::Discard { id, force: true },
+    ];
+    let delete = (!keeps_record).then_some(HandoffCommand::Delete { id, force: true });
+    // Each is refused if there is nothing left for it to do.
+    let mut refusals = commands.into_iter().chain(delete).filter_map(|it| host.command(it).err());
+    refusals.find(|error| error.is::<Failure>()).map_or(Ok(()), Err)
 }

@@ -88,16 +88,20 @@ pub fn list(handoffs: &Handoffs) -> Overlay {
     Overlay::Picker(picker.or_typed("search, or type a goal", Box::new(typed)))
 }
 
+fn short_place(host: Option<&str>, directory: &Path) -> String {
+    match host {
+        Some(host) => format!("{host}:{}", text::fit(&directory.to_string_lossy(), 40)),
+        None => text::short_path(directory, 40),
+    }
+}
+
 pub fn form(
     world: &World,
     draft: Draft,
     Project { host, directory, is_in_git, check }: Project,
     routes: Vec<Route>,
 ) -> Result<Overlay> {
-    let here = match &host {
-        Some(host) => format!("{host}:{}", text::fit(&directory.to_string_lossy(), 40)),
-        None => text::short_path(&directory, 40),
-    };
+    let here = short_place(host.as_deref(), &directory);
     let can_travel = is_in_git && host.is_none();
     let (place, note) = match is_in_git {
         true => (
@@ -222,10 +226,11 @@ pub fn check_form(handoff: &Handoff) -> Overlay {
 
 pub fn worktree_form(
     mut agents: Vec<String>,
+    host: Option<String>,
     directory: &Path,
     is_in_git: bool,
 ) -> Result<Overlay> {
-    let here = text::short_path(directory, 40);
+    let here = short_place(host.as_deref(), directory);
     ensure!(is_in_git, "a worktree needs git, and {here} is in no repository");
     agents.sort_by_key(|agent| agent == SHELL);
     let cwd = Some(directory.to_owned());
@@ -234,8 +239,8 @@ pub fn worktree_form(
         ensure!(!name.is_empty(), "give the worktree a name, such as fix-login");
         worktree::check_name(&name)?;
         let (agent, worktree) = (Some(form.text("Agent")), Some(name));
-        Ok(PaneCommand::New(NewPane { agent, worktree, cwd: cwd.clone(), ..NewPane::default() })
-            .into())
+        let (cwd, host) = (cwd.clone(), host.clone());
+        Ok(PaneCommand::New(NewPane { agent, worktree, cwd, host, ..NewPane::default() }).into())
     };
     let note = format!(
         "A copy of {here} as it is now, on a branch of its own. A name that exists opens that worktree."

@@ -11,6 +11,7 @@ mod everyday;
 mod interface;
 mod links;
 mod moving;
+mod outages;
 mod panes;
 mod review;
 mod runs;

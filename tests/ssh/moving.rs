@@ -73,6 +73,10 @@ fn goes_to_a_host_and_comes_back(agent: &str) {
     assert!(ask(&bench, "mover", "then bilberries", "moved").mentions("apricots"));
     bench.expect(&id, "cwd", directory);
 
+    fs::write(there.join(".mcp.json"), "{}").unwrap();
+    until("the refusal", || bench.fail(&["pane", "migrate", &id, "--local"]).contains(".mcp.json"));
+    fs::remove_file(there.join(".mcp.json")).unwrap();
+
     fs::write(there.join("changed"), "three\n").unwrap();
     fs::remove_file(there.join("kept")).unwrap();
     let here = once_at_rest(&bench, &["pane", "migrate", &id, "--local"]);

@@ -11,17 +11,17 @@ use crate::moving::HOLD;
 use crate::support::sshd::{Sshd, with_far_host};
 use crate::support::{Answer, BINARY, PROMPT, Sandbox, Workbench, eventually, until};
 
-const CHECK: &str = "sh check.sh";
-const GREET: &str = "echo hello > greeting";
+pub const CHECK: &str = "sh check.sh";
+pub const GREET: &str = "echo hello > greeting";
 const PROJECT: &str = "git init -q -b main && echo '*.log' >.gitignore && echo hi >greeting && \
     echo 'grep -q hello greeting && ! test -e veto' >check.sh && git add . && git commit -qm Start";
 
 /// Both machines have a project of their own. The host also has the agent `executor`, which runs
 /// what a goal holds between RUN and END.
-struct Machines {
-    bench: Workbench,
-    sshd: Sshd,
-    host: Sandbox,
+pub struct Machines {
+    pub bench: Workbench,
+    pub sshd: Sshd,
+    pub host: Sandbox,
 }
 
 impl Machines {
@@ -40,22 +40,22 @@ impl Machines {
         Self { bench, sshd, host }
     }
 
-    fn plain() -> Self {
+    pub fn plain() -> Self {
         Self::new(Sandbox::new().with_tools())
     }
 
-    fn new_handoff(&self, work: &str, check: &str, options: &[&str]) -> String {
+    pub fn new_handoff(&self, work: &str, check: &str, options: &[&str]) -> String {
         let goal = format!("Greet\n\nRUN {work} END");
         let new = ["handoff", "new", &goal, "--criteria", "It greets", "--check", check];
         self.bench.run(&[&new[..], &["--agent", "executor", "--host", "box"], options].concat())
     }
 
-    fn show(&self, id: &str) -> Value {
+    pub fn show(&self, id: &str) -> Value {
         serde_json::from_str(&self.bench.run(&["handoff", "show", id, "--json"])).unwrap()
     }
 
     #[track_caller]
-    fn expect(&self, id: &str, field: &str, value: impl Into<Value>) {
+    pub fn expect(&self, id: &str, field: &str, value: impl Into<Value>) {
         let value = value.into();
         eventually(|| {
             let shown = self.show(id);
@@ -64,20 +64,21 @@ impl Machines {
     }
 
     /// Where this process finds the files of the host's worktrees.
-    fn worktrees_on_host(&self) -> Vec<PathBuf> {
-        let pattern = self.host.on_disk("home/.local/state/superterm/worktrees/project-*/handoff-*");
+    pub fn worktrees_on_host(&self) -> Vec<PathBuf> {
+        let pattern =
+            self.host.on_disk("home/.local/state/superterm/worktrees/project-*/handoff-*");
         glob::glob(pattern.to_str().unwrap()).unwrap().flatten().collect()
     }
 
     #[track_caller]
-    fn expect_no_worktree_on_host(&self) {
+    pub fn expect_no_worktree_on_host(&self) {
         eventually(|| {
             let left = self.worktrees_on_host();
             if left.is_empty() { Ok(()) } else { Err(format!("{left:?} to go")) }
         })
     }
 
-    fn hosts_project(&self) -> String {
+    pub fn hosts_project(&self) -> String {
         self.host.project().display().to_string()
     }
 }
@@ -184,6 +185,107 @@ fn a_pane_gets_a_worktree_on_a_host_whose_work_is_checked_and_accepted() {
     bench.run(&["worktree", "check", "box:side", "--command", CHECK]);
     bench.run(&["worktree", "accept", "box:side"]);
     assert_eq!(host.read("project/greeting"), "hello\n");
+
+    assert!(bench.fail(&["worktree", "remove", "box:side"]).contains(&format!("pane {pane}")));
+    bench.run(&["worktree", "remove", "box:side", "--force"]);
+    assert_eq!(
+        (bench.panes().len(), bench.json(&["worktree", "list", "--host", "box"])),
+        (1, vec![])
+    );
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn by_keys_a_remote_pane_gets_a_worktree_on_its_host_and_nothing_is_pushed_unseen() {
+    let machines = Machines::plain();
+    let Machines { bench, host, .. } = &machines;
+    host.sh("git init -q --bare ~/origin && git remote add origin ~/origin");
+    let pushed = || host.sh("git -C ~/origin branch");
+    let screen = bench.attach();
+    let project = machines.hosts_project();
+    bench.see(&bench.run(&["pane", "new", "--tab", "--host", "box", "--cwd", &project]), PROMPT);
+    screen.palette("worktree new");
+    screen.see("A copy of box:");
+    // The last of the agents is the shell.
+    screen.send("side\t\x1b[D\r");
+    until("the pane", || bench.panes().iter().any(|it| it["cwd"].to_string().ends_with("/side\"")));
+    host.sh(&format!("cd ~/.local/state/superterm/worktrees/*/side && {GREET}"));
+
+    screen.palette("worktree publish box:side");
+    screen.see("Publish from box?");
+    assert_eq!(pushed(), "");
+    screen.send("y");
+    until("the push", || pushed() == "side");
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn what_is_installed_in_the_kept_checkout_reaches_later_work() {
+    let machines = Machines::plain();
+    let Machines { bench, host, .. } = &machines;
+    bench.sh("echo node_modules >>.gitignore && echo {} >package.json");
+    let check = "test -e node_modules/left/index.js";
+    assert_ne!(machines.show(&machines.new_handoff(GREET, check, &[]))["check"], "passed");
+    host.sh("cd ~/.local/state/superterm/hosted/*/project && mkdir -p node_modules/left && \
+         touch node_modules/left/index.js");
+    let id = &machines.new_handoff(GREET, check, &[]);
+    assert_eq!(machines.show(id)["check"], "passed");
+    assert!(!bench.run(&["handoff", "diff", id]).contains("index.js"));
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn a_race_in_the_hosts_project_is_updated_published_and_cleared_away_there() {
+    let machines = Machines::plain();
+    let Machines { bench, host, .. } = &machines;
+    host.sh("git init -q --bare ~/origin && git remote add origin ~/origin");
+    let options = ["--agent", "executor", "--cwd", &machines.hosts_project()];
+    assert_eq!(machines.new_handoff(GREET, CHECK, &options), "1\n2");
+    host.sh("echo bye >greeting && git commit -qam Bye");
+    assert!(bench.run(&["handoff", "update", "1"]).contains("passed"));
+    bench.run(&["handoff", "publish", "1", "--branch", "greet"]);
+    assert_eq!(host.sh("git -C ~/origin show greet:greeting"), "hello\nbye");
+
+    bench.run(&["handoff", "keep", "1", "--force"]);
+    until("the rival's worktree to go", || machines.worktrees_on_host().len() == 1);
+    assert_eq!(machines.show("2")["acceptance"], "discarded");
+    assert!(bench.run(&["handoff", "diff", "2"]).contains("+hello"));
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
+fn the_hosts_default_executor_is_answered_and_replied_to_in_the_inbox() {
+    let machines = Machines::plain();
+    let Machines { bench, host, .. } = &machines;
+    // An executor asks only where nothing confines it.
+    host.sh("echo 'export SUPERTERM_CONFINEMENT=none' >>~/.bash_profile");
+    host.script("asker", include_str!("asking-agent"));
+    let settings =
+        "default_route = 'asker'\n[agents.asker]\ncommand = ['asker']\nacp = ['asker']\n";
+    host.write("home/.config/superterm/config.toml", settings);
+    let new = ["handoff", "new", "Greet", "--criteria", "It greets", "--no-wait", "--host", "box"];
+    assert!(bench.fail(&[&new[..], &["--host", "local"]].concat()).contains("--agent"));
+    let id = &bench.run(&new);
+    let item = |kind: &str| {
+        eventually(|| {
+            let found = bench.json(&["inbox"]).into_iter().find(|item| item["kind"] == kind);
+            let found = found.map(|item| item["id"].as_str().unwrap().to_owned());
+            found.ok_or_else(|| machines.show(id).to_string())
+        })
+    };
+
+    let request = item("approval");
+    assert_eq!(machines.show(id)["asks"], "run touch allowed");
+    assert!(bench.fail(&["inbox", "read", &request]).contains("waits for an answer"));
+    bench.run(&["inbox", "answer", &request, "deny"]);
+    let review = item("review");
+    assert_eq!(bench.run(&["handoff", "diff", id]), "");
+
+    bench.run(&["inbox", "reply", &review, "Try again"]);
+    item("approval");
+    bench.run(&["handoff", "answer", id, "allow"]);
+    bench.run(&["handoff", "wait", id]);
+    assert!(bench.run(&["handoff", "diff", id]).contains("allowed"));
 }
 
 #[test]

@@ -72,6 +72,14 @@ pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|cli| cli.profile().name).collect()
 }
 
+/// Whether a `file` of a project holds settings that can make one of the CLIs run a command.
+pub fn holds_settings(file: &Path) -> bool {
+    let folders = ALL.iter().map(|cli| &cli.profile().project_folder);
+    let mut names = folders.chain(ALL.iter().flat_map(|cli| cli.resume_profile().project_files));
+    // A disk may not tell capitals from small letters.
+    names.any(|name| file.iter().any(|part| part.eq_ignore_ascii_case(name)))
+}
+
 /// An agent's title without what is shown anyway: a spinner, its name, state and project.
 pub fn topic(title: &str, directory: &Path) -> String {
     let is_stock =

@@ -268,14 +268,6 @@ impl Original {
         Self { env, home, ..next }.log().is_some()
     }
 
-    /// Whether a `file` of a project holds settings that can make the agent run a command.
-    pub fn reads_settings_from(&self, file: &Path) -> bool {
-        let folder = [self.cli.profile().project_folder];
-        let names = || folder.iter().chain(self.cli.resume_profile().project_files);
-        // A disk may not tell capitals from small letters.
-        file.iter().any(|part| names().any(|name| part.eq_ignore_ascii_case(name)))
-    }
-
     /// Copies the conversation for an agent that starts in `directory`, and gives its arguments.
     pub fn copy(&self, directory: &Path) -> Result<Vec<String>> {
         let options = self.options_for_copy(directory != self.directory)?;

@@ -53,19 +53,29 @@ pub struct Follower {
     pub(super) leash: Weak<AtomicBool>,
     /// The host has not been reached yet, so it cannot have the loan.
     pub(super) is_new: bool,
+    /// While this lives, a command is on its way to the twin, which therefore is not at rest.
+    pub(super) command: Weak<()>,
+}
+
+/// How the way to a host is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Heard,
+    Lost,
+    /// It is not tried again until the user has logged in.
+    NeedsLogin,
 }
 
 pub enum News {
     AtWork(Box<Report>),
-    /// What is being done, or with `is_lost`, why the host is not heard.
-    Notice {
-        text: String,
-        is_lost: bool,
-    },
+    /// What is being done, or why the host is not heard.
+    Notice(String, Reach),
     /// With the commit of its files on this machine.
     AtRest(Box<Report>, Option<Oid>),
     /// Before the host had it.
     Stopped,
+    /// The host could not be reached, so it has heard nothing of this loan.
+    Unsent(anyhow::Error),
     Failed(anyhow::Error),
 }
 
@@ -86,10 +96,10 @@ impl Follower {
                 Ok(news) => return tell(news),
                 Err(error) => error,
             };
-            let (text, limit) = match error.downcast_ref::<Failure>().map(|failure| failure.cause) {
-                _ if self.is_new => return tell(News::Failed(error)),
+            let (text, reach) = match error.downcast_ref::<Failure>().map(|failure| failure.cause) {
+                _ if self.is_new => return tell(News::Unsent(error)),
                 Some(Cause::Unreachable) => {
-                    (format!("Waiting for {host}, where the work goes on"), wait)
+                    (format!("Waiting for {host}, where the work goes on"), Reach::Lost)
                 }
                 // Trying again by itself would have sshd shut this machine out.
                 Some(
@@ -97,11 +107,11 @@ impl Follower {
                     | Cause::UnknownKey
                     | Cause::ChangedKey
                     | Cause::RevokedKey,
-                ) => (format!("{error:#}. `handoff resume` logs in again"), Duration::MAX),
-                _ => (format!("Trying {host} again: {error:#}"), wait),
+                ) => (format!("{error:#} Enter in its view logs in again."), Reach::NeedsLogin),
+                _ => (format!("Trying {host} again: {error:#}"), Reach::Lost),
             };
-            tell(News::Notice { text, is_lost: true });
-            if !self.sleep(limit) {
+            tell(News::Notice(text, reach));
+            if !self.sleep(if reach == Reach::NeedsLogin { Duration::MAX } else { wait }) {
                 return;
             }
             wait = if began.elapsed() > 2 * LONGEST_WAIT {
@@ -137,22 +147,25 @@ impl Follower {
         self.is_new = false;
         let Loan { id, terms, earlier, attempt, .. } = &self.lender.loan;
         let mut from = earlier.len();
+        // A command goes to the twin as it is, also if the last loan never reached it.
+        let is_for_command = self.lender.site.is_none() && !attempt.is_busy();
+        let is_current = |report: &Report| {
+            report.terms.number == terms.number
+                || is_for_command && report.terms.number < terms.number
+        };
         loop {
+            let is_awaited = self.command.strong_count() > 0;
             let is_stopping = stop.try_recv() == Err(TryRecvError::Closed);
             let report: Option<Box<Report>> = host.call(&Call::Report { id: *id, from })?;
             match report {
-                Some(report) if report.terms.number < terms.number && report.is_busy => {
-                    // The check of an accept that lost its link.
-                    host.command(HandoffCommand::Stop { id: *id, race: false }).ok();
-                }
-                Some(report) if report.terms.number == terms.number && report.is_busy => {
+                Some(report) if is_current(&report) && (report.is_busy || is_awaited) => {
                     if is_stopping {
                         host.command(HandoffCommand::Stop { id: *id, race: false }).ok();
                     }
-                    from = report.from + report.attempts.len().saturating_sub(1);
+                    from = report.from.saturating_add(report.attempts.len().saturating_sub(1));
                     tell(News::AtWork(report));
                 }
-                Some(mut report) if report.terms.number == terms.number => {
+                Some(mut report) if is_current(&report) => {
                     let result = self.lender.bring_back(&host, &mut report, session)?;
                     return Ok(News::AtRest(report, result));
                 }
@@ -161,15 +174,16 @@ impl Follower {
                         "this machine's clock has gone back; try again later"
                     )));
                 }
+                Some(report) if report.is_busy => {
+                    // The check of an accept that lost its link.
+                    host.command(HandoffCommand::Stop { id: *id, race: false }).ok();
+                }
                 _ if !attempt.is_busy() => {
                     return Ok(News::Failed(anyhow!("{} no longer has it", host.peer.host)));
                 }
                 _ if is_stopping => return Ok(News::Stopped),
                 _ => {
-                    tell(News::Notice {
-                        text: format!("Sending it to {}", host.peer.host),
-                        is_lost: false,
-                    });
+                    tell(News::Notice(format!("Sending it to {}", host.peer.host), Reach::Heard));
                     match self.lender.lend(&mut host, session) {
                         Ok(()) => continue,
                         Err(error) if is_loss(&error) => return Err(error),
@@ -211,7 +225,7 @@ impl Lender {
         if let Some((parcel, result)) = report.terms.parcel.as_ref().zip(report.result.clone()) {
             let repository = parcel.repository.to_string_lossy().into();
             let hosted = Hosted { repository, commit: result };
-            worktree.repo()?.fetch(&host.peer, &hosted, Some(&parcel.files))?;
+            worktree.repo()?.fetch(&host.peer, &hosted, std::slice::from_ref(&parcel.files))?;
             worktree
                 .take_change(&parcel.files, &hosted.commit)
                 .context("its files cannot be brought back")?;

@@ -9,23 +9,26 @@
 
 mod follow;
 mod session;
+#[cfg(test)]
+mod tests;
 pub mod twin;
 mod wire;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use follow::{Files, Follower, Lender, News};
+pub use follow::{Files, Follower, Lender, News, Reach};
 pub use session::{Address, HostSession, version};
 pub use wire::{Call, HostState, Loan, LoanTerms, Parcel, Report};
 
 use super::{Attempt, Brief, Handoff, Site};
 use crate::protocol::handoff::{Acceptance, RunState};
+use crate::protocol::inbox::{Kind, Need};
 use crate::ssh::Asker;
 
 /// A hand-off's tie to its host.
@@ -40,6 +43,9 @@ pub struct Hosting {
     pub is_away: bool,
     /// The host may have a twin.
     pub has_twin: bool,
+    /// The user has stopped it while it was away, which the twin may have yet to hear.
+    #[serde(default)]
+    pub is_stopping: bool,
     pub state: HostState,
     #[serde(skip)]
     pub contact: Contact,
@@ -53,6 +59,7 @@ pub struct Contact {
     /// How far a command there has come, or why the host is not heard.
     pub notice: Option<String>,
     pub is_lost: bool,
+    pub needs_login: bool,
     /// Why the last command there failed.
     pub refusal: Option<String>,
     pub is_check_approved: bool,
@@ -60,22 +67,60 @@ pub struct Contact {
     pub is_watched: bool,
     /// The removal of its twin has been tried.
     pub is_released: bool,
+    /// What `has_twin` was before this loan.
+    pub(super) had_twin: bool,
+    /// It lives while a command is on its way to the twin.
+    command: Weak<()>,
     /// Its follower ends when this goes, and tries again at once when it is set.
     leash: Option<Arc<AtomicBool>>,
+}
+
+impl Contact {
+    pub(super) fn note(&mut self, text: String, reach: Reach) {
+        self.notice = Some(text);
+        self.is_lost = reach != Reach::Heard;
+        self.needs_login = reach == Reach::NeedsLogin;
+    }
 }
 
 impl Hosting {
     pub fn new(address: Address, project: Option<PathBuf>) -> Self {
         let (state, contact) = Default::default();
-        Self { address, project, loan: 0, is_away: false, has_twin: false, state, contact }
+        Self {
+            address,
+            project,
+            loan: 0,
+            is_away: false,
+            has_twin: false,
+            is_stopping: false,
+            state,
+            contact,
+        }
     }
 
     pub(super) fn begin_loan(&mut self) {
         self.loan = next_number(self.loan);
         self.is_away = true;
-        self.has_twin = true;
+        self.contact.had_twin = std::mem::replace(&mut self.has_twin, true);
         self.contact.is_released = false;
         self.contact.refusal = None;
+    }
+
+    /// It is away until `command` is gone and the twin is at rest.
+    pub fn begin_command(&mut self, command: Weak<()>) {
+        self.is_away = true;
+        self.contact.command = command;
+        self.contact.refusal = None;
+        self.contact.note(format!("Asking {}", self.address.host), Reach::Heard);
+    }
+
+    /// What it cannot go on without.
+    pub fn need(&self) -> Option<Need> {
+        if self.contact.needs_login {
+            return Some(Need::new(Kind::Login, self.contact.notice.clone()?));
+        }
+        let (approval, step) = self.state.asks.as_ref()?;
+        Some(Need { request: Some(*approval), ..Need::new(Kind::Approval, step) })
     }
 
     /// Has its follower try again now.
@@ -86,6 +131,7 @@ impl Hosting {
     /// It is no longer followed.
     pub(super) fn come_back(&mut self) {
         self.is_away = false;
+        self.is_stopping = false;
         self.state.asks = None;
         let Contact { refusal, is_watched, .. } = std::mem::take(&mut self.contact);
         self.contact = Contact { refusal, is_watched, ..Contact::default() };
@@ -106,6 +152,15 @@ impl Handoff {
 
     pub fn is_away(&self) -> bool {
         self.hosting.as_ref().is_some_and(|hosting| hosting.is_away)
+    }
+
+    /// Whether it is closed here, while its twin still holds a worktree.
+    pub fn has_spent_twin(&self) -> bool {
+        let is_spent = |hosting: &Hosting| match hosting.project {
+            None => self.acceptance != Acceptance::Pending,
+            Some(_) => self.acceptance == Acceptance::Discarded && !hosting.state.is_closed,
+        };
+        self.hosting.as_ref().is_some_and(|it| it.has_twin && !it.is_away && is_spent(it))
     }
 
     /// Its executor, with the host if it has one.
@@ -145,7 +200,8 @@ impl Handoff {
         let lender = self.lender(returns).context("it has no host")?;
         let contact = &mut self.hosting.as_mut().context("it has no host")?.contact;
         let leash = Arc::downgrade(contact.leash.insert(Arc::default()));
-        Ok(Follower { lender, asker: contact.asker.take(), leash, is_new })
+        let command = contact.command.clone();
+        Ok(Follower { lender, asker: contact.asker.take(), leash, is_new, command })
     }
 
     /// Takes a report that was asked for while it was at rest, unless that has changed.
@@ -153,8 +209,10 @@ impl Handoff {
         let Some(hosting) = self.hosting.as_mut().filter(|hosting| !hosting.is_away) else {
             return;
         };
-        match report.filter(|it| !it.is_busy && it.terms.number == hosting.loan) {
-            Some(report) => self.take_report(report),
+        match report.filter(|it| !it.is_busy && it.terms.number <= hosting.loan) {
+            Some(report) if report.terms.number == hosting.loan => self.take_report(report),
+            // The attempt that never reached the host stays, to be resumed.
+            Some(report) => self.take_state(report),
             None => hosting.state.stale = None,
         }
     }
@@ -165,36 +223,46 @@ impl Handoff {
         !own.eq(report.attempts.iter().map(|it| (it.run, it.check, &it.reason)))
     }
 
-    /// Takes over the twin's attempts. Who works, on what and with which check stays as the user
-    /// said, whatever the host claims.
-    pub fn take_report(&mut self, report: Report) {
+    /// Takes over the twin's attempts. Who works, and on what, stays as the user said, whatever the
+    /// host claims.
+    pub fn take_report(&mut self, mut report: Report) {
         let Some(hosting) = &mut self.hosting else { return };
-        let was_busy = self.attempt.is_busy();
-        let mut all = std::mem::take(&mut self.earlier);
-        all.push(self.attempt.clone());
-        let executor = self.attempt.executor.clone();
-        let taken = report.attempts.into_iter().map(|it| Attempt {
-            executor: executor.clone(),
-            task: None,
-            ..it
-        });
-        all.splice(report.from.clamp(all.len() - 1, all.len()).., taken);
-        self.attempt = all.pop().unwrap_or(self.attempt.clone());
-        self.earlier = all;
-        self.prepared = report.prepared;
-        self.probed = report.probed;
-        if hosting.project.is_some() {
-            self.acceptance = report.acceptance;
-            self.destination = report.destination;
+        if hosting.project.is_some() && report.terms.number < hosting.loan {
+            // The last loan never arrived, so the twin's verdict is not that of its command.
+            hosting.loan = report.terms.number;
+            self.brief.check = report.check.take();
         }
-        let begins_to_ask = report.state.asks.is_some() && report.state.asks != hosting.state.asks;
-        let has_ended =
-            was_busy && !self.attempt.is_busy() && self.attempt.run != RunState::Stopped;
-        let goes_on = self.attempt.is_busy() && report.state.asks.is_none();
-        self.unseen = (self.unseen && !goes_on || begins_to_ask || has_ended)
-            && self.acceptance == Acceptance::Pending;
-        hosting.state = report.state;
-        hosting.contact.notice = None;
-        hosting.contact.is_lost = false;
+        let was_busy = self.attempt.is_busy();
+        let executor = self.attempts().nth(report.from).unwrap_or(&self.attempt).executor.clone();
+        let own = |attempt| Attempt { executor: executor.clone(), task: None, ..attempt };
+        if let Some(last) = report.attempts.pop() {
+            self.earlier.truncate(report.from);
+            self.earlier.extend(report.attempts.drain(..).map(&own));
+            self.attempt = own(last);
+        }
+        self.prepared = report.prepared;
+        self.probed = report.probed.take();
+        let is_busy = self.attempt.is_busy();
+        let has_ended = was_busy && !is_busy && self.attempt.run != RunState::Stopped;
+        self.unseen = self.unseen && !is_busy || has_ended;
+        self.take_state(report);
+    }
+
+    /// Takes all of a report but its attempts.
+    fn take_state(&mut self, Report { acceptance, destination, state, .. }: Report) {
+        let Some(hosting) = &mut self.hosting else { return };
+        let lags = (self.acceptance, acceptance) == (Acceptance::Discarded, Acceptance::Pending);
+        if hosting.project.is_some() && !lags {
+            self.acceptance = acceptance;
+            self.destination = destination;
+        }
+        self.unseen &= self.acceptance == Acceptance::Pending;
+        hosting.state = state;
+        hosting.state.asks.take_if(|_| !hosting.is_away);
+        let contact = &mut hosting.contact;
+        let tells_of_command = contact.command.strong_count() > 0 && !self.attempt.is_busy();
+        contact.notice.take_if(|_| contact.is_lost || !tells_of_command);
+        contact.is_lost = false;
+        contact.needs_login = false;
     }
 }

@@ -10,8 +10,8 @@ use super::{HostState, Loan, Parcel, Report};
 use crate::git::Repo;
 use crate::handoff::race::Effort;
 use crate::handoff::{Handoff, Handoffs};
-use crate::protocol::handoff::HandoffId;
-use crate::run::transcript::{Entry, describe_step};
+use crate::protocol::handoff::{Acceptance, HandoffId};
+use crate::run::transcript::{Entry, describe_request, describe_step};
 use crate::task::Tasks;
 
 /// How many of the executor's steps are reported, and how much of each.
@@ -73,12 +73,14 @@ pub fn report(handoffs: &Handoffs, id: HandoffId, from: usize, tasks: &Tasks) ->
         is_busy: twin.is_busy() || handoffs.at_work().any(|at_work| at_work == id),
         from,
         attempts,
+        check: twin.brief.check.clone(),
         prepared: twin.prepared,
         probed: twin.probed.clone(),
         acceptance: twin.acceptance,
         destination: twin.destination.clone(),
         result: None,
         state: HostState {
+            is_closed: twin.acceptance != Acceptance::Pending,
             directory: info.directory,
             branch: info.branch,
             stale: info.stale,
@@ -87,7 +89,7 @@ pub fn report(handoffs: &Handoffs, id: HandoffId, from: usize, tasks: &Tasks) ->
             time,
             usage,
             steps,
-            asks: asks.map(|(number, tool, input)| (number, describe_step(tool, input))),
+            asks: asks.map(|(number, tool, input)| (number, describe_request(tool, input))),
         },
     })
 }

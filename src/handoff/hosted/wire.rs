@@ -74,6 +74,8 @@ pub struct Report {
     /// How many attempts come before these.
     pub from: usize,
     pub attempts: Vec<Attempt>,
+    /// The command that its verdicts are of.
+    pub check: Option<String>,
     pub prepared: bool,
     pub probed: Option<Probed>,
     pub acceptance: Acceptance,
@@ -86,6 +88,9 @@ pub struct Report {
 /// What is known of a twin beyond its attempts.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostState {
+    /// It is accepted or discarded there.
+    #[serde(default)]
+    pub is_closed: bool,
     pub directory: Option<String>,
     pub branch: Option<String>,
     pub stale: Option<bool>,

@@ -402,7 +402,7 @@ fn delete(server: &mut Server, caller: &Caller, id: HandoffId, force: bool) -> R
     let tasks: BTreeSet<_> = handoff.attempts().filter_map(|attempt| attempt.task).collect();
     let race = handoff.race;
     if let Some(hosting) = handoff.hosting.as_ref().filter(|hosting| hosting.has_twin) {
-        crate::server::hosted::release(server, id, hosting.address.clone());
+        crate::server::hosted::delete_twin(server, id, hosting.address.clone());
     }
     server.handoffs.keep_tries(id, &server.tasks);
     server.handoffs.delete(id);

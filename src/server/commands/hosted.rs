@@ -1,29 +1,27 @@
-//! The commands that concern a host: starting hand-offs and worktrees there, and landing the work
-//! on its own projects.
+//! The commands for hand-offs on a host: starting them there, and landing the work on its own projects.
 
-use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use tokio::runtime::Handle;
 
 use super::{Caller, DONE, Reply, after, after_future, ssh, when};
-use crate::command::{
-    Command, HandoffCommand, NewHandoff, NewPane, PublishOptions, WorktreeCommand,
-};
+use crate::command::{Command, HandoffCommand, NewHandoff, PublishOptions, Verdict};
 use crate::daemon::OffLoop;
-use crate::handoff::hosted::{Address, Call, HostSession, Hosting};
+use crate::handoff::hosted::{Address, Call, HostSession, Hosting, News};
 use crate::protocol::handoff::{Acceptance, HandoffId};
-use crate::protocol::{Outcome, Route};
+use crate::protocol::{ErrorKind, Outcome, Route};
 use crate::server::handoffs::flow;
 use crate::server::waiters::Awaited;
 use crate::server::{Server, hosted};
 use crate::session::Session;
-use crate::ssh::{Destination, Failure};
+use crate::ssh::Failure;
 use crate::ui::Overlay;
 
 const LOCAL: &str = NewHandoff::LOCAL;
 
 /// Does `work` with a host's session on a thread. A login's questions go to the caller's terminal.
-fn with_host<T: Send + 'static>(
+pub fn with_host<T: Send + 'static>(
     server: &Server,
     caller: &Caller,
     address: Address,
@@ -68,9 +66,19 @@ pub fn entrants(server: &Server, new: &NewHandoff) -> Result<Vec<(Route, Option<
     agents.iter().cycle().zip(hosts.iter().cycle()).take(count).map(entrant).collect()
 }
 
-/// Goes on with `new` once it has the first host's default route.
-pub fn with_default_route(server: &Server, caller: &Caller, mut new: NewHandoff) -> Result<Reply> {
-    let host = new.hosts.iter().find(|host| *host != LOCAL).context("give an --agent")?;
+/// Goes on with `new` once it has its machine's default route. No host chooses what runs elsewhere.
+pub fn with_default_route(
+    server: &mut Server,
+    caller: &Caller,
+    mut new: NewHandoff,
+) -> Result<Reply> {
+    if new.hosts == [LOCAL] {
+        new.hosts.clear();
+        return super::dispatch(server, caller, HandoffCommand::New(new).into());
+    }
+    let is_only = |host: &&String| *host != LOCAL && new.hosts.iter().all(|other| other == *host);
+    let host = new.hosts.first().filter(is_only);
+    let host = host.context("give an --agent, since each machine has its own default")?;
     let address = Address::shared(ssh::destination(host)?);
     with_host(
         server,
@@ -114,7 +122,8 @@ pub fn run(
         _ => return None,
     };
     let hosting = |id: &HandoffId| server.handoffs.get(*id).ok()?.hosting.clone();
-    let (id, first) = ids.iter().find_map(|id| Some((*id, hosting(id)?)))?;
+    let hosted = ids.iter().filter_map(|id| Some((*id, hosting(id)?)));
+    let (id, first) = hosted.min_by_key(|(_, hosting)| hosting.project.is_none())?;
     let Hosting { address, project, is_away, contact, .. } = first;
     let is_at_work = server.handoffs.get(id).ok()?.attempt.is_busy();
     Some(match command.clone() {
@@ -122,25 +131,13 @@ pub fn run(
         Resume { .. } if contact.is_lost => log_in(server, caller, address),
         Discard { force, .. } if contact.is_lost => abandon(server, caller, id, force),
         Answer { verdict, approval, .. } => {
-            let allow = verdict == crate::command::Verdict::Allow;
-            let shown = approval.or(server
-                .handoffs
-                .get(id)
-                .ok()?
-                .hosting
-                .as_ref()?
-                .state
-                .asks
-                .as_ref()
-                .map(|it| it.0));
-            let answer = move |host: &mut HostSession| {
-                host.call::<()>(&Call::Answer {
-                    id,
-                    approval: shown.context("nothing asks")?,
-                    allow,
-                })
-            };
-            with_host(server, caller, address, answer, |_, _, answered| answered.and(DONE))
+            answer(server, caller, id, approval, verdict == Verdict::Allow)
+        }
+        Stop { race: false, .. } if contact.is_lost => {
+            let stopped = flow(server, id).and_then(|mut flow| flow.stop());
+            let said = format!("It stops once {} answers", address.host);
+            caller.tell(server, &said);
+            stopped.map(|()| Reply::line(said))
         }
         _ if project.is_none() => return None,
         Resume { .. } => return None,
@@ -163,10 +160,38 @@ pub fn run(
             return None;
         }
         Publish { options, .. } if caller.is_keys() => {
-            publish_by_keys(server, caller, id, address, options)
+            let (there, theirs) = (address.clone(), move |options| Publish { id, options });
+            let push = move |server: &mut Server, caller: &Caller, options| {
+                land(server, caller, ids, there, theirs(options))
+            };
+            let command = move |options| Command::from(theirs(options));
+            publish_by_keys(server, caller, address, options, command, command, push)
         }
         command => land(server, caller, ids, address, command),
     })
+}
+
+/// Answers the approval that was `shown`, or else the one that is open.
+pub fn answer(
+    server: &Server,
+    caller: &Caller,
+    id: HandoffId,
+    shown: Option<u64>,
+    allow: bool,
+) -> Result<Reply> {
+    let hosting = server.handoffs.get(id)?.hosting.as_ref().context("it has no host")?;
+    let approval = shown.or(hosting.state.asks.as_ref().map(|(approval, _)| *approval));
+    let approval = approval.with_context(|| format!("hand-off {id} waits for no approval"))?;
+    let send = move |host: &mut HostSession| host.call::<()>(&Call::Answer { id, approval, allow });
+    with_host(server, caller, hosting.address.clone(), send, |_, _, sent| sent.and(DONE))
+}
+
+/// A reply from the inbox reaches the executor as notes.
+pub fn reply(server: &mut Server, caller: &Caller, id: HandoffId, text: &str) -> Result<Reply> {
+    let next = server.handoffs.get_mut(id)?.rework(text, None)?;
+    note_caller(server, caller, id);
+    flow(server, id)?.advance(next);
+    DONE
 }
 
 fn show(server: &mut Server, caller: &Caller, id: HandoffId) -> Result<Reply> {
@@ -206,56 +231,85 @@ fn shown(outcome: Outcome) -> Result<Reply> {
     Ok(outcome.into())
 }
 
-/// Has the twins carry out a command, and then follows them, however that went.
-fn land(
-    server: &mut Server,
-    caller: &Caller,
-    ids: Vec<HandoffId>,
-    address: Address,
-    command: HandoffCommand,
-) -> Result<Reply> {
-    for id in &ids {
+fn ensure_at_rest(server: &Server, ids: &[HandoffId], address: &Address) -> Result<()> {
+    for id in ids {
         let handoff = server.handoffs.get(*id)?;
-        let is_there = handoff.on_hosts_project().is_some_and(|hosting| hosting.address == address);
+        let is_there = handoff.on_hosts_project().is_some_and(|it| it.address == *address);
         ensure!(is_there, "hand-off {id} is not on {}, so accept it apart", address.host);
         ensure!(!handoff.is_busy(), "hand-off {id} is still at work; wait, or stop it");
     }
-    for id in &ids {
-        let hosting = server.handoffs.get_mut(*id)?.hosting.as_mut().context("it has no host")?;
-        hosting.is_away = true;
-        hosting.contact.refusal = None;
-        hosting.contact.notice = Some(format!("Asking {}", address.host));
-    }
+    Ok(())
+}
+
+/// Has the twins carry out a command. They are followed from before it is sent, since it may set an
+/// executor to work, and the link may be lost.
+fn land(
+    server: &mut Server,
+    caller: &Caller,
+    mut ids: Vec<HandoffId>,
+    address: Address,
+    command: HandoffCommand,
+) -> Result<Reply> {
+    ids.sort();
+    ids.dedup();
+    ensure_at_rest(server, &ids, &address)?;
+    caller.tell(server, format!("Asking {}…", address.host));
+    let gives_up = matches!(command, HandoffCommand::Discard { force: true, .. });
     let (progress, jobs, first) = (caller.progress(), server.jobs.clone(), ids[0]);
-    let saved = server.saved();
+    let (followed, there) = (ids.clone(), address.clone());
     let work = move |host: &mut HostSession| {
-        tokio::runtime::Handle::current().block_on(saved);
-        host.run(command.into(), &|line| {
+        let under_way = Arc::new(());
+        let watch = Arc::downgrade(&under_way);
+        let begun = jobs.ask(move |server| {
+            follow_command(server, &followed, &there, &watch).map(|()| server.saved())
+        });
+        let saved = Handle::current().block_on(begun).context("the session has ended")??;
+        Handle::current().block_on(saved);
+        Ok(host.run(command.into(), &|line| {
             progress.iter().for_each(|progress| progress.remark(line));
             let line = line.lines().next().map(Into::into);
             jobs.send(move |server| {
                 server.handoffs.contact(first).into_iter().for_each(|it| it.notice = line.clone())
             });
-        })
+        }))
     };
-    with_host(server, caller, address, work, move |server, caller, outcome| {
+    with_host(server, caller, address, work, move |server, caller, sent| {
+        let is_gone = |error: &_| ErrorKind::of(error) == Some(ErrorKind::Missing);
+        let outcome = match sent {
+            Err(error) if gives_up && error.is::<Failure>() => {
+                return abandon(server, caller, first, true);
+            }
+            Ok(Err(error)) if gives_up && is_gone(&error) => {
+                return abandon(server, caller, first, true).and(Ok(Reply::line("Discarded")));
+            }
+            Ok(Err(error)) if error.is::<Failure>() => {
+                bail!("{error:#}; what became of it shows once the host answers")
+            }
+            sent => sent?,
+        };
         let refusal = outcome.as_ref().err().map(|error| format!("{error:#}"));
         for id in &ids {
             server.handoffs.contact(*id).into_iter().for_each(|it| it.refusal.clone_from(&refusal));
-            flow(server, *id)?.follow(false);
+            server.handoffs.get(*id)?.hosting.iter().for_each(Hosting::nudge);
         }
-        match outcome {
-            Err(error) if error.is::<Failure>() => {
-                bail!("{error:#}; what became of it shows once the host answers")
-            }
-            outcome => {
-                let reply = outcome
-                    .map_err(|error| super::errand::for_caller(caller, error))
-                    .and_then(shown);
-                once_heard(server, ids, reply)
-            }
-        }
+        let reply = outcome.map_err(|error| super::errand::for_caller(caller, error));
+        once_heard(server, ids, reply.and_then(shown))
     })
+}
+
+fn follow_command(
+    server: &mut Server,
+    ids: &[HandoffId],
+    address: &Address,
+    command: &Weak<()>,
+) -> Result<()> {
+    ensure_at_rest(server, ids, address)?;
+    for id in ids {
+        let hosting = server.handoffs.get_mut(*id)?.hosting.as_mut().context("it has no host")?;
+        hosting.begin_command(command.clone());
+        flow(server, *id)?.follow(false);
+    }
+    Ok(())
 }
 
 fn once_heard(server: &mut Server, mut ids: Vec<HandoffId>, reply: Result<Reply>) -> Result<Reply> {
@@ -267,33 +321,27 @@ fn once_heard(server: &mut Server, mut ids: Vec<HandoffId>, reply: Result<Reply>
     Ok(when(server, Awaited::Handoff(id), None, |server| once_heard(server, ids, reply)))
 }
 
-/// Nothing goes unless it is what the user was shown.
-fn publish_by_keys(
+/// Goes on with `push` only if what would go is what the user was shown. `theirs` is the command
+/// for the host, and `again` the one that the user confirms.
+pub fn publish_by_keys(
     server: &Server,
     caller: &Caller,
-    id: HandoffId,
     address: Address,
     options: PublishOptions,
+    theirs: impl FnOnce(PublishOptions) -> Command,
+    again: impl FnOnce(PublishOptions) -> Command + Send + 'static,
+    push: impl FnOnce(&mut Server, &Caller, PublishOptions) -> Result<Reply> + Send + 'static,
 ) -> Result<Reply> {
-    let dry_run = PublishOptions { dry_run: true, shown: None, ..options.clone() };
-    let ask = move |host: &mut HostSession| {
-        host.command(HandoffCommand::Publish { id, options: dry_run })
-    };
-    with_host(server, caller, address.clone(), ask, move |server, caller, outcome| {
+    let dry_run = theirs(PublishOptions { dry_run: true, shown: None, ..options.clone() });
+    let host = address.host.clone();
+    let ask = move |there: &mut HostSession| there.command(dry_run);
+    with_host(server, caller, address, ask, move |server, caller, outcome| {
         let Outcome::Text(outgoing) = outcome? else { bail!("the host answered out of turn") };
         if options.shown.as_ref() == Some(&outgoing) {
-            let options = PublishOptions { shown: None, ..options };
-            return land(
-                server,
-                caller,
-                vec![id],
-                address,
-                HandoffCommand::Publish { id, options },
-            );
+            return push(server, caller, PublishOptions { shown: None, ..options });
         }
-        let question = format!("Publish hand-off {id} from {}?\n{outgoing}", address.host);
-        let options = PublishOptions { shown: Some(outgoing), ..options };
-        let command = HandoffCommand::Publish { id, options }.into();
+        let question = format!("Publish from {host}?\n{outgoing}");
+        let command = again(PublishOptions { shown: Some(outgoing), ..options });
         caller.open(server, Overlay::Confirm { question, command }).and(DONE)
     })
 }
@@ -323,73 +371,13 @@ fn abandon(server: &mut Server, caller: &Caller, id: HandoffId, force: bool) -> 
         let question = format!("Discard hand-off {id}? {why}");
         return caller.open(server, Overlay::Confirm { question, command }).and(DONE);
     }
-    flow(server, id)?.hear_from_host(crate::handoff::hosted::News::Stopped);
+    let acceptance = server.handoffs.get(id)?.acceptance;
+    ensure!(acceptance == Acceptance::Pending, "hand-off {id} is {acceptance}");
+    flow(server, id)?.hear_from_host(News::Stopped);
     let handoff = server.handoffs.get_mut(id)?;
     if handoff.on_hosts_project().is_none() {
         return super::dispatch(server, caller, command);
     }
-    handoff.acceptance = Acceptance::Discarded;
-    Ok(Reply::line("Discarded here; its worktree stays on its host"))
-}
-
-/// Makes and prepares the worktree on the host, and then opens the pane in it.
-pub fn open_in_worktree(
-    server: &mut Server,
-    caller: &Caller,
-    host: Destination,
-    name: String,
-    new: NewPane,
-) -> Result<Reply> {
-    let directory = new.cwd.clone().context("say which project on the host, with --cwd")?;
-    ssh::ensure_remote_directory(&directory)?;
-    caller.tell(server, format!("Preparing worktree {name} on {host}…"));
-    let open =
-        move |host: &mut HostSession| host.call::<PathBuf>(&Call::OpenWorktree { directory, name });
-    with_host(server, caller, Address::shared(host), open, move |server, caller, directory| {
-        super::open::new_pane(
-            server,
-            caller,
-            NewPane { cwd: Some(directory?), worktree: None, ..new },
-        )
-    })
-}
-
-/// Passes on a command whose worktrees are named as `HOST:NAME`. None if they are this machine's.
-pub fn run_on_worktrees(
-    server: &mut Server,
-    caller: &Caller,
-    command: &WorktreeCommand,
-) -> Option<Result<Reply>> {
-    use WorktreeCommand::*;
-    let mut theirs = command.clone();
-    let mut hosts = Vec::new();
-    let names = match &mut theirs {
-        List { host, .. } => {
-            hosts.push(host.take());
-            Vec::new()
-        }
-        Accept { worktrees, .. } => worktrees.iter_mut().collect(),
-        Check { worktree, .. } | Update { worktree } | Publish { worktree, .. } => vec![worktree],
-        Stop { worktree } | Undo { worktree } | Remove { worktree: Some(worktree), .. } => {
-            vec![worktree]
-        }
-        _ => return None,
-    };
-    for name in names {
-        let parts = name.rsplit_once(':').filter(|_| !name.starts_with('/'));
-        let parts = parts.map(|(host, name)| (host.to_owned(), name.to_owned()));
-        hosts.push(parts.map(|(host, own)| {
-            *name = own;
-            host
-        }));
-    }
-    let host = hosts.iter().flatten().next()?;
-    let pass = || {
-        ensure!(
-            hosts.iter().all(|it| it.as_ref() == Some(host)),
-            "accept each machine's worktrees apart"
-        );
-        pass_on(server, caller, Address::shared(ssh::destination(host)?), theirs.into())
-    };
-    Some(pass())
+    handoff.end_discard(true);
+    Ok(Reply::line("Discarded here; its host is told once it answers"))
 }

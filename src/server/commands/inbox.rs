@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Caller, DONE, Reply, after_future, on_thread, pane, session, task};
+use super::{Caller, DONE, Reply, after_future, hosted, on_thread, pane, session, task};
 use crate::command::{InboxCommand, PaneCommand, Switch, Verdict};
 use crate::daemon::sessions;
 use crate::dial::Request;
@@ -36,8 +36,10 @@ pub fn run(server: &mut Server, caller: &Caller, command: InboxCommand) -> Resul
             let list = InboxList::new(server.inbox.items());
             caller.open(server, Overlay::Inbox(Box::new(list))).and(DONE)
         }),
-        InboxCommand::Answer { id, verdict } => answer(server, &id, verdict == Verdict::Allow),
-        InboxCommand::Reply { id, text } => reply(server, &id, text),
+        InboxCommand::Answer { id, verdict } => {
+            answer(server, caller, &id, verdict == Verdict::Allow)
+        }
+        InboxCommand::Reply { id, text } => reply(server, caller, &id, text),
         InboxCommand::Read { id } => mark_read(server, &id).and(DONE),
         InboxCommand::Go { about: About::Pane(pane), session, to_continue: true } => {
             let client = caller.terminal(server)?.id;
@@ -99,12 +101,15 @@ fn once_loaded(
     }
 }
 
-fn answer(server: &mut Server, id: &str, allow: bool) -> Result<Reply> {
+fn answer(server: &mut Server, caller: &Caller, id: &str, allow: bool) -> Result<Reply> {
     let (about, need) = server.inbox.own.open(id)?;
     let can_answer = server.inbox.own.summary().items.iter().any(|it| it.id == id && it.can_answer);
     match (about, need.and_then(|need| need.request).filter(|_| can_answer)) {
         (About::Task(task), Some(request)) => {
             server.tasks.answer(task, allow, Some(request)).and(DONE)
+        }
+        (About::Handoff(handoff), Some(request)) => {
+            hosted::answer(server, caller, handoff, Some(request), allow)
         }
         (About::Pane(pane), Some(request)) => {
             let answered = server.panes.links.answer(pane, request, allow);
@@ -114,12 +119,15 @@ fn answer(server: &mut Server, id: &str, allow: bool) -> Result<Reply> {
     }
 }
 
-fn reply(server: &mut Server, id: &str, text: String) -> Result<Reply> {
+fn reply(server: &mut Server, caller: &Caller, id: &str, text: String) -> Result<Reply> {
     let about = server.inbox.own.open(id)?.0;
     let can_reply = server.inbox.own.summary().items.iter().any(|it| it.id == id && it.can_reply);
     let task = match about {
         About::Pane(pane) if can_reply => return reply_to_pane(server, pane, text),
         About::Task(task) => Some(task),
+        About::Handoff(handoff) if can_reply && server.handoffs.get(handoff)?.hosting.is_some() => {
+            return hosted::reply(server, caller, handoff, &text);
+        }
         About::Handoff(handoff) => server.handoffs.get(handoff)?.attempt.task,
         _ => None,
     };
@@ -161,7 +169,11 @@ fn mark_read(server: &mut Server, id: &str) -> Result<()> {
             server.tasks.mark_seen(task);
         }
         About::Group(group) => server.groups.get_mut(group)?.mark_seen(),
-        About::Handoff(handoff) => server.handoffs.get_mut(handoff)?.mark_seen(),
+        About::Handoff(handoff) => {
+            let handoff = server.handoffs.get_mut(handoff)?;
+            ensure!(handoff.hosting.as_ref().is_none_or(|it| it.need().is_none()), WAITS);
+            handoff.mark_seen();
+        }
         About::Ticket(_) | About::Message(_) => bail!(WAITS),
         About::News => server.superagent.overview.news = None,
     }

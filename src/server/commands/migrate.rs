@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Caller, DONE, Reply, after_future, ssh};
+use crate::agent::cli;
 use crate::agent::headless::homes;
 use crate::agent::pane::Original;
 use crate::agent::pane::carry::Home;
@@ -191,11 +192,12 @@ fn bring(
     let there = original.place();
     let peer = there.host().context("it is on this machine already")?;
     let (snapshot, inner) = Hosted::snapshot(peer, &there.text())?;
-    repo.fetch(peer, &snapshot, sent)?;
+    let known: Vec<_> = sent.cloned().into_iter().chain(repo.latest_commits()?).collect();
+    repo.fetch(peer, &snapshot, &known)?;
     let base = repo.base_of(&snapshot.commit, sent)?;
     let changed = ["diff-tree", "-r", "--name-only", "-z", base.as_str(), snapshot.commit.as_str()];
     let mut settings = repo.paths(&changed)?;
-    settings.retain(|file| original.reads_settings_from(file));
+    settings.retain(|file| cli::holds_settings(file));
     ensure!(
         settings.is_empty(),
         "settings that could run a command here were changed on {}: {}. Undo that there, or bring \

@@ -17,6 +17,7 @@ mod group;
 mod handoff;
 mod history;
 mod hosted;
+mod hosted_worktree;
 mod inbox;
 mod labels;
 mod landing;

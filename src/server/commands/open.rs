@@ -48,7 +48,7 @@ fn programs_on_path(env: &Env, _: &OffLoop) -> BTreeSet<OsString> {
 pub fn new_pane(server: &mut Server, caller: &Caller, new: NewPane) -> Result<Reply> {
     if let Some(name) = new.worktree.clone() {
         return match new.host.as_deref().map(ssh::destination).transpose()? {
-            Some(host) => super::hosted::open_in_worktree(server, caller, host, name, new),
+            Some(host) => super::hosted_worktree::open_pane(server, caller, host, name, new),
             None => in_worktree(server, caller, name, new),
         };
     }

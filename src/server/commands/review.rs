@@ -25,9 +25,14 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
         let subject = server.workbench().views.get(&pane);
         let subject = subject.filter(|subject| server.views.reviews.shown.contains_key(subject));
         let subject = subject.with_context(|| format!("pane {pane} shows no diff"))?;
-        if let Subject::Review(place, _) = subject
-            && let Some(host) = place.host()
-        {
+        let host = match subject {
+            Subject::Review(place, _) => place.host(),
+            Subject::Handoff(id) => {
+                server.handoffs.get(*id)?.on_hosts_project().map(|it| &it.address.host)
+            }
+            _ => None,
+        };
+        if let Some(host) = host {
             bail!("these changes are on {host}, and a look is kept only on this machine");
         }
         server.views.reviews.record_look(subject, &server.handoffs, &server.session);

@@ -12,7 +12,7 @@ use super::{Caller, Reply, after, look, prospects};
 use crate::daemon::OffLoop;
 use crate::handoff::hosted::{Call, Loan, twin};
 use crate::handoff::{Executor, Next, Reason, Reviewed};
-use crate::protocol::handoff::HandoffId;
+use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::protocol::{Departure, Outcome};
 use crate::run::ensure_headless;
 use crate::server::handoffs::flow;
@@ -96,9 +96,15 @@ fn project(typed: &Path, session: &Session, off_loop: &OffLoop) -> Result<PathBu
     real_directory(&path, &home, off_loop)
 }
 
-fn borrow(server: &Server, caller: &Caller, mut loan: Loan) -> Result<Reply> {
+fn borrow(server: &mut Server, caller: &Caller, mut loan: Loan) -> Result<Reply> {
     if let Executor::Run(route) = &loan.attempt.executor {
         ensure_headless(route, &server.session.catalog)?;
+    }
+    // Its removal was cut short, and then the accept was undone.
+    let is_spent =
+        server.handoffs.get(loan.id).is_ok_and(|it| it.acceptance == Acceptance::Discarded);
+    if is_spent && loan.terms.parcel.is_some() {
+        server.handoffs.delete(loan.id);
     }
     let twin = server.handoffs.get(loan.id).ok();
     let is_new = twin.is_none();

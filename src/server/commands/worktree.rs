@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::caller::{directory_of, terminal_behind};
 use super::{
-    Caller, DONE, Reply, accept, after_future, errand, hosted, landing, look, pieces, prospects,
-    publish, update,
+    Caller, DONE, Reply, accept, after_future, errand, hosted_worktree, landing, look, pieces,
+    prospects, publish, update,
 };
 use crate::command::{Command, NewPane, WorktreeCommand};
 use crate::daemon::OffLoop;
@@ -27,7 +27,7 @@ use crate::worktree::{Loss, Worktree};
 const EXIT_POLL: Duration = Duration::from_millis(25);
 
 pub fn run(server: &mut Server, caller: &Caller, command: WorktreeCommand) -> Result<Reply> {
-    if let Some(reply) = hosted::run_on_worktrees(server, caller, &command) {
+    if let Some(reply) = hosted_worktree::run(server, caller, &command) {
         return reply;
     }
     match command {
@@ -92,6 +92,14 @@ fn nearby(
 }
 
 fn open_form(server: &mut Server, caller: &Caller) -> Result<Reply> {
+    if let Some(pane) = server.workbench().panes.get(&caller.pane)
+        && let Some((at, directory)) = pane.place.remote()
+    {
+        let mut agents: Vec<_> = server.session.catalog.iter().map(|it| it.name.clone()).collect();
+        agents.sort_by_key(|agent| pane.agent() != agent);
+        let form = handoffs::worktree_form(agents, Some(at.host.to_string()), directory, true)?;
+        return caller.open(server, form).and(DONE);
+    }
     let directory = directory_of(server, caller.pane);
     let launchable = server.panes.agents().launchable(terminal_behind(server, caller.pane));
     let survey = |directory: &Path, session: &Session, off_loop: &OffLoop| {
@@ -100,7 +108,7 @@ fn open_form(server: &mut Server, caller: &Caller) -> Result<Reply> {
         Ok((launchable.find(session, off_loop).0, directory, is_in_git))
     };
     look(server, caller, directory, survey, |server, caller, (agents, directory, is_in_git)| {
-        caller.open(server, handoffs::worktree_form(agents, &directory, is_in_git)?).and(DONE)
+        caller.open(server, handoffs::worktree_form(agents, None, &directory, is_in_git)?).and(DONE)
     })
 }
 

@@ -24,7 +24,7 @@ impl ResumeAdapter for Kimi {
             detaches_servers: true,
             stash_sign: None,
             portable_options: "-m --model -y --yolo --auto",
-            project_files: &[],
+            project_files: &[".mcp.json"],
             run_home: Some(super::run::HOME),
         }
     }
