@@ -40,13 +40,14 @@ pub fn open_popup(
 
 /// False if the pane is no popup.
 pub(super) fn program_exited(panes: &mut Panes, id: PaneId, status: ExitStatus) -> bool {
-    let popup = panes.workbench.tab_under(id).and_then(|tab| tab.popup.as_ref());
-    let Some(closes) = popup.map(|popup| popup.closes) else { return false };
     let signal = || SIGNALLED + status.signal().unwrap_or(0) as u8;
     let code = status.code().map_or_else(signal, |code| code as u8);
     if let Some(sender) = panes.links.get_mut(id).and_then(|link| link.status.take()) {
         sender.send(code).ok();
     }
+    // One whose tab has closed lives on as a hidden pane.
+    let popup = panes.workbench.tab_under(id).and_then(|tab| tab.popup.as_ref());
+    let Some(closes) = popup.map(|popup| popup.closes) else { return false };
     // A shell's status is only that of its last command.
     let is_shell = panes.workbench.pane(id).is_ok_and(|pane| pane.launch.is_shell());
     if is_shell || closes == Closes::Always || (closes == Closes::OnSuccess && code == 0) {

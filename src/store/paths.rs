@@ -78,13 +78,14 @@ impl Paths {
     }
 
     pub fn session(&self, name: &str) -> Result<SessionPaths> {
+        let first = self.first_name(name);
+        let name = first.as_deref().unwrap_or(name);
         ensure!(
             !name.is_empty() && name.len() <= MAX_NAME && name == session_name(name),
             "{name:?} cannot name a session: use up to {MAX_NAME} bytes of letters, digits, `_`, `-` and `.`, \
              and begin with none of the last two"
         );
-        let name = self.first_name(name).unwrap_or(name.into());
-        Ok(SessionPaths::new(&name, self.sockets()?, self.state.join("sessions").join(&name)))
+        Ok(SessionPaths::new(name, self.sockets()?, self.state.join("sessions").join(name)))
     }
 
     /// The Super-agent is laid out like a session, under a name that no session can have.

@@ -1,6 +1,8 @@
 //! The paste buffers that programs fill through tmux's commands. They are apart from what the user
 //! has copied, which no program in a pane may read.
 
+use std::time::SystemTime;
+
 use anyhow::{Result, ensure};
 
 use crate::protocol::{MAX_TEXT, PaneId};
@@ -16,6 +18,7 @@ pub struct Buffer {
     pub agent: Option<PaneId>,
     /// The number of the user's latest copy at that time.
     pub after_copy: Option<u64>,
+    pub filled: SystemTime,
 }
 
 #[derive(Default)]

@@ -85,13 +85,24 @@ impl Options {
 
     /// An option's line, as `show-options` prints it.
     pub fn line(name: &str, value: &str, is_value_only: bool) -> String {
-        let needs_quotes = value.contains([' ', '#', '\'', '"', ';', '$', '{', '}', '%']);
-        match value {
-            _ if is_value_only => format!("{value}\n"),
-            "" => format!("{name} ''\n"),
-            _ if needs_quotes => format!("{name} {value:?}\n"),
-            _ => format!("{name} {value}\n"),
+        if is_value_only {
+            return format!("{value}\n");
         }
+        let quote = match value {
+            _ if value.contains([' ', '#', '\'', ';', '$', '{', '}', '%']) => "\"",
+            _ if value.is_empty() || value.contains('"') => "'",
+            _ => "",
+        };
+        let escaped = value.char_indices().map(|(index, letter)| match letter {
+            '\n' => "\\n".into(),
+            '\t' => "\\t".into(),
+            '\\' => "\\\\".into(),
+            '"' | '$' if quote == "\"" => format!("\\{letter}"),
+            '~' if index == 0 => "\\~".into(),
+            _ if letter.is_ascii_control() => format!("\\{:03o}", u32::from(letter)),
+            _ => letter.to_string(),
+        });
+        format!("{name} {quote}{}{quote}\n", escaped.collect::<String>())
     }
 
     /// What tmux's options are here, unless one has been set.

@@ -12,7 +12,8 @@ fn a_popup_takes_the_keys_and_leaves_the_tab_as_it_was() {
     screen.lose("00004");
     screen.enter("echo size $(stty size)");
     screen.see("size 15 62");
-    println!("{}", screen.text());
+    let popup = bench.pane("2");
+    assert!(popup["tab"] == 1 && popup["focused"] == true, "{popup}");
     screen.prefix("%");
     screen.see("a popup cannot be split");
     screen.enter("false; exit");
@@ -31,4 +32,21 @@ fn a_script_waits_for_its_popup_and_a_failure_stays_to_be_read() {
     screen.see("exited with status 7");
     screen.send("x");
     screen.lose("42up");
+}
+
+#[test]
+fn a_popup_outlives_its_tab_and_still_gives_its_status() {
+    let bench = Workbench::new();
+    let screen = bench.attach();
+    screen.prefix("c");
+    bench.expect("2", "focused", true);
+    std::thread::scope(|scope| {
+        let program = ["popup", "--", "sh", "-c", "echo $((6 * 7))up; read a; exit $a"];
+        let bench = &bench;
+        let waiting = scope.spawn(move || bench.output(&program, b""));
+        screen.see("42up");
+        bench.run(&["pane", "close", "2"]);
+        bench.enter("3", "7");
+        assert_eq!(waiting.join().unwrap().status.code(), Some(7));
+    });
 }

@@ -11,8 +11,8 @@ const STEPS: usize = 70;
 const STATE: &str = "list-panes -s -t work -F #S:#I.#P|#D|#{window_id}|#W|#{window_active}#{pane_active}|\
     #{window_panes}|#{pane_at_left}#{pane_at_right}#{pane_at_top}#{pane_at_bottom}|#{@a}";
 
-/// What smart-splits, vimux and sesh ask, which comes before the seeded commands.
-const EDITORS: [&str; 12] = [
+/// What vim-tmux-navigator, smart-splits, vimux and sesh ask. `␣` is a space within a word.
+const EDITORS: &[&str] = &[
     "set -pt %1 @pane-is-vim 1 ; show -pqvt %1 @pane-is-vim",
     "split-window -t %1 -l 20% -v cat",
     "last-pane -t work",
@@ -25,16 +25,67 @@ const EDITORS: [&str; 12] = [
     "join-pane -s %2 -t %1 -l 20% -v",
     "list-sessions -F #S::#{session_windows}::#{session_attached}",
     "has-session -t =wor",
+    "select-pane -t %2 -U ; display -p -t work #D ; select-pane -t %1 -l ; display -p -t work #D",
+    "resize-pane -Z -t %2 ; select-pane -t %2 -U -Z ; display -p -t work #D#F ; resize-pane -Z -t %1",
+    "if -F -t %1 #{pane_at_top}  select-pane␣-t␣%1␣-U ; display -p -t work #D",
+    "copy-mode -t %2 ; send-keys -t %2 C-d ; display -p -t %2 #{pane_in_mode}",
+    "send-keys -t %2 q C-u ; display -p -t %2 #{pane_in_mode}#{pane_dead}",
+    "setw -t %1 synchronize-panes on ; show -w -t %1 synchronize-panes ; setw -ut %1 synchronize-panes",
+    r#"set -g @a a␣"b"$c ; set -g @b a\b ; set -g @c ~a ; set -g @d "a ; show -g @a ; show -g @b ; show -g @c ; show -g @d"#,
 ];
+
+/// Each session is a server of its own here, which a script must not notice.
+const ACROSS_SESSIONS: &[&str] = &[
+    "new -d -s my␣app/fix -n other -P cat",
+    "new -d -s other -n one -P cat",
+    "new -d -s other cat",
+    "neww -P -t work -n second cat ; neww -P -t my␣app/fix -n two cat",
+    "movew -s work:1 -t work ; lsw -t work -F #I#W",
+    "rename -t my␣app/fix our␣app ; ls -F #S:#{session_windows}",
+    "if -F 1 lsw␣-a␣-F␣'#S:#W'",
+    "if false lsb lsw␣-t␣other␣-F␣'#W'",
+    "setb one ; setb -b named two ; pasteb -d -t other ; pasteb -b named -t other ; lsb",
+    "wait-for -S ready ; wait-for ready",
+    "kill-session -t our␣app ; has -t our␣app",
+];
+
+fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(|word| word.replace('␣', " ")).collect()
+}
 
 /// A tmux that counts as we do, on a socket of its own.
 struct Real<'a>(&'a Workbench);
 
-impl Real<'_> {
+impl<'a> Real<'a> {
+    /// Gives both the session `work`, with the same ids.
+    fn beside(bench: &'a Workbench) -> Self {
+        let real = Self(bench);
+        // This session uses up the ids 0.
+        let set_up = "new -d -s spare cat ; set -g base-index 1 ; set -g renumber-windows on";
+        assert!(real.run(set_up).status.success());
+        real.compare("new -d -s work -n first -x 400 -y 300 -P cat", "at the start");
+        assert!(real.run("kill-session -t spare").status.success());
+        real
+    }
+
+    /// Gives what both have printed.
+    fn compare(&self, line: &str, when: &str) -> String {
+        let words = words(line);
+        let words = ["-s", "work", "tmux"].into_iter().chain(words.iter().map(String::as_str));
+        let [ours, theirs] =
+            [self.0.output(&words.collect::<Vec<_>>(), b""), self.run(line)].map(|it| {
+                let [stdout, stderr] =
+                    [it.stdout, it.stderr].map(|it| String::from_utf8(it).unwrap());
+                (it.status.code(), stdout, stderr)
+            });
+        assert_eq!(ours, theirs, "`{line}`, {when}");
+        ours.1
+    }
+
     fn run(&self, line: &str) -> Output {
         let mut tmux = self.0.command(installed("env/bin/tmux"));
         tmux.args(["-f", "/dev/null", "-S"]).arg(self.0.root().join("tmux.sock"));
-        tmux.args(line.split(' ')).output().unwrap()
+        tmux.args(words(line)).output().unwrap()
     }
 }
 
@@ -78,7 +129,10 @@ fn command(dice: &mut Dice, step: usize, state: &str) -> String {
             let place = dice.pick(&["", "", " -b", " -f", " -l 30%"]);
             format!("splitw {side}{place}{detached} -P -t {pane} cat")
         }
-        4 | 5 => format!("neww{detached} -P -F #I/#{{window_id}}/#D -n w{step}x -t work: cat"),
+        4 | 5 => {
+            let session = dice.pick(&["work:", "work", "=work"]);
+            format!("neww{detached} -P -F #I/#{{window_id}}/#D -n w{step}x -t {session} cat")
+        }
         6 => {
             format!("neww -a{detached} -P -n w{step}x -t {} cat", known.split('.').next().unwrap())
         }
@@ -116,25 +170,13 @@ fn command(dice: &mut Dice, step: usize, state: &str) -> String {
 fn the_stand_in_answers_as_tmux_does() {
     for seed in SEEDS {
         let bench = Workbench::new();
-        let real = Real(&bench);
-        // This session uses up the ids 0.
-        let set_up = "new -d -s spare cat ; set -g base-index 1 ; set -g renumber-windows on";
-        assert!(real.run(set_up).status.success());
+        let real = Real::beside(&bench);
         let mut history = Vec::new();
         let mut compare = |line: &str| {
             history.extend((line != STATE).then(|| line.to_owned()));
-            let words: Vec<_> = ["-s", "work", "tmux"].into_iter().chain(line.split(' ')).collect();
-            let [ours, theirs] = [bench.output(&words, b""), real.run(line)].map(|it| {
-                let [stdout, stderr] =
-                    [it.stdout, it.stderr].map(|it| String::from_utf8(it).unwrap());
-                (it.status.code(), stdout, stderr)
-            });
-            assert_eq!(ours, theirs, "seed {seed}, after {history:#?}");
-            ours.1
+            real.compare(line, &format!("with seed {seed}, after {history:#?}"))
         };
-        compare("new -d -s work -n first -x 400 -y 300 -P cat");
-        assert!(real.run("kill-session -t spare").status.success());
-        EDITORS.into_iter().for_each(|line| drop(compare(line)));
+        EDITORS.iter().for_each(|line| drop(compare(line)));
         let mut dice = Dice(seed);
         let mut state = compare(STATE);
         for step in 0..STEPS {
@@ -150,4 +192,12 @@ fn the_stand_in_answers_as_tmux_does() {
             state = compare(STATE);
         }
     }
+}
+
+#[test]
+#[ignore = "needs the pinned tmux"]
+fn several_sessions_answer_as_one_tmux_does() {
+    let bench = Workbench::new();
+    let real = Real::beside(&bench);
+    ACROSS_SESSIONS.iter().for_each(|line| drop(real.compare(line, "across sessions")));
 }

@@ -3,29 +3,26 @@
 //! tmux has one server, and we have one for each session. So what starts, ends or lists sessions is
 //! done here, as is what reads the caller's files, and any other command goes to its session.
 
+mod buffers;
+mod channels;
 mod real;
 mod route;
+mod sessions;
 
-use std::io::Write;
-use std::path::{self, Path};
-use std::{env, fs};
+use std::env;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::route::is_running;
-use super::{Arguments, choose_session, named_by_variables, print, standard_input};
-use crate::client::Start;
+use super::{Arguments, named_by_variables, print};
 use crate::command::tmux::support::{self, SUPPORTED};
 use crate::command::tmux::table::{self, Definition};
-use crate::command::tmux::target::{Kind, Target};
 use crate::command::tmux::{Invocation, Tmux, VERSION, syntax};
 use crate::command::{Command, Search, SessionCommand};
-use crate::config::{Config, expand_home};
-use crate::daemon::sessions;
-use crate::protocol::{ErrorKind, MAX_TEXT, PaneId};
+use crate::config::Config;
+use crate::protocol::PaneId;
 use crate::pty::stand_in;
-use crate::store::{Paths, SessionPaths, read_text_within};
-use crate::term::Size;
+use crate::store::{Paths, SessionPaths};
 use crate::workbench::Options;
 
 /// What may come before the first command.
@@ -97,18 +94,12 @@ fn answer(paths: Paths, session: Option<String>, line: &Tmux) -> Result<()> {
     if options.has('V') {
         return print::text(&format!("tmux {VERSION}\n"));
     }
-    // As in tmux, nothing is done unless all of it can be read.
-    let commands = syntax::split_arguments(&options.words);
-    let commands: Vec<_> =
-        commands.iter().map(|words| Invocation::read(words)).collect::<Result<_>>()?;
-    commands.iter().try_for_each(support::check)?;
-    let attach = commands
+    let attach = options
+        .words
         .is_empty()
         .then_some(SessionCommand::Attach { name: session, detach_others: false });
     let mut call = Call { paths, is_bare: line.is_bare, home, moved_to: None, attach, status: 0 };
-    for command in commands {
-        print::bytes(call.carry_out(command)?.as_bytes())?;
-    }
+    call.carry_out_all(&options.words)?;
     call.attach.map_or(Ok(()), own)?;
     if call.status == 0 { Ok(()) } else { Err(print::Status(call.status).into()) }
 }
@@ -124,6 +115,24 @@ fn invocation(name: &'static str, flags: &[(char, &str)]) -> Invocation {
 }
 
 impl Call {
+    /// As in tmux, nothing is done unless all of it can be read.
+    fn carry_out_all(&mut self, arguments: &[String]) -> Result<()> {
+        let commands = syntax::split_arguments(arguments);
+        let commands: Vec<_> =
+            commands.iter().map(|words| Invocation::read(words)).collect::<Result<_>>()?;
+        commands.iter().try_for_each(support::check)?;
+        commands.into_iter().try_for_each(|it| print::bytes(self.carry_out(it)?.as_bytes()))
+    }
+
+    /// The session only decides, since the commands of a branch may be for any session.
+    fn branch(&mut self, mut it: Invocation) -> Result<()> {
+        let branches = it.words.split_off(1);
+        it.words.extend(["display-message -p 0", "display-message -p 1"].map(Into::into));
+        let chosen: usize = self.route(it)?.trim().parse()?;
+        let line = Tmux::of_line(branches.get(chosen).map_or("", String::as_str))?;
+        self.carry_out_all(&line.arguments)
+    }
+
     /// Gives what the command prints.
     fn carry_out(&mut self, mut it: Invocation) -> Result<String> {
         match it.name {
@@ -141,13 +150,18 @@ impl Call {
             }
             "kill-server" => {
                 ensure!(!self.running()?.is_empty(), self.no_server());
-                own(SessionCommand::KillAll { force: true })?
+                own(SessionCommand::KillAll { force: true })?;
+                channels::forget(&self.paths)
             }
             "kill-session" => own(SessionCommand::Kill {
                 name: Some(self.session_of(&mut it)?.name),
                 force: true,
             })?,
-            "list-sessions" => return self.in_every_session(&it),
+            "has-session" if !self.is_bare => {
+                self.bring_back(&it)?;
+                return self.route(it);
+            }
+            "list-sessions" => return self.list_sessions(&it),
             "list-clients" if !it.has('t') => return self.in_every_session(&it),
             "list-panes" | "list-windows" if it.has('a') => return self.in_every_session(&it),
             "list-commands" => return list_commands(it.words.first()),
@@ -156,15 +170,20 @@ impl Call {
                 listing: Default::default(),
                 go_to: None,
             }))?,
-            "load-buffer" => {
-                let text = match it.words[0].as_str() {
-                    "-" => standard_input()?,
-                    file => read_text_within(Path::new(file), MAX_TEXT as u64)
-                        .with_context(|| file.to_owned())?,
-                };
-                return self.route(Invocation { name: "set-buffer", words: vec![text], ..it });
+            "if-shell" if !self.is_bare => self.branch(it)?,
+            "wait-for" if it.has('S') => channels::signal(&self.paths, &it.words[0])?,
+            "wait-for" => channels::wait(&self.paths, &it.words[0], || {
+                ensure!(!self.running()?.is_empty(), self.no_server());
+                Ok(())
+            })?,
+            "load-buffer" => self.load_buffer(it)?,
+            "set-buffer" => self.set_buffer(it)?,
+            "capture-pane" if !it.has('p') => self.capture_to_buffer(it)?,
+            "save-buffer" => return self.save_buffer(&it),
+            "show-buffer" | "delete-buffer" => {
+                let holder = self.holder_of(&it)?;
+                return self.send(&holder, &it, false);
             }
-            "save-buffer" => return self.save_buffer(it),
             "show-options" | "show-window-options" if it.has('g') && self.running()?.is_empty() => {
                 let mut options = Options::standard(&Config::load(&self.paths.config)?);
                 options.retain(|name, _| it.words.first().is_none_or(|wanted| wanted == name));
@@ -180,126 +199,6 @@ impl Call {
             }
             _ => return self.route(it),
         }
-        Ok(String::new())
-    }
-
-    /// The session of a command that can take a stopped one too.
-    fn session_of(&self, it: &mut Invocation) -> Result<SessionPaths> {
-        let name = Target::read(it.value('t').unwrap_or_default(), Kind::Session).session;
-        let named = name.and_then(|name| self.paths.session(name.trim_start_matches('=')).ok());
-        // Our own `attach` starts a session that is not there.
-        let may_be_new = self.is_bare && it.name != "kill-session";
-        match named.filter(|it| !is_running(it) && (may_be_new || sessions::is_stopped(it))) {
-            Some(session) => Ok(session),
-            None => self.take_session(it)?.map_or_else(|| self.current(), Ok),
-        }
-    }
-
-    /// Selects the tab and the pane that `-t` names, and gives their session.
-    fn go_to(&mut self, it: &Invocation) -> Result<SessionPaths> {
-        let mut it = it.clone();
-        let session = self.session_of(&mut it)?;
-        let text = it.value('t').unwrap_or_default();
-        let Target { window, pane, .. } = Target::read(text, Kind::Session);
-        for (name, is_wanted) in
-            [("select-pane", pane.is_some()), ("select-window", window.or(pane).is_some())]
-        {
-            if is_wanted && is_running(&session) {
-                self.send(&session, &invocation(name, &[('t', text)]), false)?;
-            }
-        }
-        Ok(session)
-    }
-
-    fn in_every_session(&mut self, it: &Invocation) -> Result<String> {
-        let running = self.running()?;
-        ensure!(!running.is_empty(), self.no_server());
-        let mut text = String::new();
-        for session in running {
-            match self.send(&session, it, false) {
-                // It has ended meanwhile.
-                Err(error) if ErrorKind::of(&error).is_some() || !is_running(&session) => {}
-                printed => text += &printed?,
-            }
-        }
-        Ok(text)
-    }
-
-    fn new_session(&mut self, it: &Invocation) -> Result<String> {
-        let session = match it.value('s') {
-            Some(name) => self.paths.session(name)?,
-            None if self.is_bare => {
-                self.home.clone().map_or_else(|| choose_session(&self.paths, None), Ok)?
-            }
-            None => {
-                let mut numbered = (0_u32..).map(|number| self.paths.session(&number.to_string()));
-                numbered
-                    .find(|it| !it.as_ref().is_ok_and(SessionPaths::is_saved))
-                    .context("no name is free")??
-            }
-        };
-        if !it.has('d') {
-            self.attach = Some(SessionCommand::Attach {
-                name: Some(session.name.clone()),
-                detach_others: false,
-            });
-        }
-        self.moved_to = Some((session.clone(), None));
-        let (name, title) = (it.value('s').unwrap_or(&session.name), session.title());
-        let exists = is_running(&session) || session.is_saved();
-        if exists && !it.has('A') && !self.is_bare {
-            ensure!(
-                name == title,
-                "duplicate session: {name}, which was the first name of {title}"
-            );
-            ensure!(
-                is_running(&session),
-                "duplicate session: {name}, which is stopped; attach to it, or kill it"
-            );
-            bail!("duplicate session: {name}");
-        }
-        let here = env::current_dir().context("the current directory is gone")?;
-        let directory =
-            path::absolute(expand_home(Path::new(it.value('c').unwrap_or_default()), &here))?;
-        ensure!(directory.is_dir(), "there is no directory {}", directory.display());
-        self.start(
-            &session,
-            Start { size: self.size_for(it)?, directories: vec![directory.components().collect()] },
-        )?;
-        if exists { Ok(String::new()) } else { self.send(&session, it, true) }
-    }
-
-    /// The terminal in which a lone pane has the size that `-x` and `-y` ask for.
-    fn size_for(&self, it: &Invocation) -> Result<Option<Size>> {
-        if !it.has('x') && !it.has('y') {
-            return Ok(None);
-        }
-        let is_compact = Config::load(&self.paths.config).is_ok_and(|config| config.compact);
-        let length = |flag, standard, frame| {
-            let cells =
-                it.value(flag).filter(|it| *it != "-").map_or(Ok(standard), str::parse::<u16>);
-            let cells = cells.ok().filter(|cells| (2..=990).contains(cells));
-            cells
-                .map(|cells| cells + frame)
-                .with_context(|| format!("new-session -{flag} takes 2 to 990 cells"))
-        };
-        let (beside, above_and_below) = if is_compact { (0, 1) } else { (2, 4) };
-        Ok(Some(Size { cols: length('x', 80, beside)?, rows: length('y', 24, above_and_below)? }))
-    }
-
-    fn save_buffer(&mut self, it: Invocation) -> Result<String> {
-        let name: Vec<_> = it.value('b').map(|name| ('b', name)).into_iter().collect();
-        let text = self.route(invocation("show-buffer", &name))?;
-        let file = &it.words[0];
-        if file == "-" {
-            return Ok(text);
-        }
-        let mut options = fs::File::options();
-        options.create(true).write(true).append(it.has('a')).truncate(!it.has('a'));
-        options
-            .open(file)
-            .and_then(|mut it| it.write_all(text.as_bytes()))
-            .with_context(|| file.clone())?;
         Ok(String::new())
     }
 }

@@ -23,6 +23,12 @@ fn no_session(name: &str) -> anyhow::Error {
     ErrorKind::Missing.error(format!("can't find session: {name}"))
 }
 
+/// A `-t` that does not say whether it names a session. A number is always an index.
+fn lone_word(it: &Invocation) -> Option<&str> {
+    it.value('t')
+        .filter(|word| !word.is_empty() && !word.contains(':') && word.parse::<u32>().is_err())
+}
+
 impl Call {
     /// By their names.
     pub fn running(&self) -> Result<Vec<SessionPaths>> {
@@ -101,25 +107,38 @@ impl Call {
     /// Has the session that the targets name carry the command out, and gives what it prints.
     pub fn route(&mut self, mut it: Invocation) -> Result<String> {
         if let Some(session) = self.take_session(&mut it)? {
-            return self.send(&session, &it, false);
+            return self.deliver(&session, &it);
         }
-        let done = self.send(&self.current()?, &it, false);
+        let done = self.deliver(&self.current()?, &it);
         // A lone word that is no pane and no tab may be a session.
         let is_missing =
             done.as_ref().is_err_and(|error| ErrorKind::of(error) == Some(ErrorKind::Missing));
-        let word =
-            it.value('t').filter(|word| is_missing && !word.is_empty() && !word.contains(':'));
-        let is_index = |word: &&str| word.parse::<u32>().is_ok();
-        let Some(word) = word.filter(|word| !is_index(word)).map(str::to_owned) else {
+        let Some(word) = lone_word(&it).filter(|_| is_missing).map(str::to_owned) else {
             return done;
         };
-        let (name, pane) = word.split_once('.').unwrap_or((&word, ""));
+        // Unlike tmux's, our sessions may have a dot in their names.
+        let parts = word.split_once('.').filter(|_| self.session_named(&word).is_err());
+        let (name, pane) = parts.unwrap_or((&word, ""));
         if self.session_named(name).is_err() {
             return done;
         }
         it.flags.retain(|(flag, _)| *flag != 't');
         it.flags.push(('t', format!("{name}:.{pane}")));
         self.route(it)
+    }
+
+    fn deliver(&mut self, session: &SessionPaths, it: &Invocation) -> Result<String> {
+        match it.name {
+            "paste-buffer" => self.paste_buffer(session, it),
+            _ => self.send(session, it, false),
+        }
+    }
+
+    /// Whether `-t` is no more than the whole name of a running session.
+    fn names_session(&self, it: &Invocation) -> bool {
+        lone_word(it).map(|word| word.trim_start_matches('=')).is_some_and(|name| {
+            self.paths.session(name).is_ok_and(|it| is_running(&it) && it.title() == name)
+        })
     }
 
     fn request(&self, session: &SessionPaths, it: &Invocation, has_started: bool) -> Request {
@@ -133,6 +152,7 @@ impl Call {
                 .filter(|(other, _)| is_it(other))
                 .and_then(|(_, pane)| *pane),
             has_started,
+            names_session: !self.is_bare && self.names_session(it),
         };
         let arguments = syntax::join_arguments(&[it.to_words()]);
         Request::Command {
@@ -157,7 +177,7 @@ impl Call {
         };
         match connection.call(&self.request(session, it, has_started))? {
             Outcome::Ran { text, status, current } => {
-                self.status = status;
+                self.status = if status == 0 { self.status } else { status };
                 if current.is_some() {
                     self.moved_to = Some((session.clone(), current));
                 }

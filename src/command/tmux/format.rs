@@ -13,6 +13,8 @@ use regex_automata::meta::Regex;
 use regex_automata::util::syntax;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::Invocation;
+
 /// Of formats within formats.
 const MAX_DEPTH: usize = 50;
 /// Of the expansions for one format, whose options may refer to each other.
@@ -52,6 +54,14 @@ impl<F: Fn(&str) -> Option<String>> Variables for F {
 /// Fails, by name, for a modifier that is not supported.
 pub fn expand(format: &str, variables: &dyn Variables) -> Result<String> {
     Expansion { variables, depth: 0, steps: &Cell::new(0) }.text(format)
+}
+
+/// A listing's line: `-F`, or else `standard`. It is empty if `-f` leaves it out.
+pub fn row(it: &Invocation, standard: &str, variables: &dyn Variables) -> Result<String> {
+    if !is_true(&expand(it.value('f').unwrap_or("1"), variables)?) {
+        return Ok(String::new());
+    }
+    Ok(expand(it.value('F').unwrap_or(standard), variables)? + "\n")
 }
 
 /// Whether a condition with this value holds.

@@ -42,6 +42,8 @@ pub struct Origin {
     pub current: Option<PaneId>,
     /// The session has just been started for this `new-session`.
     pub has_started: bool,
+    /// Its `-t` is a lone word, and a running session has that name.
+    pub names_session: bool,
 }
 
 /// Whether the word begins one of tmux's commands, and none of ours.

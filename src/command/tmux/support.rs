@@ -12,7 +12,8 @@ pub const SUPPORTED: &[(&str, &str)] = &[
     ("choose-buffer", "Z"),
     ("choose-tree", "swZ"),
     ("clear-history", "t"),
-    ("command-prompt", ""),
+    ("command-prompt", "Ip"),
+    ("confirm-before", "p"),
     ("copy-mode", "qtu"),
     ("delete-buffer", "b"),
     ("detach-client", "a"),
@@ -74,6 +75,7 @@ pub const SUPPORTED: &[(&str, &str)] = &[
     ("swap-pane", "dDstU"),
     ("swap-window", "dst"),
     ("switch-client", "clnpt"),
+    ("wait-for", "S"),
 ];
 
 pub const IN_THE_FILE: &str =
@@ -116,8 +118,7 @@ pub fn check(invocation: &Invocation) -> Result<()> {
     if let Some((flag, _)) = invocation.flags.iter().find(|(flag, _)| !flags.contains(*flag)) {
         bail!("{name} -{flag} is not supported by superterm");
     }
-    let takes_no_command =
-        matches!(name, "choose-buffer" | "choose-tree" | "command-prompt" | "display-panes");
+    let takes_no_command = matches!(name, "choose-buffer" | "choose-tree" | "display-panes");
     ensure!(
         !takes_no_command || invocation.words.is_empty(),
         "{name} with a command is not supported by superterm"
@@ -132,7 +133,7 @@ pub fn check_for_keys(invocation: &Invocation) -> Result<()> {
     let is_for_shell = match name {
         "list-buffers" | "list-keys" | "show-messages" => false,
         "capture-pane" | "display-message" => invocation.has('p'),
-        "has-session" | "load-buffer" | "save-buffer" => true,
+        "has-session" | "load-buffer" | "save-buffer" | "wait-for" => true,
         "new-session" => {
             invocation.flags.iter().any(|(flag, _)| !"As".contains(*flag))
                 || !invocation.words.is_empty()
@@ -172,7 +173,7 @@ mod tests {
             ("neww ; splitw -I", "split-window -I is not supported"),
             ("set -g mouse on", "config.toml"),
             ("display -p x", "only in a shell"),
-            ("command-prompt 'neww -n %%'", "with a command"),
+            ("choose-tree 'killw -t %%'", "with a command"),
         ] {
             let error = format!("{:#}", parse(line).unwrap_err());
             assert!(error.contains(cause), "{line}: {error}");

@@ -274,7 +274,7 @@ fn pipe(
 
 fn list(workbench: &Workbench) -> Vec<PaneInfo> {
     let describe = |pane: &Pane| {
-        let tab = workbench.tab_of(pane.id);
+        let tab = workbench.tab_of(pane.id).or(workbench.tab_under(pane.id));
         let size = pane.terminal.size();
         let reset =
             pane.tracker.details.resets_at().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
@@ -295,7 +295,7 @@ fn list(workbench: &Workbench) -> Vec<PaneInfo> {
             rows: size.rows,
             tab: tab.and_then(|tab| workbench.tab_number(tab.id)),
             focused: tab
-                .is_some_and(|tab| tab.id == workbench.current_tab && tab.focus() == pane.id),
+                .is_some_and(|tab| tab.id == workbench.current_tab && tab.in_front() == pane.id),
             command: pane.launch.words(),
             conversation: pane.conversation().map(|known| known.id).filter(|id| !id.is_empty()),
         }

@@ -56,7 +56,9 @@ pub fn run(server: &mut Server, caller: &Caller, command: SessionCommand) -> Res
         SessionCommand::Attach { detach_others: true, .. } => {
             bail!("--detach-others is for a shell; here, use `session detach --others`")
         }
-        SessionCommand::Switch { name: Some(path) } if command::is_path(&path) => {
+        SessionCommand::Switch { name: Some(path) }
+            if command::is_path(&path) && server.session.paths.session(&path).is_err() =>
+        {
             return project::open(server, caller, Path::new(&path));
         }
         SessionCommand::Switch { name: Some(name) }

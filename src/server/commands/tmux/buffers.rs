@@ -1,9 +1,11 @@
 //! Paste buffers. Without a name, a command means the newest: a program's, or the user's own copy.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use anyhow::{Context, Result, ensure};
 
 use super::Line;
-use crate::command::tmux::Invocation;
+use crate::command::tmux::{Invocation, format};
 use crate::command::{Access, BufferCommand, PaneCommand};
 use crate::server::Server;
 use crate::workbench::Buffer;
@@ -44,7 +46,8 @@ pub fn keep(server: &mut Server, line: &Line, name: Option<&str>, text: String) 
     let buffers = &mut server.panes.workbench_mut().buffers;
     let is_automatic = name.is_none();
     let name = name.map_or_else(|| buffers.next_name(), Into::into);
-    buffers.add(Buffer { name, text, is_automatic, agent: line.agent(), after_copy })
+    let filled = SystemTime::now();
+    buffers.add(Buffer { name, text, is_automatic, agent: line.agent(), after_copy, filled })
 }
 
 pub fn set(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
@@ -108,6 +111,7 @@ pub fn delete(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<(
 
 pub fn list(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
     for buffer in visible(server, line)? {
+        let filled = buffer.filled.duration_since(UNIX_EPOCH).unwrap_or_default();
         let variables = |name: &str| match name {
             "buffer_name" => Some(buffer.name.clone()),
             "buffer_size" => Some(buffer.text.len().to_string()),
@@ -115,9 +119,13 @@ pub fn list(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
                 let start: String = buffer.text.chars().take(SAMPLE_LENGTH).collect();
                 Some(start.replace('\n', "\\n").replace('\t', "\\t").replace(char::is_control, "?"))
             }
+            "buffer_created" => Some(filled.as_secs().to_string()),
+            // By these two the command line finds the newest buffer of all sessions.
+            "buffer_nanoseconds" => Some(filled.as_nanos().to_string()),
+            "buffer_automatic" => Some(u8::from(buffer.is_automatic).to_string()),
             _ => None,
         };
-        line.print_row(it, ROW, &variables)?;
+        line.printed += &format::row(it, ROW, &variables)?;
     }
     Ok(())
 }

@@ -22,6 +22,8 @@ const WINDOW_ROW: &str = "#I: #W#F (#{window_panes} panes) [#{window_width}x#{wi
 const PANE_ROW: &str = "#P: [#{pane_width}x#{pane_height}] [history #{history_size}/#{history_limit}] \
     #D#{?pane_active, (active),}#{?pane_dead, (dead),}";
 const CLIENT_ROW: &str = "#{client_name}: #S [#{client_width}x#{client_height} #{client_termname}]";
+/// In tmux's names. Agents write no links unless they find them here.
+const FEATURES: &str = "256,RGB,bpaste,clipboard,extkeys,focus,hyperlinks,mouse,sync,title";
 
 /// A pane's variables, with those that only the server knows.
 struct Facts<'a> {
@@ -67,6 +69,7 @@ impl Variables for Facts<'_> {
             "client_control_mode" => self.client.map(|_| "0")?.into(),
             // A program's terminal is ours, whatever the user's is.
             "client_termname" => self.client.map(|_| "xterm-256color")?.into(),
+            "client_termfeatures" => self.client.map(|_| FEATURES)?.into(),
             _ => return self.scope.get(name),
         })
     }
@@ -104,19 +107,6 @@ impl Line {
         }
         Ok(())
     }
-
-    /// Prints `-F`, or else `standard`, unless `-f` leaves the row out.
-    pub fn print_row(
-        &mut self,
-        it: &Invocation,
-        standard: &str,
-        variables: &dyn Variables,
-    ) -> Result<()> {
-        if format::is_true(&format::expand(it.value('f').unwrap_or("1"), variables)?) {
-            self.printed += &(format::expand(it.value('F').unwrap_or(standard), variables)? + "\n");
-        }
-        Ok(())
-    }
 }
 
 pub fn display(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
@@ -145,7 +135,9 @@ pub fn list(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
         "list-clients" => {
             return server.clients.iter().try_for_each(|client| {
                 let facts = line.facts(server, client.focus(workbench).unwrap_or(pane));
-                line.print_row(it, CLIENT_ROW, &Facts { client: Some(client), ..facts })
+                line.printed +=
+                    &format::row(it, CLIENT_ROW, &Facts { client: Some(client), ..facts })?;
+                Ok(())
             });
         }
         "list-sessions" => (
@@ -158,5 +150,8 @@ pub fn list(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
         }
         _ => (PANE_ROW.into(), tab_of(server, pane)?.layout.panes()),
     };
-    panes.into_iter().try_for_each(|pane| line.print_row(it, &standard, &line.facts(server, pane)))
+    for pane in panes {
+        line.printed += &format::row(it, &standard, &line.facts(server, pane))?;
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 //! Whatever not everybody may do is done by one of our own commands, which is held to its rule as if
 //! the caller had given it. Only reading and arranging, which are open to all, touch the state here.
 
+mod asking;
 mod buffers;
 mod facts;
 mod opening;
@@ -142,6 +143,8 @@ fn carry_out(server: &mut Server, line: &mut Line, it: Invocation) -> Result<()>
         "show-buffer" => buffers::show,
         "delete-buffer" => buffers::delete,
         "list-buffers" if !line.caller.is_keys() => buffers::list,
+        "confirm-before" => asking::confirm,
+        "command-prompt" if !(it.words.is_empty() && it.flags.is_empty()) => asking::prompt,
         _ => sessions::run,
     };
     function(server, line, &it)

@@ -10,8 +10,8 @@ use super::{Line, options, panes, team, windows};
 use crate::command::tmux::target::{Kind, Target};
 use crate::command::tmux::{Invocation, Tmux, format, syntax};
 use crate::command::{
-    self, Closes, Command, Length, NewPane, OpenPopup, PaneCommand, ReplaceProgram, Split,
-    TabCommand,
+    self, Closes, Command, Length, NewPane, OpenPopup, PaneCommand, ReplaceProgram, SessionCommand,
+    Split, TabCommand,
 };
 use crate::protocol::{Outcome, PaneId};
 use crate::server::Server;
@@ -115,8 +115,7 @@ pub fn split(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()
 }
 
 pub fn new_window(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
-    let text = it.value('t').unwrap_or_default();
-    let window = Target::read(text, Kind::Window).window;
+    let window = Target::read(&line.target_text(server, it), Kind::Window).window;
     let number =
         window.as_deref().filter(|it| !it.starts_with('+')).and_then(|it| it.parse::<usize>().ok());
     // A number may be one that no tab has yet.
@@ -170,8 +169,13 @@ pub fn furnish_session(server: &mut Server, line: &mut Line, it: &Invocation) ->
     for (name, value) in variables_of(it)? {
         options::change_variable(server, line, &name, Some(&value))?;
     }
+    // It has started under another, since no file could have this name.
+    if let Some(title) = it.value('s').filter(|title| *title != server.session.title) {
+        line.run(pane, SessionCommand::Rename { name: Some(title.into()) });
+    }
     if let Some(name) = it.value('n') {
-        line.run(pane, TabCommand::Rename { name: Some(name.into()), tab: None });
+        let name = Some(line.expand(server, pane, name)?);
+        line.run(pane, TabCommand::Rename { name, tab: None });
     }
     if it.has('e') || !it.words.is_empty() {
         let program = ReplaceProgram {

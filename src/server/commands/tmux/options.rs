@@ -50,6 +50,8 @@ pub fn set(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> 
     };
     match (name, value.as_deref()) {
         ("synchronize-panes", _) => {
+            let is_meant = holder != Holder::Global || line.is_bare;
+            ensure!(is_meant, "synchronize-panes can be set only for a window or a pane");
             let set = switch()?.or(it.has('u').then_some(Switch::Off));
             line.run(pane, PaneCommand::Sync { pane: None, this: it.has('p'), set });
             return Ok(());
@@ -96,6 +98,13 @@ pub fn show(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
     } else if it.has('A') {
         let names = standard.keys().copied().chain(wanted.map(String::as_str));
         shown.extend(names.filter_map(|name| Some((name.to_owned(), scope.option(name)?))));
+    }
+    if matches!(holder, Holder::Tab(_) | Holder::Pane(_)) {
+        // These are not kept among the options, since keys change them too.
+        for name in ["automatic-rename", "synchronize-panes"] {
+            let value = scope.option(name).filter(|value| Some(value) != standard.get(name));
+            shown.extend(value.map(|value| (name.to_owned(), value)));
+        }
     }
     let own = scope.workbench.options.of(holder).filter(|(name, _)| *name != TITLE);
     shown.extend(own.map(|(name, value)| (name.clone(), value.clone())));

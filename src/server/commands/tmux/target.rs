@@ -35,7 +35,19 @@ impl Line {
 
     /// What `-t` names.
     pub fn target(&self, server: &Server, it: &Invocation) -> Result<PaneId> {
-        self.find(server, it.value('t').unwrap_or_default(), Kind::of(it))
+        self.find(server, &self.target_text(server, it), Kind::of(it))
+    }
+
+    /// `-t`, with a colon added if it means a session. Sessions and unnamed tabs are both called after
+    /// directories, so only a tab that has been given that very name goes before the session.
+    pub fn target_text(&self, server: &Server, it: &Invocation) -> String {
+        let text = it.value('t').unwrap_or_default();
+        let name = text.trim_start_matches('=');
+        let takes_place = matches!(it.name, "new-window" | "move-window");
+        let is_own = takes_place && name == server.session.title && name.parse::<u32>().is_err();
+        let is_tab = server.workbench().tabs.iter().any(|tab| tab.name.as_deref() == Some(name));
+        let means_session = (self.origin.names_session || is_own) && !is_tab;
+        if means_session { format!("{text}:") } else { text.into() }
     }
 
     /// The same for what types or closes. By a key with no target, that may be a popup.

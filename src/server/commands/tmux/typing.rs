@@ -1,13 +1,16 @@
 //! `send-keys`, and copy mode.
 
+use std::collections::VecDeque;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 
 use super::Line;
 use crate::command::tmux::Invocation;
 use crate::command::{CopyAction, PaneCommand};
+use crate::protocol::PaneId;
 use crate::server::Server;
-use crate::term::Key;
+use crate::term::{Key, KeyCode, Mods};
 
 const MAX_REPEATS: usize = 100;
 
@@ -45,12 +48,17 @@ pub fn send(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
     let prefix = [server.session.config.prefix.key.to_string()];
     let words = if it.name == "send-prefix" { &prefix[..] } else { &it.words };
     let words = words.iter().cycle().take(words.len() * count);
-    let words: Vec<_> =
-        words.map(|word| (word, named_key(word).filter(|_| !it.has('l')))).collect();
-    for run in words.chunk_by(|(_, one), (_, other)| one.is_some() == other.is_some()) {
+    let mut words: VecDeque<_> =
+        words.map(|word| (word.as_str(), named_key(word).filter(|_| !it.has('l')))).collect();
+    if !line.is_bare && line.any_agent().is_none() {
+        press_in_copy_mode(server, line, target, &mut words);
+    }
+    for run in
+        words.make_contiguous().chunk_by(|(_, one), (_, other)| one.is_some() == other.is_some())
+    {
         let keys: Vec<String> =
             run.iter().filter_map(|(_, key)| Some(key.as_ref()?.to_string())).collect();
-        let text: String = run.iter().map(|(word, _)| word.as_str()).collect();
+        let text: String = run.iter().map(|(word, _)| *word).collect();
         for id in server.workbench().typed_into(target) {
             let pane = id.to_string();
             let command = match keys.is_empty() {
@@ -61,6 +69,29 @@ pub fn send(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
         }
     }
     Ok(())
+}
+
+/// Takes keys from the front for as long as the pane is in copy mode, which is how vimux scrolls.
+/// A pane that the user has only scrolled with the mouse takes none.
+fn press_in_copy_mode(
+    server: &mut Server,
+    line: &Line,
+    id: PaneId,
+    words: &mut VecDeque<(&str, Option<Key>)>,
+) {
+    while let Ok(pane) = server.panes.workbench_mut().pane_mut(id)
+        && let Some(copying) = pane.copying.as_mut().filter(|it| !it.by_mouse)
+        && let Some((word, named)) = words.pop_front()
+    {
+        let mut letters = word.chars();
+        let letter = letters.next().map(|it| Key::new(KeyCode::Char(it), Mods::empty()));
+        let Some(key) = named.or(letter) else { continue };
+        if named.is_none() && !letters.as_str().is_empty() {
+            words.push_front((letters.as_str(), None));
+        }
+        let outcome = copying.mode.key(&key.into(), &pane.terminal);
+        server.follow_copy_mode(line.caller.client.unwrap_or_default(), id, outcome);
+    }
 }
 
 pub fn copy_mode(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {

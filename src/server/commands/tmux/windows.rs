@@ -51,8 +51,8 @@ pub fn shift(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()
     let source = line.source(server, it)?;
     let workbench = server.workbench();
     let count = workbench.tabs.len();
-    let number = match Target::read(it.value('t').unwrap_or_default(), Kind::Window).window {
-        None => count,
+    let number = match Target::read(&line.target_text(server, it), Kind::Window).window {
+        None => line.target(server, it).map(|_| count)?,
         Some(name)
             if !name.starts_with('+')
                 && let Ok(number) = name.parse() =>
