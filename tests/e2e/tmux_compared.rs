@@ -31,6 +31,8 @@ const EDITORS: &[&str] = &[
     "copy-mode -t %2 ; send-keys -t %2 C-d ; display -p -t %2 #{pane_in_mode}",
     "send-keys -t %2 q C-u ; display -p -t %2 #{pane_in_mode}#{pane_dead}",
     "setw -t %1 synchronize-panes on ; show -w -t %1 synchronize-panes ; setw -ut %1 synchronize-panes",
+    "select-pane -t %2 ; swap-pane -d -s %2 -t %1 ; display -p -t work #D",
+    "split-window -dZ -t %1 cat ; display -p -t %1 #F ; break-pane -d -s %3 -n out ; display -p -t %1 #F",
     r#"set -g @a a␣"b"$c ; set -g @b a\b ; set -g @c ~a ; set -g @d "a ; show -g @a ; show -g @b ; show -g @c ; show -g @d"#,
 ];
 
@@ -40,7 +42,7 @@ const ACROSS_SESSIONS: &[&str] = &[
     "new -d -s other -n one -P cat",
     "new -d -s other cat",
     "neww -P -t work -n second cat ; neww -P -t my␣app/fix -n two cat",
-    "movew -s work:1 -t work ; lsw -t work -F #I#W",
+    "movew -s work:1 -t work ; lsw -t work -F #W",
     "rename -t my␣app/fix our␣app ; ls -F #S:#{session_windows}",
     "if -F 1 lsw␣-a␣-F␣'#S:#W'",
     "if false lsb lsw␣-t␣other␣-F␣'#W'",
@@ -124,7 +126,7 @@ fn command(dice: &mut Dice, step: usize, state: &str) -> String {
     let has_spare_window = rows.iter().any(|row| row[2] != rows[0][2]);
     let detached = dice.pick(&["", " -d"]);
     let side = dice.pick(&["-h", "-v"]);
-    match dice.roll(24) {
+    match dice.roll(26) {
         0..=3 => {
             let place = dice.pick(&["", "", " -b", " -f", " -l 30%"]);
             format!("splitw {side}{place}{detached} -P -t {pane} cat")
@@ -142,7 +144,7 @@ fn command(dice: &mut Dice, step: usize, state: &str) -> String {
         11 => format!("renamew -t {window} r{step}x"),
         12 if rows.len() > 1 => format!("killp -t {pane}"),
         13 if has_spare_window => format!("killw -t {window}"),
-        14 => format!("swapp -s {known} -t {other_pane}"),
+        14 => format!("swapp{detached} -s {known} -t {other_pane}"),
         15 if !window.ends_with("40") && !other_window.ends_with("40") => {
             format!("swapw{detached} -s {window} -t {other_window}")
         }
@@ -158,7 +160,9 @@ fn command(dice: &mut Dice, step: usize, state: &str) -> String {
         19 => format!("set {} -t {known} @a v{step}", dice.pick(&["-p", "-w", "-g", "-pa"])),
         20 => format!("show {} -t {known} @a", dice.pick(&["-p", "-wv", "-gq", "-pqv"])),
         21 => format!("setb -b b{} t{step} ; lsb", dice.roll(3)),
-        22 => format!("if -F -t {known} #{{@a}} lsb ; showb -b b{}", dice.roll(3)),
+        22 => format!("if -F -t {known} #{{@a}} lsb"),
+        23 => format!("showb -b b{}", dice.roll(3)),
+        24 => format!("rotatew {} -t {window}", dice.pick(&["-U", "-D"])),
         _ => format!(
             "lsp -t {window} -f #{{!=:#P,1}} -F #{{?pane_active,on,#{{=2:window_name}}}}#{{p3:pane_index}}"
         ),

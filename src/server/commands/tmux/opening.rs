@@ -107,8 +107,9 @@ pub fn split(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()
     line.then(move |server, line| {
         let id = opened(line)?;
         if !it.has('d') {
-            panes::focus(server, line, id, it.has('Z'))?;
+            panes::focus(server, line, id, false)?;
         }
+        server.panes.workbench_mut().tab_of_mut(id)?.zoomed = it.has('Z');
         line.announce(server, id, &it)
     });
     Ok(())

@@ -12,7 +12,7 @@ use crate::protocol::{Outcome, PaneId};
 use crate::server::Server;
 use crate::server::commands::{DONE, Reply};
 use crate::term::Capture;
-use crate::workbench::{Holder, Placement, TITLE, check_name};
+use crate::workbench::{Holder, Placement, TITLE, Workbench, check_name};
 
 fn direction(it: &Invocation) -> Option<Direction> {
     let all = [
@@ -98,16 +98,26 @@ pub fn swap(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
     if source == target {
         return Ok(());
     }
+    // With `-d` the focus stays in its place, except that tmux lets it follow the source within a tab.
+    let follows_source = tab.focus() == source;
     let workbench = server.panes.workbench_mut();
     workbench.swap(source, target);
     for pane in [source, target] {
         let tab = workbench.tab_of_mut(pane)?;
         tab.zoomed = false;
-        if !it.has('d') {
+        if !it.has('d') || (follows_source && pane == source) {
             tab.set_focus(pane);
         }
     }
     Ok(())
+}
+
+/// As in tmux, the tab that a pane leaves is no longer zoomed.
+fn take_out(workbench: &mut Workbench, pane: PaneId) {
+    if let Ok(tab) = workbench.tab_of_mut(pane) {
+        tab.zoomed = false;
+    }
+    workbench.take(pane);
 }
 
 pub fn join(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
@@ -117,7 +127,7 @@ pub fn join(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
     let axis = placing.split.unwrap_or(Split::Down);
     let workbench = server.panes.workbench_mut();
     workbench.check_placement(Placement::Beside(target, axis))?;
-    workbench.take(source);
+    take_out(workbench, source);
     workbench.put(source, Placement::Beside(target, axis))?;
     workbench.tab_of_mut(source)?.shape_split(source, target, axis, &placing);
     if !it.has('d') {
@@ -133,7 +143,7 @@ pub fn break_out(server: &mut Server, line: &mut Line, it: &Invocation) -> Resul
     let size = server.panes.outer.size;
     let workbench = server.panes.workbench_mut();
     if workbench.tab_of(pane).is_none_or(|tab| tab.previous_focus().is_some()) {
-        workbench.take(pane);
+        take_out(workbench, pane);
         workbench.put(pane, Placement::NewTab(size))?;
     }
     let tab = workbench.tab_of_mut(pane)?;
