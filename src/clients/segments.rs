@@ -85,7 +85,8 @@ impl Segments {
                 return Some(ended + pause);
             }
         }
-        let command = UserCommand::new(session, &script.text);
+        let command =
+            UserCommand::new(session, &script.text).for_pane(scope.pane, None).started_by_user();
         let command =
             inputs.iter().fold(command, |command, (name, value)| command.env(name, value));
         run.inputs = inputs;

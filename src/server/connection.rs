@@ -23,9 +23,10 @@ use crate::panes;
 use crate::protocol::report::Report;
 use crate::protocol::upgrade::UPGRADE;
 use crate::protocol::{
-    Attach, CommandError, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, Response,
+    Attach, CommandError, Departure, Hello, MAX_MESSAGE, Outcome, PROTOCOL, PaneId, Response,
 };
 use crate::pty::process;
+use crate::session::UserCommand;
 
 const MAX_HELLO: usize = 4096;
 /// For a caller to say what it wants.
@@ -62,7 +63,11 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         await_starts(lineage.clone(), jobs).await;
         lineage
     };
-    let agent_calling = async |pane| {
+    // A key's script is about the pane that it names, but does not belong to that pane's program.
+    let is_users =
+        || peer.pid().is_some_and(|pid| UserCommand::is_started_by_user(pid.cast_unsigned()));
+    let agent_calling = async |pane: Option<PaneId>| {
+        let pane = pane.filter(|_| !is_users());
         let lineage = lineage().await;
         jobs.ask(move |server| server.panes.agents().agent_among(&lineage, pane)).await.flatten()
     };
@@ -113,7 +118,10 @@ async fn converse(mut stream: UnixStream, jobs: &Jobs, others: usize) -> Result<
         }
         Ok(Request::Command { command, pane, environment }) => {
             let (progress, lines) = Progress::new();
-            let mut script = Script::new(lineage().await, pane, environment, progress);
+            let aim = pane.filter(|_| is_users());
+            let claimed = pane.filter(|_| aim.is_none());
+            let script = Script::new(lineage().await, claimed, environment, progress);
+            let mut script = aim.map(|pane| script.aimed_at(pane)).unwrap_or(script);
             script.is_in_another_session = matches!(command, Command::Tmux(_))
                 && is_in_another_session(&script.lineage, jobs).await?;
             let answer = jobs.ask(move |server| commands::request(server, command, script)).await;

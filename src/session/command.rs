@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 use super::{Session, nearest_directory};
 use crate::daemon::{OffLoop, off_loop, spawn_off_loop};
 use crate::protocol::{MAX_TEXT, PaneId};
-use crate::pty::stand_in;
+use crate::pty::{process, stand_in};
 
 /// Of what a command prints for the status bar.
 const MAX_OUTPUT: u64 = 64 << 10;
@@ -41,6 +41,19 @@ impl UserCommand {
         self.command.envs(variables);
         let with_pane = self.env("SUPERTERM_PANE", &pane.to_string());
         Self { directory: directory.unwrap_or(with_pane.directory), ..with_pane }
+    }
+
+    /// Marks it as started by the user, and by no program, with a process group of its own.
+    pub fn started_by_user(mut self) -> Self {
+        self.command.process_group(0);
+        self
+    }
+
+    /// Whether a process belongs to a command that has that mark. Nothing in a pane can: a pane has
+    /// a session of processes to itself, and a script that a program asks for stays in our group.
+    pub fn is_started_by_user(pid: u32) -> bool {
+        let pair = process::find(pid).zip(process::find(std::process::id()));
+        pair.is_some_and(|(it, server)| it.session == server.session && it.group != server.group)
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {

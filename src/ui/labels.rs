@@ -10,7 +10,6 @@ use super::{Overlay, Scene, Step, bars, text};
 use crate::command::{BufferCommand, PaneCommand};
 use crate::protocol::PaneId;
 use crate::term::{KeyCode, KeyEvent, Sight, Spot};
-use crate::workbench::interior;
 
 /// The home row first.
 const LETTERS: &str = "asdfjklghqwertyuiopzxcvbnm";
@@ -89,9 +88,9 @@ impl Labels {
     pub fn draw(&self, scene: &Scene, buffer: &mut Buffer) -> Vec<Rect> {
         let look = scene.look;
         let mut covered = Vec::new();
-        for (pane, tile) in scene.tab.tiles() {
+        for (pane, area) in scene.tab.interiors_in_front() {
             let Some((_, sight)) = self.sights.iter().find(|(id, _)| *id == pane) else { continue };
-            let area = interior(tile).intersection(buffer.area);
+            let area = area.intersection(buffer.area);
             Clear.render(area, buffer);
             for (row, place) in sight.rows.iter().zip(area.rows()) {
                 buffer.set_stringn(place.x, place.y, row, place.width.into(), look.muted);

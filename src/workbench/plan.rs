@@ -11,7 +11,7 @@ use super::layout::Layout;
 use super::{Launch, Pane, Placement, SHELL, Tab, TabId, Workbench, check_name};
 use crate::command::{NewPane, Split};
 use crate::protocol::PaneId;
-use crate::term::Size;
+use crate::term::{Size, inert};
 
 const FORMAT: u32 = 1;
 
@@ -96,11 +96,19 @@ impl Plan {
                     if words.is_empty() { SHELL.into() } else { Launch::Command(words).line() };
                 let typed =
                     pane.run.as_ref().map(|line| format!(", then {line}")).unwrap_or_default();
-                writeln!(text, "  in {host}{directory}: {program}{typed}").ok();
+                let row = format!("  in {host}{directory}: {program}{typed}");
+                writeln!(text, "{}", spelt_out(&row)).ok();
             }
         }
         text
     }
+}
+
+/// With each control character written as its escape, so that no text can pass for another row.
+fn spelt_out(text: &str) -> String {
+    let shown =
+        |c: char| if inert::is_active(c) { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(shown).collect()
 }
 
 impl Node {
@@ -270,6 +278,14 @@ agent = "pi"
         assert_eq!(sizes, [(70, 40), (30, 20), (30, 20)]);
         assert!(tab.is_sound() && tab.is_sized(PaneId(1), Split::Right));
         assert_eq!(toml::to_string(&Plan::of(&workbench, Path::new("/project"))).unwrap(), FILE);
+    }
+
+    #[test]
+    fn nothing_in_a_file_passes_for_another_row_of_its_description() {
+        let file = r#"version = 1
+            tabs = [{ panes = [{ directory = "a\nTab 2", command = ["b\u202e\r"] }] }]"#;
+        let description = Plan::parse(file).unwrap().describe();
+        assert_eq!(description, "Tab 1\n  in a\\nTab 2: 'b\\u{202e}\\r'\n");
     }
 
     #[test]

@@ -117,6 +117,14 @@ impl Tab {
         }
     }
 
+    /// The popup, or else the panes on screen, each with the area that a program has there.
+    pub fn interiors_in_front(&self) -> Vec<(PaneId, Rect)> {
+        match &self.popup {
+            Some(popup) => vec![(popup.pane, popup.inside(self.area()))],
+            None => self.tiles().into_iter().map(|(id, tile)| (id, self.interior(tile))).collect(),
+        }
+    }
+
     pub(super) fn place(&self, pane: PaneId) -> Rect {
         let tiles = self.layout.tiles(self.area());
         tiles.into_iter().find(|(id, _)| *id == pane).map(|(_, tile)| tile).unwrap_or_default()

@@ -73,3 +73,39 @@ fn copy_modes_keys_can_be_rebound_and_a_search_still_takes_them_as_text() {
     screen.enter("echo $((6 * 7))Lq");
     screen.see("42Lq");
 }
+
+#[test]
+fn an_action_of_copy_mode_is_not_typed_into_a_search() {
+    let bench = Workbench::new();
+    let screen = bench.attach();
+    screen.prefix("[/abc");
+    screen.see("/abc");
+    bench.run(&["pane", "copy", "cancel"]);
+    screen.lose(" copy 0/");
+}
+
+#[test]
+fn a_keys_script_is_the_users_and_one_that_a_program_asks_for_is_not() {
+    let bench = Workbench::new();
+    bench.script("helper", "#!/bin/sh\nread line\neval \"$line\"\nread end");
+    bench.script(
+        "job",
+        "#!/bin/sh\nsuperterm tab select 1\nsuperterm pane rename --to aimed\n\
+        echo \"$(tmux show-buffer 2>&1)\" > ~/$1\n",
+    );
+    bench.configure(
+        r#"tmux = true
+        agents_drive_panes = true
+        agents.helper.command = ["helper"]
+        keys.prefix.j = "run-shell 'job by-key'""#,
+    );
+    let screen = bench.attach();
+    bench.run(&["buffer", "set", "private"]);
+    let agent = bench.run(&["pane", "new", "--tab", "--agent", "helper"]);
+    screen.see("2 helper");
+    screen.prefix("j");
+    assert_eq!(bench.wait_for_file("home/by-key"), "private");
+    assert_eq!(bench.pane("aimed")["id"].to_string(), agent);
+    bench.enter(&agent, "superterm sh 'job by-agent'");
+    assert!(bench.wait_for_file("home/by-agent").contains("may not read what you copied"));
+}

@@ -72,6 +72,13 @@ fn segments_follow_the_focus_and_their_scripts_in_both_looks() {
 }
 
 #[test]
+fn a_segments_script_gets_the_stand_in_for_tmux() {
+    let bench = Workbench::new();
+    bench.configure("tmux = true\nstatus.segments = ['#(command -v tmux)']");
+    bench.attach_sized(300, 24).see("superterm-tmux/tmux");
+}
+
+#[test]
 fn a_segments_script_ends_when_its_terminal_leaves() {
     let bench = Workbench::new();
     bench.configure("status.segments = ['#(sleep 999 & echo $! > ~/pid; wait)']");

@@ -42,6 +42,44 @@ fn the_first_start_mentions_the_import_and_its_keys_work_at_once() {
 }
 
 #[test]
+fn imported_keys_do_what_they_did_in_tmux() {
+    let bench = Workbench::new();
+    bench.write(
+        "home/.tmux.conf",
+        r##"unbind %
+        bind | split-window -h -c "#{pane_current_path}"
+        bind < swap-window -t -1\; select-window -t -1
+        bind / copy-mode \; send-keys ?
+        bind g display-popup -b rounded -d "$HOME" -E sh ~/job
+        bind j run 'sleep 0.1; echo late > ~/note' \; send 'cat ~/note' Enter
+        bind k if '[ #{window_index} = 1 ]' { rename-window first } { rename-window other }"##,
+    );
+    bench.write("home/job", "echo \"$(cat note) news\"; read line");
+    bench.run(&["config", "import-tmux"]);
+    let screen = bench.attach();
+    screen.prefix("");
+    screen.see("| split");
+    screen.send("j");
+    screen.see("late");
+    screen.prefix("/lat");
+    assert_eq!(screen.see("?lat").1, 23);
+    screen.send("\rq");
+    screen.prefix("g");
+    screen.see("late news");
+    screen.send("\r");
+    screen.lose("late news");
+
+    screen.prefix("c");
+    screen.prefix("k");
+    screen.see("2 other");
+    screen.prefix("<");
+    screen.see("1 other");
+    screen.prefix("k");
+    screen.see("1 first");
+    bench.expect("1", "focused", false);
+}
+
+#[test]
 fn with_no_file_the_import_says_so() {
     let bench = Workbench::new();
     assert!(bench.fail(&["config", "import-tmux"]).contains("name the file"));

@@ -60,6 +60,25 @@ fn a_label_opens_a_file_at_its_line_or_a_commit_and_a_copy_keeps_tabs() {
 }
 
 #[test]
+fn labels_lie_on_their_text_in_the_compact_look_and_in_a_popup() {
+    let bench = Workbench::new();
+    bench.configure("compact = true");
+    let screen = bench.attach();
+    let label = |name: &str| {
+        screen.enter(&format!("clear; echo {name}$((6 * 7)).rs"));
+        let place = screen.see(&format!("{name}42.rs"));
+        screen.prefix("\t");
+        assert_eq!(screen.see(&format!("a{}42.rs", &name[1..])), place);
+        screen.send("a");
+        expect_copied(&screen, &format!("{name}42.rs"));
+    };
+    label("below");
+    screen.prefix("O");
+    screen.see("x close");
+    label("over");
+}
+
+#[test]
 fn a_directory_keeps_the_name_that_it_was_reached_by() {
     let bench = Workbench::new();
     bench.write("deep/real/file", "");

@@ -1,18 +1,33 @@
 //! What a key of a tmux.conf does, as our command lines. Most of tmux's commands stay as they are.
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
 
 use super::keys::read_key;
+use super::options::Options;
 use super::reader::{MAX_DEPTH, Variables};
+use super::{copying, kept};
+use crate::command;
 use crate::command::tmux::{Invocation, syntax};
-use crate::command::{self, CopyAction};
 use crate::term::Key;
 
-/// The programs that only put text on the clipboard, where every copy goes anyway.
-const CLIPBOARD_TOOLS: [&str; 6] = ["pbcopy", "xclip", "xsel", "wl-copy", "clip.exe", "win32yank"];
-/// For `send-keys -N`.
-const MAX_REPEATS: usize = 50;
+/// The lines of tmux's that are commands of ours. The status bar's hints look for keys by ours.
+const OURS: [(&str, &str); 12] = [
+    ("split-window", "pane new --split down"),
+    ("split-window -v", "pane new --split down"),
+    ("split-window -h", "pane new --split right"),
+    ("new-window", "pane new --tab"),
+    ("resize-pane -Z", "pane zoom"),
+    ("kill-pane", "pane close"),
+    ("detach-client", "session detach"),
+    ("command-prompt", "palette"),
+    ("list-keys", "keys"),
+    ("show-messages", "messages"),
+    ("list-windows", "pane focus"),
+    ("list-sessions", "session switch"),
+];
+/// Where a key's new pane starts anyway.
+const IN_PLACE: &str = " -c '#{pane_current_path}'";
+const RELOADS: &str = "not needed: config.toml is read again whenever it is saved";
 
 #[derive(Default)]
 pub struct Action {
@@ -23,25 +38,33 @@ pub struct Action {
 /// What a binding's commands may refer to.
 pub struct Circumstances<'a> {
     pub key: Key,
+    pub is_in_copy_mode: bool,
     pub prefixes: [Option<Key>; 2],
     pub variables: &'a Variables,
+    pub options: &'a Options,
 }
 
 /// `words` follow the key in `bind-key`.
 pub fn translate(words: &[String], circumstances: &Circumstances) -> Result<Action> {
-    let commands = match words {
+    let mut commands = match words {
         [text] => commands_in(text)?,
         _ => syntax::split_arguments(words),
     };
     let mut action = Action::default();
-    match &commands[..] {
-        [only] if let Some(otherwise) = unless_in_vim(only, circumstances) => {
-            action.passes_to_vim = true;
-            action.run = lines_for(&commands_in(&otherwise)?, circumstances, 0)?;
-        }
-        _ => action.run = lines_for(&commands, circumstances, 0)?,
+    if let [only] = &commands[..]
+        && let Some(otherwise) = unless_in_vim(only, circumstances)
+    {
+        action.passes_to_vim = true;
+        commands = commands_in(&otherwise)?;
     }
-    ensure!(!action.run.is_empty(), "it binds no command");
+    ensure!(!commands.is_empty(), "it binds no command");
+    let sequence = Sequence { circumstances, is_copying: circumstances.is_in_copy_mode, depth: 0 };
+    action.run = sequence.lines(&commands)?;
+    let (_, earlier) = action.run.split_last().context(copying::ON_CLIPBOARD)?;
+    // Only the commands on its own line wait for a script.
+    if earlier.iter().any(|line| line.starts_with("run-shell")) {
+        action.run = vec![kept::counting_as(&action.run, action.run.join(" ; "))];
+    }
     Ok(action)
 }
 
@@ -66,96 +89,121 @@ fn unless_in_vim(words: &[String], circumstances: &Circumstances) -> Option<Stri
     (tests_for_vim && sends_key).then(|| otherwise.clone())
 }
 
-fn lines_for(
-    commands: &[Vec<String>],
-    circumstances: &Circumstances,
+/// The commands of a key, or of one of its branches.
+#[derive(Clone, Copy)]
+struct Sequence<'a> {
+    circumstances: &'a Circumstances<'a>,
+    /// Whether the commands so far leave the pane in copy mode.
+    is_copying: bool,
     depth: usize,
-) -> Result<Vec<String>> {
-    ensure!(depth < MAX_DEPTH, "it has too many commands within each other");
-    let mut lines = Vec::new();
-    for words in commands {
-        let words: Vec<_> = words.iter().map(|word| circumstances.variables.fill(word)).collect();
-        let invocation = Invocation::read(&words)?;
-        match invocation.name {
-            "source-file" => bail!("not needed: config.toml is read again whenever it is saved"),
+}
+
+impl Sequence<'_> {
+    /// Fails unless every one of them can be carried out.
+    fn lines(mut self, commands: &[Vec<String>]) -> Result<Vec<String>> {
+        ensure!(self.depth < MAX_DEPTH, "it has too many commands within each other");
+        let mut lines = Vec::new();
+        for words in commands {
+            let invocation = self.read(words)?;
+            if invocation.name == "copy-mode" {
+                self.is_copying = !invocation.has('q');
+            }
+            for line in self.translate(invocation)? {
+                command::parse(&line)?;
+                self.is_copying &= !copying::leaves(&line);
+                lines.push(line);
+            }
+        }
+        Ok(lines)
+    }
+
+    fn read(self, words: &[String]) -> Result<Invocation> {
+        let Circumstances { variables, options, .. } = self.circumstances;
+        let mut words: Vec<_> = words.iter().map(|word| variables.fill(word)).collect();
+        if let Some(name) = words.iter().find_map(|word| options.lost_in(word)) {
+            bail!("it needs {name}, which only tmux has set");
+        }
+        // These are among tmux's default aliases.
+        if let Some(kind @ ("session" | "window")) = words[0].strip_prefix("choose-") {
+            let flag = format!("-{}", &kind[..1]);
+            words.splice(..1, ["choose-tree".into(), flag]);
+        }
+        Invocation::read(&words)
+    }
+
+    fn within(self, text: &str) -> Result<Vec<String>> {
+        Self { depth: self.depth + 1, ..self }.lines(&commands_in(text)?)
+    }
+
+    fn translate(self, mut invocation: Invocation) -> Result<Vec<String>> {
+        let first = invocation.words.first().cloned().unwrap_or_default();
+        let line = match invocation.name {
+            "source-file" => bail!(RELOADS),
+            "run-shell" if first.trim_start().starts_with("tmux source") => bail!(RELOADS),
+            "run-shell" if copying::only_exports(&first) => return Ok(Vec::new()),
             "send-prefix" => {
-                let prefix = circumstances.prefixes[usize::from(invocation.has('2'))];
-                lines.push(sending(prefix.context("there is no second prefix")?));
+                let prefix = self.circumstances.prefixes[usize::from(invocation.has('2'))];
+                sending(prefix.context("there is no second prefix")?)
             }
-            "send-keys" if invocation.has('X') => lines.extend(in_copy_mode(&invocation)?),
-            "command-prompt" if !invocation.words.is_empty() => lines.push(asking(&invocation)?),
-            "confirm-before" => {
-                let inner =
-                    lines_for(&commands_in(&invocation.words[0])?, circumstances, depth + 1)?;
-                lines.push(confirming(&inner)?.into());
+            "send-keys" if invocation.has('X') => return copying::by_name(&invocation),
+            "send-keys" if self.is_copying && !invocation.has('t') => copying::by_key(&invocation)?,
+            "command-prompt" if !first.is_empty() => return asking(&first),
+            "confirm-before" => confirming(&self.within(&first)?)?.into(),
+            "if-shell" => {
+                let mut inner = Vec::new();
+                for branch in &mut invocation.words[1..] {
+                    let lines = self.within(branch)?;
+                    *branch = lines.join(" ; ");
+                    inner.extend(lines);
+                }
+                kept::counting_as(&inner, kept::line(invocation, self.circumstances))
             }
-            _ => lines.push(as_it_is(invocation)),
-        }
+            _ => {
+                let line = kept::line(invocation, self.circumstances);
+                let plain = line.replace(IN_PLACE, "");
+                OURS.iter().find(|(tmuxs, _)| *tmuxs == plain).map_or(line, |row| row.1.into())
+            }
+        };
+        Ok(vec![line])
     }
-    Ok(lines)
 }
 
-fn as_it_is(mut invocation: Invocation) -> String {
-    for (_, directory) in invocation.flags.iter_mut().filter(|(flag, _)| *flag == 'c') {
-        if let Some(rest) = directory.strip_prefix("$HOME").or(directory.strip_prefix("${HOME}")) {
-            *directory = format!("~{rest}");
-        }
-    }
-    let words = syntax::join_arguments(&[invocation.to_words()]);
-    let line = words.iter().map(|word| syntax::quote(word)).collect::<Vec<_>>().join(" ");
-    // Without the word `tmux`, a number would be a pane's id, and not its index.
-    let is_index = |flag| invocation.value(flag).is_some_and(|it| it.parse::<u32>().is_ok());
-    let names_pane = invocation.name.ends_with("-pane") || invocation.name == "send-keys";
-    if names_pane && (is_index('t') || is_index('s')) { format!("tmux {line}") } else { line }
-}
-
-fn in_copy_mode(send: &Invocation) -> Result<Vec<String>> {
-    let (name, arguments) = send.words.split_first().context("send-keys -X needs a command")?;
-    let is_piped = name.starts_with("copy-pipe");
-    let is_for_clipboard = |word: &String| CLIPBOARD_TOOLS.iter().any(|tool| word.contains(tool));
-    ensure!(
-        !is_piped || arguments.is_empty() || arguments.iter().any(is_for_clipboard),
-        "a key cannot pipe a copy; `clipboard_command` names a program that gets every copy"
-    );
-    ensure!(is_piped || arguments.is_empty(), "{name} takes no argument here");
-    let ours = match name.trim_end_matches("-no-clear") {
-        "copy-pipe" => "copy-selection",
-        "copy-pipe-and-cancel" => "copy-selection-and-cancel",
-        "rectangle-on" => "rectangle-toggle",
-        other => other,
-    };
-    ensure!(CopyAction::from_str(ours, false).is_ok(), "copy mode has no {name}");
-    let count = send.value('N').map_or(Ok(1), str::parse::<usize>).context("-N takes a number")?;
-    Ok(vec![format!("pane copy {ours}"); count.min(MAX_REPEATS)])
-}
-
-/// Our command that asks for what the prompt asks for.
-fn asking(prompt: &Invocation) -> Result<String> {
-    let template = prompt.words[0].replace(['"', '\''], "");
+/// Our commands that ask for what a prompt with this template asks for.
+fn asking(template: &str) -> Result<Vec<String>> {
+    let template = template.replace(['"', '\''], "").replace("%%%", "%%").replace("%1", "%%");
+    let template = template.replace(" -c #{pane_current_path}", "");
     let words: Vec<_> = template.split_whitespace().filter(|word| *word != "--").collect();
     let [name, rest @ ..] = &words[..] else { bail!("its prompt runs nothing") };
     let name = command::tmux::table::find(name)?.name;
-    Ok(match (name, rest) {
-        ("rename-window", ["%%" | "%%%" | "%1"]) => "tab rename".into(),
-        ("rename-session", ["%%" | "%%%" | "%1"]) => "session rename".into(),
-        ("move-window", ["-t", "%%"]) => "tab move".into(),
-        ("find-window", [.., "%%"]) => "search".into(),
+    let lines: &[&str] = match (name, rest) {
+        ("rename-window", ["%%"]) => &["tab rename"],
+        ("rename-session", ["%%"]) => &["session rename"],
+        ("new-window", ["-n", "%%"]) => &["pane new --tab", "tab rename"],
+        ("move-window", ["-t", "%%" | ":%%"]) => &["tab move"],
+        ("select-window", ["-t", "%%" | ":%%"]) => &["tab select"],
+        ("join-pane" | "move-pane", ["-t", "%%" | ":%%"]) => &["pane move"],
+        ("find-window", [.., "%%"]) => &["search"],
         ("switch-client" | "attach-session", ["-t", "%%"]) | ("new-session", [.., "-s", "%%"]) => {
-            "session switch".into()
+            &["session switch"]
         }
-        ("send-keys", ["-X", search @ ("search-forward" | "search-backward"), _]) => {
-            format!("pane copy {search}")
+        ("send-keys", ["-X", search, "%%"]) if search.starts_with("search-forward") => {
+            &["pane copy search-forward"]
+        }
+        ("send-keys", ["-X", search, "%%"]) if search.starts_with("search-backward") => {
+            &["pane copy search-backward"]
         }
         _ => bail!("a key cannot ask for the argument of {name}"),
-    })
+    };
+    Ok(lines.iter().map(ToString::to_string).collect())
 }
 
 /// Our command that asks before it does that.
 fn confirming(lines: &[String]) -> Result<&'static str> {
     Ok(match lines {
-        [only] if only == "kill-pane" => "pane close",
+        [only] if only == "pane close" => "pane close",
         [only] if only == "kill-window" => "tab close",
         [only] if only == "kill-session" => "session kill",
-        _ => bail!("a key can ask only before it closes a pane, a tab or the session"),
+        [only] if only == "kill-server" => "session kill-all",
+        _ => bail!("a key can ask only before it closes a pane, a tab or sessions"),
     })
 }

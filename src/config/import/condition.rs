@@ -4,13 +4,16 @@ use std::cell::Cell;
 use std::env;
 use std::path::Path;
 
-use super::reader::Variables;
+use super::reader::{Variables, is_in_name};
 use crate::command::tmux::{VERSION, format};
 
 /// For `%if` and `if-shell -F`.
 pub fn of_format(text: &str, variables: &Variables) -> Option<bool> {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let is_decided = Cell::new(true);
+    let text = variables.fill(text);
+    // tmux would take any other variable from the terminal that it was started in.
+    let begins_name = |rest: &str| rest.trim_start_matches('{').starts_with(is_in_name);
+    let is_decided = Cell::new(!text.split('$').skip(1).any(begins_name));
     let value_of = |name: &str| match name {
         "version" => Some(VERSION.to_owned()),
         "host" => Some(host.clone()),
@@ -22,7 +25,7 @@ pub fn of_format(text: &str, variables: &Variables) -> Option<bool> {
             value
         }
     };
-    let value = format::expand(&variables.fill(text), &value_of).ok()?;
+    let value = format::expand(&text, &value_of).ok()?;
     is_decided.get().then(|| format::is_true(&value))
 }
 
@@ -63,8 +66,9 @@ fn of_test(words: &[&str], system: &str, variables: &Variables) -> Option<bool> 
             let path = env::var_os("PATH").unwrap_or_default();
             Some(env::split_paths(&path).any(|directory| directory.join(program).is_file()))
         }
-        ["uname", "|", "grep", "-q", name] | ["uname", "-s", "|", "grep", "-q", name]
-            if name.chars().all(char::is_alphabetic) =>
+        ["uname", "|", "grep", rest @ ..] | ["uname", "-s", "|", "grep", rest @ ..]
+            if let [name] | ["-q", name] = rest
+                && name.chars().all(char::is_alphabetic) =>
         {
             Some(system.contains(name))
         }

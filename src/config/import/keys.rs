@@ -5,6 +5,7 @@ use toml_edit::{InlineTable, Value};
 
 use super::Translation;
 use super::action::{self, Action, Circumstances};
+use super::options::Options;
 use super::reader::Line;
 use crate::command::{self, tmux::Invocation};
 use crate::config::Config;
@@ -24,11 +25,18 @@ pub fn read_key(name: &str) -> Result<Key> {
         Some(rest) if !rest.is_empty() => format!("C-{rest}"),
         _ => name.to_owned(),
     };
+    // A terminal sends the same for both.
+    let name = if name == "C-@" { "C-Space" } else { &name };
     name.parse().map_err(|error: String| anyhow!(error))
 }
 
 /// `own` is the user's config as it is.
-pub fn translate(lines: &[Line], own: &Config, translation: &mut Translation) -> Result<()> {
+pub fn translate(
+    lines: &[Line],
+    options: &Options,
+    own: &Config,
+    translation: &mut Translation,
+) -> Result<()> {
     let imported = |name| translation.get("", name).and_then(Value::as_str);
     let prefix = |name| imported(name).and_then(|key| key.parse::<Key>().ok());
     let translator = Translator {
@@ -38,8 +46,9 @@ pub fn translate(lines: &[Line], own: &Config, translation: &mut Translation) ->
             prefix("second_prefix").or(own.second_prefix.as_ref().map(|name| name.key)),
         ],
         copy_keys: imported("copy_keys").map(Into::into),
+        options,
     };
-    for line in lines {
+    for line in lines.iter().chain(&options.plugins_bindings) {
         if let Err(error) = translator.command(line, translation) {
             translation.leave_out(line, format!("{error:#}"));
         }
@@ -47,14 +56,15 @@ pub fn translate(lines: &[Line], own: &Config, translation: &mut Translation) ->
     Ok(())
 }
 
-struct Translator {
+struct Translator<'a> {
     defaults: Config,
     prefixes: [Option<Key>; 2],
     /// The file's `mode-keys`, if it sets that.
     copy_keys: Option<String>,
+    options: &'a Options,
 }
 
-impl Translator {
+impl Translator<'_> {
     fn command(&self, line: &Line, translation: &mut Translation) -> Result<()> {
         let invocation = Invocation::read(&line.words)?;
         match invocation.name {
@@ -113,15 +123,20 @@ impl Translator {
         ensure!(bind.words.len() > 1, "it binds no command");
         // If this line is left out, the key does what it does in superterm.
         translation.forget(table, &key.to_string());
-        let circumstances =
-            Circumstances { key, prefixes: self.prefixes, variables: &line.variables };
+        let circumstances = Circumstances {
+            key,
+            is_in_copy_mode: table == COPY,
+            prefixes: self.prefixes,
+            variables: &line.variables,
+            options: self.options,
+        };
         let Action { mut run, passes_to_vim } =
             action::translate(&bind.words[1..], &circumstances)?;
         let sends_itself = run == [action::sending(key)];
         if table == PREFIX && sends_itself && self.prefixes.contains(&Some(key)) {
             return Ok(());
         }
-        // A key gets all of its commands, or none.
+        // One mistake in a line that has been joined would cost the whole import.
         run.iter().try_for_each(|line| command::parse(line).map(drop))?;
         let run = match run.len() {
             1 => run.pop().context("it binds no command")?.into(),

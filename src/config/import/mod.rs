@@ -2,6 +2,8 @@
 
 mod action;
 mod condition;
+mod copying;
+mod kept;
 mod keys;
 mod options;
 mod reader;
@@ -17,10 +19,10 @@ use toml_edit::{DocumentMut, Item, Value};
 
 use self::reader::Line;
 use super::{Config, FILE, edit};
-use crate::term::Key;
+use crate::term::{Key, KeyCode};
 
-/// The keys after the prefix that superterm adds to tmux's, or gives a meaning of its own.
-const OWN_KEYS: &str = "abBuieSUgAIHMhvWFCm-NyYRPT";
+/// The letters after the prefix that do here what they do in tmux.
+const TMUXS_LETTERS: &str = "cdDEflLnopqrswxz";
 
 /// Something that a line of the file comes to in config.toml.
 struct Entry {
@@ -87,8 +89,8 @@ pub fn run(files: &[PathBuf], directory: &Path) -> Result<String> {
     let (settings, bindings): (Vec<_>, Vec<_>) =
         lines.into_iter().partition(|line| options::is_setting(&line.words));
     // A binding's meaning may depend on an option that is set below it.
-    let plugin_bindings = options::translate(&settings, &mut translation);
-    keys::translate(&[bindings, plugin_bindings].concat(), &before, &mut translation)?;
+    let options = options::translate(&settings, &mut translation);
+    keys::translate(&bindings, &options, &before, &mut translation)?;
 
     let (added, after) = edit::change(directory, |document| {
         let added = merge(document, &mut translation)?;
@@ -144,13 +146,22 @@ fn meaning(item: &Item) -> Option<toml::Table> {
     format!("value = {}", item.clone().into_value().ok()?).parse().ok()
 }
 
+/// Whether a default key is one that a user of tmux would not know to have replaced.
+fn is_superterms(key: Key) -> bool {
+    key.mods.is_empty()
+        && match key.code {
+            KeyCode::Char('-') | KeyCode::Tab => true,
+            KeyCode::Char(letter) => letter.is_alphabetic() && !TMUXS_LETTERS.contains(letter),
+            _ => false,
+        }
+}
+
 /// Names superterm's own commands that have lost their only key.
 fn displaced(before: &Config, after: &Config) -> String {
     let mut text = String::new();
     for (name, binding) in before.keys.prefix.iter() {
         if let [line] = &binding.run[..]
-            && name.written.len() == 1
-            && OWN_KEYS.contains(&name.written)
+            && is_superterms(name.key)
             && after.keys.prefix.key_for(line).is_none()
         {
             text += &format!("  prefix {} was `{line}`\n", name.key);

@@ -1,5 +1,6 @@
 //! tmux's options, as our settings.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -7,7 +8,7 @@ use toml_edit::{Array, Value};
 
 use super::Translation;
 use super::keys::read_key;
-use super::reader::Line;
+use super::reader::{Line, is_in_name};
 use crate::command::tmux::{Invocation, table};
 use crate::config::settings::MAX_HISTORY;
 use crate::config::status::{Segment, styled_parts};
@@ -44,43 +45,71 @@ const REASONS: &[(&str, &str)] = &[
 const BUILT_IN: &str = "tmux-sensible tmux-resurrect tmux-continuum tmux-yank tmux-copycat tmux-open \
     tmux-fingers tmux-thumbs tmux-prefix-highlight tmux-better-mouse-mode";
 
-/// The keys of vim-tmux-navigator, with the flag of `select-pane` for each.
-const NAVIGATOR_KEYS: [(&str, &str); 5] =
-    [("C-h", "-L"), ("C-j", "-D"), ("C-k", "-U"), ("C-l", "-R"), ("C-\\", "-l")];
+/// vi's letter for each, and tmux's flag.
+const DIRECTIONS: [(char, char); 4] = [('h', 'L'), ('j', 'D'), ('k', 'U'), ('l', 'R')];
 
 /// How the names of tmux's own variables begin. Any other is a plugin's.
 const VARIABLES: &str =
     "session_ window_ pane_ client_ cursor_ history_ host user pid version mouse";
 
+/// What the options mean for the keys.
+pub struct Options {
+    pub plugins_bindings: Vec<Line>,
+    /// `base-index`.
+    pub first_window: u32,
+    /// The names of the user's own, which no setting holds.
+    own: Vec<String>,
+}
+
+impl Options {
+    /// An option or a variable that `text` reads, and that would be empty here.
+    pub fn lost_in<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let mut names =
+            text.split("#{").skip(1).chain(text.split('$').skip(1)).filter_map(|rest| {
+                let rest = rest.trim_start_matches(['{', '?']).trim_start_matches("E:");
+                rest.split(|letter| !is_in_name(letter) && !"@-".contains(letter)).next()
+            });
+        names.find(|name| {
+            // Scripts that run at tmux's start set these, as those of Oh my tmux and tpm do.
+            let is_from_script =
+                ["TMUX_CONF", "TMUX_PROGRAM", "TMUX_PLUGIN"].iter().any(|it| name.starts_with(it));
+            is_from_script || self.own.iter().any(|own| own == name)
+        })
+    }
+}
+
 pub fn is_setting(words: &[String]) -> bool {
     table::find(&words[0]).is_ok_and(|it| matches!(it.name, "set-option" | "set-window-option"))
 }
 
-/// Gives the bindings that the file's plugins would make.
-pub fn translate(lines: &[Line], translation: &mut Translation) -> Vec<Line> {
+pub fn translate(lines: &[Line], translation: &mut Translation) -> Options {
     let mut values = BTreeMap::<String, (String, &Line)>::new();
-    let mut bindings = Vec::new();
+    let mut plugins_bindings = Vec::new();
+    let mut first_window = 0;
     for line in lines {
         let Ok(set) = Invocation::read(&line.words) else { continue };
         let name = set.words[0].as_str();
         let mut value = line.variables.fill(set.words.get(1).map_or("", String::as_str));
         if set.has('o') && values.contains_key(name) {
             translation.leave_out(line, "the option is set already");
-        } else if name == "@plugin" && value.ends_with("/vim-tmux-navigator") {
-            bindings.extend(navigator_bindings(line));
         } else if name == "@plugin" {
-            let is_built_in = BUILT_IN.split(' ').any(|it| value.rsplit('/').next() == Some(it));
-            let reason = if is_built_in {
-                "not needed: it is built in"
-            } else {
-                "tmux's plugins do not run here"
-            };
-            translation.leave_out(line, reason);
+            let address = value.split('#').next().unwrap_or_default().trim_end_matches(".git");
+            let plugin = address.rsplit('/').next().unwrap_or_default();
+            let bindings = bindings_of(plugin);
+            if BUILT_IN.split(' ').any(|it| it == plugin) {
+                translation.leave_out(line, "not needed: it is built in, with superterm's keys");
+            } else if bindings.is_empty() {
+                translation.leave_out(line, "tmux's plugins do not run here");
+            }
+            plugins_bindings.extend(bindings.into_iter().map(|words| line.meaning(words)));
         } else if set.has('u') {
             values.remove(name);
         } else {
             if let Some((earlier, _)) = values.get(name).filter(|_| set.has('a')) {
                 value.insert_str(0, earlier);
+            }
+            if name == "base-index" {
+                first_window = value.parse().unwrap_or(first_window);
             }
             if let Err(error) = setting(name, &value) {
                 translation.leave_out(line, format!("{error:#}"));
@@ -97,7 +126,8 @@ pub fn translate(lines: &[Line], translation: &mut Translation) -> Vec<Line> {
         }
     }
     add_segments(&values, translation);
-    bindings
+    let own = values.into_keys().filter(|name| name.starts_with('@')).collect();
+    Options { plugins_bindings, first_window, own }
 }
 
 /// Its table, name and value. None for what needs no entry of its own.
@@ -135,17 +165,27 @@ fn setting(option: &str, value: &str) -> Result<Option<(&'static str, &'static s
     Ok(Some(("", name, value)))
 }
 
-fn navigator_bindings(line: &Line) -> Vec<Line> {
-    let bindings = NAVIGATOR_KEYS.iter().flat_map(|&(key, flag)| {
-        let (send, go) = (format!("send-keys '{key}'"), format!("select-pane {flag}"));
-        let words = ["bind", "-n", key, "if-shell", "$is_vim", &send, &go];
-        let direct = line.meaning(words.map(Into::into).into());
-        // Its way to clear the screen, since `C-l` is taken.
-        let words = ["bind", key, "send-keys", key];
-        let clear = (key == "C-l").then(|| line.meaning(words.map(Into::into).into()));
-        [Some(direct), clear]
-    });
-    bindings.flatten().collect()
+/// The `bind-key` commands of a plugin that shares its keys with vim. Any other has none.
+fn bindings_of(plugin: &str) -> Vec<Vec<String>> {
+    let shared = |key: String, command: String| {
+        let send = format!("send-keys '{key}'");
+        ["bind", "-n", &key, "if-shell", "$is_vim", &send, &command].map(Into::into).into()
+    };
+    let each = |modifier: &str, command: &str, cells: &str| {
+        DIRECTIONS.map(|(letter, flag)| {
+            shared(format!("{modifier}-{letter}"), format!("{command} -{flag} {cells}"))
+        })
+    };
+    let others: Vec<Vec<String>> = match plugin {
+        "smart-splits.nvim" => each("M", "resize-pane", "3").into(),
+        "vim-tmux-navigator" => vec![
+            shared("C-\\".into(), "select-pane -l".into()),
+            // Its way to clear the screen, since `C-l` is taken.
+            ["bind", "C-l", "send-keys", "C-l"].map(Into::into).into(),
+        ],
+        _ => return Vec::new(),
+    };
+    each("C", "select-pane", "").into_iter().chain(others).collect()
 }
 
 /// The colours are dropped, since they were chosen for the background of tmux's bar.
@@ -163,14 +203,15 @@ fn add_segments(values: &BTreeMap<String, (String, &Line)>, translation: &mut Tr
         let foreign = foreign_variables(&text);
         if !foreign.is_empty() {
             text = foreign.iter().fold(text, |text, variable| text.replace(variable, ""));
+            let parts: Vec<_> = text.split(" | ").filter(|part| !part.trim().is_empty()).collect();
+            text = parts.join(" | ");
             let names = foreign.join(" ");
             translation
                 .leave_out(line, format!("only a plugin can fill in {names}; the rest is kept"));
         }
         let text = text.trim();
         match Segment::try_from(text.to_owned()) {
-            // superterm shows the session's name anyway.
-            Ok(_) if matches!(text.trim_matches(['[', ']']), "" | "#S" | "#{session_name}") => {}
+            Ok(segment) if adds_nothing(&segment) => {}
             Ok(_) => {
                 segments.push(text);
                 last_line = Some(*line);
@@ -181,6 +222,18 @@ fn add_segments(values: &BTreeMap<String, (String, &Line)>, translation: &mut Tr
     if let Some(line) = last_line {
         translation.put("status", "segments", segments, line);
     }
+}
+
+/// superterm shows the session's name anyway, and that the prefix has been pressed.
+fn adds_nothing(segment: &Segment) -> bool {
+    let has_more = Cell::new(false);
+    let variables = |name: &str| {
+        has_more.set(has_more.get() || !matches!(name, "session_name" | "client_prefix"));
+        None
+    };
+    let text = segment.fill(&variables, &[]).unwrap_or_default();
+    let is_blank = text.chars().all(|it| it.is_whitespace() || it.is_ascii_punctuation());
+    is_blank && !has_more.get() && segment.scripts.is_empty()
 }
 
 /// Each as it is written, such as `#{battery_icon}`.

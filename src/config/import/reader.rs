@@ -59,8 +59,15 @@ impl Variables {
     }
 }
 
-fn is_in_name(letter: char) -> bool {
+pub fn is_in_name(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+/// The name in a word that is only `$NAME` or `${NAME}`.
+pub fn variable_name(word: &str) -> Option<&str> {
+    let name = word.strip_prefix('$')?;
+    let name = name.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(name);
+    (!name.is_empty() && name.chars().all(is_in_name)).then_some(name)
 }
 
 fn fill_with(word: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
@@ -163,7 +170,8 @@ impl Reader<'_> {
         self.files_read += 1;
         ensure!(self.files_read <= MAX_FILES, "at most {MAX_FILES} files are read");
         let bytes = store::read_within(file, MAX_FILE).with_context(cannot_read)?;
-        let text = &String::from_utf8_lossy(&bytes);
+        ensure!(!bytes.contains(&0), "{} is not UTF-8 text", file.display());
+        let text = &String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
         let statements = syntax::split(text)
             .map_err(|error| anyhow!("{}:{}: {error}", file.display(), error.line))?;
         self.open.push(real);

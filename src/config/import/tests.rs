@@ -57,12 +57,12 @@ fn each_common_line_is_carried_over_or_explained() {
         ("bind-key a last-window", "keys.prefix.a = \"last-window\""),
         ("set -sg escape-time 0", "escape_ms = 0"),
         ("set -g history-limit 9999999", "history_lines = 1000000"),
-        ("bind - splitw -v", "keys.prefix.- = \"split-window -v\""),
-        ("bind | split-window -hc '#{pane_current_path}'", "-h -c '#{pane_current_path}'\""),
+        ("bind - splitw -v", "keys.prefix.- = \"pane new --split down\""),
+        ("bind | split-window -hc '#{pane_current_path}'", "= \"pane new --split right\""),
         ("bind -T copy-mode v send -X begin-selection", "copy.v = \"pane copy begin-selection\""),
         ("set -g base-index 1", "count from 1"),
         ("bind h select-pane -L", "keys.prefix.h = \"select-pane -L\""),
-        (r"bind V splitw -h \; last-pane", "[\"split-window -h\", \"last-pane\"]"),
+        (r"bind V splitw -b \; last-pane", "[\"split-window -b\", \"last-pane\"]"),
         ("if-shell 'my-test' 'set -g mouse on'", "cannot be decided"),
         ("run '~/.tmux/plugins/tpm/tpm'", "plugins do not run"),
         ("set -g @plugin 'tmux-plugins/tmux-resurrect'", "built in"),
@@ -145,6 +145,7 @@ fn a_test_for_vim_becomes_a_key_that_vim_gets_first() {
         "is_vim=\"ps -t '#{pane_tty}' | grep -q vim\"\nbind -n C-h if \"$is_vim\" 'send-keys C-h' 'select-pane -L'",
         "bind -n C-h if -F '#{@pane-is-vim}' { send-keys C-h } { select-pane -L }",
         "set -g @plugin 'christoomey/vim-tmux-navigator'",
+        "set -g @plugin 'https://example.com/smart-splits.nvim.git#v1'",
     ] {
         let import = Import::over("");
         import.run(file).unwrap();
@@ -159,7 +160,7 @@ fn a_test_for_vim_becomes_a_key_that_vim_gets_first() {
 fn a_key_gets_all_of_its_commands_or_keeps_its_own() {
     let import = Import::over("");
     let file = "unbind z\nbind z next \\; lock-client\nbind C-a send-prefix\nset -g prefix C-a\n\
-        bind X confirm kill-window\nbind Q confirm kill-server\nbind , command-prompt \"renamew '%%'\"\n\
+        bind X confirm kill-window\nbind Q confirm next\nbind , command-prompt \"renamew '%%'\"\n\
         bind -T copy-mode-vi y send -X copy-pipe-and-cancel 'xclip -i'\n\
         bind -T copy-mode-vi u send -X copy-pipe 'xargs open'";
     assert_eq!(left_out(&import.run(file).unwrap()), [2, 6, 9]);
@@ -167,6 +168,78 @@ fn a_key_gets_all_of_its_commands_or_keeps_its_own() {
     let lines = ["z", "C-a", "X", "Q", ","].map(|key| bound(&keys.prefix, key));
     assert_eq!(lines, ["pane zoom", "", "tab close", "", "tab rename"]);
     assert_eq!(bound(&keys.copy, "y"), "pane copy copy-selection-and-cancel");
+}
+
+/// What the last line of a file binds to its key, or why it is left out.
+fn translated(file: &str) -> String {
+    let import = Import::over("");
+    let report = import.run(file).unwrap();
+    let keys = import.config().keys;
+    if left_out(&report).contains(&file.lines().count()) {
+        return report.lines().last().unwrap().trim().into();
+    }
+    let key = if file.contains("M-1") { "M-1" } else { "F1" };
+    [keys.prefix, keys.copy].map(|table| bound(&table, key)).concat()
+}
+
+#[test]
+fn a_key_means_what_it_meant_in_tmux() {
+    for (file, wanted) in [
+        (r"bind F1 copy-mode -e \; send ?", "copy-mode + pane copy search-backward"),
+        (r"bind F1 copy-mode \; send abc", "a key cannot type \"abc\" in copy mode"),
+        (r"bind -T copy-mode F1 send -X cancel \; send q", "pane copy cancel + send-keys q"),
+        (
+            "bind -T copy-mode F1 send -X copy-pipe-end-of-line-and-cancel pbcopy",
+            "pane copy copy-end-of-line-and-cancel",
+        ),
+        (
+            r"bind -T copy-mode F1 send -X copy-selection \; run 'tmux saveb - | xsel -ib'",
+            "pane copy copy-selection",
+        ),
+        ("bind F1 run -b 'tmux save-buffer - | wl-copy'", copying::ON_CLIPBOARD),
+        (
+            r"bind F1 send C-l \; run 'sleep 1' \; clearhist",
+            "send-keys C-l ; run-shell 'sleep 1' ; clear-history",
+        ),
+        (r"bind F1 swapw -t -1\; selectw -t -1", "tmux swap-window -t -1 + select-window -t -1"),
+        (
+            "bind F1 if -b true 'selectp -t 0' { splitw -h ; last }",
+            "tmux if-shell true 'tmux select-pane -t 0' 'pane new --split right ; last-window'",
+        ),
+        ("bind F1 if -F 1 '' 'clock-mode'", "clock-mode is not supported by superterm"),
+        ("bind F1 popup -b rounded -S fg=red -Ed $HOME/a top", "display-popup -E -d '~/a' top"),
+        ("bind F1 neww $EDITOR ~/notes -R", "new-window '\"$EDITOR\" ~/notes -R'"),
+        ("bind F1 neww sh -c '$EDITOR a'", "new-window sh -c '$EDITOR a'"),
+        ("bind F1 selectw -t 1", "select-window -t :2"),
+        ("bind M-1 selectw -t 0", "select-window -t :1"),
+        ("bind M-1 selectw -t 1", "select-window -t 1"),
+        ("set -g base-index 1\nbind F1 selectw -t :3", "select-window -t :3"),
+        ("bind F1 choose-session", "choose-tree -s"),
+        ("bind F1 command-prompt -p Name \"neww -n '%%'\"", "pane new --tab + tab rename"),
+        ("bind F1 confirm kill-server", "session kill-all"),
+        ("set -g @a b\nbind F1 run '#{@a}'", "it needs @a, which only tmux has set"),
+        ("bind F1 run 'sh #{TMUX_CONF}'", "it needs TMUX_CONF, which only tmux has set"),
+        ("if -F \"$SSH_TTY\" 'bind F1 last'", "its condition cannot be decided without running it"),
+        ("# On an old Mac\rbind F1 last", "last-window"),
+    ] {
+        assert_eq!(translated(file), wanted, "{file}");
+    }
+}
+
+#[test]
+fn the_report_names_each_of_our_own_keys_that_is_replaced() {
+    let keys = ["Tab", "O", "K", "l", "%"].map(|key| format!("bind {key} last\n"));
+    let report = Import::over("").run(&keys.concat()).unwrap();
+    let named: Vec<_> = report.lines().filter_map(|it| it.strip_prefix("  prefix ")).collect();
+    assert_eq!(named, ["K was `ssh forward`", "O was `popup`", "Tab was `pane labels`"]);
+}
+
+#[test]
+fn the_status_line_loses_what_would_show_nothing_new() {
+    let file = "set -g status-left '#{?client_prefix,#[bg=red],}[#S]'\n\
+        set -g status-right '#{cpu} | #{ram} | #(a || b) | %R'";
+    let report = Import::over("").run(file).unwrap();
+    assert!(report.contains("segments = [\"#(a || b) | %R\"]"), "{report}");
 }
 
 #[test]
@@ -177,6 +250,7 @@ fn only_a_test_that_needs_no_shell_is_decided() {
         ("my-test && false", Some(false)),
         ("my-test && true", None),
         ("uname | grep -q Plan", Some(false)),
+        ("uname -s | grep Plan", Some(false)),
         ("test ! -d /", Some(false)),
         ("[ \"$TERM\" = linux ]", None),
         ("true; false", None),
@@ -191,6 +265,7 @@ fn only_a_test_that_needs_no_shell_is_decided() {
 fn a_mistake_in_either_file_changes_nothing() {
     for (own, file, cause) in [
         ("", "set -g mouse off\nbind x 'next", "tmux.conf:2: a quote is not closed"),
+        ("", "s\0e\0t\0", "not UTF-8"),
         ("mosue = true", "set -g mouse off", "mosue"),
     ] {
         let import = Import::over(own);

@@ -25,6 +25,7 @@ pub fn run(
     let mode = &mut pane.copying.insert(Copying { mode, by_mouse, until: None }).mode;
     let Some(action) = action else { return Ok(()) };
 
+    mode.stop_taking_text();
     let copies = action == CopyAction::CopySelection;
     let copied = copies.then(|| mode.selection_text(&pane.terminal)).flatten();
     let key: Key = action.key().parse().map_err(anyhow::Error::msg)?;

@@ -25,8 +25,8 @@ const SHOW_COMMIT: &str = r#"git show "$0" --; printf '\nEnter closes this pane.
 
 pub fn show(server: &mut Server, caller: &Caller) -> Result<()> {
     let workbench = server.workbench();
-    let tab = workbench.tab_of(caller.pane).context("the pane is hidden")?;
-    let mut shown = tab.tiles();
+    let tab = workbench.tab_of(caller.pane).or(workbench.tab_under(caller.pane));
+    let mut shown = tab.context("the pane is hidden")?.interiors_in_front();
     shown.sort_by_key(|(id, _)| *id != caller.pane);
     let sights = shown.iter().filter_map(|(id, _)| workbench.panes.get(id)).map(|pane| {
         let sight = match &pane.copying {

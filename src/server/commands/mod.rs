@@ -212,7 +212,9 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
             client.overlay = Some(help::messages(standing.iter().chain(&client.past_messages)));
         }
         Command::Sh { script } => {
-            drop(user_command(server, &script, caller.pane).start(format!("`{script}`")))
+            let command = user_command(server, &script, caller.pane);
+            let command = if caller.is_keys() { command.started_by_user() } else { command };
+            drop(command.start(format!("`{script}`")))
         }
         Command::Config { .. }
         | Command::Inbox(InboxArguments { command: None, .. })

@@ -277,6 +277,11 @@ impl CopyMode {
         self.draft.is_some() || self.pending_jump.is_some()
     }
 
+    /// Gives up the search that is being typed, or the jump that waits for its character.
+    pub fn stop_taking_text(&mut self) {
+        (self.draft, self.pending_jump) = (None, None);
+    }
+
     /// Adds text to the search being typed, if there is one.
     pub fn paste(&mut self, text: &str) {
         self.edit_query(|query| {

@@ -62,7 +62,8 @@ fn compile(text: &str) -> Result<Arc<Regex>, String> {
     let has_capital = pairs.any(|(before, c)| before != '\\' && c.is_uppercase());
     let config = Regex::config().nfa_size_limit(Some(LARGEST_REGEX)).dfa(false).onepass(false);
     let syntax = syntax::Config::new().case_insensitive(!has_capital);
-    let built = Regex::builder().configure(config).syntax(syntax).build_many(&[text, &itself]);
+    // The text itself goes first, or an expression such as `||` would hide it with an empty match.
+    let built = Regex::builder().configure(config).syntax(syntax).build_many(&[&itself, text]);
     built.map(Arc::new).map_err(|error| cause(&error))
 }
 

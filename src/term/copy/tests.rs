@@ -134,7 +134,7 @@ fn a_search_is_prompted_highlighted_and_smart_about_case() {
 
 #[test]
 fn a_search_finds_a_regular_expression_and_its_own_text() {
-    let pane = terminal(12, 9, "Error 404 at a[0]\r\nf(x 中文 error\r\n$ ");
+    let pane = terminal(12, 9, "Error 404 at a[0]\r\nf(x 中文 error\r\nb || c\r\n$ ");
     let search = |query: &str| {
         let mut copy = CopyMode::new(&pane);
         press(&mut copy, &pane, "/");
@@ -151,6 +151,7 @@ fn a_search_finds_a_regular_expression_and_its_own_text() {
         ("a[0]", "a[0]"),
         ("f(x", "f(x 中文 error"),
         ("x*", "x 中文 error"),
+        ("||", "|| c"),
     ] {
         assert_eq!(text_of(press(&mut search(query), &pane, "D")), rest, "{query}");
     }
