@@ -147,11 +147,17 @@ impl Sequence<'_> {
             }
             "send-keys" if invocation.has('X') => return copying::by_name(&invocation),
             "send-keys" if self.is_copying && !invocation.has('t') => copying::by_key(&invocation)?,
-            "command-prompt" if !first.is_empty() => return asking(&first),
-            "confirm-before" => confirming(&self.within(&first)?)?.into(),
-            "if-shell" => {
+            "command-prompt" if let Some(ours) = asking(&first) => {
+                return Ok(ours.iter().map(ToString::to_string).collect());
+            }
+            "command-prompt" if invocation.value('p').is_some_and(|it| it.contains(',')) => {
+                bail!("a key can ask only one question")
+            }
+            "confirm-before" if let Some(ours) = confirming(&first) => ours.into(),
+            "if-shell" | "confirm-before" | "command-prompt" if !invocation.words.is_empty() => {
                 let mut inner = Vec::new();
-                for branch in &mut invocation.words[1..] {
+                let tests = usize::from(invocation.name == "if-shell");
+                for branch in &mut invocation.words[tests..] {
                     let lines = self.within(branch)?;
                     *branch = lines.join(" ; ");
                     inner.extend(lines);
@@ -169,13 +175,12 @@ impl Sequence<'_> {
 }
 
 /// Our commands that ask for what a prompt with this template asks for.
-fn asking(template: &str) -> Result<Vec<String>> {
+fn asking(template: &str) -> Option<&'static [&'static str]> {
     let template = template.replace(['"', '\''], "").replace("%%%", "%%").replace("%1", "%%");
     let template = template.replace(" -c #{pane_current_path}", "");
     let words: Vec<_> = template.split_whitespace().filter(|word| *word != "--").collect();
-    let [name, rest @ ..] = &words[..] else { bail!("its prompt runs nothing") };
-    let name = command::tmux::table::find(name)?.name;
-    let lines: &[&str] = match (name, rest) {
+    let (name, rest) = words.split_first()?;
+    Some(match (command::tmux::table::find(name).ok()?.name, rest) {
         ("rename-window", ["%%"]) => &["tab rename"],
         ("rename-session", ["%%"]) => &["session rename"],
         ("new-window", ["-n", "%%"]) => &["pane new --tab", "tab rename"],
@@ -192,18 +197,17 @@ fn asking(template: &str) -> Result<Vec<String>> {
         ("send-keys", ["-X", search, "%%"]) if search.starts_with("search-backward") => {
             &["pane copy search-backward"]
         }
-        _ => bail!("a key cannot ask for the argument of {name}"),
-    };
-    Ok(lines.iter().map(ToString::to_string).collect())
+        _ => return None,
+    })
 }
 
 /// Our command that asks before it does that.
-fn confirming(lines: &[String]) -> Result<&'static str> {
-    Ok(match lines {
-        [only] if only == "pane close" => "pane close",
-        [only] if only == "kill-window" => "tab close",
-        [only] if only == "kill-session" => "session kill",
-        [only] if only == "kill-server" => "session kill-all",
-        _ => bail!("a key can ask only before it closes a pane, a tab or sessions"),
+fn confirming(text: &str) -> Option<&'static str> {
+    Some(match command::tmux::table::find(text.trim()).ok()?.name {
+        "kill-pane" => "pane close",
+        "kill-window" => "tab close",
+        "kill-session" => "session kill",
+        "kill-server" => "session kill-all",
+        _ => return None,
     })
 }

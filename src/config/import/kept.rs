@@ -25,7 +25,8 @@ pub fn line(mut invocation: Invocation, circumstances: &Circumstances) -> String
     let is_dispensable = |flag| DISPENSABLE.iter().any(|it| it.0 == name && it.1.contains(flag));
     invocation.flags.retain(|(flag, _)| !is_dispensable(*flag));
     let directory = if name == "display-popup" { 'd' } else { 'c' };
-    let mut counts_as_tmux = name == "swap-window";
+    let takes_answer = name == "command-prompt" && !invocation.words.is_empty();
+    let mut counts_as_tmux = takes_answer || name == "swap-window";
     for (flag, value) in &mut invocation.flags {
         if *flag == directory
             && let (start, rest) = split_path(value)

@@ -160,7 +160,7 @@ fn a_test_for_vim_becomes_a_key_that_vim_gets_first() {
 fn a_key_gets_all_of_its_commands_or_keeps_its_own() {
     let import = Import::over("");
     let file = "unbind z\nbind z next \\; lock-client\nbind C-a send-prefix\nset -g prefix C-a\n\
-        bind X confirm kill-window\nbind Q confirm next\nbind , command-prompt \"renamew '%%'\"\n\
+        bind X confirm kill-window\nbind Q confirm clock-mode\nbind , command-prompt \"renamew '%%'\"\n\
         bind -T copy-mode-vi y send -X copy-pipe-and-cancel 'xclip -i'\n\
         bind -T copy-mode-vi u send -X copy-pipe 'xargs open'";
     assert_eq!(left_out(&import.run(file).unwrap()), [2, 6, 9]);
@@ -216,6 +216,8 @@ fn a_key_means_what_it_meant_in_tmux() {
         ("set -g base-index 1\nbind F1 selectw -t :3", "select-window -t :3"),
         ("bind F1 choose-session", "choose-tree -s"),
         ("bind F1 command-prompt -p Name \"neww -n '%%'\"", "pane new --tab + tab rename"),
+        ("bind F1 command-prompt -p a,b 'joinp -s %1 -t %2'", "a key can ask only one question"),
+        ("bind F1 command-prompt 'linkw -s %%'", "link-window is not supported by superterm"),
         ("bind F1 confirm kill-server", "session kill-all"),
         ("set -g @a b\nbind F1 run '#{@a}'", "it needs @a, which only tmux has set"),
         ("bind F1 run 'sh #{TMUX_CONF}'", "it needs TMUX_CONF, which only tmux has set"),
