@@ -85,3 +85,25 @@ fn with_no_file_the_import_says_so() {
     assert!(bench.fail(&["config", "import-tmux"]).contains("name the file"));
     assert!(bench.fail(&["config", "import-tmux", "absent"]).contains("absent"));
 }
+
+#[test]
+fn imported_keys_ask_their_own_questions() {
+    let bench = Workbench::new();
+    bench.write(
+        "home/.tmux.conf",
+        r#"bind j command-prompt -p 'From:' "join-pane -s ':%%'"
+        bind k confirm-before -p 'The others?' 'kill-pane -a'"#,
+    );
+    bench.run(&["config", "import-tmux"]);
+    let screen = bench.attach();
+    screen.prefix("c");
+    bench.expect("2", "focused", true);
+    screen.prefix("j");
+    screen.see("From:");
+    screen.enter("1");
+    until("one tab is left", || bench.json(&["tab", "list"]).len() == 1);
+    screen.prefix("k");
+    screen.see("The others?");
+    screen.send("y");
+    until("one pane is left", || bench.panes().len() == 1);
+}
