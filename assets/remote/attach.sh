@@ -50,6 +50,8 @@ fi
 for stale in $(ctl list-clients -F '#{client_pid}'); do
     kill -9 "$stale"
 done
+# What watches the link outlives the program, and must not keep its directory in use.
+cd / || exit
 (
     before=never
     while sleep 10 && kill -0 $$; do

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tokio::runtime::Handle;
 
-use super::hosted::Call;
+use super::hosted::{Address, Call, HostWorktree};
 use super::{Handoff, Site};
 use crate::git::{Baseline, FileDiff, Oid, Outcomes};
 use crate::protocol::handoff::Acceptance;
 use crate::session::Session;
-use crate::ssh::Asker;
+use crate::ssh::{Asker, Destination};
 use crate::worktree::{Changes, LastLook, Worktree, Worktrees};
 
 /// The latest reading of a checkout.
@@ -28,6 +29,14 @@ pub struct Reviewed {
     pub changes: Changes,
     /// If the checkout is one of ours.
     pub worktree: Option<Worktree>,
+    /// If it is one of ours on a host.
+    pub on_host: Option<HostWorktree>,
+}
+
+impl From<Changes> for Reviewed {
+    fn from(changes: Changes) -> Self {
+        Self { changes, worktree: None, on_host: None }
+    }
 }
 
 impl Review {
@@ -44,12 +53,35 @@ impl Reviewed {
     pub fn directory(directory: &Path, store: &Worktrees) -> Result<Self> {
         if let Some(worktree) = store.holding(directory)? {
             let changes = worktree.changes()?.with_look(&worktree.repo()?, &worktree.last_look());
-            return Ok(Self { changes, worktree: Some(worktree) });
+            return Ok(Self { worktree: Some(worktree), ..changes.into() });
         }
         let outside = || format!("{} is not in git, so there is no diff", directory.display());
         let repo = store.repo(directory)?.with_context(outside)?;
         let look = store.last_look(repo.work_tree.as_os_str().as_encoded_bytes());
-        Ok(Self { changes: Changes::uncommitted(&repo, &look)?, worktree: None })
+        Ok(Changes::uncommitted(&repo, &look)?.into())
+    }
+
+    /// Whether a host's superterm would keep a worktree at `root`. One with a colon in its path
+    /// could not be named as `HOST:PATH`.
+    pub fn may_be_hosts_worktree(root: &Path) -> bool {
+        root.ancestors().nth(2).is_some_and(|all| all.ends_with("superterm/worktrees"))
+            && !root.to_string_lossy().contains(':')
+    }
+
+    /// As [`Self::directory`], for the top of a checkout on a host.
+    pub fn on_host(host: &Destination, root: &Path, session: &Session) -> Result<Self> {
+        if Self::may_be_hosts_worktree(root) {
+            let mut there = Address::shared(host.clone()).open(session, Asker::nobody())?;
+            let found: Option<(Changes, _)> =
+                there.call(&Call::ReviewWorktree { path: root.into() })?;
+            if let Some((changes, worktree)) = found {
+                return Ok(Self { on_host: Some(worktree), ..changes.into() });
+            }
+        }
+        let (client, asker) = (session.ssh(), Asker::nobody());
+        let (_, changes) =
+            Handle::current().block_on(Changes::on_host(&client, host, root, &asker))?;
+        Ok(changes.into())
     }
 
     /// Records a look at what [`Self::directory`] gives. Outside git there is nothing to record.
@@ -72,7 +104,7 @@ impl Reviewed {
         if open && let Some((repo, _)) = site.checkout(store)? {
             changes = changes.with_look(&repo, &site.last_look(store)?);
         }
-        Ok(Self { changes, worktree: site.worktree(store)? })
+        Ok(Self { worktree: site.worktree(store)?, ..changes.into() })
     }
 
     /// What reads a hand-off's work, here or on its host. None if it has none yet.
@@ -81,8 +113,7 @@ impl Reviewed {
             hosting.state.directory.as_ref()?;
             let (address, call) = (hosting.address.clone(), Call::Changes { id: handoff.id });
             return Some(Box::new(move |session| {
-                let changes = address.open(session, Asker::nobody())?.call(&call)?;
-                Ok(Self { changes, worktree: None })
+                Ok(address.open(session, Asker::nobody())?.call::<Changes>(&call)?.into())
             }));
         }
         let (site, result) = (handoff.site.clone()?, handoff.result.clone());

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::runtime::Handle;
 
 use crate::daemon::{Jobs, attempt};
 use crate::git::{Outcomes, add_marks};
 use crate::handoff::{Handoffs, Read, Review, Reviewed};
 use crate::protocol::report::State;
 use crate::session::Session;
-use crate::ssh::Asker;
 use crate::task::Tasks;
 use crate::workbench::{Reader, Subject, Workbench};
 use crate::worktree::Changes;
@@ -95,8 +93,8 @@ impl Reviews {
             reading.activity = Some(activity);
             let is_wanted = is_watched || !self.shown.contains_key(subject);
             let read: Option<Read> = match self.read_ahead.remove(subject) {
-                Some(changes) => Some(Box::new(|_| Ok(Reviewed { changes, worktree: None }))),
-                None if is_wanted => reader_of(subject, handoffs, session),
+                Some(changes) => Some(Box::new(|_| Ok(changes.into()))),
+                None if is_wanted => reader_of(subject, handoffs),
                 None => None,
             };
             let Some(read) = read else { continue };
@@ -229,7 +227,7 @@ impl Activity {
     }
 }
 
-fn reader_of(subject: &Subject, handoffs: &Handoffs, session: &Session) -> Option<Read> {
+fn reader_of(subject: &Subject, handoffs: &Handoffs) -> Option<Read> {
     match subject.clone() {
         Subject::Review(place, _) => {
             let Some((host, root)) = place.remote() else {
@@ -238,15 +236,8 @@ fn reader_of(subject: &Subject, handoffs: &Handoffs, session: &Session) -> Optio
                     Reviewed::directory(&root, &session.worktrees())
                 }));
             };
-            let host = host.clone();
-            let root = root.to_owned();
-            let client = session.ssh();
-            let read =
-                async move { Changes::on_host(&client, &host, &root, &Asker::nobody()).await };
-            Some(Box::new(|_| {
-                let (_, changes) = Handle::current().block_on(read)?;
-                Ok(Reviewed { changes, worktree: None })
-            }))
+            let (host, root) = (host.clone(), root.to_owned());
+            Some(Box::new(move |session| Reviewed::on_host(&host, &root, session)))
         }
         Subject::Handoff(id) => Reviewed::reader(handoffs.get(id).ok()?),
         _ => None,

@@ -196,7 +196,7 @@ fn a_pane_gets_a_worktree_on_a_host_whose_work_is_checked_and_accepted() {
 
 #[test]
 #[ignore = "needs sshd and tmux; run tests/run"]
-fn by_keys_a_remote_pane_gets_a_worktree_on_its_host_and_nothing_is_pushed_unseen() {
+fn by_keys_a_worktree_on_a_host_is_made_checked_published_accepted_and_removed() {
     let machines = Machines::plain();
     let Machines { bench, host, .. } = &machines;
     host.sh("git init -q --bare ~/origin && git remote add origin ~/origin");
@@ -209,13 +209,31 @@ fn by_keys_a_remote_pane_gets_a_worktree_on_its_host_and_nothing_is_pushed_unsee
     // The last of the agents is the shell.
     screen.send("side\t\x1b[D\r");
     until("the pane", || bench.panes().iter().any(|it| it["cwd"].to_string().ends_with("/side\"")));
-    host.sh(&format!("cd ~/.local/state/superterm/worktrees/*/side && {GREET}"));
+    host.sh(&format!(
+        "cd ~/.local/state/superterm/worktrees/*/side && {GREET} && git commit -qam Hi"
+    ));
 
-    screen.palette("worktree publish box:side");
+    screen.prefix("v");
+    screen.see("+hello");
+    screen.send("t");
+    screen.see("Check it on box");
+    screen.enter(CHECK);
+    screen.see("The check passed");
+    screen.send("P");
     screen.see("Publish from box?");
     assert_eq!(pushed(), "");
     screen.send("y");
-    until("the push", || pushed() == "side");
+    screen.see("Pushed side");
+    assert_eq!(pushed(), "side");
+    screen.send("a");
+    screen.see("Merge 1 file into box:");
+    screen.send("y");
+    screen.lose("+hello");
+    until("the accept", || host.read("project/greeting") == "hello\n");
+    screen.send("x");
+    screen.see("Remove this worktree");
+    screen.send("y");
+    until("the removal", || bench.json(&["worktree", "list", "--host", "box"]).is_empty());
 }
 
 #[test]

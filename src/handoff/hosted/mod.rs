@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use follow::{Files, Follower, Lender, News, Reach};
 pub use session::{Address, HostSession, version};
-pub use wire::{Call, HostState, Loan, LoanTerms, Parcel, Report};
+pub use wire::{Call, HostState, HostWorktree, Loan, LoanTerms, Parcel, Report};
 
 use super::{Attempt, Brief, Handoff, Site};
 use crate::protocol::handoff::{Acceptance, RunState};

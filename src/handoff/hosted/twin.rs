@@ -6,13 +6,14 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{HostState, Loan, Parcel, Report};
+use super::{HostState, HostWorktree, Loan, Parcel, Report};
 use crate::git::Repo;
 use crate::handoff::race::Effort;
 use crate::handoff::{Handoff, Handoffs};
 use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::run::transcript::{Entry, describe_request, describe_step};
 use crate::task::Tasks;
+use crate::worktree::{Changes, Worktrees};
 
 /// How many of the executor's steps are reported, and how much of each.
 const STEPS: usize = 40;
@@ -101,6 +102,15 @@ fn step(entry: &Entry) -> Option<String> {
         _ => return None,
     };
     Some(text.trim().lines().next()?.chars().take(STEP_LENGTH).collect())
+}
+
+/// None unless `path` is the top of a worktree. This blocks.
+pub fn review_worktree(path: &Path, store: &Worktrees) -> Result<Option<(Changes, HostWorktree)>> {
+    let Some(worktree) = store.holding(path)?.filter(|it| it.path == path) else { return Ok(None) };
+    let changes = worktree.changes()?;
+    let origin = worktree.origin.display().to_string();
+    let checked = worktree.checked.map(|it| (it.command, it.state));
+    Ok(Some((changes, HostWorktree { branch: worktree.branch, origin, checked })))
 }
 
 /// The directory `inner` in the checkout that a parcel's worktrees are made from. That checkout is

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::git::Oid;
 use crate::handoff::verdict::Probed;
 use crate::handoff::{Attempt, Brief, Destination};
-use crate::protocol::handoff::{Acceptance, Clash, HandoffId};
+use crate::protocol::handoff::{Acceptance, CheckState, Clash, HandoffId};
 use crate::protocol::race::RaceId;
 use crate::protocol::run::Usage;
 
@@ -29,6 +29,18 @@ pub enum Call {
     Answer { id: HandoffId, approval: u64, allow: bool },
     /// The directory for a pane in this worktree, which is made and prepared if need be.
     OpenWorktree { directory: PathBuf, name: String },
+    /// The `Changes` of the worktree at this path and its [`HostWorktree`], or nothing if it is none.
+    ReviewWorktree { path: PathBuf },
+}
+
+/// What a review shows of a pane's worktree on a host.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct HostWorktree {
+    pub branch: String,
+    /// The checkout there that an accept changes.
+    pub origin: String,
+    /// The command of its last check, and how that ended.
+    pub checked: Option<(String, CheckState)>,
 }
 
 /// A hand-off for the host to take as far as it goes without the user. Its last attempt says

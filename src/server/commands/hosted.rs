@@ -203,7 +203,7 @@ fn show(server: &mut Server, caller: &Caller, id: HandoffId) -> Result<Reply> {
     })
 }
 
-/// Has a session on a host carry out a command that changes nothing here.
+/// Has a session on a host carry out a command that changes no state here.
 pub fn pass_on(
     server: &Server,
     caller: &Caller,
@@ -212,13 +212,11 @@ pub fn pass_on(
 ) -> Result<Reply> {
     let progress = caller.progress();
     let show = move |line: &str| progress.iter().for_each(|it| it.remark(line));
-    with_host(
-        server,
-        caller,
-        address,
-        move |host| host.run(command, &show),
-        |_, _, outcome| shown(outcome?),
-    )
+    let run = move |host: &mut HostSession| host.run(command, &show);
+    with_host(server, caller, address, run, |server, caller, outcome| {
+        server.views.reviews.outdate();
+        shown(outcome.map_err(|error| super::errand::for_caller(caller, error))?)
+    })
 }
 
 /// Other outcomes would have the caller's own process do something.

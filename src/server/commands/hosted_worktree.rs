@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::hosted::{pass_on, publish_by_keys, with_host};
-use super::{Caller, Reply, ssh};
+use super::{Caller, DONE, Reply, after_future, ssh};
 use crate::command::{Command, Listing, NewPane, WorktreeCommand};
 use crate::handoff::hosted::{Address, Call, HostSession};
+use crate::place::Place;
 use crate::protocol::report::State;
 use crate::protocol::{Outcome, PaneId};
 use crate::server::Server;
 use crate::ssh::Destination;
+use crate::ui::Overlay;
+use crate::workbench::{Reader, Subject};
 
 /// Makes and prepares the worktree on the host, and then opens the pane in it.
 pub fn open_pane(
@@ -77,8 +80,12 @@ fn run_on(
 ) -> Result<Reply> {
     let (host, there) = (address.host.clone(), address.clone());
     match command.clone() {
-        WorktreeCommand::Open { .. } => {
-            bail!("that worktree is on {host}; open a pane in it, and review that pane")
+        WorktreeCommand::Open { worktree: Some(worktree) } => {
+            with_panes(server, caller, address, worktree, |server, caller, root, panes| {
+                let agent = panes.iter().find(|id| server.workbench().panes[id].is_agent());
+                let reader = agent.or(panes.first()).copied().map(Reader::Pane);
+                caller.show_view(server, Subject::Review(root, reader)).and(DONE)
+            })
         }
         WorktreeCommand::Publish { worktree, options } if caller.is_keys() => {
             let named = |worktree: String| {
@@ -92,7 +99,7 @@ fn run_on(
             publish_by_keys(server, caller, address, options, ask, again, push)
         }
         WorktreeCommand::Update { worktree } => {
-            with_panes(server, caller, address, worktree, |server, caller, panes| {
+            with_panes(server, caller, address, worktree, |server, caller, _, panes| {
                 for pane in panes.iter().map(|id| &server.workbench().panes[id]) {
                     let is_busy = matches!(pane.state(), State::Working | State::Blocked);
                     let why =
@@ -102,29 +109,51 @@ fn run_on(
                 pass_on(server, caller, there, command.into())
             })
         }
+        WorktreeCommand::Remove { worktree: Some(name), force: false } if caller.is_keys() => {
+            let question = format!(
+                "Remove this worktree on {host}? Its panes are closed, and what is neither \
+                 committed nor accepted is lost."
+            );
+            let worktree = Some(format!("{host}:{name}"));
+            let command = WorktreeCommand::Remove { worktree, force: true }.into();
+            caller.open(server, Overlay::Confirm { question, command }).and(DONE)
+        }
         WorktreeCommand::Remove { worktree: Some(worktree), force } => {
-            with_panes(server, caller, address, worktree, move |server, caller, panes| {
+            with_panes(server, caller, address, worktree, move |server, caller, root, panes| {
                 for id in panes {
                     ensure!(force, "nothing was removed, because pane {id} is in it; add --force");
-                    // Closing the last pane would end the session.
-                    if server.workbench().ids().count() > 1 {
-                        server.panes.close(id);
-                    }
+                    let is_last = server.workbench().panes.len() == 1;
+                    ensure!(!is_last, "pane {id} is in it, and is the last; open another first");
+                    server.panes.close(id);
                 }
-                pass_on(server, caller, there, command.into())
+                let shows =
+                    |it: &&Subject| matches!(it, Subject::Review(place, _) if *place == root);
+                let views: Vec<_> =
+                    server.workbench().views.values().filter(shows).cloned().collect();
+                views.iter().for_each(|view| server.close_view(view));
+                let ended = server.panes.links.processes_ended();
+                after_future(server, caller, ended, |server, caller, ()| {
+                    pass_on(server, caller, there, command.into())
+                })
             })
         }
-        _ => pass_on(server, caller, address, command.into()),
+        WorktreeCommand::List { .. } => pass_on(server, caller, address, command.into()),
+        _ => {
+            caller.tell(server, format!("Asking {host}…"));
+            pass_on(server, caller, address, command.into())
+        }
     }
 }
 
-/// Goes on with the panes that are in a worktree. The session on the host knows nothing of them.
+/// Goes on with a worktree's place and its panes. The session on the host knows nothing of them.
 fn with_panes(
     server: &Server,
     caller: &Caller,
     address: Address,
     worktree: String,
-    rest: impl FnOnce(&mut Server, &Caller, Vec<PaneId>) -> Result<Reply> + Send + 'static,
+    rest: impl FnOnce(&mut Server, &Caller, Place<Destination>, Vec<PaneId>) -> Result<Reply>
+    + Send
+    + 'static,
 ) -> Result<Reply> {
     let host = address.host.clone();
     let list = |there: &mut HostSession| {
@@ -134,12 +163,13 @@ fn with_panes(
         let Outcome::Worktrees(mut all) = listed? else { bail!("the host answered out of turn") };
         all.retain(|it| it.name == worktree || it.path == worktree);
         ensure!(all.len() < 2, "several projects have a worktree `{worktree}`; give its path");
+        let found = all.pop().with_context(|| format!("{host} has no worktree `{worktree}`"))?;
         let inside = server.workbench().panes.values().filter(|pane| {
             pane.place.remote().is_some_and(|(at, directory)| {
-                at.host == host && all.iter().any(|it| directory.starts_with(&it.path))
+                at.host == host && directory.starts_with(&found.path)
             })
         });
         let inside = inside.map(|pane| pane.id).collect();
-        rest(server, caller, inside)
+        rest(server, caller, Place::on(host, found.path.into()), inside)
     })
 }

@@ -130,12 +130,17 @@ fn open_on_host(
     let asker = asker_of(server, caller, &host);
     let read = async move {
         let (top, changes) = Changes::on_host(&client, &host, &directory, &asker).await?;
+        // A worktree's changes are measured from its start.
+        let changes = Some(changes).filter(|_| !Reviewed::may_be_hosts_worktree(&top));
         anyhow::Ok((Subject::Review(Place::on(host, top), Some(reader)), changes))
     };
     after_future(server, caller, read, move |server, caller, read| {
         let (subject, changes) = read?;
         server.show_view(subject.clone(), pane, caller.client)?;
-        server.views.reviews.begin_with(subject, changes);
+        match changes {
+            Some(changes) => server.views.reviews.begin_with(subject, changes),
+            None => server.views.reviews.outdate(),
+        }
         DONE
     })
 }

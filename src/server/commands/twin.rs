@@ -77,6 +77,12 @@ pub fn run(server: &mut Server, caller: &Caller, call: &str) -> Result<Reply> {
             server.tasks.answer(task, allow, Some(approval))?;
             answer(())
         }
+        Call::ReviewWorktree { path } => {
+            let read = |path: &Path, session: &Session, _: &OffLoop| {
+                twin::review_worktree(path, &session.worktrees())
+            };
+            look(server, caller, path, read, |_, _, found| answer(found))
+        }
         Call::OpenWorktree { directory, name } => {
             worktree::check_name(&name)?;
             let progress = caller.progress();

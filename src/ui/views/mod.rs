@@ -5,6 +5,7 @@ mod changes;
 mod group;
 mod guarded;
 mod handoff;
+mod host_worktree;
 mod library;
 mod race;
 mod review;

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 
 use super::changes::{self, Changes};
+use super::host_worktree::OnHost;
 use super::{Heading, View, World, offered};
 use crate::command::{AcceptOptions, SendMessage, SuperCommand};
 use crate::command::{Command, NewPane, PaneCommand, ReviewTarget, WorktreeCommand};
@@ -38,6 +39,10 @@ impl ReviewView {
 
     fn worktree<'a>(&self, world: &World<'a>) -> Option<&'a Worktree> {
         self.review(world)?.reviewed()?.worktree.as_ref()
+    }
+
+    fn on_host<'a>(&'a self, world: &World<'a>) -> Option<OnHost<'a>> {
+        OnHost::of(&self.root, self.review(world)?.reviewed()?)
     }
 
     fn short_place(&self) -> String {
@@ -159,8 +164,9 @@ impl View for ReviewView {
 
     fn hints(&self, world: &World) -> Vec<(&'static str, &'static str)> {
         self.changes.hints().unwrap_or_else(|| {
-            let (is_ours, has_reader) =
-                (self.worktree(world).is_some(), self.reader_name(world).is_some());
+            let is_on_host = self.on_host(world).is_some();
+            let is_ours = self.worktree(world).is_some() || is_on_host;
+            let has_reader = self.reader_name(world).is_some();
             let reviewed = self.review(world).and_then(Review::reviewed);
             let has_files = reviewed.is_some_and(|it| !it.changes.diff.files.is_empty());
             let prospects = &world.handoffs.prospects;
@@ -171,7 +177,7 @@ impl View for ReviewView {
                 (self.root.local().is_some_and(|root| prospects.is_on_errand(root)), "C-c", "stop"),
                 (is_ours, "a", "accept"),
                 (is_ours && has_files, "A", "commit"),
-                (outlook.is_some_and(|it| it.is_behind), "U", "update"),
+                (is_on_host || outlook.is_some_and(|it| it.is_behind), "U", "update"),
                 (is_ours && has_files, "t", "check"),
                 (is_ours && !has_files, "u", "undo accept"),
                 (is_ours, "x", "remove"),
@@ -193,8 +199,9 @@ impl View for ReviewView {
         let (review, reader) = (self.review(world), self.reader_name(world).unwrap_or_default());
         let area =
             self.changes.draw_notes(&reader, look, focused, area, buffer).inner(Margin::new(1, 0));
-        let since = match self.worktree(world) {
-            Some(worktree) => format!(" on {}, not yet accepted", worktree.branch),
+        let on_host = self.on_host(world).map(|it| &it.worktree.branch);
+        let since = match self.worktree(world).map(|it| &it.branch).or(on_host) {
+            Some(branch) => format!(" on {branch}, not yet accepted"),
             None => format!(" uncommitted in {}", self.short_place()),
         };
         let mut top = changes::totals(review, look);
@@ -219,6 +226,9 @@ impl View for ReviewView {
         }
         if let Some(command) = self.worktree_command(event, world) {
             return Step::Run(command);
+        }
+        if let Some(step) = self.on_host(world).and_then(|on_host| on_host.key(event)) {
+            return step;
         }
         let has_reader = self.reader_name(world).is_some();
         match event.text().as_deref() {
