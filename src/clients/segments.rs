@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use super::{ClientId, Clients};
-use crate::config::Script;
+use crate::command::tmux::script::Script;
 use crate::daemon::{Background, Jobs};
 use crate::session::{Session, UserCommand};
 use crate::workbench::Scope;
@@ -26,7 +26,8 @@ pub struct Segments {
 /// A script's last run.
 #[derive(Default)]
 struct Run {
-    inputs: Vec<(String, String)>,
+    /// With its formats filled in.
+    command: String,
     output: String,
     ended: Option<Instant>,
     /// Dropping it ends the script.
@@ -74,10 +75,16 @@ impl Segments {
         if run.process.is_some() {
             return None;
         }
-        let inputs = script.inputs(scope);
+        let filled = match script.fill(scope) {
+            Ok(filled) => filled,
+            Err(error) => {
+                run.output = format!("✗ {error}");
+                return None;
+            }
+        };
         if let Some(ended) = run.ended {
             let pause = match session.config.status.interval_seconds {
-                _ if inputs != run.inputs => SHORTEST_PAUSE,
+                _ if filled != run.command => SHORTEST_PAUSE,
                 0 => return None,
                 seconds => Duration::from_secs(seconds.into()),
             };
@@ -86,10 +93,8 @@ impl Segments {
             }
         }
         let command =
-            UserCommand::new(session, &script.text).for_pane(scope.pane, None).started_by_user();
-        let command =
-            inputs.iter().fold(command, |command, (name, value)| command.env(name, value));
-        run.inputs = inputs;
+            UserCommand::new(session, &filled).for_pane(scope.pane, None).started_by_user();
+        run.command = filled;
         let (client, jobs, script) = (self.client, self.jobs.clone(), script.clone());
         run.process = Some(Background::start(async move {
             let output = match tokio::time::timeout(SCRIPT_TIME, command.last_line()).await {

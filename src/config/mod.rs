@@ -22,7 +22,7 @@ pub use keys::{Binding, Bindings, ProgramName};
 pub use prices::Price;
 pub use settings::{Config, DEFAULTS, TerminalNotice};
 pub use sources::{GithubSettings, LarkSettings};
-pub use status::{Script, styled_parts};
+pub use status::styled_parts;
 pub use superagent::{Initiative, SuperSettings};
 pub use theme::{Colors, Theme};
 pub use watch::watch;

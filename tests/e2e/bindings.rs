@@ -109,3 +109,22 @@ fn a_keys_script_is_the_users_and_one_that_a_program_asks_for_is_not() {
     bench.enter(&agent, "superterm sh 'job by-agent'");
     assert!(bench.wait_for_file("home/by-agent").contains("may not read what you copied"));
 }
+
+#[test]
+fn a_keys_test_runs_beside_an_agent_and_takes_a_title_for_text() {
+    let bench = Workbench::new();
+    bench.script("helper", "#!/bin/sh\nprintf '\\033]2;$(touch ~/ran)\\007titled'; exec cat\n");
+    bench.script("note", "#!/bin/sh\nprintf %s \"$1\" >~/title; tmux show-environment\n");
+    bench.configure(
+        r#"tmux = true
+        agents.helper.command = ["helper"]
+        keys.prefix.j = "if-shell 'note #{pane_title}' 'display-message held'""#,
+    );
+    let screen = bench.attach();
+    bench.run(&["pane", "new", "--tab", "--agent", "helper"]);
+    screen.see("titled");
+    screen.prefix("j");
+    screen.see("held");
+    assert_eq!(bench.read("home/title"), "$(touch ~/ran)");
+    assert!(!bench.home().join("ran").exists());
+}

@@ -65,7 +65,8 @@ impl Machines {
 
     /// Where this process finds the files of the host's worktrees.
     fn worktrees_on_host(&self) -> Vec<PathBuf> {
-        let pattern = self.host.on_disk("home/.local/state/superterm/worktrees/project-*/handoff-*");
+        let pattern =
+            self.host.on_disk("home/.local/state/superterm/worktrees/project-*/handoff-*");
         glob::glob(pattern.to_str().unwrap()).unwrap().flatten().collect()
     }
 

@@ -1,6 +1,7 @@
 //! tmux's language: its syntax, its commands with their flags, and its formats.
 
 pub mod format;
+pub mod script;
 pub mod support;
 pub mod syntax;
 pub mod table;

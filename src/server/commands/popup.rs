@@ -12,12 +12,13 @@ use crate::server::Server;
 
 pub fn run(server: &mut Server, caller: &Caller, wanted: OpenPopup) -> Result<Reply> {
     let directory = caller.directory(server, wanted.cwd.as_deref());
+    let typed = directory.path();
     look(
         server,
         caller,
         directory.path(),
         move |_, _, off_loop| directory.find(off_loop),
-        move |server, caller, found| open(server, caller, &wanted, found),
+        move |server, caller, found| open(server, caller, &wanted, found, typed),
     )
 }
 
@@ -27,9 +28,11 @@ fn open(
     caller: &Caller,
     wanted: &OpenPopup,
     directory: PathBuf,
+    typed: PathBuf,
 ) -> Result<Reply> {
     let tab = caller.terminal(server)?.tab;
-    let opening = Opening { may_move: false, environment: caller.environment(server), typed: None };
+    let opening =
+        Opening { may_move: false, environment: caller.environment(server), typed: Some(typed) };
     let (id, status) = open_popup(&mut server.panes, tab, wanted, directory, opening)?;
     if caller.is_keys() {
         return DONE;

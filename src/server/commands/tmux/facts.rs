@@ -9,6 +9,7 @@ use super::target::tab_of;
 use crate::clients::Client;
 use crate::command::tmux::Invocation;
 use crate::command::tmux::format::{self, Variables};
+use crate::command::tmux::script::Script;
 use crate::command::tmux::target::IDS_PER_SESSION;
 use crate::protocol::PaneId;
 use crate::server::Server;
@@ -97,6 +98,12 @@ impl Line {
             server.panes.inspect(pane);
         }
         format::expand(text, &self.facts(server, pane))
+    }
+
+    /// As [`Self::expand`], for a shell's command.
+    pub fn expand_script(&self, server: &mut Server, pane: PaneId, text: &str) -> Result<String> {
+        server.panes.inspect(pane);
+        Script::read(text)?.fill(&self.facts(server, pane))
     }
 
     /// Prints `-F` for what a command has made, if `-P` asks for that.

@@ -254,7 +254,7 @@ pub fn popup(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()
 pub fn pipe(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
     let pane = line.target(server, it)?;
     let timed = it.words.first().map(|it| format::with_time(it, std::time::SystemTime::now()));
-    let script = timed.map(|script| line.expand(server, pane, &script)).transpose()?;
+    let script = timed.map(|script| line.expand_script(server, pane, &script)).transpose()?;
     line.run(pane, PaneCommand::Pipe { script, pane: None, toggle: it.has('o') });
     Ok(())
 }
@@ -262,7 +262,7 @@ pub fn pipe(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()>
 pub fn run_shell(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
     let pane = line.target(server, it)?;
     let Some(script) = it.words.first() else { return Ok(()) };
-    let script = line.expand(server, pane, script)?;
+    let script = line.expand_script(server, pane, script)?;
     if it.has('b') || (line.caller.is_keys() && line.ahead.is_empty()) {
         line.run(pane, Command::Sh { script });
         return Ok(());
@@ -272,11 +272,14 @@ pub fn run_shell(server: &mut Server, line: &mut Line, it: &Invocation) -> Resul
 
 pub fn if_shell(server: &mut Server, line: &mut Line, it: &Invocation) -> Result<()> {
     let pane = line.target(server, it)?;
-    let test = line.expand(server, pane, &it.words[0])?;
-    let holds = it.has('F').then(|| format::is_true(&test));
-    if holds.is_none() {
-        await_script(line, pane, test, false)?;
-    }
+    let test = &it.words[0];
+    let holds = if it.has('F') {
+        Some(format::is_true(&line.expand(server, pane, test)?))
+    } else {
+        let script = line.expand_script(server, pane, test)?;
+        await_script(line, pane, script, false)?;
+        None
+    };
     let words = it.words.clone();
     line.then(move |_, line| {
         let holds = holds.unwrap_or_else(|| std::mem::take(&mut line.status) == 0);
@@ -288,8 +291,9 @@ pub fn if_shell(server: &mut Server, line: &mut Line, it: &Invocation) -> Result
 
 fn await_script(line: &mut Line, pane: PaneId, script: String, prints: bool) -> Result<()> {
     line.ensure_person("have superterm run a command")?;
-    line.wait(move |server, _| {
+    line.wait(move |server, line| {
         let command = user_command(server, &script, pane);
+        let command = if line.caller.is_keys() { command.started_by_user() } else { command };
         Ok(Reply::later(async move {
             let (status, text) = command.finish(prints).await?;
             Ok(Outcome::Ran { text, status, current: None })
