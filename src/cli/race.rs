@@ -12,9 +12,11 @@ pub fn standings(all: &[Standing], listing: Listing) -> Result<()> {
     let heads = ["ID", "ROUTE", "CHECK", "FILES", "LINES", "SECONDS", "TOKENS", "REMARKS"];
     print::list(all, listing, heads, |it| {
         let run = (it.run != RunState::Succeeded).then(|| it.run.to_string());
+        let stale = (it.stale == Some(true)).then(|| "stale".to_owned());
         let suspect = it.suspect.then(|| "suspect".to_owned());
         let warnings = it.warnings.iter().map(|warning| warning.kind.words().to_owned());
-        let mut remarks: Vec<_> = run.into_iter().chain(suspect).chain(warnings).collect();
+        let mut remarks: Vec<_> =
+            run.into_iter().chain(stale).chain(suspect).chain(warnings).collect();
         remarks.dedup();
         [
             it.id.to_string(),

@@ -15,6 +15,8 @@ const LABELS: [&str; 2] = ["the-work", "the-users-files"];
 const MARKER_SIZE: usize = 7;
 /// A line of `=` alone may be a heading's underline, so it does not count.
 const MARKER_SIGNS: [u8; 3] = *b"<|>";
+/// How far git looks for the zero byte that makes a file binary.
+const BINARY_PROBE: usize = 8000;
 
 /// A change, merged into other files.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +38,8 @@ impl Repo {
         let scratch = tempfile::tempdir()?;
         let apart = (self.apart(scratch.path())?)
             .with_setting("merge.directoryRenames", "false")
+            // Otherwise an uncommitted file that the work has moved would pass for a new one.
+            .with_setting("merge.renames", "true")
             .with_setting("merge.conflictStyle", "diff3")
             .with_variable(&format!("GITHEAD_{work}"), LABELS[0])
             .with_variable(&format!("GITHEAD_{onto}"), LABELS[1]);
@@ -72,7 +76,9 @@ impl Repo {
     /// read from this checkout's attributes.
     pub fn files_with_markers(&self, base: &Oid, work: &Oid) -> Result<Vec<PathBuf>> {
         let mut found = Vec::new();
-        for file in self.changes_with(base, work, &["-M", r"-G^(<{7,}|\|{7,}|>{7,}) "])? {
+        // Unlike `-G`, this also reads files that an attribute keeps out of diffs.
+        let options = ["-M", "--pickaxe-regex", r"-S^(<{7,}|\|{7,}|>{7,}) |^<+ the-work"];
+        for file in self.changes_with(base, work, &options)? {
             let size = self.marker_size(&file.path)?;
             let count = |tree: &Oid, name: &Path| {
                 let mut object = OsStr::new(&format!("{tree}:")).to_owned();
@@ -114,10 +120,19 @@ impl Repo {
     }
 }
 
+/// An update's own count at any size, since git lengthens some and the work may set the attribute.
 fn count_markers(text: &[u8], size: usize) -> usize {
+    if text.iter().take(BINARY_PROBE).any(|byte| *byte == 0) {
+        return 0;
+    }
+    let is_own = |line: &[u8]| {
+        let signs = line.iter().take_while(|byte| **byte == b'<').count();
+        let label = line[signs..].strip_prefix(b" ").filter(|_| signs > 0);
+        label.is_some_and(|label| label.starts_with(LABELS[0].as_bytes()))
+    };
     let is_marker = |line: &&[u8]| {
         let is_run_of = |sign: &u8| line.iter().take_while(|byte| *byte == sign).count() == size;
-        MARKER_SIGNS.iter().any(is_run_of) && line.get(size) == Some(&b' ')
+        MARKER_SIGNS.iter().any(is_run_of) && line.get(size) == Some(&b' ') || is_own(line)
     };
     text.split(|byte| *byte == b'\n').filter(is_marker).count()
 }
@@ -187,5 +202,18 @@ mod tests {
         ];
         let found = repo.files_with_markers(&base, &side(&project, &files)).unwrap();
         assert_eq!(found, [PathBuf::from("new")]);
+    }
+
+    #[test]
+    fn no_attribute_hides_the_markers_of_a_merge() {
+        let project = Project::new(&[("lock", "1\n"), ("long", "1\n")]);
+        write(&project.root, ".git/info/attributes", "lock -diff\n");
+        let (repo, base) = (project.repo(), project.repo().head_or_nothing().unwrap());
+        let attributes = (".gitattributes", "long conflict-marker-size=12\n");
+        let work = side(&project, &[("lock", "work\n"), ("long", "work\n"), attributes]);
+        let users = side(&project, &[("lock", "user\n"), ("long", "user\n")]);
+        let merged = repo.combine(&base, &work, &users).unwrap().tree;
+        let found = repo.files_with_markers(&users, &merged).unwrap();
+        assert_eq!(found, ["lock", "long"].map(PathBuf::from));
     }
 }

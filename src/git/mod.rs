@@ -9,6 +9,7 @@ mod index;
 mod merge;
 mod omitted;
 mod overlook;
+mod private;
 mod remote;
 mod repo;
 mod snapshot;

@@ -5,14 +5,16 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::accept::take_back;
 use super::site::Remade;
 use super::steps::worktree_name;
-use super::{Accepted, Conflicts, Destination, Handoff, Piece, Site};
+use super::{Accepted, Conflicts, Handoff, Piece, Site, undo};
 use crate::git::Oid;
 use crate::protocol::handoff::Acceptance;
 use crate::session::Session;
 use crate::worktree::{Loss, Receipt, Recovery, Worktree, Worktrees};
+
+const UNCOMMITTED: &str = "The work is in your files, but the server ended before its commit was \
+    made. Commit it yourself, or undo it and accept it again";
 
 /// An accept that has been taken back.
 pub struct TakenBack {
@@ -87,47 +89,27 @@ impl Handoff {
             self.reopen();
             return Ok(None);
         }
-        ensure!(
-            self.destination != Some(Destination::ByHand),
-            "you merged hand-off {id} yourself, so take it back with git"
-        );
         let brief = self.brief.clone();
         let message = self.commit_message();
-        let (destination, result) = (self.destination.clone(), self.result.clone());
         self.is_closing = true;
         Ok(Some(move |session: &Session| {
             let store = session.worktrees();
-            let settings = session.config.worktree.preparation(&brief.directory);
-            let remake = |take_up: &dyn Fn(&mut Worktree) -> Result<()>| {
-                Site::remake(&brief, &worktree_name(id), &settings, take_up, &message, &store)
-            };
-            if let Some(Destination::Branch { name, .. }) = &destination {
-                let (base, work) =
-                    site.base.as_ref().zip(result.as_ref()).context("it has no work")?;
-                let remade = remake(&|worktree| worktree.take_up_change(base, work, &settings))?;
-                return Ok(TakenBack {
-                    said: format!("Branch {name} stays"),
-                    remade: Some(Ok(remade)),
-                });
-            }
             let receipt = site.receipt(&store)?.filter(|receipt| !receipt.undone);
             let receipt = receipt.with_context(|| {
                 format!(
                     "hand-off {id} was accepted too long ago to undo; `handoff diff` may show it"
                 )
             })?;
-            let mut said = store.undo(&receipt)?.as_undo(&receipt.order.checkout)?;
-            if let Some(Destination::Commit(commit)) = &destination {
-                let fate = site.users_repo(&store).and_then(|origin| take_back(&origin, commit));
-                said += &format!(
-                    "; {}",
-                    fate.unwrap_or_else(|error| format!("its commit stays: {error:#}"))
-                );
-            }
-            let has_worktree = matches!(store.source_of(&receipt.order), Ok(Some(_)));
-            let remade =
-                (!has_worktree).then(|| remake(&|worktree| worktree.take_up(&receipt, &settings)));
-            Ok(TakenBack { said, remade })
+            undo::ensure_possible(&receipt.order)?;
+            let settings = session.config.worktree.preparation(&brief.directory);
+            let take_up = |worktree: &mut Worktree| worktree.take_up(&receipt, &settings);
+            let remake =
+                || Site::remake(&brief, &worktree_name(id), &settings, &take_up, &message, &store);
+            let is_gone = !matches!(store.source_of(&receipt.order), Ok(Some(_)));
+            // Work that is not in the user's files may conflict with them, and then stays accepted.
+            let early = (is_gone && !receipt.order.changes_files()).then(remake).transpose()?;
+            let said = undo::take_back(&receipt, &store)?;
+            Ok(TakenBack { said, remade: early.map(Ok).or_else(|| is_gone.then(remake)) })
         }))
     }
 
@@ -194,23 +176,30 @@ impl Handoff {
         match receipt {
             Some(receipt) if receipt.undone => self.reopen(),
             Some(Receipt { order, .. }) => {
-                self.note_accept(Some(order.work.clone()), Some(order.base.clone()))
+                self.note_accept(Some(order.work.clone()), Some(order.base.clone()));
+                self.destination = order.destination.clone();
             }
             None => {}
         }
-        if let Some(recovery) = recovery {
-            self.recovery = Some(recovery.to_string());
+        let lacks_commit = receipt.is_some_and(|it| !it.undone && it.order.planned.is_some())
+            && self.destination.is_none();
+        let news = recovery.map(Recovery::to_string).into_iter();
+        let news: Vec<_> = news.chain(lacks_commit.then(|| UNCOMMITTED.into())).collect();
+        if !news.is_empty() {
+            self.recovery = Some(news.join(". "));
             self.unseen = true;
         }
     }
 
     /// Whether the receipt tells of something that the acceptance does not.
     pub fn lags_behind(&self, receipt: &Receipt) -> bool {
-        // Work that went to a branch, or was merged by hand, has only an earlier accept's receipt.
-        let has_own = matches!(self.destination, None | Some(Destination::Commit(_)));
-        has_own
-            && self.acceptance
-                == if receipt.undone { Acceptance::Accepted } else { Acceptance::Pending }
+        match (self.acceptance, receipt.undone) {
+            (Acceptance::Accepted, false) => {
+                self.destination.is_none() && receipt.order.destination.is_some()
+            }
+            (Acceptance::Accepted, true) | (Acceptance::Pending, false) => true,
+            _ => false,
+        }
     }
 
     /// Its diff is from then on that from `base` to `result`.

@@ -113,7 +113,22 @@ impl Handoff {
         foreseen.into_iter().chain(self.attempt.warnings.iter().filter(is_news).cloned()).collect()
     }
 
-    /// The same for a script, which has no key to press.
+    /// Sentences on what speaks against accepting it.
+    pub fn doubts(&self) -> Vec<String> {
+        let doubt = match (self.attempt.run, self.attempt.check) {
+            (_, CheckState::Failed) => Some("The check failed."),
+            (_, CheckState::Broken) => Some("The check is broken, so the work is untested."),
+            (RunState::Succeeded, CheckState::Pending | CheckState::NeedsApproval) => {
+                Some("The check has not run.")
+            }
+            (RunState::Succeeded, _) => None,
+            _ => Some("The run did not finish."),
+        };
+        let warnings = self.attempt.warnings.iter().map(|warning| warning.text.clone());
+        doubt.map(Into::into).into_iter().chain(warnings).collect()
+    }
+
+    /// Its warnings for a script, which has no key to press.
     pub fn remarks(&self) -> Vec<String> {
         let remark = |Warning { kind, text }| match kind {
             WarningKind::CannotRun => {

@@ -30,7 +30,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use accept::{Accepted, Accepting, Conflicts, Destination, Piece, Target, Terms, recognise};
+pub use accept::{Accepted, Accepting, Conflicts, Piece, Target, Terms, recognise, undo};
 pub use acceptance::Leftovers;
 pub use attempt::{Attempt, Executor, Reason};
 pub use errand::Errand;
@@ -54,6 +54,7 @@ use crate::protocol::race::RaceId;
 use crate::protocol::report::State;
 use crate::protocol::{Environment, ErrorKind, PaneId, title};
 use crate::store::{Contents, Database, Row, Table};
+pub use crate::worktree::Destination;
 use crate::worktree::SharedStart;
 
 const LAST_CHECKS: &str = "last_checks";

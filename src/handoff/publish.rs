@@ -20,6 +20,8 @@ pub struct Publication {
     pub destination: Option<Destination>,
     pub branch: Option<String>,
     pub remote: Option<String>,
+    /// In place of the proposed one.
+    pub message: Option<String>,
 }
 
 /// All that a push would send.
@@ -31,6 +33,10 @@ pub struct Outgoing {
     tip: Option<Oid>,
     /// The open work, which becomes one more commit.
     work: Option<Oid>,
+    /// That commit's, and its pull request's.
+    message: String,
+    /// The user's newer commit, which that one merges.
+    merged: Option<Oid>,
     commits: Vec<String>,
     files: BTreeSet<PathBuf>,
 }
@@ -38,7 +44,7 @@ pub struct Outgoing {
 impl Outgoing {
     /// Changes whenever what would be sent does.
     pub fn fingerprint(&self) -> String {
-        format!("{} {:?} {:?}", self.address, self.tip, self.work)
+        format!("{} {:?} {:?} {:?}", self.address, self.tip, self.work, self.merged)
     }
 
     pub fn has_open_work(&self) -> bool {
@@ -69,7 +75,14 @@ impl Outgoing {
 
 impl fmt::Display for Outgoing {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Branch {}. {}", self.branch, self.describe(NAMED))
+        write!(formatter, "Branch {}. {}", self.branch, self.describe(NAMED))?;
+        if self.has_open_work() {
+            write!(formatter, "\nand the message:")?;
+            for line in self.message.lines() {
+                write!(formatter, "\n{}", format!("  {line}").trim_end())?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -80,6 +93,7 @@ impl Publication {
         let tip_of = |name: &str| origin.resolve(&format!("refs/heads/{name}"));
         let named = |own: &str| self.branch.clone().unwrap_or(own.into());
         let mut files = BTreeSet::new();
+        let mut merged = None;
         let (branch, tip, work) = match &self.destination {
             Some(Destination::Branch { name, commit }) => {
                 (named(name), tip_of(name)?.or(Some(commit.clone())), None)
@@ -97,6 +111,7 @@ impl Publication {
                 files.extend(offer.touched()?);
                 let earlier = offer.worktree.as_ref().and_then(|it| it.branched.as_ref());
                 let branch = named(earlier.map_or(&self.piece.branch, |it| &it.name));
+                merged = offer.newer_start(&branch)?;
                 let tip = tip_of(&branch)?.or(origin.resolve("HEAD")?);
                 (branch, tip, Some(offer.tree))
             }
@@ -104,7 +119,9 @@ impl Publication {
         let remote = choose_remote(&origin, self.remote.as_deref())?;
         let mut commits = Vec::new();
         if let Some(tip) = &tip {
-            let range = [tip.as_str(), "--not", &format!("--remotes={remote}/*"), "--"];
+            let known = format!("--remotes={remote}/*");
+            let range =
+                [tip.as_str(), merged.as_ref().unwrap_or(tip).as_str(), "--not", &known, "--"];
             let log = ["log", "--no-show-signature", "--no-ext-diff", "--no-renames"];
             let listing = origin.text(&[&log[..], &["--format=%h %s"], &range].concat())?;
             commits.extend(listing.lines().map(str::to_owned));
@@ -114,7 +131,8 @@ impl Publication {
         }
         let addresses = origin.text(&["remote", "get-url", "--push", "--all", "--", &remote])?;
         let address = addresses.lines().map(without_login).collect::<Vec<_>>().join(", ");
-        Ok(Outgoing { branch, remote, address, tip, work, commits, files })
+        let message = self.message.as_ref().unwrap_or(&self.piece.message).clone();
+        Ok(Outgoing { branch, remote, address, tip, work, message, merged, commits, files })
     }
 
     /// `shown` is the fingerprint of what the user has agreed to. Gives what was done, with the

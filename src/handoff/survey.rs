@@ -4,11 +4,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::worktree::KnownClashes;
+
 #[derive(Default)]
 pub struct Surveys {
     by_checkout: BTreeMap<PathBuf, Counts>,
     /// The checkout of each diff that the user is looking at, with that diff's revision.
     watched: Vec<(PathBuf, PathBuf, u64)>,
+    clashes: BTreeMap<PathBuf, KnownClashes>,
 }
 
 #[derive(Default)]
@@ -63,6 +66,10 @@ impl Surveys {
             checkout.clone()
         });
         begun.collect()
+    }
+
+    pub fn known_clashes(&mut self, checkout: &Path) -> KnownClashes {
+        self.clashes.entry(checkout.into()).or_default().clone()
     }
 
     pub fn set_silent(&mut self, checkout: &Path, is_silent: bool) {

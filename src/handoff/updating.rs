@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Attempt, Errand, Handoff, Next, Reason};
 use crate::git::Oid;
-use crate::protocol::handoff::{CheckState, WarningKind};
+use crate::protocol::handoff::{CheckState, RunState, WarningKind};
 use crate::worktree::Updated;
 
 /// A hand-off's worktree after an update.
@@ -21,6 +21,15 @@ impl Handoff {
     pub fn conflict_markers(&self) -> Option<&str> {
         let mut warnings = self.attempt.warnings.iter();
         warnings.find(|it| it.kind == WarningKind::ConflictMarkers).map(|it| it.text.as_str())
+    }
+
+    /// The conflicts of the updates since its executor last finished a turn.
+    fn unresolved(&self) -> impl Iterator<Item = &PathBuf> {
+        let unfinished = self.attempts().rev().take_while(|it| it.run != RunState::Succeeded);
+        unfinished.flat_map(|attempt| match &attempt.reason {
+            Reason::Update(conflicts) => conflicts.as_slice(),
+            _ => &[],
+        })
     }
 
     /// Gives the part that blocks, and keeps all else off the hand-off until [`Self::end_update`].
@@ -38,7 +47,8 @@ impl Handoff {
         self.is_closing = true;
         Ok(move |errand: &Errand| {
             let worktree = site.worktree(&errand.session.worktrees())?;
-            let gone = || format!("{} is gone; begin a new hand-off", site.root.display());
+            let branch = site.branch.as_deref().unwrap_or_default();
+            let gone = || format!("its worktree is gone; merge branch {branch} yourself");
             let mut worktree = worktree.with_context(gone)?;
             // The branch keeps the work as it was, whatever becomes of the conflicts.
             worktree.commit(&message)?;
@@ -53,7 +63,12 @@ impl Handoff {
     pub fn end_update(&mut self, brought_up: Result<BroughtUp>) -> Result<Option<Next>> {
         self.is_closing = false;
         let BroughtUp { updated, result, can_confine } = brought_up?;
-        let Updated { base, tree, has_moved, conflicts } = updated;
+        let Updated { base, tree, has_moved, mut conflicts, unmerged } = updated;
+        for name in self.unresolved() {
+            if unmerged.contains(&name.display().to_string()) && !conflicts.contains(name) {
+                conflicts.push(name.clone());
+            }
+        }
         // After a crash, the worktree may have been updated without the hand-off hearing of it.
         let old_base = self.site.as_mut().and_then(|site| site.base.replace(base.clone()));
         self.result = Some(result);

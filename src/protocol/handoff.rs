@@ -78,6 +78,8 @@ pub enum WarningKind {
     Undone,
     /// It cannot be accepted until they are gone.
     ConflictMarkers,
+    /// An update kept one side of a conflict that it could not mark.
+    Unmerged,
 }
 
 impl WarningKind {
@@ -92,6 +94,7 @@ impl WarningKind {
             Self::NotCompared => "not compared",
             Self::Undone => "changed git's files",
             Self::ConflictMarkers => "has conflict markers",
+            Self::Unmerged => "may undo your changes",
         }
     }
 }
@@ -174,10 +177,17 @@ impl fmt::Display for Clash {
     }
 }
 
+const NAMED_CLASHES: usize = 3;
+
 /// What a piece of work conflicts with, as `your files, #2, fix-login`.
 pub fn conflicts_in_brief(files: &[String], others: &[Clash]) -> String {
     let own = (!files.is_empty()).then(|| "your files".to_owned());
-    own.into_iter().chain(others.iter().map(Clash::to_string)).collect::<Vec<_>>().join(", ")
+    let named = others.iter().take(NAMED_CLASHES).map(Clash::to_string);
+    let named = own.into_iter().chain(named).collect::<Vec<_>>().join(", ");
+    match others.len().saturating_sub(NAMED_CLASHES) {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
+    }
 }
 
 impl HandoffInfo {

@@ -18,6 +18,8 @@ pub struct Standing {
     pub host: Option<String>,
     pub run: RunState,
     pub check: CheckState,
+    /// Whether the check has passed on other files than an accept would give, if that is known.
+    pub stale: Option<bool>,
     pub acceptance: Acceptance,
     /// It changed its check, or deleted or skipped tests.
     pub suspect: bool,

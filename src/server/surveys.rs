@@ -17,7 +17,7 @@ use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::protocol::report::State;
 use crate::session::{Session, await_answer};
 use crate::workbench::{Reader, Subject};
-use crate::worktree::{Outlook, Worktree, outlooks};
+use crate::worktree::{KnownClashes, Outlook, Worktree, outlooks};
 
 /// After this long, nobody waits for a checkout that does not answer.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -86,12 +86,13 @@ fn try_merges(server: &mut Server, checkout: PathBuf) {
     let on_errands: Vec<_> = server.handoffs.prospects.on_errands().cloned().collect();
     let session = server.session.clone();
     let origin = checkout.clone();
+    let known = server.handoffs.surveys.known_clashes(&checkout);
     server.jobs.look(
         move |_| {
             let mut worktrees = session.worktrees().all();
             worktrees.retain(|it| it.origin == origin && !on_errands.contains(&it.path));
             worktrees.retain(|worktree| !sites.iter().any(|site| site.is_in(worktree)));
-            find(&worktrees, &session)
+            find(&worktrees, &known, &session)
         },
         move |server, found| {
             let found = found.inspect_err(|error| tracing::warn!("a survey: {error:#}"));
@@ -108,8 +109,8 @@ fn try_merges(server: &mut Server, checkout: PathBuf) {
     );
 }
 
-fn find(worktrees: &[Worktree], session: &Session) -> Result<Found> {
-    let mut found = Found { outlooks: outlooks(worktrees)?, recognised: Vec::new() };
+fn find(worktrees: &[Worktree], known: &KnownClashes, session: &Session) -> Result<Found> {
+    let mut found = Found { outlooks: outlooks(worktrees, known)?, recognised: Vec::new() };
     // A hand-off's may be another session's, which has to hear of it.
     for worktree in worktrees.iter().filter(|worktree| !is_worktree_name(&worktree.name)) {
         let accept =

@@ -10,7 +10,7 @@ use super::form::Form;
 use super::{Look, Overlay, text};
 use crate::command::{AcceptOptions, Command, PublishOptions, WorktreeCommand};
 use crate::handoff::{Handoff, Handoffs, Outgoing, Piece, Prospects, Publication};
-use crate::protocol::handoff::{CheckState, conflicts_in_brief};
+use crate::protocol::handoff::conflicts_in_brief;
 use crate::protocol::report::State;
 use crate::worktree::Worktree;
 
@@ -20,6 +20,8 @@ const BRANCH: &str = "Branch";
 const MESSAGE: &str = "Message";
 const CHECK: &str = "Check";
 const SKIP_CHECK: &str = "do not check the result first";
+const OWN_COMMIT: &str =
+    "A commit holds only this work. It is made with your identity, hooks and signing.";
 const TARGETS: [&str; 3] =
     ["a commit on your current branch", "a commit on the branch below", "changes in your files"];
 /// How many commits, and how many files, the form for publishing names.
@@ -30,6 +32,7 @@ pub struct Candidate {
     subject: String,
     message: String,
     branch: String,
+    doubts: Vec<String>,
     caption: String,
     is_ticked: bool,
 }
@@ -46,6 +49,7 @@ impl Candidate {
             subject: format!("hand-off {}", handoff.id),
             message: edited.unwrap_or_else(|| handoff.proposed_message()),
             branch: handoff.proposed_branch(),
+            doubts: handoff.doubts(),
             caption,
             is_ticked,
         }
@@ -53,8 +57,8 @@ impl Candidate {
 
     pub fn of_worktree(worktree: &Worktree, piece: Piece, prospects: &Prospects) -> Self {
         let message = message_for(&piece, prospects).to_owned();
-        let Piece { subject, branch, .. } = piece;
-        Self { subject, message, branch, caption: worktree.name.clone(), is_ticked: false }
+        let Piece { subject, branch, doubts, .. } = piece;
+        Self { subject, message, branch, doubts, caption: worktree.name.clone(), is_ticked: false }
     }
 }
 
@@ -150,13 +154,9 @@ pub fn refusal(refusal: &str, most: usize, width: usize, look: &Look) -> Vec<Lin
     lines
 }
 
-/// For the question before an accept.
-pub fn doubt_of_check(worktree: &Worktree) -> &'static str {
-    match worktree.checked.as_ref().map(|checked| checked.state) {
-        Some(CheckState::Failed) => "Its last check failed. ",
-        Some(CheckState::Broken) => "Its check is broken, so the work is untested. ",
-        _ => "",
-    }
+/// `words`, after what speaks against accepting the work.
+pub fn after_doubts(doubts: &[String], words: &str) -> String {
+    doubts.iter().map(String::as_str).chain([words]).collect::<Vec<_>>().join(" ")
 }
 
 fn message_for<'a>(piece: &'a Piece, prospects: &'a Prospects) -> &'a str {
@@ -190,15 +190,13 @@ pub fn accept(
     };
     let targets = TARGETS.map(String::from).into();
     let form = match &candidates[..] {
-        [Candidate { subject, message, branch, .. }] => Form::new(
-            format!("Accept {subject}"),
-            "accept",
-            build,
-        )
-        .note("A commit holds only this work. It is made with your identity, hooks and signing.")
-        .choice(TARGET, targets, 0)
-        .lines(MESSAGE, message, 8)
-        .line(BRANCH, branch),
+        [Candidate { subject, message, branch, doubts, .. }] => {
+            Form::new(format!("Accept {subject}"), "accept", build)
+                .note(after_doubts(doubts, OWN_COMMIT))
+                .choice(TARGET, targets, 0)
+                .lines(MESSAGE, message, 8)
+                .line(BRANCH, branch)
+        }
         _ => Form::new("Accept several", "accept", build)
             .note("Each is checked on top of those before. One that fails is set aside.")
             .ticks(WORK, candidates.into_iter().map(|it| (it.caption, it.is_ticked)))
@@ -228,7 +226,9 @@ pub fn publish(
         }))
     };
     let form = Form::new(format!("Publish {}", piece.subject), "push", build);
-    let form = form.note(outgoing.describe(NAMED)).line(BRANCH, &outgoing.branch);
+    let form = form
+        .note(after_doubts(&piece.doubts, &outgoing.describe(NAMED)))
+        .line(BRANCH, &outgoing.branch);
     if !is_open {
         return Overlay::Form(form);
     }

@@ -211,6 +211,7 @@ impl Worktrees {
             prepared,
             checked: None,
             branched: None,
+            unmerged_files: Vec::new(),
             partial: true,
         };
         worktree.save()?;

@@ -31,10 +31,10 @@ use uuid::Uuid;
 
 pub use accept::{Branched, Checked};
 pub use create::{SharedStart, check_name};
-pub use landing::{Landed, Order, Receipt, Recovery};
+pub use landing::{Destination, Landed, Order, PlannedCommit, Receipt, Recovery};
 pub use last_look::LastLook;
 pub use offer::Offer;
-pub use outlook::{Outlook, Rival, outlooks};
+pub use outlook::{KnownClashes, Outlook, Rival, outlooks};
 pub use prepare::SetupFailed;
 pub use remove::Loss;
 pub use trial::Trial;
@@ -84,6 +84,9 @@ pub struct Worktree {
     /// Where its changes were last committed, apart from the user's files.
     #[serde(default)]
     pub branched: Option<Branched>,
+    /// The files whose conflicts an update could not mark, so that it kept one side.
+    #[serde(default)]
+    pub unmerged_files: Vec<String>,
     /// It is half made or half removed, so what its directory lacks is nobody's change.
     pub partial: bool,
 }

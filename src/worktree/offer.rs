@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Worktree;
+use super::{Branched, Worktree};
 use crate::config::PathRules;
-use crate::git::{Combined, Oid, Overlooked, Repo, Start, Unstored, some_names};
+use crate::git::{Change, Combined, Oid, Overlooked, Repo, Start, Unstored, some_names};
 
 pub struct Offer {
     /// The user's checkout.
@@ -118,6 +118,45 @@ impl Offer {
     pub fn touched(&self) -> Result<Vec<PathBuf>> {
         let files = self.origin.changed_files(&self.base, &self.tree)?;
         Ok(files.into_iter().map(|file| file.path).collect())
+    }
+
+    /// The files in which the user's differ from a tree or a commit.
+    pub fn uncommitted(&self, users: &Start, committed: &Oid) -> Result<Vec<PathBuf>> {
+        let changed = self.origin.changed_files(committed, &users.tree)?.into_iter();
+        Ok(changed.map(|file| file.path).chain(users.unstored.names().cloned()).collect())
+    }
+
+    /// The user's uncommitted files that a commit of it with this `tree` would hold all the same,
+    /// because it has copied them or no longer ignores them.
+    pub fn users_files_in(&self, tree: &Oid) -> Result<Vec<PathBuf>> {
+        let origin = &self.origin;
+        let changed = |from: &Oid, to: &Oid| -> Result<Vec<PathBuf>> {
+            let files = origin.changed_files(from, to)?.into_iter();
+            Ok(files.filter(|it| it.change != Change::Deleted).map(|it| it.path).collect())
+        };
+        let head = origin.head_or_nothing()?;
+        let mut given = changed(&head, &self.base)?;
+        given.extend(self.unstored.names().cloned());
+        let mut found = origin.ignored_here(&changed(&self.base, &self.tree)?)?;
+        found.extend(origin.copied_into(tree, &head, &given)?);
+        Ok(found)
+    }
+
+    /// The branch `name`, if its changes were last committed there.
+    pub fn branched(&self, name: &str) -> Option<&Branched> {
+        self.worktree.as_ref()?.branched.as_ref().filter(|branched| branched.name == name)
+    }
+
+    /// The newest of the user's commits that updates have brought since it went to the branch `name`.
+    pub fn newer_start(&self, name: &str) -> Result<Option<Oid>> {
+        let start = self.branched(name).and_then(|branched| branched.start.as_ref());
+        let (Some(start), Some(worktree), Some(head)) =
+            (start, &self.worktree, self.origin.resolve("HEAD")?)
+        else {
+            return Ok(None);
+        };
+        let Some(shared) = self.origin.merge_base(&worktree.base, &head)? else { return Ok(None) };
+        Ok((shared != *start && self.origin.is_ancestor(start, &shared)?).then_some(shared))
     }
 
     /// Whether it changes a file that says what the project depends on.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use anyhow::Result;
+use sha2::{Digest, Sha256};
 
 use super::{Offer, Worktree};
 use crate::git::{Combined, Oid, Start};
@@ -45,17 +46,30 @@ impl Outlook {
     }
 }
 
+/// The files in which each pair conflicted at a checkout's last survey. Twenty pieces make 190 pairs,
+/// and few of those change from one survey to the next.
+#[derive(Clone, Default)]
+pub struct KnownClashes(Arc<Mutex<Clashes>>);
+
+type Clashes = BTreeMap<[Fingerprint; 2], Vec<PathBuf>>;
+/// Of a piece of work, and of what it does to the user's files.
+type Fingerprint = [u8; 32];
+
 /// One piece of work, merged into the user's files.
 struct Tried<'a> {
     worktree: &'a Worktree,
     offer: Offer,
     touched: Vec<PathBuf>,
     merged: Combined,
+    fingerprint: Fingerprint,
     outlook: Outlook,
 }
 
 /// By each worktree's path. One that git cannot read has none. They must all be of one checkout.
-pub fn outlooks(worktrees: &[Worktree]) -> Result<BTreeMap<PathBuf, Outlook>> {
+pub fn outlooks(
+    worktrees: &[Worktree],
+    known: &KnownClashes,
+) -> Result<BTreeMap<PathBuf, Outlook>> {
     // The user's files are stored here, and not in their repository.
     let scratch = tempfile::tempdir()?;
     let offer = |worktree: &Worktree| {
@@ -81,9 +95,16 @@ pub fn outlooks(worktrees: &[Worktree]) -> Result<BTreeMap<PathBuf, Outlook>> {
 
     let pairs = (0..tried.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
     let pairs: Vec<_> = pairs.collect();
-    let clashes = in_parallel(&pairs, |(one, other)| clash(&tried[*one], &tried[*other]));
-    for ((one, other), files) in pairs.into_iter().zip(clashes) {
-        let Some(files) = files.ok().filter(|files| !files.is_empty()) else { continue };
+    let mut known = known.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let earlier = std::mem::take(&mut *known);
+    let clashes = in_parallel(&pairs, |(one, other)| {
+        let (one, other) = (&tried[*one], &tried[*other]);
+        let key = [one.fingerprint, other.fingerprint];
+        Some((key, earlier.get(&key).cloned().or_else(|| clash(one, other).ok())?))
+    });
+    known.extend(clashes.iter().flatten().cloned());
+    for ((one, other), found) in pairs.into_iter().zip(clashes) {
+        let Some((_, files)) = found.filter(|(_, files)| !files.is_empty()) else { continue };
         for (own, rival) in [(one, other), (other, one)] {
             let Worktree { path, name, .. } = tried[rival].worktree.clone();
             tried[own].outlook.rivals.push(Rival { path, name, files: files.clone() });
@@ -102,12 +123,21 @@ fn try_out<'a>(worktree: &'a Worktree, offer: Offer, first_files: &Start) -> Res
         origin: worktree.origin.clone(),
         tree: offer.tree.clone(),
         is_behind: offer.is_behind(users)?,
-        is_taken: offer.is_taken(users, &merged)?,
+        is_taken: offer.is_taken(users, &merged)? && !is_only_visited(&offer)?,
         conflicts: merged.conflicts.clone(),
         rivals: Vec::new(),
     };
     let touched = if outlook.is_taken { Vec::new() } else { offer.touched()? };
-    Ok(Tried { worktree, offer, touched, merged, outlook })
+    let effect =
+        offer.origin.run(&["diff-tree", "-r", users.tree.as_str(), merged.tree.as_str()])?;
+    let work = format!("{} {} {} {:?}", offer.base, offer.tree, outlook.is_taken, merged.conflicts);
+    let fingerprint = Sha256::new().chain_update(work).chain_update(effect).finalize().into();
+    Ok(Tried { worktree, offer, touched, merged, fingerprint, outlook })
+}
+
+/// Whether the user has checked out a commit, or the work's own published branch, to look at it.
+fn is_only_visited(offer: &Offer) -> Result<bool> {
+    Ok(offer.origin.current_branch()?.is_none_or(|branch| offer.branched(&branch).is_some()))
 }
 
 /// The files in which `other` would conflict once `one` has been accepted.

@@ -1,4 +1,4 @@
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::process::Command;
 
 use super::*;
@@ -418,4 +418,21 @@ fn names_are_checked_reused_or_numbered() {
             .to_string()
             .contains("needs git")
     );
+}
+
+#[test]
+fn each_version_of_a_file_in_a_trial_has_a_second_of_its_own() {
+    let project = Project::new(&[("a", "0\n")]);
+    let (repo, settings) = (project.repo(), Default::default());
+    let trees = ["1\n", "2\n", "3\n"].map(|text| {
+        write(&project.root, "a", text);
+        repo.snapshot_start().unwrap().tree
+    });
+    let mut trial =
+        store(&project).trial(&repo, &trees[2], &Default::default(), &settings).unwrap();
+    let seconds = trees.map(|tree| {
+        trial.hold(&tree).unwrap();
+        trial.path().join("a").metadata().unwrap().mtime()
+    });
+    assert!(seconds.is_sorted_by(|earlier, later| earlier < later), "{seconds:?}");
 }

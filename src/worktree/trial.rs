@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
@@ -14,11 +15,15 @@ use crate::store;
 
 /// Beside the projects. It has a file for each trial, which is locked while that is in use.
 const TRIALS: &str = ".trials";
+/// How far the times of files may lag behind the clock.
+const TICK: Duration = Duration::from_millis(20);
 
 pub struct Trial {
     pub worktree: Worktree,
     /// The user's bulky files that it was given.
     pub unstored: Unstored,
+    /// When it was last given other files.
+    held_at: Option<SystemTime>,
     _lock: File,
 }
 
@@ -41,7 +46,7 @@ impl Worktrees {
             origin.commit(files, origin.resolve("HEAD")?.as_slice(), "Files for a trial")?;
         let made = self.open_at(&origin.work_tree, &name, &start, settings);
         let (worktree, _) = made.inspect_err(|_| _ = fs::remove_file(self.mark_of(&name)))?;
-        let mut trial = Trial { worktree, unstored: unstored.clone(), _lock: lock };
+        let mut trial = Trial { worktree, unstored: unstored.clone(), held_at: None, _lock: lock };
 
         let worktree = &mut trial.worktree;
         let mut copies = unstored.clone();
@@ -82,13 +87,25 @@ impl Trial {
 
     /// Makes `tree` its files. What was prepared and built there stays.
     pub fn hold(&mut self, tree: &Oid) -> Result<()> {
+        self.held_at.into_iter().for_each(wait_for_next_second);
         self.worktree = Worktree::at(self.path())?;
         let worktree = &mut self.worktree;
         let now = worktree.repo()?.snapshot_since(&worktree.baseline())?.tree;
         let landed = worktree.land(&worktree.inward_order(now, tree.clone()))?;
         landed.ensure_merged().context("the work and the setup command change the same lines")?;
+        self.held_at = Some(SystemTime::now());
         Ok(())
     }
+}
+
+/// Python takes a file of the same size and the same second for the one that it has compiled, so a
+/// quick check would test the files of the one before.
+fn wait_for_next_second(after: SystemTime) {
+    let second = after.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let next = UNIX_EPOCH + Duration::from_secs(second + 1) + TICK;
+    let left = next.duration_since(SystemTime::now()).unwrap_or_default();
+    // The clock may have been put back.
+    std::thread::sleep(left.min(Duration::from_secs(1) + TICK));
 }
 
 impl Drop for Trial {

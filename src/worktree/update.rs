@@ -21,6 +21,8 @@ pub struct Updated {
     pub has_moved: bool,
     /// The files that both had changed, and those that still have markers from before.
     pub conflicts: Vec<PathBuf>,
+    /// The files whose conflicts this update or an earlier one could not mark.
+    pub unmerged: Vec<String>,
 }
 
 impl Worktree {
@@ -33,7 +35,9 @@ impl Worktree {
             origin.tree_of(&self.base)? != origin.tree_of(&offer.base)? && self.unstored.is_none();
         let has_moved = is_measured_anew || offer.is_behind(&users)?;
         let Combined { tree, mut conflicts } = offer.onto(&users.tree)?;
+        let marked = origin.files_with_markers(&users.tree, &tree)?;
         if has_moved {
+            self.note_unmerged(conflicts.iter().filter(|name| !marked.contains(name)))?;
             let changed = origin.changed_files(&offer.base, &users.tree)?;
             let rules = self.prepared.overlooked().rules;
             if changed.iter().any(|file| rules.declares_dependencies(&file.path))
@@ -44,12 +48,21 @@ impl Worktree {
             let unstored = self.take_unstored(&offer, users.unstored)?;
             self.move_onto(&offer, &users.tree, unstored, &tree)?;
         }
-        for marked in origin.files_with_markers(&users.tree, &tree)? {
-            if !conflicts.contains(&marked) {
-                conflicts.push(marked);
+        for name in marked {
+            if !conflicts.contains(&name) {
+                conflicts.push(name);
             }
         }
-        Ok(Updated { base: self.base.clone(), tree, has_moved, conflicts })
+        let unmerged = self.unmerged_files.clone();
+        Ok(Updated { base: self.base.clone(), tree, has_moved, conflicts, unmerged })
+    }
+
+    /// Once the base has moved, nothing else shows that these had a conflict.
+    fn note_unmerged<'a>(&mut self, names: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+        self.unmerged_files.extend(names.map(|name| name.display().to_string()));
+        self.unmerged_files.sort();
+        self.unmerged_files.dedup();
+        self.save()
     }
 
     /// Makes the files of the commit `files` its own, and measures them from `base`.

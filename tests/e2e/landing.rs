@@ -1,7 +1,5 @@
-//! Checking work as it will land, bringing it up to date, and committing it.
+//! Checking work as it will land, and bringing it up to date.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use rustix::process::Signal;
@@ -54,13 +52,8 @@ pub fn has(text: String, parts: &[&str]) {
     assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} in {text}");
 }
 
-fn status(bench: &Workbench) -> String {
+pub fn status(bench: &Workbench) -> String {
     git(bench, &["status", "--porcelain"])
-}
-
-fn hook(bench: &Workbench, name: &str, script: &str) {
-    let path = bench.write(format!("project/.git/hooks/{name}"), format!("#!/bin/sh\n{script}\n"));
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[test]
@@ -138,80 +131,81 @@ fn work_that_the_user_has_merged_counts_as_accepted() {
 }
 
 #[test]
-fn a_commit_holds_only_the_work_and_is_the_users_own() {
+fn work_that_the_user_only_tries_out_is_not_lost() {
     let bench = project(Sandbox::new());
-    let lines: String = (1..=30).map(|line| format!("{line}\n")).collect();
-    bench.write("project/long.txt", &lines);
-    bench.sh("git add .; git commit -qm Long; sed s/^10$/staged/ long.txt > new; mv new long.txt; git add long.txt");
-    bench.sh("sed s/^20$/unstaged/ long.txt > new; mv new long.txt; echo secret > draft.txt");
-    hand_off(&bench, "Add a last line", "echo last >> long.txt");
-    let changes = |options: &str| bench.sh(&format!("git diff -U0 {options} | grep '^[-+][^-+]'"));
-    let own = || (status(&bench), changes("--cached"), changes(""), bench.read("project/long.txt"));
-    let before = own();
+    hand_off(&bench, "Use", USE_OLD_NAME);
+    git(&bench, &["checkout", "-q", "--detach", "superterm/handoff-1"]);
+    assert_eq!(show(&bench, "1")["acceptance"], "pending");
+    git(&bench, &["switch", "-qc", "try"]);
+    assert_eq!(show(&bench, "1")["acceptance"], "accepted");
+    bench.sh("git switch -q main; git branch -qD try");
+    has(bench.run(&["handoff", "undo", "1"]), &["open again"]);
+    bench.run(&["handoff", "accept", "1", "--commit"]);
+    assert_eq!(git(&bench, &["show", "HEAD:uses/b.sh"]), "greet");
 
-    hook(&bench, "pre-commit", "echo not today; exit 1");
-    has(bench.fail(&["handoff", "accept", "1", "--commit"]), &["nothing was changed", "not today"]);
-    hook(&bench, "pre-commit", "git diff --cached --name-only > ~/hooked");
-    git(&bench, &["config", "commit.gpgSign", "true"]);
-    git(&bench, &["config", "gpg.program", "false"]);
-    has(bench.fail(&["handoff", "accept", "1", "--commit"]), &["nothing was changed", "sign"]);
-    assert_eq!((own(), &show(&bench, "1")["acceptance"]), (before.clone(), &json!("pending")));
-
-    git(&bench, &["config", "commit.gpgSign", "false"]);
-    has(bench.run(&["handoff", "accept", "1", "--commit"]), &["committed", "to main"]);
-    assert_eq!(git(&bench, &["show", "HEAD:long.txt"]), format!("{lines}last"));
-    has(
-        git(&bench, &["show", "--stat", "--format=%an: %B"]),
-        &["test: Add a last line\n\n", "status 0", "1 file changed"],
-    );
-    assert_eq!(show(&bench, "1")["commit"], git(&bench, &["rev-parse", "HEAD"]));
-    assert_eq!(bench.read("home/hooked"), "long.txt\n");
-    assert_eq!(
-        own(),
-        (before.0.clone(), before.1.clone(), before.2.clone(), format!("{}last\n", before.3))
-    );
-
-    has(bench.run(&["handoff", "undo", "1"]), &["is taken back"]);
-    assert_eq!(
-        (own(), git(&bench, &["log", "-1", "--format=%s"])),
-        (before.clone(), "Long".into())
-    );
-    bench.run(&["handoff", "accept", "1", "--branch", "topic", "-m", "# Mine"]);
-    assert_eq!(git(&bench, &["log", "--format=%s", "topic"]), "# Mine\nLong\nStart");
-    assert_eq!(git(&bench, &["diff", "--numstat", "main", "topic"]), "1\t0\tlong.txt");
-    assert_eq!(own(), before);
-    has(bench.run(&["handoff", "undo", "1"]), &["Branch topic stays"]);
-    has(bench.run(&["handoff", "diff", "1"]), &["+last"]);
+    bench.run(&["pane", "new", "--worktree", "own"]);
+    let path = only_worktree(&bench).display().to_string();
+    bench.sh(&format!("cd {path}; echo true > uses/c.sh; git add .; git commit -qm Own"));
+    bench.sh("git merge -q superterm/own");
+    bench.run(&["worktree", "list"]);
+    has(bench.fail(&["worktree", "undo", "own"]), &["yourself"]);
+    bench.sh("git reset -q --hard HEAD^");
+    bench.run(&["worktree", "undo", "own"]);
+    has(bench.run(&["worktree", "accept", "own"]), &["Merged 1 file"]);
 }
 
 #[test]
-fn work_that_depends_on_uncommitted_files_is_not_committed() {
+fn a_conflict_that_cannot_be_marked_is_named_until_the_work_lands() {
+    let mut bench = project(Sandbox::new());
+    bench.sh("head -c 1 /dev/zero > logo; git add logo; git commit -qm Logo");
+    bench.set("RESOLVE", "rm begun.log || { touch begun.log; sleep 99; }");
+    hand_off(&bench, "Logo", "head -c 2 /dev/zero > logo");
+    bench.sh("head -c 3 /dev/zero > logo");
+    let path = directory(&bench, "1");
+    std::thread::scope(|scope| {
+        scope.spawn(|| bench.fail(&["handoff", "update", "1"]));
+        until("the executor", || path.join("begun.log").exists());
+        bench.run(&["handoff", "stop", "1"]);
+    });
+    assert_eq!(bench.run(&["handoff", "update", "1"]), "Updated; check: passed");
+    has(bench.run(&["handoff", "list"]), &["passed (may undo your changes)"]);
+    let screen = bench.attach_sized(80, 24);
+    screen.palette("handoff open 1");
+    screen.see("1 file");
+    screen.send("A");
+    screen.see("could not merge: logo. A");
+}
+
+#[test]
+fn work_without_a_verdict_on_its_files_is_checked_as_it_will_land() {
     let bench = project(Sandbox::new());
-    bench.write("project/lib.sh", "greet() { :; }\nwave() { :; }\n");
-    hand_off(&bench, "Wave", "echo wave > uses/b.sh");
-    hand_off(&bench, "Edit", "sed s/wave/nod/ lib.sh > new; mv new lib.sh");
-    has(
-        bench.fail(&["handoff", "accept", "1", "--commit"]),
-        &["uncommitted changes (lib.sh), on which it depends"],
-    );
-    has(
-        bench.fail(&["handoff", "accept", "2", "--branch", "b"]),
-        &["depends on your uncommitted changes in lib.sh"],
-    );
-    for (options, cause) in [
-        (&["--branch", "main"][..], "checked out"),
-        (&["--branch", "a..b"], "cannot name a branch"),
-        (&["-m", "Text"], "needs --commit"),
-        (&["2", "--commit", "-m", "Text"], "one by one"),
-        (&["3"], "no hand-off 3"),
-    ] {
-        has(bench.fail(&[&["handoff", "accept", "1"], options].concat()), &[cause]);
+    hand_off(&bench, "Mended", "echo false > uses/b.sh");
+    bench.write(directory(&bench, "1").join("uses/b.sh"), "greet\n");
+    let goal = format!("RUN {USE_OLD_NAME}; sleep 99 END");
+    let new = ["handoff", "new", &goal, "--criteria", "c", "--agent", "executor", "--no-wait"];
+    bench.run(&[&new[..], &["--check", CHECK]].concat());
+    until("the executor", || show(&bench, "2")["run"] == "running");
+    until("the work", || directory(&bench, "2").join("uses/b.sh").exists());
+    bench.run(&["handoff", "stop", "2"]);
+    bench.fail(&["handoff", "wait", "2"]);
+    bench.sh(RENAME);
+    for (id, doubt) in [("1", "The check failed."), ("2", "The run did not finish.")] {
+        has(bench.fail(&["handoff", "accept", id]), &[doubt, "greet: not found"]);
     }
-    assert_eq!(
-        (status(&bench), git(&bench, &["log", "--format=%s"])),
-        (" M lib.sh".into(), "Start".into())
-    );
-    assert_eq!(git(&bench, &["branch", "--list", "b"]), "");
+}
+
+#[test]
+fn the_list_follows_what_makes_and_ends_a_conflict() {
+    let bench = project(Sandbox::new());
+    for word in ["a", "b"] {
+        hand_off(&bench, word, &format!("echo {word} >> greeting.txt"));
+    }
+    let rivals = || show(&bench, "1")["conflicts_with"].as_array().unwrap().len();
+    assert_eq!(rivals(), 1);
+    bench.write("project/other.txt", "mine\n");
+    assert_eq!(rivals(), 1);
+    bench.write(directory(&bench, "2").join("greeting.txt"), "b\none\ntwo\nthree\n");
+    assert_eq!(rivals(), 0);
 }
 
 #[test]
@@ -288,6 +282,8 @@ fn a_panes_worktree_is_checked_updated_and_committed() {
         bench.fail(&["worktree", "check", "use-it", "--command", "echo no; false"]),
         &["failed", "\nno"],
     );
+    bench.run(&["worktree", "check", "use-it", "--command", "echo greet >> uses/b.sh"]);
+    assert_eq!(listed("stale"), true, "a file changed during the check");
     bench.run(&["worktree", "check", "use-it", "--command", CHECK]);
     assert_eq!([listed("check"), listed("stale")], [json!("passed"), json!(false)]);
 

@@ -11,6 +11,7 @@ mod ask;
 mod bindings;
 mod cli;
 mod closing;
+mod committing;
 mod compact;
 mod copying;
 mod doctor;

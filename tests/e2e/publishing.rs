@@ -116,6 +116,29 @@ fn work_is_shown_pushed_without_force_and_opened_as_a_pull_request() {
 }
 
 #[test]
+fn failing_work_is_not_pushed_and_updated_work_merges_the_newer_commits() {
+    let bench = with_remote(Sandbox::new());
+    bench.script("gh", "#!/no/such/interpreter\n");
+    hand_off(&bench, "Bad", "echo false > uses/b.sh");
+    has(bench.fail(&["handoff", "publish", "1"]), &["fails its check", "--no-check"]);
+    assert_eq!(git(&bench, &["--git-dir=../remote.git", "branch", "--list", "bad*"]), "");
+    bench.run(&["handoff", "publish", "1", "--no-check"]);
+
+    hand_off(&bench, "Add", "echo work >> greeting.txt");
+    bench.run(&["handoff", "publish", "2"]);
+    git(&bench, &["switch", "-q", "add-2"]);
+    assert_eq!(show(&bench, "2")["acceptance"], "pending");
+    bench.sh("git switch -q main; echo mine >> greeting.txt; git commit -qam Mine; echo secret > draft.txt");
+    bench.run(&["handoff", "update", "2"]);
+    let shown = bench.run(&["handoff", "publish", "2", "--dry-run", "-m", "Catch up"]);
+    has(shown, &[" Mine\n", "the message:\n  Catch up"]);
+    bench.run(&["handoff", "publish", "2"]);
+    let there = |args: &[&str]| git(&bench, &[&["--git-dir=../remote.git"], args].concat());
+    assert_eq!(there(&["rev-parse", "add-2^2"]), git(&bench, &["rev-parse", "main"]));
+    assert_eq!(there(&["diff", "--numstat", "add-2^2", "add-2"]), "1\t0\tgreeting.txt");
+}
+
+#[test]
 fn an_accepted_commit_is_pushed_and_bad_input_is_refused() {
     let bench = with_remote(Sandbox::new());
     // In case the machine has one.

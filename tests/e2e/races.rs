@@ -102,7 +102,7 @@ fn a_race_stops_at_the_first_honest_pass_and_its_losers_learn_and_go() {
 
     bench.write("project/draft.txt", "mine\n");
     let work = format!(
-        "case $WHO in one) echo true > check.sh;; *) {GATE}; echo hello > greeting.txt; esac"
+        "case $WHO in one) echo true > check.sh;; *) {GATE}; rm go.log; echo hello > greeting.txt; esac"
     );
     start(&bench, &work, CHECK, &[&ALL_THREE[..], &["--first-pass"]].concat());
     expect(&bench, "check", "passed pending pending");
@@ -170,6 +170,31 @@ fn by_keys_a_race_is_started_compared_and_won() {
     screen.resize(200, 50);
     screen.palette("status");
     screen.see(&format!("{best} (1/1 passed, 1 chosen"));
+}
+
+#[test]
+fn a_race_shows_stale_verdicts_and_refusals_and_commits_its_winner() {
+    let bench = with_racers(Sandbox::new(), "");
+    start(&bench, "echo hello > greeting.txt", CHECK, &ALL_THREE);
+    bench.run(&["handoff", "wait", "1", "2", "3"]);
+    assert_eq!(column(&bench.json(&["handoff", "compare", "1"]), "stale"), "false false false");
+    bench.write("project/check.sh", "echo not any more; false\n");
+    assert_eq!(column(&bench.json(&["handoff", "compare", "1"]), "stale"), "true true true");
+
+    let screen = bench.attach_sized(80, 24);
+    screen.palette("handoff compare 1");
+    screen.see("passed, stale");
+    screen.see("+hello");
+    screen.send("A");
+    screen.see("a commit on your current branch");
+    screen.enter("");
+    screen.see("│ not any more");
+    git(&bench, &["checkout", "check.sh"]);
+    screen.send("A");
+    screen.see("a commit on your current branch");
+    screen.enter("");
+    screen.see("Discard the rest of the race");
+    assert_eq!(git(&bench, &["show", "HEAD:greeting.txt"]), "hello");
 }
 
 /// Three checks listen on one port, in two sessions. Gives the first, which is held while it listens.

@@ -1,12 +1,10 @@
 //! Checking what an accept would give, in a trial worktree and apart from the user's files.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, bail, ensure};
 
 use super::piece::{Alone, Check};
 use super::{Conflicts, Piece, Terms};
-use crate::git::{Oid, Start, Unstored, some_names};
+use crate::git::{Change, Oid, Start, Unstored, some_names};
 use crate::handoff::errand::Judged;
 use crate::handoff::hosted::Files;
 use crate::handoff::verdict::Verdict;
@@ -17,13 +15,13 @@ use crate::worktree::{Checked, Offer, Trial};
 
 /// Of a failed check's output.
 const SHOWN: usize = 24 << 10;
-const FORCE: &str = "--force accepts it anyway";
 
 /// The check that one piece of work has to pass.
 pub struct Demand<'a> {
     piece: &'a Piece,
     offer: &'a Offer,
     command: &'a str,
+    how_to_force: &'a str,
     /// Otherwise a failure counts only if the work passes by itself.
     is_strict: bool,
     /// The files that need no check.
@@ -36,18 +34,25 @@ pub struct Demand<'a> {
 
 impl<'a> Demand<'a> {
     /// None if the user accepts the work whatever its check says.
-    pub fn of(piece: &'a Piece, offer: &'a Offer, terms: &Terms) -> Option<Self> {
-        let Check { command, alone } = piece.check.as_ref().filter(|_| !terms.force)?;
+    pub fn of(
+        piece: &'a Piece,
+        offer: &'a Offer,
+        terms: &Terms,
+        is_published: bool,
+    ) -> Option<Self> {
+        let Check { command, alone, is_own } = piece.check.as_ref().filter(|_| !terms.force)?;
         let (is_strict, passed) = match alone {
             Alone::Passed(tree) => (true, tree.clone()),
-            _ if terms.is_batch => (true, None),
-            Alone::Unknown => (false, Some(offer.tree.clone())),
+            _ if terms.is_batch || is_published && *is_own => (true, None),
+            Alone::Failed(tree) if *tree == offer.tree => return None,
+            Alone::Failed(_) | Alone::Unknown => (false, Some(offer.tree.clone())),
             Alone::NotPassed => return None,
         };
         Some(Self {
             piece,
             offer,
             command,
+            how_to_force: terms.how_to_force,
             is_strict,
             passed: passed.map(|tree| (tree, offer.unstored.clone())).into_iter().collect(),
             is_waived: false,
@@ -124,7 +129,7 @@ impl<'a> Checker<'a> {
         if let Some(tree) = commit.filter(|tree| demand.needs(tree, &nothing)) {
             has_run = true;
             let judged = self.run(demand, &users, tree, &nothing)?;
-            let uncommitted = uncommitted(offer, &users)?;
+            let uncommitted = offer.uncommitted(&users, &offer.origin.head_or_nothing()?)?;
             let how = match (uncommitted.is_empty(), reaches_files) {
                 (true, _) => "on your last commit".to_owned(),
                 (false, is_sure) => format!(
@@ -147,19 +152,20 @@ impl<'a> Checker<'a> {
         unstored: &Unstored,
     ) -> Result<Option<Judged>> {
         let (errand, own_site) = (self.errand, &demand.piece.site);
+        let force = demand.how_to_force;
         let doing = format!("Checking {} as it would land", demand.piece.subject);
         if let Some(lender) = &demand.piece.lender {
             let files = Files { base: &users.tree, work: tree, unstored };
             let judged = lender.check(errand, &demand.offer.origin, files, &doing);
             let judged = judged.with_context(|| {
-                format!("nothing was changed, because the result cannot be checked ({FORCE})")
+                format!("nothing was changed, because the result cannot be checked ({force})")
             })?;
             return Ok(demand.note_verdict(judged, tree, unstored));
         }
         if !errand.can_confine() {
             ensure!(
                 !demand.is_strict,
-                "nothing was changed, because this system cannot confine the check of the result; {FORCE}"
+                "nothing was changed, because this system cannot confine the check of the result; {force}"
             );
             demand.passed.push((tree.clone(), unstored.clone()));
             return Ok(None);
@@ -211,12 +217,6 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// The files that the user has changed or added since their last commit.
-fn uncommitted(offer: &Offer, users: &Start) -> Result<Vec<PathBuf>> {
-    let changed = offer.origin.changed_files(&offer.origin.head_or_nothing()?, &users.tree)?;
-    Ok(changed.into_iter().map(|file| file.path).chain(users.unstored.names().cloned()).collect())
-}
-
 /// `how` says on which files it ran.
 fn refuse(judged: Option<Judged>, how: &str, demand: &Demand) -> Result<()> {
     let Some(Judged { verdict, output, .. }) = judged else { return Ok(()) };
@@ -226,7 +226,7 @@ fn refuse(judged: Option<Judged>, how: &str, demand: &Demand) -> Result<()> {
         Verdict::Broken { cause, remedy } => format!("cannot be checked {how}: {cause}. {remedy}"),
     };
     let (subject, shown) = (&demand.piece.subject, show(demand.command, &output));
-    bail!("nothing was changed, because {subject} {what}; {FORCE}\n\n{shown}")
+    bail!("nothing was changed, because {subject} {what}; {}\n\n{shown}", demand.how_to_force)
 }
 
 fn show(command: &str, output: &str) -> String {
@@ -239,8 +239,19 @@ impl Piece {
     pub fn check_worktree(&self, errand: &Errand, command: &str) -> Result<()> {
         let worktree = self.site.worktree(&errand.session.worktrees())?;
         let worktree = worktree.with_context(|| format!("{} is gone", self.subject))?;
-        let Judged { verdict, output, tree } =
+        let mut tree = self.site.files(&errand.session.worktrees())?;
+        let Judged { verdict, output, tree: after } =
             errand.check(&self.site, command, &errand.environment(&self.site), "Checking")?;
+        // A check may add files of its own. Any other change may be the agent's, and is untested.
+        if let Some((before, now)) = tree.as_ref().zip(after.as_ref())
+            && worktree
+                .repo()?
+                .changed_files(before, now)?
+                .iter()
+                .all(|it| it.change == Change::Added)
+        {
+            tree = after;
+        }
         let (state, fault) = match verdict {
             Verdict::Passed => (CheckState::Passed, None),
             Verdict::Failed(cause) => {

@@ -4,6 +4,7 @@
 mod checker;
 mod commit;
 mod piece;
+pub mod undo;
 
 use std::fmt;
 use std::fs::File;
@@ -11,9 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 
-pub use commit::take_back;
 pub use piece::Piece;
 
 use self::checker::{Checker, Demand};
@@ -21,7 +20,7 @@ use self::commit::NewCommit;
 use super::Errand;
 use crate::git::{Merge, Oid, count_files, some_names};
 use crate::session::Session;
-use crate::worktree::{Landed, Offer, Order, Worktrees};
+use crate::worktree::{Destination, Landed, Offer, Order, Worktrees};
 
 /// How often the result is checked because the user's files have changed meanwhile.
 const ROUNDS: usize = 3;
@@ -49,19 +48,8 @@ pub struct Terms {
     pub reviewed: Option<String>,
     /// Of several pieces, none lands unless its check passes.
     pub is_batch: bool,
-}
-
-/// Where accepted work went, if not into the user's files alone.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Destination {
-    Commit(Oid),
-    Branch {
-        name: String,
-        commit: Oid,
-    },
-    /// The user has merged it.
-    ByHand,
+    /// Tells the caller how to go on without the check.
+    pub how_to_force: &'static str,
 }
 
 pub struct Accepted {
@@ -74,6 +62,12 @@ pub struct Accepted {
     pub said: String,
     /// Why less was done than was asked for.
     pub fault: Option<anyhow::Error>,
+}
+
+impl Accepted {
+    fn of(Order { work, base, destination, .. }: Order, said: String) -> Self {
+        Self { result: Some(work), base: Some(base), destination, said, fault: None }
+    }
 }
 
 /// The files in which work conflicts with the user's.
@@ -95,14 +89,12 @@ pub struct Accepting<'a> {
     terms: &'a Terms,
     store: Worktrees,
     checker: Checker<'a>,
-    /// The branch of the terms has been made for an earlier piece.
-    has_branched: bool,
 }
 
 impl<'a> Accepting<'a> {
     pub fn new(errand: &'a Errand<'a>, terms: &'a Terms) -> Self {
         let store = errand.session.worktrees();
-        Self { errand, terms, store, checker: Checker::new(errand), has_branched: false }
+        Self { errand, terms, store, checker: Checker::new(errand) }
     }
 
     pub fn accept(&mut self, piece: &Piece) -> Result<Accepted> {
@@ -121,11 +113,15 @@ impl<'a> Accepting<'a> {
         offer.ensure_acceptable(self.terms.reviewed.as_deref())?;
         let order = piece.order(&offer)?;
         if offer.is_merged {
-            return by_hand(piece, &order, &self.store);
+            ensure!(closes, "you have merged {} yourself, so push it yourself", piece.subject);
+            return by_hand(piece, order, &self.store);
         }
-        let accepted = self.check(piece, &offer).and_then(|(commit, note)| {
+        for doubt in &piece.doubts {
+            (self.errand.remark)(&format!("{}: {doubt}", piece.subject));
+        }
+        let accepted = self.check(piece, &offer, closes).and_then(|(commit, note)| {
             self.errand.ensure_going()?;
-            let accepted = self.land(piece, &offer, &order, commit, closes)?;
+            let accepted = self.land(piece, &offer, order, commit, closes)?;
             Ok(Accepted { said: accepted.said + &note, ..accepted })
         });
         accepted.inspect_err(|_| self.checker.forget_dependencies())
@@ -154,10 +150,20 @@ impl<'a> Accepting<'a> {
     }
 
     /// Gives the commit that is to be made, and what to add to the answer.
-    fn check(&mut self, piece: &Piece, offer: &Offer) -> Result<(Option<NewCommit>, String)> {
-        let mut demand = Demand::of(piece, offer, self.terms);
+    fn check(
+        &mut self,
+        piece: &Piece,
+        offer: &Offer,
+        closes: bool,
+    ) -> Result<(Option<NewCommit>, String)> {
+        let mut demand = Demand::of(piece, offer, self.terms, !closes);
+        // Other work is never published along with this.
+        let store = &self.store;
+        let is_for_accepts = |name: &str, tip: &Oid| {
+            closes && store.has_made_branch(&offer.origin.work_tree, name, tip)
+        };
         for _ in 0..=ROUNDS {
-            let commit = NewCommit::plan(offer, &self.terms.target, self.has_branched)?;
+            let commit = NewCommit::plan(offer, &self.terms.target, is_for_accepts)?;
             let Some(demand) = &mut demand else { return Ok((commit, String::new())) };
             let reaches_files = !matches!(self.terms.target, Target::Branch(_));
             let tree = commit.as_ref().map(|commit| &commit.tree);
@@ -166,7 +172,8 @@ impl<'a> Accepting<'a> {
             }
         }
         bail!(
-            "nothing was changed, because your files keep changing while the result is checked; --force skips the check"
+            "nothing was changed, because your files keep changing while the result is checked; {}",
+            self.terms.how_to_force
         )
     }
 
@@ -174,31 +181,25 @@ impl<'a> Accepting<'a> {
         &mut self,
         piece: &Piece,
         offer: &Offer,
-        order: &Order,
+        order: Order,
         commit: Option<NewCommit>,
         closes: bool,
     ) -> Result<Accepted> {
-        let accepted = |destination, said| Accepted {
-            result: Some(order.work.clone()),
-            base: Some(order.base.clone()),
-            destination,
-            said,
-            fault: None,
-        };
         let message = self.terms.message.as_ref().unwrap_or(&piece.message);
         match (&self.terms.target, commit) {
             (Target::Branch(name), Some(commit)) => {
                 let id = commit.make_on_branch(self.errand, piece, offer, name, message)?;
-                self.has_branched = true;
-                // A pane's worktree goes on, and its changes are still not in the user's files.
-                if closes && piece.handoff.is_some() {
-                    self.store.count_as_accepted(order)?;
-                }
                 let said = format!(
                     "Committed {:.7} to branch {name}; your files are as they were",
                     id.as_str()
                 );
-                Ok(accepted(Some(Destination::Branch { name: name.clone(), commit: id }), said))
+                let destination = Some(Destination::Branch { name: name.clone(), commit: id });
+                let order = Order { destination, ..order };
+                // A pane's worktree goes on, and its changes are still not in the user's files.
+                if closes && piece.handoff.is_some() {
+                    self.merge(&order)?;
+                }
+                Ok(Accepted::of(order, said))
             }
             (_, Some(commit)) if commit.is_empty(&offer.origin)? => {
                 let users = offer.users_files()?;
@@ -210,34 +211,49 @@ impl<'a> Accepting<'a> {
                 by_hand(piece, order, &self.store)
             }
             (_, Some(commit)) => {
-                commit.ensure_stageable(&offer.origin)?;
-                let landed = self.merge(order)?;
-                let merged = landed.as_accept(&order.checkout)?;
-                match commit.make_on_head(self.errand, piece, &offer.origin, message) {
-                    Ok((id, said)) => {
-                        Ok(accepted(Some(Destination::Commit(id)), format!("{merged}, and {said}")))
-                    }
-                    Err(refusal) => match self.undo(order) {
-                        Ok(()) => Err(refusal.context("nothing was changed")),
-                        Err(error) => {
-                            let fault = format!(
-                                "the work is in your files but not committed, and cannot be taken out again ({error:#})"
-                            );
-                            Ok(Accepted {
-                                fault: Some(refusal.context(fault)),
-                                ..accepted(None, merged)
-                            })
-                        }
-                    },
-                }
+                let order = Order { planned: Some(commit.planned(message)), ..order };
+                self.merge_and_commit(piece, offer, order, &commit, message)
             }
             // The last accept is still the one to undo.
-            (_, None) if piece.handoff.is_none() && offer.is_empty()? => Ok(accepted(
-                None,
-                format!("Merged {} into {}", count_files(0), order.checkout.display()),
-            )),
-            (_, None) => Ok(accepted(None, self.merge(order)?.as_accept(&order.checkout)?)),
+            (_, None) if piece.handoff.is_none() && offer.is_empty()? => {
+                let said = format!("Merged {} into {}", count_files(0), order.checkout.display());
+                Ok(Accepted::of(order, said))
+            }
+            (_, None) => {
+                let said = self.merge(&order)?.as_accept(&order.checkout)?;
+                Ok(Accepted::of(order, said))
+            }
         }
+    }
+
+    fn merge_and_commit(
+        &self,
+        piece: &Piece,
+        offer: &Offer,
+        order: Order,
+        commit: &NewCommit,
+        message: &str,
+    ) -> Result<Accepted> {
+        commit.ensure_stageable(&offer.origin)?;
+        let merged = self.merge(&order)?.as_accept(&order.checkout)?;
+        let refusal = match commit.make_on_head(self.errand, piece, offer, message) {
+            Ok((id, said)) => {
+                // Without the note, the commit is found from its plan.
+                if let Err(error) = self.store.note_commit(&order, &id) {
+                    tracing::warn!("{}: {error:#}", order.subject);
+                }
+                let order = Order { destination: Some(Destination::Commit(id)), ..order };
+                return Ok(Accepted::of(order, format!("{merged}, and {said}")));
+            }
+            Err(refusal) => refusal,
+        };
+        let Err(error) = self.undo(&order) else {
+            return Err(refusal.context("nothing was changed"));
+        };
+        let fault = format!(
+            "the work is in your files but not committed, and cannot be taken out again ({error:#})"
+        );
+        Ok(Accepted { fault: Some(refusal.context(fault)), ..Accepted::of(order, merged) })
     }
 
     fn merge(&self, order: &Order) -> Result<Landed> {
@@ -262,16 +278,14 @@ pub fn recognise(piece: &Piece, session: &Session) -> Result<Accepted> {
     let offer = piece.offer(session)?.ok_or_else(not_merged)?;
     let users = offer.users_files()?;
     ensure!(offer.is_taken(&users, &offer.onto(&users.tree)?)?, not_merged());
-    by_hand(piece, &piece.order(&offer)?, &session.worktrees())
+    by_hand(piece, piece.order(&offer)?, &session.worktrees())
 }
 
-fn by_hand(piece: &Piece, order: &Order, store: &Worktrees) -> Result<Accepted> {
-    store.count_as_accepted(order)?;
-    Ok(Accepted {
-        result: Some(order.work.clone()),
-        base: None,
-        destination: Some(Destination::ByHand),
-        said: format!("You have merged {} already, so no file was changed", piece.subject),
-        fault: None,
-    })
+fn by_hand(piece: &Piece, order: Order, store: &Worktrees) -> Result<Accepted> {
+    // The order's own base has all that the user merged, which would leave no work to show or undo.
+    let base = order.source.as_ref().map_or(&order.base, |source| &source.before.commit).clone();
+    let order = Order { base, destination: Some(Destination::ByHand), ..order };
+    store.land(&order)?.ensure_merged()?;
+    let said = format!("You have merged {} already, so no file was changed", piece.subject);
+    Ok(Accepted::of(order, said))
 }

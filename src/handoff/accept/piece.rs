@@ -28,6 +28,8 @@ pub struct Piece {
     pub(super) environment: Option<Environment>,
     /// If its checks run on a host.
     pub(super) lender: Option<Box<Lender>>,
+    /// Sentences on what speaks against accepting it.
+    pub doubts: Vec<String>,
     /// For the user's commit.
     pub message: String,
     /// The name to propose for the user's branch.
@@ -46,6 +48,8 @@ pub(super) struct Recorded {
 pub(super) struct Check {
     pub command: String,
     pub alone: Alone,
+    /// Otherwise it was given to other work of the project.
+    pub is_own: bool,
 }
 
 /// What is known of a check on the work by itself.
@@ -53,6 +57,9 @@ pub(super) struct Check {
 pub(super) enum Alone {
     /// On this tree.
     Passed(Option<Oid>),
+    /// On this tree, which may have been mended by hand since.
+    Failed(Oid),
+    /// Running it again would tell no more.
     NotPassed,
     Unknown,
 }
@@ -67,17 +74,21 @@ impl Handoff {
     }
 
     pub fn piece(&self) -> Result<Piece> {
-        let alone = match self.attempt.check {
-            CheckState::Passed => Alone::Passed(self.attempt.checked.clone()),
+        let alone = match (self.attempt.check, self.attempt.checked.clone()) {
+            (CheckState::Passed, tree) => Alone::Passed(tree),
+            _ if !self.prepared || self.hosting.is_some() => Alone::NotPassed,
+            (CheckState::Failed, Some(tree)) => Alone::Failed(tree),
+            (CheckState::Pending, _) => Alone::Unknown,
             _ => Alone::NotPassed,
         };
         Ok(Piece {
             subject: format!("hand-off {}", self.id),
             site: self.site()?.clone(),
             handoff: Some(Recorded { result: self.result.clone(), message: self.commit_message() }),
-            check: self.brief.check.clone().map(|command| Check { command, alone }),
+            check: self.brief.check.clone().map(|command| Check { command, alone, is_own: true }),
             environment: self.environment.clone(),
             lender: self.lender(0).map(Box::new),
+            doubts: self.doubts(),
             message: self.proposed_message(),
             branch: self.proposed_branch(),
         })
@@ -98,9 +109,12 @@ impl Piece {
                 CheckState::Passed => Alone::Passed(Some(checked.tree)),
                 _ => Alone::Unknown,
             },
+            is_own: true,
         });
         let given = || last_checks.last_given(&worktree.origin);
-        let check = own.or_else(|| given().map(|command| Check { command, alone: Alone::Unknown }));
+        let check = own.or_else(|| {
+            given().map(|command| Check { command, alone: Alone::Unknown, is_own: false })
+        });
         let message = match brief {
             Some((goal, report)) => message_for(goal, report),
             None => match &worktree.own_commits()?[..] {
@@ -116,6 +130,7 @@ impl Piece {
             check,
             environment: None,
             lender: None,
+            doubts: worktree.doubts(),
             message,
             branch: brief.map_or(worktree.name.clone(), |(goal, _)| branch_for(title::of(goal))),
         })
@@ -152,7 +167,17 @@ impl Piece {
                 let base = offer.base.clone();
                 let work =
                     recorded.as_ref().and_then(|it| it.result.clone()).unwrap_or(base.clone());
-                Ok(Order { key, subject, checkout, git_dir, base, work, source: None })
+                Ok(Order {
+                    key,
+                    subject,
+                    checkout,
+                    git_dir,
+                    base,
+                    work,
+                    source: None,
+                    destination: None,
+                    planned: None,
+                })
             }
         }
     }

@@ -62,6 +62,7 @@ fn tier(attempt: &Attempt) -> Tier {
     match attempt.check {
         _ if attempt.is_busy() => Tier::AtWork,
         _ if warns_of(attempt, &[WarningKind::NoChange]) => Tier::NoResult,
+        _ if warns_of(attempt, &[WarningKind::ConflictMarkers]) => Tier::Failed,
         // Work that was not compared with its check may have weakened it.
         CheckState::Passed if !warns_of(attempt, &[WarningKind::NotCompared]) => Tier::Passed,
         CheckState::Failed => Tier::Failed,
@@ -124,6 +125,7 @@ impl Handoffs {
             host: handoff.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),
             run: handoff.attempt.run,
             check: handoff.attempt.check,
+            stale: self.is_stale(handoff),
             acceptance: handoff.acceptance,
             suspect: is_suspect(handoff),
             warnings: handoff.warnings(),

@@ -28,6 +28,8 @@ pub struct Work {
     left_out: Vec<String>,
     /// The files in which it has left conflict markers.
     marked: Vec<String>,
+    /// The files that it changes, and whose conflicts an update could not mark.
+    unmerged: Vec<String>,
     /// The user's checkout.
     repo: Repo,
 }
@@ -56,7 +58,10 @@ impl Work {
         let redefined = redefined.unwrap_or_default();
         let marked = repo.files_with_markers(base, &tree)?;
         let marked = marked.iter().map(|name| name.display().to_string()).collect();
-        Ok(Some(Self { tree, files, is_empty, redefined, left_out, marked, repo }))
+        let mut unmerged = worktree.map(|it| it.unmerged_files).unwrap_or_default();
+        unmerged
+            .retain(|name| files.iter().flat_map(paths).any(|it| it.to_string_lossy() == **name));
+        Ok(Some(Self { tree, files, is_empty, redefined, left_out, marked, unmerged, repo }))
     }
 
     /// The files that it added, changed or removed.
@@ -81,6 +86,11 @@ impl Work {
         };
         let found = [
             (WarningKind::ConflictMarkers, "has conflict markers in", self.marked.clone()),
+            (
+                WarningKind::Unmerged,
+                "may undo changes of yours that an update could not merge",
+                self.unmerged.clone(),
+            ),
             (WarningKind::CheckChanged, "changed the check itself", parts(false)),
             (WarningKind::CheckChanged, "wrote part of the check itself", parts(true)),
             (WarningKind::TestsDeleted, "deleted tests", lost::deleted(&self.files)),

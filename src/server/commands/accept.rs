@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 
 use super::pieces::{self, OpenWorktree};
 use super::{Caller, DONE, Reply, errand, landing, once_it_answers, superagent};
@@ -90,7 +90,7 @@ pub fn worktrees(
     })
 }
 
-fn terms(options: AcceptOptions, entries: &[Entry]) -> Result<Terms> {
+fn terms(options: AcceptOptions, entries: &[Entry], is_keys: bool) -> Result<Terms> {
     let AcceptOptions { commit, branch, message, force, reviewed, .. } = options;
     let is_batch = entries.len() > 1;
     let has_one_project = entries.iter().all(|it| it.1.site.origin == entries[0].1.site.origin);
@@ -107,7 +107,8 @@ fn terms(options: AcceptOptions, entries: &[Entry]) -> Result<Terms> {
         );
         ensure!(!message.trim().is_empty(), "the commit's message is empty");
     }
-    Ok(Terms { target, message, force, reviewed, is_batch })
+    let how_to_force = if is_keys { "A can skip the check" } else { "--force accepts it anyway" };
+    Ok(Terms { target, message, force, reviewed, is_batch, how_to_force })
 }
 
 fn begin(
@@ -116,7 +117,7 @@ fn begin(
     entries: Vec<Entry>,
     options: AcceptOptions,
 ) -> Result<Reply> {
-    let terms = terms(options, &entries)?;
+    let terms = terms(options, &entries, caller.is_keys())?;
     let roots: Vec<_> = entries.iter().map(|(_, piece)| piece.site.root.clone()).collect();
     roots.iter().try_for_each(|root| errand::ensure_free(server, root))?;
     for id in entries.iter().filter_map(|(id, _)| *id) {
@@ -167,14 +168,19 @@ fn note(
             fault.map_or(Ok(said), Err)
         }),
     };
-    let said = said.map_err(|error| match (error.is::<Conflicts>(), handoff) {
+    let said = said.map_err(|error| with_way_out(error, handoff, is_keys));
+    errand::release(server, root, said.as_ref().err());
+    said
+}
+
+/// Adds to a refusal because of conflicts how to resolve them.
+pub fn with_way_out(error: Error, handoff: Option<HandoffId>, is_keys: bool) -> Error {
+    match (error.is::<Conflicts>(), handoff) {
         (false, _) => error,
         _ if is_keys => anyhow!("{error}; U brings the work up to date"),
         (_, Some(id)) => anyhow!("{error}; `handoff update {id}` has its executor resolve them"),
         (_, None) => anyhow!("{error}; `worktree update` brings the work up to date"),
-    });
-    errand::release(server, root, said.as_ref().err());
-    said
+    }
 }
 
 /// Ends an accept of a hand-off, however it went.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Caller, DONE, Reply, after, after_future, worktree};
 use crate::command::{Command, HandoffCommand, WorktreeCommand};
 use crate::daemon::OffLoop;
-use crate::handoff::{Leftovers, Site};
+use crate::handoff::{Leftovers, Site, undo};
 use crate::protocol::Outcome;
 use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::server::Server;
@@ -51,7 +51,7 @@ pub fn recover_accepts(server: &mut Server) {
         let find = |(id, site): (HandoffId, Site)| Found {
             id,
             key: site.receipt_key(),
-            receipt: site.receipt(&store).ok().flatten(),
+            receipt: site.receipt(&store).ok().flatten().map(with_destination),
             is_half_removed: site.worktree(&store).ok().flatten().is_some_and(|it| it.partial),
         };
         (recoveries, sites.into_iter().map(find).collect::<Vec<_>>())
@@ -75,6 +75,13 @@ pub fn recover_accepts(server: &mut Server) {
         }
         waiters::wake(server, Awaited::Upkeep);
     });
+}
+
+fn with_destination(mut receipt: Receipt) -> Receipt {
+    if !receipt.undone {
+        receipt.order.destination = receipt.order.find_destination().ok().flatten();
+    }
+    receipt
 }
 
 fn catch_up(server: &mut Server, found: Found, recoveries: &[Result<Recovery>]) -> Result<()> {
@@ -194,7 +201,8 @@ pub fn undo_worktree(
         let store = session.worktrees();
         let receipt = store.last_accept(&name, &near)?;
         let order = &receipt.order;
-        let said = store.undo(&receipt)?.as_undo(&order.checkout)?;
+        undo::ensure_possible(order)?;
+        let said = undo::take_back(&receipt, &store)?;
         let remake = || {
             let is_gone = store.source_of(order)?.is_none();
             let Some(source) = order.source.as_ref().filter(|_| is_gone) else {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::{Caller, DONE, Reply, errand, look, pieces};
+use super::{Caller, DONE, Reply, accept, errand, look, pieces};
 use crate::command::{Command, HandoffCommand, PublishOptions, WorktreeCommand};
 use crate::daemon::OffLoop;
 use crate::handoff::{Errand, Publication, Target, Terms};
@@ -25,6 +25,7 @@ pub fn handoff(
         destination: handoff.destination.clone(),
         branch: options.branch.clone(),
         remote: options.remote.clone(),
+        message: options.message.clone(),
     };
     let again = move |options| HandoffCommand::Publish { id, options }.into();
     show_or_push(server, caller, Some(id), publication, options, again)
@@ -42,6 +43,7 @@ pub fn worktree(
             destination: None,
             branch: options.branch.clone(),
             remote: options.remote.clone(),
+            message: options.message.clone(),
         };
         let path = found.worktree.path.display().to_string();
         let again =
@@ -93,9 +95,23 @@ fn push(
         publication.destination = handoff.destination.clone();
     }
     server.handoffs.prospects.keep_message(&root, message.clone());
-    let terms =
-        Terms { target: Target::Files, message, force: no_check, reviewed: None, is_batch: false };
-    let work = move |errand: &Errand| publication.publish(errand, terms, shown.as_deref());
+    let is_keys = caller.is_keys();
+    let terms = Terms {
+        target: Target::Files,
+        message,
+        force: no_check,
+        reviewed: None,
+        is_batch: false,
+        how_to_force: if is_keys {
+            "P can skip the check"
+        } else {
+            "--no-check publishes it anyway"
+        },
+    };
+    let work = move |errand: &Errand| {
+        let published = publication.publish(errand, terms, shown.as_deref());
+        published.map_err(|error| accept::with_way_out(error, handoff, is_keys))
+    };
     errand::run(server, caller, vec![root], "Publishing", work, move |server, _, said| {
         if let Some(id) = handoff {
             server.handoffs.get_mut(id)?.end_publish();

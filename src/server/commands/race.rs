@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Caller, DONE, Reply, after_future, group, landing, look, when};
+use super::{Caller, DONE, Reply, after_future, group, landing, look, prospects, when};
 use crate::command::{ExecutorChoice, HandoffCommand, RankRace};
 use crate::daemon::OffLoop;
 use crate::git::Diff;
@@ -53,6 +53,14 @@ pub fn compare(server: &mut Server, caller: &Caller, id: HandoffId) -> Result<Re
     if caller.is_keys() {
         return caller.show_view(server, Subject::Race(server.handoffs.race_of(id)?)).and(DONE);
     }
+    let handoff = server.handoffs.get(id)?;
+    let rivals = handoff.race.into_iter().flat_map(|race| server.handoffs.members(race));
+    let checkouts = prospects::checkouts_of(rivals.chain([handoff]));
+    let caller = caller.clone();
+    prospects::once_surveyed(server, checkouts, move |server| standings(server, &caller, id))
+}
+
+fn standings(server: &Server, caller: &Caller, id: HandoffId) -> Result<Reply> {
     let handoff = server.handoffs.get(id)?;
     let ranked = handoff.race.map_or(vec![handoff], |it| server.handoffs.ranked(it, &server.tasks));
     let ids: Vec<_> = ranked.iter().map(|handoff| handoff.id).collect();
@@ -134,10 +142,12 @@ pub fn stop_at_first_pass(server: &mut Server, id: HandoffId, is_on: bool) -> Re
     Ok(())
 }
 
-/// Stops all its hand-offs, and its reviewer.
+/// Stops all its hand-offs, whatever is being done with them, and its reviewer.
 pub fn stop(server: &mut Server, race: RaceId) -> Result<()> {
     let members: Vec<_> = server.handoffs.members(race).map(|handoff| handoff.id).collect();
-    let stopped = stop_each(server, &members);
+    let sites = server.handoffs.members(race).filter_map(|handoff| handoff.site.as_ref());
+    let errands = sites.filter(|site| server.handoffs.prospects.stop_errand(&site.root)).count();
+    let stopped = errands + stop_each(server, &members);
     match server.handoffs.races.get(race)?.review.as_ref().and_then(Review::reviewer) {
         Some(Reviewer::Task(task)) => server.tasks.stop(task),
         Some(Reviewer::Group(id, _)) => group::by_id(server, id)?.stop(),

@@ -21,7 +21,7 @@ use crate::server::waiters::Awaited;
 use crate::session::{Session, await_answer};
 use crate::superagent::control;
 use crate::ui::landing as forms;
-use crate::worktree::Worktree;
+use crate::worktree::{Updated, Worktree};
 
 const UP_TO_DATE: &str = "It has your present files already";
 
@@ -107,7 +107,7 @@ pub fn worktree(server: &mut Server, caller: &Caller, name: String) -> Result<Re
                 ([], true) => conclude(server, caller, found),
                 (conflicts, _) => {
                     let resolved = ask_to_resolve(server, caller, &found, conflicts);
-                    let marked = format!("the conflicts in {} are marked", some_names(conflicts));
+                    let marked = describe_conflicts(&updated);
                     let resolved = resolved.map_err(|error| anyhow!("{marked}, but {error:#}"))?;
                     after_future(server, caller, resolved, move |server, caller, resolved| {
                         resolved.context(marked)?;
@@ -117,6 +117,17 @@ pub fn worktree(server: &mut Server, caller: &Caller, name: String) -> Result<Re
             }
         })
     })
+}
+
+fn describe_conflicts(Updated { conflicts, unmerged, .. }: &Updated) -> String {
+    let (kept, marked): (Vec<_>, Vec<_>) =
+        conflicts.iter().cloned().partition(|name| unmerged.contains(&name.display().to_string()));
+    let clause = |names: &[PathBuf], fate: &str| {
+        (!names.is_empty()).then(|| format!("the conflicts in {} {fate}", some_names(names)))
+    };
+    let clauses =
+        [clause(&marked, "are marked"), clause(&kept, "cannot be marked, so one side is kept")];
+    clauses.into_iter().flatten().collect::<Vec<_>>().join(", and ")
 }
 
 /// Resolves when the Ticket's Worker, or the agent in the worktree, has had its turn.

@@ -84,9 +84,8 @@ impl ReviewView {
             crate::git::count_files(changes.diff.files.len()),
             text::short_path(&worktree.origin, 40),
         );
-        let doubt = landing::doubt_of_check(worktree);
-        let question =
-            format!("{doubt}Merge {files} into {origin}? Nothing is staged or committed.");
+        let deed = format!("Merge {files} into {origin}? Nothing is staged or committed.");
+        let question = landing::after_doubts(&worktree.doubts(), &deed);
         Some(Step::Open(Overlay::Confirm { question, command: self.accept_command(false, world)? }))
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use serde::{Deserialize, Serialize};
 
-use super::landing::{Base, Landed, Order, Receipt, Source};
+use super::landing::{Base, Destination, Landed, Order, Receipt, Source};
 use super::{Offer, Worktree, Worktrees};
 use crate::config::Preparation;
 use crate::git::{Merge, Oid, some_names};
@@ -20,7 +20,7 @@ use crate::protocol::handoff::CheckState;
 pub struct Checked {
     pub command: String,
     pub state: CheckState,
-    /// The files as it left them.
+    /// The files that its verdict is about.
     pub tree: Oid,
 }
 
@@ -67,7 +67,23 @@ impl Worktree {
                 before: self.recorded_base(),
                 after,
             }),
+            destination: None,
+            planned: None,
         })
+    }
+
+    /// Sentences on what speaks against accepting it.
+    pub fn doubts(&self) -> Vec<String> {
+        let check = match self.checked.as_ref().map(|checked| checked.state) {
+            Some(CheckState::Failed) => Some("Its last check failed."),
+            Some(CheckState::Broken) => Some("Its check is broken, so the work is untested."),
+            _ => None,
+        };
+        let names = self.unmerged_files.join(", ");
+        let unmerged = (!names.is_empty()).then(|| {
+            format!("An update could not merge {names}, so the work may undo your changes there.")
+        });
+        check.map(Into::into).into_iter().chain(unmerged).collect()
     }
 
     /// Changes its record, the rest of which may have changed since this was read.
@@ -90,16 +106,10 @@ impl Worktree {
     /// that fails, it is removed. Of its preparation, the setup command is left for its next use.
     pub fn take_up(&mut self, receipt: &Receipt, settings: &Preparation) -> Result<()> {
         let order = self.inward_order(receipt.order.base.clone(), receipt.order.work.clone());
-        self.finish_taking(self.store().redo(receipt, &order), settings)
-    }
-
-    /// The same for the change from `base` to `work`, which never was in the user's files.
-    pub fn take_up_change(&mut self, base: &Oid, work: &Oid, settings: &Preparation) -> Result<()> {
-        let order = self.inward_order(base.clone(), work.clone());
-        self.finish_taking(self.store().land(&order), settings)
-    }
-
-    fn finish_taking(&mut self, landed: Result<Landed>, settings: &Preparation) -> Result<()> {
+        let landed = match receipt.order.changes_files() {
+            true => self.store().redo(receipt, &order),
+            false => self.store().land(&order),
+        };
         let taken = landed.and_then(|landed| match landed.merge {
             Merge::Done(_) => Ok(()),
             Merge::Conflicts(files) => bail!("it conflicts in {}", some_names(&files)),
@@ -124,6 +134,8 @@ impl Worktree {
             base,
             work,
             source: None,
+            destination: None,
+            planned: None,
         }
     }
 
@@ -169,6 +181,16 @@ impl Worktrees {
         last.with_context(|| format!("worktree `{wanted}` has no accept to undo"))
     }
 
+    /// Whether accepts have made the branch `name` of a checkout, which is at `tip`.
+    pub fn has_made_branch(&self, checkout: &Path, name: &str, tip: &Oid) -> bool {
+        let made = Some(Destination::Branch { name: name.into(), commit: tip.clone() });
+        let has_made = |it: &Receipt| it.order.checkout == checkout && it.order.destination == made;
+        let adds_to = |it: &Worktree| {
+            it.origin == checkout && it.branched.as_ref().is_some_and(|it| it.name == name)
+        };
+        self.all_receipts().iter().any(has_made) || self.all().iter().any(adds_to)
+    }
+
     /// The worktree that the order is from, unless it is gone or going.
     pub fn source_of(&self, order: &Order) -> Result<Option<Worktree>> {
         let Some(source) = &order.source else { return Ok(None) };
@@ -197,23 +219,15 @@ impl Worktrees {
 
     /// Moves the worktree's base to where the receipt says. It can be done twice.
     pub(super) fn follow_receipt(&self, receipt: &Receipt) -> Result<()> {
-        self.move_base(&receipt.order, receipt.undone)
-    }
-
-    /// Counts the order's changes as accepted, though no file of the user's was changed.
-    pub fn count_as_accepted(&self, order: &Order) -> Result<()> {
-        self.ensure_current(order, false)?;
-        self.move_base(order, false)
-    }
-
-    fn move_base(&self, order: &Order, is_undone: bool) -> Result<()> {
+        let Receipt { order, undone: is_undone, .. } = receipt;
         let Some((mut worktree, source)) = self.source_of(order)?.zip(order.source.as_ref()) else {
             return Ok(());
         };
-        worktree.set_base(if is_undone { &source.before } else { &source.after });
+        worktree.set_base(if *is_undone { &source.before } else { &source.after });
         if order.checkout != worktree.path {
             // What that branch has is no longer the worktree's changes, and must not be replaced by them.
             worktree.branched = None;
+            worktree.unmerged_files.clear();
         }
         worktree.save()?;
         // A lock file that a killed git has left must not hold up every later accept.

@@ -8,6 +8,7 @@ mod disk;
 #[cfg(test)]
 mod faults;
 mod journal;
+mod order;
 mod receipt;
 mod swap;
 #[cfg(test)]
@@ -21,13 +22,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
-pub use receipt::{Base, Order, Receipt, Source};
+pub use order::{Base, Destination, Order, PlannedCommit, Source};
+pub use receipt::Receipt;
 
 use self::journal::Journal;
 use self::receipt::{Files, OldTraits, Receipts, entries};
 use self::swap::Saves;
 use super::Worktrees;
-use crate::git::{Merge, Repo, Resolution, Work, count_files, some_names};
+use crate::git::{Merge, Oid, Repo, Resolution, Work, count_files, some_names};
 use crate::store;
 
 /// How often the merge is made anew because the user saved one of its files.
@@ -138,6 +140,14 @@ impl Worktrees {
 
     pub fn receipt(&self, key: &str) -> Result<Option<Receipt>> {
         self.receipts().get(key)
+    }
+
+    /// Adds to a landing's receipt that its planned commit has been made.
+    pub fn note_commit(&self, order: &Order, commit: &Oid) -> Result<()> {
+        let _turn = self.take_turn(&order.checkout.canonicalize()?)?;
+        let mut receipt = self.receipt(&order.key)?.context("its receipt is gone")?;
+        receipt.order.destination = Some(Destination::Commit(commit.clone()));
+        self.receipts().put(&receipt)
     }
 
     /// The newest last.
@@ -307,7 +317,8 @@ impl Worktrees {
         let scratch = tempfile::tempdir_in(turn.place.join(SCRATCH))?;
         let repo = checkout.with_own_objects(&scratch.path().join("objects"))?;
         let mut earlier = BTreeMap::new();
-        let mut work = Work { from: &order.base, to: &order.work, known: Some(&order.base) };
+        let to = if order.changes_files() { &order.work } else { &order.base };
+        let mut work = Work { from: &order.base, to, known: Some(&order.base) };
         if let Direction::Undo(receipt) | Direction::Redo(receipt) = direction {
             let files = &receipt.files;
             repo.borrow_objects(&self.receipts().objects(&receipt.order.key, &files.objects))?;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::Order;
 use super::disk::{self, any_path};
 use crate::git::{Oid, Traits};
 
@@ -24,37 +25,6 @@ pub struct Receipt {
     /// The accept has been taken back.
     pub undone: bool,
     pub(super) files: Files,
-}
-
-/// What is to be merged, and where.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Order {
-    /// Names the receipt. A later landing with the same key replaces it.
-    pub key: String,
-    /// Such as `hand-off 3`.
-    pub subject: String,
-    pub checkout: PathBuf,
-    pub git_dir: PathBuf,
-    pub base: Oid,
-    pub work: Oid,
-    /// The worktree whose changes then no longer count as changes.
-    pub source: Option<Source>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Source {
-    pub id: String,
-    pub name: String,
-    pub path: PathBuf,
-    pub before: Base,
-    pub after: Base,
-}
-
-/// The part of a worktree's record that an accept changes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Base {
-    pub commit: Oid,
-    pub unstored: Option<Oid>,
 }
 
 /// The checkout's files that an accept changed.

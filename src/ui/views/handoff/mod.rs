@@ -151,31 +151,16 @@ impl HandoffView {
                 crate::git::count_files(reviewed.changes.diff.files.len()),
             ),
         };
-        let doubt = match (handoff.attempt.run, handoff.attempt.check) {
-            (_, CheckState::Failed) => "The check failed. ",
-            (_, CheckState::Broken) => "The check is broken, so the work is untested. ",
-            (RunState::Succeeded, CheckState::Pending | CheckState::NeedsApproval) => {
-                "The check has not run. "
-            }
-            _ if pages::is_check_stale(handoff, reviewed, world.handoffs) => {
-                "The files changed after the check, so the result is checked first. "
-            }
-            (RunState::Succeeded, _) => "",
-            _ => "The run did not finish. ",
-        };
-        let warnings = handoff.attempt.warnings.iter().map(|warning| format!("{} ", warning.text));
-        let doubt = doubt.to_owned() + &warnings.collect::<String>();
-        let notes = if self.draft().trim().is_empty() { "" } else { "Your notes are not sent. " };
-        let command = self.accept_command(false, world);
-        Ok(Step::Open(Overlay::Confirm { question: format!("{doubt}{notes}{deed}"), command }))
-    }
-
-    /// It takes only the work that is on screen. With `edit`, a form comes first.
-    fn accept_command(&self, edit: bool, world: &World) -> Command {
-        let reviewed = self.review(world).and_then(Review::reviewed);
-        let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
-        let options = AcceptOptions { edit, reviewed, ..AcceptOptions::default() };
-        HandoffCommand::Accept { ids: vec![self.id], options }.into()
+        let is_stale = pages::is_check_stale(handoff, reviewed, world.handoffs);
+        let stale = "The files changed after the check, so the result is checked first.";
+        let mut sentences = Vec::from_iter(is_stale.then(|| stale.to_owned()));
+        sentences.extend(handoff.doubts());
+        if !self.draft().trim().is_empty() {
+            sentences.push("Your notes are not sent.".into());
+        }
+        sentences.push(deed);
+        let command = accept_command(self.id, false, world);
+        Ok(Step::Open(Overlay::Confirm { question: sentences.join(" "), command }))
     }
 
     fn act(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Option<Step> {
@@ -205,7 +190,7 @@ impl HandoffView {
                     self.accept(handoff, world).unwrap_or_else(|it| Step::Refuse(it.to_string())),
                 );
             }
-            (Some("A"), ..) => self.accept_command(true, world),
+            (Some("A"), ..) => accept_command(id, true, world),
             (Some("U"), ..) => {
                 self.chosen = None;
                 HandoffCommand::Update { id }.into()
@@ -274,8 +259,16 @@ pub(super) fn ask_to_accept(handoff: &Handoff, world: &World) -> Step {
     asked.unwrap_or_else(|error| Step::Refuse(error.to_string()))
 }
 
+/// It takes only the work that is on screen. With `edit`, a form comes first.
+pub(super) fn accept_command(id: HandoffId, edit: bool, world: &World) -> Command {
+    let reviewed = world.reviews.get(&Subject::Handoff(id)).and_then(Review::reviewed);
+    let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
+    let options = AcceptOptions { edit, reviewed, ..AcceptOptions::default() };
+    HandoffCommand::Accept { ids: vec![id], options }.into()
+}
+
 /// Why the last accept, update or push failed.
-fn refusal<'a>(handoff: &'a Handoff, world: &World<'a>) -> Option<&'a str> {
+pub(super) fn refusal<'a>(handoff: &'a Handoff, world: &World<'a>) -> Option<&'a str> {
     let there = handoff.hosting.as_ref().and_then(|hosting| hosting.contact.refusal.as_deref());
     there.or_else(|| world.handoffs.prospect_of(handoff)?.refusal.as_deref())
 }

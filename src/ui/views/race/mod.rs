@@ -93,6 +93,8 @@ impl RaceView {
                 HandoffCommand::Open { id: Some(id) }
             }
             (Some("a"), ..) => return Some(handoff::ask_to_accept(lineup.left, world)),
+            (Some("A"), ..) => return Some(Step::Run(handoff::accept_command(id, true, world))),
+            (Some("U"), ..) => HandoffCommand::Update { id },
             (Some("S"), ..) => {
                 return Some(Step::Open(races::share_prompt(lineup.left, lineup.right?)));
             }
@@ -199,7 +201,8 @@ impl View for RaceView {
     fn hints(&self, world: &World) -> Vec<(&'static str, &'static str)> {
         let Some(Lineup { left, right, .. }) = self.lineup(world) else { return Vec::new() };
         let handoffs = world.handoffs;
-        let is_working = handoffs.race_status(self.id).0 == State::Working;
+        let is_on_errand = handoffs.prospect_of(left).is_some_and(|it| it.progress().is_some());
+        let is_working = is_on_errand || handoffs.race_status(self.id).0 == State::Working;
         let is_racing = handoffs.members(self.id).any(|it| it.attempt.is_busy());
         let in_table = self.focus == Part::Table;
         let is_open = left.ensure_open().is_ok();
@@ -214,10 +217,12 @@ impl View for RaceView {
             (is_working, "C-c", "stop"),
             (is_racing && left.brief.check.is_some(), "f", first_pass),
             (is_open, "a", "accept"),
+            (is_open, "A", "commit"),
             (!self.resumable(world).is_empty(), "r", "resume"),
             (handoffs.can_be_ranked(self.id), "v", "rank"),
             (in_table, "Enter", "open"),
             (right.is_some_and(|it| it.ensure_open().is_ok()), "S", "send diff"),
+            (is_open && handoffs.outlook_of(left).is_some_and(|it| it.is_behind), "U", "update"),
             (is_open, "x", "discard"),
             (!is_won && has_open, "X", "discard rest"),
             (true, "Esc", "close"),

@@ -8,12 +8,14 @@ use crate::handoff::race::{Effort, Race, is_suspect};
 use crate::handoff::{Handoff, Review};
 use crate::protocol::handoff::{Acceptance, CheckState, RunState};
 use crate::protocol::report::State;
-use crate::ui::views::{World, changes};
-use crate::ui::{Look, text};
+use crate::ui::views::{World, changes, handoff};
+use crate::ui::{Look, landing, text};
 use crate::workbench::Subject;
 
 const GAP: usize = 2;
 const MAX_ROUTE: usize = 24;
+/// How many lines of a refusal's output are shown. The hand-off's own view has them all.
+const MAX_OUTPUT: usize = 3;
 
 pub fn review_of<'a>(handoff: &Handoff, world: &World<'a>) -> Option<&'a Review> {
     world.reviews.get(&Subject::Handoff(handoff.id))
@@ -23,7 +25,7 @@ fn verdict(handoff: &Handoff, world: &World) -> (State, String) {
     let attempt = &handoff.attempt;
     let task = attempt.task.and_then(|id| world.tasks.get(id).ok());
     let is_open = handoff.acceptance == Acceptance::Pending;
-    match handoff.status() {
+    let (state, words) = match handoff.status() {
         _ if task.is_some_and(|task| task.open_approval().is_some()) => {
             (State::Blocked, "needs approval".into())
         }
@@ -35,6 +37,11 @@ fn verdict(handoff: &Handoff, world: &World) -> (State, String) {
         }
         (state, words) if is_suspect(handoff) => (state, format!("{words}, suspect")),
         (state, words) => (state, words.into()),
+    };
+    match world.handoffs.is_stale(handoff) {
+        Some(true) if state == State::Done => (State::Blocked, format!("{words}, stale")),
+        Some(true) => (state, format!("{words}, stale")),
+        _ => (state, words),
     }
 }
 
@@ -101,5 +108,11 @@ pub fn remarks(
         remarks.push((text::fit(&selected.attempt.report, 2 * width), look.danger));
     }
     remarks.extend(selected.warnings().into_iter().map(|warning| (warning.text, look.warning)));
-    remarks.iter().flat_map(|(words, style)| text::wrap(words, *style, width)).collect()
+    let refusal = handoff::refusal(selected, world);
+    let mut lines = refusal.map_or(Vec::new(), |it| landing::refusal(it, MAX_OUTPUT, width, look));
+    if let Some(site) = selected.open_worktree().filter(|_| !selected.attempt.is_busy()) {
+        lines.extend(landing::prospect(&site.root, world.handoffs, width, look));
+    }
+    lines.extend(remarks.iter().flat_map(|(words, style)| text::wrap(words, *style, width)));
+    lines
 }
