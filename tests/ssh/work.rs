@@ -98,7 +98,8 @@ fn a_project_from_here_is_worked_on_and_checked_there_and_lands_here() {
     let Machines { bench, host, .. } = &machines;
     bench.sh("head -c 3000000 /dev/urandom >history && git add . && git commit -qm More && \
          echo draft >draft && echo key >key.log && head -c 2000000 /dev/urandom >bulky");
-    let work = format!("{GREET}; pwd > place; cat draft key.log > seen; wc -c < bulky > size");
+    let work =
+        format!("{GREET}; pwd > place; cat draft draft key.log > seen; wc -c < bulky > size");
     let id = &machines.new_handoff(&work, CHECK, &[]);
     let shown = machines.show(id);
     let facts = ["host", "check", "stale"].map(|field| &shown[field]);
