@@ -25,9 +25,14 @@ pub fn run(server: &mut Server, caller: &Caller, target: ReviewTarget) -> Result
         let subject = server.workbench().views.get(&pane);
         let subject = subject.filter(|subject| server.views.reviews.shown.contains_key(subject));
         let subject = subject.with_context(|| format!("pane {pane} shows no diff"))?;
-        if let Subject::Review(place, _) = subject
-            && let Some(host) = place.host()
-        {
+        let host = match subject {
+            Subject::Review(place, _) => place.host(),
+            Subject::Handoff(id) => {
+                server.handoffs.get(*id)?.on_hosts_project().map(|it| &it.address.host)
+            }
+            _ => None,
+        };
+        if let Some(host) = host {
             bail!("these changes are on {host}, and a look is kept only on this machine");
         }
         server.views.reviews.record_look(subject, &server.handoffs, &server.session);
@@ -125,12 +130,17 @@ fn open_on_host(
     let asker = asker_of(server, caller, &host);
     let read = async move {
         let (top, changes) = Changes::on_host(&client, &host, &directory, &asker).await?;
+        // A worktree's changes are measured from its start.
+        let changes = Some(changes).filter(|_| !Reviewed::may_be_hosts_worktree(&top));
         anyhow::Ok((Subject::Review(Place::on(host, top), Some(reader)), changes))
     };
     after_future(server, caller, read, move |server, caller, read| {
         let (subject, changes) = read?;
         server.show_view(subject.clone(), pane, caller.client)?;
-        server.views.reviews.begin_with(subject, changes);
+        match changes {
+            Some(changes) => server.views.reviews.begin_with(subject, changes),
+            None => server.views.reviews.outdate(),
+        }
         DONE
     })
 }
