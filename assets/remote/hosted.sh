@@ -9,10 +9,11 @@ serve() {
     cd || fail refused "there is no home directory"
     copies=${XDG_STATE_HOME:-$HOME/.local/state}/superterm/hosted/.programs
     for found in "$(command -v superterm)" "$copies/$2/superterm"; do
-        [ -x "$found" ] && [ "$("$found" internal version 2>/dev/null </dev/null)" = "$1" ] || continue
-        say program "$found"
-        say ready
-        exec "$found" internal hosted "$4"
+        if [ -x "$found" ] && [ "$("$found" internal version 2>/dev/null </dev/null)" = "$1" ]; then
+            say program "$found"
+            say ready
+            exec "$found" internal hosted "$4"
+        fi
     done
     say machine "$(uname -sm)"
     say ready
