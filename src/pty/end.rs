@@ -57,6 +57,9 @@ impl Pty {
                     later.retain(|it| groups.contains(&it.group) && known.insert(it.pid));
                     left.extend(later);
                 }
+                if signal == Signal::KILL && left.iter().any(|process| process.pid == leader) {
+                    hang_up_on_jobs(leader);
+                }
                 for process in &left {
                     // Closing the terminal has hung up on the leader. A second SIGHUP would kill
                     // bash before it has saved its history and passed the first on to its jobs.
@@ -76,6 +79,15 @@ impl Pty {
             child.wait();
             done();
         });
+    }
+}
+
+/// Passes the hang-up on in place of a shell that is about to be killed. One that waits for the
+/// disk with its history has not got as far as its jobs.
+fn hang_up_on_jobs(leader: u32) {
+    for job in process::all().iter().filter(|it| it.session == leader && it.pid != leader) {
+        send(job.pid, Signal::HUP);
+        send(job.pid, Signal::CONT);
     }
 }
 

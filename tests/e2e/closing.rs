@@ -105,6 +105,23 @@ fn closing_ends_stubborn_jobs_and_spares_what_was_detached() {
 }
 
 #[test]
+fn closing_hangs_up_on_the_background_jobs_of_a_shell_that_is_stuck() {
+    let bench = Workbench::new();
+    bench.script("stay", "#!/bin/sh\necho $$ > \"$1\"\nexec sleep 300\n");
+    let id = bench.run(&["pane", "new"]);
+    // As on a disk that hangs, the shell never gets as far as its jobs.
+    let stuck = "trap 'while :; do sleep 1; done' HUP";
+    bench.enter(&id, &format!("{stuck}; nohup stay nohup & stay background & wait"));
+    let [nohup, background] = ["nohup", "background"].map(|file| pid_in(&bench, file));
+
+    bench.run(&["pane", "close", &id]);
+
+    until("the background job to go", || !is_running(background));
+    assert!(is_running(nohup));
+    signal(nohup, rustix::process::Signal::KILL);
+}
+
+#[test]
 fn closing_ends_what_a_job_starts_after_the_hang_up() {
     let bench = Workbench::new();
     let next = "trap '' HUP TERM; sleep 300 & echo $! > next; wait";
