@@ -51,14 +51,14 @@ impl Pty {
 
             for (signal, patience) in STEPS {
                 if signal != Signal::HUP && !left.is_empty() {
+                    let mut later = process::all();
+                    if signal == Signal::KILL && left.iter().any(|process| process.pid == leader) {
+                        hang_up_on_jobs(&later, leader);
+                    }
                     // A job that is still there may have gone on to its next program.
                     let groups: HashSet<u32> = left.iter().map(|process| process.group).collect();
-                    let mut later = process::all();
                     later.retain(|it| groups.contains(&it.group) && known.insert(it.pid));
                     left.extend(later);
-                }
-                if signal == Signal::KILL && left.iter().any(|process| process.pid == leader) {
-                    hang_up_on_jobs(leader);
                 }
                 for process in &left {
                     // Closing the terminal has hung up on the leader. A second SIGHUP would kill
@@ -84,8 +84,8 @@ impl Pty {
 
 /// Passes the hang-up on in place of a shell that is about to be killed. One that waits for the
 /// disk with its history has not got as far as its jobs.
-fn hang_up_on_jobs(leader: u32) {
-    for job in process::all().iter().filter(|it| it.session == leader && it.pid != leader) {
+fn hang_up_on_jobs(everyone: &[Process], leader: u32) {
+    for job in everyone.iter().filter(|it| it.session == leader && it.pid != leader) {
         send(job.pid, Signal::HUP);
         send(job.pid, Signal::CONT);
     }

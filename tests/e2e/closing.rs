@@ -2,6 +2,9 @@
 
 use crate::support::*;
 
+/// A script that writes its id to the file that it is given, and waits.
+const STAY: &str = "#!/bin/sh\necho $$ > \"$1\"\nexec sleep 300\n";
+
 #[track_caller]
 fn expect_panes(bench: &Workbench, count: usize) {
     until(&format!("{count} panes"), || bench.panes().len() == count);
@@ -85,7 +88,7 @@ fn closing_by_key_asks_only_if_something_is_running() {
 #[test]
 fn closing_ends_stubborn_jobs_and_spares_what_was_detached() {
     let bench = Workbench::new();
-    bench.script("stay", "#!/bin/sh\necho $$ > \"$1\"\nexec sleep 300\n");
+    bench.script("stay", STAY);
     bench.script("stubborn", "#!/bin/sh\ntrap '' HUP TERM INT\nstay child &\nexec stay job\n");
     let id = bench.run(&["pane", "new"]);
     let shell = bench.pane(&id)["pid"].as_u64().unwrap() as u32;
@@ -107,7 +110,7 @@ fn closing_ends_stubborn_jobs_and_spares_what_was_detached() {
 #[test]
 fn closing_hangs_up_on_the_background_jobs_of_a_shell_that_is_stuck() {
     let bench = Workbench::new();
-    bench.script("stay", "#!/bin/sh\necho $$ > \"$1\"\nexec sleep 300\n");
+    bench.script("stay", STAY);
     let id = bench.run(&["pane", "new"]);
     // As on a disk that hangs, the shell never gets as far as its jobs.
     let stuck = "trap 'while :; do sleep 1; done' HUP";
