@@ -7,19 +7,20 @@ mod group;
 mod handoff;
 mod history;
 mod inbox;
+mod internal;
 mod layout;
 mod line;
 mod pane;
 mod popup;
 mod search;
+mod session;
 mod skill;
 mod ssh;
 mod superagent;
+mod tab;
 mod task;
 pub mod tmux;
 mod values;
-
-use std::ffi::OsString;
 
 use clap::Subcommand;
 use serde::{Deserialize, Serialize};
@@ -33,14 +34,17 @@ pub use handoff::{
 };
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
+pub use internal::Internal;
 pub use layout::LayoutCommand;
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{ForkPane, MigratePane, NewPane, PaneCommand, RecordPart, ReplaceProgram, Target};
 pub use popup::{Closes, OpenPopup};
 pub use search::{Search, Spot};
+pub use session::SessionCommand;
 pub use skill::{RunSkill, SkillCommand};
 pub use ssh::{ForwardPort, SshCommand};
 pub use superagent::{List, SecretText, SendMessage, SourceKind, SuperCommand};
+pub use tab::TabCommand;
 pub use task::{AgentCommand, Excerpt, RunTask, Switch, TaskCommand, Treatment, Verdict};
 pub use values::{Direction, Length, Mode, Preset, Split, assignment, is_path};
 
@@ -177,135 +181,6 @@ fn any_shell() -> clap_complete::Shell {
 }
 
 #[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
-pub enum SessionCommand {
-    /// Start the session without attaching, and print its name
-    Start,
-    /// Attach, as `superterm` alone does
-    Attach {
-        /// Another session than the current one; started if need be
-        name: Option<String>,
-        /// Detach every other terminal from it first
-        #[arg(long, short = 'd')]
-        detach_others: bool,
-    },
-    /// List the sessions, running and stopped
-    List {
-        #[command(flatten)]
-        listing: Listing,
-        /// Put the stopped ones in the JSON too
-        #[arg(long)]
-        all: bool,
-    },
-    /// End the session and everything in it
-    Kill {
-        /// Another session than the current one; a stopped one is dropped
-        name: Option<String>,
-        /// Do not ask (scripts are never asked)
-        #[arg(long)]
-        force: bool,
-    },
-    /// End every running session
-    KillAll {
-        /// Do not ask (scripts are never asked)
-        #[arg(long)]
-        force: bool,
-    },
-    /// Give the session another name
-    Rename {
-        /// Asked for if left out
-        name: Option<String>,
-    },
-    /// Move the session to a new superterm binary, with its programs still running
-    Upgrade {
-        /// Stop tasks, discussions and hand-offs in place of waiting for them
-        #[arg(long)]
-        interrupt: bool,
-        /// Do not ask whether to wait (scripts are never asked)
-        #[arg(long, conflicts_with = "interrupt")]
-        wait: bool,
-        /// Withdraw an upgrade that is waiting
-        #[arg(long, conflicts_with_all = ["interrupt", "wait"])]
-        cancel: bool,
-    },
-    /// Show another session or project in this terminal
-    Switch {
-        /// A session's name or a project's path, started if need be; without one, choose from a list
-        name: Option<String>,
-    },
-    /// Switch to the next session
-    Next,
-    /// Switch to the previous session
-    Previous,
-    /// Switch to the session shown before this one
-    Last,
-    /// Leave the session running and return to the shell
-    Detach {
-        /// Detach every other terminal instead
-        #[arg(long)]
-        others: bool,
-        /// Detach every terminal
-        #[arg(long, conflicts_with = "others")]
-        all: bool,
-    },
-    /// Return to the shell until `fg`
-    Suspend,
-    /// Draw the whole screen again
-    Redraw,
-}
-
-#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
-pub enum TabCommand {
-    /// List the tabs
-    List(Listing),
-    /// Show a tab
-    Select {
-        /// Its number or name; without one, choose from a list
-        tab: Option<String>,
-    },
-    /// Show the next tab
-    Next,
-    /// Show the previous tab
-    Previous,
-    /// Show the tab shown before this one
-    Last,
-    /// Name the tab
-    Rename {
-        /// Empty to name it after its focused pane; asked for if left out
-        name: Option<String>,
-        /// A tab's number or name, in place of the current tab
-        #[arg(long)]
-        tab: Option<String>,
-    },
-    /// Give the tab another number
-    Move {
-        /// Asked for if left out
-        number: Option<usize>,
-        /// A tab's number or name, in place of the current tab
-        #[arg(long)]
-        tab: Option<String>,
-    },
-    /// Swap the tab with the next one
-    Swap {
-        /// With this tab instead, by number or name
-        with: Option<String>,
-        /// With the previous tab instead
-        #[arg(long, conflicts_with = "with")]
-        previous: bool,
-    },
-    /// Close the tab and end its panes
-    Close {
-        /// Its number or name; the current tab if left out
-        tab: Option<String>,
-        /// Do not ask, even if something is running
-        #[arg(long)]
-        force: bool,
-        /// Leave programs that run on a host running there
-        #[arg(long)]
-        leave: bool,
-    },
-}
-
-#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
 pub enum BufferCommand {
     /// Choose an earlier copy, and paste it
     Pick,
@@ -330,65 +205,6 @@ pub enum ConfigCommand {
     ImportTmux {
         /// By default, ~/.tmux.conf and ~/.config/tmux/tmux.conf
         file: Option<std::path::PathBuf>,
-    },
-}
-
-/// What superterm's own processes call each other with.
-#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
-pub enum Internal {
-    Server {
-        name: String,
-        /// Columns and rows of the terminal that is about to attach.
-        size: Vec<u16>,
-    },
-    TryHandover,
-    /// Prints what another machine's superterm needs this one to be.
-    Version,
-    /// Passes another machine's commands to this session.
-    Hosted {
-        session: String,
-    },
-    /// One of those commands, for the twin of a hand-off.
-    Twin {
-        call: String,
-    },
-    Resume {
-        /// The descriptor of what was handed over.
-        state: i32,
-        /// The old binary, in case this one fails.
-        #[arg(long)]
-        way_back: Option<std::path::PathBuf>,
-        /// Why the new binary has given the session back.
-        #[arg(long)]
-        failure: Option<String>,
-    },
-    Exec {
-        agent: String,
-        #[arg(last = true)]
-        args: Vec<OsString>,
-    },
-    Hook {
-        agent: String,
-    },
-    Approve {
-        agent: String,
-    },
-    Prepare {
-        worktree: std::path::PathBuf,
-    },
-    Super {
-        /// No session started it, so it does not end with the last one.
-        #[arg(long)]
-        alone: bool,
-    },
-    Tools {
-        toolbox: std::path::PathBuf,
-        /// Calls this tool once, in the place of serving all.
-        tool: Option<String>,
-    },
-    SuperTools {
-        role: String,
-        channel: std::path::PathBuf,
     },
 }
 
