@@ -1,5 +1,6 @@
 //! The review of a hand-off: its summary, changes, check and steps, and the user's decision.
 
+mod accept;
 mod pages;
 
 use std::cell::RefCell;
@@ -9,11 +10,11 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 
+pub(super) use self::accept::{accept_command, ask_to_accept};
 use super::changes::{self, Changes};
 use super::{Heading, View, World, offered};
 use crate::command::{
-    AcceptOptions, Command, ExecutorChoice, HandoffCommand, ReviewTarget, TaskCommand, Verdict,
-    WorktreeCommand,
+    Command, ExecutorChoice, HandoffCommand, ReviewTarget, TaskCommand, Verdict, WorktreeCommand,
 };
 use crate::handoff::{Executor, Handoff, Review};
 use crate::protocol::Route;
@@ -130,39 +131,6 @@ impl HandoffView {
         Step::Submit(HandoffCommand::Rework { id: self.id, text, executor }.into())
     }
 
-    fn accept(&self, handoff: &Handoff, world: &World) -> anyhow::Result<Step> {
-        handoff.ensure_open()?;
-        let reviewed = self.review(world).and_then(Review::reviewed);
-        let origin = match handoff
-            .hosting
-            .as_ref()
-            .and_then(|it| Some((&it.address.host, it.project.as_ref()?)))
-        {
-            Some((host, project)) => format!("{host}:{}", project.display()),
-            None => text::short_path(&handoff.site()?.origin, 40),
-        };
-        let deed = match reviewed {
-            _ if handoff.branch().is_none() => {
-                "Accept the work? It is already in your files.".into()
-            }
-            None => anyhow::bail!("the changes are not shown yet"),
-            Some(reviewed) => format!(
-                "Merge {} into {origin}? Nothing is staged or committed.",
-                crate::git::count_files(reviewed.changes.diff.files.len()),
-            ),
-        };
-        let is_stale = pages::is_check_stale(handoff, reviewed, world.handoffs);
-        let stale = "The files changed after the check, so the result is checked first.";
-        let mut sentences = Vec::from_iter(is_stale.then(|| stale.to_owned()));
-        sentences.extend(handoff.doubts());
-        if !self.draft().trim().is_empty() {
-            sentences.push("Your notes are not sent.".into());
-        }
-        sentences.push(deed);
-        let command = accept_command(self.id, false, world);
-        Ok(Step::Open(Overlay::Confirm { question: sentences.join(" "), command }))
-    }
-
     fn act(&mut self, event: &KeyEvent, handoff: &Handoff, world: &World) -> Option<Step> {
         let (id, key) = (self.id, event.chord());
         let answer = |verdict| {
@@ -185,11 +153,7 @@ impl HandoffView {
             (_, KeyCode::Char('n'), Mods::CTRL) => return answer(Verdict::Deny),
             (_, KeyCode::Char('c'), Mods::CTRL) => HandoffCommand::Stop { id, race: false }.into(),
             (Some("q"), ..) | (_, KeyCode::Esc, _) => return Some(Step::Close),
-            (Some("a"), ..) => {
-                return Some(
-                    self.accept(handoff, world).unwrap_or_else(|it| Step::Refuse(it.to_string())),
-                );
-            }
+            (Some("a"), ..) => return Some(ask_to_accept(handoff, &self.draft(), world)),
             (Some("A"), ..) => accept_command(id, true, world),
             (Some("U"), ..) => {
                 self.chosen = None;
@@ -251,20 +215,6 @@ impl HandoffView {
         }
         rest
     }
-}
-
-/// The question before an accept, for a view that shows the hand-off among others.
-pub(super) fn ask_to_accept(handoff: &Handoff, world: &World) -> Step {
-    let asked = HandoffView::new(handoff.id, "").accept(handoff, world);
-    asked.unwrap_or_else(|error| Step::Refuse(error.to_string()))
-}
-
-/// It takes only the work that is on screen. With `edit`, a form comes first.
-pub(super) fn accept_command(id: HandoffId, edit: bool, world: &World) -> Command {
-    let reviewed = world.reviews.get(&Subject::Handoff(id)).and_then(Review::reviewed);
-    let reviewed = reviewed.map(|reviewed| reviewed.changes.tree.to_string());
-    let options = AcceptOptions { edit, reviewed, ..AcceptOptions::default() };
-    HandoffCommand::Accept { ids: vec![id], options }.into()
 }
 
 /// Why the last accept, update or push failed.

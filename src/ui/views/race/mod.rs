@@ -92,7 +92,7 @@ impl RaceView {
             (_, KeyCode::Enter, _) if self.focus == Part::Table => {
                 HandoffCommand::Open { id: Some(id) }
             }
-            (Some("a"), ..) => return Some(handoff::ask_to_accept(lineup.left, world)),
+            (Some("a"), ..) => return Some(handoff::ask_to_accept(lineup.left, "", world)),
             (Some("A"), ..) => return Some(Step::Run(handoff::accept_command(id, true, world))),
             (Some("U"), ..) => HandoffCommand::Update { id },
             (Some("S"), ..) => {
