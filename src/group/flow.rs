@@ -364,8 +364,8 @@ mod tests {
     }
 
     fn failure() -> Outcome {
-        let message = "401".into();
-        Outcome::Failed(Failure { cause: Cause::Login, message, remedy: "Log in.".into() })
+        let message = "401";
+        Outcome::Failed(Failure::new(Cause::Login, message, "Log in."))
     }
 
     #[test]

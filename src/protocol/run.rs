@@ -90,6 +90,10 @@ pub enum Event {
     Text {
         delta: String,
     },
+    /// A piece of the model's reasoning, or of the summary of it that the provider gives.
+    Reasoning {
+        delta: String,
+    },
     ToolBegan {
         id: String,
         tool: String,
@@ -167,6 +171,15 @@ pub struct Failure {
     pub message: String,
     /// What the user can do about it.
     pub remedy: String,
+    /// When a spent quota comes back, in seconds since 1970, if the CLI has said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<u64>,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause, message: message.into(), remedy: remedy.into(), resets_at: None }
+    }
 }
 
 impl std::fmt::Display for Failure {

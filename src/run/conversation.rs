@@ -179,7 +179,7 @@ impl Conversation {
         match &event {
             // A failed request is reported with a usage of nothing.
             Event::Usage(usage) if usage.input_tokens == 0 && usage.output_tokens == 0 => return,
-            Event::Text { delta } if delta.is_empty() => return,
+            Event::Text { delta } | Event::Reasoning { delta } if delta.is_empty() => return,
             Event::ToolBegan { id, .. } => _ = self.tools.insert(id.clone()),
             Event::ToolEnded { id, .. } if !self.tools.remove(id) => return,
             _ => {}

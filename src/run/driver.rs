@@ -121,7 +121,7 @@ async fn launch_remote(spec: &Spec, remote: &Remote) -> Result<(Launch, Process)
         let cause =
             if failure.cause == ssh::Cause::Unreachable { Cause::Network } else { Cause::Setup };
         let message = format!("{}: {}: {}", remote.host, failure.cause.name(), failure.detail);
-        Failure { cause, message, remedy: failure.cause.remedy().into() }
+        Failure::new(cause, message, failure.cause.remedy())
     };
     let (script, nobody) = (remote.script(spec), ssh::Asker::nobody());
     let (mut channel, facts) =
@@ -332,8 +332,12 @@ impl<F: FnMut(Event)> Driver<'_, F> {
             match &event {
                 Event::TurnStarted => self.said = 0,
                 // The run is being stopped, and until then it may write at full speed.
-                Event::Text { .. } | Event::ToolBegan { .. } if self.said > MAX_TURN => continue,
-                Event::Text { delta } => self.said += delta.len(),
+                Event::Text { .. } | Event::Reasoning { .. } | Event::ToolBegan { .. }
+                    if self.said > MAX_TURN =>
+                {
+                    continue;
+                }
+                Event::Text { delta } | Event::Reasoning { delta } => self.said += delta.len(),
                 Event::ToolBegan { id, tool, input } => {
                     self.said += id.len() + tool.len() + input.to_string().len()
                 }

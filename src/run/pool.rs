@@ -128,9 +128,5 @@ impl<Key: Ord + Copy + Send + 'static> Pool<Key> {
 
 /// The failure of a run that could not be set up.
 pub fn unlaunchable(error: &anyhow::Error) -> Failure {
-    Failure {
-        cause: Cause::Setup,
-        message: format!("{error:#}"),
-        remedy: "Choose another route or directory.".into(),
-    }
+    Failure::new(Cause::Setup, format!("{error:#}"), "Choose another route or directory.")
 }

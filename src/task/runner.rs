@@ -147,8 +147,7 @@ impl Runner {
                 (_, Some(host)) => self.ask_host(tasks, id, host),
                 (Choice::Undecided, None) => self.check_agents(false),
                 (Choice::None(advice), None) if task.phase == Phase::Queued => {
-                    let message = advice.problem.into();
-                    let failure = Failure { cause: Cause::Missing, message, remedy: advice.remedy };
+                    let failure = Failure::new(Cause::Missing, advice.problem, advice.remedy);
                     tasks.abandon(id, Outcome::Failed(failure));
                     // By the next message the user may have installed one.
                     self.library.reports.clear();
@@ -327,15 +326,11 @@ fn first_on_host(
     checked: Result<ssh::Checked, ssh::Failure>,
     catalog: &Catalog,
 ) -> Result<Route, Failure> {
-    let checked = checked.map_err(|failure| Failure {
-        cause: Cause::Network,
-        message: format!("{host}: {failure}"),
-        remedy: String::new(),
-    })?;
+    let checked = checked
+        .map_err(|failure| Failure::new(Cause::Network, format!("{host}: {failure}"), ""))?;
     let usable = catalog.among(&checked.programs).find(|agent| agent.can_run_headless());
-    usable.map(|agent| Route::of(&agent.name)).ok_or_else(|| Failure {
-        cause: Cause::Missing,
-        message: format!("{host} has no agent CLI."),
-        remedy: "Install one there. Explaining a selection needs none.".into(),
+    usable.map(|agent| Route::of(&agent.name)).ok_or_else(|| {
+        let remedy = "Install one there. Explaining a selection needs none.";
+        Failure::new(Cause::Missing, format!("{host} has no agent CLI."), remedy)
     })
 }

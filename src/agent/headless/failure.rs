@@ -73,7 +73,7 @@ pub fn new(agent: &Agent, cause: Cause, message: impl Into<String>) -> Failure {
         Cause::Unconfined => crate::agent::confine::NO_MEANS_REMEDY.into(),
         Cause::Setup => "Change the run's directory, permission or agent, or start afresh.".into(),
     };
-    Failure { cause, message: message.into(), remedy }
+    Failure::new(cause, message, remedy)
 }
 
 /// A failure from the CLI's `message`. `code` is whatever else it gave: a status, an error's name.

@@ -30,7 +30,7 @@ impl Unreadable {
         // A fault can quote a value of any length.
         let message =
             format!("{title} sent {what} in a form that superterm cannot read: {fault:.200}");
-        Failure { cause: Cause::Setup, message, remedy }
+        Failure::new(Cause::Setup, message, remedy)
     }
 }
 

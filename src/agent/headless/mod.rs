@@ -86,7 +86,7 @@ pub enum Signal {
     },
     /// A turn is under way. The CLI can start one by itself.
     Working,
-    /// The model is producing something that is not reported, such as its thinking.
+    /// The model is producing something that is not reported, such as a tool's arguments.
     Progress,
     /// Text, a tool step or usage.
     Report(Event),

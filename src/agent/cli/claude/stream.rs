@@ -178,10 +178,16 @@ impl Protocol for Stream {
             "result" => self.result(message, out)?,
             "stream_event" => {
                 let delta = &message["event"]["delta"];
-                if delta["type"] == "text_delta" && message["parent_tool_use_id"].is_null() {
-                    out.report(Event::Text { delta: delta["text"].text().into() });
-                } else {
-                    out.signal(Signal::Progress);
+                let is_own = message["parent_tool_use_id"].is_null();
+                out.signal(Signal::Progress);
+                match delta["type"].text() {
+                    "text_delta" if is_own => {
+                        out.report(Event::Text { delta: delta["text"].text().into() })
+                    }
+                    "thinking_delta" if is_own => {
+                        out.report(Event::Reasoning { delta: delta["thinking"].text().into() })
+                    }
+                    _ => {}
                 }
             }
             "assistant" | "user" => {

@@ -215,6 +215,12 @@ impl AppServer {
             "item/agentMessage/delta" => {
                 out.report(Event::Text { delta: params["delta"].text().into() })
             }
+            "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => {
+                out.report(Event::Reasoning { delta: params["delta"].text().into() })
+            }
+            "item/reasoning/summaryPartAdded" if params["summaryIndex"] != 0 => {
+                out.report(Event::Reasoning { delta: "\n\n".into() })
+            }
             "item/started" => {
                 if let Some((tool, input)) = items::call(item) {
                     self.steps.insert(item["id"].text().into(), input.clone());

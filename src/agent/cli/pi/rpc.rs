@@ -200,6 +200,9 @@ impl Protocol for Rpc {
                 event if event["type"] == "text_delta" => {
                     out.report(Event::Text { delta: event["delta"].text().into() })
                 }
+                event if event["type"] == "thinking_delta" => {
+                    out.report(Event::Reasoning { delta: event["delta"].text().into() })
+                }
                 _ => out.signal(Signal::Progress),
             },
             "tool_execution_start" => {

@@ -238,6 +238,9 @@ impl Client {
                 self.reply.get_or_insert_default().push_str(&delta);
                 out.report(Event::Text { delta });
             }
+            Update::AgentThoughtChunk { content } => {
+                out.report(Event::Reasoning { delta: content.into_text() })
+            }
             Update::ToolCall { tool_call_id } => {
                 self.reply = Some(String::new());
                 self.steps.insert(tool_call_id, Step::default());

@@ -30,6 +30,9 @@ pub enum Update {
     AgentMessageChunk {
         content: Block,
     },
+    AgentThoughtChunk {
+        content: Block,
+    },
     ToolCall {
         tool_call_id: String,
     },
