@@ -104,6 +104,11 @@ pub enum Event {
         output: String,
         failed: bool,
     },
+    /// How many commands now run in the background. They outlive a turn, and the end of one between
+    /// turns starts a turn that tells the model.
+    Background {
+        running: usize,
+    },
     /// Open until it is answered or the turn ends.
     ApprovalWanted {
         id: u64,

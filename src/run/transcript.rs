@@ -180,6 +180,7 @@ impl Transcript {
             | Event::TurnStarted
             | Event::Queued
             | Event::Steered
+            | Event::Background { .. }
             | Event::Reasoning { .. }
             | Event::Usage(_)
             | Event::Exited { .. } => {}

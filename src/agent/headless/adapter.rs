@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use super::{Launch, Remote, Site};
 use crate::agent::confine::Network;
@@ -24,6 +25,8 @@ pub struct RunProfile {
     pub prompt_limit: usize,
     /// What its commands reach in a pane with its default settings, and so in a run.
     pub network: Network,
+    /// Whether a call of one of its own tools, with that input, only waits or polls.
+    pub is_waiting: fn(&str, &Value) -> bool,
     pub survey: SurveyRequest,
 }
 

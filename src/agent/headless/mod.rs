@@ -15,6 +15,7 @@ pub(super) mod rpc;
 mod site;
 mod spec;
 pub(super) mod tools;
+mod waiting;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ pub(super) use site::Site;
 pub(super) use spec::MCP_CALL_LIMIT;
 pub use spec::{Env, McpServer, Spec, Start, usual_network};
 pub use tools::Toolbox;
+pub use waiting::is_waiting;
 
 /// The longest message, in MiB, for a CLI that has no lower limit of its own.
 pub(super) const USUAL_PROMPT_LIMIT: usize = 4;

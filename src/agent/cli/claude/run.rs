@@ -42,6 +42,7 @@ impl RunAdapter for Claude {
         &RunProfile {
             prompt_limit: USUAL_PROMPT_LIMIT,
             network: Network::Open,
+            is_waiting: stream::is_waiting,
             survey: SurveyRequest {
                 home_files: &["settings.json", "CLAUDE.md"],
                 instructions: &INSTRUCTIONS,

@@ -228,6 +228,15 @@ impl Protocol for Stream {
     }
 }
 
+/// The output of a command in the background is a file, which the model reads.
+pub fn is_waiting(tool: &str, input: &Value) -> bool {
+    let file = input["file_path"].text();
+    match tool {
+        "Read" => file.contains("/tasks/") && file.ends_with(".output"),
+        _ => ["Monitor", "ScheduleWakeup", "ListAgents"].contains(&tool),
+    }
+}
+
 fn tool_step(block: &Value) -> Option<Event> {
     match block["type"].text() {
         "tool_use" => Some(Event::ToolBegan {

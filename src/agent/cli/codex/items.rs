@@ -17,12 +17,19 @@ pub fn call(item: &Value) -> Option<(String, Value)> {
             format!("mcp__{}__{}", item["server"].text(), item["tool"].text()),
             item["arguments"].clone(),
         ),
-        "collabAgentToolCall" => (item["tool"].text().into(), json!({"prompt": item["prompt"]})),
+        "collabAgentToolCall" => (
+            item["tool"].text().into(),
+            json!({"prompt": item["prompt"], "receiverThreadIds": item["receiverThreadIds"]}),
+        ),
         "webSearch" => ("web_search".into(), json!({"query": item["query"]})),
         "imageView" => ("view_image".into(), json!({"path": item["path"]})),
-        "sleep" => ("sleep".into(), json!({})),
+        "sleep" => ("sleep".into(), json!({"durationMs": item["durationMs"]})),
         _ => return None,
     })
+}
+
+pub fn is_waiting(tool: &str, _input: &Value) -> bool {
+    ["sleep", "wait", "listAgents"].contains(&tool)
 }
 
 pub fn ended(item: &Value) -> Event {

@@ -50,6 +50,7 @@ impl RunAdapter for Codex {
         &RunProfile {
             prompt_limit: 1,
             network: Network::Closed,
+            is_waiting: super::items::is_waiting,
             survey: SurveyRequest {
                 home_files: &["config.toml"],
                 instructions: &INSTRUCTIONS,

@@ -39,6 +39,7 @@ impl RunAdapter for Kimi {
         &RunProfile {
             prompt_limit: USUAL_PROMPT_LIMIT,
             network: Network::Open,
+            is_waiting: |tool, _| ["WaitFor", "TaskOutput", "TaskList"].contains(&tool),
             survey: SurveyRequest {
                 home_files: &["config.toml"],
                 instructions: &[],

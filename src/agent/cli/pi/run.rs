@@ -28,6 +28,7 @@ impl RunAdapter for Pi {
         &RunProfile {
             prompt_limit: USUAL_PROMPT_LIMIT,
             network: Network::Open,
+            is_waiting: |_, _| false,
             survey: SurveyRequest {
                 home_files: &[],
                 instructions: &[],

@@ -26,6 +26,8 @@ use search::{Query, Search};
 /// The name under which the tools are an MCP server.
 pub const SERVER: &str = "workspace";
 pub const SHELL: &str = "Bash";
+/// The tool that waits for a command in the background.
+pub const WAIT: &str = "BashWait";
 const READING: [&str; 3] = ["Read", "Grep", "Glob"];
 const WRITING: [&str; 2] = ["Write", "Edit"];
 
