@@ -235,7 +235,7 @@ fn where_nothing_confines_commands_need_approval(cli: &str) {
     if cli == "codex" {
         sandbox.model().answer_with(|request| {
             let mut answer = Answer::scripted(request);
-            let arguments = &mut answer.call.as_mut()?.1;
+            let arguments = &mut answer.calls.first_mut()?.1;
             arguments["cmd"].as_str()?.strip_prefix("touch")?;
             arguments["sandbox_permissions"] = "require_escalated".into();
             arguments["justification"] = "to write".into();

@@ -17,7 +17,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 pub use request::{Api, Request, Role};
-pub use script::Answer;
+pub use script::{Answer, SUMMARY};
+pub use stream::SEAL;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

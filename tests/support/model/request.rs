@@ -7,6 +7,14 @@ use serde_json::Value;
 /// Text that a CLI adds in the user's name.
 const NOT_TYPED: [&str; 2] = ["<system-reminder", "<environment_context"];
 
+/// Words with which each CLI asks for the summary of a compaction.
+const SUMMARY_REQUESTS: [&str; 4] = [
+    "Your task is to create a detailed summary",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",
+    "You are about to run out of context",
+    "You are a context summarization assistant",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
     /// Anthropic Messages: Claude Code.
@@ -54,6 +62,11 @@ impl Request {
     pub fn mentions(&self, text: &str) -> bool {
         let quoted = Value::from(text).to_string();
         self.body.to_string().contains(&quoted[1..quoted.len() - 1])
+    }
+
+    /// Whether the CLI is compacting its conversation with this request.
+    pub fn asks_for_summary(&self) -> bool {
+        SUMMARY_REQUESTS.iter().any(|words| self.mentions(words))
     }
 
     /// The conversation, oldest first. A result is the JSON of its whole entry.
@@ -105,7 +118,9 @@ impl Request {
     /// The tools on offer. One inside a namespace is named `NAMESPACE.TOOL`.
     pub fn tools(&self) -> Vec<String> {
         let mut names = Vec::new();
-        for tool in list(&self.body["tools"]) {
+        // Codex sends them as an item of the input to the models that it knows.
+        let in_input = list(&self.body["input"]).iter().flat_map(|item| list(&item["tools"]));
+        for tool in list(&self.body["tools"]).iter().chain(in_input) {
             let Some(name) = tool.get("function").unwrap_or(tool)["name"].as_str() else {
                 continue;
             };

@@ -6,12 +6,19 @@ use serde_json::{Value, json};
 
 use super::{Api, Request, Role};
 
+/// What a compacted conversation has in the place of its earlier messages.
+pub const SUMMARY: &str = "THE-STORY-SO-FAR";
+
 #[derive(Clone, Debug)]
 pub struct Answer {
     /// The reply, or the error's message when `status` is not 200.
     pub text: String,
-    /// A tool and its arguments, called in place of a reply.
-    pub call: Option<(String, Value)>,
+    /// Tools with their arguments, called together in place of a reply.
+    pub calls: Vec<(String, Value)>,
+    /// What the model thinks first. Each paragraph is a block or a part of its own.
+    pub reasoning: Option<String>,
+    /// The size that it reports for the request.
+    pub input_tokens: u64,
     /// The answer waits until the test releases this name.
     pub hold: Option<String>,
     pub delay: Duration,
@@ -24,7 +31,9 @@ impl Answer {
     pub fn say(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
-            call: None,
+            calls: Vec::new(),
+            reasoning: None,
+            input_tokens: 100,
             hold: None,
             delay: Duration::ZERO,
             status: 200,
@@ -47,7 +56,7 @@ impl Answer {
             name.strip_suffix(tool).is_some_and(|rest| rest.ends_with("__") || rest.ends_with('.'))
         };
         let name = request.tools().into_iter().find(|name| name == tool || prefixed(name));
-        Self { call: Some((name.unwrap_or(tool.into()), arguments)), ..Self::say("") }
+        Self { calls: vec![(name.unwrap_or(tool.into()), arguments)], ..Self::say("") }
     }
 
     /// Calls the shell tool of the CLI that sent `request`.
@@ -80,8 +89,39 @@ impl Answer {
         }
     }
 
+    /// Has a sub-agent of the CLI that sent `request` work on `prompt`. Only Codex's call returns
+    /// before that work is done.
+    pub fn subagent(request: &Request, prompt: &str) -> Self {
+        let task = json!({"description": "Help", "prompt": prompt, "run_in_background": false});
+        match request.api {
+            Api::Responses => Self::call(request, "spawn_agent", json!({"message": prompt})),
+            Api::Messages | Api::Chat => Self::call(request, "Agent", task),
+        }
+    }
+
+    /// Waits for the sub-agent that Codex has started last.
+    fn wait_for_subagent(request: &Request) -> Self {
+        let id = request.results().into_iter().rev().find_map(|result| {
+            let result: Value = serde_json::from_str(&result).ok()?;
+            serde_json::from_str::<Value>(result["output"].as_str()?).ok()?.get("agent_id").cloned()
+        });
+        Self::call(request, "wait_agent", json!({"targets": [id], "timeout_ms": 120_000}))
+    }
+
+    /// It ends with the reply that the newest script has yet to give, whose other steps are lost.
+    fn summary(request: &Request) -> Self {
+        let typed = request.history().into_iter().rev().filter(|(role, _)| *role == Role::User);
+        let script = typed.map(|(_, text)| text).find(|text| text.contains("@@"));
+        let script = script.unwrap_or_default();
+        let reply = script.split("@@").filter(|directive| directive.starts_with("say ")).last();
+        Self::say(format!("<summary>{SUMMARY} @@{}@@</summary>", reply.unwrap_or("say ok")))
+    }
+
     /// The next step of the newest script in this turn; "ok" where there is none.
     pub fn scripted(request: &Request) -> Self {
+        if request.asks_for_summary() {
+            return Self::summary(request);
+        }
         let turn = request.turn();
         let start =
             turn.iter().rposition(|(role, text)| *role == Role::User && text.contains("@@"));
@@ -92,12 +132,15 @@ impl Answer {
 
         let mut reply = None;
         let mut next = Self::say("");
-        for directive in turn[start].1.split("@@").skip(1).step_by(2) {
+        let mut directives = turn[start].1.split("@@").skip(1).step_by(2).peekable();
+        while let Some(directive) = directives.next() {
             let (name, argument) = directive.split_once(' ').unwrap_or((directive, ""));
             let (first, rest) = argument.split_once(' ').unwrap_or((argument, ""));
             let mut step = None;
             match name {
                 "say" => reply = Some(argument.to_owned()),
+                "think" => next.reasoning = Some(argument.to_owned()),
+                "tokens" => next.input_tokens = argument.parse().expect("a count"),
                 "hold" => next.hold = Some(argument.to_owned()),
                 "delay" => next.delay = Duration::from_secs_f64(argument.parse().expect("seconds")),
                 "status" => {
@@ -106,17 +149,26 @@ impl Answer {
                 }
                 "sh" => step = Some(Self::shell(request, argument)),
                 "write" => step = Some(Self::write(request, first, rest)),
+                "agent" => step = Some(Self::subagent(request, &argument.replace("%%", "@@"))),
+                "wait" if request.api == Api::Responses => {
+                    step = Some(Self::wait_for_subagent(request))
+                }
                 "call" => {
-                    let arguments = serde_json::from_str(rest).expect("JSON arguments");
+                    let arguments =
+                        serde_json::from_str(&rest.replace("%%", "@@")).expect("JSON arguments");
                     step = Some(Self::call(request, first, arguments));
                 }
                 _ => {}
             }
-            match step.filter(|_| may_call) {
-                Some(step) if steps_done == 0 => return Self { call: step.call, ..next },
-                Some(_) => (steps_done, next) = (steps_done - 1, Self::say("")),
-                None => {}
+            let Some(step) = step.filter(|_| may_call) else { continue };
+            next.calls.extend(step.calls);
+            if directives.peek() == Some(&"and") {
+                continue;
             }
+            if steps_done == 0 {
+                return next;
+            }
+            (steps_done, next) = (steps_done.saturating_sub(next.calls.len()), Self::say(""));
         }
         match next.status {
             200 => Self { text: reply.unwrap_or("ok".into()), ..next },
