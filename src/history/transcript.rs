@@ -80,6 +80,10 @@ fn read(cli: Cli, log: &Path) -> Vec<Message> {
         let last = steps.len().checked_sub(1);
         let parent = match cli.link(&entry) {
             Link::Next => last,
+            Link::Named(id) => {
+                indexes.insert(id, steps.len());
+                last
+            }
             Link::Undo(count) => before_prompts(&steps, last, count),
             Link::Child { id, parent } => {
                 // A parent whose line is damaged must not cost all that came before it.
@@ -179,6 +183,21 @@ mod tests {
         let undo = |count| json!({"type": "context.undo", "count": count});
         let undone = [said("a"), said("b"), said("c"), undo(1), undo(1), said("d")];
         assert_eq!(texts("kimi", &undone), ["a", "d"]);
+    }
+
+    #[test]
+    fn calls_that_were_made_together_are_all_kept() {
+        let entry = |id: &str, parent: &str, kind: &str, block: Value| json!({"uuid": id, "parentUuid": parent, "type": kind, "message": {"content": [block]}});
+        let call = |name| json!({"type": "tool_use", "name": name, "input": "it"});
+        let result = |text| json!({"type": "tool_result", "content": text});
+        let entries = [
+            entry("a", "", "assistant", call("slow")),
+            entry("b", "a", "assistant", call("quick")),
+            entry("c", "b", "user", result("early")),
+            entry("d", "a", "user", result("late")),
+            entry("e", "d", "assistant", json!({"type": "text", "text": "Done"})),
+        ];
+        assert_eq!(texts("claude", &entries), ["slow it", "quick it", "early", "late", "Done"]);
     }
 
     #[test]

@@ -90,7 +90,8 @@ pub enum Event {
     Text {
         delta: String,
     },
-    /// A piece of the model's reasoning, or of the summary of it that the provider gives.
+    /// A piece of the model's reasoning, or of the summary of it that the provider gives. Blank
+    /// lines part its blocks, and may come before the first.
     Reasoning {
         delta: String,
     },

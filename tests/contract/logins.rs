@@ -88,14 +88,14 @@ fn an_expired_token_is_refreshed_into_the_real_file(cli: &str) {
 }
 
 /// A JSON web token with no signature, since Codex reads the expiry from it.
-fn token(expiry: u64) -> String {
+pub fn token(expiry: u64) -> String {
     let account = json!({"chatgpt_account_id": "dummy", "chatgpt_plan_type": "plus"});
     let claims = json!({"exp": expiry, "https://api.openai.com/auth": account});
     format!("e30.{}.none", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
 }
 
 /// Swaps the CLI's API key for a subscription whose token has expired. Gives the token's file.
-fn expire_login(sandbox: &mut Sandbox, cli: &str) -> String {
+pub fn expire_login(sandbox: &mut Sandbox, cli: &str) -> String {
     let (url, old) = (sandbox.model().url(), token(1));
     sandbox.unset("ANTHROPIC_API_KEY");
     sandbox.set("KIMI_CODE_OAUTH_HOST", &url);

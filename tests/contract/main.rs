@@ -26,6 +26,7 @@ mod file_tools;
 mod forks;
 mod harness;
 mod logins;
+mod long_work;
 mod narrowing;
 mod permissions;
 mod scaffolding;

@@ -109,6 +109,18 @@ pub enum Signal {
     Fatal(Failure),
 }
 
+impl Signal {
+    /// The CLI has replaced the earlier part of the conversation with a summary.
+    pub(super) fn compacted() -> Self {
+        Self::Report(Event::Notice { text: "The agent has compacted its context.".into() })
+    }
+
+    /// A block of reasoning begins, which must not run into the one before it.
+    pub(super) fn new_thought() -> Self {
+        Self::Report(Event::Reasoning { delta: "\n\n".into() })
+    }
+}
+
 /// A CLI ready to be started.
 pub struct Launch {
     pub command: Vec<OsString>,

@@ -93,6 +93,8 @@ pub enum Speaker {
 pub enum Link {
     /// It follows the entry before it.
     Next,
+    /// It has an id, and follows the entry before it.
+    Named(String),
     /// It has an id, and follows the entry that it names.
     Child { id: String, parent: Option<String> },
     /// It takes back this many of the user's messages, and all that followed them.

@@ -29,9 +29,9 @@ const NOT_TYPED: [&str; 7] = [
     "<ide_",
 ];
 
-const MESSAGE_TOKENS: [&str; 4] =
+pub(super) const MESSAGE_TOKENS: [&str; 4] =
     ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-const TOTAL_TOKENS: [&str; 4] =
+pub(super) const TOTAL_TOKENS: [&str; 4] =
     ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
 
 impl LogAdapter for Claude {
@@ -89,6 +89,11 @@ impl LogAdapter for Claude {
 
     fn link(&self, entry: &Value) -> Link {
         let id = entry["uuid"].as_str().filter(|_| entry["isSidechain"] != true);
+        // Each result of calls that were made together names its own call, yet all belong.
+        let blocks = entry["message"]["content"].list();
+        if let Some(id) = id.filter(|_| blocks.iter().any(|it| it["type"] == "tool_result")) {
+            return Link::Named(id.into());
+        }
         // The first entry after a compaction has only the second.
         let parent = entry["parentUuid"].as_str().or(entry["logicalParentUuid"].as_str());
         id.map_or(Link::Next, |id| Link::Child { id: id.into(), parent: parent.map(Into::into) })

@@ -1,10 +1,12 @@
 //! Claude Code.
 
+mod finished;
 mod log;
 mod pane;
 mod resume;
 mod rules;
 mod run;
+mod spending;
 mod stream;
 mod team;
 

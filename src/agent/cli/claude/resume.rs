@@ -8,7 +8,8 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::Claude;
-use super::run::{ends_turn, find_log};
+use super::finished::finished_part;
+use super::run::find_log;
 use crate::agent::headless::{OrEmpty, files};
 use crate::agent::pane::mode::{Approvals, StartMode};
 use crate::agent::pane::{Arguments, Original, Replacement, ResumeAdapter, ResumeProfile};
@@ -38,7 +39,7 @@ impl ResumeAdapter for Claude {
     }
 
     fn has_finished_turn(&self, _: &Original, log: &Path) -> Result<bool> {
-        Ok(files::cut_after(log, ends_turn)?.is_some())
+        Ok(finished_part(log)?.is_some())
     }
 
     fn copy(
@@ -85,8 +86,9 @@ fn folder_name(directory: &Path) -> String {
     directory.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
-fn write_copy(log: &Path, folder: &Path, directory: &Path) -> Result<String> {
-    let (finished, _) = files::cut_after(log, ends_turn)?.context("no turn has finished")?;
+/// Copies the finished turns into `folder`, and gives the copy's id.
+pub fn write_copy(log: &Path, folder: &Path, directory: &Path) -> Result<String> {
+    let finished = finished_part(log)?.context("no turn has finished")?.log;
     let id = Uuid::new_v4().to_string();
     let mut copy = String::new();
     for line in finished.split(|byte| *byte == b'\n') {

@@ -8,6 +8,9 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+use super::finished::finished_part;
+use super::resume::write_copy;
+use super::spending::Spending;
 use super::{Claude, rules, stream};
 use crate::agent::confine::Network;
 use crate::agent::headless::{
@@ -60,6 +63,8 @@ impl RunAdapter for Claude {
         site.args(["-p", "--verbose", "--include-partial-messages"]);
         site.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
         site.option("--permission-prompt-tool", "stdio");
+        // Without it, the blocks of reasoning are empty.
+        site.option("--thinking-display", "summarized");
         if let Some(model) = &spec.model {
             site.args([format!("--model={model}")]);
         }
@@ -99,23 +104,17 @@ impl RunAdapter for Claude {
             Start::Fresh => None,
             Start::Resume(id) => {
                 site.option("--resume", id);
-                Some(id)
+                Some(id.clone())
             }
-            Start::Fork { conversation, .. } => {
-                last_entry(&home, conversation, ends_turn)?.map(|entry| {
-                    site.args(["--resume", conversation, "--fork-session"]);
-                    site.args([format!("--resume-session-at={}", entry["uuid"].text())]);
-                    conversation
-                })
-            }
+            Start::Fork { conversation, .. } => fork(&mut site, &home, conversation)?,
         };
         let is_cost = |entry: &Value| entry["type"] == COST_RECORD;
         let cost = match &site.survey {
             Some(survey) => survey.log.clone().map(|(_, record)| record),
-            None => past.map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten(),
+            None => past.as_ref().map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten(),
         };
-        let cost = cost.and_then(|entry| entry["totalCostUSD"].as_f64()).unwrap_or_default();
-        let stream = stream::Stream::new(spec.agent.clone(), past.is_some(), cost, guard);
+        let spending = Spending::since(&cost.unwrap_or_default());
+        let stream = stream::Stream::new(spec.agent.clone(), past.is_some(), spending, guard);
         Ok(site.finish(confinement, stream))
     }
 
@@ -123,6 +122,22 @@ impl RunAdapter for Claude {
     fn hand_over(&self, _: &Site, id: &str) -> Result<String> {
         Ok(id.into())
     }
+}
+
+/// Has Claude fork the finished turns of a conversation. Gives the id of the log that it reads, or
+/// None if no turn has finished.
+fn fork(site: &mut Site, home: &Path, conversation: &str) -> Result<Option<String>> {
+    let Some(log) = find_log(home, conversation) else { return Ok(None) };
+    let Some(finished) = finished_part(&log)? else { return Ok(None) };
+    site.args(["--fork-session"]);
+    if let Some(entry) = finished.resume_at {
+        site.args(["--resume", conversation, &format!("--resume-session-at={entry}")]);
+        return Ok(Some(conversation.into()));
+    }
+    let folder = site.scratch.clone();
+    let copy = write_copy(&log, &folder, &site.directory)?;
+    site.option("--resume", folder.join(format!("{copy}.jsonl")));
+    Ok(Some(copy))
 }
 
 /// Has Claude start its commands through a script of ours. If that confines them, gives the line
@@ -199,10 +214,4 @@ pub fn find_log(home: &Path, conversation: &str) -> Option<PathBuf> {
     let file = format!("{conversation}.jsonl");
     let mut logs = files::entries(&home.join("projects")).map(|project| project.join(&file));
     logs.find(|log| log.is_file())
-}
-
-/// What came before a compaction cannot be resumed at, but its summary can.
-pub fn ends_turn(entry: &Value) -> bool {
-    entry["isSidechain"] != true
-        && (entry["message"]["stop_reason"] == "end_turn" || entry["isCompactSummary"] == true)
 }

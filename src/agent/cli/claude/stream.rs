@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::spending::Spending;
 use crate::agent::catalog::Agent;
 use crate::agent::headless::message::{Unreadable, read};
-use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, literal, tokens};
-use crate::protocol::run::{Cause, Event, Outcome, Usage};
+use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, literal};
+use crate::protocol::run::{Cause, Event, Outcome};
 
 #[derive(Deserialize)]
 struct Init {
@@ -63,15 +64,24 @@ pub struct Stream {
     opened: bool,
     /// Our messages that no result has named yet.
     unanswered: Vec<String>,
-    /// Claude reports the cost as a total that runs on from earlier processes.
-    cost: f64,
+    spending: Spending,
+    /// Whether a sub-agent works in the background. Claude takes another turn when one has ended.
+    has_subagents: bool,
     /// Where commands are confined and so need no approval: the line to put before each.
     guard: Option<String>,
 }
 
 impl Stream {
-    pub fn new(agent: Agent, has_history: bool, cost: f64, guard: Option<String>) -> Self {
-        Self { agent, has_history, opened: false, unanswered: Vec::new(), cost, guard }
+    pub fn new(agent: Agent, has_history: bool, spending: Spending, guard: Option<String>) -> Self {
+        Self {
+            agent,
+            has_history,
+            opened: false,
+            unanswered: Vec::new(),
+            spending,
+            has_subagents: false,
+            guard,
+        }
     }
 
     fn asked(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
@@ -106,6 +116,13 @@ impl Stream {
                     });
                 }
                 out.signal(Signal::Working);
+            }
+            "compact_boundary" => out.signal(Signal::compacted()),
+            "status" if message["status"] == "compacting" => out.signal(Signal::Progress),
+            "task_progress" => out.signal(Signal::Progress),
+            "background_tasks_changed" => {
+                let mut tasks = message["tasks"].list().iter();
+                self.has_subagents = tasks.any(|task| task["task_type"] == "local_agent");
             }
             "api_retry" => {
                 let (text, otherwise) = match message["error_status"].as_u64() {
@@ -143,13 +160,7 @@ impl Stream {
     }
 
     fn result(&mut self, result: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
-        let total = result["total_cost_usd"].as_f64();
-        let input = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-        out.report(Event::Usage(Usage {
-            input_tokens: tokens(&result["usage"], &input),
-            output_tokens: result["usage"]["output_tokens"].count(),
-            cost: total.map(|total| (total - std::mem::replace(&mut self.cost, total)).max(0.0)),
-        }));
+        out.report(Event::Usage(self.spending.of_turn(result)));
 
         let outcome = self.outcome(result)?;
         if let (false, Outcome::Failed(failure)) = (self.opened, &outcome) {
@@ -162,7 +173,11 @@ impl Stream {
             }
             None => self.unanswered.clear(),
         }
-        out.signal(Signal::Ended { outcome, continues: !self.unanswered.is_empty() });
+        let waits = self.has_subagents && matches!(outcome, Outcome::Reply(_));
+        if waits {
+            out.report(Event::Notice { text: "The agent waits for its sub-agents.".into() });
+        }
+        out.signal(Signal::Ended { outcome, continues: waits || !self.unanswered.is_empty() });
         Ok(())
     }
 }
@@ -186,6 +201,9 @@ impl Protocol for Stream {
                     }
                     "thinking_delta" if is_own => {
                         out.report(Event::Reasoning { delta: delta["thinking"].text().into() })
+                    }
+                    _ if is_own && message["event"]["content_block"]["type"] == "thinking" => {
+                        out.signal(Signal::new_thought())
                     }
                     _ => {}
                 }
@@ -263,7 +281,7 @@ mod tests {
         Stream::new(
             Catalog::new(&Default::default()).get("claude").unwrap().clone(),
             false,
-            0.0,
+            Spending::default(),
             Some("guard".into()),
         )
     }

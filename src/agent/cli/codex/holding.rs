@@ -169,6 +169,8 @@ fn exec_server(site: &mut Site, home: &Path, config: &mut Value) -> Result<Holdi
 fn without_tools(site: &mut Site, config: &mut Value) -> Holding {
     disable(site, &UNHELD_FEATURES);
     disable(site, &TOOL_FEATURES);
+    // The newer models have sub-agents without that feature.
+    config["agents"]["enabled"] = false.into();
     config["web_search"] = "disabled".into();
     Holding::OurTools
 }

@@ -21,6 +21,9 @@ pub fn call(item: &Value) -> Option<(String, Value)> {
             item["tool"].text().into(),
             json!({"prompt": item["prompt"], "receiverThreadIds": item["receiverThreadIds"]}),
         ),
+        "subAgentActivity" if item["kind"] == "started" => {
+            ("spawnAgent".into(), json!({"path": item["agentPath"]}))
+        }
         "webSearch" => ("web_search".into(), json!({"query": item["query"]})),
         "imageView" => ("view_image".into(), json!({"path": item["path"]})),
         "sleep" => ("sleep".into(), json!({"durationMs": item["durationMs"]})),
@@ -36,6 +39,8 @@ pub fn ended(item: &Value) -> Event {
     let diffs = item["changes"].list().iter().map(|change| change["diff"].text());
     let mut output = item["result"]["content"].prose();
     output.extend(diffs.chain([item["aggregatedOutput"].text(), item["error"]["message"].text()]));
+    let subagents = item["agentsStates"].as_object().into_iter().flatten();
+    output.extend(subagents.filter_map(|(_, it)| Some(format!("{}\n", it["message"].as_str()?))));
     let failed = matches!(item["status"].text(), "failed" | "declined");
     Event::ToolEnded { id: item["id"].text().into(), output, failed }
 }

@@ -47,6 +47,7 @@ enum Call {
     Initialize,
     Config,
     Open,
+    Login,
     Turn,
     Steer(String),
     Interrupt,
@@ -63,7 +64,11 @@ pub struct AppServer {
     /// The inputs of the tool steps under way, which an approval names only by id.
     steps: HashMap<String, Value>,
     reply: String,
-    total_tokens: u64,
+    /// By thread, which may be a sub-agent's.
+    total_tokens: HashMap<String, u64>,
+    /// Whether the user's settings say which summaries of reasoning they want.
+    has_summary_setting: bool,
+    asks_for_summaries: bool,
     /// Held back until every steer is answered, since one may yet be returned.
     outcome: Option<Outcome>,
 }
@@ -79,7 +84,9 @@ impl AppServer {
             has_refused_steer: false,
             steps: HashMap::new(),
             reply: String::new(),
-            total_tokens: 0,
+            total_tokens: HashMap::new(),
+            has_summary_setting: false,
+            asks_for_summaries: false,
             outcome: None,
         }
     }
@@ -112,6 +119,14 @@ impl AppServer {
                     model,
                     has_history: !matches!(self.thread.opening, Opening::Fresh),
                 });
+                // Unlike `account/read`, this waits for no server.
+                let params = json!({"includeToken": false, "refreshToken": false});
+                self.calls.make(Call::Login, "getAuthStatus", params, out);
+            }
+            Call::Login => {
+                // With an API key, OpenAI refuses such a request unless the organization is verified.
+                self.asks_for_summaries =
+                    result["authMethod"] == "chatgpt" && !self.has_summary_setting;
                 out.signal(Signal::Ready);
             }
             Call::Turn | Call::Steer(_) | Call::Interrupt => {}
@@ -126,6 +141,7 @@ impl AppServer {
                 out.signal(Signal::Returned(text));
             }
             Call::Interrupt => {}
+            Call::Login => out.signal(Signal::Ready),
             Call::Turn => self.outcome = Some(Outcome::Failed(self.failure(error, Cause::Model)?)),
             _ => out.signal(Signal::Fatal(self.failure(error, Cause::Setup)?)),
         }
@@ -139,6 +155,7 @@ impl AppServer {
 
     /// The user's MCP servers run outside the sandbox, and can only be turned off by name.
     fn learn_config(&mut self, user: &Value) {
+        self.has_summary_setting = !user["model_reasoning_summary"].is_null();
         let thread = &mut self.thread;
         if thread.permission != Permission::Full {
             for name in
@@ -218,8 +235,9 @@ impl AppServer {
             "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => {
                 out.report(Event::Reasoning { delta: params["delta"].text().into() })
             }
-            "item/reasoning/summaryPartAdded" if params["summaryIndex"] != 0 => {
-                out.report(Event::Reasoning { delta: "\n\n".into() })
+            "item/reasoning/summaryPartAdded" => out.signal(Signal::new_thought()),
+            "item/completed" if item["type"] == "contextCompaction" => {
+                out.signal(Signal::compacted())
             }
             "item/started" => {
                 if let Some((tool, input)) = items::call(item) {
@@ -234,20 +252,6 @@ impl AppServer {
                 }
                 Item::Other => out.signal(Signal::Progress),
             },
-            "thread/tokenUsage/updated" => {
-                // The same figures also come on resuming, and with each update of rate limits.
-                let (total, last) = (
-                    params["tokenUsage"]["total"]["totalTokens"].count(),
-                    &params["tokenUsage"]["last"],
-                );
-                if std::mem::replace(&mut self.total_tokens, total) != total
-                    && self.turn.as_deref() == params["turnId"].as_str()
-                {
-                    let (input_tokens, output_tokens) =
-                        (last["inputTokens"].count(), last["outputTokens"].count());
-                    out.report(Event::Usage(Usage { input_tokens, output_tokens, cost: None }));
-                }
-            }
             "error" if params["willRetry"] == true => {
                 out.signal(Signal::Retrying(self.failure(&params["error"], Cause::Model)?));
             }
@@ -272,6 +276,19 @@ impl AppServer {
             _ => {}
         }
         Ok(())
+    }
+
+    /// The same figures also come on resuming, and with each update of rate limits.
+    fn count_tokens(&mut self, params: &Value, out: &mut Outbox) {
+        let (thread, usage) = (params["threadId"].text(), &params["tokenUsage"]);
+        let total = usage["total"]["totalTokens"].count();
+        let is_new = self.total_tokens.insert(thread.into(), total) != Some(total);
+        let is_subagents = !self.id.is_empty() && thread != self.id;
+        if is_new && (is_subagents || self.turn.as_deref() == params["turnId"].as_str()) {
+            let [input_tokens, output_tokens] =
+                ["inputTokens", "outputTokens"].map(|name| usage["last"][name].count());
+            out.report(Event::Usage(Usage { input_tokens, output_tokens, cost: None }));
+        }
     }
 
     fn asked(&self, method: &str, request: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
@@ -331,6 +348,9 @@ impl Protocol for AppServer {
             Some(Incoming::Answer(call, Ok(result))) => self.succeeded(call, result, out)?,
             Some(Incoming::Answer(call, Err(error))) => self.failed(call, error, out)?,
             Some(Incoming::Request(method)) => self.asked(method, message, out)?,
+            Some(Incoming::Notification("thread/tokenUsage/updated")) => {
+                self.count_tokens(&message["params"], out)
+            }
             Some(Incoming::Notification(method)) if self.is_ours(method, &message["params"])? => {
                 self.notified(method, &message["params"], out)?
             }
@@ -350,6 +370,9 @@ impl Protocol for AppServer {
 
     fn prompt(&mut self, text: String, out: &mut Outbox) {
         let mut params = json!({"threadId": self.id, "input": [{"type": "text", "text": text}]});
+        if self.asks_for_summaries {
+            params["summary"] = "auto".into();
+        }
         // Only a turn takes these, and a resumed thread has forgotten them.
         match self.thread.holding {
             Holding::ExecServer => {

@@ -1,18 +1,21 @@
 //! Kimi's session log. Over ACP most failures look like a finished turn, and usage is not given.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Kimi;
 use super::run::{LOG, find_session};
 use crate::agent::catalog::Agent;
 use crate::agent::headless::message::read;
 use crate::agent::headless::{Journal, OrEmpty, Remote, Start, failure, tokens};
+use crate::agent::log::LogAdapter;
 use crate::protocol::run::{Cause, Outcome, Usage};
 use crate::ssh::{Asker, script};
 
@@ -38,17 +41,20 @@ pub struct SessionLog {
     home: PathBuf,
     /// Where the turns that have not been judged begin.
     offset: u64,
+    /// The same for each log of a sub-agent's.
+    subagents: HashMap<PathBuf, u64>,
 }
 
 impl SessionLog {
     pub(super) fn new(agent: Agent, home: PathBuf, start: &Start) -> Self {
         let log = match start {
-            Start::Resume(id) => {
-                find_session(&home, id).and_then(|session| session.join(LOG).metadata().ok())
-            }
+            Start::Resume(id) => find_session(&home, id).map(|session| session.join(LOG)),
             _ => None,
         };
-        Self { agent, home, offset: log.map_or(0, |log| log.len()) }
+        let length = |log: &Path| log.metadata().map_or(0, |log| log.len());
+        let subagents = log.iter().flat_map(|log| Kimi.subagent_logs(log));
+        let subagents = subagents.map(|log| (log.clone(), length(&log))).collect();
+        Self { agent, home, offset: log.as_deref().map_or(0, length), subagents }
     }
 
     fn verdict(&self, turn: Option<(Value, Usage)>, claimed: Outcome) -> (Outcome, Option<Usage>) {
@@ -79,11 +85,19 @@ impl SessionLog {
     /// The record that ends the next turn that we began, once it is there.
     fn read_turn(&mut self, session: &str) -> Option<(Value, Usage)> {
         let path = find_session(&self.home, session)?.join(LOG);
-        let mut log = BufReader::new(File::open(Some(path).filter(|path| path.is_file())?).ok()?);
-        log.seek(SeekFrom::Start(self.offset)).ok()?;
-        let turn = next_turn(&mut log)?;
+        let mut log = open_at(&path, self.offset)?;
+        let (end, mut usage) = next_turn(&mut log)?;
         self.offset = log.stream_position().ok()?;
-        Some(turn)
+        for path in Kimi.subagent_logs(&path) {
+            let offset = self.subagents.entry(path.clone()).or_default();
+            let (Some(mut log), mut line) = (open_at(&path, *offset), Vec::new()) else { continue };
+            while log.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+                *offset += line.len() as u64;
+                usage += used(&serde_json::from_slice(&line).unwrap_or_default());
+                line.clear();
+            }
+        }
+        Some((end, usage))
     }
 }
 
@@ -115,24 +129,26 @@ impl Journal for SessionLog {
     }
 }
 
+fn open_at(log: &Path, offset: u64) -> Option<BufReader<File>> {
+    let mut log = BufReader::new(File::open(Some(log).filter(|log| log.is_file())?).ok()?);
+    log.seek(SeekFrom::Start(offset)).ok().map(|_| log)
+}
+
+/// Nothing for a record of another kind.
+fn used(record: &Value) -> Usage {
+    let usage = if record["type"] == "usage.record" { &record["usage"] } else { &Value::Null };
+    let input_tokens = tokens(usage, &["inputOther", "inputCacheRead", "inputCacheCreation"]);
+    Usage { input_tokens, output_tokens: usage["output"].count(), cost: None }
+}
+
 fn next_turn(log: &mut impl BufRead) -> Option<(Value, Usage)> {
     let (mut ours, mut usage, mut line) = (false, Usage::default(), Vec::new());
     while log.read_until(b'\n', &mut line).ok()? > 0 {
         let record: Value = serde_json::from_slice(&line).unwrap_or_default();
         line.clear();
+        usage += used(&record);
         match record["type"].text() {
             "turn.prompt" => ours |= record["origin"]["kind"] == "user",
-            "usage.record" => {
-                let input_tokens = tokens(
-                    &record["usage"],
-                    &["inputOther", "inputCacheRead", "inputCacheCreation"],
-                );
-                usage += Usage {
-                    input_tokens,
-                    output_tokens: record["usage"]["output"].count(),
-                    cost: None,
-                };
-            }
             "turn.ended" if ours => return Some((record, usage)),
             _ => {}
         }

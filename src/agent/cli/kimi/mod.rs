@@ -1,5 +1,6 @@
 //! Kimi Code.
 
+mod asides;
 mod journal;
 mod log;
 mod pane;

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::journal::SessionLog;
-use super::{Kimi, code_cache};
+use super::{Kimi, asides, code_cache};
 use crate::agent::confine::Network;
 use crate::agent::headless::acp::{Client, Session};
 use crate::agent::headless::{
@@ -71,6 +71,7 @@ impl RunAdapter for Kimi {
 
         let confinement = site.confinement();
         let mut session = Session::new(&site);
+        session.read_aside = asides::read;
         if site.policy().is_some() {
             hold::refuse_closed_instructions(&site, &INSTRUCTIONS)?;
             // It would read them again when a command changes them.

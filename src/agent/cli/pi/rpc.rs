@@ -148,13 +148,7 @@ impl Rpc {
             return Ok(());
         }
         self.last = Some(read("a reply", &message["message"])?);
-        let usage = &message["message"]["usage"];
-        out.report(Event::Usage(Usage {
-            input_tokens: tokens(usage, &["input", "cacheRead", "cacheWrite"]),
-            output_tokens: usage["output"].count(),
-            // A model with no price list costs 0.
-            cost: usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0),
-        }));
+        out.report(used(&message["message"]["usage"]));
         Ok(())
     }
 
@@ -182,6 +176,15 @@ impl Rpc {
     }
 }
 
+fn used(usage: &Value) -> Event {
+    Event::Usage(Usage {
+        input_tokens: tokens(usage, &["input", "cacheRead", "cacheWrite"]),
+        output_tokens: usage["output"].count(),
+        // A model with no price list costs 0.
+        cost: usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0),
+    })
+}
+
 impl Protocol for Rpc {
     fn open(&mut self, out: &mut Outbox) {
         out.send(json!({"type": "get_state"}));
@@ -203,6 +206,7 @@ impl Protocol for Rpc {
                 event if event["type"] == "thinking_delta" => {
                     out.report(Event::Reasoning { delta: event["delta"].text().into() })
                 }
+                event if event["type"] == "thinking_start" => out.signal(Signal::new_thought()),
                 _ => out.signal(Signal::Progress),
             },
             "tool_execution_start" => {
@@ -221,6 +225,11 @@ impl Protocol for Rpc {
                 });
             }
             "message_end" => self.message_ended(message, out)?,
+            "compaction_start" => out.signal(Signal::Progress),
+            "compaction_end" if message["result"].is_object() => {
+                out.report(used(&message["result"]["usage"]));
+                out.signal(Signal::compacted());
+            }
             "auto_retry_start" => {
                 out.signal(Signal::Retrying(self.failure(message["errorMessage"].text())))
             }

@@ -30,6 +30,8 @@ pub struct Session {
     pub mode: Option<&'static str>,
     /// For an agent that the kernel holds to its permission.
     pub approve_all: bool,
+    /// What a piece of text means, if the agent's program and not its model has written it.
+    pub read_aside: fn(&str) -> Option<Signal>,
     directory: String,
     mcp_servers: Vec<McpServer>,
     /// The server of [`tools`], and those of its tools that need no approval.
@@ -43,6 +45,7 @@ impl Session {
             model: site.spec.model.clone(),
             mode: None,
             approve_all: false,
+            read_aside: |_| None,
             directory: site.directory.to_string_lossy().into(),
             mcp_servers: site.spec.mcp_servers.clone(),
             own_tools: None,
@@ -235,6 +238,10 @@ impl Client {
         match read::<Notification>("an update", params)?.update {
             Update::AgentMessageChunk { content } => {
                 let delta = content.into_text();
+                if let Some(signal) = (self.session.read_aside)(&delta) {
+                    out.signal(signal);
+                    return Ok(());
+                }
                 self.reply.get_or_insert_default().push_str(&delta);
                 out.report(Event::Text { delta });
             }
@@ -423,6 +430,7 @@ mod tests {
             model: None,
             mode: None,
             approve_all: false,
+            read_aside: |_| None,
             directory: "/".into(),
             mcp_servers: Vec::new(),
             own_tools: None,
