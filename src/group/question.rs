@@ -45,6 +45,9 @@ pub struct Turn {
     pub status: Status,
     /// The answer, or what had arrived of it.
     pub text: String,
+    /// What the model thought on the way to it. Only the group's view shows this.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasoning: Vec<String>,
     pub route: Option<String>,
     /// The pane had no finished turn to fork, so the seat knew nothing of its work.
     pub fresh: bool,
@@ -99,6 +102,7 @@ impl Turn {
             round,
             status,
             text: String::new(),
+            reasoning: Vec::new(),
             route: None,
             fresh: false,
             time: Duration::ZERO,
@@ -127,11 +131,27 @@ impl Turn {
 
     /// Its text, or while it is pending each of the replies that its task has begun.
     pub fn said<'a>(&'a self, tasks: &'a Tasks) -> Vec<&'a str> {
-        let Status::Pending { task, entries, .. } = self.status else { return vec![&self.text] };
-        let since = tasks.get(task).into_iter().flat_map(|task| task.entries.iter().skip(entries));
-        since
+        let Some(entries) = self.entries(tasks) else { return vec![&self.text] };
+        entries
             .filter_map(|entry| if let Entry::Reply(text) = entry { Some(&**text) } else { None })
             .collect()
+    }
+
+    /// Its reasoning, or while it is pending that of its task so far.
+    pub fn thought<'a>(&'a self, tasks: &'a Tasks) -> Vec<&'a str> {
+        let Some(entries) = self.entries(tasks) else {
+            return self.reasoning.iter().map(String::as_str).collect();
+        };
+        entries
+            .filter_map(|it| if let Entry::Reasoning(text) = it { Some(&**text) } else { None })
+            .collect()
+    }
+
+    /// What its task has added since the turn began. None unless it is pending.
+    fn entries<'a>(&self, tasks: &'a Tasks) -> Option<impl Iterator<Item = &'a Entry> + use<'a>> {
+        let Status::Pending { task, entries, .. } = self.status else { return None };
+        let transcript = tasks.get(task).into_iter().map(|task| &task.entries);
+        Some(transcript.flat_map(move |all| all.iter().skip(entries.saturating_sub(all.missing()))))
     }
 
     /// A pending turn with what its task has spent so far, and without its text.
@@ -154,7 +174,8 @@ impl Turn {
     /// Keeps what has arrived. A turn that has ended stays as it is.
     pub fn end(&mut self, status: Status, tasks: &Tasks) {
         if self.is_pending() {
-            *self = Self { status, ..self.live(tasks).into_owned() };
+            let reasoning = self.thought(tasks).into_iter().map(Into::into).collect();
+            *self = Self { status, reasoning, ..self.live(tasks).into_owned() };
         }
     }
 }

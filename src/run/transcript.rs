@@ -18,6 +18,8 @@ const MAX_TITLE: usize = 1000;
 pub enum Entry {
     User(String),
     Reply(String),
+    /// What the model thought. It is for the user's eyes, and no part of any reply.
+    Reasoning(String),
     Tool {
         id: String,
         tool: String,
@@ -42,7 +44,7 @@ pub enum Change<'a> {
         index: usize,
         entry: &'a Entry,
     },
-    /// A reply has grown, from this byte on.
+    /// A reply or reasoning has grown, from this byte on.
     Text {
         index: usize,
         offset: usize,
@@ -70,7 +72,7 @@ pub struct Transcript {
     unanswered: BTreeSet<usize>,
     #[serde(skip)]
     finished_steps: usize,
-    /// By index. A reply that has only grown has the length that it had before.
+    /// By index. An entry that has only grown has the length that it had before.
     #[serde(skip)]
     changed: BTreeMap<usize, Option<usize>>,
 }
@@ -127,9 +129,13 @@ impl Transcript {
         }
     }
 
-    /// Whether more text would go on with the last entry.
-    pub fn ends_in_reply(&self) -> bool {
-        matches!(self.turn().last(), Some(Entry::Reply(_)))
+    /// Whether `piece` would go on with the last entry.
+    pub fn goes_on_with(&self, piece: &Event) -> bool {
+        matches!(
+            (self.turn().last(), piece),
+            (Some(Entry::Reply(_)), Event::Text { .. })
+                | (Some(Entry::Reasoning(_)), Event::Reasoning { .. })
+        )
     }
 
     pub fn begin_turn(&mut self) {
@@ -152,8 +158,12 @@ impl Transcript {
 
     /// Notes what the event tells of the agent's words and steps.
     pub fn apply(&mut self, event: Event) {
+        let goes_on = self.goes_on_with(&event);
         match event {
-            Event::Text { delta } => self.add_text(delta),
+            Event::Text { delta } | Event::Reasoning { delta } if goes_on => self.extend(&delta),
+            Event::Text { delta } => self.push(Entry::Reply(delta)),
+            Event::Reasoning { delta } if delta.trim_start().is_empty() => {}
+            Event::Reasoning { delta } => self.push(Entry::Reasoning(delta.trim_start().into())),
             Event::ToolBegan { id, tool, input } => {
                 self.push(Entry::Tool { id, tool, input, output: None, failed: false })
             }
@@ -181,19 +191,15 @@ impl Transcript {
             | Event::Queued
             | Event::Steered
             | Event::Background { .. }
-            | Event::Reasoning { .. }
             | Event::Usage(_)
             | Event::Exited { .. } => {}
         }
     }
 
-    fn add_text(&mut self, delta: String) {
-        match self.latest.last_mut() {
-            Some(Entry::Reply(text)) if self.turn_length > 0 => {
-                self.changed.entry(self.count - 1).or_insert(Some(text.len()));
-                text.push_str(&delta);
-            }
-            _ => self.push(Entry::Reply(delta)),
+    fn extend(&mut self, delta: &str) {
+        if let Some(Entry::Reply(text) | Entry::Reasoning(text)) = self.latest.last_mut() {
+            self.changed.entry(self.count - 1).or_insert(Some(text.len()));
+            text.push_str(delta);
         }
     }
 
@@ -255,7 +261,7 @@ impl Transcript {
         let (missing, latest) = (self.missing(), &self.latest);
         changed.into_iter().filter_map(move |(index, offset)| {
             Some(match (latest.get(index.checked_sub(missing)?)?, offset) {
-                (Entry::Reply(text), Some(offset)) => {
+                (Entry::Reply(text) | Entry::Reasoning(text), Some(offset)) => {
                     Change::Text { index, offset, text: &text[offset..] }
                 }
                 (entry, _) => Change::Entry { index, entry },
@@ -270,13 +276,14 @@ impl Transcript {
     }
 
     /// Bounds a transcript that is only glanced at and never stored. It keeps its last `entries`,
-    /// and `bytes` of each: the end of a reply, and of a step what [`describe_step`] shows.
+    /// and `bytes` of each: the end of a reply or of reasoning, and of a step what
+    /// [`describe_step`] shows.
     pub fn abridge(&mut self, entries: usize, bytes: usize) {
         self.changed.clear();
         self.latest.drain(..self.latest.len().saturating_sub(entries));
         for entry in &mut self.latest {
             let input = match entry {
-                Entry::Reply(text) => {
+                Entry::Reply(text) | Entry::Reasoning(text) => {
                     text.drain(..text.ceil_char_boundary(text.len().saturating_sub(bytes)));
                     continue;
                 }
@@ -310,6 +317,13 @@ fn head_and_tail(text: String) -> String {
 /// A tool step in one line.
 pub fn describe_step(tool: &str, input: &Value) -> String {
     gist(input).map_or_else(|| tool.to_owned(), |gist| format!("{tool} {gist}"))
+}
+
+/// Reasoning in one line. A summary often begins with a heading.
+pub fn describe_reasoning(text: &str) -> String {
+    let start = &text[..text.floor_char_boundary(MAX_TITLE)];
+    let first = start.trim_start().lines().next().unwrap_or_default();
+    format!("Reasoning: {}", first.trim_matches(['#', '*', ' ']))
 }
 
 /// A step that waits for an approval, in one line.
@@ -366,6 +380,21 @@ mod tests {
             failed: true,
         };
         assert_eq!(transcript.in_memory(), [step, Entry::Reply(" the end".into())]);
+    }
+
+    #[test]
+    fn reasoning_is_an_entry_of_its_own_and_never_stands_for_the_reply() {
+        let mut transcript = Transcript::default();
+        let thought = |delta: &str| Event::Reasoning { delta: delta.into() };
+        let step = Event::ApprovalDenied { tool: "Bash".into(), input: Value::Null };
+        for event in [thought("\n\n"), step, thought("\n\none"), thought("\n\n"), thought("two")] {
+            transcript.apply(event);
+        }
+        transcript.note_outcome(&Outcome::Reply("done".into()));
+        assert_eq!(
+            transcript.in_memory()[1..],
+            [Entry::Reasoning("one\n\ntwo".into()), Entry::Reply("done".into())]
+        );
     }
 
     #[test]

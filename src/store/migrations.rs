@@ -20,7 +20,7 @@ pub struct Rewritten {
 type Step = fn(&Contents) -> Result<Vec<Rewritten>>;
 
 /// The first takes version 1 to version 2.
-pub const STEPS: [Step; 1] = [to_version_2];
+pub const STEPS: [Step; 2] = [to_version_2, to_version_3];
 /// SQLite's `user_version`. It covers the documents' forms as well as the table's.
 pub const SCHEMA: u32 = STEPS.len() as u32 + 1;
 
@@ -28,6 +28,12 @@ fn to_version_2(contents: &Contents) -> Result<Vec<Rewritten>> {
     let mut rewritten = separate_checks(contents)?;
     rewritten.extend(outline_transcripts(contents)?);
     Ok(rewritten)
+}
+
+/// Transcripts and groups' answers can hold reasoning, which version 2 would take for damage. Its
+/// own documents stay as they are.
+fn to_version_3(_: &Contents) -> Result<Vec<Rewritten>> {
+    Ok(Vec::new())
 }
 
 /// The documents of a kind that are JSON objects. A damaged one is left for its reader to name.

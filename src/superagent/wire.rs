@@ -109,6 +109,7 @@ pub struct Board {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Step {
     Text(String),
+    Reasoning(String),
     /// `failed` is None while it runs.
     Tool {
         id: String,
@@ -122,6 +123,7 @@ impl Step {
     pub fn all(transcript: &Transcript) -> Vec<Self> {
         let shown = |entry: &Entry| match entry {
             Entry::Reply(text) | Entry::Note(text) => Some(Self::Text(text.clone())),
+            Entry::Reasoning(text) => Some(Self::Reasoning(text.clone())),
             Entry::Tool { id, tool, input, output, failed } => Some(Self::Tool {
                 id: id.clone(),
                 line: describe_step(tool, input),

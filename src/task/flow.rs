@@ -172,8 +172,8 @@ impl Tasks {
 
     /// Takes an event of the task's run.
     pub fn hear(&mut self, id: TaskId, event: Event) {
-        if let Event::Text { delta } = event {
-            return self.add_text(id, delta);
+        if let Event::Text { .. } | Event::Reasoning { .. } = event {
+            return self.add_piece(id, event);
         }
         if let Event::Exited { .. } = event {
             self.effects.push(Effect::RunExited(id));

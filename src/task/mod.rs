@@ -27,7 +27,7 @@ pub use terms::Terms;
 
 use crate::protocol::run::Event;
 use crate::protocol::{ErrorKind, PaneId, TaskId};
-pub use crate::run::transcript::{Entry, describe_step};
+pub use crate::run::transcript::{Entry, describe_reasoning, describe_step};
 use crate::store::{Contents, Database, Table};
 
 const SPENT: &str = "spent";
@@ -108,14 +108,15 @@ impl Tasks {
         self.next_save
     }
 
-    /// Takes a piece of a reply. That changes no state, and needs no save before [`Self::next_save`].
-    fn add_text(&mut self, id: TaskId, delta: String) {
+    /// Takes a piece of a reply or of reasoning. That changes no state, and needs no save before
+    /// [`Self::next_save`].
+    fn add_piece(&mut self, id: TaskId, piece: Event) {
         let task = match self.table.get(id.0) {
-            Some(task) if task.entries.ends_in_reply() => self.table.get_mut_unmarked(id.0),
+            Some(task) if task.entries.goes_on_with(&piece) => self.table.get_mut_unmarked(id.0),
             _ => self.table.get_mut(id.0),
         };
         if let Some(task) = task {
-            task.apply(Event::Text { delta });
+            task.apply(piece);
             self.streaming.insert(id.0);
             self.next_save.get_or_insert_with(|| Instant::now() + TEXT_DELAY);
         }

@@ -1,5 +1,5 @@
 //! What the store holds of a task beside its row, which is all that can be large: the entries,
-//! the text that replies have gained since their entries were written, and the last reply.
+//! the text that replies and reasoning have gained since they were written, and the last reply.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, Serializer};
@@ -70,7 +70,7 @@ impl Past {
         entries.truncate(count);
         for (index, text) in contents.parts::<(usize, String)>(TEXT, id.0)? {
             match entries.get_mut(index) {
-                Some(Entry::Reply(reply)) => reply.push_str(&text),
+                Some(Entry::Reply(start) | Entry::Reasoning(start)) => start.push_str(&text),
                 Some(_) => bail!("a reply of task {id} is damaged"),
                 None => break,
             }

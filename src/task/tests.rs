@@ -38,7 +38,7 @@ fn converse(
     task.apply(Event::Notice { text: "Confined.".into() });
     task.apply(Event::TurnStarted);
     for piece in pieces {
-        tasks.add_text(id, (*piece).into());
+        tasks.hear(id, Event::Text { delta: (*piece).into() });
         tasks.save(database);
     }
     tasks.get_mut(id).unwrap().abandon(Outcome::Reply(pieces.concat()));
@@ -164,7 +164,7 @@ fn a_last_reply_that_differs_from_what_was_streamed_is_kept_too() {
     let (mut tasks, database) = start(&path);
     let id = asked(&mut tasks, Purpose::Task);
     tasks.get_mut(id).unwrap().apply(Event::TurnStarted);
-    tasks.add_text(id, "a draft".into());
+    tasks.hear(id, Event::Text { delta: "a draft".into() });
     tasks.get_mut(id).unwrap().abandon(Outcome::Reply("the reply".into()));
     stop(tasks, database);
     let (mut tasks, database) = start(&path);
@@ -221,9 +221,9 @@ fn a_save_is_due_only_while_streamed_text_waits() {
     let (mut tasks, mut database) = start(&path);
     let id = asked(&mut tasks, Purpose::Task);
     assert_eq!(tasks.next_save(), None);
-    tasks.add_text(id, "one".into());
+    tasks.hear(id, Event::Text { delta: "one".into() });
     let due = tasks.next_save().unwrap();
-    tasks.add_text(id, "two".into());
+    tasks.hear(id, Event::Text { delta: "two".into() });
     assert_eq!(tasks.next_save(), Some(due));
     tasks.save(&mut database);
     assert_eq!(tasks.next_save(), None);
@@ -232,19 +232,50 @@ fn a_save_is_due_only_while_streamed_text_waits() {
 
 /// Until SQLite's log has 4 MB it is never reused, so its size is what has been written.
 #[tokio::test]
-async fn a_save_costs_the_same_however_long_the_reply_has_become() {
-    let (_home, path) = scratch();
-    let (mut tasks, mut database) = start(&path);
-    let id = asked(&mut tasks, Purpose::Task);
-    let mut sizes = Vec::new();
-    for _ in 0..=100 {
-        (0..100).for_each(|_| tasks.add_text(id, "x".repeat(20)));
-        tasks.save(&mut database);
-        database.written().await;
-        sizes.push(tokio::fs::metadata(path.with_extension("db-wal")).await.unwrap().len());
+async fn a_save_costs_the_same_however_long_the_reply_or_the_reasoning_has_become() {
+    let (delta, whole) = ("x".repeat(20), "x".repeat(202_000));
+    for (piece, entry) in [
+        (Event::Text { delta: delta.clone() }, Entry::Reply(whole.clone())),
+        (Event::Reasoning { delta }, Entry::Reasoning(whole)),
+    ] {
+        let (_home, path) = scratch();
+        let (mut tasks, mut database) = start(&path);
+        let id = asked(&mut tasks, Purpose::Task);
+        let mut sizes = Vec::new();
+        for _ in 0..=100 {
+            (0..100).for_each(|_| tasks.hear(id, piece.clone()));
+            tasks.save(&mut database);
+            database.written().await;
+            sizes.push(tokio::fs::metadata(path.with_extension("db-wal")).await.unwrap().len());
+        }
+        let (first_half, second_half) = (sizes[50] - sizes[0], sizes[100] - sizes[50]);
+        assert!(sizes[100] < 2_000_000 && second_half < first_half * 3 / 2, "{sizes:?}");
+        database.finish();
+        assert!(start(&path).0.get(id).unwrap().entries.in_memory()[0] == entry);
     }
-    let (first_half, second_half) = (sizes[50] - sizes[0], sizes[100] - sizes[50]);
-    assert!(sizes[100] < 2_000_000 && second_half < first_half * 3 / 2, "{sizes:?}");
+}
+
+#[test]
+fn a_store_of_version_2_opens_and_takes_reasoning_as_version_3() {
+    let (_home, path) = scratch();
+    let file = || rusqlite::Connection::open(&path).unwrap();
+    file().execute_batch(include_str!("../../tests/e2e/fixtures/store-2.sql")).unwrap();
+    let id = TaskId(1);
+    let (mut tasks, mut database) = start(&path);
+    read(&mut tasks, &database, id);
+    let task = tasks.get_mut(id).unwrap();
+    let mut entries = task.entries.in_memory().to_vec();
+    assert!(matches!(entries.last(), Some(Entry::Reply(text)) if text.ends_with("last words.")));
+    task.begin();
+    for delta in ["a ", "thought"] {
+        tasks.hear(id, Event::Reasoning { delta: delta.into() });
+        tasks.save(&mut database);
+    }
+    stop(tasks, database);
+
+    assert_eq!(file().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(3));
+    entries.push(Entry::Reasoning("a thought".into()));
+    assert!(start(&path).0.get(id).unwrap().entries.in_memory().starts_with(&entries));
 }
 
 #[test]
@@ -266,7 +297,7 @@ fn the_runs_of_both_releases_open_whole_before_and_after_the_first_write() {
         };
         let ids = [1, 2, 3].map(TaskId);
         let before = ids.map(|id| (documents("entry", id), documents("run", id).remove(0)));
-        for version in [1, 2] {
+        for version in [1, 3] {
             assert_eq!(
                 file().pragma_query_value(None, "user_version", |row| row.get(0)),
                 Ok(version)

@@ -1,4 +1,4 @@
-//! A run's conversation, with tool steps that fold open.
+//! A run's conversation, with tool steps and reasoning that fold open.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::scroll::{Scroll, Sheet};
 use super::{Look, markdown, text};
-use crate::task::{Entry, Phase, Purpose, Task, describe_step};
+use crate::task::{Entry, Phase, Purpose, Task, describe_reasoning, describe_step};
 use crate::term::{Button, KeyCode, KeyEvent, Mods, MouseEvent, MouseKind};
 
 /// All that can change in an entry or in how it is shown, so that it is laid out only then.
@@ -63,7 +63,7 @@ fn indexed(task: &Task) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
 
 fn folds(task: &Task, entry: &Entry) -> bool {
     match entry {
-        Entry::Tool { .. } | Entry::Approval { .. } => true,
+        Entry::Tool { .. } | Entry::Approval { .. } | Entry::Reasoning(_) => true,
         // superterm wrote these, and they would fill the screen.
         Entry::User(_) => task.setup.purpose == Purpose::Handoff,
         _ => false,
@@ -182,7 +182,7 @@ impl TranscriptView {
     fn version(&self, task: &Task, index: usize, entry: &Entry) -> Version {
         let count = task.entries.len();
         let (size, is_asking) = match entry {
-            Entry::Reply(text) => (text.len(), false),
+            Entry::Reply(text) | Entry::Reasoning(text) => (text.len(), false),
             Entry::Tool { output, .. } => (usize::from(output.is_some()), false),
             Entry::Approval { id, allowed, .. } => (
                 usize::from(allowed.is_some()),
@@ -229,6 +229,10 @@ fn lay_out(
         }
         Entry::User(message) => return marked("› ", look.accent, message),
         Entry::Reply(_) => return Vec::new(),
+        Entry::Reasoning(thought) => {
+            let style = if version.selected { look.selected } else { look.muted };
+            return reasoning(thought, version.open, style, width + 2, look);
+        }
         Entry::Note(note) => return marked("  ", look.muted, note),
         Entry::Failure(failure) => {
             return [
@@ -265,6 +269,27 @@ fn lay_out(
             text::wrap(output.unwrap_or_default(), Style::new(), inner),
         ];
         lines.extend(text::hang(Span::raw("    "), detail.concat()));
+    }
+    lines
+}
+
+/// One line in the style of `title`, and below it all of the text if it is open.
+pub fn reasoning(
+    thought: &str,
+    is_open: bool,
+    title: Style,
+    width: usize,
+    look: &Look,
+) -> Vec<Line<'static>> {
+    let line = match is_open {
+        true => "▾ Reasoning".into(),
+        false => format!("▸ {}", describe_reasoning(thought)),
+    };
+    let line = Span::styled(text::fit(&line, width.saturating_sub(2)), title);
+    let mut lines = vec![Line::from(vec![Span::styled("∴ ", look.muted), line])];
+    if is_open {
+        let body = text::wrap(thought.trim(), look.muted, width.saturating_sub(4));
+        lines.extend(text::hang(Span::raw("    "), body));
     }
     lines
 }
@@ -307,6 +332,7 @@ mod tests {
         };
         let events = [
             vec![Event::TurnStarted],
+            "Hm, so".chars().map(|letter| Event::Reasoning { delta: letter.into() }).collect(),
             pieces("# Plan\n\n1. one\n\n2. two"),
             vec![Event::ToolBegan { id: "a".into(), tool: "Bash".into(), input: json!("ls") }],
             pieces("It is **done**, and this wraps.\n\n```\nok\n```"),

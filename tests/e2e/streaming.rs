@@ -67,3 +67,42 @@ fn an_old_transcript_is_read_when_it_is_shown_or_copied() {
     screen.send("4");
     screen.see("Shell step 3");
 }
+
+#[test]
+fn a_seats_reasoning_is_folded_outlasts_a_restart_and_reaches_no_other_seat() {
+    let bench = with_streaming_agent();
+    let panes = [(); 2].map(|()| bench.run(&["pane", "new", "--tab"]));
+    bench.run(&["group", "new", "g", &panes[0], &panes[1]]);
+    let answers = bench.run(&["group", "ask", "g", "THINK STREAM 0 1 20 0 paragraph"]);
+    assert_eq!(answers.matches(LAST_WORDS).count(), 4);
+    let shown = answers + &bench.run(&["group", "show", "g", "--json"]);
+    assert!(!shown.contains("MEDLAR") && !shown.contains("leaked"), "{shown}");
+    bench.kill_server(Signal::TERM);
+
+    let screen = bench.attach();
+    screen.palette("group open g");
+    screen.see("∴ ▸ Reasoning: Weighing it");
+    assert!(!screen.text().contains("MEDLAR"));
+    screen.send("\x13");
+    screen.see("A MEDLAR, perhaps.");
+    println!("{}", screen.text());
+    screen.send("\x13");
+    screen.lose("MEDLAR");
+}
+
+#[test]
+fn a_hand_offs_reasoning_is_among_its_steps_and_not_in_its_report() {
+    let bench = with_streaming_agent();
+    let report =
+        bench.run(&["handoff", "new", "THINK STREAM 1 1 20 0 paragraph", "--criteria", "None"]);
+    let report = report + &bench.run(&["handoff", "show", "1", "--json"]);
+    assert!(report.contains(LAST_WORDS) && !report.contains("MEDLAR"), "{report}");
+    let screen = bench.attach();
+    bench.run(&["handoff", "open", "1"]);
+    screen.see("4 Steps");
+    screen.send("4");
+    screen.see("∴ ▸ Reasoning: Weighing it");
+    screen.send("kk\r");
+    screen.see("A MEDLAR, perhaps.");
+    println!("{}", screen.text());
+}

@@ -84,6 +84,32 @@ fn a_task_fixes_a_failing_test_by_keys_and_survives_a_restart() {
 
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]
+fn reasoning_is_one_line_until_it_is_opened_and_is_only_shown() {
+    let bench = with_route("claude");
+    bench.model().answer_with(|_| {
+        let reasoning = Some(format!("**Sums** {0}\n\nA MEDLAR {0} perhaps.", hostile::HOSTILE));
+        Some(Answer { reasoning, ..Answer::say("It is four.") })
+    });
+    assert_eq!(bench.run(&["task", "run", "two and two"]), "It is four.");
+    let screen = bench.attach_sized(80, 24);
+    screen.prefix("i");
+    screen.see("claude · workspace");
+    screen.enter("two and two");
+    screen.see("It is four.");
+    screen.see("∴ ▸ Reasoning: Sums");
+    assert!(!screen.text().contains("MEDLAR"));
+    println!("{}", screen.text());
+    screen.send("\t\r");
+    screen.see("A MEDLAR");
+    screen.see(hostile::DISARMED);
+    println!("{}", screen.text());
+    screen.send("\r");
+    screen.lose("MEDLAR");
+    hostile::expect_inert(&screen.output());
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
 fn tasks_past_the_limit_wait_and_can_be_steered_and_stopped() {
     let bench = with_route("pi");
     let screen = bench.attach_sized(160, 40);

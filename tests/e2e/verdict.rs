@@ -132,6 +132,6 @@ fn a_store_of_the_second_release_is_migrated() {
         screen.see("echo no greeting; exit 3");
         bench.run(&change);
         bench.run(&["session", "kill"]);
-        assert_eq!(store().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(2));
+        assert_eq!(store().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(3));
     }
 }

@@ -66,6 +66,23 @@ fn work_is_asked_for_followed_answered_and_accepted() {
 }
 
 #[test]
+fn a_workers_reasoning_is_folded_among_its_steps() {
+    let bench = Bench::on("");
+    let screen = bench.attach();
+    screen.prefix("U");
+    screen.see("Health");
+    screen.enter("iASK");
+    screen.see("which one?");
+    screen.send("\r");
+    screen.see("1 of 20 turns");
+    screen.enter("aPONDER");
+    screen.see("∴ ▸ Reasoning: Weighing it");
+    assert!(!screen.text().contains("MEDLAR"));
+    screen.send("\r");
+    screen.see("A MEDLAR");
+}
+
+#[test]
 fn interrupting_tasks_is_asked_for_by_the_switch_and_by_the_last_pane() {
     let bench = Bench::new("");
     let mut screen = bench.attach();

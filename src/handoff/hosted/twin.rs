@@ -11,7 +11,7 @@ use crate::git::Repo;
 use crate::handoff::race::Effort;
 use crate::handoff::{Handoff, Handoffs};
 use crate::protocol::handoff::{Acceptance, HandoffId};
-use crate::run::transcript::{Entry, describe_request, describe_step};
+use crate::run::transcript::{Entry, describe_reasoning, describe_request, describe_step};
 use crate::task::Tasks;
 use crate::worktree::{Changes, Worktrees};
 
@@ -98,6 +98,7 @@ pub fn report(handoffs: &Handoffs, id: HandoffId, from: usize, tasks: &Tasks) ->
 fn step(entry: &Entry) -> Option<String> {
     let text = match entry {
         Entry::Tool { tool, input, .. } => describe_step(tool, input),
+        Entry::Reasoning(text) => describe_reasoning(text),
         Entry::Reply(text) | Entry::Note(text) => text.clone(),
         _ => return None,
     };

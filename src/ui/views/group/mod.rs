@@ -43,6 +43,11 @@ fn can_conclude(group: &Group) -> bool {
     !group.is_busy() && group.questions.iter().any(|question| question.answers().next().is_some())
 }
 
+fn has_reasoning(group: &Group, world: &World) -> bool {
+    let mut turns = group.questions.iter().flat_map(|question| &question.turns);
+    turns.any(|turn| !turn.thought(world.tasks).is_empty())
+}
+
 impl GroupView {
     pub fn new(id: GroupId, draft: &str) -> Self {
         Self {
@@ -63,6 +68,10 @@ impl GroupView {
             'c' if group.is_busy() => Step::Run(GroupCommand::Stop { name: name() }.into()),
             'r' => {
                 self.rounds = 3 - self.rounds;
+                Step::Stay
+            }
+            's' => {
+                self.page.get_mut().shows_reasoning ^= true;
                 Step::Stay
             }
             'y' if can_retry(group) => {
@@ -188,6 +197,7 @@ impl View for GroupView {
             (can_conclude(group) && !concluded, "C-l", "conclude"),
             (!busy && !concluded, "Enter", "ask"),
             (true, "C-o", "more"),
+            (has_reasoning(group, world), "C-s", "reasoning"),
             (!busy && concluded, "Enter", "ask"),
             (concluded, "C-x", "edit"),
             (can_conclude(group) && concluded, "C-l", "conclude"),

@@ -11,7 +11,7 @@ use crate::protocol::report::State;
 use crate::protocol::run::Usage;
 use crate::task::{Entry, Tasks, describe_step};
 use crate::ui::scroll::Sheet;
-use crate::ui::{Look, markdown, text};
+use crate::ui::{Look, markdown, text, transcript};
 
 const MIN_COLUMN: usize = 34;
 const GUTTER: &str = " │ ";
@@ -24,6 +24,7 @@ type Lines = Vec<Line<'static>>;
 /// Keeps each part as it was laid out, until something in it changes.
 #[derive(Default)]
 pub struct Page {
+    pub shows_reasoning: bool,
     for_screen: Option<(usize, Look)>,
     questions: Vec<LaidQuestion>,
     conclusion: Option<LaidConclusion>,
@@ -57,6 +58,9 @@ struct Card {
     /// The turn's status and time, and the column's width, as they were laid out.
     version: Option<(Status, Duration, usize)>,
     head: Lines,
+    /// The reasoning's length, whether it is open, and the column's width, as they were laid out.
+    reasoning_version: (usize, bool, usize),
+    reasoning: Lines,
     replies: Vec<markdown::Layout>,
     foot: Lines,
 }
@@ -94,7 +98,8 @@ impl Page {
     pub fn update(&mut self, group: &Group, tasks: &Tasks, look: &Look, width: usize) {
         if self.for_screen.as_ref().is_none_or(|(known, old)| *known != width || old != look) {
             let gutter = vec![Span::styled(GUTTER, look.border).into()];
-            *self = Self { for_screen: Some((width, look.clone())), gutter, ..Self::default() };
+            let (shows_reasoning, for_screen) = (self.shows_reasoning, Some((width, look.clone())));
+            *self = Self { shows_reasoning, for_screen, gutter, ..Self::default() };
         }
         for question in group.questions.iter().skip(self.questions.len()) {
             let text = text::wrap(&question.text, Style::new().bold(), width.saturating_sub(2));
@@ -108,6 +113,12 @@ impl Page {
                 for turn in question.turns.iter().filter(|turn| turn.round == number) {
                     let card = round.cards.entry(turn.member).or_default();
                     card.update(group, turn, tasks, look, round.column);
+                    card.update_reasoning(
+                        &turn.thought(tasks),
+                        self.shows_reasoning,
+                        look,
+                        round.column,
+                    );
                 }
             }
         }
@@ -210,8 +221,21 @@ impl Card {
         self.foot = foot(turn, tasks, look, width);
     }
 
+    fn update_reasoning(&mut self, thoughts: &[&str], is_open: bool, look: &Look, width: usize) {
+        let version = (thoughts.iter().map(|thought| thought.len()).sum(), is_open, width);
+        if std::mem::replace(&mut self.reasoning_version, version) != version {
+            self.reasoning = match thoughts {
+                [] => Vec::new(),
+                _ => {
+                    transcript::reasoning(&thoughts.join("\n\n"), is_open, look.muted, width, look)
+                }
+            };
+        }
+    }
+
     fn sheet(&self) -> Sheet<'_> {
         let mut sheet = Sheet::of(&self.head);
+        sheet.add(0, &self.reasoning);
         for (number, reply) in self.replies.iter().filter(|it| !it.lines().is_empty()).enumerate() {
             if number > 0 {
                 sheet.add_blank_line();

@@ -32,6 +32,7 @@ pub struct SuperView {
     /// While the composer has the keys: the Ticket that it writes to, if any.
     writing: Option<Option<u64>>,
     shows_help: bool,
+    shows_reasoning: bool,
     /// Where the pages' names were drawn.
     tabs: std::cell::Cell<Rect>,
 }
@@ -45,6 +46,7 @@ impl SuperView {
             composer: Composer::new(draft),
             writing: None,
             shows_help: false,
+            shows_reasoning: false,
             tabs: Default::default(),
         }
     }
@@ -124,7 +126,8 @@ impl View for SuperView {
             return vec![("Enter", "send"), ("C-j", "new line"), ("Esc", "keep for later")];
         }
         let (mut hints, ticket) = (Vec::new(), self.ticket(world));
-        hints.extend(ticket.filter(|_| self.opened.is_none()).map(|_| ("Enter", "open")));
+        let on_enter = if self.opened.is_some() { "reasoning" } else { "open" };
+        hints.extend(ticket.map(|_| ("Enter", on_enter)));
         hints.extend(ticket.map(|_| ("a", "answer")));
         let actions = self.current(world).into_iter().flat_map(|row| row.actions);
         hints.extend(actions.map(|action| (action.key, action.meaning)));
@@ -155,7 +158,9 @@ impl View for SuperView {
         let body = Rect { y: area.y + 2, ..area }.intersection(area);
         match self.opened.as_ref().zip(self.ticket(world)) {
             _ if body.is_empty() => {}
-            Some(((_, scroll), ticket)) => ticket::draw(ticket, world, scroll, look, body, buffer),
+            Some(((_, scroll), ticket)) => {
+                ticket::draw(ticket, world, scroll, self.shows_reasoning, look, body, buffer)
+            }
             None => self.rows.draw(world, look, focused && self.writing.is_none(), body, buffer),
         }
     }
@@ -180,6 +185,7 @@ impl View for SuperView {
             (KeyCode::Enter, None) if ticket.is_some() => {
                 self.opened = ticket.map(|id| (id, Scroll::default()));
             }
+            (KeyCode::Enter, Some(_)) => self.shows_reasoning ^= true,
             (_, None) => return self.rows.key(event, world),
             (KeyCode::Esc | KeyCode::Char('q'), Some(_)) => self.opened = None,
             (KeyCode::Up | KeyCode::Char('k'), Some((_, scroll))) => scroll.by(-1),

@@ -14,12 +14,13 @@ use crate::superagent::model::{Grant, Mandate, Resource, Ticket};
 use crate::superagent::wire::{Board, Step};
 use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::views::World;
-use crate::ui::{Look, markdown, text};
+use crate::ui::{Look, markdown, text, transcript};
 
 pub fn draw(
     ticket: &Ticket,
     world: &World,
     scroll: &Scroll,
+    shows_reasoning: bool,
     look: &Look,
     area: Rect,
     buffer: &mut Buffer,
@@ -28,7 +29,8 @@ pub fn draw(
     let head = head(ticket, look, area.width.into());
     let height = (head.len() as u16).min(area.height / 2);
     Paragraph::new(head).render(Rect { height, ..area }, buffer);
-    let lines = story(ticket, &world.superagent.board, look, usize::from(area.width).max(3));
+    let width = usize::from(area.width).max(3);
+    let lines = story(ticket, &world.superagent.board, shows_reasoning, look, width);
     let body = Rect { y: area.y + height, ..area }.intersection(area);
     scroll.draw(&Sheet::of(&lines), look, body, buffer);
 }
@@ -64,7 +66,13 @@ fn head(ticket: &Ticket, look: &Look, width: usize) -> Vec<Line<'static>> {
     [title].into_iter().chain(facts).chain([Line::default()]).collect()
 }
 
-fn story(ticket: &Ticket, board: &Board, look: &Look, width: usize) -> Vec<Line<'static>> {
+fn story(
+    ticket: &Ticket,
+    board: &Board,
+    shows_reasoning: bool,
+    look: &Look,
+    width: usize,
+) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     for Resource { name, grant } in ticket.resources() {
         let fact = match grant {
@@ -83,6 +91,13 @@ fn story(ticket: &Ticket, board: &Board, look: &Look, width: usize) -> Vec<Line<
     for step in board.steps.get(&ticket.id).into_iter().flatten() {
         match step {
             Step::Text(words) => lines.extend(text::wrap(words.trim(), Style::new(), width)),
+            Step::Reasoning(thought) => lines.extend(transcript::reasoning(
+                thought,
+                shows_reasoning,
+                look.muted,
+                width,
+                look,
+            )),
             Step::Tool { line, failed, .. } => {
                 let (glyph, style) = look.state(match failed {
                     None => State::Working,
