@@ -1,6 +1,8 @@
 //! What a real model brings about in long work: reasoning, calls made together, sub-agents and
 //! compactions. A conversation can be forked and resumed after each.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 use superterm::agent::cli;
 use superterm::agent::log::entries;
@@ -57,9 +59,26 @@ impl<'a> Talk<'a> {
     /// Gives the request with which a new fork has answered.
     #[track_caller]
     fn fork(&mut self) -> Request {
-        self.forks += 1;
         let state = Some(self.sandbox.root().join("state"));
-        let start = Start::Fork { conversation: self.run.started().0, state };
+        self.fork_from(Start::Fork { conversation: self.run.started().0, state })
+    }
+
+    /// The same for a copy in the user's own home, such as a pane gets from another machine.
+    #[track_caller]
+    fn carry(&mut self) -> Request {
+        let (cli, id) = (cli::named(self.cli).unwrap(), self.run.started().0);
+        let log = self
+            .logs()
+            .into_iter()
+            .find(|log| log.is_file() && log.to_str().unwrap().contains(&id));
+        let home = self.sandbox.root().join("home").join(cli.profile().default_home);
+        let copy = cli.carry(&log.unwrap(), &home, &self.sandbox.project()).unwrap();
+        self.fork_from(fork_of(&copy))
+    }
+
+    #[track_caller]
+    fn fork_from(&mut self, start: Start) -> Request {
+        self.forks += 1;
         let spec = Spec {
             state: self.sandbox.root().join(format!("fork {}", self.forks)),
             ..spec_with(self.sandbox, self.cli, Permission::ReadOnly, start)
@@ -84,12 +103,16 @@ impl<'a> Talk<'a> {
         [forked, resumed]
     }
 
+    fn logs(&self) -> Vec<PathBuf> {
+        let cli = cli::named(self.cli).unwrap();
+        let of_runs = cli.run_logs(&self.sandbox.root().join("state"));
+        [of_runs, cli.logs(&env(self.sandbox), &[])].concat()
+    }
+
     /// All that another agent would be given of the conversations in the CLI's logs.
     fn logged(&self) -> String {
         let cli = cli::named(self.cli).unwrap();
-        let of_runs = cli.run_logs(&self.sandbox.root().join("state"));
-        let logs = [cli.logs(&env(self.sandbox), &[]), of_runs].concat();
-        let parts = logs.iter().flat_map(|log| cli.parts(log));
+        let parts = self.logs().into_iter().flat_map(|log| cli.parts(&log));
         let logged = parts.flat_map(|part| entries(&part, |_| true).collect::<Vec<_>>());
         logged.flat_map(|entry| cli.messages(&entry)).map(|message| message.text).collect()
     }
@@ -210,9 +233,10 @@ fn fork_during_a_turn_that_has_compacted(talk: &mut Talk) {
     let goes_on = |it: &Request| it.mentions("UNFINISHED-SUMMARY") && !it.asks_for_summary();
     talk.sandbox.model().wait_for(goes_on);
     let last_finished = format!("RESUMED-{}", talk.forks);
-    let request = talk.fork();
-    assert!(request.mentions(&last_finished) && request.mentions(SUMMARY), "{}", request.body);
-    assert!(!request.mentions("UNFINISHED"), "{}", request.body);
+    for request in [talk.fork(), talk.carry()] {
+        assert!(request.mentions(&last_finished) && request.mentions(SUMMARY), "{}", request.body);
+        assert!(!request.mentions("UNFINISHED") && !request.mentions("FIG1"), "{}", request.body);
+    }
     talk.sandbox.model().release("turn");
     assert_eq!(talk.run.reply(), "late");
 }
