@@ -16,6 +16,7 @@ keep_sessions() { for old in "$1"/* "$1"/.[!.]*; do [ "$old" = "$1/sessions" ] |
 tell_file() { [ -f "$1" ] && say file "$1" "$(head -c 500000 "$1")"; }
 
 say paths "$PWD" "$(physical "$state")" "$(physical "$scratch")"
+say system "$(uname)"
 say variable HOME "$(physical "$HOME")"
 command -v -- "$program" >/dev/null && say installed
 if [ -n "$home_variable" ]; then

@@ -137,7 +137,7 @@ pub enum Event {
     Usage(Usage),
     TurnEnded {
         outcome: Outcome,
-        /// Whether another turn follows, for messages already sent.
+        /// Whether another turn follows, for messages already sent or for a command in the background.
         more: bool,
     },
     /// The last event. No process of the run is left.

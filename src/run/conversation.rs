@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
+use std::time::Instant;
 
 use serde_json::Value;
 
 use crate::agent::catalog::Agent;
-use crate::agent::headless::{Outbox, Protocol, Signal, Spec};
+use crate::agent::headless::{Background, Outbox, Protocol, Signal, Spec, failure};
 use crate::protocol::run::{Cause, Confinement, Event, Failure, Outcome, Permission};
 
-/// A CLI retries a bad login for minutes. The first retries can be a token's refresh.
-const LOGIN_RETRIES: usize = 3;
+/// A CLI retries a bad login or a spent quota for minutes. The first retries can be a token's
+/// refresh, or get past a limit that only sounded like a quota.
+const FUTILE_RETRIES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Turn {
@@ -33,6 +35,10 @@ pub struct Conversation {
     approvals: BTreeMap<u64, Value>,
     last_approval: u64,
     tools: BTreeSet<String>,
+    background: Background,
+    awaits_moved: bool,
+    /// The steps that the protocol wants to be reminded of, by when.
+    reminders: BTreeSet<(Instant, String)>,
     /// The failed requests since the model last made progress.
     retries: Vec<Failure>,
     /// What the protocol has said, for the driver to write and to hand to [`Self::settle`].
@@ -65,6 +71,9 @@ impl Conversation {
             approvals: BTreeMap::new(),
             last_approval: 0,
             tools: BTreeSet::new(),
+            background: Background::default(),
+            awaits_moved: spec.awaits_moved,
+            reminders: BTreeSet::new(),
             retries: Vec::new(),
             outbox,
             events: Vec::new(),
@@ -116,6 +125,26 @@ impl Conversation {
         self.turn == Turn::Running
     }
 
+    /// Whether a message has yet to reach the model.
+    pub fn message_waits(&self) -> bool {
+        !self.queue.is_empty() || self.protocol.has_unread()
+    }
+
+    pub fn has_background(&self) -> bool {
+        self.background.running > 0
+    }
+
+    /// When [`Self::remind`] is due.
+    pub fn next_reminder(&self) -> Option<Instant> {
+        self.reminders.first().map(|(at, _)| *at)
+    }
+
+    pub fn remind(&mut self) {
+        if let Some((_, step)) = self.reminders.pop_first() {
+            self.protocol.remind(&step, &mut self.outbox);
+        }
+    }
+
     /// Whether it is the CLI or the model that we wait for, and no tool or person.
     pub fn can_stall(&self) -> bool {
         (!self.ready || self.turn != Turn::None)
@@ -158,10 +187,21 @@ impl Conversation {
             Signal::Ask { request, tool, input } => self.ask(request, tool, input),
             Signal::Retrying(failure) => {
                 self.events.push(Event::Retrying { message: failure.message.clone() });
-                if failure.cause == Cause::Login && self.retries.len() + 1 >= LOGIN_RETRIES {
+                let is_lasting = matches!(failure.cause, Cause::Login | Cause::Quota)
+                    && self.retries.len() + 1 >= FUTILE_RETRIES;
+                if is_lasting || failure::is_far(failure.resets_at) {
                     self.fatal = Some(failure.clone());
                 }
                 self.retries.push(failure);
+            }
+            Signal::Background(background) => {
+                if background.running != self.background.running {
+                    self.events.push(Event::Background { running: background.running });
+                }
+                self.background = background;
+            }
+            Signal::Remind { step, after } => {
+                _ = self.reminders.insert((Instant::now() + after, step))
             }
             Signal::Returned(text) if !self.stopping => {
                 self.queue.push_front(text);
@@ -207,6 +247,9 @@ impl Conversation {
 
     /// Hands queued messages to the CLI, as far as it takes them.
     fn advance(&mut self) {
+        if self.turn == Turn::None && self.queue.is_empty() && !self.stopping {
+            self.queue.extend(self.background.news.take());
+        }
         while let Some(text) = self.queue.pop_front() {
             if self.turn == Turn::None {
                 self.begin_turn(Turn::Waiting);
@@ -240,7 +283,12 @@ impl Conversation {
         }));
         self.approvals.clear();
         self.turn = Turn::None;
-        let more = !self.stopping && (continues || !self.queue.is_empty());
+        if failed {
+            self.background.news = None;
+        }
+        let is_awaited = !failed && self.awaits_moved && self.background.has_moved;
+        let has_more_to_say = !self.queue.is_empty() || self.background.news.is_some();
+        let more = !self.stopping && (continues || has_more_to_say || is_awaited);
         self.events.push(Event::TurnEnded { outcome, more });
         if more && continues {
             self.begin_turn(Turn::Running);

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::conversation::Conversation;
 use super::process::{Ending, Process};
 use super::{Command, Spec, surroundings};
 use crate::agent::confine::{self, Confiner, Policy};
-use crate::agent::headless::{self, Journal, Launch, Remote, Signal, failure};
+use crate::agent::headless::{self, Board, Journal, LONGEST_POLL, Launch, Remote, Signal, failure};
 use crate::agent::probe;
 use crate::git::guard::{Guard, Undone};
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Permission};
@@ -19,6 +19,11 @@ use crate::ssh;
 
 /// How long a CLI gets to end its turn when interrupted, and then to exit, before it is signalled.
 const GRACE: Duration = Duration::from_secs(3);
+/// How often the board is read while a command is in the background.
+const BOARD_PAUSE: Duration = Duration::from_millis(200);
+/// How often a journal is asked why the model is silent, here and on a host.
+const JOURNAL_PAUSE: Duration = Duration::from_secs(1);
+const REMOTE_JOURNAL_PAUSE: Duration = Duration::from_secs(15);
 /// Of text and tools' input. No model writes this much, and a transcript keeps all of it.
 const MAX_TURN: usize = 32 << 20;
 
@@ -34,6 +39,7 @@ struct Driver<'a, F> {
     process: Process,
     conversation: Conversation,
     journal: Option<Box<dyn Journal>>,
+    board: Option<Board>,
     /// What holds its commands, if they are on this machine.
     policy: Option<Arc<Policy>>,
     /// Of git's files, if it can write on this machine.
@@ -62,11 +68,28 @@ pub async fn drive(
         }
     };
     on_event(Event::Notice { text: launch.describe() });
-    let Launch { protocol, confinement, journal, leftovers, .. } = launch;
+    let Launch { protocol, confinement, journal, board, is_on_mac, leftovers, .. } = launch;
+    let on_event = |mut event| {
+        if let Event::TurnEnded { outcome: Outcome::Failed(failure), .. }
+        | Event::Exited { failure: Some(failure) } = &mut event
+        {
+            failure::mind_keychain(&spec.agent, is_on_mac, failure);
+        }
+        on_event(event)
+    };
     let policy = leftovers.confiner.as_ref().and_then(Confiner::policy).cloned().map(Arc::new);
     let conversation = Conversation::open(&spec, protocol, confinement);
-    let mut driver =
-        Driver { spec: &spec, process, conversation, journal, policy, guard, on_event, said: 0 };
+    let mut driver = Driver {
+        spec: &spec,
+        process,
+        conversation,
+        journal,
+        board,
+        policy,
+        guard,
+        on_event,
+        said: 0,
+    };
 
     let end = driver.converse(&mut commands).await;
     // A message that crossed with a crash must not vanish without a word.
@@ -180,10 +203,11 @@ fn take_messages(commands: &mut UnboundedReceiver<Command>) -> impl Iterator<Ite
 
 impl<F: FnMut(Event)> Driver<'_, F> {
     async fn converse(&mut self, commands: &mut UnboundedReceiver<Command>) -> End {
-        let mut silent_since = Instant::now();
+        let (mut silent_since, mut journal_asked) = (Instant::now(), Instant::now());
         loop {
             // Lines that are buffered already would be read without giving the loop a turn.
             tokio::task::coop::consume_budget().await;
+            self.read_board();
             self.consult_journal().await;
             self.explain_refusals().await;
             self.guard_git().await;
@@ -200,10 +224,18 @@ impl<F: FnMut(Event)> Driver<'_, F> {
             if std::mem::take(&mut self.conversation.progressed) {
                 silent_since = Instant::now();
             }
-            let patience = self.spec.stall_timeout.saturating_sub(silent_since.elapsed());
+            let poll =
+                if self.conversation.has_background() { LONGEST_POLL } else { Duration::ZERO };
+            let patience = (self.spec.stall_timeout + poll).saturating_sub(silent_since.elapsed());
             if patience.is_zero() && self.conversation.can_stall() {
                 return End::Failed(self.stall());
             }
+            let reminder = self.conversation.next_reminder().map(Instant::from_std);
+            let watches_board = self.board.is_some() && self.conversation.has_background();
+            let watches_journal = self.journal.is_some() && self.conversation.can_stall();
+            let journal_pause =
+                if self.spec.remote.is_some() { REMOTE_JOURNAL_PAUSE } else { JOURNAL_PAUSE };
+            let journal_due = silent_since.max(journal_asked) + journal_pause;
             tokio::select! {
                 biased;
                 command = commands.recv() => match command {
@@ -221,8 +253,31 @@ impl<F: FnMut(Event)> Driver<'_, F> {
                     }
                 },
                 () = sleep(patience), if self.conversation.can_stall() => {}
+                () = sleep_until(reminder.unwrap_or(silent_since)), if reminder.is_some() => {
+                    self.conversation.remind()
+                }
+                () = sleep_until(journal_due), if watches_journal => {
+                    self.look_for_retry().await;
+                    journal_asked = Instant::now();
+                }
+                () = sleep(BOARD_PAUSE), if watches_board => {}
             }
         }
+    }
+
+    /// What the shell tool has noted comes before what the CLI says of its call.
+    fn read_board(&mut self) {
+        if let Some(background) = self.board.as_mut().and_then(Board::change) {
+            self.conversation.outbox.signals.insert(0, Signal::Background(background));
+        }
+    }
+
+    async fn look_for_retry(&mut self) {
+        let (Some(journal), Some(id)) = (&self.journal, &self.conversation.id) else { return };
+        let retry =
+            timeout(GRACE, journal.retry(self.spec.remote.as_ref(), id)).await.ok().flatten();
+        let new = retry.filter(|retry| self.conversation.last_retry() != Some(retry));
+        self.conversation.outbox.signals.extend(new.map(Signal::Retrying));
     }
 
     /// Follows each step that confinement has refused something with the way to allow it.
@@ -325,6 +380,9 @@ impl<F: FnMut(Event)> Driver<'_, F> {
 
     fn flush(&mut self) {
         self.conversation.settle();
+        if let Some(board) = &mut self.board {
+            board.set_message_waits(self.conversation.message_waits());
+        }
         for message in self.conversation.outbox.messages.drain(..) {
             self.process.send(&message);
         }

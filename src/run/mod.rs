@@ -67,6 +67,7 @@ impl Handle {
     }
 
     /// Starts a turn, steers the one under way, or queues the text where the CLI cannot steer.
+    /// It ends no step: a long command moves to the background, so that the text gets in.
     pub fn send(&self, text: impl Into<String>) -> Result<()> {
         let text = text.into();
         ensure!(!text.trim().is_empty(), "the message is empty");

@@ -166,6 +166,7 @@ impl Launch {
             model: route.model.clone(),
             permission: setup.permission,
             attended: setup.is_attended(),
+            awaits_moved: true,
             start,
             remote,
             ..usual

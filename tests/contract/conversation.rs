@@ -6,6 +6,7 @@ use superterm::run::{Spec, Start};
 
 use crate::harness::*;
 use crate::support::Sandbox;
+use crate::support::model::Role;
 
 for_each_cli!(
     a_turn_streams_its_steps_and_takes_a_follow_up,
@@ -90,6 +91,8 @@ fn a_message_during_a_turn_is_not_lost(cli: &str) {
     run.until(taken);
     sandbox.model().release("last");
     assert_eq!(run.reply(), "late");
+    let early = (Role::Assistant, "early".into());
+    assert!(request_with(&sandbox, "three").history().contains(&early), "the step was cut off");
 }
 
 fn our_mcp_tools_work_under_every_permission(cli: &str) {

@@ -19,6 +19,7 @@ macro_rules! for_each_cli {
     };
 }
 
+mod background;
 mod confinement;
 mod conversation;
 mod failures;

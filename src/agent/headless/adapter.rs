@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Launch, Remote, Site};
 use crate::agent::confine::Network;
-use crate::protocol::run::{Outcome, Usage};
+use crate::protocol::run::{Failure, Outcome, Usage};
 
 /// The part of an [`Adapter`](crate::agent::cli::Adapter) for runs. Its methods may block.
 pub trait RunAdapter {
@@ -27,6 +27,8 @@ pub struct RunProfile {
     pub network: Network,
     /// Whether a call of one of its own tools, with that input, only waits or polls.
     pub is_waiting: fn(&str, &Value) -> bool,
+    /// What to do about a locked keychain, if it may keep its login in that of a Mac.
+    pub keychain_remedy: Option<&'static str>,
     pub survey: SurveyRequest,
 }
 
@@ -56,4 +58,11 @@ pub trait Journal: Send + Sync {
         conversation: &'a str,
         claimed: Outcome,
     ) -> BoxFuture<'a, (Outcome, Option<Usage>)>;
+
+    /// The failed request that the CLI now waits to try again, if there is one.
+    fn retry<'a>(
+        &'a self,
+        remote: Option<&'a Remote>,
+        conversation: &'a str,
+    ) -> BoxFuture<'a, Option<Failure>>;
 }

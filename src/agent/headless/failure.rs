@@ -1,11 +1,19 @@
 //! Sorts the CLIs' errors by cause, and says what to do about each.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use super::oldest_version;
 use crate::agent::catalog::Agent;
+use crate::agent::pane::{local_time, unix_time};
 use crate::protocol::run::{Cause, Failure};
 
-/// Tried in order: a spent quota often comes as a 429 or a 403.
-const SIGNS: [(Cause, &[&str]); 4] = [
+/// A rate limit that lasts longer than this is a spent plan, whatever the provider calls it.
+const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(300);
+
+/// Tried in order: a spent quota often comes as a 429 or a 403, and a limit for each minute can
+/// speak of a quota or of billing.
+const SIGNS: [(Cause, &[&str]); 5] = [
+    (Cause::RateLimit, &["not your usage limit", "per minute", "per min", "check quota"]),
     (
         Cause::Quota,
         &[
@@ -17,6 +25,7 @@ const SIGNS: [(Cause, &[&str]); 4] = [
             "usage limit",
             "spend limit",
             "hit your",
+            "out of extra usage",
         ],
     ),
     (Cause::RateLimit, &["429", "rate limit", "too many requests"]),
@@ -34,6 +43,7 @@ const SIGNS: [(Cause, &[&str]); 4] = [
             "logged in",
             "sign in",
             "oauth",
+            "keychain",
         ],
     ),
     (
@@ -80,6 +90,42 @@ pub fn new(agent: &Agent, cause: Cause, message: impl Into<String>) -> Failure {
 pub fn classify(agent: &Agent, code: &str, message: &str, otherwise: Cause) -> Failure {
     let cause = cause_in(&format!("{code} {message}")).unwrap_or(otherwise);
     new(agent, cause, if message.is_empty() { code } else { message })
+}
+
+/// `failure`, given that the provider refuses until `resets_at`, in seconds since 1970.
+pub fn until(agent: &Agent, failure: Failure, resets_at: Option<u64>) -> Failure {
+    let (now, Some(at)) = (SystemTime::now(), unix_time(resets_at)) else { return failure };
+    if !(failure.cause == Cause::Quota || failure.cause == Cause::RateLimit && is_far(resets_at)) {
+        return failure;
+    }
+    let remedy = format!(
+        "The limit of the plan that {} uses resets at {}. Send it again then, or choose another agent.",
+        agent.title,
+        local_time(at, now)
+    );
+    Failure { cause: Cause::Quota, remedy, resets_at, ..failure }
+}
+
+/// Whether a reset is too far away for a CLI to be left waiting for it.
+pub fn is_far(resets_at: Option<u64>) -> bool {
+    resets_at > Some(from_now(LONGEST_RATE_LIMIT.as_secs()))
+}
+
+/// The moment that is `seconds` away, in seconds since 1970.
+pub fn from_now(seconds: u64) -> u64 {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    now.as_secs().saturating_add(seconds)
+}
+
+/// Adds to the remedy of a failed login that may lie in a Mac's keychain, where logging in again
+/// does not help.
+pub fn mind_keychain(agent: &Agent, is_on_mac: bool, failure: &mut Failure) {
+    let may_be_locked = is_on_mac || failure.message.to_lowercase().contains("keychain");
+    let remedy = agent.wiring.cli().and_then(|cli| cli.run_profile().keychain_remedy);
+    if let Some(remedy) = remedy.filter(|_| failure.cause == Cause::Login && may_be_locked) {
+        failure.remedy +=
+            &format!(" If the Mac's keychain is locked, as it is over SSH, {remedy}.");
+    }
 }
 
 /// The failure of a CLI that exited before it opened a conversation.
@@ -129,7 +175,12 @@ mod tests {
             ("429 You exceeded your current quota", Some(Cause::Quota)),
             ("usageLimitExceeded", Some(Cause::Quota)),
             ("429 You've hit your limit · resets 6:34am (UTC)", Some(Cause::Quota)),
+            ("400 You're out of extra usage.", Some(Cause::Quota)),
             ("provider.rate_limit", Some(Cause::RateLimit)),
+            ("Server is limiting requests (not your usage limit)", Some(Cause::RateLimit)),
+            ("429 on tokens per min (TPM). See /account/billing", Some(Cause::RateLimit)),
+            ("429 Resource has been exhausted (e.g. check quota).", Some(Cause::RateLimit)),
+            ("429 Quota exceeded: RequestsPerMinutePerProject", Some(Cause::RateLimit)),
             ("unexpected status 401 Unauthorized", Some(Cause::Login)),
             ("Not logged in · Please run /login", Some(Cause::Login)),
             ("error sending request for url (http://127.0.0.1:40129/v1)", Some(Cause::Network)),
@@ -138,6 +189,39 @@ mod tests {
         ] {
             assert_eq!(cause_in(text), cause, "{text}");
         }
+    }
+
+    #[test]
+    fn a_rate_limit_is_a_spent_plan_only_if_it_lasts() {
+        let catalog = Catalog::new(&Default::default());
+        let agent = catalog.get("pi").unwrap();
+        let (soon, late) = (Some(from_now(60)), Some(from_now(7200)));
+        for (cause, at, wanted) in [
+            (Cause::RateLimit, soon, (Cause::RateLimit, None)),
+            (Cause::RateLimit, late, (Cause::Quota, late)),
+            (Cause::Quota, soon, (Cause::Quota, soon)),
+            (Cause::Quota, Some(u64::MAX), (Cause::Quota, None)),
+            (Cause::Model, late, (Cause::Model, None)),
+        ] {
+            let failure = until(agent, new(agent, cause, "no"), at);
+            assert_eq!((failure.cause, failure.resets_at), wanted);
+        }
+    }
+
+    #[test]
+    fn a_failed_login_on_a_mac_names_the_keychain() {
+        let catalog = Catalog::new(&Default::default());
+        let hints = |name, is_on_mac, message| {
+            let agent = catalog.get(name).unwrap();
+            let mut failure = classify(agent, "", message, Cause::Model);
+            mind_keychain(agent, is_on_mac, &mut failure);
+            ["unlock-keychain", "CLAUDE_CODE_OAUTH_TOKEN"].map(|it| failure.remedy.contains(it))
+        };
+        assert_eq!(hints("claude", true, "Not logged in"), [true, true]);
+        assert_eq!(hints("codex", false, "the Keychain is locked"), [true, false]);
+        assert_eq!(hints("claude", false, "Not logged in"), [false, false]);
+        assert_eq!(hints("claude", true, "500"), [false, false]);
+        assert_eq!(hints("pi", true, "401"), [false, false]);
     }
 
     #[test]

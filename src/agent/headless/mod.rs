@@ -19,6 +19,7 @@ mod waiting;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -33,11 +34,17 @@ use remote::Survey;
 pub(super) use site::Site;
 pub(super) use spec::MCP_CALL_LIMIT;
 pub use spec::{Env, McpServer, Spec, Start, usual_network};
-pub use tools::Toolbox;
+pub use tools::{Board, Toolbox};
 pub use waiting::is_waiting;
 
 /// The longest message, in MiB, for a CLI that has no lower limit of its own.
 pub(super) const USUAL_PROMPT_LIMIT: usize = 4;
+
+/// A command that has run for this long moves to the background when a message waits behind it.
+pub(super) const LONG_COMMAND: Duration = Duration::from_secs(5);
+
+/// The longest that a CLI may poll a command without reporting a step or reading a message.
+pub const LONGEST_POLL: Duration = Duration::from_secs(30);
 
 /// One CLI's side of a conversation. Every method answers through the [`Outbox`].
 pub trait Protocol: Send {
@@ -53,6 +60,12 @@ pub trait Protocol: Send {
     /// Answers the `request` of a [`Signal::Ask`].
     fn answer(&mut self, request: &Value, allow: bool, out: &mut Outbox);
     fn interrupt(&mut self, out: &mut Outbox);
+    /// Whether a steer has yet to reach the model, for a CLI that can have our shell tool.
+    fn has_unread(&self) -> bool {
+        false
+    }
+    /// The time of a [`Signal::Remind`] has come.
+    fn remind(&mut self, _step: &str, _out: &mut Outbox) {}
 }
 
 #[derive(Debug, Default)]
@@ -98,6 +111,12 @@ pub enum Signal {
         input: Value,
     },
     Retrying(Failure),
+    Background(Background),
+    /// Asks for a call of [`Protocol::remind`].
+    Remind {
+        step: String,
+        after: Duration,
+    },
     /// The text of a `steer` came too late for its turn.
     Returned(String),
     /// `continues` if the CLI holds a message for which it starts the next turn by itself.
@@ -121,6 +140,28 @@ impl Signal {
     }
 }
 
+/// The commands of a run that are in the background.
+#[derive(Debug, Default, PartialEq)]
+pub struct Background {
+    pub running: usize,
+    /// Whether one of them was moved there for a message, and not left there by the model.
+    pub has_moved: bool,
+    /// What to tell the model between turns about those that have ended, if the CLI does not.
+    pub news: Option<String>,
+}
+
+impl Background {
+    /// For a shell tool of ours, whose `wait_tool` gives the results that are still `unseen`.
+    pub(super) fn of_moved(running: usize, unseen: usize, wait_tool: &str) -> Self {
+        let news = (unseen > 0).then(|| {
+            format!(
+                "A command in the background has ended. Get its result with {wait_tool}, and go on."
+            )
+        });
+        Self { running, has_moved: running > 0, news }
+    }
+}
+
 /// A CLI ready to be started.
 pub struct Launch {
     pub command: Vec<OsString>,
@@ -130,6 +171,9 @@ pub struct Launch {
     pub confinement: Confinement,
     /// Where the real outcome of a turn is, for a CLI whose protocol does not tell.
     pub journal: Option<Box<dyn Journal>>,
+    /// For a CLI that has our shell tool.
+    pub board: Option<Board>,
+    pub is_on_mac: bool,
     pub leftovers: Leftovers,
     survey: Option<Survey>,
 }

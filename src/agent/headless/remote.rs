@@ -54,6 +54,7 @@ impl Remote {
 pub struct Survey {
     pub(super) scratch: PathBuf,
     pub(super) is_installed: bool,
+    pub(super) is_mac: bool,
     /// The log of the conversation to resume, and the record of it that the adapter asked for.
     pub log: Option<(PathBuf, Value)>,
     pub(super) files: BTreeMap<PathBuf, String>,
@@ -75,6 +76,7 @@ impl Survey {
                 }
                 ["variable", name, value] => _ = env.insert(name.into(), value.into()),
                 ["installed"] => survey.is_installed = true,
+                ["system", name] => survey.is_mac = name == "Darwin",
                 ["top", top] => survey.top = top.into(),
                 ["file", path, text] => _ = survey.files.insert(path.into(), text.into()),
                 ["entries", ref paths @ ..] => {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Env, Launch, Leftovers, Protocol, Spec, Start, Survey, failure, files, homes};
+use super::{Board, Env, Launch, Leftovers, Protocol, Spec, Start, Survey, failure, files, homes};
 use crate::agent::catalog::Agent;
 use crate::agent::confine::{Access, Confiner, Policy, refuse_exposure};
 use crate::protocol::run::{Cause, Confinement, Permission};
@@ -26,6 +26,7 @@ pub struct Site<'a> {
     pub writable: Vec<PathBuf>,
     pub command: Vec<OsString>,
     pub env: Env,
+    pub(super) board: Option<Board>,
 }
 
 impl<'a> Site<'a> {
@@ -89,6 +90,7 @@ impl<'a> Site<'a> {
             writable,
             command,
             env,
+            board: None,
         }
     }
 
@@ -199,10 +201,14 @@ impl<'a> Site<'a> {
         self.confiner.as_mut().map_or(Ok(()), |confiner| confiner.open(path))
     }
 
+    /// Lets commands write `file` and read its folder, which lie in a closed place.
+    pub(super) fn open_for_writing(&mut self, file: &Path) -> Result<()> {
+        self.confiner.as_mut().map_or(Ok(()), |confiner| confiner.open_channel(file))
+    }
+
     /// For a CLI that starts our MCP servers as it starts commands.
     pub fn open_channels(&mut self) -> Result<()> {
-        let Some(confiner) = &mut self.confiner else { return Ok(()) };
-        self.spec.channels.iter().try_for_each(|fifo| confiner.open_channel(fifo))
+        self.spec.channels.iter().try_for_each(|fifo| self.open_for_writing(fifo))
     }
 
     /// The words with which the CLI confines a command. None under `full`, and where the system
@@ -234,10 +240,22 @@ impl<'a> Site<'a> {
     }
 
     pub fn finish(self, confinement: Confinement, protocol: impl Protocol + 'static) -> Launch {
-        let Self { command, directory, env, confiner, survey, .. } = self;
+        let Self { command, directory, env, confiner, survey, board, .. } = self;
+        let is_on_mac = survey.as_ref().map_or(cfg!(target_os = "macos"), |host| host.is_mac);
         let leftovers = Leftovers { confiner, mount_points: Vec::new() };
         let protocol = Box::new(protocol);
-        Launch { command, directory, env, protocol, confinement, journal: None, leftovers, survey }
+        Launch {
+            command,
+            directory,
+            env,
+            protocol,
+            confinement,
+            journal: None,
+            board,
+            is_on_mac,
+            leftovers,
+            survey,
+        }
     }
 }
 

@@ -34,6 +34,9 @@ pub struct Spec {
     pub state: PathBuf,
     /// Whether anybody can answer approvals.
     pub attended: bool,
+    /// Whether a turn ends with `more` while a command that moved for a message still runs, so that
+    /// the answer to that message does not pass for the result.
+    pub awaits_moved: bool,
     /// How long the model may be silent. A running tool or an open approval is not silence.
     pub stall_timeout: Duration,
     /// Our own binary.
@@ -69,6 +72,7 @@ impl Spec {
             channels: Vec::new(),
             state,
             attended: false,
+            awaits_moved: false,
             stall_timeout: Duration::from_secs(600),
             superterm,
             means: Means::allowed(),

@@ -45,7 +45,7 @@ pub use hook::{approve, decision, hook, reports_from_host};
 pub use markers::scrub;
 pub use original::{Fetched, Original, Replacement, ResumeAdapter, ResumeProfile};
 pub use question::{MAX_PROMPT, Question, Step};
-pub(super) use setback::unix_time;
+pub(super) use setback::{local_time, unix_time};
 pub use team::{Lead, PRIVATE_ARGUMENTS_VARIABLE, Teammate};
 pub use tracker::{NO_PID, Tracker};
 pub use wiring::Wiring;

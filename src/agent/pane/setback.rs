@@ -54,7 +54,7 @@ impl Worded {
 }
 
 /// Such as `14:30`, or `Jan 3 14:30` if that is far from `now`.
-pub(super) fn local_time(at: SystemTime, now: SystemTime) -> String {
+pub fn local_time(at: SystemTime, now: SystemTime) -> String {
     const MONTHS: [&str; 12] =
         ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
     let seconds = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();

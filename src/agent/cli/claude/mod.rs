@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod background;
 mod finished;
 mod log;
 mod pane;

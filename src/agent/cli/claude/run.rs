@@ -46,6 +46,7 @@ impl RunAdapter for Claude {
             prompt_limit: USUAL_PROMPT_LIMIT,
             network: Network::Open,
             is_waiting: stream::is_waiting,
+            keychain_remedy: Some("run `security unlock-keychain`, or set CLAUDE_CODE_OAUTH_TOKEN"),
             survey: SurveyRequest {
                 home_files: &["settings.json", "CLAUDE.md"],
                 instructions: &INSTRUCTIONS,
@@ -76,7 +77,7 @@ impl RunAdapter for Claude {
             Permission::ReadOnly if !spec.own_tools => restrict(&mut site, "", "dontAsk")?,
             Permission::ReadOnly => restrict(&mut site, "Read,Grep,Glob", "dontAsk")?,
             Permission::Workspace => {
-                restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash", "acceptEdits")?
+                restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash,TaskStop", "acceptEdits")?
             }
             // Root may not bypass permissions, so we approve whatever is asked instead.
             Permission::Full => {

@@ -4,11 +4,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::background::Tasks;
 use super::spending::Spending;
 use crate::agent::catalog::Agent;
 use crate::agent::headless::message::{Unreadable, read};
 use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, literal};
-use crate::protocol::run::{Cause, Event, Outcome};
+use crate::protocol::run::{Cause, Event, Failure, Outcome};
 
 #[derive(Deserialize)]
 struct Init {
@@ -69,6 +70,9 @@ pub struct Stream {
     has_subagents: bool,
     /// Where commands are confined and so need no approval: the line to put before each.
     guard: Option<String>,
+    tasks: Tasks,
+    /// While a subscription is spent, when it is reset.
+    resets_at: Option<u64>,
 }
 
 impl Stream {
@@ -81,7 +85,14 @@ impl Stream {
             spending,
             has_subagents: false,
             guard,
+            tasks: Tasks::default(),
+            resets_at: None,
         }
+    }
+
+    fn failure(&self, code: &str, message: &str, otherwise: Cause) -> Failure {
+        let failure = failure::classify(&self.agent, code, message, otherwise);
+        failure::until(&self.agent, failure, self.resets_at)
     }
 
     fn asked(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
@@ -131,7 +142,12 @@ impl Stream {
                     }
                     None => ("cannot connect to the API".into(), Cause::Network),
                 };
-                out.signal(Signal::Retrying(failure::classify(&self.agent, "", &text, otherwise)));
+                let next_try = failure::from_now(message["retry_delay_ms"].count() / 1000);
+                let mut failure = self.failure("", &text, otherwise);
+                if failure.cause == Cause::RateLimit {
+                    failure = failure::until(&self.agent, failure, Some(next_try));
+                }
+                out.signal(Signal::Retrying(failure));
             }
             _ => {}
         }
@@ -155,7 +171,7 @@ impl Stream {
             Outcome::Reply(text)
         } else {
             let code = format!("{subtype} {}", end["api_error_status"]);
-            Outcome::Failed(failure::classify(&self.agent, &code, &text, Cause::Model))
+            Outcome::Failed(self.failure(&code, &text, Cause::Model))
         })
     }
 
@@ -188,7 +204,13 @@ impl Protocol for Stream {
     }
 
     fn receive(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        self.tasks.hear(message, out);
         match message["type"].text() {
+            "rate_limit_event" => {
+                let limit = &message["rate_limit_info"];
+                let is_spent = limit["status"] == "rejected" && limit["isUsingOverage"] != true;
+                self.resets_at = limit["resetsAt"].as_u64().filter(|_| is_spent);
+            }
             "system" => self.system(message, out)?,
             "result" => self.result(message, out)?,
             "stream_event" => {
@@ -222,6 +244,7 @@ impl Protocol for Stream {
     fn prompt(&mut self, text: String, out: &mut Outbox) {
         let id = Uuid::new_v4().to_string();
         out.send(json!({"type": "user", "uuid": id, "message": {"role": "user", "content": literal(text)}}));
+        self.tasks.sent(&id, out);
         self.unanswered.push(id);
     }
 
@@ -243,6 +266,10 @@ impl Protocol for Stream {
     fn interrupt(&mut self, out: &mut Outbox) {
         let request = json!({"subtype": "interrupt", "cancel_queued": true});
         out.send(json!({"type": "control_request", "request_id": "interrupt", "request": request}));
+    }
+
+    fn remind(&mut self, step: &str, out: &mut Outbox) {
+        self.tasks.grew_long(step, out);
     }
 }
 

@@ -35,12 +35,12 @@ pub fn is_waiting(tool: &str, _input: &Value) -> bool {
     ["sleep", "wait", "listAgents"].contains(&tool)
 }
 
-pub fn ended(item: &Value) -> Event {
+pub fn ended(id: &str, item: &Value) -> Event {
     let diffs = item["changes"].list().iter().map(|change| change["diff"].text());
     let mut output = item["result"]["content"].prose();
     output.extend(diffs.chain([item["aggregatedOutput"].text(), item["error"]["message"].text()]));
     let subagents = item["agentsStates"].as_object().into_iter().flatten();
     output.extend(subagents.filter_map(|(_, it)| Some(format!("{}\n", it["message"].as_str()?))));
     let failed = matches!(item["status"].text(), "failed" | "declined");
-    Event::ToolEnded { id: item["id"].text().into(), output, failed }
+    Event::ToolEnded { id: id.into(), output, failed }
 }

@@ -9,6 +9,7 @@ mod pane;
 mod resume;
 mod run;
 mod server;
+mod steps;
 
 use futures_util::future::BoxFuture;
 use serde_json::json;

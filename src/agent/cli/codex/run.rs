@@ -51,6 +51,7 @@ impl RunAdapter for Codex {
             prompt_limit: 1,
             network: Network::Closed,
             is_waiting: super::items::is_waiting,
+            keychain_remedy: Some("run `security unlock-keychain`"),
             survey: SurveyRequest {
                 home_files: &["config.toml"],
                 instructions: &INSTRUCTIONS,

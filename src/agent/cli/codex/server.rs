@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::holding::{ENVIRONMENT, Holding, PROFILE};
-use super::items;
 use super::messages::{
     ChangeApproval, CommandApproval, Error, Item, OfItem, OfThread, OfTurn, Opened,
     PermissionsApproval, ToolApproval, UserConfig,
 };
+use super::steps::Steps;
 use crate::agent::catalog::Agent;
 use crate::agent::headless::message::{Unreadable, read};
 use crate::agent::headless::rpc::{self, Calls, Incoming};
-use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, tools};
+use crate::agent::headless::{LONGEST_POLL, OrEmpty, Outbox, Protocol, Signal, failure, tools};
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Permission, Usage};
 
 /// Our name to Codex, which notes it in the threads that we begin.
@@ -61,8 +61,11 @@ pub struct AppServer {
     turn: Option<String>,
     /// In the turn under way.
     has_refused_steer: bool,
-    /// The inputs of the tool steps under way, which an approval names only by id.
-    steps: HashMap<String, Value>,
+    /// Our messages that have not reached the model.
+    unread: usize,
+    steps: Steps,
+    /// While the plan is spent, when it is reset.
+    resets_at: Option<u64>,
     reply: String,
     /// By thread, which may be a sub-agent's.
     total_tokens: HashMap<String, u64>,
@@ -82,7 +85,9 @@ impl AppServer {
             id: String::new(),
             turn: None,
             has_refused_steer: false,
-            steps: HashMap::new(),
+            unread: 0,
+            steps: Steps::default(),
+            resets_at: None,
             reply: String::new(),
             total_tokens: HashMap::new(),
             has_summary_setting: false,
@@ -138,11 +143,15 @@ impl AppServer {
         match call {
             Call::Steer(text) => {
                 self.has_refused_steer = true;
+                self.unread = self.unread.saturating_sub(1);
                 out.signal(Signal::Returned(text));
             }
             Call::Interrupt => {}
             Call::Login => out.signal(Signal::Ready),
-            Call::Turn => self.outcome = Some(Outcome::Failed(self.failure(error, Cause::Model)?)),
+            Call::Turn => {
+                self.unread = 0;
+                self.outcome = Some(Outcome::Failed(self.failure(error, Cause::Model)?))
+            }
             _ => out.signal(Signal::Fatal(self.failure(error, Cause::Setup)?)),
         }
         Ok(())
@@ -201,6 +210,10 @@ impl AppServer {
         params["approvalsReviewer"] = "user".into();
         params["model"] = json!(thread.model);
         params["config"] = thread.config.clone();
+        // With this feature, a steer throws away what the model is in the middle of.
+        params["config"]["features.instant_interrupt"] = false.into();
+        // A poll could otherwise keep a message out for five minutes.
+        params["config"]["background_terminal_max_timeout"] = json!(LONGEST_POLL.as_millis());
         if !thread.instructions.is_empty() {
             params["developerInstructions"] = json!(thread.instructions);
         }
@@ -239,18 +252,14 @@ impl AppServer {
             "item/completed" if item["type"] == "contextCompaction" => {
                 out.signal(Signal::compacted())
             }
-            "item/started" => {
-                if let Some((tool, input)) = items::call(item) {
-                    self.steps.insert(item["id"].text().into(), input.clone());
-                    out.report(Event::ToolBegan { id: item["id"].text().into(), tool, input });
-                }
+            "item/started" if item["type"] == "userMessage" => {
+                self.unread = self.unread.saturating_sub(1);
+                self.steps.leave_commands(true, out);
             }
+            "item/started" => self.steps.begin(item, out),
             "item/completed" => match read::<OfItem>("a finished step", params)?.item {
                 Item::AgentMessage { text } => self.reply = text,
-                Item::Other if self.steps.remove(item["id"].text()).is_some() => {
-                    out.report(items::ended(item))
-                }
-                Item::Other => out.signal(Signal::Progress),
+                Item::Other => self.steps.end(item, self.turn.is_some(), out),
             },
             "error" if params["willRetry"] == true => {
                 out.signal(Signal::Retrying(self.failure(&params["error"], Cause::Model)?));
@@ -258,7 +267,10 @@ impl AppServer {
             "turn/completed" => {
                 let OfTurn { turn } = read("the end of a turn", params)?;
                 let reply = std::mem::take(&mut self.reply);
-                self.turn = None;
+                (self.turn, self.unread) = (None, 0);
+                if turn.status != "interrupted" {
+                    self.steps.leave_commands(false, out);
+                }
                 self.outcome = Some(match turn.status.as_str() {
                     "completed" => Outcome::Reply(reply),
                     "interrupted" => Outcome::Stopped,
@@ -315,7 +327,7 @@ impl AppServer {
             },
             "item/fileChange/requestApproval" => {
                 let ChangeApproval { item_id } = read(WHAT, params)?;
-                ("apply_patch", self.steps.get(&item_id).cloned().unwrap_or(json!({})))
+                ("apply_patch", self.steps.input(&item_id).cloned().unwrap_or(json!({})))
             }
             "item/permissions/requestApproval" => {
                 let PermissionsApproval { permissions } = read(WHAT, params)?;
@@ -334,8 +346,19 @@ impl AppServer {
     fn failure(&self, error: &Value, otherwise: Cause) -> Result<Failure, Unreadable> {
         let Error { message, additional_details, codex_error_info } = read("an error", error)?;
         let message = format!("{message}\n{}", additional_details.unwrap_or_default());
-        Ok(failure::classify(&self.agent, &codex_error_info.to_string(), message.trim(), otherwise))
+        let code = codex_error_info.to_string();
+        let failure = failure::classify(&self.agent, &code, message.trim(), otherwise);
+        // A plan can be spent while bought credit pays, so only the error tells that it was the cause.
+        let resets_at = self.resets_at.filter(|_| failure.cause == Cause::Quota);
+        Ok(failure::until(&self.agent, failure, resets_at))
     }
+}
+
+/// When the last of the plan's spent windows is reset.
+fn last_reset(limits: &Value) -> Option<u64> {
+    let windows = [&limits["primary"], &limits["secondary"]].into_iter();
+    let spent = windows.filter(|window| window["usedPercent"].count() >= 100);
+    spent.filter_map(|window| window["resetsAt"].as_u64()).max()
 }
 
 impl Protocol for AppServer {
@@ -350,6 +373,9 @@ impl Protocol for AppServer {
             Some(Incoming::Request(method)) => self.asked(method, message, out)?,
             Some(Incoming::Notification("thread/tokenUsage/updated")) => {
                 self.count_tokens(&message["params"], out)
+            }
+            Some(Incoming::Notification("account/rateLimits/updated")) => {
+                self.resets_at = last_reset(&message["params"]["rateLimits"])
             }
             Some(Incoming::Notification(method)) if self.is_ours(method, &message["params"])? => {
                 self.notified(method, &message["params"], out)?
@@ -382,6 +408,7 @@ impl Protocol for AppServer {
             Holding::OurTools => params["environments"] = json!([]),
             Holding::None | Holding::Sandbox { .. } => {}
         }
+        self.unread += 1;
         self.calls.make(Call::Turn, "turn/start", params, out);
     }
 
@@ -391,7 +418,12 @@ impl Protocol for AppServer {
         let Some(turn) = self.turn.as_ref().filter(|_| !busy) else { return Err(text) };
         let params = json!({"threadId": self.id, "expectedTurnId": turn, "input": [{"type": "text", "text": text}]});
         self.calls.make(Call::Steer(text), "turn/steer", params, out);
+        self.unread += 1;
         Ok(())
+    }
+
+    fn has_unread(&self) -> bool {
+        self.unread > 0
     }
 
     fn answer(&mut self, request: &Value, allow: bool, out: &mut Outbox) {

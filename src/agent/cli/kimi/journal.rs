@@ -1,4 +1,5 @@
-//! Kimi's session log. Over ACP most failures look like a finished turn, and usage is not given.
+//! Kimi's session log. Over ACP most failures look like a finished turn, and neither usage nor
+//! a retry is reported.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -16,10 +17,16 @@ use crate::agent::catalog::Agent;
 use crate::agent::headless::message::read;
 use crate::agent::headless::{Journal, OrEmpty, Remote, Start, failure, tokens};
 use crate::agent::log::LogAdapter;
-use crate::protocol::run::{Cause, Outcome, Usage};
+use crate::protocol::run::{Cause, Failure, Outcome, Usage};
 use crate::ssh::{Asker, script};
 
 const LAST_TURN: &str = include_str!("last-turn.sh");
+const LAST_RECORD: &str = r#"
+say "$(tail -n 1 "$home"/sessions/*/"$session"/agents/main/wire.jsonl | grep -aF turn.step.retrying)"
+say ready
+"#;
+/// More than the record of a retry has.
+const TAIL: u64 = 64 << 10;
 
 /// The log can trail the protocol, normally by a few milliseconds.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -82,6 +89,29 @@ impl SessionLog {
         (outcome, Some(usage))
     }
 
+    /// The failure in the record of a retry. Kimi sleeps for as long as the provider asks.
+    fn retried(&self, record: &str) -> Option<Failure> {
+        let record: Value = serde_json::from_str(record).ok()?;
+        if record["type"] != "turn.step.retrying" {
+            return None;
+        }
+        let (name, message) = (record["errorName"].text(), record["errorMessage"].text());
+        let failure = failure::classify(&self.agent, name, message, Cause::Model);
+        // A pause of Kimi's own choice is no whole number of seconds, and says nothing of a reset.
+        let asked = record["delayMs"].as_u64().filter(|pause| pause % 1000 == 0);
+        let resets_at =
+            asked.map(|pause| pause.saturating_add(record["time"].count()).div_ceil(1000));
+        Some(failure::until(&self.agent, failure, resets_at))
+    }
+
+    /// What `script` says on the host about `session`.
+    async fn ask(&self, remote: &Remote, session: &str, script: &str) -> String {
+        let variables =
+            script::variables(&[("home", &self.home.to_string_lossy()), ("session", session)]);
+        let said = remote.client.exec(&remote.host, &(variables + script), &Asker::nobody()).await;
+        said.map(|(_, facts)| facts.concat().join("\n")).unwrap_or_default()
+    }
+
     /// The record that ends the next turn that we began, once it is there.
     fn read_turn(&mut self, session: &str) -> Option<(Value, Usage)> {
         let path = find_session(&self.home, session)?.join(LOG);
@@ -119,14 +149,38 @@ impl Journal for SessionLog {
         claimed: Outcome,
     ) -> BoxFuture<'a, (Outcome, Option<Usage>)> {
         Box::pin(async move {
-            let variables =
-                script::variables(&[("home", &self.home.to_string_lossy()), ("session", session)]);
-            let said =
-                remote.client.exec(&remote.host, &(variables + LAST_TURN), &Asker::nobody()).await;
-            let records = said.map(|(_, facts)| facts.concat().join("\n")).unwrap_or_default();
+            let records = self.ask(remote, session, LAST_TURN).await;
             self.verdict(next_turn(&mut records.as_bytes()), claimed)
         })
     }
+
+    fn retry<'a>(
+        &'a self,
+        remote: Option<&'a Remote>,
+        session: &'a str,
+    ) -> BoxFuture<'a, Option<Failure>> {
+        Box::pin(async move {
+            let record = match remote {
+                Some(remote) => self.ask(remote, session, LAST_RECORD).await,
+                None => {
+                    let (home, session, start) =
+                        (self.home.clone(), session.to_owned(), self.offset);
+                    tokio::task::spawn_blocking(move || last_record(&home, &session, start))
+                        .await
+                        .ok()??
+                }
+            };
+            self.retried(&record)
+        })
+    }
+}
+
+/// None if there is none after the byte `start`.
+fn last_record(home: &Path, session: &str, start: u64) -> Option<String> {
+    let path = find_session(home, session)?.join(LOG);
+    let start = start.max(path.metadata().ok()?.len().saturating_sub(TAIL));
+    let last = open_at(&path, start)?.split(b'\n').map_while(Result::ok).last()?;
+    String::from_utf8(last).ok()
 }
 
 fn open_at(log: &Path, offset: u64) -> Option<BufReader<File>> {

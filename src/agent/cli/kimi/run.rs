@@ -1,6 +1,7 @@
 //! Starts `kimi acp`. It has no flags for its tools or hooks, so it gets a home of its own that
 //! shares the user's login. Its own file tools and shell cannot be confined apart from it, so on
-//! this machine it gets ours in their place.
+//! this machine it gets ours in their place. It gets our shell under `full` too, since its own
+//! cannot make way for a message.
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
@@ -40,6 +41,7 @@ impl RunAdapter for Kimi {
             prompt_limit: USUAL_PROMPT_LIMIT,
             network: Network::Open,
             is_waiting: |tool, _| ["WaitFor", "TaskOutput", "TaskList"].contains(&tool),
+            keychain_remedy: None,
             survey: SurveyRequest {
                 home_files: &["config.toml"],
                 instructions: &[],
@@ -61,7 +63,10 @@ impl RunAdapter for Kimi {
                 || SHARED.contains(&name)
                 || spec.permission == Permission::Full && SHARED_WHEN_FULL.contains(&name)
         })?;
-        site.write(&home.join("config.toml"), &config(&site, &real)?.to_string())?;
+        let mut config = config(&site, &real)?;
+        let has_our_tools = spec.permission != Permission::Full
+            || site.survey.is_none() && replace_shell(&mut config);
+        site.write(&home.join("config.toml"), &config.to_string())?;
         if site.survey.is_none() {
             site.env.extend(code_cache(&spec.env));
         }
@@ -78,7 +83,7 @@ impl RunAdapter for Kimi {
             site.set("KIMI_CODE_WATCH", "0");
         }
         let prefix = hold::prefix(&mut site)?;
-        if let Some(server) = tools::server(&mut site, &prefix)? {
+        if has_our_tools && let Some(server) = tools::server(&mut site, &prefix)? {
             session.add_own_tools(server, tools::unasked(&prefix).collect());
         }
         // A resumed session keeps its old mode unless told.
@@ -164,6 +169,25 @@ fn config(site: &Site, real: &Path) -> Result<toml::Table> {
     tools.insert("enabled".into(), enabled.into());
     config.insert("tools".into(), tools.into());
     Ok(config)
+}
+
+/// Turns Kimi's shell off and ours on. False, with no change, if the user has turned the shell off.
+fn replace_shell(config: &mut toml::Table) -> bool {
+    let mut table =
+        config.get("tools").and_then(toml::Value::as_table).cloned().unwrap_or_default();
+    let [mut enabled, mut disabled] = ["enabled", "disabled"]
+        .map(|list| table.get(list).and_then(toml::Value::as_array).cloned().unwrap_or_default());
+    let shell = toml::Value::from("Bash");
+    if disabled.contains(&shell) || !enabled.is_empty() && !enabled.contains(&shell) {
+        return false;
+    }
+    if !enabled.is_empty() {
+        enabled.push(format!("mcp__{}__*", tools::SERVER).into());
+    }
+    disabled.push(shell);
+    table.extend([("enabled".into(), enabled.into()), ("disabled".into(), disabled.into())]);
+    config.insert("tools".into(), table.into());
+    true
 }
 
 pub fn find_session(home: &Path, id: &str) -> Option<PathBuf> {

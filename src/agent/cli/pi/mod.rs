@@ -1,5 +1,6 @@
 //! Pi.
 
+mod limit;
 mod log;
 mod pane;
 mod resume;

@@ -3,13 +3,25 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::limit;
 use crate::agent::catalog::Agent;
 use crate::agent::headless::message::{Block, Unreadable, parse, read};
-use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, literal, tokens};
+use crate::agent::headless::{
+    Background, OrEmpty, Outbox, Protocol, Signal, failure, literal, tokens,
+};
 use crate::protocol::run::{Cause, Event, Failure, Outcome, Usage};
 
 /// The title of the dialogs with which our extension asks for an approval.
 const APPROVAL: &str = "superterm approval";
+/// Our extension's tool that waits for a command in the background.
+pub const WAIT: &str = "bash_wait";
+
+/// The status in which our extension counts the commands in the background.
+#[derive(Deserialize)]
+struct Commands {
+    running: usize,
+    unseen: usize,
+}
 
 #[derive(Deserialize)]
 struct Response {
@@ -76,11 +88,13 @@ pub struct Rpc {
     unconfirmed: usize,
     /// The turn's last message from the model.
     last: Option<Reply>,
+    /// When the provider will answer again, if it refused the last request and said so.
+    resets_at: Option<u64>,
 }
 
 impl Rpc {
     pub fn new(agent: Agent, has_history: bool) -> Self {
-        Self { agent, has_history, running: false, unconfirmed: 0, last: None }
+        Self { agent, has_history, running: false, unconfirmed: 0, last: None, resets_at: None }
     }
 
     fn response(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
@@ -124,7 +138,7 @@ impl Rpc {
         Ok(())
     }
 
-    fn dialog(&self, request: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+    fn dialog(&mut self, request: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
         let Dialog { id, method } = read("a dialog", request)?;
         match method.as_str() {
             "confirm" => {
@@ -135,11 +149,29 @@ impl Rpc {
                     return Ok(());
                 }
             }
+            "setStatus" => return self.status(request, out),
             "select" | "input" | "editor" => {}
             _ => return Ok(()),
         }
         // The user's own extensions have nobody to show these to.
         out.send(json!({"type": "extension_ui_response", "id": id, "cancelled": true}));
+        Ok(())
+    }
+
+    fn status(&mut self, request: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        let text = request["statusText"].text();
+        match request["statusKey"].text() {
+            "superterm background" => {
+                let Commands { running, unseen } = parse("a status", text)?;
+                out.signal(Signal::Background(Background::of_moved(running, unseen, WAIT)));
+            }
+            "superterm refusal" => {
+                let refusal: Value = parse("a status", text)?;
+                self.resets_at =
+                    refusal["resetsAt"].as_u64().or_else(|| limit::in_headers(&refusal["headers"]));
+            }
+            _ => {}
+        }
         Ok(())
     }
 
@@ -172,7 +204,8 @@ impl Rpc {
     }
 
     fn failure(&self, message: &str) -> Failure {
-        failure::classify(&self.agent, "", message, Cause::Model)
+        let failure = failure::classify(&self.agent, "", message, Cause::Model);
+        failure::until(&self.agent, failure, self.resets_at.or_else(|| limit::in_message(message)))
     }
 }
 
@@ -199,6 +232,7 @@ impl Protocol for Rpc {
                 self.running = true;
                 out.signal(Signal::Working);
             }
+            "turn_start" => self.resets_at = None,
             "message_update" => match &message["assistantMessageEvent"] {
                 event if event["type"] == "text_delta" => {
                     out.report(Event::Text { delta: event["delta"].text().into() })

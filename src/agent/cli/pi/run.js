@@ -1,17 +1,20 @@
 // Holds a headless Pi to its permission. SUPERTERM_PI_RUN names a JSON file with:
-//   permission  "read-only", "workspace" or "full"
-//   writable    the real paths that may be written without approval
-//   scratch     the commands' TMPDIR
-//   tools       the command that reads and writes files under the run's policy; null on a host
-//   shell       a bash for commands; null on a host
-//   confined    whether that bash is confined, so that a command needs no approval
-//   servers     the MCP servers to add, by name
+//   permission     "read-only", "workspace" or "full"
+//   writable       the real paths that may be written without approval
+//   scratch        the commands' TMPDIR
+//   tools          the command that reads and writes files under the run's policy; null on a host
+//   shell          a bash for commands; null on a host
+//   confined       whether that bash is confined, so that a command needs no approval
+//   longCommandMs  the age from which a command makes way for a message
+//   servers        the MCP servers to add, by name
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import fs from "node:fs/promises";
+import { homedir } from "node:os";
 import path from "node:path";
 import {
   createBashTool,
+  createBashToolDefinition,
   createEditTool,
   createFindTool,
   createGrepTool,
@@ -37,6 +40,8 @@ export default async function (pi) {
   if (run.tools) process.env.TMPDIR = run.scratch;
   if (run.tools) holdReading(pi);
   if (run.permission === "workspace") holdWriting(pi);
+  if (run.permission === "full") replaceShell(pi);
+  tellRefusals(pi);
 
   const servers = Object.entries(run.servers);
   if (servers.length > 0 && run.permission !== "full") {
@@ -51,6 +56,35 @@ export default async function (pi) {
 
   // Pi refuses a flag that nobody registered, so it cannot run without all of the above.
   pi.registerFlag("superterm-run", { type: "boolean", description: "Set by superterm" });
+}
+
+// Sends superterm a status, which is how an extension reaches it without a question.
+function tell(context, subject, value) {
+  context.ui.setStatus(`superterm ${subject}`, JSON.stringify(value));
+}
+
+// Pi keeps only the text of an error, which need not say when a limit is reset.
+function tellRefusals(pi) {
+  pi.on("after_provider_response", ({ status, headers }, context) => {
+    if (status >= 400) tell(context, "refusal", { headers });
+  });
+  // Over a WebSocket, the refusal is an event.
+  pi.on("provider_stream_event", ({ data }, context) => {
+    if (data?.type === "error") tell(context, "refusal", { headers: data.headers, resetsAt: data.error?.resets_at });
+  });
+}
+
+// A shell that an extension of the user's has put in the place of Pi's is left alone.
+function replaceShell(pi) {
+  const background = new Background(pi);
+  pi.on("session_start", () => {
+    if (pi.getAllTools().find(({ name }) => name === "bash")?.sourceInfo.source !== "builtin") return;
+    const settings = pi.getSettings();
+    const shellPath = settings.shellPath?.replace(/^~(?=\/)/, homedir());
+    const options = { shellPath, commandPrefix: settings.shellCommandPrefix };
+    pi.registerTool(background.wrap(createBashToolDefinition(cwd, options)));
+    background.registerTools(pi);
+  });
 }
 
 // Calls one of superterm's tools, and gives the bytes of its result.
@@ -127,7 +161,9 @@ function holdWriting(pi) {
     mkdir: async () => {},
     writeFile: (file, text) => write(file, text, approve),
   });
-  replace(() => createBashTool(cwd, { shellPath: run.shell ?? undefined }));
+  const background = new Background(pi);
+  background.registerTools(pi);
+  replace(() => background.wrap(createBashTool(cwd, { shellPath: run.shell ?? undefined })));
   replace((approve) => createWriteTool(cwd, { operations: operations(approve) }));
   replace((approve) => createEditTool(cwd, { operations: operations(approve) }));
 }

@@ -1,5 +1,5 @@
 //! Starts `pi --mode rpc`. It keeps the user's config directory; an extension of ours sends its
-//! commands and its file tools through the run's confinement.
+//! commands and its file tools through the run's confinement, and moves long commands.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -13,12 +13,12 @@ use serde_json::{Value, json};
 use super::{Pi, rpc};
 use crate::agent::confine::Network;
 use crate::agent::headless::{
-    Env, Launch, MCP_CALL_LIMIT, RunAdapter, RunProfile, Site, Start, SurveyRequest,
+    Env, LONG_COMMAND, Launch, MCP_CALL_LIMIT, RunAdapter, RunProfile, Site, Start, SurveyRequest,
     USUAL_PROMPT_LIMIT, files, hold, homes, tools,
 };
 use crate::protocol::run::Permission;
 
-const EXTENSION: &str = include_str!("run.js");
+const EXTENSION: &str = concat!(include_str!("run.js"), include_str!("background.js"));
 pub const SESSIONS: &str = "pi-sessions";
 const INSTRUCTIONS: [&str; 5] =
     ["AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];
@@ -28,7 +28,8 @@ impl RunAdapter for Pi {
         &RunProfile {
             prompt_limit: USUAL_PROMPT_LIMIT,
             network: Network::Open,
-            is_waiting: |_, _| false,
+            is_waiting: |tool, _| tool == rpc::WAIT,
+            keychain_remedy: None,
             survey: SurveyRequest {
                 home_files: &[],
                 instructions: &[],
@@ -52,7 +53,7 @@ impl RunAdapter for Pi {
         let mut tools = match spec.permission {
             Permission::ReadOnly if !spec.own_tools => "",
             Permission::ReadOnly => "read,grep,find,ls",
-            Permission::Workspace => "read,grep,find,ls,bash,edit,write",
+            Permission::Workspace => "read,grep,find,ls,bash,bash_wait,bash_stop,edit,write",
             Permission::Full => "+bash,+edit,+write",
         }
         .to_owned();
@@ -72,28 +73,23 @@ impl RunAdapter for Pi {
         if let Some(shell) = &shell {
             files::write_script(shell, &prefix.words, r#"bash "$@""#)?;
         }
-        if spec.permission == Permission::Workspace
-            || !spec.mcp_servers.is_empty()
-            || tools.is_some()
-        {
-            let writable =
-                site.writable.iter().map(PathBuf::as_path).chain([site.scratch.as_path()]);
-            let run = json!({
-                "permission": spec.permission,
-                "writable": writable.map(Path::to_string_lossy).collect::<Vec<_>>(),
-                "scratch": site.scratch.to_string_lossy(),
-                "tools": tools,
-                "shell": shell.as_deref().map(Path::to_string_lossy),
-                "confined": prefix.confines,
-                "servers": spec.mcp_table(json!({"exposure": "direct", "timeout": MCP_CALL_LIMIT.as_secs()})),
-            });
-            let settings = site.state.join("pi-run.json");
-            site.write(&settings, &run.to_string())?;
-            site.set("SUPERTERM_PI_RUN", settings);
-            let extension = install_extension(&mut site)?;
-            site.option("--extension", extension);
-            site.args(["--superterm-run"]);
-        }
+        let writable = site.writable.iter().map(PathBuf::as_path).chain([site.scratch.as_path()]);
+        let run = json!({
+            "permission": spec.permission,
+            "writable": writable.map(Path::to_string_lossy).collect::<Vec<_>>(),
+            "scratch": site.scratch.to_string_lossy(),
+            "tools": tools,
+            "shell": shell.as_deref().map(Path::to_string_lossy),
+            "confined": prefix.confines,
+            "longCommandMs": LONG_COMMAND.as_millis(),
+            "servers": spec.mcp_table(json!({"exposure": "direct", "timeout": MCP_CALL_LIMIT.as_secs()})),
+        });
+        let settings = site.state.join("pi-run.json");
+        site.write(&settings, &run.to_string())?;
+        site.set("SUPERTERM_PI_RUN", settings);
+        let extension = install_extension(&mut site)?;
+        site.option("--extension", extension);
+        site.args(["--superterm-run"]);
 
         let has_history = match &spec.start {
             Start::Fresh => false,

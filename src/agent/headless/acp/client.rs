@@ -57,9 +57,10 @@ impl Session {
         self.own_tools = Some((server, unasked));
     }
 
-    /// Whether `tool` is the agent's own, which it was told to turn off for ours of the same name.
+    /// Whether `tool` is the agent's own, which it was told to turn off for ours of the same name
+    /// so that it is held to its permission.
     fn is_replaced(&self, tool: &str) -> bool {
-        self.own_tools.is_some() && tools::is_declared(tool)
+        !self.approve_all && self.own_tools.is_some() && tools::is_declared(tool)
     }
 
     /// Whether `tool`, as the agent names it, is one of ours that needs no approval.

@@ -3,6 +3,8 @@
 //! They run in `superterm internal tools`, which is confined like a command, so the kernel has the
 //! last word. They also check the policy themselves, which is all there is where nothing confines.
 
+mod background;
+mod board;
 mod search;
 mod shell;
 #[cfg(test)]
@@ -20,7 +22,9 @@ use serde_json::{Value, json};
 use super::{McpServer, Site, files, hold};
 use crate::agent::confine::{Access, Policy};
 use crate::protocol::run::Permission;
-use crate::store::read_within;
+use crate::store::{create_private, read_within};
+use background::Shell;
+pub use board::Board;
 use search::{Query, Search};
 
 /// The name under which the tools are an MCP server.
@@ -28,6 +32,8 @@ pub const SERVER: &str = "workspace";
 pub const SHELL: &str = "Bash";
 /// The tool that waits for a command in the background.
 pub const WAIT: &str = "BashWait";
+const STOP: &str = "BashStop";
+const RUNNING: [&str; 3] = [SHELL, WAIT, STOP];
 const READING: [&str; 3] = ["Read", "Grep", "Glob"];
 const WRITING: [&str; 2] = ["Write", "Edit"];
 
@@ -38,10 +44,12 @@ const MAX_FILE: u64 = 64 << 20;
 /// The tools of one run.
 #[derive(Serialize, Deserialize)]
 pub struct Toolbox {
-    policy: Policy,
+    /// None under `full`.
+    policy: Option<Policy>,
     directory: PathBuf,
     home: Option<PathBuf>,
     permission: Permission,
+    shell: Shell,
 }
 
 /// `assets/headless/tools.toml` declares all but the last three, which are for Pi's extension.
@@ -72,6 +80,13 @@ enum Call {
         cwd: String,
         timeout: Option<u64>,
     },
+    BashWait {
+        id: u64,
+        timeout: Option<u64>,
+    },
+    BashStop {
+        id: u64,
+    },
     /// A file as it is.
     Bytes {
         path: String,
@@ -87,14 +102,46 @@ enum Call {
     },
 }
 
-/// The command that serves the run's tools. None under `full`, and on a host.
+/// The command that serves the run's tools, one call at a time. None under `full`, and on a host.
 pub fn command(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<Vec<String>>> {
-    let Some(policy) = site.policy() else { return Ok(None) };
+    site.policy().is_some().then(|| install(site, prefix, None)).transpose()
+}
+
+/// The same as an MCP server, which under `full` has only the shell. None on a host, and for a run
+/// that is to have no tools of its own.
+pub fn server(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<McpServer>> {
+    if !site.spec.own_tools || site.survey.is_some() {
+        return Ok(None);
+    }
+    let has_shell = site.spec.permission != Permission::ReadOnly;
+    let board = has_shell.then(|| put_up_board(site)).transpose()?;
+    let mut args = install(site, prefix, board)?;
+    Ok(Some(McpServer {
+        name: SERVER.into(),
+        command: args.remove(0),
+        args,
+        env: Default::default(),
+    }))
+}
+
+fn put_up_board(site: &mut Site) -> Result<PathBuf> {
+    let folder = site.state.join("shell");
+    create_private(&folder)?;
+    let file = folder.join("board");
+    files::write(&file, [0; 3])?;
+    site.open_for_writing(&file)?;
+    site.board = Some(Board::open(&file)?);
+    Ok(file)
+}
+
+/// Writes the toolbox, and gives the command that serves it.
+fn install(site: &mut Site, prefix: &hold::Prefix, board: Option<PathBuf>) -> Result<Vec<String>> {
     let toolbox = Toolbox {
-        policy: policy.clone(),
+        policy: site.policy().cloned(),
         directory: site.directory.clone(),
         home: super::homes::expand(&site.spec.env, "~".as_ref()),
         permission: site.spec.permission,
+        shell: Shell::new(board),
     };
     let file = site.state.join("tools.json");
     files::write(&file, serde_json::to_vec(&toolbox)?)?;
@@ -104,29 +151,16 @@ pub fn command(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<Vec<Stri
     let words = prefix.words.iter().chain(&own).map(|word| {
         word.to_str().map(str::to_owned).with_context(|| format!("{word:?} is not in UTF-8"))
     });
-    words.collect::<Result<_>>().map(Some)
-}
-
-/// The same as an MCP server. None also for a run that is to have no tools of its own.
-pub fn server(site: &mut Site, prefix: &hold::Prefix) -> Result<Option<McpServer>> {
-    if !site.spec.own_tools {
-        return Ok(None);
-    }
-    Ok(command(site, prefix)?.map(|mut words| McpServer {
-        name: SERVER.into(),
-        command: words.remove(0),
-        args: words,
-        env: Default::default(),
-    }))
+    words.collect()
 }
 
 /// The tools that need no approval. A command needs one unless it is confined.
 pub fn unasked(prefix: &hold::Prefix) -> impl Iterator<Item = &'static str> + use<> {
-    READING.into_iter().chain(WRITING).chain(prefix.confines.then_some(SHELL))
+    READING.into_iter().chain(WRITING).chain([WAIT, STOP]).chain(prefix.confines.then_some(SHELL))
 }
 
 pub fn is_declared(tool: &str) -> bool {
-    READING.contains(&tool) || WRITING.contains(&tool) || tool == SHELL
+    [&READING[..], &WRITING, &RUNNING].iter().any(|tools| tools.contains(&tool))
 }
 
 /// A tool's name as the user is shown it, given the name that its CLI has for it.
@@ -143,11 +177,15 @@ impl Toolbox {
 
     /// Whether the permission includes a tool.
     pub fn offers(&self, tool: &str) -> bool {
-        self.permission == Permission::Workspace || !(WRITING.contains(&tool) || tool == SHELL)
+        match self.permission {
+            Permission::ReadOnly => !WRITING.contains(&tool) && !RUNNING.contains(&tool),
+            Permission::Workspace => true,
+            Permission::Full => RUNNING.contains(&tool),
+        }
     }
 
     pub async fn call(&self, tool: &str, input: Value) -> Result<Vec<u8>> {
-        ensure!(self.offers(tool), "this run is read-only");
+        ensure!(self.offers(tool), "a `{}` run has no such tool", self.permission);
         let call = serde_json::from_value(json!({"tool": tool, "input": input}))
             .with_context(|| format!("{tool} cannot be called so"))?;
         let text = match call {
@@ -166,8 +204,10 @@ impl Toolbox {
                 )?
             }
             Call::Bash { command, cwd, timeout } => {
-                shell::run(&command, &self.absolute(&cwd), timeout).await?
+                self.shell.run(&command, &self.absolute(&cwd), timeout).await?
             }
+            Call::BashWait { id, timeout } => self.shell.wait(id, timeout).await?,
+            Call::BashStop { id } => self.shell.stop(id).await?,
             Call::Bytes { path } => return read(&self.readable(&path)?),
             Call::List { path } => list(&self.readable(&path)?)?,
             Call::Check { path } => self.readable(&path).map(|_| String::new())?,
@@ -189,9 +229,10 @@ impl Toolbox {
     }
 
     fn is_open(&self, real: &Path) -> bool {
+        let Some(policy) = &self.policy else { return true };
         // The environments of the user's processes hold keys, and only confinement hides them.
-        let is_exposed = !self.policy.means.confines() && real.starts_with("/proc");
-        !is_exposed && self.policy.access(real) != Access::Closed
+        let is_exposed = !policy.means.confines() && real.starts_with("/proc");
+        !is_exposed && policy.access(real) != Access::Closed
     }
 
     /// The real path that `path` leads to, if it may be read.
@@ -211,10 +252,11 @@ impl Toolbox {
     /// The real path that `path` leads to, if it may be written.
     fn writable(&self, path: &str) -> Result<PathBuf> {
         let real = self.readable(path)?;
+        let Some(policy) = &self.policy else { return Ok(real) };
         // Namespaces give the run a `/tmp` of its own, which no rule names.
-        let is_private = self.policy.means.namespaces && real.starts_with("/tmp");
+        let is_private = policy.means.namespaces && real.starts_with("/tmp");
         ensure!(
-            is_private || self.policy.access(&real) == Access::Write,
+            is_private || policy.access(&real) == Access::Write,
             "Confinement refuses to write {}. `writable_paths` in config.toml allows it.",
             real.display()
         );

@@ -23,8 +23,9 @@ impl Bench {
         let grant = Grant::default();
         let confiner =
             Confiner::new(&directory, permission, &grant, &env, Means::NONE, "".as_ref()).unwrap();
-        let policy = confiner.policy().unwrap().clone();
-        let toolbox = Toolbox { policy, directory, home: Some(home), permission };
+        let policy = confiner.policy().cloned();
+        let toolbox =
+            Toolbox { policy, directory, home: Some(home), permission, shell: Shell::default() };
         Self { toolbox, _confiner: confiner, _root: root }
     }
 
@@ -104,7 +105,10 @@ fn a_refusal_names_its_setting() {
     assert!(write("missing/../../other").contains("cannot reach"));
 
     let bench = Bench::new(Permission::ReadOnly);
-    assert_eq!(bench.call("Bash", json!({"command": ":"})).unwrap_err(), "this run is read-only");
+    assert_eq!(
+        bench.call("Bash", json!({"command": ":"})).unwrap_err(),
+        "a `read-only` run has no such tool"
+    );
 }
 
 #[test]
