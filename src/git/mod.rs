@@ -30,7 +30,9 @@ pub use draft::{Draft, Traits};
 pub use merge::{Merge, Resolution, Work};
 pub use omitted::{Omitted, count_files, some_names};
 pub use overlook::{Edit, Overlooked};
-pub use remote::{Mirror, OWN_BRANCHES, Passing, Remote, is_mirror, shut_out_drivers};
+pub use remote::{
+    Mirror, OWN_BRANCHES, Passing, Remote, check_version, is_mirror, repack, shut_out_drivers,
+};
 pub use repo::{Oid, Repo, names};
 pub use snapshot::{Baseline, Snapshot, Start, is_file_at};
 pub use stamp::Stamp;

@@ -4,6 +4,8 @@
 //! only the clone's objects. No settings file is read, the user's included, so there is nowhere to
 //! plant a hook, a helper or another address.
 
+pub mod repack;
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -12,6 +14,7 @@ use std::{env, fmt, fs};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
+use super::repo::ensure_recent;
 use super::{Oid, Repo};
 use crate::store;
 
@@ -24,7 +27,7 @@ const SETTINGS: [(&str, &str); 6] = [
     ("http.followRedirects", "false"),
     ("http.lowSpeedLimit", "1"),
     ("http.lowSpeedTime", "120"),
-    // With none of the clone's refs in sight, a clean-up would delete its objects.
+    // With none of the clone's refs in sight, a clean-up would delete its objects. See `repack`.
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
     ("core.hooksPath", "/dev/null"),
@@ -63,6 +66,11 @@ pub fn is_mirror(directory: &Path) -> bool {
     super::branch(directory).is_some_and(|branch| branch == NO_BRANCH)
 }
 
+/// An older git would ignore the settings that it is given, and with them the credentials.
+pub fn check_version() -> Result<()> {
+    ensure_recent(succeed(git(Path::new("/")).arg("version"))?.trim())
+}
+
 /// This outranks every `.gitattributes`, which could otherwise call the user's own filters.
 pub fn shut_out_drivers(git_dir: &Path) -> Result<()> {
     let (file, rule) = (git_dir.join("info/attributes"), "* -filter !merge\n");
@@ -76,14 +84,15 @@ pub fn shut_out_drivers(git_dir: &Path) -> Result<()> {
 impl Mirror {
     /// It is made if need be.
     pub fn open(directory: &Path, remote: Remote) -> Result<Self> {
+        check_version()?;
         let git_dir = directory.join(".git");
         store::create_private(&git_dir)
             .with_context(|| format!("cannot create {}", directory.display()))?;
-        let lock = fs::File::open(directory)?;
-        lock.lock()?;
+        let lock = lock(directory)?;
         shut_out_drivers(&git_dir)?;
         if !git_dir.join("objects/pack").is_dir() {
             succeed(git(&git_dir).args(["init", "-q", "--template=", "-b", NO_BRANCH]))?;
+            repack::postpone(directory)?;
         }
         Ok(Self { remote, repo: Repo::open(&git_dir, directory)?, _lock: lock })
     }
@@ -174,6 +183,7 @@ impl Mirror {
 impl Remote {
     /// Asks for leave to push, and sends nothing.
     pub fn try_pushing(&self) -> Result<()> {
+        check_version()?;
         let (scratch, nothing) = (scratch()?, format!(":refs/heads/{OWN_BRANCHES}none"));
         succeed(self.git(scratch.path()).args(["push", "--dry-run", "--", &self.url, &nothing]))?;
         Ok(())
@@ -195,6 +205,12 @@ impl Remote {
             .envs([("GIT_ALLOW_PROTOCOL", "http:https"), ("GIT_TERMINAL_PROMPT", "0")]);
         command
     }
+}
+
+fn lock(clone: &Path) -> Result<fs::File> {
+    let lock = fs::File::open(clone)?;
+    lock.lock()?;
+    Ok(lock)
 }
 
 fn scratch() -> Result<TempDir> {

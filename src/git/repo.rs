@@ -111,9 +111,7 @@ impl Repo {
             variables: Vec::new(),
             refused_filters: Vec::new(),
         };
-        let version = repo.text(&["version"])?;
-        let numbers = version.split([' ', '.']).filter_map(|number| number.parse::<u32>().ok());
-        ensure!(numbers.ge(OLDEST), "{version} is too old; 2.31 or later is needed");
+        ensure_recent(&repo.text(&["version"])?)?;
         repo.vet_configuration()?;
         Ok(repo)
     }
@@ -335,6 +333,13 @@ impl Repo {
         let printed = self.run(&["rev-parse", "--git-common-dir"])?;
         Ok(self.work_tree.join(path(printed.trim_ascii_end())).canonicalize()?)
     }
+}
+
+/// `version` is what `git version` prints.
+pub(super) fn ensure_recent(version: &str) -> Result<()> {
+    let numbers = version.split([' ', '.']).filter_map(|number| number.parse::<u32>().ok());
+    ensure!(numbers.ge(OLDEST), "{version} is too old; 2.31 or later is needed");
+    Ok(())
 }
 
 pub(super) fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -14,5 +14,6 @@ mod released;
 mod secrets;
 mod simulated;
 pub mod simulation;
+mod socks;
 mod switch;
 mod work;

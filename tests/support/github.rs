@@ -1,7 +1,9 @@
 //! A GitHub Enterprise Server on loopback, with real bare repositories behind `git http-backend`.
 //!
-//! It enforces the token, paging, ETags and both rate limits, and fails on demand.
+//! It enforces the token, paging, ETags and the rate limits, and lags and fails on demand.
 
+mod actions;
+mod changes;
 mod people;
 mod rest;
 mod shapes;
@@ -22,6 +24,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use time::OffsetDateTime;
 
+pub use changes::Closure;
 pub use people::{Kind, Post, Repository};
 
 use super::until;
@@ -53,8 +56,11 @@ pub struct World {
     pub forbidden: Option<&'static str>,
     /// By login, for every repository: `admin`, `write` or `read`.
     pub permissions: BTreeMap<String, &'static str>,
-    /// The primary limit: calls left, and when there are more.
+    /// The primary limit of REST: calls left, and when there are more.
     pub quota: (u32, i64),
+    pub graphql_quota: (u32, i64),
+    /// Seconds that are added to the time of what is written.
+    pub clock: i64,
     /// The next call runs into it.
     pub limit: Option<Limit>,
     throttled_until: i64,
@@ -62,6 +68,10 @@ pub struct World {
     repositories: Vec<String>,
     posts: Vec<Post>,
     checks: Vec<people::Check>,
+    closures: Vec<(String, Closure)>,
+    /// Paths that redirect, and where to.
+    moves: Vec<(String, String)>,
+    lags: Vec<String>,
     trap: Vec<(String, Call, Trap)>,
     held: usize,
     /// How often held calls have been let go, and whether the last were to be carried out.
@@ -101,6 +111,7 @@ pub enum Trap {
 #[derive(Debug, Clone, Copy)]
 pub enum Limit {
     Primary(i64),
+    Graphql(i64),
     Secondary(i64),
 }
 
@@ -191,9 +202,10 @@ impl Shared {
             socket.shutdown(Shutdown::Both)?;
             thread::sleep(LATE);
         }
-        let response = match request.url.path().starts_with("/api/") {
-            true => self.lock().answer(&request),
-            false => self.serve_git(&request)?,
+        let response = match request.url.path().split('/').nth(1) {
+            Some("api") => self.lock().answer(&request),
+            Some("storage") => self.lock().serve_log(&request),
+            _ => self.serve_git(&request)?,
         };
         match trap {
             Some(Trap::HoldAfter) => _ = self.hold(),

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::clones::repack;
 use super::pulls::{clone_of, ended};
 use super::{APP, Team};
 use crate::support::Workbench;
@@ -26,7 +27,8 @@ fn nothing_planted_runs_from_the_first_fetch_to_the_removal() {
          [diff]\nexternal = planted\n[diff \"x\"]\ntextconv = planted\ncommand = planted\n\
          [commit]\ngpgSign = true\n[push]\ngpgSign = true\n[gpg]\nprogram = planted\n\
          [url \"{address}/acme/other\"]\ninsteadOf = {address}/{APP}\n\
-         [remote \"origin\"]\nmirror = true\n[push]\nfollowTags = true\n",
+         [remote \"origin\"]\nmirror = true\n[push]\nfollowTags = true\n\
+         [gc]\nrecentObjectsHook = planted\n",
         address = team.github.address(),
     );
     fs::create_dir(&hooks).unwrap();
@@ -70,6 +72,7 @@ fn nothing_planted_runs_from_the_first_fetch_to_the_removal() {
 
     fs::write(worktree.join("shared"), "not pushed").unwrap();
     plant();
+    repack(&team);
     app.close(pull.number);
     ended(&team, &worktree);
     assert!(bench.ticket(1, "done")["note"].to_string().contains("was not pushed"));

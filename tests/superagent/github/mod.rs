@@ -1,10 +1,14 @@
 //! GitHub as a source, against the local server.
 
+mod actions;
+mod clones;
 mod delivery;
 mod intake;
 mod isolation;
+mod lag;
 mod panel;
 mod pulls;
+mod refusals;
 mod setup;
 
 use std::path::PathBuf;
@@ -29,9 +33,13 @@ impl Team {
     }
 
     fn within(workbench: Workbench) -> Self {
+        Self::with(workbench, Github::start())
+    }
+
+    fn with(workbench: Workbench, github: Github) -> Self {
         // Ahead of any `gh` that the machine has, with somebody's login.
         workbench.script("gh", "#!/bin/sh\necho \"$*\" >\"$HOME/asked\"; cat \"$HOME/gh-token\"\n");
-        let team = Self { bench: Bench::within(workbench), github: Github::start() };
+        let team = Self { bench: Bench::within(workbench), github };
         team.configure(&[APP], "");
         team
     }

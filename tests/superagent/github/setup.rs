@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::delivery::kill;
 use super::{APP, Team};
-use crate::support::github::{Call, LOGIN, Limit, TOKEN, Trap};
+use crate::socks::{Socks, WAYS};
+use crate::support::github::{Call, Github, LOGIN, Limit, TOKEN, Trap};
 use crate::support::hostile::{DISARMED, HOSTILE, expect_inert, expect_inert_command};
 use crate::support::{BINARY, Sandbox, Workbench};
 
@@ -57,11 +58,15 @@ fn the_connection_test_names_what_is_wrong() {
     };
     names("acme/app: it does not exist");
     let before = team.app().git(&["for-each-ref"]);
+    team.github.world().forbidden = Some("check-runs");
+    let (passed, said) = test(&team, &[]);
+    assert!(passed && said.contains("sees only GitHub Actions"), "{said}");
     for (part, cause) in [
         ("graphql", "edits cannot be checked"),
         ("/issues", "the permission Issues"),
         ("git-receive-pack", "git cannot push"),
-        ("check-runs", "may not read check runs"),
+        ("/actions/", "needs to read Actions"),
+        ("/status", "needs to read Commit statuses"),
     ] {
         team.github.world().forbidden = Some(part);
         names(cause);
@@ -74,6 +79,43 @@ fn the_connection_test_names_what_is_wrong() {
     names("nobody may give work");
     assert_eq!(team.app().git(&["for-each-ref"]), before);
     assert!(team.app().posts(|_| true).is_empty());
+}
+
+#[test]
+fn a_git_that_is_too_old_is_named_and_given_nothing_to_do() {
+    let team = Team::on();
+    let old = "#!/bin/sh\necho \"$1\" >>\"$TMPDIR/git\"; echo git version 2.30.2\n";
+    team.bench.script("git", old);
+    let cause = "git version 2.30.2 is too old; 2.31 or later is needed";
+    let (passed, said) = test(&team, &[]);
+    assert!(!passed && said.contains(cause) && !said.contains("token needs"), "{said}");
+    team.app().issue("ana", "@kit mend it");
+    assert!(team.bench.ticket(1, "stuck")["note"].to_string().contains(cause));
+    assert!(team.bench.read("tmp/git").lines().all(|command| command == "version"));
+}
+
+#[test]
+fn the_api_and_git_go_through_a_socks_proxy() {
+    for way in WAYS {
+        let github = Github::start();
+        let socks = Socks::start(way, &github.address());
+        let team = Team::with(socks.workbench(), github);
+        let address = team.github.address().replace("127.0.0.1", way.host);
+        let github = format!("address = '{address}'\npoll_seconds = 1\nrepositories = ['{APP}']");
+        let own = format!("allow = ['github:ana']\n{}\n[super.github]\n{github}", socks.setting());
+        team.bench.settings("", &own);
+        team.start(&[APP]);
+        team.propose();
+        socks.expect_carried(&[
+            "/api/v3/",
+            "/api/graphql",
+            "/git-upload-pack",
+            "/git-receive-pack",
+        ]);
+    }
+    let team = Team::new();
+    team.bench.run(&["super", "set", "proxy", "socks://localhost"]);
+    assert!(test(&team, &[]).1.contains("not with one of http, https, socks4"));
 }
 
 #[test]
@@ -115,13 +157,18 @@ fn every_call_and_answer_is_as_github_describes_it() {
     team.delivered(1, 2);
     app.checks(pull.head(), &[("deploy", false, "success"), ("unit", true, "failure")]);
     team.delivered(1, 3);
+    for (count, forbidden) in [(4, None), (5, Some("check-runs"))] {
+        team.github.world().forbidden = forbidden;
+        app.failed_job(pull.head(), &format!("job {count}"), "it has failed");
+        team.delivered(1, count);
+    }
     app.merge(&pull);
     team.bench.ticket(1, "done");
 
     let mut calls = team.github.world().exchanges.clone();
     calls.retain(|call| call.path != "/graphql");
     let statuses: BTreeSet<u16> = calls.iter().map(|call| call.status).collect();
-    assert_eq!(Vec::from_iter(statuses), [200, 201, 304, 401, 403, 422]);
+    assert_eq!(Vec::from_iter(statuses), [200, 201, 302, 304, 401, 403, 422]);
     let check = |description: &str, calls: &Value| -> Value {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/superagent/fixtures/openapi.cjs");
         let tools = std::env::var_os("SUPERTERM_TEST_TOOLS").unwrap();
@@ -135,7 +182,7 @@ fn every_call_and_answer_is_as_github_describes_it() {
     for description in ["api.github.com", "ghes-3.19"] {
         let found = check(description, &json!(calls));
         assert_eq!(found["faults"], json!([]), "{description}");
-        assert_eq!(found["operations"].as_array().unwrap().len(), 19, "{found}");
+        assert_eq!(found["operations"].as_array().unwrap().len(), 22, "{found}");
     }
 
     let mut spoiled = calls.into_iter().find(|call| call.status == 201).unwrap();

@@ -17,7 +17,8 @@ pub struct Post {
     pub author: String,
     pub title: String,
     pub body: String,
-    pub editors: Vec<String>,
+    /// Who wrote each and its text, oldest first. A post that was never edited has none.
+    pub revisions: Vec<(String, String)>,
     pub created: i64,
     pub updated: i64,
     pub closed: Option<i64>,
@@ -56,6 +57,8 @@ pub(super) struct Check {
     pub name: String,
     pub is_run: bool,
     pub result: &'static str,
+    /// Only an Actions job has one.
+    pub log: Option<String>,
 }
 
 impl World {
@@ -67,21 +70,20 @@ impl World {
         by: &str,
         body: &str,
     ) -> Post {
-        let topics = self.posts_of(name).filter(|post| post.is_topic()).count() as u64;
-        on.and_then(|number| self.topic(name, number))
-            .into_iter()
-            .for_each(|it| it.updated = now());
+        let last = self.posts_of(name).map(|post| post.number).max().unwrap_or(0);
+        let now = now() + self.clock;
+        on.and_then(|number| self.topic(name, number)).into_iter().for_each(|it| it.updated = now);
         let post = Post {
             id: self.posts.len() as u64 + 1,
             repository: name.into(),
-            number: on.unwrap_or(topics + 1),
+            number: on.unwrap_or(last + 1),
             kind,
             author: by.into(),
             title: "The greeting is wrong".into(),
             body: body.into(),
-            editors: Vec::new(),
-            created: now(),
-            updated: now(),
+            revisions: Vec::new(),
+            created: now,
+            updated: now,
             closed: None,
         };
         self.posts.push(post.clone());
@@ -106,7 +108,7 @@ impl World {
 }
 
 pub struct Repository<'a> {
-    github: &'a Github,
+    pub(super) github: &'a Github,
     pub name: String,
 }
 
@@ -186,12 +188,18 @@ impl Repository<'_> {
         review
     }
 
-    /// A post that was edited within its first second, so that its times are alike. Gives its number.
+    /// A post that `editor` has changed to `body`. Gives its number.
     pub fn edited(&self, on: Option<u64>, kind: Kind, by: &str, editor: &str, body: &str) -> u64 {
+        self.revised(on, kind, &[(by, "A draft"), (editor, body)])
+    }
+
+    /// A post that was edited within its first second, so that its times are alike. Gives its number.
+    pub fn revised(&self, on: Option<u64>, kind: Kind, revisions: &[(&str, &str)]) -> u64 {
+        let (by, body) = (revisions[0].0, revisions[revisions.len() - 1].1);
         let mut world = self.github.world();
         let number = world.add(&self.name, on, kind, by, body).number;
-        let post = world.posts.last_mut().unwrap();
-        post.editors = vec![by.into(), editor.into()];
+        let revisions = revisions.iter().map(|&(by, text)| (by.into(), text.into()));
+        world.posts.last_mut().unwrap().revisions = revisions.collect();
         number
     }
 
@@ -225,6 +233,7 @@ impl Repository<'_> {
             name: name.into(),
             is_run,
             result,
+            log: None,
         };
         self.github.world().checks.extend(results.iter().map(check));
     }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 use time::format_description::well_known::{Rfc2822, Rfc3339};
 
-use super::{Exchange, Kind, LOGIN, Limit, Post, Request, Response, World, now};
+use super::{Closure, Exchange, Kind, LOGIN, Limit, Post, Request, Response, World, now};
 
 const HOURLY: u32 = 5000;
 const SECONDARY: &str = "You have exceeded a secondary rate limit. Please wait a few minutes.";
@@ -29,16 +29,39 @@ fn invalid(message: &str) -> (u16, Value) {
     (status, body)
 }
 
+/// What a replica answers that does not have the call's object yet.
+fn lagging(method: &str, path: &str) -> Answer {
+    let unresolved = "Could not resolve to a node with the global id of 'N_1'.";
+    let error = match (method, path.rsplit('/').next()) {
+        ("POST", Some("graphql")) => {
+            let error = json!({"type": "NOT_FOUND", "path": ["nodes", 0], "message": unresolved});
+            return Ok((200, json!({"data": {"nodes": [null]}, "errors": [error]})));
+        }
+        ("POST", Some("pulls")) => {
+            json!({"resource": "PullRequest", "field": "head", "code": "invalid"})
+        }
+        ("POST", _) => json!({"field": "data", "code": "unprocessable", "message": unresolved}),
+        (_, Some("comments")) if path.contains("/pulls/") => return Ok((200, json!([]))),
+        _ => return Err(missing()),
+    };
+    let (status, mut body) = refuse(422, "Validation Failed");
+    body["errors"] = json!([error]);
+    Err((status, body))
+}
+
 impl World {
     pub(super) fn answer(&mut self, request: &Request) -> Response {
         let query: Query = request.url.query_pairs().into_owned().collect();
         let path = request.url.path().trim_start_matches("/api").trim_start_matches("/v3");
         let sent = serde_json::from_slice(&request.body).unwrap_or_default();
-        if self.quota.1 <= now() {
-            self.quota = (HOURLY, now() + 3600);
+        for quota in [&mut self.quota, &mut self.graphql_quota] {
+            if quota.1 <= now() {
+                *quota = (HOURLY, now() + 3600);
+            }
         }
         match self.limit.take() {
             Some(Limit::Primary(seconds)) => self.quota = (0, now() + seconds),
+            Some(Limit::Graphql(seconds)) => self.graphql_quota = (0, now() + seconds),
             Some(Limit::Secondary(seconds)) => self.throttled_until = now() + seconds,
             None => {}
         }
@@ -46,6 +69,10 @@ impl World {
         let answer = self.admit(request, &mut headers);
         let answer = answer.and_then(|()| self.route(&request.method, path, &query, &sent));
         let (mut status, mut body) = answer.unwrap_or_else(|refusal| refusal);
+        if let 301 | 302 | 307 = status {
+            let search = request.url.query().map(|it| format!("?{it}")).unwrap_or_default();
+            headers.push(format!("location: {}{search}", body["url"].as_str().unwrap()));
+        }
         if request.method == "GET" && status == 200 {
             headers.extend(page(request, &query, &mut body));
             let etag = format!("W/\"{:x}\"", Sha256::digest(body.to_string()));
@@ -54,15 +81,17 @@ impl World {
             }
             headers.push(format!("etag: {etag}"));
         }
-        self.quota.0 = self.quota.0.saturating_sub(u32::from(status != 304));
+        let quota = if path == "/graphql" { &mut self.graphql_quota } else { &mut self.quota };
+        quota.0 = quota.0.saturating_sub(u32::from(status != 304));
+        let (remaining, reset) = *quota;
         let date = OffsetDateTime::now_utc().format(&Rfc2822).unwrap().replace("+0000", "GMT");
         headers.extend([
             format!("date: {date}"),
             "content-type: application/json; charset=utf-8".into(),
             format!("x-oauth-scopes: {}", self.scopes),
             format!("x-ratelimit-limit: {HOURLY}"),
-            format!("x-ratelimit-remaining: {}", self.quota.0),
-            format!("x-ratelimit-reset: {}", self.quota.1),
+            format!("x-ratelimit-remaining: {remaining}"),
+            format!("x-ratelimit-reset: {reset}"),
         ]);
         let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let (method, path) = (request.method.clone(), path.to_owned());
@@ -78,11 +107,15 @@ impl World {
     }
 
     fn admit(&self, request: &Request, headers: &mut Vec<String>) -> Result<(), (u16, Value)> {
+        let is_graphql = request.url.path() == "/api/graphql";
         if !request.headers.contains_key("user-agent") {
             Err(refuse(403, "Please make sure your request has a User-Agent header"))
         } else if request.headers.get("authorization") != Some(&format!("Bearer {}", self.token)) {
             Err(refuse(401, "Bad credentials"))
-        } else if self.quota.0 == 0 {
+        } else if is_graphql && self.graphql_quota.0 == 0 {
+            let message = "API rate limit exceeded for user ID 1.";
+            Err((200, json!({"errors": [{"type": "RATE_LIMITED", "message": message}]})))
+        } else if !is_graphql && self.quota.0 == 0 {
             Err(refuse(403, "API rate limit exceeded for user ID 1."))
         } else if self.throttled_until > now() {
             headers.push(format!("retry-after: {}", self.throttled_until - now()));
@@ -96,6 +129,14 @@ impl World {
 
     fn route(&mut self, method: &str, path: &str, query: &Query, sent: &Value) -> Answer {
         let parts: Vec<&str> = path.split('/').skip(1).collect();
+        if self.is_lagging(&format!("{method} {path}")) {
+            return lagging(method, path);
+        }
+        if let Some(path) = self.moved(path) {
+            let url = format!("{}/api/v3{path}", self.address);
+            let status = if method == "GET" { 301 } else { 307 };
+            return Ok((status, json!({"message": "Moved Permanently", "url": url})));
+        }
         match (method, &parts[..]) {
             ("GET", ["user"]) => Ok((200, self.profile())),
             ("GET", ["user", "repos"]) => {
@@ -104,10 +145,29 @@ impl World {
             ("POST", ["graphql"]) => Ok((200, self.graphql(sent))),
             (_, ["repos", owner, name, rest @ ..]) => {
                 let name = format!("{owner}/{name}").to_lowercase();
-                match method {
+                let is = |how: fn(u64) -> Closure| match rest {
+                    ["issues", number, ..] => {
+                        number.parse().is_ok_and(|number| self.is_closed(&name, how(number)))
+                    }
+                    _ => false,
+                };
+                match (method, rest) {
                     _ if !self.repositories.contains(&name) => Err(missing()),
-                    "GET" => self.read(&name, rest, query).map(|it| (200, it)).ok_or_else(missing),
-                    "POST" => self.create(&name, rest, sent),
+                    _ if is(Closure::Deleted) => Err(refuse(410, "This issue was deleted")),
+                    ("GET", ["actions", "jobs", id, "logs"]) => {
+                        let job = self.jobs().find(|it| it.0.to_string() == *id);
+                        Ok((302, json!({"url": self.link_to_log(job.ok_or_else(missing)?.0)})))
+                    }
+                    ("GET", _) => {
+                        self.read(&name, rest, query).map(|it| (200, it)).ok_or_else(missing)
+                    }
+                    _ if self.is_closed(&name, Closure::Archived) => {
+                        Err(refuse(403, "Repository was archived so is read-only."))
+                    }
+                    _ if is(Closure::Locked) => {
+                        Err(refuse(403, "Unable to create comment because issue is locked."))
+                    }
+                    ("POST", _) => self.create(&name, rest, sent),
                     _ => Err(missing()),
                 }
             }
@@ -169,7 +229,20 @@ impl World {
             }
             ["commits", commit, "check-runs"] => self.check_runs(&checks(commit, true)),
             ["commits", commit, "status"] => self.status(name, commit, &checks(commit, false)),
-            ["check-runs", _, "annotations"] => self.annotations(),
+            ["check-runs", id, "annotations"] => {
+                self.annotations(self.checks.get(id.parse::<usize>().ok()?)?)
+            }
+            // Each job is a workflow of its own.
+            ["actions", "runs"] => {
+                let is_wanted = |it: &str| query.get("head_sha").is_none_or(|sha| sha == it);
+                let jobs = self.jobs().filter(|(_, job)| is_wanted(&job.commit));
+                let runs: Vec<_> = jobs.map(|(id, job)| self.workflow_run(name, id, job)).collect();
+                json!({"total_count": runs.len(), "workflow_runs": runs})
+            }
+            ["actions", "runs", run, "jobs"] => {
+                let (id, job) = self.jobs().find(|it| it.0.to_string() == *run)?;
+                json!({"total_count": 1, "jobs": [self.job(id, job)]})
+            }
             ["collaborators"] => self.permissions.keys().map(|it| self.collaborator(it)).collect(),
             ["collaborators", login, "permission"] => {
                 let role = self.permissions.get(*login).unwrap_or(&"read");
@@ -235,9 +308,16 @@ impl World {
         };
         let node = |id: &Value| {
             let post = self.posts.iter().find(|post| *id == format!("N_{}", post.id))?;
-            let edits: Vec<_> =
-                post.editors.iter().map(|it| json!({"editor": {"login": it}})).collect();
-            Some(json!({"userContentEdits": {"totalCount": edits.len(), "nodes": edits}}))
+            let edit = |(by, text): &(String, String)| {
+                let editor = match by.strip_suffix("[bot]") {
+                    Some(login) => json!({"__typename": "Bot", "login": login}),
+                    None => json!({"__typename": "User", "login": by}),
+                };
+                json!({"diff": text, "editor": editor})
+            };
+            let edits: Vec<_> = post.revisions.iter().rev().map(edit).collect();
+            let edits = json!({"totalCount": edits.len(), "nodes": edits});
+            Some(json!({"body": post.body, "userContentEdits": edits}))
         };
         json!({"data": {"nodes": ids.iter().map(node).collect::<Vec<_>>()}})
     }
@@ -245,7 +325,8 @@ impl World {
 
 /// Cuts a list down to the page that is asked for, and gives the `Link` header.
 fn page(request: &Request, query: &Query, body: &mut Value) -> Option<String> {
-    let key = ["check_runs", "statuses"].into_iter().find(|key| body.get(key).is_some());
+    let keys = ["check_runs", "statuses", "workflow_runs", "jobs"];
+    let key = keys.into_iter().find(|key| body.get(key).is_some());
     let list = match key {
         Some(key) => body[key].as_array_mut()?,
         None => body.as_array_mut()?,

@@ -106,7 +106,8 @@ impl World {
     }
 
     pub(super) fn issue(&self, post: &Post) -> Value {
-        let mut issue = self.topic_fields(post, "comments events html labels repository");
+        let mut issue = self.topic_fields(post, "comments events html labels");
+        issue["repository_url"] = self.repository(&post.repository)["url"].take();
         if post.is_pull() {
             let links = [("url html_url diff_url patch_url", issue["url"].clone())];
             issue["pull_request"] = with(json!({}), json!({}), &links);
@@ -175,30 +176,74 @@ impl World {
 
     pub(super) fn check_runs(&self, checks: &[(usize, &Check)]) -> Value {
         let run = |(id, check): &(usize, &Check)| {
+            // Actions fills in none of the texts.
+            let summary = check.log.is_none().then(|| format!("{} has run", check.name));
             let output = json!({
-                "title": null, "summary": format!("{} has run", check.name), "text": null,
-                "annotations_count": 1, "annotations_url": self.address,
+                "title": null, "summary": summary, "text": null, "annotations_url": self.address,
+                "annotations_count": self.annotations(check).as_array().unwrap().len(),
             });
             let more = json!({
                 "name": check.name, "head_sha": check.commit, "status": "completed",
                 "conclusion": check.result, "output": output, "pull_requests": [],
+                "app": self.app(if check.log.is_some() { "github-actions" } else { "other-ci" }),
             });
-            let unset = [("started_at completed_at external_id check_suite app", Value::Null)];
+            let unset = [("started_at completed_at external_id check_suite", Value::Null)];
             with(self.object(*id as u64, "check-runs/1", "html details"), more, &unset)
         };
         json!({"total_count": checks.len(), "check_runs": checks.iter().map(run).collect::<Vec<_>>()})
     }
 
-    pub(super) fn annotations(&self) -> Value {
-        let note = json!({
-            "path": "result.txt", "blob_href": self.address, "start_line": 1, "end_line": 1,
-            "annotation_level": "failure", "message": "expected another word",
+    fn app(&self, slug: &str) -> Value {
+        let more = json!({
+            "slug": slug, "name": slug, "owner": self.user("github"), "description": null,
+            "permissions": {}, "events": [],
         });
-        json!([with(
-            note,
-            json!({}),
-            &[("start_column end_column title raw_details", Value::Null)]
-        )])
+        let times = [("created_at updated_at", json!(time(LONG_AGO)))];
+        with(self.object(1, "apps/1", "external html"), more, &times)
+    }
+
+    pub(super) fn annotations(&self, check: &Check) -> Value {
+        let note = |(level, message)| {
+            let note = json!({
+                "path": "result.txt", "blob_href": self.address, "start_line": 1, "end_line": 1,
+                "annotation_level": level, "message": message,
+            });
+            with(note, json!({}), &[("start_column end_column title raw_details", Value::Null)])
+        };
+        let failure = match check.log {
+            Some(_) => "Process completed with exit code 1.",
+            None => "expected another word",
+        };
+        let warnings = [("warning", "this is deprecated"); 12];
+        warnings.into_iter().chain([("failure", failure)]).map(note).collect()
+    }
+
+    pub(super) fn workflow_run(&self, name: &str, id: usize, job: &Check) -> Value {
+        let more = json!({
+            "workflow_id": id, "run_number": 1, "display_title": job.name, "event": "push",
+            "status": "completed", "conclusion": job.result, "head_sha": job.commit,
+            "path": ".github/workflows/ci.yml", "pull_requests": [],
+        });
+        let alike = [
+            ("head_branch head_commit", Value::Null),
+            ("repository head_repository", self.repository(name)),
+            ("created_at updated_at", json!(time(LONG_AGO))),
+        ];
+        let links = "html jobs logs check_suite cancel rerun artifacts workflow";
+        with(self.object(id as u64, "actions/runs/1", links), more, &alike)
+    }
+
+    pub(super) fn job(&self, id: usize, job: &Check) -> Value {
+        let more = json!({
+            "run_id": id, "name": job.name, "head_sha": job.commit, "status": "completed",
+            "conclusion": job.result, "labels": [],
+        });
+        let alike = [
+            ("workflow_name head_branch runner_id runner_name", Value::Null),
+            ("runner_group_id runner_group_name", Value::Null),
+            ("created_at started_at completed_at", json!(time(LONG_AGO))),
+        ];
+        with(self.object(id as u64, "actions/jobs/1", "run html check_run"), more, &alike)
     }
 
     pub(super) fn status(&self, name: &str, commit: &str, checks: &[(usize, &Check)]) -> Value {

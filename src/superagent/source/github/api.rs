@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::header::{self, HeaderMap};
+use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -16,6 +17,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::host::{Host, Token};
+use super::limits::{Answer, Budget, Limits};
 use super::objects::User;
 use crate::superagent::engine::clip;
 use crate::superagent::model::Millis;
@@ -28,13 +30,11 @@ const MAX_PAGES: usize = 100;
 const WRITE_GAP: Duration = Duration::from_secs(1);
 /// GitHub gives a call up after this long. Until then, one with no answer may still take effect.
 const CALL_TIME: Duration = Duration::from_secs(10);
-/// After a secondary limit that names no time. It doubles while the refusals go on.
-const FIRST_PAUSE: Millis = 60_000;
-const LONGEST_PAUSE: Millis = 3_600_000;
 
 pub struct Api {
     pub host: Host,
-    client: Client,
+    /// It adds no token by itself.
+    pub client: Client,
     stored: Option<Secret>,
     state: Mutex<State>,
 }
@@ -43,9 +43,7 @@ pub struct Api {
 struct State {
     token: Option<Token>,
     login: Option<String>,
-    paused_until: Millis,
-    /// Refusals for a rate limit, in a row.
-    strikes: u32,
+    limits: Limits,
     next_write: Option<Instant>,
     /// When the last write that got no clear answer can no longer take effect.
     in_doubt_until: Option<Instant>,
@@ -81,15 +79,41 @@ pub fn refusal(error: &anyhow::Error) -> Option<&Refusal> {
     error.downcast_ref()
 }
 
-/// Whether it is anything but GitHub's considered refusal.
-pub fn may_pass(error: &anyhow::Error) -> bool {
-    refusal(error).is_none_or(|it| it.status >= 500)
+/// Whether the token lacks a permission. A rate limit is no [`Refusal`].
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    refusal(error).is_some_and(|it| it.status == 403)
 }
 
-/// None for what is gone, or was never there.
+/// An issue that we may no longer touch, although GitHub would let us.
+#[derive(Debug)]
+pub struct OutOfReach(pub String);
+
+impl fmt::Display for OutOfReach {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for OutOfReach {}
+
+/// Whether it is anything but a considered refusal.
+pub fn may_pass(error: &anyhow::Error) -> bool {
+    !error.is::<OutOfReach>() && refusal(error).is_none_or(|it| it.status >= 500)
+}
+
+/// Whether GitHub also answers so for something that is too new for the replica that was asked.
+pub fn may_be_lag(error: &anyhow::Error) -> bool {
+    let signs = ["Could not resolve to", "head is invalid"];
+    refusal(error).is_some_and(|Refusal { status, message }| {
+        *status == 404 || (*status == 422 && signs.iter().any(|sign| message.contains(sign)))
+    })
+}
+
+/// None for what is gone, was never there, or is not there yet.
 pub fn existing<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if refusal(&error).is_some_and(|it| matches!(it.status, 404 | 410)) => Ok(None),
+        Err(error) if error.is::<OutOfReach>() => Ok(None),
         other => other.map(Some),
     }
 }
@@ -98,7 +122,16 @@ impl Api {
     pub fn new(host: Host, proxy: &str, stored: Option<Secret>) -> Result<Self> {
         // An earlier process may have died in the middle of one.
         let state = State { in_doubt_until: Some(Instant::now() + CALL_TIME), ..State::default() };
-        Ok(Self { host, client: http::client(proxy)?, stored, state: Mutex::new(state) })
+        // A log is in a storage, which must not get the token even where it shares GitHub's address.
+        let redirects = Policy::custom(|attempt| {
+            let is_log = attempt.previous().last().is_some_and(|it| it.path().ends_with("/logs"));
+            match is_log && attempt.status() == StatusCode::FOUND {
+                true => attempt.stop(),
+                false => Policy::default().redirect(attempt),
+            }
+        });
+        let client = http::builder(proxy)?.redirect(redirects).build()?;
+        Ok(Self { host, client, stored, state: Mutex::new(state) })
     }
 
     pub async fn token(&self) -> Result<Token> {
@@ -124,14 +157,15 @@ impl Api {
     /// A classic token's. Other kinds have none.
     pub async fn scopes(&self) -> Result<Option<Vec<String>>> {
         let request = self.client.get(self.url("user", &[])?);
-        let (_, headers, _) = self.call(&mut *self.state.lock().await, request).await?;
+        let (_, headers, _) =
+            self.call(&mut *self.state.lock().await, Budget::Rest, request).await?;
         let scopes = text(&headers, "x-oauth-scopes");
         Ok(scopes.map(|list| list.split(',').map(|scope| scope.trim().into()).collect()))
     }
 
-    /// How much longer a rate limit holds every call back.
+    /// How much longer a rate limit holds the REST calls back.
     pub async fn pause(&self) -> Millis {
-        self.state.lock().await.paused_until.saturating_sub(now())
+        self.state.lock().await.limits.pause(Budget::Rest, now())
     }
 
     /// When the last answer was given, in seconds. Its clock, not ours, dates what people write.
@@ -147,6 +181,17 @@ impl Api {
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         parse(&self.page(self.url(path, &[])?).await?.body)
+    }
+
+    /// Where GitHub sends a download.
+    pub async fn location(&self, path: &str) -> Result<Url> {
+        let request = self.client.get(self.url(path, &[])?);
+        let (_, headers, _) =
+            self.call(&mut *self.state.lock().await, Budget::Rest, request).await?;
+        let link = text(&headers, "location").and_then(|link| self.host.rest.join(link).ok());
+        let link = link.context("GitHub gives no link to it")?;
+        ensure!(["https", self.host.rest.scheme()].contains(&link.scheme()), "its link has no TLS");
+        Ok(link)
     }
 
     /// Only the first `count` items.
@@ -189,7 +234,7 @@ impl Api {
         if let Some(due) = state.next_write {
             tokio::time::sleep_until(due).await;
         }
-        let answer = self.call(&mut state, request).await;
+        let answer = self.call(&mut state, Budget::Rest, request).await;
         state.next_write = Some(Instant::now() + WRITE_GAP);
         if answer.as_ref().is_err_and(may_pass) {
             state.in_doubt_until = Some(Instant::now() + CALL_TIME);
@@ -207,7 +252,8 @@ impl Api {
     pub async fn query(&self, query: &str, variables: Value) -> Result<Value> {
         let body = json!({"query": query, "variables": variables});
         let request = self.client.post(self.host.graphql.clone()).json(&body);
-        let mut answer: Value = parse(&self.call(&mut *self.state.lock().await, request).await?.2)?;
+        let answer = self.call(&mut *self.state.lock().await, Budget::Graphql, request).await?;
+        let mut answer: Value = parse(&answer.2)?;
         let problem = answer["errors"][0]["message"].as_str().unwrap_or("no data");
         ensure!(answer["data"].is_object(), "GitHub's GraphQL API answers: {problem}");
         Ok(answer["data"].take())
@@ -230,7 +276,7 @@ impl Api {
         if let Some(etag) = known.as_ref().and_then(|page| page.etag.as_ref()) {
             request = request.header(header::IF_NONE_MATCH, etag);
         }
-        let (status, headers, body) = self.call(&mut state, request).await?;
+        let (status, headers, body) = self.call(&mut state, Budget::Rest, request).await?;
         let page = match known.filter(|_| status == StatusCode::NOT_MODIFIED) {
             Some(known) => known,
             None => {
@@ -255,13 +301,10 @@ impl Api {
     async fn call(
         &self,
         state: &mut State,
+        budget: Budget,
         request: RequestBuilder,
     ) -> Result<(StatusCode, HeaderMap, Vec<u8>)> {
-        let limited = |state: &State| {
-            let minutes = state.paused_until.saturating_sub(now()).div_ceil(60_000);
-            format!("GitHub's rate limit is reached; calls go on within {minutes} min")
-        };
-        ensure!(state.paused_until <= now(), limited(state));
+        state.limits.check(budget, now())?;
         let token = self.token_of(state).await?;
         let request = request.bearer_auth(token.secret.expose());
         let sent = request.header(header::ACCEPT, "application/vnd.github+json").send().await;
@@ -272,15 +315,17 @@ impl Api {
 
         let date = text(&headers, "date").and_then(|it| OffsetDateTime::parse(it, &Rfc2822).ok());
         state.answered_at = date.map(OffsetDateTime::unix_timestamp);
-        let is_fine = status.is_success() || status == StatusCode::NOT_MODIFIED;
+        let is_fine =
+            status.is_success() || matches!(status, StatusCode::FOUND | StatusCode::NOT_MODIFIED);
         let message = if is_fine { String::new() } else { complaint(&body) };
-        let pause = pause_after(status.as_u16(), &headers, &message, state);
-        state.paused_until = pause.map_or(0, |pause| now() + pause.min(LONGEST_PAUSE));
-        state.strikes = if pause.is_some() && !is_fine { state.strikes + 1 } else { 0 };
+        let (now, theirs) = (now(), state.answered_at.map(i64::cast_unsigned));
+        let at = theirs.unwrap_or(now / 1000);
+        let answer = Answer { status: status.as_u16(), headers: &headers, message: &message, at };
+        state.limits.note(budget, &answer, now);
         if is_fine {
             return Ok((status, headers, body));
         }
-        ensure!(pause.is_none(), limited(state));
+        state.limits.check(budget, now)?;
         if status == StatusCode::UNAUTHORIZED {
             // `gh` may have a new one by the next call.
             (state.token, state.login) = (None, None);
@@ -288,22 +333,6 @@ impl Api {
         }
         bail!(Refusal { status: status.as_u16(), message })
     }
-}
-
-fn pause_after(status: u16, headers: &HeaderMap, message: &str, state: &State) -> Option<Millis> {
-    let number = |name| text(headers, name)?.parse::<u64>().ok();
-    let is_refused = matches!(status, 403 | 429);
-    if let Some(seconds) = number("retry-after").filter(|_| is_refused) {
-        return Some(seconds.max(1).saturating_mul(1000));
-    }
-    if let Some((0, reset)) = number("x-ratelimit-remaining").zip(number("x-ratelimit-reset")) {
-        let theirs = state.answered_at.map_or(now() / 1000, i64::cast_unsigned);
-        return Some(reset.saturating_sub(theirs).max(1).saturating_mul(1000));
-    }
-    let is_secondary = status == 429
-        || (is_refused && message.contains("rate limit"))
-        || (status == 422 && message.contains("submitted too quickly"));
-    is_secondary.then(|| FIRST_PAUSE << state.strikes.min(6))
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -317,38 +346,15 @@ fn next_page(link: &str) -> Option<Url> {
 
 fn complaint(body: &[u8]) -> String {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
-    let details = answer["errors"].as_array().into_iter().flatten().map(|it| &it["message"]);
-    let all: Vec<_> =
-        [&answer["message"]].into_iter().chain(details).filter_map(Value::as_str).collect();
+    let detail = |it: &Value| match it["message"].as_str() {
+        Some(message) => Some(message.to_owned()),
+        None => Some(format!("{} is {}", it["field"].as_str()?, it["code"].as_str()?)),
+    };
+    let details = answer["errors"].as_array().into_iter().flatten();
+    let all: Vec<_> = [&answer].into_iter().chain(details).filter_map(detail).collect();
     if all.is_empty() { "no reason is given".into() } else { clip(&all.join(": "), 500).into() }
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(body).context("the answer is not GitHub's; check github.address")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_kind_of_limit_gives_its_own_pause() {
-        let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1090")];
-        let left = [("x-ratelimit-remaining", "7"), ("x-ratelimit-reset", "1090")];
-        let secondary = "You have exceeded a secondary rate limit";
-        for (status, sent, message, strikes, wanted) in [
-            (403, &spent[..], "", 0, Some(90_000)),
-            (200, &spent, "", 0, Some(90_000)),
-            (403, &[spent[0], spent[1], ("retry-after", "5")], "", 0, Some(5_000)),
-            (403, &left, secondary, 0, Some(60_000)),
-            (429, &left, "", 2, Some(240_000)),
-            (422, &left, "Validation Failed: was submitted too quickly", 0, Some(60_000)),
-            (403, &left, "Resource not accessible", 0, None),
-            (200, &left, "", 0, None),
-        ] {
-            let pairs = sent.iter().map(|(name, it)| (name.parse().unwrap(), it.parse().unwrap()));
-            let state = State { strikes, answered_at: Some(1000), ..State::default() };
-            assert_eq!(pause_after(status, &pairs.collect(), message, &state), wanted, "{sent:?}");
-        }
-    }
 }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::api::{existing, refusal};
+use super::api::{OutOfReach, existing, may_be_lag, refusal};
 use super::objects::{Comment, Inline, Pull, Writing};
 use super::{Github, Topic, text};
 use crate::git::{Mirror, Oid, Passing};
@@ -31,21 +31,40 @@ impl Github {
         reply: &Reply,
         ticket: Option<&Ticket>,
     ) -> Result<Receipt, Undelivered> {
-        let error = match self.attempt(reply, ticket).await {
-            Ok(receipt) => return Ok(receipt),
-            Err(error) => error,
+        let mut receipt = Receipt::default();
+        let Err(error) = self.attempt(reply, ticket, &mut receipt).await else {
+            return Ok(receipt);
         };
-        let reason = format!("{error:#}");
-        // A 404 is also what a token gets that has lost its access, and that can be mended.
-        match refusal(&error).map(|it| (it.status, it.message.contains("locked"))) {
-            Some((410 | 422, _) | (403, true)) => Err(Undelivered::Never(reason)),
-            _ => Err(Undelivered::Later { reason, wait: self.api.pause().await }),
-        }
+        let Some(reason) = obstacle(&error).or_else(|| self.lasting_absence(reply, &error)) else {
+            let wait = self.api.pause().await;
+            return Err(Undelivered::Later { reason: format!("{error:#}"), wait });
+        };
+        Err(Undelivered::Never(match receipt.opened {
+            Some(pull) => format!("{reason}, but the changes are in {pull}"),
+            None => reason,
+        }))
     }
 
-    async fn attempt(&self, reply: &Reply, ticket: Option<&Ticket>) -> Result<Receipt> {
+    /// Why to give up, once what looks like lag has gone on for too long.
+    fn lasting_absence(&self, reply: &Reply, error: &anyhow::Error) -> Option<String> {
+        let refusal =
+            refusal(error).filter(|_| may_be_lag(error) && self.doubts.is_final(&reply.key))?;
+        // The user may send it again.
+        self.doubts.forget(&reply.key);
+        Some(match refusal.status {
+            404 => "the issue or its repository is deleted, or hidden from the token".into(),
+            _ => refusal.to_string(),
+        })
+    }
+
+    async fn attempt(
+        &self,
+        reply: &Reply,
+        ticket: Option<&Ticket>,
+        receipt: &mut Receipt,
+    ) -> Result<()> {
         let topic = self.topic(&reply.thread)?;
-        let (mut receipt, mut text) = (Receipt::default(), reply.text.clone());
+        let mut text = reply.text.clone();
         if let Some(ticket) = ticket.filter(|_| reply.publishes) {
             let notice = match self.publish(reply, ticket).await? {
                 Publication::Nothing => None,
@@ -62,8 +81,14 @@ impl Github {
                 text = format!("{}\n\n{text}", ticket.language.say(notice, "", &detail));
             }
         }
-        self.comment(&topic, reply, &text).await?;
-        Ok(receipt)
+        let proposal = receipt.opened.as_ref().or(ticket.and_then(|it| it.proposal.as_ref()));
+        let pull = proposal.and_then(Topic::of).filter(|pull| *pull != topic);
+        match (self.comment(&topic, reply, &text).await, pull) {
+            (Err(error), Some(pull)) if obstacle(&error).is_some() => {
+                self.comment(&pull, reply, &text).await
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     async fn publish(&self, reply: &Reply, ticket: &Ticket) -> Result<Publication> {
@@ -72,6 +97,10 @@ impl Github {
             return Ok(Publication::Withheld("its worktree is gone".into()));
         };
         let known = self.pull_of(ticket).await?;
+        if known.is_none() {
+            // Nothing is pushed for an issue that has left the repository.
+            self.issue(&topic).await?;
+        }
         let branch = known.as_ref().map_or(worktree.remote_branch(), |it| it.head.branch.clone());
         let repository = self.repository(&topic.repository).await?;
         if branch == repository.default_branch {
@@ -127,7 +156,7 @@ impl Github {
         match refusal(&error) {
             // An earlier attempt has taken effect since we looked. The next one finds it.
             Some(it) if it.message.contains("already exists") => bail!("{it}"),
-            Some(it) if matches!(it.status, 403 | 422) => {
+            Some(it) if matches!(it.status, 403 | 422) && !may_be_lag(&error) => {
                 Ok(Publication::Withheld(format!("{branch} is pushed, but {it}")))
             }
             _ => Err(error),
@@ -135,6 +164,8 @@ impl Github {
     }
 
     async fn comment(&self, topic: &Topic, reply: &Reply, text: &str) -> Result<()> {
+        // A comment would follow the issue to another repository.
+        self.issue(topic).await?;
         let review = reply
             .answers
             .as_deref()
@@ -172,6 +203,24 @@ impl Github {
         }
         self.api.post::<IgnoredAny>(&conversation, body).await.map(drop)
     }
+}
+
+/// Why no later attempt can fare better, where the first refusal shows that.
+fn obstacle(error: &anyhow::Error) -> Option<String> {
+    if let Some(OutOfReach(reason)) = error.downcast_ref() {
+        return Some(reason.clone());
+    }
+    let refusal = refusal(error).filter(|_| !may_be_lag(error))?;
+    let says = |words| refusal.message.contains(words);
+    Some(match refusal.status {
+        403 if says("archived") => "the repository is archived".into(),
+        403 if says("is locked") => "the conversation is locked".into(),
+        403 if !says("access blocked") => return None,
+        403 | 451 => "GitHub has blocked the repository".into(),
+        410 => format!("the issue is gone ({})", refusal.message),
+        422 => refusal.to_string(),
+        _ => return None,
+    })
 }
 
 /// Says whether the remote has the Ticket's branch now. It has none while nothing has changed.

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::api::may_pass;
+use super::api::{may_be_lag, may_pass};
 use super::objects::{Comment, Issue, Pull, Repository, Writing};
 use super::{Github, Topic};
 use crate::git::{Mirror, OWN_BRANCHES};
@@ -43,7 +43,7 @@ impl Scene {
 impl Github {
     pub(super) async fn scene(&self, topic: &Topic) -> Result<Scene> {
         let repository = self.repository(&topic.repository).await?;
-        let issue: Issue = self.api.get(&topic.as_issue("")).await?;
+        let issue = self.issue(topic).await?;
         let pull = match issue.pull_request {
             Some(_) => Some(self.api.get(&topic.as_pull("")).await?).filter(Pull::is_open),
             None => None,
@@ -61,14 +61,14 @@ impl Github {
             return Ok(Groundwork::default());
         }
         for wait in WAITS {
-            match self.first_groundwork(&topic, ticket).await {
-                Err(error) if may_pass(&error) => {
+            match self.first_groundwork(&topic, ticket, false).await {
+                Err(error) if may_pass(&error) || may_be_lag(&error) => {
                     tokio::time::sleep(wait).await;
                 }
                 outcome => return outcome,
             }
         }
-        self.first_groundwork(&topic, ticket).await
+        self.first_groundwork(&topic, ticket, true).await
     }
 
     async fn take_in_pushes(&self, topic: &Topic, ticket: &Ticket) -> Result<()> {
@@ -83,7 +83,12 @@ impl Github {
     }
 
     /// The request is left out of the context.
-    async fn first_groundwork(&self, topic: &Topic, ticket: &Ticket) -> Result<Groundwork> {
+    async fn first_groundwork(
+        &self,
+        topic: &Topic,
+        ticket: &Ticket,
+        is_last_try: bool,
+    ) -> Result<Groundwork> {
         let (scene, request) = (self.scene(topic).await?, ticket.request.as_str());
         let mut comments: Vec<Comment> = self.api.list(&topic.as_issue("/comments"), &[]).await?;
         comments.retain(|it| topic.key("comment", it.writing.id) != request);
@@ -100,6 +105,7 @@ impl Github {
             let Some((number, base)) = proposed else { return Ok((start, None)) };
             let head =
                 clone.fetch(&format!("refs/pull/{number}/head"), &format!("pull/{number}"))?;
+            ensure!(head.is_some() || is_last_try, "the pull request has no commits yet");
             let patch = head.map(|head| clone.proposed_patch(&tip(&base)?, &head)).transpose()?;
             Ok((start, patch))
         };

@@ -4,9 +4,13 @@
 mod api;
 mod checks;
 mod deliver;
+mod doubts;
+mod edits;
 mod groundwork;
 mod host;
 mod intake;
+mod limits;
+mod logs;
 mod objects;
 mod poll;
 mod setup;
@@ -16,12 +20,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use self::api::Api;
+use self::api::{Api, OutOfReach};
+use self::doubts::Doubts;
 use self::host::Host;
-use self::objects::{Pull, Repository};
+use self::objects::{Issue, Pull, Repository};
 use super::{Choice, Finding, Groundwork, Inbox, Pending, Setup, Source};
 use crate::command::List;
 use crate::config::GithubSettings;
@@ -41,6 +46,7 @@ pub fn open(setup: &Setup) -> Result<Arc<dyn Source>> {
         worktrees: Worktrees::new(&setup.paths.state),
         api: Api::new(host, &proxy, setup.secrets.github_token.clone())?,
         allow: setup.settings.allow.clone(),
+        doubts: Doubts::default(),
         settings,
         proxy,
     })))
@@ -48,6 +54,7 @@ pub fn open(setup: &Setup) -> Result<Arc<dyn Source>> {
 
 struct Github {
     api: Api,
+    doubts: Doubts,
     settings: GithubSettings,
     proxy: String,
     /// Only for the connection test. The engine has the list that is in force.
@@ -102,18 +109,31 @@ impl Github {
 
     /// It is refused once its repository is no longer among the settings.
     fn topic(&self, thread: &Thread) -> Result<Topic> {
-        let topic = Topic::of(thread).with_context(|| format!("{thread} is no issue"))?;
+        let topic = Topic::of(thread).ok_or_else(|| OutOfReach(format!("{thread} is no issue")))?;
         let mut listed = self.settings.repositories.iter();
-        anyhow::ensure!(
+        ensure!(
             listed.any(|name| name.eq_ignore_ascii_case(&topic.repository)),
-            "{} is not in github.repositories",
-            topic.repository
+            OutOfReach(format!("{} is no longer in github.repositories", topic.repository))
         );
         Ok(topic)
     }
 
     async fn repository(&self, name: &str) -> Result<Repository> {
         self.api.get(&format!("repos/{name}")).await
+    }
+
+    /// It is refused once it has been transferred. GitHub redirects for that just as it does for a
+    /// repository that was renamed.
+    async fn issue(&self, topic: &Topic) -> Result<Issue> {
+        let issue: Issue = self.api.get(&topic.as_issue("")).await?;
+        let home = issue.repository_url.rsplit_once("/repos/").unwrap_or_default().1;
+        let is_at_home = home.eq_ignore_ascii_case(&topic.repository)
+            || issue.repository_url == self.repository(&topic.repository).await?.url;
+        ensure!(
+            is_at_home && issue.number == topic.number,
+            OutOfReach(format!("{topic} was transferred to {home}#{}", issue.number))
+        );
+        Ok(issue)
     }
 
     fn worktree(&self, ticket: &Ticket) -> Option<Worktree> {

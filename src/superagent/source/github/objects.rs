@@ -57,6 +57,7 @@ pub struct Issue {
     #[serde(flatten)]
     pub writing: Writing,
     pub number: u64,
+    pub repository_url: String,
     pub title: String,
     pub created_at: Time,
     pub updated_at: Time,
@@ -130,6 +131,7 @@ struct Id {
 
 #[derive(Debug, Deserialize)]
 pub struct Repository {
+    pub url: String,
     /// As it is now, after any renaming.
     pub full_name: String,
     pub default_branch: String,

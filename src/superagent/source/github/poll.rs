@@ -14,6 +14,7 @@ use super::checks::Reported;
 use super::intake::Intake;
 use super::objects::{Comment, Issue, Pull};
 use super::{Github, Topic};
+use crate::git::repack;
 use crate::superagent::source::Inbox;
 
 const CURSOR: &str = "repositories";
@@ -90,34 +91,62 @@ impl Github {
         // After the lists, so that a pull request that is in them has found its Ticket.
         let proposals = self.follow_tickets(inbox, name).await?;
 
-        let mut intake = Intake::new(self, inbox, cursor.start, &issues).await?;
-        for issue in &issues {
-            intake.issue(&topic(issue.number), issue).await?;
-        }
-        for comment in &comments {
-            if let Some(Ok(number)) = comment.issue_url.rsplit('/').next().map(str::parse) {
-                intake.comment(&topic(number), comment).await?;
-            }
-        }
         let pulls = issues.iter().filter(|it| it.pull_request.is_some()).map(|it| it.number);
         let pulls: BTreeSet<u64> = pulls.chain(proposals.iter().map(|it| it.1.number)).collect();
-        for number in pulls {
-            intake.reviews(&topic(number)).await?;
+        let read = async {
+            let mut intake = Intake::new(self, inbox, cursor.start, &issues).await?;
+            for issue in &issues {
+                intake.issue(&topic(issue.number), issue).await?;
+            }
+            for comment in &comments {
+                if let Some(Ok(number)) = comment.issue_url.rsplit('/').next().map(str::parse) {
+                    intake.comment(&topic(number), comment).await?;
+                }
+            }
+            for number in pulls {
+                intake.reviews(&topic(number)).await?;
+            }
+            anyhow::Ok(intake.is_complete())
+        };
+        let is_read = read.await;
+        if matches!(is_read, Ok(true)) {
+            cursor.issues =
+                issues.iter().map(|it| it.updated_at.seconds()).fold(cursor.issues, i64::max);
+            cursor.comments =
+                comments.iter().map(|it| it.updated_at.seconds()).fold(cursor.comments, i64::max);
         }
-        cursor.issues =
-            issues.iter().map(|it| it.updated_at.seconds()).fold(cursor.issues, i64::max);
-        cursor.comments =
-            comments.iter().map(|it| it.updated_at.seconds()).fold(cursor.comments, i64::max);
 
-        cursor.checks.retain(|number, _| proposals.iter().any(|it| it.1.number == *number));
-        let mut outcome = Ok(());
+        // The rest needs no GraphQL, and so goes on while that budget is spent.
+        let mut outcome = is_read.map(drop);
+        let open = inbox.open_tickets().await;
+        let followed = open.iter().filter_map(|ticket| ticket.proposal.as_ref());
+        cursor.checks.retain(|number, _| followed.clone().any(|it| *it == topic(*number).thread()));
         for (ticket, pull) in &proposals {
             let reported = cursor.checks.entry(pull.number).or_default();
             let topic = topic(pull.number);
             outcome =
                 outcome.and(self.pass_on_checks(inbox, *ticket, &topic, pull, reported).await);
         }
-        outcome
+        outcome.and(self.repack_if_due(inbox, name, &proposals).await)
+    }
+
+    /// It goes on beside the polling, since a large clone takes minutes.
+    async fn repack_if_due(&self, inbox: &Inbox, name: &str, pulls: &[(u64, Pull)]) -> Result<()> {
+        let clone = self.clones.join(name);
+        if !repack::is_due(&clone) {
+            return Ok(());
+        }
+        let mut in_use = vec![self.repository(name).await?.default_branch];
+        in_use.extend(pulls.iter().map(|(_, pull)| pull.head.branch.clone()));
+        let open = inbox.open_tickets().await;
+        let topics = open.iter().filter_map(|ticket| Topic::of(&ticket.mandate.reply_to));
+        let topics = topics.filter(|topic| topic.repository == name);
+        in_use.extend(topics.map(|topic| format!("pull/{}", topic.number)));
+        tokio::task::spawn_blocking(move || match repack::run(&clone, &in_use) {
+            Ok(()) => tracing::info!("{} is repacked", clone.display()),
+            Err(error) => tracing::warn!("{} is not repacked: {error:#}", clone.display()),
+        });
+        Ok(())
     }
 
     /// Oldest first. They are read newest first, because then a change during the reading repeats
@@ -147,18 +176,23 @@ impl Github {
                 issue.state == "closed"
                     && issue.closed_at.is_some_and(|at| at.at_latest() > ticket.created)
             };
+            // None while what would tell is missing.
             let is_over = match existing(self.pull_of(&ticket).await)? {
                 Some(Some(pull)) if pull.is_open() => {
                     inbox.adopt(ticket.id, topic.sibling(pull.number).thread()).await;
                     open.push((ticket.id, pull));
-                    false
+                    Some(false)
                 }
                 Some(_) if ticket.proposal.is_none() => {
-                    existing(self.api.get(&topic.as_issue("")).await)?.is_none_or(has_closed)
+                    existing(self.issue(&topic).await)?.map(has_closed)
                 }
-                _ => true,
+                found => found.map(|_closed| true),
             };
-            if is_over {
+            let doubt = topic.key("ticket", ticket.id);
+            if is_over.is_some() {
+                self.doubts.forget(&doubt);
+            }
+            if is_over.unwrap_or_else(|| self.doubts.is_final(&doubt)) {
                 inbox.close(ticket.id).await?;
             }
         }

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use super::api::{existing, is_forbidden};
 use super::objects::{Repository, User};
 use super::poll::explain;
 use super::{Github, NAME};
 use crate::command::List;
+use crate::git::check_version;
 use crate::superagent::source::{Choice, Finding};
 
 impl Github {
@@ -24,9 +26,13 @@ impl Github {
         if self.settings.repositories.is_empty() {
             findings.push(Finding::wrong("no repository is chosen: set github.repositories"));
         }
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(check_version).await {
+            findings.push(Finding::wrong(format!("{error:#}")));
+            return findings;
+        }
         for name in &self.settings.repositories {
             findings.push(match self.try_repository(name, scopes.as_deref()).await {
-                Ok(()) => Finding::ok(format!("{name} can be read and pushed to")),
+                Ok(caveat) => Finding::ok(format!("{name} can be read and pushed to{caveat}")),
                 Err(error) => Finding::wrong(format!("{name}: {}", explain(&error))),
             });
         }
@@ -46,7 +52,7 @@ impl Github {
 
     async fn sign_in(&self) -> Result<(String, Option<Vec<String>>)> {
         let (from, host) = (self.api.token().await?.from, &self.api.host.name);
-        let login = super::api::existing(self.api.login().await)?;
+        let login = existing(self.api.login().await)?;
         let login =
             login.with_context(|| format!("{host} has no GitHub API; check github.address"))?;
         let mention = self.mention().await?;
@@ -55,8 +61,9 @@ impl Github {
         Ok((text, self.api.scopes().await?))
     }
 
-    /// Whether comments and pull requests may be written shows only by writing one.
-    async fn try_repository(&self, name: &str, scopes: Option<&[String]>) -> Result<()> {
+    /// Gives what no permission can mend. Whether comments and pull requests may be written shows
+    /// only by writing one.
+    async fn try_repository(&self, name: &str, scopes: Option<&[String]>) -> Result<&'static str> {
         let repository = self.repository(name).await?;
         ensure!(!repository.archived, "it is archived");
         let is_enough = |it: &String| it == "repo" || (it == "public_repo" && !repository.private);
@@ -72,8 +79,25 @@ impl Github {
         let (remote, _blanked) = self.remote(&repository).await?;
         let pushing = tokio::task::spawn_blocking(move || remote.try_pushing()).await?;
         pushing.context("git cannot push; the token needs write permission for Contents")?;
-        let (_, checks) = self.failures(name, &repository.default_branch).await?;
-        checks.context("work is taken, but failed checks will not reach a Worker")
+        let tip = format!("commits/{}", repository.default_branch);
+        let read = async |list: String| {
+            // An Enterprise Server may have no Actions.
+            existing(self.api.first::<Value>(&format!("repos/{name}/{list}"), 1).await)
+        };
+        for (list, permission, lost) in [
+            ("actions/runs".into(), "Actions", "the logs of failed jobs"),
+            (format!("{tip}/status"), "Commit statuses", "failed statuses"),
+        ] {
+            read(list).await.with_context(|| {
+                format!("{lost} will not reach a Worker; the token needs to read {permission}")
+            })?;
+        }
+        match read(format!("{tip}/check-runs")).await {
+            Err(error) if is_forbidden(&error) => {
+                Ok("; of its check runs, this token sees only GitHub Actions")
+            }
+            runs => runs.map(|_| ""),
+        }
     }
 
     pub(super) async fn offer(&self, list: List) -> Result<Vec<Choice>> {

@@ -46,7 +46,7 @@ impl Lark {
         ensure!(!settings.app_id.is_empty(), "there is no app id; set lark.app_id");
         let secret = secrets.lark_app_secret.clone();
         let secret = secret.context("there is no app secret; run `superterm super secret lark`")?;
-        let client = http::client(&all.proxy)?;
+        let client = http::builder(&all.proxy)?.build()?;
         let api = Api::new(client, settings.base().into(), settings.app_id.clone(), secret);
         Ok(Self(Arc::new(App { api, settings })))
     }
