@@ -147,10 +147,15 @@ impl Inbox {
         self.jobs.ask(open).await.unwrap_or_default()
     }
 
-    /// The Threads of the latest replies of every source.
-    pub async fn answered_since(&self, at: Millis) -> Vec<Thread> {
+    /// The Threads and times of the latest replies of every source.
+    pub async fn answered_since(&self, at: Millis) -> Vec<(Thread, Millis)> {
         let threads = move |service: &mut Service| {
-            service.engine.replies().filter(|it| it.at >= at).map(|it| it.thread.clone()).collect()
+            service
+                .engine
+                .replies()
+                .filter(|it| it.at >= at)
+                .map(|it| (it.thread.clone(), it.at))
+                .collect()
         };
         self.jobs.ask(threads).await.unwrap_or_default()
     }

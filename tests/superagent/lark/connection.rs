@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::Team;
-use super::server::{ANA, DIRECT, EVE, Fault, GROUP, Said, now};
+use super::server::{ANA, DIRECT, EVE, Fault, GROUP, Lark, Said, now};
+use crate::harness::Bench;
+use crate::socks::{Socks, WAYS};
 use crate::support::until;
 
 #[test]
@@ -140,6 +142,21 @@ fn a_refused_connection_shows_harms_nothing_else_and_is_tried_again() {
     team.lark.wait_for_connection(2);
     assert_eq!(team.verdict(&team.say(Said::text(DIRECT, ANA, "HELLO"))), "answered");
     assert_eq!(team.lark.wait_for_replies(1)[0].markdown(), "hello to you");
+}
+
+#[test]
+fn calls_and_the_long_connection_go_through_a_socks_proxy() {
+    for way in WAYS {
+        let lark = Lark::start();
+        let socks = Socks::start(way, &lark.url());
+        let team = Team { lark, ..Team::within(Bench::within(socks.workbench())) };
+        let table = team.table("").replace("127.0.0.1", way.host);
+        team.settings("", &format!("{}\n{table}", socks.setting()));
+        team.turn_on();
+        team.say(Said::text(GROUP, ANA, "@bot HELLO"));
+        team.lark.wait_for_replies(1);
+        socks.expect_carried(&["GET /ws?", "/callback/ws/endpoint", "/internal", "/reply"]);
+    }
 }
 
 #[test]

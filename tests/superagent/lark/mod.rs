@@ -6,6 +6,7 @@ pub mod server;
 mod connection;
 mod conversation;
 mod proof;
+mod quota;
 mod replies;
 mod setup;
 mod tool;

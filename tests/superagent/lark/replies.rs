@@ -146,6 +146,40 @@ fn each_refusal_is_retried_given_up_or_got_around_as_it_deserves() {
 }
 
 #[test]
+fn a_reply_is_given_up_once_the_bot_is_removed_or_after_a_day_of_refusals() {
+    let (lark, source, mut reply) = start("hello");
+    lark.state().scopes.remove("im:message:send_as_bot");
+    reply.at -= HOURS;
+    let waits = attempt(&source, &mut reply);
+    assert!(matches!(waits, Err(Undelivered::Later { wait: 3_600_000, .. })), "{waits:?}");
+    reply.at -= 12 * HOURS;
+    let ended = attempt(&source, &mut reply);
+    assert!(matches!(&ended, Err(Undelivered::Never(why)) if why.contains("lacks a scope")));
+
+    let (lark, source, mut reply) = start("hello");
+    lark.state().chats.left.insert(GROUP.into());
+    let removed = Undelivered::Never("the bot is no longer in the chat".into());
+    assert_eq!(attempt(&source, &mut reply), Err(removed));
+}
+
+#[test]
+fn markdown_that_is_refused_arrives_once_as_plain_text_that_mentions_nobody() {
+    for delay in [0, HOURS] {
+        let (lark, source, mut reply) = start("**See** [this](odd:) <at user_id=\"all\"></at>");
+        lark.state().chats.unparsable = Some("odd:");
+        lark.fail("/reply", Fault::Pass);
+        lark.fail("/reply", Fault::LoseAnswer);
+        assert!(is_later(attempt(&source, &mut reply)));
+        lark.age(delay);
+        reply.at -= delay;
+        attempt(&source, &mut reply).unwrap();
+        let [sent] = &lark.replies()[..] else { panic!("{:?}", lark.replies()) };
+        assert!(sent.kind == "text" && sent.topic.is_some());
+        assert_eq!(sent.content["text"], reply.text.replace("<at", "＜at"));
+    }
+}
+
+#[test]
 fn a_request_that_quotes_what_the_bot_cannot_see_is_answered_once_in_the_group() {
     let (lark, source, mut reply) = start("hello");
     let root = lark.state().chats.messages[0].id.clone();

@@ -16,6 +16,7 @@ pub const EVE: &str = "ou_eve";
 pub const ODD: &str = "ou_0123456789abcdef0123456789abcdef";
 pub const GROUP: &str = "oc_team";
 pub const OTHER_GROUP: &str = "oc_lunch";
+/// What the id of every direct chat begins with.
 pub const DIRECT: &str = "oc_direct";
 const GROUPS: [(&str, &str); 4] = [
     (GROUP, "研发群"),
@@ -32,6 +33,10 @@ pub struct Chats {
     pub messages: Vec<Said>,
     /// Messages from before the bot joined, which it can neither answer nor list the topics of.
     pub hidden: BTreeSet<String>,
+    /// Chats that the bot has been removed from.
+    pub left: BTreeSet<String>,
+    /// A post that holds this is taken for malformed.
+    pub unparsable: Option<&'static str>,
     /// With the message that each has made.
     uuids: BTreeMap<String, usize>,
 }
@@ -99,7 +104,7 @@ impl Said {
 
     pub fn event(&self) -> String {
         let mut message = self.common(json!({"open_id": BOT}));
-        message["chat_type"] = json!(if self.chat == DIRECT { "p2p" } else { "group" });
+        message["chat_type"] = json!(if self.chat.starts_with(DIRECT) { "p2p" } else { "group" });
         message["message_type"] = json!(self.kind);
         message["content"] = json!(self.content.to_string());
         let header = json!({
@@ -166,7 +171,7 @@ impl Lark {
         let mut state = self.state();
         let said = state.record(said);
         let scope = match said.chat.as_str() {
-            DIRECT => "im:message.p2p_msg:readonly",
+            chat if chat.starts_with(DIRECT) => "im:message.p2p_msg:readonly",
             _ if said.mentions_bot() => "im:message.group_at_msg:readonly",
             _ => "im:message.group_msg",
         };
@@ -218,14 +223,15 @@ impl State {
         found.ok_or(Refusal(400, 230001, "no such message".into()))
     }
 
+    fn check_member(&self, chat: &str) -> Result<(), Refusal> {
+        let has_joined = chat.starts_with(DIRECT) || [GROUP, OTHER_GROUP].contains(&chat);
+        require(has_joined && !self.chats.left.contains(chat), 230002, "The bot is not in the chat")
+    }
+
     fn check_reader(&self, chat: &str) -> Result<(), Refusal> {
         self.need("im:message:readonly")?;
-        require(
-            [GROUP, OTHER_GROUP, DIRECT].contains(&chat),
-            230002,
-            "The bot is not in the chat",
-        )?;
-        let may = chat == DIRECT || self.scopes.contains("im:message.group_msg");
+        self.check_member(chat)?;
+        let may = chat.starts_with(DIRECT) || self.scopes.contains("im:message.group_msg");
         require(may, 230027, "Lack of necessary permissions")
     }
 
@@ -297,11 +303,13 @@ impl State {
 
     fn send(&mut self, place: Said, request: &Request) -> Answer {
         self.need("im:message:send_as_bot")?;
+        self.check_member(&place.chat)?;
         let (kind, uuid) = (text(&request.body["msg_type"]), text(&request.body["uuid"]));
         let content: Value =
             serde_json::from_str(text(&request.body["content"])).unwrap_or_default();
         let is_sound = match kind {
             "text" => content["text"].is_string(),
+            _ if self.chats.unparsable.is_some_and(|it| content.to_string().contains(it)) => false,
             _ => kind == "post" && content["zh_cn"]["content"][0].is_array(),
         };
         require(is_sound && uuid.len() <= 50, 230001, "invalid message content")?;

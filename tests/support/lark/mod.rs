@@ -53,6 +53,8 @@ pub struct State {
     /// In seconds.
     pub token_life: u64,
     pub unpublished: bool,
+    /// The month's calls are used up. Tokens and events do not count against them.
+    pub is_spent: bool,
     /// With when each expires.
     pub tokens: BTreeMap<String, u64>,
     /// `METHOD /path`, oldest first.
@@ -238,6 +240,13 @@ impl State {
         let token = request.headers.get("authorization").and_then(|it| it.strip_prefix("Bearer "));
         let expiry = token.and_then(|token| self.tokens.get(token));
         require(expiry.is_some_and(|at| now() < *at), 99991663, "Invalid access token")?;
+        if self.is_spent {
+            return Err(Refusal(
+                429,
+                99991403,
+                "This month's API call quota has been exceeded".into(),
+            ));
+        }
         let data = match call {
             ("GET", ["bot", "v3", "info"]) => {
                 require(!self.unpublished, 11205, "app do not have bot")?;

@@ -21,6 +21,8 @@ const STALE_TOKEN: [i64; 5] = [99991663, 99991664, 99991665, 99991666, 99991668]
 /// Rate limits, and writes that collide. Nothing was done.
 const BUSY: [i64; 5] = [99991400, 230020, 230049, 1254290, 1254291];
 const MISSING_SCOPE: i64 = 99991672;
+/// It comes with the status of a rate limit.
+const MONTHLY_QUOTA: i64 = 99991403;
 const TRIES: u32 = 5;
 const FIRST_PAUSE: Millis = 250;
 /// A longer wait is left to the caller.
@@ -42,6 +44,8 @@ pub enum Error {
     Unanswered(String),
     /// With the wait that Lark asks for.
     Busy(Millis),
+    /// The calls that the tenant's plan allows in a month are used up.
+    Spent,
     Refused {
         code: i64,
         message: String,
@@ -53,6 +57,11 @@ impl fmt::Display for Error {
         match self {
             Self::Unanswered(reason) => write!(formatter, "Lark did not answer: {reason}"),
             Self::Busy(_) => write!(formatter, "Lark's rate limit is reached"),
+            Self::Spent => write!(
+                formatter,
+                "Lark's monthly quota of API calls is spent; it returns on the 1st, or with a \
+                 larger plan"
+            ),
             Self::Refused { code: MISSING_SCOPE, message } => {
                 write!(formatter, "the app lacks a scope; add it and publish a version: {message}")
             }
@@ -196,6 +205,7 @@ pub async fn send(request: RequestBuilder) -> Result<Value, Error> {
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     match answer["code"].as_i64() {
         Some(0) => Ok(answer),
+        Some(MONTHLY_QUOTA) => Err(Error::Spent),
         code if status == 429 || code.is_some_and(|code| BUSY.contains(&code)) => {
             Err(Error::Busy(wait))
         }

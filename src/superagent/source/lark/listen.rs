@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, OnceCell};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::sync::{Mutex, Notify, OnceCell};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::api::Error;
 use super::fields::is_id;
+use super::marks::{Interest, Interests, Mark, Marks};
 use super::message::{ChatMessage, Place};
 use super::resource::Link;
 use super::socket::{Heard, Pace, Socket};
@@ -21,11 +21,8 @@ use crate::superagent::model::{Grant, Message, Millis, Resource, Sender, Standin
 use crate::superagent::now;
 use crate::superagent::source::Inbox;
 
-/// What is read again after a gap, for events that were on their way and for a clock that is off.
-const OVERLAP: Millis = 60_000;
 /// A request that is older waits for the user's word, whatever kept it.
 const STALE: Millis = 7 * 24 * 3_600_000;
-const MAX_DIRECT_CHATS: usize = 200;
 const CLOSED: [i64; 3] = [230001, 230002, 230013];
 /// A topic that is gone, or is from before the bot joined.
 const HIDDEN: [i64; 3] = [230019, 230073, 230110];
@@ -36,23 +33,10 @@ const DEADLINE: Duration = Duration::from_secs(3);
 const NAME_TIME: Duration = Duration::from_millis(800);
 /// A connection that has lasted this long was no failure.
 const SOUND: Duration = Duration::from_secs(60);
-const LONGEST_PAUSE: Duration = Duration::from_secs(900);
-
-/// Stored for each chosen group and each direct chat that has been heard from.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Mark {
-    /// Everything from before this time has been dealt with.
-    read_to: Millis,
-    /// For a direct chat, when it was last heard from.
-    direct: Option<Millis>,
-}
-
-#[derive(Default)]
-struct Chats {
-    marks: BTreeMap<String, Mark>,
-    /// Their history has not been read since the connection began.
-    behind: BTreeSet<String>,
-}
+/// Between tries at a history that cannot be read. Each counts against the monthly quota.
+const PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(3600));
+/// How often to see whether a quiet chat's turn has come, which takes no call.
+const LOOK_EVERY: Duration = Duration::from_secs(60);
 
 struct Listener {
     app: Arc<App>,
@@ -60,7 +44,9 @@ struct Listener {
     /// The bot's open id. The connection does not wait for it: an app has to be connected before it
     /// can be published, and may have no bot until then.
     bot: OnceCell<String>,
-    chats: Mutex<Chats>,
+    marks: Mutex<Marks>,
+    /// A direct chat has been heard from, so its history may be due.
+    stirred: Notify,
     names: Arc<Mutex<BTreeMap<String, Option<String>>>>,
     /// When the current [`NAME_TIME`] began.
     naming_since: Mutex<Option<Instant>>,
@@ -68,19 +54,13 @@ struct Listener {
 
 pub async fn listen(app: Arc<App>, inbox: Inbox) {
     let stored = inbox.cursor(&app.api.app_id).await;
-    let mut marks: BTreeMap<String, Mark> =
-        stored.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
-    marks.retain(|chat, mark| mark.direct.is_some() || app.settings.groups.contains(chat));
-    for group in &app.settings.groups {
-        marks.entry(group.clone()).or_insert(Mark { read_to: now(), direct: None });
-    }
-    let chats = Mutex::new(Chats { marks, behind: BTreeSet::new() });
-    let (bot, names, naming_since) = Default::default();
-    let listener = Listener { app, inbox, bot, chats, names, naming_since };
-    let (mut pace, mut failures) = (Pace::default(), 0);
+    let marks = Mutex::new(Marks::load(stored.as_deref(), &app.settings.groups, now()));
+    let (bot, stirred, names, naming_since) = Default::default();
+    let listener = Listener { app, inbox, bot, marks, stirred, names, naming_since };
+    let (mut pace, mut failures, mut pause) = (Pace::default(), 0, PAUSE.0);
     loop {
         let began = Instant::now();
-        let Err(error) = listener.connect(&mut pace).await;
+        let Err(error) = listener.connect(&mut pace, &mut pause).await;
         failures = if began.elapsed() > SOUND { 0 } else { failures + 1 };
         listener.inbox.set_fault(Some(format!("not connected: {error:#}")));
         sleep(pace.pause(failures)).await;
@@ -89,14 +69,15 @@ pub async fn listen(app: Arc<App>, inbox: Inbox) {
 
 impl Listener {
     /// Lasts as long as one connection.
-    async fn connect(&self, pace: &mut Pace) -> Result<Infallible> {
-        self.mark(|chats| chats.behind = chats.marks.keys().cloned().collect()).await?;
+    async fn connect(&self, pace: &mut Pace, pause: &mut Duration) -> Result<Infallible> {
+        let interests = self.interests().await;
+        self.mark(|marks| marks.begin_gap(&interests)).await?;
 
         let socket = Socket::open(&self.app.api).await?;
         self.inbox.set_fault(None);
         tokio::select! {
             ended = self.receive(socket, pace) => ended,
-            never = self.catch_up() => Ok(never),
+            never = self.catch_up(pause) => Ok(never),
         }
     }
 
@@ -111,7 +92,7 @@ impl Listener {
                         tracing::warn!("lark: an event is left to come again: {error:#}");
                     }
                 }
-                Heard::Pong(pinged) => self.mark(|chats| chats.keep_up(pinged)).await?,
+                Heard::Pong(pinged) => self.mark(|marks| marks.keep_up(pinged)).await?,
             }
         }
     }
@@ -121,17 +102,18 @@ impl Listener {
     }
 
     /// Changes the marks, and stores them.
-    async fn mark(&self, change: impl FnOnce(&mut Chats)) -> Result<()> {
-        let mut chats = self.chats.lock().await;
-        change(&mut chats);
-        self.inbox.set_cursor(&self.app.api.app_id, serde_json::to_string(&chats.marks)?).await
+    async fn mark(&self, change: impl FnOnce(&mut Marks)) -> Result<()> {
+        let mut marks = self.marks.lock().await;
+        change(&mut marks);
+        self.inbox.set_cursor(&self.app.api.app_id, marks.stored()?).await
     }
 
     /// Fails only if it could be of use and was not stored.
     async fn take_event(&self, payload: &[u8]) -> Result<()> {
         let Some((message, is_direct)) = ChatMessage::from_event(payload) else { return Ok(()) };
         if is_direct {
-            self.mark(|chats| chats.hear_directly(&message)).await?;
+            self.mark(|marks| marks.hear_directly(&message.chat, message.at)).await?;
+            self.stirred.notify_one();
         } else if !self.app.settings.groups.contains(&message.chat) {
             return Ok(());
         }
@@ -211,96 +193,113 @@ impl Listener {
         timeout_at(began + NAME_TIME, fetch).await.ok()?.ok()?
     }
 
-    /// Reads the history of each chat that is behind, until none is.
-    async fn catch_up(&self) -> Infallible {
-        let mut pause = Duration::from_secs(1);
+    /// Reads each history that is behind when it is due, until none is. `pause` outlasts the
+    /// connection, so that a lasting refusal is not tried from the shortest pause after each sleep.
+    async fn catch_up(&self, pause: &mut Duration) -> Infallible {
         loop {
-            let mut fault = self.bot().await.err().map(|error| format!("{error:#}"));
-            let behind = self.chats.lock().await.behind.clone();
-            for chat in if fault.is_none() { behind } else { BTreeSet::new() } {
-                if let Err(error) = self.read_history(&chat).await {
-                    fault = Some(format!("cannot catch up on {chat}: {error:#}"));
-                }
+            let fault = self.read_due().await.err();
+            self.inbox.set_fault(fault.as_ref().map(|error| format!("{error:#}")));
+            if let Some(error) = fault {
+                let wait = if is_spent(&error) { PAUSE.1 } else { *pause };
+                *pause = PAUSE.1.min(*pause * 2);
+                sleep(wait).await;
+                continue;
             }
-            let is_done = fault.is_none();
-            self.inbox.set_fault(fault);
-            if is_done {
+            *pause = PAUSE.0;
+            if !self.marks.lock().await.is_behind() {
                 return std::future::pending().await;
             }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            timeout(LOOK_EVERY, self.stirred.notified()).await.ok();
         }
     }
 
-    async fn read_history(&self, chat: &str) -> Result<()> {
-        let Some(mark) = self.chats.lock().await.marks.get(chat).copied() else { return Ok(()) };
-        let (api, began) = (&self.app.api, now());
-        let mut messages = match api.messages_since("chat", chat, mark.read_to).await {
-            // Its person has left, or may no longer use the app.
-            Err(error) if mark.direct.is_some() && error.is_any(&CLOSED) => Vec::new(),
-            messages => messages?,
-        };
-        let mut topics: BTreeSet<String> =
-            messages.iter().filter_map(|it| it.topic.clone()).collect();
-        for root in self.followed_roots(chat).await {
-            match api.message(&root).await {
-                Ok(root) => topics.extend(root.and_then(|root| root.topic)),
-                // It is gone, which must not hold up the rest.
-                Err(Error::Refused { .. }) => {}
-                Err(error) => return Err(error.into()),
+    async fn read_due(&self) -> Result<()> {
+        self.bot().await?;
+        let interests = self.interests().await;
+        let due = self.marks.lock().await.due(&interests, now());
+        let (mut outcome, mut unreadable) = (Ok(()), BTreeSet::new());
+        for (place, mark) in due {
+            if unreadable.contains(&place.chat) {
+                continue;
+            }
+            match self.read_history(&place, mark).await {
+                Err(error) if is_spent(&error) => return Err(error),
+                Err(error) => {
+                    outcome = Err(error.context(format!("cannot catch up on {}", place.chat)));
+                    unreadable.extend(place.root.is_none().then_some(place.chat));
+                }
+                Ok(()) => {}
             }
         }
+        outcome
+    }
+
+    async fn read_history(&self, place: &Place, mark: Mark) -> Result<()> {
+        let (api, began) = (&self.app.api, now());
+        let is_direct = self.marks.lock().await.is_direct(&place.chat);
+        let (mut messages, mut topic) = (Vec::new(), mark.topic);
+        match &place.root {
+            None => match api.messages_since("chat", &place.chat, mark.read_to).await {
+                // Its person has left, or may no longer use the app.
+                Err(error) if is_direct && error.is_any(&CLOSED) => {}
+                listed => messages = listed?,
+            },
+            Some(root) if topic.is_none() => match api.message(root).await {
+                // It is gone, which must not hold up the rest.
+                Err(Error::Refused { .. }) => {}
+                root => topic = root?.and_then(|root| root.topic),
+            },
+            Some(_) => {}
+        }
+        let mut topics: BTreeSet<String> = {
+            let marks = self.marks.lock().await;
+            let new = messages.iter().filter(|it| !marks.has_topic(&it.chat, &it.root));
+            new.filter_map(|it| it.topic.clone()).collect()
+        };
+        topics.extend(topic.clone());
         for topic in topics {
             match api.messages_since("thread", &topic, mark.read_to).await {
-                Err(error) if error.is_any(&HIDDEN) => {}
+                Err(error) if error.is_any(&HIDDEN) || error.is_any(&CLOSED) => {}
                 inside => messages.extend(inside?),
             }
         }
         messages.reverse();
         messages.sort_by_key(|message| message.at);
         for message in &messages {
-            self.take(message, mark.direct.is_some()).await.context("a message was not stored")?;
+            self.take(message, is_direct).await.context("a message was not stored")?;
         }
-        self.mark(|chats| {
-            chats.behind.remove(chat);
-            if let Some(mark) = chats.marks.get_mut(chat) {
-                mark.read_to = mark.read_to.max(began - OVERLAP);
+        self.mark(|marks| {
+            marks.caught_up(place, began, topic);
+            if let Some(last) = messages.last().filter(|_| is_direct) {
+                marks.hear_directly(&last.chat, last.at);
             }
         })
         .await
     }
 
-    /// The messages in a chat under which somebody may have written to an open Ticket, or
-    /// after a reply.
-    async fn followed_roots(&self, chat: &str) -> BTreeSet<String> {
-        let answered = self.inbox.answered_since(now() - STALE).await;
-        let answered = answered.iter().filter_map(Place::of).filter(|place| place.chat == chat);
-        let mut roots: BTreeSet<String> = answered.filter_map(|place| place.root).collect();
-        for ticket in self.inbox.open_tickets().await {
-            let places = ticket.subscriptions.iter().filter_map(|it| Place::of(&it.thread));
-            let places = places.filter(|place| place.chat == chat);
-            roots.extend(places.map(|place| place.root.unwrap_or_else(|| ticket.request.clone())));
+    /// Where somebody may have written to an open Ticket, or after a reply.
+    async fn interests(&self) -> Interests {
+        let mut interests = Interests::new();
+        let mut note = |place: Place, at: Millis, is_open: bool| {
+            if place.root.as_deref().is_none_or(is_id) {
+                let Interest { active, has_ticket } = interests.entry(place).or_default();
+                (*active, *has_ticket) = (at.max(*active), is_open || *has_ticket);
+            }
+        };
+        for (thread, at) in self.inbox.answered_since(now() - STALE).await {
+            Place::of(&thread).into_iter().for_each(|place| note(place, at, false));
         }
-        roots.retain(|root| is_id(root));
-        roots
+        for ticket in self.inbox.open_tickets().await {
+            for place in ticket.subscriptions.iter().filter_map(|it| Place::of(&it.thread)) {
+                let root = place.root.clone().or_else(|| Some(ticket.request.clone()));
+                note(Place { root, ..place.clone() }, ticket.created, true);
+                note(place, ticket.created, true);
+            }
+        }
+        interests
     }
 }
 
-impl Chats {
-    /// The connection has proved to be alive at that time, so nothing much older is still to come.
-    fn keep_up(&mut self, alive: Millis) {
-        for (_, mark) in self.marks.iter_mut().filter(|(chat, _)| !self.behind.contains(*chat)) {
-            mark.read_to = mark.read_to.max(alive.saturating_sub(OVERLAP));
-        }
-    }
-
-    /// Past the limit, the direct chat that has been silent the longest is forgotten.
-    fn hear_directly(&mut self, message: &ChatMessage) {
-        let first = Mark { read_to: message.at, direct: None };
-        self.marks.entry(message.chat.clone()).or_insert(first).direct = Some(now());
-        let direct = || self.marks.iter().filter_map(|(chat, mark)| Some((mark.direct?, chat)));
-        if let Some((_, chat)) = direct().min().filter(|_| direct().count() > MAX_DIRECT_CHATS) {
-            self.marks.remove(&chat.clone());
-        }
-    }
+fn is_spent(error: &anyhow::Error) -> bool {
+    error.downcast_ref() == Some(&Error::Spent)
 }

@@ -10,7 +10,7 @@ use crate::superagent::model::{Millis, Thread};
 const ATTACHMENTS: [&str; 6] = ["image", "file", "folder", "audio", "media", "merge_forward"];
 
 /// What a Thread stands for: `lark:CHAT/ROOT` is a topic, and `lark:CHAT` a direct chat.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub chat: String,
     /// The message that the topic hangs from.
@@ -19,16 +19,23 @@ pub struct Place {
 
 impl Place {
     pub fn of(thread: &Thread) -> Option<Self> {
-        let key = thread.0.strip_prefix(NAME)?.strip_prefix(':')?;
+        Self::from_key(thread.0.strip_prefix(NAME)?.strip_prefix(':')?)
+    }
+
+    pub fn from_key(key: &str) -> Option<Self> {
         let (chat, root) =
             key.split_once('/').map_or((key, None), |(chat, root)| (chat, Some(root)));
         let place = Self { chat: chat.into(), root: root.map(Into::into) };
         (is_id(chat) && root.is_none_or(is_id)).then_some(place)
     }
 
+    /// `CHAT/ROOT`, or `CHAT`.
+    pub fn key(&self) -> String {
+        self.root.as_ref().map_or(self.chat.clone(), |root| format!("{}/{root}", self.chat))
+    }
+
     pub fn thread(&self) -> Thread {
-        let root = self.root.as_ref().map(|root| format!("/{root}")).unwrap_or_default();
-        Thread(format!("{NAME}:{}{root}", self.chat))
+        Thread(format!("{NAME}:{}", self.key()))
     }
 }
 

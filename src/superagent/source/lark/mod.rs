@@ -9,6 +9,7 @@ pub mod fuzz;
 mod history;
 mod listen;
 mod markdown;
+mod marks;
 mod message;
 mod reply;
 mod resource;

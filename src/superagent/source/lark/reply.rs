@@ -1,6 +1,6 @@
 //! Sends a reply once, however often it is tried.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{Api, Call, Error, repeat_key};
 use super::fields::is_id;
@@ -19,8 +19,22 @@ const NO_TOPICS: [i64; 2] = [230071, 230072];
 const RECALLED: [i64; 2] = [230011, 230110];
 /// From before the bot joined, of a kind that takes no reply, or about to destroy itself.
 const UNANSWERABLE: [i64; 3] = [230050, 230054, 230111];
-/// The topic, or the chat.
-const GONE: [i64; 2] = [230019, 232009];
+/// Where no reply can arrive any more, and why.
+const DEAD_ENDS: [(&[i64], &str); 8] = [
+    (&RECALLED, "the message that it answers was recalled"),
+    (&[230002], "the bot is no longer in the chat"),
+    (&[230013], "the app is no longer available to that person"),
+    (&[230019], "the topic is gone"),
+    (&[230029], "that person has left the organisation"),
+    (&[230038], "that person is in another organisation"),
+    (&[230053], "that person has blocked the bot"),
+    (&[232009], "the chat is dissolved"),
+];
+/// Malformed or too long as a post. Plain text has no form, and may be five times as long.
+const NO_POST: [i64; 2] = [230001, 230025];
+/// Another refusal may be mended, as by adding a scope. Each try counts against the monthly quota.
+const REFUSED_FOR: Millis = 24 * 3_600_000;
+const LONGEST_WAIT: Millis = 3_600_000;
 /// Malformed, sensitive, too long, or held back by the tenant's check for leaks.
 const UNWELCOME: [i64; 4] = [230001, 230022, 230025, 230028];
 
@@ -45,18 +59,23 @@ pub async fn deliver(
         Ok(()) => return Ok(Receipt::default()),
         Err(error) => error,
     };
+    if let Some((_, reason)) = DEAD_ENDS.iter().find(|(codes, _)| error.is_any(codes)) {
+        return Err(Undelivered::Never((*reason).into()));
+    }
+    let (reason, age) = (error.to_string(), now().saturating_sub(reply.at));
     Err(match error {
         Error::Refused { code, .. } if UNWELCOME.contains(&code) => {
             let language = ticket.map_or_else(|| Language::of(&reply.text), |it| it.language);
             let notice = language.say(Notice::Refused, "", &code.to_string());
             send(api, &target, &notice, &repeat_key(&reply.key)).await.ok();
-            Undelivered::Never(error.to_string())
+            Undelivered::Never(reason)
         }
-        _ if error.is_any(&RECALLED) || error.is_any(&GONE) => {
-            Undelivered::Never(error.to_string())
+        Error::Refused { .. } if age < REFUSED_FOR => {
+            Undelivered::Later { reason, wait: age.min(LONGEST_WAIT) }
         }
-        Error::Busy(wait) => Undelivered::Later { reason: error.to_string(), wait },
-        _ => Undelivered::Later { reason: error.to_string(), wait: 0 },
+        Error::Refused { .. } | Error::Spent => Undelivered::Never(reason),
+        Error::Busy(wait) => Undelivered::Later { reason, wait },
+        Error::Unanswered(_) => Undelivered::Later { reason, wait: 0 },
     })
 }
 
@@ -81,8 +100,25 @@ async fn send_parts(api: &Api, reply: &Reply, target: &Target) -> Result<(), Err
 }
 
 async fn send(api: &Api, target: &Target, markdown: &str, uuid: &str) -> Result<(), Error> {
-    let content = json!({"zh_cn": {"content": [[{"tag": "md", "text": markdown}]]}}).to_string();
-    let body = |key: &str, value| json!({"msg_type": "post", "content": content, "uuid": uuid, key: value});
+    let post = json!({"zh_cn": {"content": [[{"tag": "md", "text": markdown}]]}});
+    match send_as(api, target, "post", post, uuid).await {
+        Err(error) if error.is_any(&NO_POST) => {
+            send_as(api, target, "text", json!({"text": markdown}), uuid).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn send_as(
+    api: &Api,
+    target: &Target,
+    kind: &str,
+    content: Value,
+    uuid: &str,
+) -> Result<(), Error> {
+    let content = content.to_string();
+    let body =
+        |key: &str, value| json!({"msg_type": kind, "content": content, "uuid": uuid, key: value});
     let reply_to = |id: &String, in_topic: bool| {
         Call::post(format!("im/v1/messages/{id}/reply"), body("reply_in_thread", json!(in_topic)))
     };

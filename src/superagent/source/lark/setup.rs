@@ -42,6 +42,7 @@ pub async fn test(app: &App) -> Vec<Finding> {
             Error::Refused { .. } => {
                 format!("{error}. Check the app id and the secret, and that the app is on {domain}")
             }
+            Error::Spent => error.to_string(),
             _ => format!("{error}. Check the network, the proxy and the domain, {domain}"),
         })];
     }
@@ -50,6 +51,9 @@ pub async fn test(app: &App) -> Vec<Finding> {
         Err(error) => Finding::wrong(format!("{error:#}")),
     };
     let bot = app.bot().await;
+    if let Some(spent @ Error::Spent) = bot.as_ref().err().and_then(|error| error.downcast_ref()) {
+        return vec![Finding::wrong(spent.to_string())];
+    }
     let endpoint = socket::endpoint(api).await;
     let endpoint = endpoint.context("there is no long connection; only a self-built app has one");
     let mut findings = vec![
