@@ -24,7 +24,10 @@ if [ -n "$home_variable" ]; then
     say variable "$home_variable" "$home"
     say entries "$home"/* "$home"/.[!.]*
     for name in $home_files; do
-        tell_file "$home/$name"
+        case $name in
+        /*) tell_file "$name" ;;
+        *) tell_file "$home/$name" ;;
+        esac
     done
 fi
 level=$PWD

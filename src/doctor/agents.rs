@@ -25,7 +25,9 @@ fn of_agent(agent: &Agent, cli: Cli, report: &Report) -> Check {
     let install = agent.install.as_deref().unwrap_or("its installer");
     let try_it =
         format!("Run `{}` to see why, or install it again: {install}", agent.command.join(" "));
-    let oldest = cli.profile().oldest_version;
+    let (oldest, tested) = (cli.profile().oldest_version, cli.profile().tested_version);
+    let is_newer = report.version.as_ref().is_some_and(|it| numbers(it) > numbers(tested));
+    let newer = if is_newer { format!(", newer than the tested {tested}") } else { String::new() };
     let has_answered = cli.has_answered(report);
     match &report.version {
         _ if !report.installed => check(Status::Note, "not installed".into(), install),
@@ -39,12 +41,17 @@ fn of_agent(agent: &Agent, cli: Cli, report: &Report) -> Check {
             &format!("Update it: {install}"),
         ),
         Some(version) if !has_answered => {
-            check(Status::Fault, format!("{version} does not answer the handshake"), &try_it)
+            check(Status::Fault, format!("{version} does not answer the handshake{newer}"), &try_it)
         }
         Some(version) if report.login == Login::No => check(
             Status::Note,
-            format!("{version}, not logged in"),
+            format!("{version}, not logged in{newer}"),
             "Open it in a pane and log in.",
+        ),
+        Some(version) if is_newer => check(
+            Status::Note,
+            format!("{version}, answers{newer}"),
+            &format!("If its runs fail or its state is unknown, update superterm or use {tested}."),
         ),
         Some(version) => {
             check(Status::Ok, format!("{version}, answers, {} models", report.models.len()), "")

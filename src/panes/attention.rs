@@ -20,6 +20,8 @@ const DETAILS_TIME: Duration = Duration::from_secs(1);
 const LOG_PAUSES: [u64; 6] = [20, 100, 200, 400, 1000, 2000];
 /// An entry from longer before the report is about something else.
 const LOG_AGE: Duration = Duration::from_secs(5);
+/// How long an agent's report may lag behind its hooks.
+const REPORT_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Attention {
@@ -29,6 +31,7 @@ pub(super) struct Attention {
     pub alarm: Option<Timer>,
     patience: Option<Timer>,
     lookup: Option<Timer>,
+    doubt: Option<Timer>,
     /// Counts the pane's reports, so that a late finding is not taken for a later one's.
     reports: u64,
     noted: Option<Need>,
@@ -63,6 +66,7 @@ fn adapter_of(panes: &Panes, pane: &Pane) -> Option<Cli> {
 /// Does what follows from a change of the pane's details.
 pub(super) fn follow(panes: &mut Panes, id: PaneId) {
     reset::set_alarm(panes, id);
+    doubt(panes, id);
     let cli = panes.workbench.panes.get(&id).and_then(|pane| adapter_of(panes, pane));
     let Some((link, pane)) = panes.links.pair(&mut panes.workbench, id) else { return };
     let (attention, details) = (&mut link.attention, &mut pane.tracker.details);
@@ -82,6 +86,27 @@ pub(super) fn follow(panes: &mut Panes, id: PaneId) {
             Lookup { id, cli, log: log.into(), since, report: attention.reports, tries: 0 };
         attention.lookup = lookup.schedule(&panes.jobs);
         await_details(panes, id, DETAILS_TIME);
+    }
+}
+
+/// Makes the pane `unknown` if its agent's hooks go on contradicting its state. No timer runs while
+/// they agree.
+fn doubt(panes: &mut Panes, id: PaneId) {
+    let Some((link, pane)) = panes.links.pair(&mut panes.workbench, id) else { return };
+    let judge = move |panes: &mut Panes| {
+        let Some((link, pane)) = panes.links.pair(&mut panes.workbench, id) else { return };
+        link.attention.doubt = None;
+        // A turn can go on after a reply, and its agent then draws.
+        let is_busy = pane.state() == State::Working && pane.last_output.elapsed() < REPORT_TIME;
+        if pane.tracker.is_contradicted() && !is_busy {
+            pane.tracker.status("state=clear");
+        }
+        panes.note_state(id);
+    };
+    if !pane.tracker.is_contradicted() {
+        link.attention.doubt = None;
+    } else if link.attention.doubt.is_none() {
+        link.attention.doubt = Some(panes.jobs.schedule(REPORT_TIME, judge));
     }
 }
 

@@ -90,6 +90,7 @@ fn stamp_if_resting(panes: &Panes, id: PaneId) -> Result<Stamp> {
     ensure!(link.pipe.0.is_none(), "its output is piped");
     ensure!(pane.tracker.details.resumes_at().is_none(), "it is to go on when its limit is reset");
     let (pty, agent) = link.source.pty().zip(pane.tracker.pid()).context("it is starting")?;
+    ensure!(!pane.tracker.lacks_hooks(), "its agent's hooks are off, so its jobs are not known");
     let has_jobs = pane.tracker.has_jobs();
     let has_jobs = has_jobs.context("its agent was started before an upgrade; restart it first")?;
     ensure!(!has_jobs, "its agent has a background or scheduled job");

@@ -50,7 +50,8 @@ pub enum Report {
         agent: String,
         pid: u32,
         args: Vec<String>,
-        /// For Codex, the directory where it locks each thread that it has open.
+        /// For Codex, the directory where it locks each thread that it has open. For an agent
+        /// whose hooks are off, the JSON file in which it names its conversation.
         locks: Option<PathBuf>,
         /// With what the shell added to it, such as keys or another config directory.
         env: Vec<(OsString, OsString)>,

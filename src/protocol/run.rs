@@ -213,6 +213,8 @@ pub enum Cause {
     Setup,
     /// It needs to run commands unattended, and nothing here can confine them.
     Unconfined,
+    /// The settings of an organisation or of the project rule it out.
+    Policy,
 }
 
 impl std::fmt::Display for Cause {
@@ -229,6 +231,7 @@ impl std::fmt::Display for Cause {
             Self::TooOld => "too old",
             Self::Setup => "setup",
             Self::Unconfined => "unconfined",
+            Self::Policy => "policy",
         })
     }
 }

@@ -7,13 +7,13 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use superterm::agent::headless::oldest_version;
 use superterm::agent::probe::{self, Login};
 use superterm::protocol::run::Cause;
 use superterm::run::Spec;
 
 use crate::harness::*;
 use crate::support::Sandbox;
+use crate::support::sandbox::installed;
 
 for_each_cli!(
     an_expired_token_is_refreshed_into_the_real_file,
@@ -24,7 +24,9 @@ fn a_probe_tells_version_login_and_models(cli: &str) {
     let mut sandbox = Sandbox::new().with_agents();
     let agent = agent(cli);
     let report = block_on(probe::inspect(&agent, &env(&sandbox)));
-    assert_eq!(report.version.as_deref(), oldest_version(agent.wiring));
+    let package = agent.install.as_deref().unwrap().rsplit(' ').next().unwrap();
+    let pin = format!("{package}@{}\n", report.version.as_deref().unwrap());
+    assert!(sandbox.read(installed("agents/npm.txt")).contains(&pin), "{pin}");
     assert_eq!((report.installed, report.login), (true, Login::Yes));
     let model = if cli == "codex" { "m1" } else { other_model(cli).0 };
     assert!(report.models.iter().any(|known| known == model), "{report:?}");

@@ -28,8 +28,11 @@ mod forks;
 mod harness;
 mod logins;
 mod long_work;
+#[cfg(target_os = "linux")]
+mod managed;
 mod narrowing;
 mod permissions;
+mod providers;
 mod scaffolding;
 mod stand_ins;
 mod unconfined_cli;

@@ -95,6 +95,23 @@ fn an_agent_that_is_broken_old_or_mute_is_a_fault() {
 }
 
 #[test]
+fn an_agent_that_is_newer_than_the_tested_one_is_a_note() {
+    let bench = Workbench::new();
+    let tested = superterm::agent::cli::named("pi").unwrap().profile().tested_version;
+    let answer = r#"{"type":"response","data":{"models":[{"provider":"a","id":"b"}]}}"#;
+    for (version, status) in [(tested, "ok"), ("100.0.0", "note")] {
+        let script =
+            format!("[ $1 = --version ] && exec echo {version}\nread -r _; echo '{answer}'");
+        bench.script("pi", &format!("#!/bin/sh\n{script}\n"));
+        let checks: Vec<Value> = serde_json::from_str(&expect_faults(&bench, &[])).unwrap();
+        let check = checks.iter().find(|check| check["name"] == "agent pi").unwrap();
+        let is_told =
+            check["detail"].to_string().contains(&format!("newer than the tested {tested}"));
+        assert_eq!((check["status"].as_str().unwrap(), is_told), (status, status == "note"));
+    }
+}
+
+#[test]
 fn every_pinned_route_is_checked() {
     let pins = "brainstorming = 'pi'\nother = 'nobody'\nwriting-plan = 'one'\nwriting-skills = 'one'\nelsewhere = 'one'";
     let bench = with_stand_ins(&format!("default_route = 'shell'\n[skills]\n{pins}"));

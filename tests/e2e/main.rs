@@ -53,6 +53,7 @@ mod review;
 mod search;
 mod sessions;
 mod shell_environment;
+mod signals;
 mod skills;
 mod sleep;
 #[cfg(target_os = "linux")]

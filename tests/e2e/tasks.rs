@@ -295,6 +295,7 @@ fn a_message_waits_for_a_stalled_cli_to_go_and_then_gets_a_new_one() {
         r#"#!/bin/sh
 echo '{"type":"system","subtype":"init","session_id":"s"}'
 while read -r line; do case $line in
+    *get_settings*) echo '{"type":"control_response","response":{"request_id":"get_settings","response":{"sources":[]}}}' ;;
     *interrupt*) echo '{"type":"result","terminal_reason":"aborted"}'; exec sleep 60 ;;
     *again*) echo '{"type":"result","subtype":"success","is_error":false,"result":"ok"}' ;;
 esac; done"#,

@@ -9,6 +9,7 @@ pub mod sandbox;
 pub mod screen;
 pub mod sshd;
 pub mod streaming;
+pub mod system;
 pub mod workbench;
 
 pub use model::{Answer, Model, Request};

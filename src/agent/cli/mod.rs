@@ -54,6 +54,8 @@ pub struct Profile {
     pub name: &'static str,
     /// The oldest version that the adapter is known to work with.
     pub oldest_version: &'static str,
+    /// The version that the tests use, which `tests/tools/npm.txt` pins.
+    pub tested_version: &'static str,
     /// The variable that moves the directory of its settings, login and conversations.
     pub home_variable: &'static str,
     /// Where that directory is by default, from the user's home.
@@ -109,3 +111,20 @@ impl PartialEq for dyn Adapter {
 }
 
 impl Eq for dyn Adapter {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::catalog::Catalog;
+
+    #[test]
+    fn the_tested_version_is_the_pinned_one() {
+        let catalog = Catalog::new(&Default::default());
+        let pins: Vec<_> = include_str!("../../../tests/tools/npm.txt").lines().collect();
+        for Profile { name, tested_version, .. } in ALL.iter().map(|cli| cli.profile()) {
+            let install = catalog.get(name).unwrap().install.as_deref().unwrap();
+            let pin = format!("{}@{tested_version}", install.rsplit(' ').next().unwrap());
+            assert!(pins.contains(&pin.as_str()), "{pin} is not among {pins:?}");
+        }
+    }
+}

@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use super::policy::Terms;
 use super::rules::{Access, real};
 use super::temporary::Temporary;
+use super::writing::Writing;
 use super::{Grant, Means, Network, Policy, hidden_command};
 use crate::agent::headless::homes;
 use crate::protocol::run::Permission;
@@ -22,6 +23,7 @@ pub struct Confiner {
     superterm: PathBuf,
     scratch: Temporary,
     private: Option<Temporary>,
+    writing: Vec<Writing>,
 }
 
 impl Confiner {
@@ -38,7 +40,18 @@ impl Confiner {
             Permission::Full => Means::NONE,
             _ => means.tried_for(directory, superterm)?,
         };
-        Self::with_means(directory, permission, grant, env, means, superterm)
+        let mut confiner = Self::with_means(directory, permission, grant, env, means, superterm)?;
+        if permission == Permission::Workspace {
+            let state = real(&grant.state_directory(env)?);
+            let listed = grant.writable.iter().filter_map(|path| path.canonicalize().ok());
+            // No settings are ever taken from our own worktrees, or from git's files.
+            let is_users =
+                |path: &PathBuf| !path.starts_with(&state) && path.iter().all(|it| it != ".git");
+            for path in listed.chain([directory.to_owned()]).filter(is_users) {
+                confiner.writing.push(Writing::begin(&state, &path)?);
+            }
+        }
+        Ok(confiner)
     }
 
     /// The same, but `means` are taken on trust.
@@ -51,8 +64,13 @@ impl Confiner {
         superterm: &Path,
     ) -> Result<Self> {
         let scratch = Temporary::new(&scratch_parent()?)?;
-        let mut confiner =
-            Self { policy: None, superterm: superterm.into(), scratch, private: None };
+        let mut confiner = Self {
+            policy: None,
+            superterm: superterm.into(),
+            scratch,
+            private: None,
+            writing: Vec::new(),
+        };
         if permission == Permission::Full {
             return Ok(confiner);
         }

@@ -28,6 +28,7 @@ mod supervisor;
 mod temporary;
 #[cfg(test)]
 mod tests;
+mod writing;
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -43,6 +44,7 @@ pub use grant::{Grant, StandIn};
 pub use means::Means;
 pub use policy::Policy;
 pub use rules::Access;
+pub use writing::may_have_written;
 
 pub use crate::protocol::run::Network;
 

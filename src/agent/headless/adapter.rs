@@ -35,7 +35,7 @@ pub struct RunProfile {
 /// What a launch reads from disk, and so what a host must tell before a run there.
 #[derive(Default)]
 pub struct SurveyRequest {
-    /// Files in the CLI's own directory.
+    /// Files in the CLI's own directory, or patterns for absolute paths. None has a space.
     pub home_files: &'static [&'static str],
     /// Files at each level from the repository's root to the run's directory.
     pub instructions: &'static [&'static str],

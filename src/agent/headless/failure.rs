@@ -81,6 +81,7 @@ pub fn new(agent: &Agent, cause: Cause, message: impl Into<String>) -> Failure {
         Cause::Missing => format!("Install {title}{install}"),
         Cause::TooOld => format!("Update {title}{install}"),
         Cause::Unconfined => crate::agent::confine::NO_MEANS_REMEDY.into(),
+        Cause::Policy => "Ask its administrator, or choose another permission or agent.".into(),
         Cause::Setup => "Change the run's directory, permission or agent, or start afresh.".into(),
     };
     Failure::new(cause, message, remedy)
@@ -130,6 +131,10 @@ pub fn mind_keychain(agent: &Agent, is_on_mac: bool, failure: &mut Failure) {
 
 /// The failure of a CLI that exited before it opened a conversation.
 pub fn at_start(agent: &Agent, message: &str) -> Failure {
+    let signs = ["your organization", "managed settings", "enterprise mcp config"];
+    if signs.iter().any(|sign| message.to_lowercase().contains(sign)) {
+        return new(agent, Cause::Policy, message);
+    }
     let about_model = message.to_lowercase().split_whitespace().any(|word| word == "model");
     classify(agent, "", message, if about_model { Cause::Model } else { Cause::Crash })
 }

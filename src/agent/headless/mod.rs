@@ -10,6 +10,7 @@ pub(super) mod files;
 pub(super) mod hold;
 pub mod homes;
 pub(super) mod message;
+pub(super) mod provider;
 mod remote;
 pub(super) mod rpc;
 mod site;

@@ -57,7 +57,7 @@ pub struct Survey {
     pub(super) is_mac: bool,
     /// The log of the conversation to resume, and the record of it that the adapter asked for.
     pub log: Option<(PathBuf, Value)>,
-    pub(super) files: BTreeMap<PathBuf, String>,
+    pub files: BTreeMap<PathBuf, String>,
     /// Of the CLI's own directory.
     pub entries: Vec<PathBuf>,
     /// The repository's root, or else the run's directory.

@@ -45,6 +45,10 @@ pub struct Spec {
     pub means: Means,
     /// Whether it fails at once if it could run no command, for want of confinement.
     pub needs_commands: bool,
+    /// The user's directory that its work is about, where `directory` may be apart from that.
+    pub about: Option<PathBuf>,
+    /// Tells, by name and value, a variable that the CLI's settings must not bring back into `env`.
+    pub withholds: fn(&str, &str) -> bool,
     /// The machine that it runs on, if not this one. `directory` is then a path there.
     pub remote: Option<super::Remote>,
 }
@@ -77,8 +81,15 @@ impl Spec {
             superterm,
             means: Means::allowed(),
             needs_commands: false,
+            about: None,
+            withholds: |_, _| false,
             remote: None,
         }
+    }
+
+    /// Whether it is of no use without its MCP servers, as one that acts or reports only through them.
+    pub(in crate::agent) fn needs_servers(&self) -> bool {
+        !self.mcp_servers.is_empty() && (self.needs_commands || !self.own_tools)
     }
 
     /// The MCP servers by name, each as `extra` plus its command, arguments and environment.

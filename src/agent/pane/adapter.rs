@@ -71,6 +71,17 @@ pub trait PaneAdapter {
         None
     }
 
+    /// The JSON file, in a folder that then exists, in which its process `pid` will name its
+    /// conversation. None if its hooks will. This reads files.
+    fn conversation_file(&self, _given: &Arguments, _home: &Path, _pid: u32) -> Option<PathBuf> {
+        None
+    }
+
+    /// The conversation that such a `file` of this CLI's names.
+    fn filed_conversation(&self, _file: &Value) -> Option<String> {
+        None
+    }
+
     /// Completes a hook's input. None for one that is not about the pane's conversation.
     fn amend_hook(&self, input: HookInput) -> Option<HookInput> {
         Some(input)

@@ -1,15 +1,18 @@
 //! Notices a CLI opening a thread by the lock that it takes on a file named after it. Codex does so
 //! as soon as it starts, resumes or forks one, while its hooks name it only at the first prompt.
+//! For a CLI whose hooks are off, it follows a file that names the conversation instead.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::{RecursiveMode, Watcher};
+use notify::{Event, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::mode::read_settings;
+use crate::agent::cli;
 use crate::protocol::report::Report;
 
 /// Time for the CLI to lock a file that it has just opened, or to close one that it only probed.
@@ -59,17 +62,32 @@ async fn watch(
     send: impl Fn(Report),
 ) -> anyhow::Result<()> {
     let changed = Arc::new(Notify::new());
-    let (signal, directory) = (changed.clone(), locks.clone());
+    let file = is_conversation_file(&locks).then(|| locks.clone());
+    let folder = file.as_deref().and_then(Path::parent).unwrap_or(&locks);
+    let (signal, directory) = (changed.clone(), folder.to_owned());
     let _watcher = spawn_blocking(move || {
-        let mut watcher = notify::recommended_watcher(move |_| signal.notify_one())?;
+        let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
+            // Our own reading of the file is an event too.
+            let is_noise = file.as_ref().zip(event.ok()).is_some_and(|(file, event)| {
+                event.kind.is_access()
+                    || event.paths.iter().all(|it| it.file_name() != file.file_name())
+            });
+            if !is_noise {
+                signal.notify_one();
+            }
+        })?;
         watcher.watch(&directory, RecursiveMode::NonRecursive).map(|()| watcher)
     })
     .await??;
 
     let mut known = BTreeSet::new();
     loop {
-        let folder = locks.clone();
-        let held = spawn_blocking(move || held_threads(pid, &folder)).await?;
+        let path = locks.clone();
+        let read = move || match is_conversation_file(&path) {
+            true => filed_conversation(&path).into_iter().collect(),
+            false => held_threads(pid, &path),
+        };
+        let held = spawn_blocking(read).await?;
         // Ids sort by age, and a thread is older than the sub-agents that reopen with it.
         if !std::mem::take(&mut is_caught_up)
             && let Some(id) = held.difference(&known).next()
@@ -80,6 +98,16 @@ async fn watch(
         changed.notified().await;
         tokio::time::sleep(SETTLE).await;
     }
+}
+
+/// Whether what an agent is followed by is such a file, and not a folder of locks.
+pub(super) fn is_conversation_file(path: &Path) -> bool {
+    path.extension() == Some("json".as_ref())
+}
+
+fn filed_conversation(file: &Path) -> Option<String> {
+    let file = serde_json::from_str(&read_settings(file).ok()?).ok()?;
+    cli::ALL.iter().find_map(|cli| cli.filed_conversation(&file))
 }
 
 /// The threads whose files in `locks` the process has locked.

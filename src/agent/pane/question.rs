@@ -184,7 +184,7 @@ impl Question {
     ) -> Step {
         let typing = self.cli.pane_profile().typing.as_ref();
         if typing.is_some_and(|typing| typing.names_conversation_at_start)
-            && tracker.conversation().is_none()
+            && (tracker.conversation().is_none() || tracker.lacks_hooks())
         {
             let why = "its hooks are off, so it cannot give a reply; nothing was sent";
             return self.fail_after(PATIENCE, now, why);

@@ -61,10 +61,7 @@ impl Records {
         if payload.len() > MAX_PAYLOAD {
             return false;
         }
-        let field = |key: &str| {
-            let mut pairs = payload.rsplit(':').filter_map(|pair| pair.split_once('='));
-            pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
-        };
+        let field = |key| field(payload, key);
         let id = field("id").unwrap_or("");
         let app = field("app").unwrap_or("");
         let mut message = field("msg").and_then(decode);
@@ -118,6 +115,16 @@ impl Records {
     pub fn keep_outcomes(&mut self) {
         self.0.retain(|record| matches!(record.state, State::Done | State::Error));
     }
+}
+
+fn field<'a>(payload: &'a str, key: &str) -> Option<&'a str> {
+    let mut pairs = payload.rsplit(':').filter_map(|pair| pair.split_once('='));
+    pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+}
+
+/// Whether `payload` has a state, but is no report that can be read.
+pub(super) fn names_unknown_state(payload: &str) -> bool {
+    field(payload, "state").is_some() && !Records::default().apply(payload)
 }
 
 fn is_within(id: &str, ancestor: &str) -> bool {

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::status::Records;
+use super::follow::is_conversation_file;
+use super::status::{self, Records};
 use super::{Details, is_conversation_id};
 use crate::protocol::report::{Report, State};
 
@@ -38,13 +39,30 @@ struct Running {
     /// None for an agent that a version without sleep has started, whose scripts may never say.
     #[serde(default)]
     has_jobs: Option<bool>,
+    #[serde(default)]
+    lacks_hooks: bool,
+    #[serde(default)]
+    evidence: Evidence,
+}
+
+/// What shows whether an agent's reports of its state can be believed. A process that has once
+/// reported the start or the end of a turn is taken to go on doing so.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Evidence {
+    has_said_working: bool,
+    has_said_resting: bool,
+    /// Whether its hooks last told of a reply, and not of a prompt. None if they told of neither.
+    has_replied: Option<bool>,
 }
 
 impl Tracker {
     /// Takes what follows `7501;` in an OSC sequence.
     pub fn status(&mut self, osc_7501_payload: &str) {
         let mut fresh = Records::default();
-        if !self.left_over {
+        if self.running.is_some() && status::names_unknown_state(osc_7501_payload) {
+            // What it said before is over, whatever this means.
+            self.records = fresh;
+        } else if !self.left_over {
             self.records.apply(osc_7501_payload);
         } else if fresh.apply(osc_7501_payload) {
             self.records = fresh;
@@ -57,6 +75,30 @@ impl Tracker {
             self.turns += 1;
             self.answered |= self.state() == Some(State::Done);
         }
+        if let Some(Running { evidence, .. }) = &mut self.running {
+            evidence.has_said_resting |= evidence.has_said_working && !self.in_turn;
+            evidence.has_said_working |= self.in_turn;
+        }
+    }
+
+    /// Whether the agent's hooks tell of the start or the end of a turn, and it has never reported one.
+    /// A host's reports can skip a short turn, so they prove nothing.
+    pub fn is_contradicted(&self) -> bool {
+        let Some(running) = self.running.as_ref().filter(|it| it.pid != NO_PID) else {
+            return false;
+        };
+        let Evidence { has_said_working, has_said_resting, has_replied } = running.evidence;
+        match self.state() {
+            Some(State::Idle) => has_replied.is_some() && !has_said_working,
+            Some(State::Done) => has_replied == Some(false) && !has_said_working,
+            Some(State::Working) => has_replied == Some(true) && !has_said_resting,
+            _ => false,
+        }
+    }
+
+    /// Whether the agent is known to run without our hooks, so that it tells of no prompt or job.
+    pub fn lacks_hooks(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.lacks_hooks)
     }
 
     /// Makes whole one that an upgrade has handed over.
@@ -73,7 +115,7 @@ impl Tracker {
 
     pub fn report(&mut self, report: Report) {
         match report {
-            Report::Started { agent, pid, args, .. } => {
+            Report::Started { agent, pid, args, locks, .. } => {
                 self.reset();
                 self.running = Some(Running {
                     agent,
@@ -84,11 +126,14 @@ impl Tracker {
                     inbox: None,
                     started: Some(SystemTime::now()),
                     has_jobs: Some(false),
+                    lacks_hooks: locks.as_deref().is_some_and(is_conversation_file),
+                    evidence: Evidence::default(),
                 });
             }
             Report::Conversation { pid, id, log } => self.enter(pid, id, log),
             // In the middle of a turn it is a sub-agent's.
-            Report::Opened { .. } if self.state() == Some(State::Working) => {}
+            Report::Opened { .. }
+                if self.state() == Some(State::Working) && !self.lacks_hooks() => {}
             Report::Opened { pid, id } => self.enter(pid, id, None),
             Report::Inbox { pid, socket } => {
                 if let Some(running) = self.running.as_mut().filter(|running| running.pid == pid) {
@@ -100,8 +145,16 @@ impl Tracker {
                     running.has_jobs = Some(any);
                 }
             }
-            report if self.pid() == Some(report.pid()) => self.details.hear(report),
-            _ => {}
+            report => {
+                let Some(running) = self.running.as_mut().filter(|it| it.pid == report.pid())
+                else {
+                    return;
+                };
+                if matches!(report, Report::Prompted { .. } | Report::Replied { .. }) {
+                    running.evidence.has_replied = Some(matches!(report, Report::Replied { .. }));
+                }
+                self.details.hear(report);
+            }
         }
     }
 
@@ -328,6 +381,43 @@ mod tests {
         let long = format!("state=done:msg={}", "A".repeat(5000));
         let tracker = after(&["state=working", "", "?", "state=exited", "state", &long]);
         assert_eq!(tracker.state(), Some(State::Working));
+    }
+
+    #[test]
+    fn a_state_with_a_new_name_makes_an_agent_unknown() {
+        let mut tracker = agent();
+        for (payload, state) in [
+            ("state=idle", State::Idle),
+            ("?", State::Idle),
+            ("state=running", State::Unknown),
+            ("state=working", State::Working),
+            ("state=finished", State::Unknown),
+        ] {
+            tracker.status(payload);
+            assert_eq!(tracker.state(), Some(state), "{payload}");
+        }
+    }
+
+    #[test]
+    fn hooks_contradict_only_an_agent_that_has_never_reported_what_they_tell() {
+        let (turn, text) = (String::new(), String::new());
+        let prompted = Report::Prompted { pid: 7, turn: turn.clone(), text: text.clone() };
+        let replied = Report::Replied { pid: 7, turn, text };
+        for (states, report, wanted) in [
+            ("idle", &prompted, true),
+            ("idle done", &prompted, true),
+            ("idle working", &prompted, false),
+            ("idle working done", &prompted, false),
+            ("idle", &replied, true),
+            ("idle working", &replied, true),
+            ("idle working done working", &replied, false),
+        ] {
+            let mut tracker = agent();
+            states.split(' ').for_each(|state| tracker.status(&format!("state={state}")));
+            assert!(!tracker.is_contradicted());
+            tracker.report(report.clone());
+            assert_eq!(tracker.is_contradicted(), wanted, "{states} {report:?}");
+        }
     }
 
     #[test]

@@ -166,7 +166,7 @@ fn wire(
             {
                 command.args([word, &id]);
             }
-            locks = cli.lock_folder(&home);
+            locks = cli.lock_folder(&home).or_else(|| cli.conversation_file(&given, &home, pid));
         }
     }
     command.env(AGENT_VARIABLE, pid.to_string());

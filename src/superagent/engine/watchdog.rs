@@ -38,7 +38,7 @@ impl Fault {
         use Cause::*;
         let message = clip(&failure.message, 1000);
         match failure.cause {
-            Login | Quota | Missing | TooOld | Unconfined => {
+            Login | Quota | Missing | TooOld | Unconfined | Policy => {
                 Self::lasting(format!("{message} {}", failure.remedy))
             }
             Setup | Crash if !opened => Self { at_start: true, ..Self::passing(message.into()) },

@@ -146,6 +146,7 @@ impl Service {
         let env = env.unwrap_or_else(|| self.variables.env(&self.config));
         let mut spec = self.launcher().spec(agent, directory, env, state);
         spec.model = route.model.clone();
+        spec.withholds = |name, value| CREDENTIALS.contains(&name) || redact(value) != value;
         // They read what strangers wrote, and publish what they write.
         spec.grant.closes_home = true;
         spec.grant.network = Network::Closed;

@@ -158,6 +158,7 @@ impl Service {
             start: ticket.conversation.clone().map_or(Start::Fresh, Start::Resume),
             grant,
             needs_commands: true,
+            about: ticket.mandate.origin.as_ref().map(|origin| origin.directory.clone()),
             ..usual
         };
         self.start_run(Role::Worker(id), spec)?;

@@ -3,22 +3,27 @@
 mod background;
 mod finished;
 mod log;
+mod managed;
 mod pane;
 mod resume;
 mod rules;
 mod run;
+mod settings;
 mod spending;
 mod stream;
 mod team;
+mod vetting;
 
 use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
+use self::managed::Managed;
 use super::{Adapter, Profile};
 use crate::agent::catalog::Agent;
-use crate::agent::headless::Env;
+use crate::agent::headless::{Env, homes};
 use crate::agent::probe::{Account, Report, exchange, names, output};
 use crate::store::{MAX_FOREIGN_FILE, read_within};
 
@@ -29,6 +34,7 @@ impl Adapter for Claude {
         &Profile {
             name: "claude",
             oldest_version: "2.1.358",
+            tested_version: "2.1.358",
             home_variable: "CLAUDE_CONFIG_DIR",
             default_home: ".claude",
             project_folder: ".claude",
@@ -62,15 +68,20 @@ impl Adapter for Claude {
 }
 
 async fn account(agent: &Agent, env: &Env) -> Account {
-    let args = [
+    let home = homes::of(&Claude, env);
+    let managed = spawn_blocking(move || Managed::here(home.as_deref())).await.unwrap_or_default();
+    let mut settings = json!({"disableAllHooks": true});
+    let strict = managed.shut_out_servers(&mut settings);
+    let settings = format!("--settings={settings}");
+    let mut args = vec![
         "-p",
         "--verbose",
         "--input-format=stream-json",
         "--output-format=stream-json",
         "--no-session-persistence",
-        "--strict-mcp-config",
-        r#"--settings={"disableAllHooks":true}"#,
+        &settings,
     ];
+    args.extend(strict);
     let request =
         json!({"type": "control_request", "request_id": "1", "request": {"subtype": "initialize"}});
     let (status, answers) = tokio::join!(

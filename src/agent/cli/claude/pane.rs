@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::managed::Managed;
 use super::{Claude, team};
 use crate::agent::headless::homes;
 use crate::agent::pane::mode::{
@@ -17,18 +18,13 @@ use crate::agent::pane::{
 };
 use crate::protocol::report::Setback;
 use crate::protocol::run::{Cause, Permission};
+use crate::store::create_private;
 use crate::term::Terminal;
 
 const HOOKS_PLUGIN: &str = "superterm-hooks";
 const HOOKS: &str = "superterm-hooks/hooks/hooks.json";
 const PERSONA_PLUGIN: &str = "superpowers";
 const PERSONA_HOOKS: &str = "superpowers/hooks/hooks.json";
-
-/// Where one of these exists, Claude Code takes no other MCP server.
-const MANAGED_SERVERS: [&str; 2] = [
-    "/etc/claude-code/managed-mcp.json",
-    "/Library/Application Support/ClaudeCode/managed-mcp.json",
-];
 
 /// Tools whose dialog takes more than a yes or a no.
 const CHOICES: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
@@ -87,16 +83,32 @@ impl PaneAdapter for Claude {
 
     fn wire(&self, given: &Arguments, dir: &Path, command: &mut Command) {
         // A second --settings would replace the first. A plugin adds, but policy can forbid it.
-        if given.has("--settings") {
-            command.arg("--plugin-dir").arg(dir.join(HOOKS_PLUGIN));
-        } else {
+        if !given.has("--settings") {
             command.arg("--settings").arg(dir.join(HOOKS));
+        } else if !managed().forbids_sideloading {
+            command.arg("--plugin-dir").arg(dir.join(HOOKS_PLUGIN));
         }
+    }
+
+    fn conversation_file(&self, given: &Arguments, home: &Path, pid: u32) -> Option<PathBuf> {
+        let Managed { forbids_hooks, forbids_sideloading, .. } = Managed::here(Some(home));
+        let layers = settings(given, &env::vars_os().collect(), &env::current_dir().ok()?);
+        let has_no_hooks = forbids_hooks
+            || forbids_sideloading && given.has("--settings")
+            || given.has("--bare --safe-mode")
+            || layers.iter().find_map(|it| it["disableAllHooks"].as_bool()) == Some(true);
+        let folder = has_no_hooks.then(|| home.join("sessions"))?;
+        create_private(&folder).ok()?;
+        Some(folder.join(format!("{pid}.json")))
+    }
+
+    fn filed_conversation(&self, file: &Value) -> Option<String> {
+        file["sessionId"].as_str().map(Into::into)
     }
 
     fn add_extras(&self, given: &Arguments, offer: &Offer, command: &mut Command) {
         if given.has("--strict-mcp-config --safe-mode --cloud")
-            || MANAGED_SERVERS.iter().any(|path| Path::new(path).exists())
+            || managed().ban_on_servers().is_some()
         {
             return;
         }
@@ -247,11 +259,16 @@ impl PaneAdapter for Claude {
             ("waiting", Some("input needed")) => "blocked:kind=question",
             ("waiting", Some("dialog open")) => "idle",
             ("waiting", _) => "blocked:kind=permission",
-            _ if ["done", "error"].contains(&outcome) => outcome,
-            _ => "idle",
+            ("idle" | "shell", _) if ["done", "error"].contains(&outcome) => outcome,
+            ("idle" | "shell", _) => "idle",
+            _ => "clear",
         };
         Some(format!("state={state}"))
     }
+}
+
+fn managed() -> Managed {
+    Managed::here(homes::of(&Claude, &env::vars_os().collect()).as_deref())
 }
 
 /// `❯` between two rules. Claude draws its own caret, which may cover a hint's first letter.
@@ -325,5 +342,11 @@ mod tests {
     fn it_is_never_given_a_second_settings_option() {
         assert!(added("--model opus").starts_with("--settings "));
         assert!(added("--settings={}").starts_with("--plugin-dir "));
+    }
+
+    #[test]
+    fn a_status_on_a_host_that_has_a_new_name_is_no_state() {
+        let state = |status| Claude.remote_status(&format!(r#"{{"status":"{status}"}}"#), "done");
+        assert_eq!(["idle", "running"].map(|it| state(it).unwrap()), ["state=done", "state=clear"]);
     }
 }

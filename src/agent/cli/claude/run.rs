@@ -1,16 +1,18 @@
 //! Starts Claude Code. It keeps the user's config directory. Its shell is confined, and its file
 //! tools are held by its own `--restricted` mode and by rules made from the policy.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde_json::{Map, Value, json};
+use anyhow::Result;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::finished::finished_part;
+use super::managed::Managed;
 use super::resume::write_copy;
+use super::settings::{self, Settings};
 use super::spending::Spending;
+use super::vetting::{Reliance, Vetting};
 use super::{Claude, rules, stream};
 use crate::agent::confine::Network;
 use crate::agent::headless::{
@@ -19,26 +21,26 @@ use crate::agent::headless::{
 };
 use crate::protocol::run::Permission;
 
-/// The user's settings that say how to reach which model. `--restricted` ignores them all.
-const KEPT_SETTINGS: [&str; 9] = [
-    "model",
-    "modelOverrides",
-    "effortLevel",
-    "alwaysThinkingEnabled",
-    "language",
-    "apiKeyHelper",
-    "awsAuthRefresh",
-    "awsCredentialExport",
-    "gcpAuthRefresh",
-];
-
 /// Set for a command that has come through our shell prefix.
 const MARK: &str = "SUPERTERM_CONFINED";
+
+/// What holds the shell: our script, and the one folder in which that lets Claude keep its files.
+const SHELL_VARIABLES: [&str; 2] = ["CLAUDE_CODE_SHELL_PREFIX", "CLAUDE_CODE_TMPDIR"];
+
+/// Claude names the shell that it chose in `SHELL`. An MCP server gets the user's own there.
+const IN_ITS_SHELL: &str = r#"/bin/sh -c 'case $SHELL in *zsh* | *bash*)
+    [ ! -x "$SHELL" ] || exec "$SHELL" -c "$1"
+esac
+exec bash -c "$1"' sh "$1""#;
 
 /// The type of the log's records that hold the cost so far.
 pub const COST_RECORD: &str = "cost-state";
 
 const INSTRUCTIONS: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"];
+const PROJECT_FILES: [&str; 6] = {
+    let [a, b, c, d] = INSTRUCTIONS;
+    [a, b, c, d, settings::SHARED, settings::LOCAL]
+};
 
 impl RunAdapter for Claude {
     fn run_profile(&self) -> &'static RunProfile {
@@ -48,8 +50,16 @@ impl RunAdapter for Claude {
             is_waiting: stream::is_waiting,
             keychain_remedy: Some("run `security unlock-keychain`, or set CLAUDE_CODE_OAUTH_TOKEN"),
             survey: SurveyRequest {
-                home_files: &["settings.json", "CLAUDE.md"],
-                instructions: &INSTRUCTIONS,
+                home_files: &[
+                    "settings.json",
+                    "CLAUDE.md",
+                    "remote-settings.json",
+                    "/etc/claude-code/managed-*.json",
+                    "/etc/claude-code/managed-settings.d/*.json",
+                    "/Library/Application?Support/ClaudeCode/managed-*.json",
+                    "/Library/Application?Support/ClaudeCode/managed-settings.d/*.json",
+                ],
+                instructions: &PROJECT_FILES,
                 log_folder: Some("projects"),
                 log_record: Some(COST_RECORD),
             },
@@ -71,26 +81,30 @@ impl RunAdapter for Claude {
         }
 
         let confinement = site.confinement();
-        let allowed: Vec<_> =
-            spec.mcp_servers.iter().map(|server| format!("mcp__{}", server.name)).collect();
-        match spec.permission {
-            Permission::ReadOnly if !spec.own_tools => restrict(&mut site, "", "dontAsk")?,
-            Permission::ReadOnly => restrict(&mut site, "Read,Grep,Glob", "dontAsk")?,
-            Permission::Workspace => {
-                restrict(&mut site, "Read,Grep,Glob,Edit,Write,Bash,TaskStop", "acceptEdits")?
+        let (managed, settings) = (Managed::of_run(&site), Settings::read(&site)?);
+        let mut reliance = match spec.permission {
+            Permission::Full => free(&mut site, settings)?,
+            Permission::Workspace | Permission::ReadOnly => {
+                restrict(&mut site, settings, &managed)?
             }
-            // Root may not bypass permissions, so we approve whatever is asked instead.
-            Permission::Full => {
-                site.option("--permission-mode", "acceptEdits");
-                site.option("--disallowedTools", "AskUserQuestion,EnterPlanMode,ExitPlanMode");
-            }
-        }
+        };
         let guard = hold_shell(&mut site)?;
+        if guard.is_some() {
+            reliance.variables = &SHELL_VARIABLES;
+            site.args(["--include-hook-events"]);
+        }
         site.env.insert("CLAUDE_CODE_TMPDIR".into(), site.scratch.clone().into());
+
+        let servers = spec.mcp_servers.iter().map(|server| server.name.clone());
+        let ban = managed.ban_on_servers();
+        reliance.servers = servers.clone().filter(|_| ban.is_none()).collect();
+        let allowed: Vec<_> = reliance.servers.iter().map(|name| format!("mcp__{name}")).collect();
+        let mut vetting = Vetting::new(spec, reliance);
+        if let Some(setting) = ban {
+            servers.into_iter().try_for_each(|name| vetting.do_without(&name, setting))?;
+        }
         if !allowed.is_empty() {
             site.option("--allowedTools", allowed.join(","));
-        }
-        if !spec.mcp_servers.is_empty() {
             let config = site.state.join("claude-mcp.json");
             files::write(
                 &config,
@@ -116,7 +130,7 @@ impl RunAdapter for Claude {
         };
         let spending = Spending::since(&cost.unwrap_or_default());
         let stream = stream::Stream::new(spec.agent.clone(), past.is_some(), spending, guard);
-        Ok(site.finish(confinement, stream))
+        Ok(site.finish(confinement, stream.vetted_by(vetting)))
     }
 
     /// It has been in the user's own directory all along.
@@ -153,7 +167,7 @@ fn hold_shell(site: &mut Site) -> Result<Option<String>> {
     let mark = Uuid::new_v4().simple().to_string();
     prefix.words.push(hold::assignment(MARK, &mark));
     let script = site.state.join("claude-shell");
-    files::write_script(&script, &prefix.words, r#"bash -c "$1""#)?;
+    files::write_script(&script, &prefix.words, IN_ITS_SHELL)?;
     site.set("CLAUDE_CODE_SHELL_PREFIX", script);
 
     let refusal = "superterm: Claude Code ignored CLAUDE_CODE_SHELL_PREFIX, so no command can run";
@@ -161,44 +175,58 @@ fn hold_shell(site: &mut Site) -> Result<Option<String>> {
     Ok(prefix.confines.then_some(guard))
 }
 
-/// Shuts out the settings files, since their rules, hooks and servers could widen the permission.
-fn restrict(site: &mut Site, tools: &str, mode: &str) -> Result<()> {
-    site.args(["--restricted", "--strict-mcp-config", "--tools", tools, "--permission-mode", mode]);
+/// For `full`. Root may not bypass permissions, so we approve whatever is asked instead.
+fn free(site: &mut Site, settings: Settings) -> Result<Reliance> {
+    site.option("--permission-mode", "acceptEdits");
+    site.option("--disallowedTools", "AskUserQuestion,EnterPlanMode,ExitPlanMode");
+    if let Some(overrides) = settings.overrides(site)? {
+        give_settings(site, &overrides)?;
+    }
+    Ok(Reliance::default())
+}
 
-    let home = site.real_home()?;
-    let path = home.join("settings.json");
-    let text = site.read_text(&path)?;
-    let mut user = Map::new();
-    if !text.trim().is_empty() {
-        user = serde_json::from_str(&text).with_context(|| path.display().to_string())?;
-    }
-    // Keys stay out of files and arguments by going through the environment.
-    for (name, value) in user.get("env").and_then(Value::as_object).into_iter().flatten() {
-        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        if OsStr::new(name) != "TMPDIR" {
-            site.set(name, value);
-        }
-    }
-    let mut denied =
-        user.get("permissions").map(|rules| rules["deny"].list().to_vec()).unwrap_or_default();
+fn give_settings(site: &mut Site, settings: &Value) -> Result<()> {
+    let file = site.state.join("claude-settings.json");
+    site.write(&file, &settings.to_string())?;
+    site.option("--settings", file);
+    Ok(())
+}
+
+/// Shuts out the settings files, since their rules, hooks and servers could widen the permission.
+fn restrict(site: &mut Site, settings: Settings, managed: &Managed) -> Result<Reliance> {
+    let (writes, has_tools) = (site.spec.permission == Permission::Workspace, site.spec.own_tools);
+    let (tools, mode) = match (writes, has_tools) {
+        (true, _) => ("Read,Grep,Glob,Edit,Write,Bash,TaskStop", "acceptEdits"),
+        (false, true) => ("Read,Grep,Glob", "dontAsk"),
+        (false, false) => ("", "dontAsk"),
+    };
+    site.args(["--restricted", "--tools", tools, "--permission-mode", mode]);
+
+    let mut settings = settings.restricted(site)?;
+    site.args(managed.shut_out_servers(&mut settings));
     let folders = rules::folders(site);
-    denied.extend(rules::denied(site, &folders).into_iter().map(Value::from));
+    let ours = rules::denied(site, &folders);
+    let mut reliance = Reliance::default();
+    if has_tools {
+        reliance.rules = writes || ours.iter().any(|rule| rule.starts_with("Read("));
+        reliance.folders = [&site.directory].into_iter().chain(&folders).cloned().collect();
+    }
     for folder in folders {
         site.option("--add-dir", folder);
     }
-    user.retain(|key, _| KEPT_SETTINGS.contains(&key.as_str()));
+    let mut denied = settings["permissions"]["deny"].list().to_vec();
+    denied.extend(ours.into_iter().map(Value::from));
     // Each command is asked about, so that it gets its guard or the user's approval.
-    user.insert("permissions".into(), json!({"deny": denied, "ask": ["Bash"]}));
-    user.insert("disableAllHooks".into(), true.into());
-    let settings = site.state.join("claude-settings.json");
-    site.write(&settings, &Value::Object(user).to_string())?;
-    site.option("--settings", settings);
+    settings["permissions"] = json!({"deny": denied, "ask": ["Bash"]});
+    settings["disableAllHooks"] = true.into();
+    give_settings(site, &settings)?;
 
+    let home = site.real_home()?;
     hold::refuse_closed_instructions(site, &INSTRUCTIONS)?;
     let instructions = site.state.join("claude-instructions.md");
     site.write(&instructions, &site.instructions(Some(home.join("CLAUDE.md")), &INSTRUCTIONS))?;
     site.option("--append-system-prompt-file", instructions);
-    Ok(())
+    Ok(reliance)
 }
 
 /// The last entry in a conversation's log that `wanted` accepts.

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::background::Tasks;
 use super::spending::Spending;
+use super::vetting::{Vetting, needs_person};
 use crate::agent::catalog::Agent;
 use crate::agent::headless::message::{Unreadable, read};
 use crate::agent::headless::{OrEmpty, Outbox, Protocol, Signal, failure, literal};
@@ -73,6 +74,7 @@ pub struct Stream {
     tasks: Tasks,
     /// While a subscription is spent, when it is reset.
     resets_at: Option<u64>,
+    vetting: Option<Vetting>,
 }
 
 impl Stream {
@@ -87,7 +89,13 @@ impl Stream {
             guard,
             tasks: Tasks::default(),
             resets_at: None,
+            vetting: None,
         }
+    }
+
+    /// Takes no prompt until the organisation's settings have passed.
+    pub fn vetted_by(self, vetting: Vetting) -> Self {
+        Self { vetting: Some(vetting), ..self }
     }
 
     fn failure(&self, code: &str, message: &str, otherwise: Cause) -> Failure {
@@ -108,7 +116,10 @@ impl Stream {
             Some(guard) => {
                 let BashInput { command } = read("a command", &input)?;
                 request["request"]["input"]["command"] = format!("{guard}\n{command}").into();
-                self.answer(&request, true, out);
+                match needs_person(message) {
+                    true => out.signal(Signal::Ask { request, tool, input }),
+                    false => self.answer(&request, true, out),
+                }
             }
             None => out.signal(Signal::Ask { request, tool, input }),
         }
@@ -200,10 +211,18 @@ impl Stream {
 
 impl Protocol for Stream {
     fn open(&mut self, out: &mut Outbox) {
-        out.signal(Signal::Ready);
+        match &self.vetting {
+            Some(vetting) => vetting.ask(out),
+            None => out.signal(Signal::Ready),
+        }
     }
 
     fn receive(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Unreadable> {
+        if let Some(vetting) = &mut self.vetting
+            && vetting.receive(message, out)?
+        {
+            return Ok(());
+        }
         self.tasks.hear(message, out);
         match message["type"].text() {
             "rate_limit_event" => {

@@ -73,7 +73,6 @@ pub fn arrange(
     }
     disable(site, &UNHELD_FEATURES);
     config["allow_login_shell"] = false.into();
-    config["shell_environment_policy"] = variables(site)?;
     // The skills that come with Codex are unpacked here, unless the user has a folder for them.
     if is_home_private {
         fs::create_dir_all(home.join("skills"))?;
@@ -131,16 +130,23 @@ fn installation(program: &Path) -> PathBuf {
 
 /// The user's rules for commands' variables, less every key. Codex sets its listed variables after
 /// any confinement has begun, and a setting of the user's can be emptied but not removed.
-fn variables(site: &Site) -> Result<Value> {
-    let Some(policy) = site.policy() else { return Ok(json!({})) };
+/// None if they can stay as they are.
+pub fn variables(site: &Site) -> Result<Option<Value>> {
     let user = json!(site.read_toml(&site.real_home()?.join("config.toml"))?);
     let user = &user["shell_environment_policy"];
+    let is_key = |name: &str, value: &str| {
+        (site.spec.withholds)(name, value)
+            || site.policy().is_some_and(|it| it.withholds(name.as_ref(), value.as_ref()))
+    };
     let set = user["set"].as_object().into_iter().flatten();
-    let keys = set.filter(|(name, value)| policy.withholds(name.as_ref(), value.text().as_ref()));
+    let keys = set.filter(|(name, value)| is_key(name, value.text()));
     let emptied: Map<_, _> = keys.map(|(name, _)| (name.clone(), "".into())).collect();
+    let Some(policy) = site.policy() else {
+        return Ok((!emptied.is_empty()).then(|| json!({"set": emptied})));
+    };
     let mut excluded = user["exclude"].list().to_vec();
     excluded.extend(hold::withheld(site, policy).iter().map(|name| name.to_string_lossy().into()));
-    Ok(json!({"exclude": excluded, "set": emptied}))
+    Ok(Some(json!({"exclude": excluded, "set": emptied})))
 }
 
 fn exec_server(site: &mut Site, home: &Path, config: &mut Value) -> Result<Holding> {

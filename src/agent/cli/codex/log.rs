@@ -8,8 +8,9 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::Codex;
-use super::run::{HOME, keeps_login_in_keyring};
+use super::run::HOME;
 use super::server::CLIENT;
+use super::settings::keeps_login_in_keyring;
 use crate::agent::headless::{Env, OrEmpty, files, homes};
 use crate::agent::log::{
     Charge, Header, LogAdapter, Message, Part, Speaker, Tokens, entries, first_entries, head,
@@ -133,8 +134,7 @@ fn home_of(log: &Path) -> Option<&Path> {
 }
 
 fn is_shared_by_runs(home: &Path) -> bool {
-    let config = read_toml(&home.join("config.toml")).unwrap_or_default();
-    keeps_login_in_keyring(&config, || home.join("auth.json").exists())
+    keeps_login_in_keyring(home, read_toml, Path::exists)
 }
 
 /// What a log says of its thread.

@@ -9,6 +9,7 @@ mod pane;
 mod resume;
 mod run;
 mod server;
+mod settings;
 mod steps;
 
 use futures_util::future::BoxFuture;
@@ -27,6 +28,7 @@ impl Adapter for Codex {
         &Profile {
             name: "codex",
             oldest_version: "0.177.4",
+            tested_version: "0.177.4",
             home_variable: "CODEX_HOME",
             default_home: ".codex",
             project_folder: ".codex",

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use super::Codex;
 use super::holding::{self, Holding, PROFILE};
 use super::server::{AppServer, Opening, Thread};
+use super::{Codex, settings};
 use crate::agent::confine::Network;
 use crate::agent::headless::{
     Launch, MCP_CALL_LIMIT, OrEmpty, RunAdapter, RunProfile, Site, Start, SurveyRequest, files,
@@ -53,7 +53,12 @@ impl RunAdapter for Codex {
             is_waiting: super::items::is_waiting,
             keychain_remedy: Some("run `security unlock-keychain`"),
             survey: SurveyRequest {
-                home_files: &["config.toml"],
+                home_files: &[
+                    "config.toml",
+                    settings::REQUIREMENTS,
+                    settings::MANAGED,
+                    settings::SYSTEM,
+                ],
                 instructions: &INSTRUCTIONS,
                 log_folder: Some("sessions"),
                 log_record: Some("turn_context"),
@@ -70,7 +75,8 @@ impl RunAdapter for Codex {
 
         let real = site.real_home()?;
         let mut home = real.clone();
-        if !login_is_in_keyring(&site, &real)? {
+        let read = |file: &Path| site.read_toml(file).ok();
+        if !settings::keeps_login_in_keyring(&real, read, |file| site.exists(file)) {
             home = site.state.join(HOME);
             if site.survey.is_none() {
                 // The conversation's last run may have been held in another way.
@@ -108,6 +114,12 @@ impl RunAdapter for Codex {
             "tool_timeout_sec": MCP_CALL_LIMIT.as_secs(),
         });
         let mut config = json!({"mcp_servers": spec.mcp_table(servers)});
+        for (name, value) in settings::project_model(&site)? {
+            config[name] = value;
+        }
+        if let Some(variables) = holding::variables(&site)? {
+            config["shell_environment_policy"] = variables;
+        }
         let mut instructions = String::new();
         let mut holding = Holding::None;
         if restricted {
@@ -155,20 +167,6 @@ impl RunAdapter for Codex {
         let copy = site.real_home()?.join(log.strip_prefix(&home)?);
         files::copy_log(&log, &copy, |text| text.replace(&ours, r#""id":"#))?;
         Ok(id.into())
-    }
-}
-
-/// The keyring files a login under the path of its home, so no other home can use it.
-fn login_is_in_keyring(site: &Site, home: &Path) -> Result<bool> {
-    let config = site.read_toml(&home.join("config.toml"))?;
-    Ok(keeps_login_in_keyring(&config, || site.exists(&home.join("auth.json"))))
-}
-
-pub fn keeps_login_in_keyring(config: &toml::Table, has_login_file: impl Fn() -> bool) -> bool {
-    match config.get("cli_auth_credentials_store").and_then(|store| store.as_str()) {
-        Some("keyring") => true,
-        Some("auto") => !has_login_file(),
-        _ => false,
     }
 }
 

@@ -1,6 +1,8 @@
 // Node loads this before Kimi. It reads the records that Kimi appends to its session logs, sends
 // the state as OSC 7501, and tells superterm the conversation, prompts and replies. Kimi's own I/O
 // is left as it is. It also takes prompts and answers from superterm, past the keyboard.
+//
+// A new Kimi may log in another way, so the state is held against what its interface shows.
 "use strict";
 
 const fs = require("node:fs");
@@ -12,6 +14,10 @@ const link = require("./link.cjs");
 
 const LOG = /\/sessions\/[^/]+\/([^/]+)\/agents\/([^/]+)\/wire\.jsonl$/;
 const TRACE = path.join(__dirname, "kimi-trace");
+/** The report that leaves the pane without a state. */
+const UNKNOWN = "clear";
+/** How long the log and the interface may disagree. */
+const LAG_MS = 3000;
 
 let conversation;
 let said;
@@ -29,14 +35,52 @@ let hadJobs = false;
 /** Whether we see the approval panel itself, which says more than the log. */
 let seesPanel = false;
 let hasFailed = false;
+let showsQuestion = false;
+/** Whether the log has told of a whole turn, which shows that we can read it. */
+let hasReadTurn = false;
+/** Whether the interface has contradicted the log, and the timer that will say so. */
+let isLost = false;
+let doubt;
+/** Whether Kimi sends OSC 7501 by itself, as later versions do. */
+let reportsItself = false;
 
 function withMessage(state, text) {
   return `${state}:msg=${Buffer.from(String(text ?? "").slice(0, 600)).toString("base64")}`;
 }
 
+/** Whether the interface shows a turn. Undefined if we cannot see it. */
+function showsTurn() {
+  const phase = tui?.setAppState && tui.state?.appState?.streamingPhase;
+  return typeof phase === "string" ? !["idle", "shell"].includes(phase) : undefined;
+}
+
+function isContradicted() {
+  if (dialogs.size > 0 || compacting) return false;
+  return showsQuestion || showsTurn() === !inTurn;
+}
+
+/** No timer runs while the log and the interface agree. */
+function compare() {
+  if (!isContradicted()) {
+    clearTimeout(doubt);
+    doubt = undefined;
+    isLost &&= !hasReadTurn;
+  } else if (!isLost) {
+    doubt ??= setTimeout(() => {
+      doubt = undefined;
+      isLost = true;
+      safely(say);
+    }, LAG_MS).unref();
+  }
+}
+
 function say() {
+  if (reportsItself && showsTurn() === undefined) return;
+  compare();
   const [first] = dialogs.values();
-  const state = dialogs.get("panel") ?? first ?? (inTurn || compacting ? "working" : resting);
+  const isBelieved = !isLost && (hasReadTurn || showsTurn() !== undefined);
+  const logged = inTurn || compacting ? "working" : resting;
+  const state = dialogs.get("panel") ?? first ?? (isBelieved ? logged : UNKNOWN);
   if (state !== said) process.stdout.write(`\x1b]7501;state=${state}:app=kimi\x1b\\`);
   said = state;
 }
@@ -54,17 +98,32 @@ function runsCommand() {
   return tui?.state?.appState?.streamingPhase === "shell";
 }
 
-/** Follows the jobs of `instance`, which is Kimi's interface. A `!` command begins with no record. */
+/** Follows the turns and the jobs of `instance`, which is Kimi's interface. A `!` command begins with no record. */
 function observeJobs(instance) {
   tui = instance;
   const { setAppState } = tui;
+  tellJobs();
+  if (!setAppState) return;
   tui.setAppState = function (...args) {
     const before = runsCommand();
     const result = setAppState.apply(this, args);
     if (runsCommand() !== before) tellJobs();
+    if (said) safely(say);
     return result;
   };
-  tellJobs();
+}
+
+function observeQuestions(prototype) {
+  const { showQuestionDialog, hideQuestionDialog } = prototype;
+  if (!(showQuestionDialog && hideQuestionDialog)) return;
+  const noting = (method, isShown) =>
+    function (...args) {
+      showsQuestion = isShown;
+      if (said) safely(say);
+      return method.apply(this, args);
+    };
+  prototype.showQuestionDialog = noting(showQuestionDialog, true);
+  prototype.hideQuestionDialog = noting(hideQuestionDialog, false);
 }
 
 /** Tells of background tasks, scheduled prompts and the user's commands. An error counts as one. */
@@ -83,6 +142,7 @@ async function tellJobs() {
 function outcome({ reason, error }) {
   if (reason === "completed") return "done";
   if (reason === "cancelled") return "idle";
+  if (!error && !["failed", "blocked"].includes(reason)) return UNKNOWN;
   return withMessage("error", error?.message ?? reason);
 }
 
@@ -127,8 +187,10 @@ function onRecord(record, isMain) {
     return;
   } else if (record.type === "turn.prompt" || record.type === "agent.turn.started") {
     inTurn = true;
+    isLost = false;
   } else if (record.type === "turn.ended") {
-    inTurn = compacting = false;
+    hasReadTurn ||= inTurn;
+    inTurn = compacting = isLost = false;
     resting = outcome(record);
     if (record.reason !== "completed") dialogs.clear();
   } else if (record.type?.startsWith("full_compaction.")) {
@@ -202,6 +264,16 @@ function observeLogs() {
       if (said) safely(say);
     }
     return handle;
+  };
+}
+
+/** Kimi's own reports are better than a log that we cannot hold against its interface. */
+function observeReports() {
+  const { write } = process.stdout;
+  process.stdout.write = function (data, ...rest) {
+    const isReport = typeof data === "string" && data.startsWith("\x1b]7501;state=");
+    reportsItself ||= isReport && !data.includes(":app=kimi\x1b");
+    return write.call(this, data, ...rest);
   };
 }
 
@@ -288,6 +360,7 @@ function takePrompts() {
   const handOver = Symbol.for("superterm");
   globalThis[handOver] = ({ prototype }) => {
     safely(() => takeAnswers(prototype));
+    safely(() => observeQuestions(prototype));
     const finishStartup = prototype?.finishStartup;
     if (!(finishStartup && prototype.ensureSession && prototype.sendMessage)) return;
     prototype.finishStartup = function (...args) {
@@ -317,6 +390,7 @@ function takePrompts() {
 if (isMainThread && tty.isatty(1)) {
   observeLogs();
   observeStart();
+  observeReports();
   safely(takePrompts);
   modules.syncBuiltinESMExports();
 }

@@ -25,6 +25,7 @@ impl Adapter for Kimi {
         &Profile {
             name: "kimi",
             oldest_version: "2.1.0",
+            tested_version: "2.1.0",
             home_variable: "KIMI_CODE_HOME",
             default_home: ".kimi-code",
             project_folder: ".kimi-code",

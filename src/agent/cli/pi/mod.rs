@@ -6,6 +6,7 @@ mod pane;
 mod resume;
 mod rpc;
 mod run;
+mod settings;
 
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
@@ -22,6 +23,7 @@ impl Adapter for Pi {
         &Profile {
             name: "pi",
             oldest_version: "1.11.0",
+            tested_version: "1.11.0",
             home_variable: "PI_CODING_AGENT_DIR",
             default_home: ".pi/agent",
             project_folder: ".pi",

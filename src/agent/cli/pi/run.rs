@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Pi, rpc};
+use super::{Pi, rpc, settings};
 use crate::agent::confine::Network;
 use crate::agent::headless::{
     Env, LONG_COMMAND, Launch, MCP_CALL_LIMIT, RunAdapter, RunProfile, Site, Start, SurveyRequest,
@@ -31,8 +31,8 @@ impl RunAdapter for Pi {
             is_waiting: |tool, _| tool == rpc::WAIT,
             keychain_remedy: None,
             survey: SurveyRequest {
-                home_files: &[],
-                instructions: &[],
+                home_files: &["settings.json"],
+                instructions: &[settings::FILE],
                 log_folder: Some("sessions"),
                 log_record: None,
             },
@@ -119,6 +119,9 @@ impl RunAdapter for Pi {
                 }
             }
         };
+        if !has_history {
+            settings::add_model(&mut site)?;
+        }
         Ok(site.finish(confinement, rpc::Rpc::new(spec.agent.clone(), has_history)))
     }
 
