@@ -133,6 +133,26 @@ fn a_remote_tasks_review_is_of_its_host() {
 }
 
 #[test]
+#[ignore = "needs sshd and the agent CLIs; run tests/run"]
+fn a_run_keeps_to_the_hosts_managed_servers_and_refuses_its_projects_provider() {
+    crate::support::system::Etc::private(|etc| {
+        etc.fill("claude-code", &[("managed-mcp.json", r#"{"mcpServers": {}}"#)]);
+        let (bench, _sshd, screen) = with_task(Sandbox::new().with_agents(), "box");
+        screen.resize(200, 40);
+        bench.run(&["task", "set", "1", "--route", "claude"]);
+        let bedrock = r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}"#;
+        let settings = bench.write("project/.claude/settings.local.json", bedrock);
+        bench.run(&["task", "send", "1", "hello"]);
+        screen.see("CLAUDE_CODE_USE_BEDROCK");
+        assert!(bench.model().requests().is_empty());
+
+        std::fs::remove_file(settings).unwrap();
+        bench.run(&["task", "send", "1", "again"]);
+        expect_task(&bench, "done");
+    });
+}
+
+#[test]
 #[ignore = "needs sshd and tmux; run tests/run"]
 fn what_a_host_lacks_or_cannot_enforce_is_refused_with_the_reason() {
     let (bench, _sshd, screen) = with_task(Sandbox::new().with_tools(), "box");
