@@ -206,6 +206,8 @@ function onAppend(id, agent, log, data) {
   const begins = ({ type }) => type === "runtime.set_binding" || type === "turn.prompt";
   if (agent === "main" && records.some(begins)) enter(id, log);
   if (id !== conversation) return;
+  const has = (wanted) => agent === "main" && records.some(({ type }) => type === wanted);
+  hasReadTurn ||= has("turn.prompt") && has("turn.ended");
   for (const record of records) {
     onRecord(record, agent === "main");
     if (agent === "main") safely(() => followTurn(record));
