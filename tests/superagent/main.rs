@@ -10,6 +10,7 @@ mod harness;
 mod kills;
 pub mod lark;
 mod panel;
+mod proxy;
 mod released;
 mod secrets;
 mod simulated;

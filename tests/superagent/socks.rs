@@ -1,4 +1,4 @@
-//! A SOCKS 5 proxy on loopback, which asks for a login and leads to one local server.
+//! A SOCKS proxy on loopback, which leads to one local server. In version 5 it asks for a login.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -7,7 +7,7 @@ use std::thread;
 
 use crate::support::Workbench;
 
-const LOGIN: [&str; 2] = ["dummy-user", "dummy-pass"];
+pub const LOGIN: [&str; 2] = ["dummy-user", "dummy-pass"];
 
 /// One of the ways to name the proxy.
 #[derive(Debug, Clone, Copy)]
@@ -49,7 +49,7 @@ impl Socks {
         socks
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("{}://{}@{}", self.way.scheme, LOGIN.join(":"), self.address)
     }
 
@@ -67,9 +67,14 @@ impl Socks {
         format!("proxy = '{}'", if self.way.is_setting { self.url() } else { String::new() })
     }
 
+    /// Whether any connection began with a line that holds `request`.
+    pub fn has_carried(&self, request: &str) -> bool {
+        self.carried.lock().unwrap().iter().any(|(_, line)| line.contains(request))
+    }
+
     #[track_caller]
     pub fn expect_carried(&self, requests: &[&str]) {
-        let carried = self.carried.lock().unwrap();
+        let carried = self.carried.lock().unwrap().clone();
         for request in requests {
             let is_it = |it: &(String, String)| it.0 == self.way.host && it.1.contains(request);
             assert!(carried.iter().any(is_it), "{:?}: no {request} in {carried:?}", self.way);
@@ -92,27 +97,57 @@ fn require(holds: bool) -> io::Result<()> {
     if holds { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
-/// As in RFC 1928 and RFC 1929.
+/// Bytes up to a zero.
+fn terminated(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let [byte @ 1..=u8::MAX] = take(stream, 1)?[..] {
+        bytes.push(byte);
+    }
+    Ok(bytes)
+}
+
+fn address(stream: &mut TcpStream) -> io::Result<Ipv4Addr> {
+    Ok(Ipv4Addr::from_octets(take(stream, 4)?.try_into().unwrap()))
+}
+
+/// The host that a client of version 4 or 4a asks for.
+fn greet_4(client: &mut TcpStream, port: u16) -> io::Result<String> {
+    require(take(client, 1)? == [1] && take(client, 2)? == port.to_be_bytes())?;
+    let (address, _user) = (address(client)?, terminated(client)?);
+    let host = match address.octets() {
+        [0, 0, 0, _] => String::from_utf8_lossy(&terminated(client)?).into(),
+        _ => address.to_string(),
+    };
+    client.write_all(&[0, 90, 0, 0, 0, 0, 0, 0]).map(|()| host)
+}
+
+/// The same of version 5, as in RFC 1928 and RFC 1929.
+fn greet_5(client: &mut TcpStream, port: u16) -> io::Result<String> {
+    require(counted(client)?.contains(&2))?;
+    client.write_all(&[5, 2])?;
+    take(client, 1)?;
+    require([counted(client)?, counted(client)?] == LOGIN.map(str::as_bytes))?;
+    client.write_all(&[1, 0])?;
+    let host = match take(client, 4)?[..] {
+        [5, 1, 0, 1] => address(client)?.to_string(),
+        [5, 1, 0, 3] => String::from_utf8_lossy(&counted(client)?).into(),
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    };
+    require(take(client, 2)? == port.to_be_bytes())?;
+    client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).map(|()| host)
+}
+
 fn relay(
     mut client: TcpStream,
     port: u16,
     carried: &Mutex<Vec<(String, String)>>,
 ) -> io::Result<()> {
-    require(take(&mut client, 1)? == [5] && counted(&mut client)?.contains(&2))?;
-    client.write_all(&[5, 2])?;
-    take(&mut client, 1)?;
-    require([counted(&mut client)?, counted(&mut client)?] == LOGIN.map(str::as_bytes))?;
-    client.write_all(&[1, 0])?;
-    let host = match take(&mut client, 4)?[..] {
-        [5, 1, 0, 1] => {
-            Ipv4Addr::from_octets(take(&mut client, 4)?.try_into().unwrap()).to_string()
-        }
-        [5, 1, 0, 3] => String::from_utf8_lossy(&counted(&mut client)?).into(),
+    let host = match take(&mut client, 1)?[..] {
+        [4] => greet_4(&mut client, port)?,
+        [5] => greet_5(&mut client, port)?,
         _ => return require(false),
     };
-    require(take(&mut client, 2)? == port.to_be_bytes())?;
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
-    client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
 
     let mut start = [0; 200];
     let length = client.peek(&mut start)?;

@@ -103,6 +103,14 @@ impl Sandbox {
         sandbox
     }
 
+    /// Has the CLIs look for the scripted model at `host`, which only a proxy can lead to.
+    pub fn with_model_at(mut self, host: &str) -> Self {
+        let url = self.model().url().replace("127.0.0.1", host);
+        agents::configure(&mut self, &url);
+        self.trust(&self.project());
+        self
+    }
+
     /// An account on another machine, with the same programs and the same scripted model.
     ///
     /// Its root is empty here, so a path of that machine that is used on this one fails. `write`,

@@ -21,6 +21,7 @@ mod linux;
 mod means;
 mod policy;
 mod proxy;
+mod relay;
 mod rules;
 mod seatbelt;
 mod settings;
@@ -28,6 +29,7 @@ mod supervisor;
 mod temporary;
 #[cfg(test)]
 mod tests;
+mod upstream;
 mod writing;
 
 use std::convert::Infallible;
@@ -43,6 +45,7 @@ pub use explain::{Hindrance, NO_MEANS, NO_MEANS_REMEDY, paths_in};
 pub use grant::{Grant, StandIn};
 pub use means::Means;
 pub use policy::Policy;
+pub use relay::relay_socks;
 pub use rules::Access;
 pub use writing::may_have_written;
 

@@ -12,15 +12,14 @@ use super::caches::Cache;
 use super::keeper::Shared;
 use super::keys::{self, Keys};
 use super::known::{KNOWN, Places};
+use super::relay::is_relay;
 use super::rules::{Access, Rules, real};
 use super::settings::{Vetted, Vetting};
+use super::upstream::PROXIES;
 use super::{Grant, Means, Network, StandIn};
 use crate::agent::headless::homes;
 use crate::pty::env::Env;
 use crate::store;
-
-const PROXIES: [&str; 6] =
-    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Policy {
@@ -165,7 +164,7 @@ impl Policy {
             closed.extend(homes::guarded(&Env::from([("HOME".into(), home.into())])));
         }
         for (name, value) in places.env {
-            if self.withholds(name, value) {
+            if self.withholds(name, value) && !self.replaces(name) {
                 self.withheld.push(name.to_string_lossy().into());
                 let file = Path::new(value);
                 closed.extend((file.is_absolute() && file.is_file()).then(|| file.to_owned()));
@@ -236,8 +235,16 @@ impl Policy {
 
     /// Whether commands are kept from a variable because it holds a key.
     pub fn withholds(&self, name: &OsStr, value: &OsStr) -> bool {
+        // With no list of hosts to get around, a relay is their way to the user's proxy.
+        let is_their_proxy = is_relay(value) && !self.limits_network();
         self.keys.is_in_variable(name, value)
+            && !is_their_proxy
             && !keys::matches(&self.allowed_variables, &name.to_string_lossy())
+    }
+
+    /// Whether commands get our proxy in this variable, whatever it held.
+    pub fn replaces(&self, name: &OsStr) -> bool {
+        self.limits_network() && PROXIES.iter().any(|proxy| name == *proxy)
     }
 
     /// Whether commands reach only the listed hosts.

@@ -1,6 +1,6 @@
-//! The HTTP proxy through which commands with no network reach the hosts that they may.
+//! The HTTP proxy through which commands with no network reach the hosts that they may, and through
+//! which a CLI reaches a SOCKS proxy.
 
-use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
@@ -10,42 +10,42 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
+use sha2::{Digest, Sha256};
 
 use super::keys;
+use super::upstream::Upstream;
 use crate::pty::env::Env;
 
 const MAX_HEAD: u64 = 64 << 10;
 const MAX_CONNECTIONS: usize = 256;
-const HEAD_TIME: Duration = Duration::from_secs(30);
+pub const HEAD_TIME: Duration = Duration::from_secs(30);
 const WEB_PORTS: [u16; 2] = [80, 443];
-const LOCAL: [&str; 2] = ["localhost", "127.0.0.1"];
+pub const LOCAL: [&str; 2] = ["localhost", "127.0.0.1"];
+const LOGIN_NEEDED: &str = "HTTP/1.1 407 Proxy Authentication Required\r\n\
+    Proxy-Authenticate: Basic realm=\"superterm\"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 pub struct Proxy {
     /// Patterns for names, each with its port, or with none for the web's two.
     hosts: Vec<(String, Option<u16>)>,
-    /// The user's own proxy, and the ends of the names that do not go through it.
-    upstream: Option<Url>,
-    direct: Vec<String>,
+    /// What a client must send in `Proxy-Authorization`. It then reaches any host.
+    login: Option<String>,
+    upstream: Upstream,
 }
 
 impl Proxy {
+    /// A proxy that leads anybody to these hosts.
     pub fn new(hosts: &[String], env: &Env) -> Self {
         let split = |host: &String| {
             let parts = host.rsplit_once(':');
             let with_port = parts.and_then(|(name, port)| Some((name.into(), port.parse().ok()?)));
             with_port.map_or((host.clone(), None), |(name, port)| (name, Some(port)))
         };
-        let first_of = |names: [&str; 2]| {
-            names.into_iter().find_map(|name| env.get(OsStr::new(name))?.to_str())
-        };
-        let upstream = first_of(["https_proxy", "HTTPS_PROXY"]).and_then(|url| url.parse().ok());
-        let direct = first_of(["no_proxy", "NO_PROXY"]).unwrap_or_default().split(',');
-        let direct = direct.map(|name| name.trim().trim_start_matches(['*', '.'])).chain(LOCAL);
-        Self {
-            hosts: hosts.iter().map(split).collect(),
-            upstream: upstream.filter(|url: &Url| url.scheme() == "http"),
-            direct: direct.filter(|name| !name.is_empty()).map(Into::into).collect(),
-        }
+        Self { hosts: hosts.iter().map(split).collect(), login: None, upstream: Upstream::of(env) }
+    }
+
+    /// A proxy that leads to any host, but only a client that has this `USER:PASSWORD`.
+    pub fn for_login(login: &str, upstream: Upstream) -> Self {
+        Self { hosts: Vec::new(), login: Some(BASE64_STANDARD.encode(login)), upstream }
     }
 
     /// The listed ports of this machine.
@@ -92,16 +92,19 @@ impl Proxy {
         let host = url.host_str().context("no host")?;
         let port = url.port_or_known_default().context("no port")?;
 
+        if self.login.as_ref().is_some_and(|login| !has_login(headers, login)) {
+            return Ok(client.get_mut().write_all(LOGIN_NEEDED.as_bytes())?);
+        }
         let mut refuse = |status: u16, reason: String| {
             let head = format!("HTTP/1.1 {status} {reason}\r\nConnection: close\r\n\r\n");
             Ok(writeln!(client.get_mut(), "{head}{reason}")?)
         };
-        if !self.allows(host, port) {
+        if self.login.is_none() && !self.allows(host, port) {
             let name =
                 if WEB_PORTS.contains(&port) { host.into() } else { format!("{host}:{port}") };
             return refuse(403, format!("{name} is not in superterm's allowed_hosts"));
         }
-        let mut server = match self.connect(host, port) {
+        let mut server = match self.upstream.connect(host, port) {
             Ok(server) => server,
             Err(error) => return refuse(502, format!("superterm cannot reach {host}: {error}")),
         };
@@ -119,25 +122,15 @@ impl Proxy {
         }
         Ok(join(client, server)?)
     }
+}
 
-    /// A connection that leads to this host alone, whatever is sent on it.
-    fn connect(&self, host: &str, port: u16) -> Result<BufReader<TcpStream>> {
-        let is_direct = self.direct.iter().any(|end| host.ends_with(end));
-        let Some(upstream) = self.upstream.as_ref().filter(|_| !is_direct) else {
-            return Ok(BufReader::new(TcpStream::connect(format!("{host}:{port}"))?));
-        };
-        let mut server = BufReader::new(TcpStream::connect(&*upstream.socket_addrs(|| None)?)?);
-        let mut head = format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n");
-        if let Some(password) = upstream.password() {
-            let login = format!("{}:{password}", upstream.username());
-            let login: Vec<u8> = percent_encoding::percent_decode_str(&login).collect();
-            head += &format!("Proxy-Authorization: Basic {}\r\n", BASE64_STANDARD.encode(login));
-        }
-        server.get_mut().write_all((head + "\r\n").as_bytes())?;
-        let answer = read_head(&mut server)?;
-        ensure!(answer.split(' ').nth(1) == Some("200"), "your own proxy refuses");
-        Ok(server)
-    }
+/// Whether `headers` hold this Basic login. Digests are compared, so the time taken tells nothing.
+fn has_login(headers: &str, login: &str) -> bool {
+    headers.lines().filter_map(|line| line.split_once(':')).any(|(name, value)| {
+        let given = value.split_whitespace().nth(1).unwrap_or_default();
+        name.eq_ignore_ascii_case("proxy-authorization")
+            && Sha256::digest(given) == Sha256::digest(login)
+    })
 }
 
 fn accept(listener: TcpListener, handle: impl Fn(TcpStream) -> Result<()> + Send + Sync + 'static) {
@@ -153,7 +146,7 @@ fn accept(listener: TcpListener, handle: impl Fn(TcpStream) -> Result<()> + Send
 }
 
 /// Up to and with the empty line.
-fn read_head(stream: &mut BufReader<TcpStream>) -> Result<String> {
+pub fn read_head(stream: &mut BufReader<TcpStream>) -> Result<String> {
     stream.get_ref().set_read_timeout(Some(HEAD_TIME))?;
     let mut head = String::new();
     let mut limited = stream.take(MAX_HEAD);
@@ -167,6 +160,8 @@ fn read_head(stream: &mut BufReader<TcpStream>) -> Result<String> {
 /// Copies both ways until both have ended.
 fn join(client: BufReader<TcpStream>, server: BufReader<TcpStream>) -> io::Result<()> {
     let pass = |mut from: BufReader<TcpStream>, mut to: TcpStream| {
+        // A streamed answer comes in small pieces, which must not wait for each other.
+        to.set_nodelay(true).ok();
         let copied = io::copy(&mut from, &mut to);
         to.shutdown(if copied.is_ok() { Shutdown::Write } else { Shutdown::Both })
     };

@@ -60,7 +60,7 @@ pub fn open_cli_files(site: &mut Site) -> Result<()> {
 /// The names of the CLI's variables that its commands do not get.
 pub fn withheld(site: &Site, policy: &Policy) -> Vec<OsString> {
     let keys = site.env.iter().filter(|(name, value)| policy.withholds(name, value));
-    keys.map(|(name, _)| name.clone()).collect()
+    keys.map(|(name, _)| name.clone()).filter(|name| !policy.replaces(name)).collect()
 }
 
 /// Gives the CLI the user's `TMPDIR` in the place of the scratch directory.

@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use super::Service;
 use super::tools::{self, Role};
 use crate::agent::catalog::Catalog;
-use crate::agent::confine::Network;
+use crate::agent::confine::{Network, relay_socks};
 use crate::agent::environment::{self, NewShell, OF_GIT_HOOK};
 use crate::agent::{pane, probe};
 use crate::config::Config;
@@ -102,7 +102,7 @@ fn for_runs(env: Env, proxy: &str) -> Env {
     let proxies = proxy.iter().flat_map(|proxy| PROXIES.map(|name| (name.into(), proxy.into())));
     // A secret may also be in a variable of any other name.
     let is_plain = |(_, value): &(_, OsString)| value.to_str().is_none_or(|it| redact(it) == it);
-    env.into_iter().filter(is_plain).chain(proxies).collect()
+    relay_socks(env.into_iter().filter(is_plain).chain(proxies).collect())
 }
 
 impl Service {
