@@ -6,6 +6,7 @@ mod log;
 mod pane;
 mod resume;
 mod run;
+mod shell;
 
 use futures_util::future::BoxFuture;
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! Starts `kimi acp`. It has no flags for its tools or hooks, so it gets a home of its own that
 //! shares the user's login. Its own file tools and shell cannot be confined apart from it, so on
-//! this machine it gets ours in their place. It gets our shell under `full` too, since its own
-//! cannot make way for a message.
+//! this machine it gets ours in their place. Under `full` it usually gets our shell too, since
+//! its own cannot make way for a message.
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::journal::SessionLog;
-use super::{Kimi, asides, code_cache};
+use super::{Kimi, asides, code_cache, shell};
 use crate::agent::confine::Network;
 use crate::agent::headless::acp::{Client, Session};
 use crate::agent::headless::{
@@ -65,7 +65,7 @@ impl RunAdapter for Kimi {
         })?;
         let mut config = config(&site, &real)?;
         let has_our_tools = spec.permission != Permission::Full
-            || site.survey.is_none() && replace_shell(&mut config);
+            || site.survey.is_none() && shell::replace(&mut config, &real);
         site.write(&home.join("config.toml"), &config.to_string())?;
         if site.survey.is_none() {
             site.env.extend(code_cache(&spec.env));
@@ -169,25 +169,6 @@ fn config(site: &Site, real: &Path) -> Result<toml::Table> {
     tools.insert("enabled".into(), enabled.into());
     config.insert("tools".into(), tools.into());
     Ok(config)
-}
-
-/// Turns Kimi's shell off and ours on. False, with no change, if the user has turned the shell off.
-fn replace_shell(config: &mut toml::Table) -> bool {
-    let mut table =
-        config.get("tools").and_then(toml::Value::as_table).cloned().unwrap_or_default();
-    let [mut enabled, mut disabled] = ["enabled", "disabled"]
-        .map(|list| table.get(list).and_then(toml::Value::as_array).cloned().unwrap_or_default());
-    let shell = toml::Value::from("Bash");
-    if disabled.contains(&shell) || !enabled.is_empty() && !enabled.contains(&shell) {
-        return false;
-    }
-    if !enabled.is_empty() {
-        enabled.push(format!("mcp__{}__*", tools::SERVER).into());
-    }
-    disabled.push(shell);
-    table.extend([("enabled".into(), enabled.into()), ("disabled".into(), disabled.into())]);
-    config.insert("tools".into(), table.into());
-    true
 }
 
 pub fn find_session(home: &Path, id: &str) -> Option<PathBuf> {
