@@ -32,6 +32,33 @@ fn so_it_does_for_codex_with_our_tools() {
     as_a_worker("codex", sandbox, "ours");
 }
 
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn a_command_that_ends_during_the_models_last_words_gets_a_turn_of_its_own() {
+    let check = |cli: &str| {
+        let sandbox = Sandbox::new().with_agents();
+        let spec = Spec { permission: Permission::Full, awaits_moved: true, ..spec(&sandbox, cli) };
+        let mut bench = Bench::new(&sandbox, spec, cli);
+        bench.begin_build("first");
+        bench.run.send("how is it going? @@hold words@@ @@say still building@@");
+        request_with(&sandbox, "how is it going?");
+        sandbox.write("project/first", "");
+        bench.run.until(|event| (*event == Event::Background { running: 0 }).then_some(()));
+        sandbox.model().release("words");
+        for wanted in [true, false] {
+            let more = bench.run.until(|event| match event {
+                Event::TurnEnded { more, .. } => Some(*more),
+                _ => None,
+            });
+            assert_eq!(more, wanted, "{cli} {:#?}", bench.run.events);
+        }
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| check("claude"));
+        threads.spawn(|| check("codex"));
+    });
+}
+
 fn as_a_worker(cli: &str, sandbox: Sandbox, shell: &str) {
     let mut spec = Spec { needs_commands: true, ..spec(&sandbox, cli) };
     (spec.grant.closes_home, spec.grant.network) = (true, Network::Closed);
@@ -49,6 +76,8 @@ fn as_a_worker(cli: &str, sandbox: Sandbox, shell: &str) {
             request_with(&sandbox, "@@say waited@@");
             sandbox.write("project/first", "");
             assert_eq!(bench.run.reply(), "waited");
+            let last = bench.run.events.last();
+            assert!(matches!(last, Some(Event::TurnEnded { more: false, .. })), "{last:?}");
         }
         _ => {
             bench.begin_to_wait(&wait);
@@ -92,8 +121,8 @@ impl<'a> Bench<'a> {
         Self { sandbox, run: Run::start(spec), shell, build }
     }
 
-    /// Gives the `more` of the turn that has the answer.
-    fn ask_during_build(&mut self, name: &str) -> bool {
+    /// Gives the command and the id of its step.
+    fn begin_build(&mut self, name: &str) -> (String, String) {
         let command = format!("sh {} {name}", self.build);
         self.run.send(&match self.shell {
             "codex" => {
@@ -105,6 +134,12 @@ impl<'a> Bench<'a> {
             Event::ToolBegan { id, .. } => Some(id.clone()),
             _ => None,
         });
+        (command, step)
+    }
+
+    /// Gives the `more` of the turn that has the answer.
+    fn ask_during_build(&mut self, name: &str) -> bool {
+        let (command, step) = self.begin_build(name);
         self.run.send("how is it going? @@say going well@@");
         let more = self.run.until(|event| match event {
             Event::TurnEnded { outcome: Outcome::Reply(text), more } if text == "going well" => {

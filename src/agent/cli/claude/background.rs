@@ -21,6 +21,8 @@ pub struct Tasks {
     running: BTreeSet<String>,
     /// The tasks that were moved for a message, until the model has heard of their end.
     moved: BTreeSet<String>,
+    /// Whether Claude says when it makes a request. If not, the start of the answer stands for that.
+    announces_requests: bool,
 }
 
 impl Tasks {
@@ -70,12 +72,22 @@ impl Tasks {
                 self.tell(out);
             }
             // Claude tells the model of a task's end with the next request, and makes one for it.
-            ("stream_event", _) if message["event"]["type"] == "message_start" => {
-                self.moved.retain(|task| self.running.contains(task));
-                self.tell(out);
+            ("system", "status") if message["status"] == "requesting" => {
+                self.announces_requests = true;
+                self.forget_ended(out);
+            }
+            ("stream_event", _)
+                if message["event"]["type"] == "message_start" && !self.announces_requests =>
+            {
+                self.forget_ended(out)
             }
             _ => {}
         }
+    }
+
+    fn forget_ended(&mut self, out: &mut Outbox) {
+        self.moved.retain(|task| self.running.contains(task));
+        self.tell(out);
     }
 
     fn make_way(&mut self, out: &mut Outbox) {

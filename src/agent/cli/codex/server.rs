@@ -250,7 +250,14 @@ impl AppServer {
             }
             "item/reasoning/summaryPartAdded" => out.signal(Signal::new_thought()),
             "item/completed" if item["type"] == "contextCompaction" => {
+                self.steps.note_call();
                 out.signal(Signal::compacted())
+            }
+            "item/started" if item["type"] == "contextCompaction" => self.steps.note_call(),
+            "turn/plan/updated" => self.steps.note_call(),
+            "item/commandExecution/terminalInteraction" => {
+                self.steps.note_poll(params);
+                out.signal(Signal::Progress);
             }
             "item/started" if item["type"] == "userMessage" => {
                 self.unread = self.unread.saturating_sub(1);
@@ -300,6 +307,9 @@ impl AppServer {
             let [input_tokens, output_tokens] =
                 ["inputTokens", "outputTokens"].map(|name| usage["last"][name].count());
             out.report(Event::Usage(Usage { input_tokens, output_tokens, cost: None }));
+            if !is_subagents {
+                self.steps.end_round(out);
+            }
         }
     }
 
@@ -409,6 +419,7 @@ impl Protocol for AppServer {
             Holding::None | Holding::Sandbox { .. } => {}
         }
         self.unread += 1;
+        self.steps.begin_turn(&text);
         self.calls.make(Call::Turn, "turn/start", params, out);
     }
 
