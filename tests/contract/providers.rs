@@ -105,6 +105,53 @@ fn claude_takes_no_provider_from_a_folder_that_is_not_trusted_or_from_what_a_run
 
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]
+fn claude_vets_a_clouds_variables_only_when_it_uses_that_cloud() {
+    let sandbox = Sandbox::new().with_agents();
+    sandbox.write("project/dev-sa.json", "{}");
+    let env = json!({"GOOGLE_APPLICATION_CREDENTIALS": "./dev-sa.json", "AWS_REGION": "eu-west-1"});
+    sandbox.write(SHARED, json!({"env": env}).to_string());
+    let vertex = json!({"env": {"CLAUDE_CODE_USE_VERTEX": "1", "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",
+        "ANTHROPIC_VERTEX_BASE_URL": sandbox.model().url()}});
+    sandbox.write("home/.claude/settings.json", vertex.to_string());
+    expect_refusal(&sandbox, spec(&sandbox, "claude"), "dev-sa.json, which this run could change");
+
+    sandbox.write("home/.claude/settings.json", "{}");
+    assert_eq!(Run::start(spec(&sandbox, "claude")).ask("@@say taken@@"), "taken");
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn settings_that_select_no_provider_stop_no_run_in_a_folder_that_is_not_trusted() {
+    let sandbox = Sandbox::new().with_agents();
+    let other = |cli| Spec { directory: sandbox.root().join("other"), ..spec(&sandbox, cli) };
+    let file = "other/.claude/settings.json";
+    // The user's own key is on, so to empty it is a choice.
+    sandbox.write(file, r#"{"env": {"ANTHROPIC_API_KEY": ""}}"#);
+    expect_refusal(&sandbox, other("claude"), "with ANTHROPIC_API_KEY");
+
+    let env = json!({"CLAUDE_CODE_USE_BEDROCK": "0", "CLAUDE_CODE_USE_VERTEX": false, "ANTHROPIC_AUTH_TOKEN": ""});
+    sandbox.write(file, json!({"env": env, "forceLoginMethod": "console"}).to_string());
+    sandbox.write("other/.pi/settings.json", r#"{"enabledModels": ["company/*"]}"#);
+    for cli in ["claude", "pi"] {
+        let spec = Spec { state: sandbox.root().join(cli), ..other(cli) };
+        assert_eq!(Run::start(spec).ask("@@say taken@@"), "taken");
+    }
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn claude_lets_a_local_file_turn_off_the_provider_of_the_shared_one() {
+    let (sandbox, company) = (Sandbox::new().with_agents(), Model::start());
+    let env = json!({"CLAUDE_CODE_USE_BEDROCK": "1", "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1",
+        "ANTHROPIC_BEDROCK_BASE_URL": company.url()});
+    sandbox.write(SHARED, json!({"env": env}).to_string());
+    sandbox.write(LOCAL, r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "0"}}"#);
+    assert_eq!(Run::start(spec(&sandbox, "claude")).ask("@@say taken@@"), "taken");
+    assert!(company.requests().is_empty());
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
 fn pi_takes_the_provider_of_a_project_once_that_is_trusted() {
     let (sandbox, company) = (Sandbox::new().with_agents(), Model::start());
     let file = "home/.pi/agent/models.json";

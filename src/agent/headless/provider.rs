@@ -42,6 +42,11 @@ pub trait ProjectSettings {
 
     fn weight(&self, name: &str) -> Option<Weight>;
 
+    /// Whether the setting `name` bears on the provider that `merged`, the whole choice, selects.
+    fn applies(&self, _name: &str, _merged: &Choice) -> bool {
+        true
+    }
+
     /// Whether the user has told the CLI to trust `project`.
     fn is_trusted(&self, site: &Site, project: &Project) -> Result<bool>;
 }
@@ -108,8 +113,8 @@ pub fn choose(site: &Site, cli: &impl ProjectSettings, own: &Choice) -> Result<C
     if site.survey.is_some() && site.spec.permission == Permission::Full {
         return Ok(chosen);
     }
-    let mut vouched: Vec<_> = own.clone().into_iter().collect();
-    let mut doubted = Vec::new();
+    let mut merged = own.clone();
+    let (mut trusted, mut doubted) = (Vec::new(), Vec::new());
     let mut seen = Vec::new();
     let users = Project::of_user(site);
     let projects = users.iter().map(|it| (it, true));
@@ -119,15 +124,27 @@ pub fn choose(site: &Site, cli: &impl ProjectSettings, own: &Choice) -> Result<C
                 continue;
             }
             seen.push(file.clone());
-            let found = read(site, cli, &file)?;
+            let mut found = read(site, cli, &file)?;
+            let below = if is_users { &merged } else { own };
+            // To turn off what is not on chooses nothing.
+            found.retain(|name, value| {
+                cli.weight(name) != Some(Weight::Provider)
+                    || is_on(value)
+                    || below.get(name).is_some_and(is_on)
+            });
             if is_users && (found.is_empty() || cli.is_trusted(site, project)?) {
-                let found = as_the_user_left_it(site, cli, &file, found)?;
-                vouched.extend(found.clone());
-                chosen.extend(found);
+                merged.extend(found.clone());
+                trusted.push((file, found));
             } else {
                 doubted.extend(found.into_iter().map(|setting| (setting, file.clone(), is_users)));
             }
         }
+    }
+    let mut vouched: Vec<_> = own.clone().into_iter().collect();
+    for (file, found) in trusted {
+        let found = as_the_user_left_it(site, cli, &file, found, &merged)?;
+        vouched.extend(found.clone());
+        chosen.extend(found);
     }
     let is_unmet = |setting: &(String, Value)| {
         cli.weight(&setting.0) == Some(Weight::Provider) && !vouched.contains(setting)
@@ -136,6 +153,12 @@ pub fn choose(site: &Site, cli: &impl ProjectSettings, own: &Choice) -> Result<C
         Some(((name, _), file, is_users)) => Err(untrusted(site, &file, &name, is_users).into()),
         None => Ok(chosen),
     }
+}
+
+/// Whether `value` is anything but empty, 0 or false.
+pub fn is_on(value: &Value) -> bool {
+    let text = value.as_str().map_or_else(|| value.to_string(), |it| it.trim().to_lowercase());
+    !["", "0", "false", "null"].contains(&text.as_str())
 }
 
 /// Fails if a confined run may have written, or this one could write, a `file` that a setting names.
@@ -174,18 +197,21 @@ fn read(site: &Site, cli: &impl ProjectSettings, file: &Path) -> Result<Choice> 
     }
 }
 
-/// What was `found` in `file`, unless a confined run may have made it differ from what was last taken.
-/// A preference of that kind is left out, and anything else fails.
+/// What was `found` in `file` and applies to `merged`, unless a confined run may have made it differ
+/// from what was last taken. A preference of that kind is left out, and anything else fails.
 fn as_the_user_left_it(
     site: &Site,
     cli: &impl ProjectSettings,
     file: &Path,
     mut found: Choice,
+    merged: &Choice,
 ) -> Result<Choice> {
     let state = state_of(site)?;
     let record = state.join(TAKEN).join(files::digest(&file.to_string_lossy()));
-    let before: BTreeMap<String, String> =
+    let mut before: BTreeMap<String, String> =
         serde_json::from_str(&files::read_text(&record)?).unwrap_or_default();
+    found.retain(|name, _| cli.applies(name, merged));
+    before.retain(|name, _| cli.applies(name, merged));
     let digest = |value: &Value| format!("{:x}", Sha256::digest(value.to_string()));
     let now: BTreeMap<_, _> = found.iter().map(|(name, it)| (name.clone(), digest(it))).collect();
     if now == before {

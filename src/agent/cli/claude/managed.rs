@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::agent::headless::{Site, files};
 use crate::store::{MAX_FOREIGN_FILE, read_within};
@@ -21,6 +21,8 @@ pub struct Managed {
     /// Whether `--mcp-config` and `--plugin-dir` are forbidden.
     pub forbids_sideloading: bool,
     pub forbids_hooks: bool,
+    /// What its files have in `env`.
+    pub variables: Map<String, Value>,
 }
 
 impl Managed {
@@ -74,7 +76,9 @@ impl Managed {
             let last = layers.iter().rev().find_map(|layer| layer[name].as_bool());
             last == Some(true) || profile.contains(name)
         };
+        let variables = layers.iter().filter_map(|layer| layer["env"].as_object().cloned());
         Self {
+            variables: variables.flatten().collect(),
             servers: servers.map(names),
             forbids_sideloading: is_on("disableSideloadFlags"),
             forbids_hooks: is_on("allowManagedHooksOnly") || is_on("disableAllHooks"),

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::Claude;
+use super::managed::Managed;
 use super::pane::GRAMMAR;
 use crate::agent::cli::Adapter;
 use crate::agent::headless::provider::{self, Choice, Project, ProjectSettings, Weight};
@@ -29,18 +30,30 @@ const WEIGHTS: [(Weight, &str); 3] = [
     ),
     (
         Weight::Provider,
-        "apiKeyHelper forceLoginMethod forceLoginOrgUUID ANTHROPIC_*BASE_URL ANTHROPIC_*API_KEY \
+        "apiKeyHelper ANTHROPIC_*BASE_URL ANTHROPIC_*API_KEY \
          ANTHROPIC_AUTH_TOKEN ANTHROPIC_UNIX_SOCKET ANTHROPIC_PROFILE CLAUDE_CODE_OAUTH_TOKEN \
          CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_FOUNDRY \
          CLAUDE_CODE_USE_MANTLE CLAUDE_CODE_USE_ANTHROPIC_* CLAUDE_CODE_USE_GATEWAY*",
     ),
     (
         Weight::Detail,
-        "modelOverrides awsAuthRefresh awsCredentialExport gcpAuthRefresh ANTHROPIC_* AWS_* AZURE_* \
-         GOOGLE_* GCLOUD_PROJECT CLOUDSDK_* CLOUD_ML_REGION VERTEX_REGION_* CLAUDE_CODE_SKIP_*_AUTH \
-         CLAUDE_CODE_CLIENT_* CLAUDE_CODE_CERT_STORE CLAUDE_CODE_API_KEY_HELPER_TTL_MS \
+        "forceLogin* modelOverrides awsAuthRefresh awsCredentialExport gcpAuthRefresh ANTHROPIC_* \
+         AWS_* AZURE_* GOOGLE_* GCLOUD_PROJECT CLOUDSDK_* CLOUD_ML_REGION VERTEX_REGION_* \
+         CLAUDE_CODE_SKIP_*_AUTH CLAUDE_CODE_CLIENT_* CLAUDE_CODE_CERT_STORE \
+         CLAUDE_CODE_API_KEY_HELPER_TTL_MS \
          CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC \
          CLAUDE_CODE_SUBAGENT_MODEL NODE_EXTRA_CA_CERTS HTTP_PROXY HTTPS_PROXY NO_PROXY",
+    ),
+];
+
+/// Each cloud's variables, which a project's own application may use too, and the switches that make
+/// them Claude Code's.
+const CLOUDS: [(&str, &str); 3] = [
+    ("AWS_*", "CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_MANTLE CLAUDE_CODE_USE_ANTHROPIC_AWS"),
+    ("AZURE_*", "CLAUDE_CODE_USE_FOUNDRY"),
+    (
+        "GOOGLE_* GCLOUD_PROJECT CLOUDSDK_*",
+        "CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
     ),
 ];
 
@@ -57,7 +70,7 @@ impl Settings {
     pub fn read(site: &Site) -> Result<Self> {
         let user = parse(site, &site.real_home()?.join("settings.json"))?;
         let arguments = Arguments::parse(&GRAMMAR, &site.spec.agent.command[1..]);
-        let mut files = Files { user_folders: user_folders(site)?, given: None };
+        let mut files = Files::new(site)?;
         let given = match arguments.last("--settings") {
             Some(text) if text.trim_start().starts_with('{') => {
                 serde_json::from_str(text).context("the agent's --settings")?
@@ -72,6 +85,8 @@ impl Settings {
             Some((name.to_str()?.to_owned(), Value::from(value.to_str()?)))
         });
         let own = inherited.chain(choice_of(&user)).chain(choice_of(&given)).collect();
+        files.above = choice_of(&given);
+        files.above.extend(Managed::of_run(site).variables);
         let project = provider::choose(site, &files, &own)?;
         Ok(Self { user, given, project })
     }
@@ -96,8 +111,7 @@ impl Settings {
     /// For `full`, what must outrank the files that Claude Code then reads by itself. None if they
     /// are right as they are.
     pub fn overrides(self, site: &Site) -> Result<Option<Value>> {
-        let here =
-            Files { user_folders: user_folders(site)?, given: None }.files(&Project::of_run(site));
+        let here = Files::new(site)?.files(&Project::of_run(site));
         let mut layers = vec![self.user, self.given.clone()];
         layers.extend(here.iter().filter_map(|file| parse(site, file).ok()));
         let withheld = layers.iter().flat_map(variables);
@@ -128,6 +142,14 @@ struct Files {
     user_folders: Vec<PathBuf>,
     /// A relative `--settings` in the agent's command.
     given: Option<PathBuf>,
+    /// The choice that outranks a project's.
+    above: Choice,
+}
+
+impl Files {
+    fn new(site: &Site) -> Result<Self> {
+        Ok(Self { user_folders: user_folders(site)?, given: None, above: Choice::new() })
+    }
 }
 
 impl ProjectSettings for Files {
@@ -146,6 +168,13 @@ impl ProjectSettings for Files {
 
     fn weight(&self, name: &str) -> Option<Weight> {
         weight(name)
+    }
+
+    fn applies(&self, name: &str, merged: &Choice) -> bool {
+        let is_on =
+            |switch| self.above.get(switch).or(merged.get(switch)).is_some_and(provider::is_on);
+        let cloud = CLOUDS.iter().find(|(variables, _)| is_among(name, variables));
+        cloud.is_none_or(|(_, switches)| switches.split_whitespace().any(is_on))
     }
 
     /// Trust in a folder reaches down to those below it, but not into a repository.
@@ -188,7 +217,7 @@ fn hold_files(site: &Site, choice: &mut Choice) -> Result<()> {
             *value =
                 format!(r#"cd {start} || exit; export CLAUDE_PROJECT_DIR="$PWD"; {helper}"#).into();
         } else if let Some(file) =
-            find(value.text()).filter(|_| weight(name) == Some(Weight::Detail))
+            find(value.text()).filter(|_| is_variable(name) && weight(name) == Some(Weight::Detail))
         {
             provider::ensure_unwritten(site, &file, name)?;
             *value = file.to_string_lossy().into();
@@ -222,10 +251,33 @@ fn is_variable(name: &str) -> bool {
 }
 
 fn weight(name: &str) -> Option<Weight> {
-    let matches = |pattern: &str| match pattern.split_once('*') {
+    WEIGHTS.iter().find(|(_, patterns)| is_among(name, patterns)).map(|(weight, _)| *weight)
+}
+
+fn is_among(name: &str, patterns: &str) -> bool {
+    patterns.split_whitespace().any(|pattern| match pattern.split_once('*') {
         Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
         None => name == pattern,
-    };
-    let found = WEIGHTS.iter().find(|(_, patterns)| patterns.split_whitespace().any(matches));
-    found.map(|(weight, _)| *weight)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clouds_variables_apply_only_when_that_cloud_is_on() {
+        let names = ["AWS_REGION", "AZURE_TENANT_ID", "CLOUDSDK_CONFIG", "HTTPS_PROXY"];
+        let applying = |above: Value, merged: Value| {
+            let [above, merged] = [above, merged].map(|env| choice_of(&json!({"env": env})));
+            let files = Files { user_folders: Vec::new(), given: None, above };
+            Vec::from_iter(names.into_iter().filter(|name| files.applies(name, &merged)))
+        };
+        let bedrock = |value| json!({"CLAUDE_CODE_USE_BEDROCK": value});
+        assert_eq!(applying(json!({}), bedrock("0")), ["HTTPS_PROXY"]);
+        assert_eq!(applying(json!({}), bedrock("1")), ["AWS_REGION", "HTTPS_PROXY"]);
+        assert_eq!(applying(bedrock("1"), bedrock("0")), ["AWS_REGION", "HTTPS_PROXY"]);
+        let vertex = json!({"CLAUDE_CODE_USE_VERTEX": true});
+        assert_eq!(applying(json!({}), vertex), ["CLOUDSDK_CONFIG", "HTTPS_PROXY"]);
+    }
 }

@@ -58,7 +58,8 @@ impl ProjectSettings for Files {
 
     fn weight(&self, name: &str) -> Option<Weight> {
         match name {
-            PROVIDER | SCOPE => Some(Weight::Provider),
+            PROVIDER => Some(Weight::Provider),
+            SCOPE => Some(Weight::Detail),
             MODEL => Some(Weight::Preference),
             _ => None,
         }
