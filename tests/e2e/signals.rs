@@ -89,6 +89,24 @@ fn a_kimi_whose_log_has_changed_is_unknown() {
     bench.expect(&endless, "state", "unknown");
 }
 
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn kimi_works_while_a_subagent_does_its_init() {
+    let bench = Workbench::within(Sandbox::new().with_agents());
+    bench.model().answer_with(|_| Some(Answer { hold: Some("init".into()), ..Answer::say("ok") }));
+    let pane = open(&bench, "kimi");
+    bench.expect(&pane, "state", "idle");
+    bench.run(&["pane", "send", &pane, "/init"]);
+    bench.see(&pane, "/init");
+    until("a request", || {
+        bench.run(&["pane", "send", &pane, "--keys", "Enter"]);
+        !bench.model().requests().is_empty()
+    });
+    bench.expect(&pane, "state", "working");
+    bench.model().release("init");
+    bench.expect(&pane, "state", "done");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]

@@ -22,6 +22,8 @@ const LAG_MS = 3000;
 let conversation;
 let said;
 let inTurn = false;
+/** The sub-agents that are in a turn. */
+const subagents = new Set();
 let compacting = false;
 let checkingTrust = false;
 let resting = "idle";
@@ -54,9 +56,14 @@ function showsTurn() {
   return typeof phase === "string" ? !["idle", "shell"].includes(phase) : undefined;
 }
 
+/** Whether the log tells of a turn. `/init` has only a sub-agent's, and one in the background is not shown. */
+function logsTurn() {
+  return inTurn || (subagents.size > 0 && showsTurn() === true);
+}
+
 function isContradicted() {
   if (dialogs.size > 0 || compacting) return false;
-  return showsQuestion || showsTurn() === !inTurn;
+  return showsQuestion || showsTurn() === !logsTurn();
 }
 
 /** No timer runs while the log and the interface agree. */
@@ -79,7 +86,7 @@ function say() {
   compare();
   const [first] = dialogs.values();
   const isBelieved = !isLost && (hasReadTurn || showsTurn() !== undefined);
-  const logged = inTurn || compacting ? "working" : resting;
+  const logged = logsTurn() || compacting ? "working" : resting;
   const state = dialogs.get("panel") ?? first ?? (isBelieved ? logged : UNKNOWN);
   if (state !== said) process.stdout.write(`\x1b]7501;state=${state}:app=kimi\x1b\\`);
   said = state;
@@ -91,6 +98,7 @@ function enter(id, log) {
   inTurn = compacting = false;
   resting = "idle";
   dialogs.clear();
+  subagents.clear();
   link.tell("kimi", { session_id: id, transcript_path: log });
 }
 
@@ -175,17 +183,31 @@ function followFailures({ type, event, error, errorName, errorMessage, delayMs }
   }
 }
 
-function onRecord(record, isMain) {
-  // A sub-agent's dialog waits for the user too, but its turns are not the pane's.
+function beginsTurn({ type }) {
+  return type === "turn.prompt" || type === "agent.turn.started";
+}
+
+function followSubagent(record, agent) {
+  if (beginsTurn(record)) {
+    subagents.add(agent);
+    if (!isContradicted()) isLost = false;
+  } else if (record.type === "turn.ended" && subagents.delete(agent)) {
+    if (!inTurn && showsTurn()) resting = outcome(record);
+    isLost = false;
+  }
+}
+
+function onRecord(record, agent) {
+  // A sub-agent's dialog waits for the user too.
   if (record.type === "interaction.request") {
     const { id, kind, request } = record;
     if (kind === "approval" && !seesPanel) dialogs.set(id, withMessage("blocked:kind=permission", request?.action));
     if (kind === "question") dialogs.set(id, withMessage("blocked:kind=question", request?.questions?.[0]?.question));
   } else if (record.type === "interaction.resolved") {
     dialogs.delete(record.id);
-  } else if (!isMain) {
-    return;
-  } else if (record.type === "turn.prompt" || record.type === "agent.turn.started") {
+  } else if (agent !== "main") {
+    followSubagent(record, agent);
+  } else if (beginsTurn(record)) {
     inTurn = true;
     isLost = false;
   } else if (record.type === "turn.ended") {
@@ -209,7 +231,7 @@ function onAppend(id, agent, log, data) {
   const has = (wanted) => agent === "main" && records.some(({ type }) => type === wanted);
   hasReadTurn ||= has("turn.prompt") && has("turn.ended");
   for (const record of records) {
-    onRecord(record, agent === "main");
+    onRecord(record, agent);
     if (agent === "main") safely(() => followTurn(record));
     if (agent === "main") safely(() => followFailures(record));
     // A quick turn can begin and end in one append.
