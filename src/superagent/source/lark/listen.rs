@@ -71,7 +71,7 @@ impl Listener {
     /// Lasts as long as one connection.
     async fn connect(&self, pace: &mut Pace, pause: &mut Duration) -> Result<Infallible> {
         let interests = self.interests().await;
-        self.mark(|marks| marks.begin_gap(&interests)).await?;
+        self.mark(|marks| marks.begin_gap(&interests, now())).await?;
 
         let socket = Socket::open(&self.app.api).await?;
         self.inbox.set_fault(None);

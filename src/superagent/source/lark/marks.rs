@@ -2,6 +2,7 @@
 //!
 //! Each history costs a call of the monthly quota, and a laptop connects anew after every sleep. So
 //! after a gap a history waits as long as its place had been silent, and one call covers many gaps.
+//! That wait is cut short where Lark will no longer send what was missed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,6 +17,10 @@ const MAX_DIRECT_CHATS: usize = 200;
 const HOUR: Millis = 3_600_000;
 const LONGEST_WAIT: Millis = 24 * HOUR;
 const LONGEST_WAIT_OF_TICKET: Millis = HOUR;
+/// About how long Lark goes on sending an event that nobody has taken.
+const REDELIVERY: Millis = 6 * HOUR;
+/// A direct chat that was heard from within this time waits no longer than [`REDELIVERY`].
+const RECENT: Millis = 21 * 24 * HOUR;
 
 /// Stored for each chosen group, each direct chat that has been heard from, and each topic that is
 /// of [`Interest`].
@@ -44,6 +49,9 @@ pub struct Marks {
     marks: BTreeMap<Place, Mark>,
     /// Their history has not been read since the connection began.
     behind: BTreeSet<Place>,
+    /// The topics that have not been read since a single gap outlasted [`REDELIVERY`]. They are too
+    /// many to be read that often after short gaps too.
+    overdue: BTreeSet<Place>,
 }
 
 fn whole(chat: &str) -> Place {
@@ -62,7 +70,7 @@ impl Marks {
         for group in groups {
             marks.entry(whole(group)).or_insert(Mark { read_to: now, ..Mark::default() });
         }
-        Self { marks, behind: BTreeSet::new() }
+        Self { marks, behind: BTreeSet::new(), overdue: BTreeSet::new() }
     }
 
     pub fn stored(&self) -> serde_json::Result<String> {
@@ -71,7 +79,8 @@ impl Marks {
     }
 
     /// A topic that is new here has been heard for as long as its chat.
-    pub fn begin_gap(&mut self, interests: &Interests) {
+    pub fn begin_gap(&mut self, interests: &Interests, now: Millis) {
+        let last_heard = self.marks.values().map(|mark| mark.read_to).max().unwrap_or(now);
         let mut before = std::mem::take(&mut self.marks);
         self.marks = before.extract_if(.., |place, _| place.root.is_none()).collect();
         for place in interests.keys().filter(|place| place.root.is_some()) {
@@ -80,6 +89,9 @@ impl Marks {
             self.marks.insert(place.clone(), before.remove(place).unwrap_or(first));
         }
         self.behind = self.marks.keys().cloned().collect();
+        if now.saturating_sub(last_heard) > REDELIVERY {
+            self.overdue = self.behind.iter().filter(|it| it.root.is_some()).cloned().collect();
+        }
     }
 
     /// Each chat comes before its topics. A group is always due, since requests come there.
@@ -88,7 +100,9 @@ impl Marks {
             let Interest { active, has_ticket } = interests.get(place).copied().unwrap_or_default();
             let longest = match (&place.root, mark.direct) {
                 (None, None) => 0,
+                _ if self.overdue.contains(place) => 0,
                 _ if has_ticket => LONGEST_WAIT_OF_TICKET,
+                (_, Some(heard)) if mark.read_to.saturating_sub(heard) < RECENT => REDELIVERY,
                 _ => LONGEST_WAIT,
             };
             let silence = mark.read_to.saturating_sub(active.max(mark.direct.unwrap_or(0)));
@@ -116,6 +130,7 @@ impl Marks {
 
     pub fn caught_up(&mut self, place: &Place, began: Millis, topic: Option<String>) {
         self.behind.remove(place);
+        self.overdue.remove(place);
         if let Some(mark) = self.marks.get_mut(place) {
             (mark.read_to, mark.topic) = (mark.read_to.max(began.saturating_sub(OVERLAP)), topic);
         }
@@ -173,20 +188,40 @@ mod tests {
             topic("om_older", START - 3 * HOUR, false),
             topic("om_open", START - 9 * DAY, true),
         ]);
-        marks.begin_gap(&interests);
+        marks.begin_gap(&interests, START);
         assert_eq!(read(&mut marks, &interests, START + 1), ["oc_team", "oc_team/om_fresh"]);
         assert_eq!(read(&mut marks, &interests, START + HOUR), ["oc_team/om_open"]);
         marks.keep_up(START + 2 * HOUR);
         assert_eq!(read(&mut marks, &interests, START + 3 * HOUR), ["oc_team/om_older"]);
 
         let mut marks = Marks::load(Some(&marks.stored().unwrap()), &groups, START + DAY);
-        marks.begin_gap(&Interests::new());
+        marks.begin_gap(&Interests::new(), START + DAY);
         let due = marks.due(&Interests::new(), START + DAY);
         let due: Vec<_> = due.iter().map(|(place, mark)| (place.key(), mark.read_to)).collect();
         assert_eq!(
             due,
             [("oc_quiet".into(), START), ("oc_team".into(), START + 2 * HOUR - OVERLAP)]
         );
+    }
+
+    #[test]
+    fn what_was_heard_from_lately_is_read_at_once_after_a_nights_sleep() {
+        let interests = Interests::from([topic("om_old", START - 3 * DAY, false)]);
+        let after_gaps = |hours: &[Millis]| {
+            let mut marks = Marks::load(None, &["oc_team".into()], START);
+            marks.hear_directly("oc_lately", START - 2 * DAY);
+            marks.hear_directly("oc_long_ago", START - 60 * DAY);
+            marks.keep_up(START);
+            let reads = hours.iter().map(|hour| {
+                marks.begin_gap(&interests, START + hour * HOUR);
+                read(&mut marks, &interests, START + hour * HOUR)
+            });
+            reads.collect::<Vec<_>>().pop().unwrap()
+        };
+        assert_eq!(after_gaps(&[5]), ["oc_team"]);
+        assert_eq!(after_gaps(&[8]), ["oc_lately", "oc_team", "oc_team/om_old"]);
+        assert_eq!(after_gaps(&[8, 9]), ["oc_team"]);
+        assert_eq!(after_gaps(&[4, 8]), ["oc_lately", "oc_team"]);
     }
 
     #[test]
@@ -202,7 +237,7 @@ mod tests {
                 // To learn its id.
                 calls += 1;
             }
-            marks.begin_gap(&interests);
+            marks.begin_gap(&interests, now);
             calls += read(&mut marks, &interests, now).len();
         }
         assert!(calls < 5000, "{calls}");
