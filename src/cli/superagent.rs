@@ -1,5 +1,6 @@
 //! The `super` commands that need no session, and the MCP server of the Super-agent's runs.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -12,7 +13,6 @@ use super::print;
 use crate::command::{Listing, SecretText, SourceKind, SuperCommand};
 use crate::run::channel;
 use crate::store::Paths;
-use crate::superagent::control;
 use crate::superagent::engine::clip;
 use crate::superagent::model::*;
 use crate::superagent::service::ToolCall;
@@ -20,6 +20,7 @@ use crate::superagent::source::setup;
 use crate::superagent::store::Store;
 use crate::superagent::switch::Switch;
 use crate::superagent::wire::Power;
+use crate::superagent::{control, search};
 
 pub fn run(mut command: SuperCommand, paths: Paths) -> Result<()> {
     let switch = Switch::new(paths, None);
@@ -27,6 +28,7 @@ pub fn run(mut command: SuperCommand, paths: Paths) -> Result<()> {
         SuperCommand::Status(listing) => return status(&switch, *listing),
         SuperCommand::Tickets(listing) => return tickets(&switch, *listing),
         SuperCommand::Messages(listing) => return messages(&switch, *listing),
+        SuperCommand::Search { text, listing } => return find(&switch, text, *listing),
         SuperCommand::Test { source, listing } => return test(&switch, *source, *listing),
         SuperCommand::List { list, listing } => {
             let choices = setup::choices(&switch.paths, *list)?;
@@ -86,15 +88,20 @@ fn tickets(switch: &Switch, listing: Listing) -> Result<()> {
         spent: Effort,
         subscriptions: Vec<Subscription>,
         proposal: Option<Thread>,
+        check: Option<Check>,
         replies: Vec<Reply>,
     }
     let Some(store) = Store::existing(&switch.store())? else {
         return print::list::<(), 0>(&[], listing, [], |()| []);
     };
-    let (tickets, mut replies) = (store.tickets()?, store.replies()?);
+    let (tickets, mut replies) = (store.tickets()?, BTreeMap::<_, Vec<Reply>>::new());
+    for reply in store.replies()? {
+        replies.entry(reply.ticket).or_default().push(reply);
+    }
     let is_running = switch.is_running();
     let row = |ticket: Ticket| Row {
         id: ticket.id,
+        check: ticket.current_check().filter(|check| check.state.is_some()).cloned(),
         title: ticket.title,
         // A crash leaves it so in the store until the next start.
         state: if ticket.stage == Stage::Working && !is_running {
@@ -109,11 +116,13 @@ fn tickets(switch: &Switch, listing: Listing) -> Result<()> {
         spent: ticket.spent,
         subscriptions: ticket.subscriptions,
         proposal: ticket.proposal,
-        replies: replies.extract_if(.., |reply| reply.ticket == Some(ticket.id)).collect(),
+        replies: replies.remove(&Some(ticket.id)).unwrap_or_default(),
     };
     let rows: Vec<Row> = tickets.into_iter().map(row).collect();
     print::list(&rows, listing, ["ID", "STATE", "FOR", "TITLE", "NOTE"], |row| {
-        let (sender, note) = (row.mandate.sender.id.clone(), clip(&row.note, 80).into());
+        let verdict = row.check.as_ref().and_then(Check::label).map(|label| format!("({label}) "));
+        let note = verdict.unwrap_or_default() + clip(&row.note, 80);
+        let sender = row.mandate.sender.id.clone();
         [row.id.to_string(), row.state.to_string(), sender, row.title.clone(), note]
     })
 }
@@ -126,6 +135,16 @@ fn messages(switch: &Switch, listing: Listing) -> Result<()> {
         let verdict = trigger.verdict().map_or("waiting".into(), |verdict| verdict.to_string());
         let reason = trigger.decisions.last().map(|it| it.reason.clone()).unwrap_or_default();
         [trigger.id.to_string(), sender.id.clone(), clip(text, 50).into(), verdict, reason]
+    })
+}
+
+fn find(switch: &Switch, text: &str, listing: Listing) -> Result<()> {
+    let found = search::search(&switch.store(), text)?;
+    if found.is_cut {
+        print::remark(format!("only the newest {} of each kind are shown", search::MAX_MATCHES));
+    }
+    print::list(&found.matches, listing, ["KIND", "ID", "TEXT"], |it| {
+        [format!("{:?}", it.kind).to_lowercase(), it.id.to_string(), it.excerpt.clone()]
     })
 }
 

@@ -12,7 +12,7 @@ use ratatui::layout::{Position, Rect};
 use super::Client;
 use super::keys::Awaiting;
 use super::pace::Pace;
-use crate::command::Command;
+use crate::command::{Command, SuperCommand};
 use crate::daemon::{Panic, contain};
 use crate::protocol::PaneId;
 use crate::session::Session;
@@ -253,11 +253,15 @@ impl Client {
         ui::tab_at(&self.scene(stage, &look, Instant::now())?, self.size.cols, column)
     }
 
-    /// What a click on the sidebar does.
-    pub fn sidebar_command(&self, at: Position, stage: &Stage) -> Option<Command> {
+    /// What a click on the sidebar or on the Super-agent's switch does.
+    pub fn command_at(&self, at: Position, stage: &Stage) -> Option<Command> {
         let look = self.look(stage.world.config);
         let screen = Rect::new(0, 0, self.size.cols, self.size.rows);
-        ui::sidebar::command_at(&self.scene(stage, &look, Instant::now())?, screen, at)
+        let scene = self.scene(stage, &look, Instant::now())?;
+        match ui::is_on_switch(&scene, screen, at) {
+            true => Some(SuperCommand::Open.into()),
+            false => ui::sidebar::command_at(&scene, screen, at),
+        }
     }
 
     fn scene<'a>(&'a self, stage: &Stage<'a>, look: &'a Look, now: Instant) -> Option<Scene<'a>> {

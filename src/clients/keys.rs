@@ -35,10 +35,11 @@ pub enum Intent {
     CopyMode(PaneId, CopyOutcome),
     /// Try a disconnected pane's host again.
     Reconnect(PaneId),
-    /// The tab bar was clicked in this column.
-    ClickTabs(u16),
-    /// The sidebar, or the status bar, was clicked here.
-    ClickSidebar(Position),
+    /// The tab bar, the status bar or the sidebar was clicked.
+    ClickBars {
+        at: Position,
+        is_on_tabs: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

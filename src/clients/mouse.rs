@@ -79,8 +79,9 @@ impl Client {
         else {
             let tab_bar = if tab.is_compact { self.size.rows.saturating_sub(1) } else { 0 };
             return match event.kind {
-                MouseKind::Press(Button::Left) if at.y == tab_bar => Intent::ClickTabs(at.x),
-                MouseKind::Press(Button::Left) => Intent::ClickSidebar(at),
+                MouseKind::Press(Button::Left) => {
+                    Intent::ClickBars { at, is_on_tabs: at.y == tab_bar }
+                }
                 _ => Intent::Nothing,
             };
         };

@@ -258,12 +258,14 @@ fn group(command: &GroupCommand) -> Access {
 fn superagent(command: &SuperCommand) -> Access {
     use SuperCommand::*;
     match command {
-        Status(_) | Tickets(_) | Messages(_) | List { .. } | Test { .. } => Anyone,
+        Status(_) | Tickets(_) | Messages(_) | Search { .. } | List { .. } | Test { .. } => Anyone,
         Open | Review { .. } | Log => Anyone,
         On { .. } | Off { .. } | Pause | Resume => Person("switch the Super-agent"),
         // A Worker has the Super-agent's permission, in any project.
-        Send(_) | Start { .. } | Retry { .. } => Person("give the Super-agent work"),
-        Stop { .. } | Close { .. } | Unsubscribe { .. } | Dismiss { .. } => {
+        Send(_) | Start { .. } | Retry { .. } | Resend { .. } => {
+            Person("give the Super-agent work")
+        }
+        Stop { .. } | Close { .. } | Unsubscribe { .. } | Dismiss { .. } | Discard { .. } => {
             Person("end the Super-agent's work")
         }
         TakeOver { .. } => Person("take a Ticket over"),
@@ -357,7 +359,7 @@ mod tests {
         tab last, tab rename, tab move, tab swap, buffer set, task run, task open, task list, \
         task send, task stop, task copy, group open, group new, group list, group ask, \
         group conclude, group show, group stop, group retry, group join, group leave, \
-        group rename, group archive, super open, super status, super tickets, super messages, \
+        group rename, group archive, super open, super status, super tickets, super messages, super search, \
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \

@@ -35,9 +35,15 @@ pub enum SuperCommand {
     Tickets(Listing),
     /// List the Super-agent's messages, with what was decided and why
     Messages(Listing),
+    /// Find the Super-agent's Tickets and messages that have all of these words
+    Search {
+        text: String,
+        #[command(flatten)]
+        listing: Listing,
+    },
     /// Stop a Ticket
     Stop { ticket: u64 },
-    /// Make a stuck, stopped or taken-over Ticket work again
+    /// Make a Ticket work again that is stuck, stopped, taken over or waiting for a plan
     Retry { ticket: u64 },
     /// End a Ticket and free its worktree; what was not accepted stays on its branch
     Close { ticket: u64 },
@@ -51,6 +57,10 @@ pub enum SuperCommand {
     Start { message: u64 },
     /// Drop a message that waits
     Dismiss { message: u64 },
+    /// Try again to deliver a reply that was dropped
+    Resend { reply: u64 },
+    /// Give up on a reply that was dropped
+    Discard { reply: u64 },
     /// Hold back the Router, new Workers and replies; messages are still recorded
     Pause,
     /// End the Super-agent's pause

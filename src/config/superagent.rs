@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
@@ -27,6 +27,8 @@ pub struct SuperSettings {
     pub router: Option<Route>,
     #[serde(deserialize_with = "route")]
     pub worker: Option<Route>,
+    #[serde(deserialize_with = "route")]
+    pub fallback: Option<Route>,
     #[serde(deserialize_with = "choice")]
     pub permission: Permission,
     pub slots: NonZeroU32,
@@ -34,6 +36,8 @@ pub struct SuperSettings {
     pub turns: NonZeroU32,
     #[serde(deserialize_with = "amount")]
     pub dollars: f64,
+    pub tokens: NonZeroU64,
+    pub keep_days: u32,
     pub resumes: u32,
     pub idle_seconds: u32,
     #[serde(deserialize_with = "choice")]
@@ -46,6 +50,7 @@ pub struct SuperSettings {
     pub github: GithubSettings,
     pub lark: LarkSettings,
     pub rules: BTreeMap<String, String>,
+    pub checks: BTreeMap<String, String>,
 }
 
 /// What becomes of work that nobody asked for.
@@ -72,7 +77,7 @@ impl SuperSettings {
         }
     }
 
-    /// Each setting but the rules, with the comment above it in the defaults. A source's has a key
+    /// Each setting but the rules and the checks, with the comment above it in the defaults. A source's has a key
     /// such as `github.address`.
     pub fn help() -> Vec<(String, String)> {
         let (mut found, mut comment, mut table) = (Vec::new(), Vec::new(), String::new());

@@ -3,16 +3,15 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
-use super::Site;
-use super::steps::{Evidence, ScriptPlan};
-use super::verdict::Verdict;
+use super::steps::ScriptPlan;
+use super::{Judged, Site};
 use crate::agent::confine::Means;
 use crate::daemon::OffLoop;
-use crate::git::{Oid, User};
+use crate::git::User;
 use crate::protocol::Environment;
 use crate::run::script::Finished;
 use crate::run::without_session;
@@ -32,14 +31,6 @@ pub struct Errand<'a> {
     pub show: &'a (dyn Fn(&str) + Sync),
     /// Is given what a script must be told in full.
     pub remark: &'a dyn Fn(&str),
-}
-
-/// How a check has ended.
-pub struct Judged {
-    pub verdict: Verdict,
-    pub output: String,
-    /// The files as it left them.
-    pub tree: Option<Oid>,
 }
 
 impl Errand<'_> {
@@ -114,13 +105,10 @@ impl Errand<'_> {
         let plan = ScriptPlan::check_in(site, command.into(), Some(environment.clone()));
         let ended = self.run(plan, doing);
         self.ensure_going()?;
-        let output = ended.as_ref().map(|it| it.output.clone()).unwrap_or_default();
         for report in ended.iter().flat_map(|finished| &finished.undone) {
             self.session.report(anyhow::Error::msg(report.clone()));
         }
-        let (verdict, work) = Evidence::of(ended, site, command, environment).judge(self.session);
-        let tree = work.context("the work cannot be compared with its check")?.map(|it| it.tree);
-        Ok(Judged { verdict, output, tree })
+        Judged::of(ended, site, command, "", &environment.variables, &self.session.worktrees())
     }
 
     fn run(&self, plan: ScriptPlan, doing: &str) -> Result<Finished> {

@@ -9,6 +9,7 @@ mod errand;
 #[deny(clippy::disallowed_methods)]
 mod flow;
 pub mod hosted;
+mod judged;
 mod prompt;
 mod prospect;
 mod publish;
@@ -36,6 +37,8 @@ pub use attempt::{Attempt, Executor, Reason};
 pub use errand::Errand;
 pub use flow::{Effect, Event, Flow, StopSignal, Workshop};
 use hosted::{Contact, Hosting, LoanTerms, Report};
+pub use judged::Judged;
+pub use prompt::{check_briefing, request_to_mend};
 pub use prospect::{Prospects, StopSwitch};
 pub use publish::{Outgoing, Publication};
 pub use queue::Job;
@@ -57,7 +60,6 @@ use crate::store::{Contents, Database, Row, Table};
 pub use crate::worktree::Destination;
 use crate::worktree::SharedStart;
 
-const LAST_CHECKS: &str = "last_checks";
 /// Of a goal, criteria or notes. With a report and a check's output, a prompt stays under 1 MiB.
 const MAX_TEXT: usize = 200 << 10;
 
@@ -473,7 +475,7 @@ impl Handoffs {
         let mut all = Table::<Handoff>::load(contents)?;
         all.filter_mut(|handoff| handoff.is_busy() && !handoff.is_away())
             .for_each(|handoff| handoff.halt(RunState::Interrupted));
-        let last_checks = contents.parts(LAST_CHECKS, 0)?.pop().unwrap_or_default();
+        let last_checks = LastChecks::load(contents)?;
         let races = race::Races::load(contents, &mut all)?;
         Ok(Self { all, races, last_checks, ..Self::default() })
     }
@@ -482,7 +484,7 @@ impl Handoffs {
         self.races.save(database, &self.all);
         self.all.save(database);
         if std::mem::take(&mut self.are_checks_unsaved) {
-            database.put(LAST_CHECKS, 0, &self.last_checks);
+            self.last_checks.save(database);
         }
     }
 

@@ -14,9 +14,10 @@ use crate::daemon::OffLoop;
 use crate::git::Oid;
 use crate::protocol::Environment;
 use crate::protocol::handoff::{CheckState, HandoffId};
+use crate::run::Env;
 use crate::run::script::{Finished, Script};
 use crate::session::Session;
-use crate::worktree::{SharedStart, Worktree};
+use crate::worktree::{SharedStart, Worktree, Worktrees};
 
 const WORKTREE_PREFIX: &str = "handoff-";
 
@@ -102,7 +103,11 @@ impl Step {
             goal: handoff.brief.goal.clone(),
             site: handoff.site.clone(),
             probed: handoff.probed.clone(),
-            environments: handoff.environment.iter().flat_map(python_environments).collect(),
+            environments: handoff
+                .environment
+                .iter()
+                .flat_map(|it| python_environments(&it.variables))
+                .collect(),
         }))
     }
 
@@ -128,7 +133,7 @@ impl Step {
                 }))
             }
             Self::Judge(evidence) => {
-                let (verdict, work) = evidence.judge(session);
+                let (verdict, work) = evidence.judge(&session.worktrees());
                 Event::Judged(verdict, work)
             }
         }
@@ -168,34 +173,34 @@ fn prepare(id: HandoffId, plan: Plan, session: &Session) -> Result<Prepared> {
     Ok(Prepared { setup: plan_setup(), site, needs_approval })
 }
 
-fn python_environments(environment: &Environment) -> impl Iterator<Item = PathBuf> {
-    let variable = |name| environment.variables.get(OsStr::new(name));
+fn python_environments(variables: &Env) -> impl Iterator<Item = PathBuf> {
+    let variable = |name| variables.get(OsStr::new(name));
     ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).map(PathBuf::from)
 }
 
 impl Evidence {
-    /// Of a check that no executor was told of.
+    /// Of a check that was not probed before the work.
     pub(super) fn of(
         ended: Result<Finished>,
         site: &Site,
         command: &str,
-        environment: &Environment,
+        goal: &str,
+        variables: &Env,
     ) -> Self {
         Self {
             ended,
             command: Some(command.into()),
-            goal: String::new(),
+            goal: goal.into(),
             site: Some(site.clone()),
             probed: None,
-            environments: python_environments(environment).collect(),
+            environments: python_environments(variables).collect(),
         }
     }
 
-    pub(super) fn judge(self, session: &Session) -> (Verdict, Result<Option<Work>>) {
+    pub(super) fn judge(self, store: &Worktrees) -> (Verdict, Result<Option<Work>>) {
         let Self { ended, command, goal, site, probed, environments } = self;
         let command = command.as_deref();
-        let store = session.worktrees();
-        let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, &store));
+        let work = site.as_ref().map_or(Ok(None), |site| Work::inspect(site, command, store));
         let case = Case {
             command: command.unwrap_or_default(),
             goal: &goal,

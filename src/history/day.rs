@@ -30,6 +30,18 @@ impl Day {
         let local = local(moment);
         format!("{} {:02}:{:02}", local.date(), local.hour(), local.minute())
     }
+
+    /// The same, followed by the zone, such as `UTC+8`.
+    pub fn with_clock_and_zone(moment: SystemTime) -> String {
+        let offset = local(moment).offset();
+        let sign = if offset.is_negative() { '-' } else { '+' };
+        let zone = match (offset.whole_hours().abs(), offset.minutes_past_hour().abs()) {
+            (0, 0) => String::new(),
+            (hours, 0) => format!("{sign}{hours}"),
+            (hours, minutes) => format!("{sign}{hours}:{minutes:02}"),
+        };
+        format!("{} UTC{zone}", Self::with_clock(moment))
+    }
 }
 
 impl fmt::Display for Day {

@@ -123,7 +123,7 @@ impl Sources<'_> {
             }
             About::Group(id) => Subject::Group(id),
             About::Handoff(id) => Subject::Handoff(id),
-            About::Ticket(_) | About::Message(_) | About::News => Subject::Super,
+            About::Ticket(_) | About::Message(_) | About::Reply(_) | About::News => Subject::Super,
         })
     }
 
@@ -185,7 +185,7 @@ impl Sources<'_> {
                 )
             }
             About::Group(id) => self.groups.get(id).ok()?.conclusion.as_ref()?.text.clone(),
-            About::Ticket(_) | About::Message(_) | About::News => return None,
+            About::Ticket(_) | About::Message(_) | About::Reply(_) | About::News => return None,
         })
     }
 }

@@ -71,6 +71,8 @@ pub enum About {
     Ticket(u64),
     /// A message that the Super-agent holds.
     Message(u64),
+    /// A reply that the Super-agent could not deliver.
+    Reply(u64),
     /// The Super-agent's latest reply.
     News,
 }
@@ -84,6 +86,7 @@ impl fmt::Display for About {
             Self::Handoff(id) => write!(formatter, "handoff-{id}"),
             Self::Ticket(id) => write!(formatter, "ticket-{id}"),
             Self::Message(id) => write!(formatter, "message-{id}"),
+            Self::Reply(id) => write!(formatter, "reply-{id}"),
             Self::News => formatter.write_str("news"),
         }
     }
@@ -101,6 +104,7 @@ impl FromStr for About {
             ("handoff", Ok(id)) => Self::Handoff(HandoffId(id)),
             ("ticket", Ok(id)) => Self::Ticket(id.into()),
             ("message", Ok(id)) => Self::Message(id.into()),
+            ("reply", Ok(id)) => Self::Reply(id.into()),
             _ if text == "news" => Self::News,
             _ => return Err(format!("{text:?} is not like pane-3, task-1 or handoff-2")),
         })

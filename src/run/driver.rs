@@ -208,6 +208,7 @@ impl<F: FnMut(Event)> Driver<'_, F> {
             // Lines that are buffered already would be read without giving the loop a turn.
             tokio::task::coop::consume_budget().await;
             self.read_board();
+            self.count_steps().await;
             self.consult_journal().await;
             self.explain_refusals().await;
             self.guard_git().await;
@@ -347,6 +348,26 @@ impl<F: FnMut(Event)> Driver<'_, F> {
             Signal::Ended { outcome, .. } => Some(outcome),
             _ => None,
         })
+    }
+
+    /// Reports a journal's usage after each step, so that a budget holds within a long turn.
+    async fn count_steps(&mut self) {
+        let is_step = |signal: &Signal| matches!(signal, Signal::Report(Event::ToolEnded { .. }));
+        if self.spec.remote.is_some() || !self.conversation.outbox.signals.iter().any(is_step) {
+            return;
+        }
+        let Some(id) = self.conversation.id.clone() else { return };
+        let Some(mut journal) = self.journal.take() else { return };
+        let signal = match spawn_blocking(move || (journal.take_usage(&id), journal)).await {
+            Ok((usage, journal)) => {
+                self.journal = Some(journal);
+                Signal::Report(Event::Usage(usage))
+            }
+            Err(error) => {
+                Signal::Fatal(failure::new(&self.spec.agent, Cause::Crash, error.to_string()))
+            }
+        };
+        self.conversation.outbox.signals.insert(0, signal);
     }
 
     async fn consult_journal(&mut self) {

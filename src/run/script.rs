@@ -146,8 +146,12 @@ impl Script {
         else {
             return Ok(None);
         };
-        let ports = Ports::of(root, &grant.state_directory(&self.env)?)?;
-        Ok(Some((ports, means.tried_for(root, &self.superterm).is_ok_and(|it| it.namespaces))))
+        let has_namespaces = means.tried_for(root, &self.superterm).is_ok_and(|it| it.namespaces);
+        // A network that is not open is one of its own already.
+        if has_namespaces && grant.network != Network::Open {
+            return Ok(None);
+        }
+        Ok(Some((Ports::of(root, &grant.state_directory(&self.env)?)?, has_namespaces)))
     }
 
     /// With a loopback to itself, to which the `users` ports are forwarded, and a proxy to the web.

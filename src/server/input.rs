@@ -187,18 +187,12 @@ impl Server {
                 let asker = commands::asker_for(self, Some(id), pane);
                 self.panes.retry_remote(pane, asker);
             }
-            Intent::ClickSidebar(at) => {
+            Intent::ClickBars { at, is_on_tabs } => {
                 let (stage, clients) = self.stage();
-                if let Some(command) = clients.get(id).and_then(|it| it.sidebar_command(at, &stage))
-                {
+                let Some(client) = clients.get_mut(id) else { return };
+                if let Some(command) = client.command_at(at, &stage) {
                     commands::run_for_keys(self, id, Ok(command), Submitted::Key);
-                }
-            }
-            Intent::ClickTabs(column) => {
-                let (stage, clients) = self.stage();
-                if let Some(client) = clients.get_mut(id)
-                    && let Some(tab) = client.tab_at(column, &stage)
-                {
+                } else if let Some(tab) = client.tab_at(at.x, &stage).filter(|_| is_on_tabs) {
                     client.show_tab(tab);
                 }
             }

@@ -46,6 +46,7 @@ impl SuperagentLink {
         let overview = Overview {
             status: Status::off(switch.log()),
             board: Board::default(),
+            found: None,
             news: None,
             tests: Default::default(),
         };

@@ -48,6 +48,8 @@ pub fn run(switch: &Switch, command: SuperCommand) -> Result<Option<String>> {
         SuperCommand::Unsubscribe { ticket, thread } => Act::Unsubscribe(ticket, Thread(thread)),
         SuperCommand::Start { message } => Act::Start(message),
         SuperCommand::Dismiss { message } => Act::Dismiss(message),
+        SuperCommand::Resend { reply } => Act::Resend(reply),
+        SuperCommand::Discard { reply } => Act::Discard(reply),
         SuperCommand::Pause => Act::Pause(true),
         SuperCommand::Resume => Act::Pause(false),
         _ => bail!("that command is for the command line"),

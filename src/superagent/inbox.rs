@@ -1,10 +1,10 @@
-//! The Super-agent's part of the inbox: the Tickets and messages that wait for the user.
+//! The Super-agent's part of the inbox: the Tickets, messages and replies that wait for the user.
 
 use anyhow::{Result, bail, ensure};
 
 use super::control;
 use super::engine::Engine;
-use super::model::{Millis, Stage};
+use super::model::{Check, Delivery, Millis, Stage};
 use super::switch::Switch;
 use crate::command::{InboxCommand, SendMessage, SuperCommand, Verdict};
 use crate::protocol::inbox::{About, Item, Kind, Need};
@@ -26,7 +26,9 @@ pub fn items(engine: &Engine, before: &[Item], now: Millis) -> Vec<Item> {
             _ => return None,
         };
         let about = About::Ticket(ticket.id);
-        let need = Need::new(kind, format!("{}: {}", ticket.title, ticket.note));
+        let verdict = ticket.current_check().and_then(Check::label);
+        let verdict = verdict.map(|label| format!(" ({label})")).unwrap_or_default();
+        let need = Need::new(kind, format!("{}{verdict}: {}", ticket.title, ticket.note));
         Some(Item { can_reply: true, ..item(about, format!("Ticket {}", ticket.id), &need, now) })
     });
     let held = engine.triggers().filter(|trigger| trigger.needs_you()).map(|trigger| {
@@ -36,10 +38,16 @@ pub fn items(engine: &Engine, before: &[Item], now: Millis) -> Vec<Item> {
         // Only the start of a long one is here to be read.
         Item { can_answer: trigger.length == trigger.message.text.len(), ..item }
     });
-    tickets.chain(held).collect()
+    let dropped = engine.replies().filter(|reply| reply.needs_you).filter_map(|reply| {
+        let Delivery::Dropped(reason) = &reply.delivery else { return None };
+        let text = format!("A reply did not reach {}: {reason}\n\n{}", reply.thread, reply.text);
+        let (name, need) = (format!("Reply {}", reply.id), Need::new(Kind::Error, text));
+        Some(item(About::Reply(reply.id), name, &need, now))
+    });
+    tickets.chain(held).chain(dropped).collect()
 }
 
-/// Whether the command is about a Ticket or a held message.
+/// Whether the command is about a Ticket, a held message or a dropped reply.
 pub fn takes(command: &InboxCommand) -> bool {
     command.item().is_some_and(|id| Item::session_in(id).is_none() && id.contains('.'))
 }
@@ -66,6 +74,10 @@ pub fn carry_out(switch: &Switch, command: InboxCommand) -> Result<()> {
                 cwd,
                 ..SendMessage::default()
             })
+        }
+        (InboxCommand::Read { .. }, About::Reply(reply)) => SuperCommand::Discard { reply },
+        (_, About::Reply(reply)) => {
+            bail!("mark it as read, or run `superterm super resend {reply}`")
         }
         (_, About::Message(_)) => bail!("a held message can only be allowed or denied"),
         _ => bail!("a Ticket stays until you reply to it, accept its work or close it"),

@@ -23,6 +23,13 @@ pub enum Notice {
     Unavailable,
     Proposed,
     Withheld,
+    Arrived,
+    Limited,
+    CheckPassed,
+    CheckFailed,
+    CheckBroken,
+    CheckBrokenSeePanel,
+    NoCheck,
     Refused,
 }
 

@@ -7,6 +7,7 @@ pub mod inbox;
 pub mod language;
 pub mod model;
 mod renew;
+pub mod search;
 pub mod secrets;
 pub mod service;
 pub mod source;
@@ -15,8 +16,15 @@ pub mod switch;
 pub mod team;
 pub mod wire;
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use crate::history::Day;
 
 pub fn now() -> model::Millis {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as model::Millis
+}
+
+/// A moment on this machine's clock, with the zone for readers who are elsewhere.
+pub fn clock_time(at: model::Millis) -> String {
+    Day::with_clock_and_zone(SystemTime::UNIX_EPOCH + Duration::from_millis(at))
 }

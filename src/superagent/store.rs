@@ -11,12 +11,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::engine::{KEPT, Memory, Records, Row};
-use super::model::{Reply, Said, Thread, Ticket, Trigger};
+use super::model::{Millis, Reply, Said, Thread, Ticket, Trigger};
 use super::secrets::redact_strings;
 
 /// SQLite's `user_version`. It covers the documents' forms as well as the tables'. The documents
-/// of schema 1 lack only fields that have defaults.
-const SCHEMA: u32 = 2;
+/// of earlier schemas lack only fields that have defaults.
+const SCHEMA: u32 = 3;
 const TABLES: &str = "
     CREATE TABLE memory (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
     CREATE TABLE policies (version INTEGER PRIMARY KEY, json TEXT NOT NULL);
@@ -31,6 +31,10 @@ const TABLES: &str = "
     CREATE INDEX live_triggers ON triggers (id) WHERE live;
     CREATE INDEX live_tickets ON tickets (id) WHERE live;
     CREATE INDEX live_replies ON replies (id) WHERE live;";
+/// What schema 3 adds. A query finds one of these only if it has the very same expression.
+const TICKET_INDEXES: &str = "
+    CREATE INDEX tickets_by_home ON tickets (json ->> '$.home');
+    CREATE INDEX tickets_by_age ON tickets (json ->> '$.files.kept_since');";
 
 pub struct Store(Connection);
 
@@ -47,7 +51,7 @@ impl Store {
             match store.schema()? {
                 0 => store.create()?,
                 SCHEMA => {}
-                _ => store.0.pragma_update(None, "user_version", SCHEMA)?,
+                _ => store.migrate()?,
             }
             Ok(store)
         };
@@ -77,7 +81,21 @@ impl Store {
         let memory = serde_json::to_string(&Memory { identity, ..Memory::default() })?;
         let transaction = self.0.transaction()?;
         transaction.execute_batch(TABLES)?;
+        transaction.execute_batch(TICKET_INDEXES)?;
         transaction.execute("INSERT INTO memory VALUES (1, ?)", [memory])?;
+        transaction.pragma_update(None, "user_version", SCHEMA)?;
+        Ok(transaction.commit()?)
+    }
+
+    /// From schema 1 or 2. They do not say when a Ticket ended, so its files are kept from now.
+    fn migrate(&mut self) -> Result<()> {
+        let transaction = self.0.transaction()?;
+        transaction.execute(
+            "UPDATE tickets SET json = json_set(json, '$.files', json_object('kept_since', ?))
+             WHERE NOT live",
+            [number(super::now())],
+        )?;
+        transaction.execute_batch(TICKET_INDEXES)?;
         transaction.pragma_update(None, "user_version", SCHEMA)?;
         Ok(transaction.commit()?)
     }
@@ -92,15 +110,7 @@ impl Store {
         };
         let tickets: Vec<Ticket> = self.documents(&recent("tickets"), [])?;
         let mut triggers: Vec<Trigger> = self.documents(&recent("triggers"), [])?;
-        // However old a follow-up is, it must be withdrawn if its sender is removed.
-        for input in tickets.iter().flat_map(|ticket| &ticket.inputs) {
-            if let Said::FollowUp(id) = input.said
-                && triggers.iter().all(|trigger| trigger.id != id)
-            {
-                let query = "SELECT json FROM triggers WHERE id = ?";
-                triggers.extend(self.documents::<Trigger>(query, [number(id)])?);
-            }
-        }
+        triggers.extend(self.follow_ups(&tickets)?);
         Ok(Records {
             memory: self.documents("SELECT json FROM memory", [])?.pop(),
             triggers,
@@ -108,6 +118,32 @@ impl Store {
             tickets,
             replies: self.documents(&recent("replies"), [])?,
         })
+    }
+
+    /// However old a follow-up is, it must be withdrawn if its sender is removed.
+    fn follow_ups(&self, tickets: &[Ticket]) -> Result<Vec<Trigger>> {
+        let inputs = tickets.iter().flat_map(|ticket| &ticket.inputs);
+        self.triggers_among(inputs.filter_map(|input| match input.said {
+            Said::FollowUp(id) => Some(id),
+            _ => None,
+        }))
+    }
+
+    /// A Ticket with all that share its directory, and their follow-ups.
+    pub fn with_same_home(&self, id: u64) -> Result<Records> {
+        let query = "SELECT json FROM tickets WHERE json ->> '$.home' =
+            (SELECT json ->> '$.home' FROM tickets WHERE id = ?)";
+        let tickets = self.documents(query, [number(id)])?;
+        Ok(Records { triggers: self.follow_ups(&tickets)?, tickets, ..Records::default() })
+    }
+
+    /// Some of the ended Tickets that have kept their files since this time, or longer.
+    pub fn kept_since(&self, time: Millis, count: u32) -> Result<Vec<u64>> {
+        let mut query = self.0.prepare(
+            "SELECT id FROM tickets WHERE json ->> '$.files.kept_since' <= ? AND NOT live LIMIT ?",
+        )?;
+        let ids = query.query_map(params![number(time), count], |row| row.get::<_, i64>(0))?;
+        ids.map(|id| Ok(id?.cast_unsigned())).collect()
     }
 
     /// All of it, or none.
@@ -167,6 +203,73 @@ impl Store {
     pub fn replies_to(&self, thread: &Thread, count: u32) -> Result<Vec<Reply>> {
         let query = "SELECT json FROM replies WHERE thread = ? ORDER BY id DESC LIMIT ?";
         self.documents(query, params![thread.0, count])
+    }
+
+    /// With only the starts of their texts. An id that there is not is left out.
+    pub fn triggers_among(&self, ids: impl IntoIterator<Item = u64>) -> Result<Vec<Trigger>> {
+        let ids = serde_json::to_string(&Vec::from_iter(ids))?;
+        let query = "SELECT json FROM triggers WHERE id IN (SELECT value FROM json_each(?))";
+        self.documents(query, [ids])
+    }
+
+    pub fn ticket(&self, id: u64) -> Result<Ticket> {
+        let found = self.documents("SELECT json FROM tickets WHERE id = ?", [number(id)])?.pop();
+        found.with_context(|| format!("there is no Ticket {id}"))
+    }
+
+    /// The open ones, and those whose files are being freed.
+    pub fn live_tickets(&self) -> Result<Vec<Ticket>> {
+        self.documents("SELECT json FROM tickets WHERE live ORDER BY id", [])
+    }
+
+    /// The newest messages for whose sender, Thread and whole text `wanted` has something to give.
+    pub fn scan_messages<T>(
+        &self,
+        count: usize,
+        wanted: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<(u64, T)>> {
+        let query = "SELECT id, concat_ws(char(10), text, json ->> '$.message.sender.id',
+            json ->> '$.message.sender.name', thread) FROM triggers JOIN texts USING (id)
+            ORDER BY id DESC";
+        self.scan(query, count, wanted)
+    }
+
+    /// The same for Tickets, by their title, note, number, sender and Threads.
+    pub fn scan_tickets<T>(
+        &self,
+        count: usize,
+        wanted: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<(u64, T)>> {
+        let query = "SELECT id, concat_ws(char(10), json ->> '$.title', json ->> '$.note',
+            'Ticket ' || id, json ->> '$.mandate.sender.id', json ->> '$.mandate.reply_to',
+            json ->> '$.proposal') FROM tickets ORDER BY id DESC";
+        self.scan(query, count, wanted)
+    }
+
+    fn scan<T>(
+        &self,
+        query: &str,
+        count: usize,
+        wanted: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<(u64, T)>> {
+        let mut statement = self.0.prepare(query)?;
+        let (mut rows, mut found) = (statement.query([])?, Vec::new());
+        while found.len() < count
+            && let Some(row) = rows.next()?
+        {
+            let id = row.get::<_, i64>(0)?.cast_unsigned();
+            found.extend(wanted(row.get_ref(1)?.as_str()?).map(|it| (id, it)));
+        }
+        Ok(found)
+    }
+
+    /// The last thing that a Ticket has said.
+    pub fn last_reply(&self, ticket: &Ticket) -> Result<Option<Reply>> {
+        let query = "SELECT json FROM replies WHERE thread IN (?, ?) AND json ->> '$.ticket' = ?
+            ORDER BY id DESC LIMIT 1";
+        let proposal = ticket.proposal.as_ref().map(|thread| &thread.0);
+        let values = params![ticket.mandate.reply_to.0, proposal, number(ticket.id)];
+        Ok(self.documents(query, values)?.pop())
     }
 
     pub fn triggers(&self) -> Result<Vec<Trigger>> {

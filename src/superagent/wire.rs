@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::model::{Message, Reply, Thread, Ticket, Trigger};
+use super::model::{Message, Millis, Reply, Thread, Ticket, Trigger};
+use super::search::Found;
 use super::source::Finding;
 use crate::command::SourceKind;
 use crate::protocol::PROTOCOL;
@@ -58,6 +59,9 @@ pub enum Act {
     Unsubscribe(u64, Thread),
     Start(u64),
     Dismiss(u64),
+    /// These two are about a reply that was dropped.
+    Resend(u64),
+    Discard(u64),
     Pause(bool),
     /// `secrets.toml` may have changed.
     ReadSecrets,
@@ -103,6 +107,8 @@ pub struct Board {
     pub faults: Vec<(String, String)>,
     pub policy_version: u64,
     pub router: String,
+    #[serde(default)]
+    pub router_waits_until: Option<Millis>,
     pub skills: Vec<String>,
 }
 
@@ -245,6 +251,8 @@ pub struct Overview {
     pub status: Status,
     /// Kept up to date only while the panel is open.
     pub board: Board,
+    /// What the last search from the panel found.
+    pub found: Option<Found>,
     /// Its latest news, until the user has looked at the panel.
     pub news: Option<String>,
     /// The last connection test of each source; None while it runs.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use ratatui::widgets::{Clear, Widget};
@@ -16,6 +16,7 @@ use crate::protocol::report::State;
 use crate::superagent::wire::Power;
 use crate::workbench::{Pane, Tab, TabId};
 
+const SWITCH: &str = " ● Sup";
 const TAB_NAME_WIDTHS: [usize; 4] = [24, 12, 6, 0];
 /// Most pressing first.
 const STATES: [State; 10] = [
@@ -197,7 +198,30 @@ fn passing(scene: &Scene, width: u16) -> Option<Vec<Span<'static>>> {
     })
 }
 
-pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
+/// Whether this cell of the screen shows the Super-agent's switch.
+pub fn is_on_switch(scene: &Scene, screen: Rect, at: Position) -> bool {
+    let row = Rect { y: screen.bottom().saturating_sub(1), height: 1, ..screen };
+    draw_status(scene, &mut Buffer::empty(row)).is_some_and(|switch| switch.contains(at))
+}
+
+/// Puts the spans at the right end of the row, and gives the place of the switch among them.
+pub(super) fn put_right_with_switch(
+    buffer: &mut Buffer,
+    row: Rect,
+    spans: Vec<Span>,
+) -> Option<Rect> {
+    let index = spans.iter().position(|span| span.content.starts_with(SWITCH));
+    let place = index.map(|index| Rect {
+        x: row.right().saturating_sub(text::width(&spans[index..]) as u16),
+        width: spans[index].width() as u16,
+        ..row
+    });
+    text::put_right(buffer, row, spans);
+    place
+}
+
+/// Gives the place of the Super-agent's switch, if it is shown.
+pub fn draw_status(scene: &Scene, buffer: &mut Buffer) -> Option<Rect> {
     let row = Rect { y: buffer.area.bottom().saturating_sub(1), height: 1, ..buffer.area };
     Clear.render(row, buffer);
     let passing = passing(scene, row.width);
@@ -217,9 +241,8 @@ pub fn draw_status(scene: &Scene, buffer: &mut Buffer) {
         },
     );
     text::put(buffer, row, left);
-    if let Some(summary) = rights.into_iter().find(|spans| text::width(spans) <= room) {
-        text::put_right(buffer, row, summary);
-    }
+    let right = rights.into_iter().find(|spans| text::width(spans) <= room)?;
+    put_right_with_switch(buffer, row, right)
 }
 
 /// As many as fit. The last, which is the way out, is dropped only for the sake of the first.
@@ -335,5 +358,5 @@ pub(super) fn switch(scene: &Scene, with_facts: bool) -> Span<'static> {
         }
         state => format!(" {state}"),
     };
-    Span::styled(format!(" ● Sup{more} "), scene.look.power(status.state))
+    Span::styled(format!("{SWITCH}{more} "), scene.look.power(status.state))
 }

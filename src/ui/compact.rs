@@ -41,14 +41,15 @@ fn caption(scene: &Scene) -> Spans {
     host.into_iter().chain(words.map(|it| Span::styled(format!(" {glyph} {it} "), style))).collect()
 }
 
-/// `passing` takes the place of all but the marks.
-pub fn draw(scene: &Scene, passing: Option<Spans>, row: Rect, buffer: &mut Buffer) {
+/// `passing` takes the place of all but the marks. Gives the place of the Super-agent's switch.
+pub fn draw(scene: &Scene, passing: Option<Spans>, row: Rect, buffer: &mut Buffer) -> Option<Rect> {
     if let Some(passing) = passing {
         let marks = marks(scene);
         if text::width(&passing) + text::width(&marks) <= usize::from(row.width) {
             text::put_right(buffer, row, marks);
         }
-        return text::put(buffer, row, passing);
+        text::put(buffer, row, passing);
+        return None;
     }
     let tabs = bars::tab_labels(scene, room_for_tabs(scene, row.width));
     let tabs: Spans = tabs.into_iter().flat_map(|(.., spans)| spans).collect();
@@ -81,5 +82,5 @@ pub fn draw(scene: &Scene, passing: Option<Spans>, row: Rect, buffer: &mut Buffe
     }
     let right = urgent.into_iter().chain(parts.into_iter().flat_map(|(_, spans)| spans));
     text::put(buffer, row, tabs);
-    text::put_right(buffer, row, right.collect());
+    bars::put_right_with_switch(buffer, row, right.collect())
 }

@@ -41,7 +41,7 @@ use std::time::Instant;
 
 use ratatui::buffer::Buffer;
 
-pub use bars::{Message, tab_at};
+pub use bars::{Message, is_on_switch, tab_at};
 pub use border::quiet_label_changes;
 pub use form::Form;
 pub use inbox::InboxList;

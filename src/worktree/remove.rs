@@ -66,6 +66,12 @@ impl Worktree {
         Ok(loss)
     }
 
+    /// False if it has files that git cannot read, which a removal would delete.
+    pub fn can_save_work(&self) -> Result<bool> {
+        let has_files = !self.partial && self.path.exists();
+        Ok(!has_files || self.is_registered() && self.loss()?.fault.is_none())
+    }
+
     fn loss_in_files(&self, mut loss: Loss) -> Result<Loss> {
         let repo = self.repo()?;
         let now = repo.snapshot_since(&self.baseline())?;

@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use crate::support::{BINARY, Workbench, eventually};
 
+/// What follows a report on changes in a project that has no check.
+pub const UNTESTED: &str = "\n\nThe work is untested, because the project has no check.";
 const STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/superagent/fixtures/stand-in");
 /// Its input ends when the test does, even if that is killed. Sessions go first, since one that
 /// starts could turn the switch on again.
@@ -111,6 +113,23 @@ impl Bench {
                 .filter(has_heard)
                 .ok_or_else(|| format!("no {text:?}: {tickets:?}\n{}", self.log()))
         })
+    }
+
+    /// Waits until the Ticket has acknowledged this many follow-ups. Then it ends the stand-in's long
+    /// command, for which they wait.
+    #[track_caller]
+    pub fn let_through(&self, id: usize, count: usize) {
+        let directory = eventually(|| {
+            let ticket = self.json(&["super", "tickets"]).remove(id - 1);
+            let replies = ticket["replies"].as_array().unwrap().iter();
+            let told =
+                replies.filter(|it| it["kind"] == "acknowledgement" && it["delivery"] == "sent");
+            let directory = ticket["directory"].as_str().map(PathBuf::from);
+            directory
+                .filter(|_| told.count() >= count)
+                .ok_or_else(|| format!("{ticket}\n{}", self.log()))
+        });
+        self.write(directory.join(".release"), "");
     }
 
     /// What the local source has delivered.

@@ -4,12 +4,15 @@
 pub mod support;
 
 mod agents;
+mod checks;
 mod engine;
 mod github;
 mod harness;
 mod kills;
 pub mod lark;
+mod old;
 mod panel;
+mod plans;
 mod proxy;
 mod released;
 mod secrets;

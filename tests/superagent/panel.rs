@@ -47,6 +47,7 @@ fn work_is_asked_for_followed_answered_and_accepted() {
     screen.enter("aLONG");
     screen.see("long command");
     screen.enter("aFINISH");
+    bench.let_through(1, 1);
     screen.see("finished as told");
     screen.see("v review");
 
@@ -155,4 +156,17 @@ fn a_tickets_question_is_in_the_inbox_once_and_is_answered_there() {
     bench.heard(1, "the second one");
     let stale = items[0]["id"].as_str().unwrap();
     assert!(bench.fail(&["inbox", "reply", stale, "the third"]).contains("no longer open"));
+}
+
+#[test]
+fn a_click_on_the_switch_opens_the_panel_in_both_looks() {
+    for look in ["", "compact = true"] {
+        let bench = Bench::new("");
+        bench.settings(look, "");
+        let screen = bench.attach();
+        bench.run(&["super", "on"]);
+        let (col, row) = screen.see("● Sup on");
+        screen.click(col + 2, row);
+        screen.see("Health");
+    }
 }

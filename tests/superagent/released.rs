@@ -20,7 +20,30 @@ fn a_store_and_a_switch_of_version_1_open_whole() {
     bench.run(&["session", "start"]);
     bench.reach("on");
     assert_eq!(["messages", "tickets"].map(|what| bench.json(&["super", what])), before);
-    assert_eq!(open().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(2));
+    assert_eq!(open().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(3));
     assert_eq!(bench.send(&["--id", "a", "again"]), "1");
     assert_eq!(bench.send(&["--wait", "--ticket", "1", "FINISH"]), "finished as told");
+}
+
+#[test]
+fn a_store_of_version_2_opens_whole_and_its_ended_tickets_keep_their_files() {
+    let bench = Bench::new("");
+    let state = bench.state_directory();
+    let dump = include_str!("fixtures/store-2.sql");
+    std::fs::create_dir_all(&state).unwrap();
+    let store = Connection::open(state.join("store.db")).unwrap();
+    store.execute_batch(&dump.replace("@ROOT@", bench.root().to_str().unwrap())).unwrap();
+    let before = ["messages", "tickets"].map(|what| bench.json(&["super", what]));
+    let states: Vec<_> = before[1].iter().map(|it| it["state"].as_str().unwrap()).collect();
+    assert_eq!(states, ["done", "question"]);
+    let result =
+        bench.write(format!("{}/result.txt", before[1][0]["directory"].as_str().unwrap()), "");
+
+    bench.run(&["super", "on"]);
+    assert_eq!(["messages", "tickets"].map(|what| bench.json(&["super", what])), before);
+    // A Mandate from before there was a budget of tokens has no such limit.
+    assert_eq!(bench.send(&["--wait", "--ticket", "2", "FINISH"]), "finished as told");
+    assert!(result.exists());
+    bench.run(&["super", "set", "keep_days", "0"]);
+    crate::support::until("its folder is freed", || !result.exists());
 }

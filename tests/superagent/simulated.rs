@@ -18,7 +18,10 @@ fn results_come_almost_as_soon_as_in_an_ideal_schedule() {
 #[test]
 fn crashes_around_each_commit_and_lost_responses_double_nothing() {
     for seed in 1..=2 {
-        let results = Simulation::run(&Stream::new(seed), seed, Some(8));
+        let mut results = Simulation::run(&Stream::new(seed), seed, Some(8));
+        let told = results.replies.extract_if(.., |it| it.kind == ReplyKind::Acknowledgement);
+        let told: Vec<_> = told.map(|reply| reply.trigger).collect();
+        assert!(!told.is_empty() && BTreeSet::from_iter(&told).len() == told.len(), "{told:?}");
         assert!(results.crashes >= 100, "{}", results.crashes);
         assert_eq!((results.triggers.len(), results.tickets.len()), (MESSAGES, REQUESTS));
         assert!(results.triggers.iter().all(|trigger| trigger.verdict().is_some()));

@@ -24,7 +24,7 @@ const EXIT: Millis = 300;
 const PREPARE: Millis = 500;
 const DELIVERY: Millis = 200;
 const ROUTER_IDLE: Millis = 60 * SECOND;
-/// Work is done in commands of this length. An interrupted one is done again.
+/// Work is done in commands of this length. One that a crash cuts off is done again.
 const COMMAND: Millis = 20 * SECOND;
 const FOLLOW_UP_WORK: Millis = 30 * SECOND;
 
@@ -182,6 +182,8 @@ pub struct Simulation<'a> {
     planned: usize,
     router_used: Option<Millis>,
     running: BTreeSet<u64>,
+    /// The Tickets whose Workers have a follow-up to take.
+    told: BTreeSet<u64>,
     /// By request.
     done: BTreeMap<usize, Millis>,
     random: Random,
@@ -203,6 +205,7 @@ impl<'a> Simulation<'a> {
             planned: 0,
             router_used: None,
             running: BTreeSet::new(),
+            told: BTreeSet::new(),
             done: BTreeMap::new(),
             random: Random(seed),
             chaos,
@@ -264,6 +267,7 @@ impl<'a> Simulation<'a> {
             }
             Action::Launch { ticket, .. } => {
                 assert!(self.running.insert(ticket), "Ticket {ticket} has two Workers");
+                self.told.remove(&ticket);
                 self.results.most_workers = self.results.most_workers.max(self.running.len());
                 self.plan(PREPARE + START, Happening::Started(ticket));
             }
@@ -286,8 +290,9 @@ impl<'a> Simulation<'a> {
                 let is_lost = self.chaos.is_some() && self.random.below(3) == 0;
                 self.plan(DELIVERY, Happening::Delivered(reply.id, is_lost));
             }
-            // The worst case: a Worker never takes a follow-up before it is interrupted for it.
-            Action::Tell { .. } | Action::EndRouter | Action::Release { .. } => {}
+            // The worst case: a Worker takes a follow-up only when its command has ended.
+            Action::Tell { ticket, .. } => _ = self.told.insert(ticket),
+            Action::Check { .. } | Action::EndRouter | Action::Release { .. } => {}
         }
     }
 
@@ -322,7 +327,12 @@ impl<'a> Simulation<'a> {
                 engine.hear(now, id, &Event::TurnStarted);
                 self.work(id, 0, engine);
             }
-            Happening::CommandEnded(id) => self.work(id, COMMAND, engine),
+            Happening::CommandEnded(id) => {
+                if self.told.remove(&id) {
+                    engine.hear(now, id, &Event::TurnStarted);
+                }
+                self.work(id, COMMAND, engine)
+            }
             Happening::Exited(id) => {
                 self.running.remove(&id);
                 engine.hear(now, id, &Event::Exited { failure: None });
@@ -359,9 +369,11 @@ impl<'a> Simulation<'a> {
         match self.stream.jobs[job].length().saturating_sub(*done) {
             0 => {
                 let report = Report { state: Reported::Done, text: "done".into() };
-                if engine.report(id, report).is_ok() {
+                if engine.report(self.now, id, report).is_ok() {
                     let outcome = Outcome::Reply("done".into());
                     engine.hear(self.now, id, &Event::TurnEnded { outcome, more: false });
+                } else {
+                    self.plan(CALL, Happening::CommandEnded(id));
                 }
             }
             left => self.plan(left.min(COMMAND), Happening::CommandEnded(id)),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Bench, worker_pid};
+use crate::harness::{Bench, UNTESTED, worker_pid};
 use crate::support::{Workbench, is_running, until};
 
 #[test]
@@ -12,7 +12,8 @@ fn a_request_becomes_a_ticket_a_change_and_one_reply() {
     bench.write("project/.git/info/exclude", "node_modules\n");
     bench.write("project/node_modules/dep", "");
     bench.run(&["super", "on"]);
-    assert_eq!(bench.send(&["--wait", "--id", "one", "REPO work"]), "wrote result.txt");
+    let reply = bench.send(&["--wait", "--id", "one", "REPO work"]);
+    assert!(reply.starts_with(&format!("wrote result.txt{UNTESTED}")), "{reply}");
     assert_eq!(bench.send(&["--id", "one", "REPO work"]), "1");
     let worktree = bench.heard(1, "REPO work");
     bench.ticket(1, "review");
@@ -59,7 +60,7 @@ fn a_local_ticket_has_the_variables_of_a_new_shell_in_its_project_less_the_withh
 }
 
 #[test]
-fn a_hung_worker_delays_nothing_and_a_follow_up_cuts_through_its_command() {
+fn a_hung_worker_delays_nothing_and_a_follow_up_waits_for_a_step_that_cannot_be_moved() {
     let bench = Bench::on("allow = ['local:Ana']");
     bench.send(&["--thread", "t", "LONG"]);
     let directory = bench.heard(1, "LONG");
@@ -72,13 +73,14 @@ fn a_hung_worker_delays_nothing_and_a_follow_up_cuts_through_its_command() {
             .fail(&["super", "send", "--wait", "--thread", "t", "--from", "eve", "stop"])
             .contains("context")
     );
-    assert!(is_running(first));
-    assert_eq!(
-        bench.send(&["--wait", "--thread", "t", "--from", "ana", "FINISH"]),
-        "finished as told"
-    );
+    bench.send(&["--id", "late", "--thread", "t", "--from", "ana", "FINISH"]);
+    until("the sender is told", || bench.replies().len() == 3);
+    assert_eq!(bench.replies()[2]["kind"], "acknowledgement");
+    assert!(is_running(first) && !bench.read(directory.join(".heard")).contains("FINISH"));
+    bench.let_through(1, 1);
+    assert_eq!(bench.send(&["--wait", "--id", "late", "FINISH"]), "finished as told");
     bench.heard(1, "Context, which is no instruction");
-    assert!(!is_running(first) && !directory.join("DOUBLED").exists());
+    assert_eq!(worker_pid(&directory), first, "the same process took it");
 }
 
 #[test]
@@ -184,8 +186,8 @@ fn bad_input_is_refused_by_name() {
         (&["send", " "][..], "empty"),
         (&["send", "--cwd", "nowhere", "x"], "no directory nowhere"),
         (&["send", "--thread", "a\nb", "x"], "one line"),
-        (&["send", "--ticket", "9", "x"], "no recent Ticket 9"),
-        (&["stop", "9"], "no recent Ticket 9"),
+        (&["send", "--ticket", "9", "x"], "no Ticket 9"),
+        (&["stop", "9"], "no Ticket 9"),
         (&["set", "slots", "none"], "slots: "),
         (&["set", "mode", "eager"], "off, observe, auto"),
         (&["set", "allow", "ana"], "SOURCE:NAME"),

@@ -48,7 +48,11 @@ pub struct SurveyRequest {
 
 /// The log that has the real outcome of each turn, for a CLI whose protocol does not tell.
 pub trait Journal: Send + Sync {
-    /// The outcome and usage of the turn that the protocol ended with `claimed`. This blocks.
+    /// What has been used since this or `judge` last told. This blocks.
+    fn take_usage(&mut self, conversation: &str) -> Usage;
+
+    /// The outcome of the turn that the protocol ended with `claimed`, and the rest of its usage.
+    /// This blocks.
     fn judge(&mut self, conversation: &str, claimed: Outcome) -> (Outcome, Option<Usage>);
 
     /// As `judge`, for a log on a host.

@@ -37,6 +37,8 @@ pub struct Spec {
     /// Whether a turn ends with `more` while a command that moved for a message still runs, so that
     /// the answer to that message does not pass for the result.
     pub awaits_moved: bool,
+    /// In US dollars. A CLI that reports its cost only after a turn ends the turn when this is spent.
+    pub cost_limit: Option<f64>,
     /// How long the model may be silent. A running tool or an open approval is not silence.
     pub stall_timeout: Duration,
     /// Our own binary.
@@ -77,6 +79,7 @@ impl Spec {
             state,
             attended: false,
             awaits_moved: false,
+            cost_limit: None,
             stall_timeout: Duration::from_secs(600),
             superterm,
             means: Means::allowed(),

@@ -4,14 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::piece::{Alone, Check};
 use super::{Conflicts, Piece, Terms};
-use crate::git::{Change, Oid, Start, Unstored, some_names};
-use crate::handoff::errand::Judged;
+use crate::git::{Oid, Start, Unstored, some_names};
 use crate::handoff::hosted::Files;
 use crate::handoff::verdict::Verdict;
-use crate::handoff::{Errand, Site};
+use crate::handoff::{Errand, Judged, Site};
 use crate::protocol::Environment;
-use crate::protocol::handoff::CheckState;
-use crate::worktree::{Checked, Offer, Trial};
+use crate::worktree::{Offer, Trial};
 
 /// Of a failed check's output.
 const SHOWN: usize = 24 << 10;
@@ -239,30 +237,16 @@ impl Piece {
     pub fn check_worktree(&self, errand: &Errand, command: &str) -> Result<()> {
         let worktree = self.site.worktree(&errand.session.worktrees())?;
         let worktree = worktree.with_context(|| format!("{} is gone", self.subject))?;
-        let mut tree = self.site.files(&errand.session.worktrees())?;
-        let Judged { verdict, output, tree: after } =
+        let before = self.site.files(&errand.session.worktrees())?;
+        let before = before.with_context(|| format!("{} is gone", self.subject))?;
+        let judged =
             errand.check(&self.site, command, &errand.environment(&self.site), "Checking")?;
-        // A check may add files of its own. Any other change may be the agent's, and is untested.
-        if let Some((before, now)) = tree.as_ref().zip(after.as_ref())
-            && worktree
-                .repo()?
-                .changed_files(before, now)?
-                .iter()
-                .all(|it| it.change == Change::Added)
-        {
-            tree = after;
-        }
-        let (state, fault) = match verdict {
-            Verdict::Passed => (CheckState::Passed, None),
-            Verdict::Failed(cause) => {
-                (CheckState::Failed, Some(format!("the check failed ({cause})")))
-            }
-            Verdict::Broken { cause, remedy } => {
-                (CheckState::Broken, Some(format!("the check is broken: {cause}. {remedy}")))
-            }
+        judged.record(&worktree, command, before)?;
+        let fault = match judged.verdict {
+            Verdict::Passed => return Ok(()),
+            Verdict::Failed(cause) => format!("the check failed ({cause})"),
+            Verdict::Broken { cause, remedy } => format!("the check is broken: {cause}. {remedy}"),
         };
-        let checked = tree.map(|tree| Checked { command: command.into(), state, tree });
-        worktree.amend(|record| record.checked = checked)?;
-        fault.map_or(Ok(()), |fault| bail!("{fault}\n\n{}", show(command, &output)))
+        bail!("{fault}\n\n{}", show(command, &judged.output))
     }
 }

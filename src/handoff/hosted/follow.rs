@@ -13,7 +13,7 @@ use super::{Address, Call, HostSession, Loan, Parcel, Report, next_number};
 use crate::command::HandoffCommand;
 use crate::git::transfer::Hosted;
 use crate::git::{Oid, Repo, Unstored};
-use crate::handoff::errand::Judged;
+use crate::handoff::Judged;
 use crate::handoff::verdict::Verdict;
 use crate::handoff::{Errand, Site, StopSignal};
 use crate::protocol::handoff::CheckState;

@@ -2,23 +2,48 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::command::tidy;
 use super::formats::{self, Rules};
 use super::known::{KNOWN, Proposal, has_word};
 use crate::git;
-use crate::store::read_within;
+use crate::store::{Contents, Database, Paths, read_within};
 
 /// Of a file that is searched. Lock files are large.
 const MAX_FILE: u64 = 16 << 20;
 const MAX_REMEMBERED: usize = 100;
+/// The kind of their document in a session's store.
+const KIND: &str = "last_checks";
 
 /// The last check that was given in each directory, oldest first.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LastChecks(Vec<(PathBuf, String)>);
 
 impl LastChecks {
+    pub fn load(contents: &Contents) -> Result<Self> {
+        Ok(contents.parts(KIND, 0)?.pop().unwrap_or_default())
+    }
+
+    pub fn save(&self, database: &mut Database) {
+        database.put(KIND, 0, self);
+    }
+
+    /// Those of every session whose store can be read. This blocks.
+    pub fn of_all_sessions(paths: &Paths) -> Self {
+        let mut stores: Vec<_> =
+            paths.sessions().into_iter().flatten().map(|it| it.store()).collect();
+        stores.sort_by_cached_key(|store| store.metadata().and_then(|it| it.modified()).ok());
+        let read = |store: &PathBuf| Self::load(&Contents::read_shared(store).ok()?).ok();
+        Self(stores.iter().filter_map(read).flat_map(|checks| checks.0).collect())
+    }
+
+    /// [`Self::propose`], as it is written to start at the top of the checkout. This blocks.
+    pub fn propose_from_top(&self, directory: &Path) -> Option<String> {
+        Some(started_from(git::project(directory), directory, &self.propose(directory)?))
+    }
+
     pub fn remember(&mut self, directory: &Path, command: &str) {
         self.0.retain(|(known, _)| known != directory);
         self.0.push((directory.into(), command.into()));

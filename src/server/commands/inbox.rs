@@ -174,7 +174,7 @@ fn mark_read(server: &mut Server, id: &str) -> Result<()> {
             ensure!(handoff.hosting.as_ref().is_none_or(|it| it.need().is_none()), WAITS);
             handoff.mark_seen();
         }
-        About::Ticket(_) | About::Message(_) => bail!(WAITS),
+        About::Ticket(_) | About::Message(_) | About::Reply(_) => bail!(WAITS),
         About::News => server.superagent.overview.news = None,
     }
     Ok(())

@@ -87,7 +87,7 @@ pub fn checkouts_near(directory: &Path, all: &[Worktree]) -> BTreeSet<PathBuf> {
 
 /// The open Ticket that works in a worktree. The store answers also while the Super-agent is off.
 pub fn ticket_in(store: &Path, root: &Path) -> Result<Option<Ticket>> {
-    let tickets = Store::existing(store)?.map(|store| store.tickets()).transpose()?;
+    let tickets = Store::existing(store)?.map(|store| store.live_tickets()).transpose()?;
     let works_there = |ticket: &Ticket| {
         ticket.stage.is_open()
             && ticket.site.as_ref().is_some_and(|it| it.directory.starts_with(root))

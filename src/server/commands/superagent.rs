@@ -18,7 +18,7 @@ use crate::superagent::service::run_directory;
 use crate::superagent::source::setup;
 use crate::superagent::store::Store;
 use crate::superagent::wire::{self, Act, Call, Power};
-use crate::superagent::{control, team};
+use crate::superagent::{control, search, team};
 use crate::ui::{Overlay, sources};
 use crate::workbench::{Reader, Subject};
 
@@ -49,6 +49,15 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
             caller.open(server, sources::secret_prompt(source)).and(DONE)
         }
         SuperCommand::Test { source, .. } => test_source(server, caller, source),
+        SuperCommand::Search { text, .. } => after(
+            server,
+            caller,
+            move |_, _| search::search(&switch.store(), &text),
+            |server, caller, found| {
+                server.superagent.overview.found = Some(found?);
+                caller.show_view(server, Subject::Super).and(DONE)
+            },
+        ),
         SuperCommand::Pick { list } => {
             caller.terminal(server)?.tell("Asking for the list…");
             after(
@@ -216,9 +225,8 @@ pub fn close_accepted_ticket(server: &Server, worktree: &Path) {
 
 /// From the store, so that it also works while the Super-agent is off.
 fn worktree_of(store: &Path, id: u64) -> Result<PathBuf> {
-    let tickets = Store::existing(store)?.map(|store| store.tickets()).transpose()?;
-    let ticket = tickets.into_iter().flatten().find(|ticket| ticket.id == id);
-    let ticket = ticket.with_context(|| format!("there is no Ticket {id}"))?;
+    let store = Store::existing(store)?.with_context(|| format!("there is no Ticket {id}"))?;
+    let ticket = store.ticket(id)?;
     let site = ticket.site.filter(|_| ticket.mandate.worktree);
     Ok(site.with_context(|| format!("Ticket {id} has no worktree"))?.directory)
 }

@@ -51,6 +51,7 @@ impl Engine {
             candidate: None,
             failures: 0,
             decisions: Vec::new(),
+            is_acknowledged: false,
         });
         self.admit(now, id, &message, &text.to_lowercase());
         self.texts.push((id, text));

@@ -2,13 +2,18 @@
 //! asks [`Engine::advance`] what to do, stores [`Engine::take_changes`] in one transaction, and only
 //! then does it.
 
+mod activity;
 mod admission;
+mod checks;
+mod files;
 mod outbox;
 mod proposals;
+mod quota;
 mod routing;
 mod table;
 mod tickets;
 mod watchdog;
+mod worker_tools;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,12 +21,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use admission::{MAX_TEXT, check_size};
+pub use checks::{CheckVerdict, Checked};
 pub use outbox::{Receipt, Undelivered};
 pub use routing::{Batch, Choice, Routing};
 pub use table::{KEPT, Row};
 
 use self::table::Table;
-use super::model::{Millis, Policy, Reply, Said, Stage, Ticket, Trigger};
+use super::model::{Limits, Millis, Policy, Reply, Said, Stage, Ticket, Trigger};
 use crate::config::SuperSettings;
 
 const RESTARTED: &str = "The Super-agent was restarted while you worked. Look at the state of your \
@@ -38,6 +44,8 @@ pub struct Engine {
     texts: Vec<(u64, String)>,
     /// By Ticket, from the launch until the process is gone.
     workers: BTreeMap<u64, workers::Worker>,
+    /// The Tickets whose check is running.
+    checking: BTreeSet<u64>,
     router: routing::Router,
     sending: BTreeSet<u64>,
     releasing: BTreeSet<u64>,
@@ -56,6 +64,8 @@ pub struct Memory {
     pub router: RouterMemory,
     /// How far each source has read, under names of its choosing.
     pub cursors: BTreeMap<String, String>,
+    #[serde(default)]
+    pub limits: Limits,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -105,13 +115,17 @@ pub enum Action {
         ticket: u64,
         inputs: Vec<Said>,
     },
-    /// End the Worker's process.
+    /// Run the project's check on the Ticket's work. Answered by [`Engine::checked`].
+    Check {
+        ticket: u64,
+    },
+    /// End the Worker's process, or the check.
     End {
         ticket: u64,
     },
     /// Answered by [`Engine::delivered`].
     Send(Reply),
-    /// Free the Ticket's worktree. Answered by [`Engine::released`].
+    /// Free the Ticket's directory and conversation. Answered by [`Engine::released`].
     Release {
         ticket: u64,
     },
@@ -130,6 +144,7 @@ impl Engine {
             replies: Table::new(records.replies),
             texts: Vec::new(),
             workers: BTreeMap::new(),
+            checking: BTreeSet::new(),
             router: routing::Router::default(),
             sending: BTreeSet::new(),
             releasing: BTreeSet::new(),
@@ -147,6 +162,7 @@ impl Engine {
     pub fn configure(&mut self, now: Millis, settings: SuperSettings) {
         let policy = Policy::of(&settings);
         self.settings = settings;
+        self.reconsider_routes();
         if policy != self.memory.policy {
             self.memory.policy = policy;
             self.memory.policy_version += 1;
@@ -154,19 +170,27 @@ impl Engine {
         }
     }
 
+    /// Takes old records back from the store, so that a command or a message can be about them.
+    pub fn recall(&mut self, now: Millis, records: Records) {
+        records.tickets.into_iter().for_each(|ticket| self.tickets.recall(ticket));
+        records.triggers.into_iter().for_each(|trigger| self.triggers.recall(trigger));
+        self.revalidate(now);
+    }
+
     /// What to do now.
     pub fn advance(&mut self, now: Millis) -> Vec<Action> {
         self.watch(now);
         self.watch_router(now);
         if !self.closing {
-            self.tell_workers(now);
+            self.tell_workers();
             if !self.memory.paused {
                 self.launch_workers(now);
                 self.assess(now);
                 self.send_replies(now);
-                self.release_worktrees();
+                self.release_files();
             }
         }
+        self.note_ended(now);
         std::mem::take(&mut self.actions)
     }
 
@@ -194,7 +218,9 @@ impl Engine {
             memory,
             triggers: self.triggers.take_changes(is_followed),
             texts: std::mem::take(&mut self.texts),
-            tickets: self.tickets.take_changes(|id| self.workers.contains_key(&id)),
+            tickets: self
+                .tickets
+                .take_changes(|id| self.workers.contains_key(&id) || self.checking.contains(&id)),
             replies: self.replies.take_changes(|_| false),
         }
     }
@@ -216,7 +242,7 @@ impl Engine {
     /// Ends every run and starts nothing more. Open Tickets carry on at the next start.
     pub fn wind_down(&mut self) {
         self.closing = true;
-        for id in self.workers.keys().copied().collect::<Vec<_>>() {
+        for id in self.workers.keys().chain(&self.checking).copied().collect::<Vec<_>>() {
             self.end_worker(id, workers::Ending::Interrupted(RESTARTED));
         }
         self.router = routing::Router::default();
@@ -240,11 +266,11 @@ impl Engine {
     }
 
     pub fn trigger(&self, id: u64) -> anyhow::Result<&Trigger> {
-        self.triggers.get(id).ok_or_else(|| anyhow::anyhow!("there is no recent message {id}"))
+        self.triggers.get(id).ok_or_else(|| anyhow::anyhow!("there is no message {id}"))
     }
 
     pub fn ticket(&self, id: u64) -> anyhow::Result<&Ticket> {
-        self.tickets.get(id).ok_or_else(|| anyhow::anyhow!("there is no recent Ticket {id}"))
+        self.tickets.get(id).ok_or_else(|| anyhow::anyhow!("there is no Ticket {id}"))
     }
 
     /// With the time that its Worker has spent since that was last counted.
@@ -255,8 +281,9 @@ impl Engine {
         ticket
     }
 
-    pub fn has_worker(&self, ticket: u64) -> bool {
-        self.workers.contains_key(&ticket)
+    /// Whether its Worker or its check is running.
+    pub fn is_running(&self, ticket: u64) -> bool {
+        self.workers.contains_key(&ticket) || self.checking.contains(&ticket)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Replies, which leave in order for each Thread and are tried until they arrive.
+//! Replies, which leave in order for each Thread and are tried until they arrive or never can.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +10,8 @@ use crate::superagent::model::*;
 const MAX_REPLY: usize = 16 << 10;
 const FIRST_WAIT: Millis = 5_000;
 const LONGEST_WAIT: Millis = 300_000;
+/// About a week of tries. Later replies to the Thread wait behind it meanwhile.
+const MAX_ATTEMPTS: u32 = 2000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Receipt {
@@ -23,7 +25,7 @@ pub struct Receipt {
 pub enum Undelivered {
     /// It may have arrived all the same. `wait` is the least that the service asks for.
     Later { reason: String, wait: Millis },
-    /// Its Thread is gone for good.
+    /// Another try would end the same way, until the user has changed something.
     Never(String),
 }
 
@@ -51,6 +53,8 @@ impl Engine {
             attempts: 0,
             answers: None,
             publishes: false,
+            postscript: None,
+            needs_you: false,
         }
     }
 
@@ -76,12 +80,13 @@ impl Engine {
         kind: ReplyKind,
         text: &str,
         draft: bool,
-    ) {
-        let Some(ticket) = self.tickets.get(id) else { return };
-        let (thread, answers) = self.audience(ticket);
+    ) -> Option<&mut Reply> {
+        let (thread, answers) = self.audience(self.tickets.get(id)?);
         let reply = self.new_reply(now, thread, kind, text);
         let delivery = if draft { Delivery::Draft } else { READY };
+        let reply_id = reply.id;
         self.replies.insert(Reply { ticket: Some(id), delivery, answers, ..reply });
+        self.replies.edit(reply_id)
     }
 
     /// The Router's tool. With no text, the draft goes as it is.
@@ -93,14 +98,34 @@ impl Engine {
         if let Some(text) = text {
             reply.text = text.into();
         }
-        reply.delivery = READY;
+        self.release_draft(id);
         Ok(())
     }
 
     pub(super) fn release_draft(&mut self, id: u64) {
         if let Some(reply) = self.replies.edit(id).filter(|it| it.delivery == Delivery::Draft) {
+            reply.text.extend(reply.postscript.take().map(|words| format!("\n\n{words}")));
             reply.delivery = READY;
         }
+    }
+
+    /// The user's word for a dropped reply. Changes that were to go with it need a retry of their Ticket.
+    pub fn resend(&mut self, id: u64) -> Result<()> {
+        let reply = self.settle_dropped(id)?;
+        // More than one attempt makes the source look whether it has arrived after all.
+        (reply.delivery, reply.publishes, reply.attempts) = (READY, false, 1);
+        Ok(())
+    }
+
+    pub fn discard_reply(&mut self, id: u64) -> Result<()> {
+        self.settle_dropped(id).map(drop)
+    }
+
+    fn settle_dropped(&mut self, id: u64) -> Result<&mut Reply> {
+        let reply = self.replies.edit(id).filter(|it| matches!(it.delivery, Delivery::Dropped(_)));
+        let reply = reply.with_context(|| format!("there is no undelivered reply {id}"))?;
+        reply.needs_you = false;
+        Ok(reply)
     }
 
     /// The first unsent reply of each Thread, and when it is due.
@@ -141,16 +166,17 @@ impl Engine {
                     self.published(ticket, receipt);
                 }
             }
-            Err(Undelivered::Never(reason)) => {
+            Err(Undelivered::Later { reason, wait }) if reply.attempts < MAX_ATTEMPTS => {
+                let backoff = FIRST_WAIT << reply.attempts.saturating_sub(1).min(10);
+                let due = now + backoff.min(LONGEST_WAIT).max(wait);
+                reply.delivery = Delivery::Waiting { due, error: Some(reason) };
+            }
+            Err(Undelivered::Never(reason) | Undelivered::Later { reason, .. }) => {
+                reply.needs_you = reply.kind != ReplyKind::Acknowledgement;
                 reply.delivery = Delivery::Dropped(reason.clone());
                 if let Some(ticket) = reply.ticket.filter(|_| reply.publishes) {
                     self.published(ticket, Receipt { opened: None, withheld: Some(reason) });
                 }
-            }
-            Err(Undelivered::Later { reason, wait }) => {
-                let backoff = FIRST_WAIT << reply.attempts.saturating_sub(1).min(10);
-                let due = now + backoff.min(LONGEST_WAIT).max(wait);
-                reply.delivery = Delivery::Waiting { due, error: Some(reason) };
             }
         }
     }

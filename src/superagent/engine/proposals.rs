@@ -17,13 +17,6 @@ impl Engine {
         (thread.unwrap_or(&ticket.mandate.reply_to).clone(), last.map(|it| it.key.clone()))
     }
 
-    /// The report that has just gone into the Outbox takes the changes along.
-    pub(super) fn publish_with_report(&mut self) {
-        if let Some(reply) = self.replies.edit(self.replies.next_id() - 1) {
-            reply.publishes = true;
-        }
-    }
-
     /// Until that is over, no Worker may touch the files and nothing may remove them.
     pub(super) fn is_publishing(&self, home: u64) -> bool {
         let pending = self.replies.iter().filter(|reply| reply.publishes && reply.is_pending());

@@ -33,6 +33,8 @@ pub(super) struct Router {
     not_before: Millis,
     failures: usize,
     error: Option<String>,
+    /// It waits for a spent plan, and not after a failure.
+    is_limited: bool,
 }
 
 impl Router {
@@ -42,6 +44,11 @@ impl Router {
 
     pub fn forgive(&mut self) {
         self.not_before = 0;
+    }
+
+    /// Gives the batch under way more time.
+    pub fn extend(&mut self, time: Millis) {
+        self.expires = self.expires.map(|at| at + time);
     }
 }
 
@@ -76,6 +83,9 @@ impl Engine {
     pub(super) fn assess(&mut self, now: Millis) {
         let mut drafts = self.replies.ids(|reply| reply.delivery == Delivery::Draft);
         if now < self.router.not_before {
+            if self.router.is_limited {
+                self.acknowledge_requests(now, self.router.not_before);
+            }
             // A result does not wait for a Router that is down.
             return drafts.into_iter().for_each(|id| self.release_draft(id));
         }
@@ -133,7 +143,18 @@ impl Engine {
         }
         self.router.not_before = now + BACKOFF[self.router.failures.min(BACKOFF.len() - 1)];
         self.router.failures += 1;
-        self.router.error = Some(error);
+        (self.router.error, self.router.is_limited) = (Some(error), false);
+    }
+
+    /// A spent plan keeps the Router from its batch, which is no failure of the messages in it.
+    pub fn router_postponed(&mut self, until: Millis) {
+        self.router = Router { not_before: until, is_limited: true, ..Router::default() };
+    }
+
+    /// When the Router is next asked, while it has to wait.
+    pub fn router_waits_until(&self, now: Millis) -> Option<Millis> {
+        let has_work = self.triggers.iter().any(|it| it.candidate.is_some());
+        Some(self.router.not_before).filter(|at| *at > now && has_work)
     }
 
     pub fn batch(&self) -> Option<&Batch> {

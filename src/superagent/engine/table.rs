@@ -39,7 +39,7 @@ impl Row for Reply {
     }
 
     fn is_live(&self) -> bool {
-        self.is_pending()
+        self.is_pending() || self.needs_you
     }
 }
 
@@ -61,6 +61,11 @@ impl<T: Row> Table<T> {
     pub fn insert(&mut self, row: T) {
         self.changed.insert(row.id());
         self.rows.insert(row.id(), row);
+    }
+
+    /// Takes a stored row back into memory, unless it is there.
+    pub fn recall(&mut self, row: T) {
+        self.rows.entry(row.id()).or_insert(row);
     }
 
     pub fn get(&self, id: u64) -> Option<&T> {

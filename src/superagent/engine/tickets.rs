@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 
+use super::Engine;
+use super::quota::words_for_wait;
 use super::workers::Ending;
-use super::{Action, Engine};
 use crate::superagent::language::{Language, Notice};
 use crate::superagent::model::*;
 
@@ -11,12 +12,20 @@ use crate::superagent::model::*;
 const MAX_CONTEXT: usize = 20;
 const MAX_SUBSCRIPTIONS: usize = 20;
 
+impl Ticket {
+    /// Whether it has come to rest with no result.
+    fn is_unfinished(&self) -> bool {
+        matches!(self.stage, Stage::Question | Stage::Stuck | Stage::Stopped)
+    }
+}
+
 impl Engine {
     pub(super) fn budget(&self) -> Effort {
         Effort {
             millis: Millis::from(self.settings.minutes.get()) * 60_000,
             turns: self.settings.turns.get(),
             dollars: self.settings.dollars,
+            tokens: self.settings.tokens.get(),
         }
     }
 
@@ -52,6 +61,9 @@ impl Engine {
             request: request.message.key.clone(),
             language: Language::of(&request.message.text),
             made: Vec::new(),
+            check: Check::default(),
+            is_limited: false,
+            files: Files::InUse,
         });
         id
     }
@@ -92,7 +104,7 @@ impl Engine {
     }
 
     /// The Ticket that has this one's work now: itself, or the last that carries it on.
-    pub(super) fn successor(&self, id: u64) -> u64 {
+    pub fn successor(&self, id: u64) -> u64 {
         let home = self.tickets.get(id).map(|ticket| ticket.home);
         self.tickets.iter().rfind(|it| Some(it.home) == home).map_or(id, |ticket| ticket.id)
     }
@@ -108,34 +120,70 @@ impl Engine {
     pub(super) fn follow_up(&mut self, now: Millis, id: u64, trigger: u64, by_person: bool) -> u64 {
         let id = self.successor(id);
 
+        let stage = self.tickets.get(id).map(|ticket| ticket.stage);
         // The user is at work in that directory, and says when a Worker may go on.
-        let is_taken = self.tickets.get(id).is_some_and(|it| it.stage == Stage::TakenOver);
-        let id = if by_person && !is_taken { self.revive(now, id, Some(trigger)) } else { id };
+        let revives = by_person && stage != Some(Stage::TakenOver);
+        let id = if revives { self.revive(now, id, Some(trigger)) } else { id };
         self.add_input(id, Said::FollowUp(trigger));
         if !by_person {
             self.recheck(now, id);
+        } else if let Some(ticket) =
+            self.tickets.get(id).filter(|_| stage.is_some_and(Stage::is_active))
+        {
+            let text = match ticket.awaits_reset() && ticket.not_before > now {
+                true => words_for_wait(ticket.language, ticket.not_before),
+                false => ticket.language.say(Notice::Arrived, &ticket.title, ""),
+            };
+            self.answer(now, trigger, Some(id), ReplyKind::Acknowledgement, &text);
         }
         id
+    }
+
+    /// Carries the Ticket on as a new one if a follow-up needs what its Mandate lacks, and says
+    /// whether it did. That ends its run, so it is for the moments at which no step is under way.
+    pub(super) fn renew_mandate(&mut self, now: Millis, id: u64) -> bool {
+        let ticket = self.tickets.get(id).filter(|it| it.stage.is_active() && it.report.is_none());
+        let Some(ticket) = ticket.filter(|it| it.has_waiting_follow_up()) else { return false };
+        let is_spent = ticket.stage == Stage::Queued && ticket.exhausted().is_some();
+        let trigger = ticket.inputs.iter().rev().find_map(|input| input.said.directive());
+        let admitted = |id: &u64| {
+            self.triggers.get(*id).is_some_and(|it| self.memory.policy.admits(&it.message.sender))
+        };
+        let (trigger, wanted) = (trigger.filter(admitted), self.wanted_resources(id, None));
+        let needs_more = !wanted.is_empty() || is_spent && trigger.is_some();
+        needs_more && self.revive_with(now, id, trigger, wanted) != id
     }
 
     /// Makes a Ticket work again at a person's word. A Mandate never widens, so one that was spent
     /// or withdrawn, or lacks a resource, is followed by a new Ticket in the same directory and
     /// conversation.
     fn revive(&mut self, now: Millis, id: u64, trigger: Option<u64>) -> u64 {
+        let is_running = self.workers.get(&id).is_some_and(|worker| worker.activity.is_open());
+        let is_under_way = self.tickets.get(id).is_some_and(|ticket| {
+            ticket.report.is_some() || ticket.stage == Stage::Working && is_running
+        });
+        let wanted = if is_under_way { Vec::new() } else { self.wanted_resources(id, trigger) };
+        self.revive_with(now, id, trigger, wanted)
+    }
+
+    fn revive_with(
+        &mut self,
+        now: Millis,
+        id: u64,
+        trigger: Option<u64>,
+        wanted: Vec<Resource>,
+    ) -> u64 {
         let sender =
             trigger.and_then(|id| self.triggers.get(id)).map(|it| it.message.sender.clone());
-        let wanted = self.wanted_resources(id, trigger);
-        if !wanted.is_empty() {
-            // What it has reported stands.
-            self.publish(now, id);
-        }
         let Some(mut ticket) = self.tickets.get(id).cloned() else { return id };
         let policy = &self.memory.policy;
         let is_void = ticket.stage == Stage::Stopped || !policy.admits(&ticket.mandate.sender);
-        let is_spent = ticket.stage != Stage::Working && ticket.exhausted().is_some();
+        let is_at_rest = ticket.stage != Stage::Working && ticket.report.is_none();
+        let is_spent = is_at_rest && ticket.exhausted().is_some();
+        let awaits_reset = ticket.awaits_reset();
         if is_void || is_spent || !wanted.is_empty() {
             let next = self.tickets.next_id();
-            let stage = if is_void { ticket.stage } else { Stage::Done };
+            let stage = if ticket.is_unfinished() { Stage::Stopped } else { Stage::Done };
             self.end_ticket(ticket.id, stage, &format!("carried on as Ticket {next}"));
             ticket.mandate = Mandate {
                 sender: sender.unwrap_or(ticket.mandate.sender),
@@ -154,17 +202,19 @@ impl Engine {
         if !ticket.stage.is_open() {
             ticket.created = now;
         }
-        if ticket.stage != Stage::Working {
+        if ticket.stage != Stage::Working && !awaits_reset {
             (ticket.stage, ticket.note) = (Stage::Queued, String::new());
+            (ticket.not_before, ticket.is_limited) = (0, false);
         }
-        (ticket.resumes, ticket.rechecks, ticket.not_before, ticket.releasing) = (0, 0, 0, false);
+        (ticket.resumes, ticket.rechecks, ticket.check.returns) = (0, 0, 0);
+        (ticket.releasing, ticket.files) = (false, Files::InUse);
         let id = ticket.id;
         self.tickets.insert(ticket);
         id
     }
 
     /// What a person's follow-ups bring that the Ticket lacks: this one, and any that it has not read.
-    fn wanted_resources(&self, id: u64, trigger: Option<u64>) -> Vec<Resource> {
+    pub(super) fn wanted_resources(&self, id: u64, trigger: Option<u64>) -> Vec<Resource> {
         let Some(ticket) = self.tickets.get(id) else { return Vec::new() };
         let unread = ticket.inputs.iter().filter(|input| input.progress == Progress::Waiting);
         let triggers = unread.filter_map(|input| input.said.directive()).chain(trigger);
@@ -198,6 +248,12 @@ impl Engine {
 
     pub fn retry(&mut self, now: Millis, id: u64) -> Result<u64> {
         let ticket = self.last_ticket(id)?;
+        // The user may have bought more, or logged in to another plan.
+        if ticket.awaits_reset() {
+            self.memory.limits = Limits::default();
+            self.reconsider_routes();
+            return Ok(id);
+        }
         let (stage, sender) = (ticket.stage, &ticket.mandate.sender);
         ensure!(
             matches!(stage, Stage::Stuck | Stage::Stopped | Stage::TakenOver),
@@ -239,16 +295,31 @@ impl Engine {
         self.answer(now, trigger, Some(id), ReplyKind::Notice, &text);
     }
 
-    /// Ends a Ticket whose result has been dealt with, and frees its worktree.
+    /// Ends a Ticket and frees its worktree. It is done only if it had come to a result.
     pub fn close(&mut self, id: u64) -> Result<()> {
         let ticket = self.ticket(id)?;
         let is_last = self.successor(id) == id;
-        let (note, was_stopped) = (ticket.note.clone(), ticket.stage == Stage::Stopped);
-        self.end_ticket(id, if was_stopped { Stage::Stopped } else { Stage::Done }, &note);
+        let (stage, note) = match ticket.stage {
+            Stage::Stopped => (Stage::Stopped, ticket.note.clone()),
+            stage if ticket.is_unfinished() || stage.is_active() && ticket.proposal.is_none() => {
+                let note = format!("closed at the stage `{stage}`\n\n{}", ticket.note);
+                (Stage::Stopped, note.trim_end().into())
+            }
+            _ => (Stage::Done, ticket.note.clone()),
+        };
+        self.end_ticket(id, stage, &note);
         if let Some(ticket) = self.tickets.edit(id) {
             ticket.releasing = is_last && ticket.mandate.worktree;
         }
         Ok(())
+    }
+
+    /// Its pull request has been merged, whatever the Ticket was waiting for.
+    pub fn close_as_merged(&mut self, id: u64) -> Result<()> {
+        if let Some(ticket) = self.tickets.edit(id).filter(|it| it.stage.is_open()) {
+            ticket.stage = Stage::Submitted;
+        }
+        self.close(id)
     }
 
     /// The user goes on in a pane. The Ticket waits, and takes no slot.
@@ -259,35 +330,10 @@ impl Engine {
         if ticket.stage.is_open() {
             self.end_ticket(id, Stage::TakenOver, "the user has taken over");
         }
+        // An ended one keeps its files from now.
+        if let Some(ticket) = self.tickets.edit(id) {
+            ticket.files = Files::InUse;
+        }
         Ok(())
-    }
-
-    pub(super) fn release_worktrees(&mut self) {
-        for ticket in self.tickets.ids(|it| it.releasing && !self.is_occupied(it.home)) {
-            self.releasing.insert(ticket);
-            self.actions.push(Action::Release { ticket });
-        }
-    }
-
-    /// `kept` says where the work is that exists nowhere else.
-    pub fn released(&mut self, id: u64, kept: Option<String>) {
-        self.releasing.remove(&id);
-        if let Some((ticket, kept)) = self.tickets.edit(id).zip(kept) {
-            ticket.note = format!("{kept}\n\n{}", ticket.note).trim_end().into();
-        }
-        let home = self.tickets.get(id).map(|ticket| ticket.home);
-        for id in self.tickets.ids(|ticket| Some(ticket.home) == home) {
-            if let Some(ticket) = self.tickets.edit(id) {
-                (ticket.releasing, ticket.site, ticket.conversation) = (false, None, None);
-                ticket.proposal = None;
-            }
-        }
-    }
-
-    /// Whether a Worker, a push or a removal is busy in the directory of this Ticket.
-    pub(super) fn is_occupied(&self, home: u64) -> bool {
-        let mut busy = self.workers.keys().chain(&self.releasing);
-        busy.any(|id| self.tickets.get(*id).is_some_and(|ticket| ticket.home == home))
-            || self.is_publishing(home)
     }
 }

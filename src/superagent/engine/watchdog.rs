@@ -5,16 +5,12 @@
 
 use super::workers::Ending;
 use super::{Engine, clip};
-use crate::protocol::run::{Cause, Failure};
+use crate::protocol::run::{Cause, Failure, Usage};
 use crate::superagent::language::Notice;
 use crate::superagent::model::*;
 
-/// The same tool call this many times in a row is a loop.
-const MAX_REPEATS: u32 = 5;
 /// Before the second resume; it doubles for each later one. The first comes at once.
 const BACKOFF: Millis = 15_000;
-const INTERRUPTED: &str = "Your step was interrupted so that this message would reach you. Any \
-    command that was running has been ended; run it again if it is still needed.";
 
 #[derive(Debug, Clone)]
 pub(super) struct Fault {
@@ -38,7 +34,7 @@ impl Fault {
         use Cause::*;
         let message = clip(&failure.message, 1000);
         match failure.cause {
-            Login | Quota | Missing | TooOld | Unconfined | Policy => {
+            Login | Missing | TooOld | Unconfined | Policy => {
                 Self::lasting(format!("{message} {}", failure.remedy))
             }
             Setup | Crash if !opened => Self { at_start: true, ..Self::passing(message.into()) },
@@ -51,12 +47,15 @@ impl Engine {
     pub(super) fn watch(&mut self, now: Millis) {
         for id in self.workers.keys().copied().collect::<Vec<_>>() {
             if self.out_of_time_at(id).is_some_and(|at| at <= now) {
-                self.spend(now, id, 0.0);
-            }
-            if self.workers.get(&id).and_then(|it| it.steer_by).is_some_and(|at| at <= now) {
-                self.end_worker(id, Ending::Interrupted(INTERRUPTED));
+                self.spend(now, id, None);
             }
         }
+    }
+
+    /// The machine has slept for this long, which counts against no budget and no time limit.
+    pub fn slept(&mut self, time: Millis) {
+        self.workers.values_mut().for_each(|worker| worker.counted += time);
+        self.router.extend(time);
     }
 
     fn out_of_time_at(&self, id: u64) -> Option<Millis> {
@@ -66,30 +65,28 @@ impl Engine {
     }
 
     pub(super) fn watch_deadlines(&self) -> impl Iterator<Item = Millis> {
-        self.workers.iter().flat_map(|(id, it)| [self.out_of_time_at(*id), it.steer_by]).flatten()
+        self.workers.keys().filter_map(|id| self.out_of_time_at(*id))
     }
 
-    pub(super) fn spend(&mut self, now: Millis, id: u64, dollars: f64) {
+    /// Counts the time until now, and the usage: in dollars if it has a cost, and else in tokens.
+    pub(super) fn spend(&mut self, now: Millis, id: u64, usage: Option<&Usage>) {
         let Some((ticket, worker)) = self.tickets.edit(id).zip(self.workers.get_mut(&id)) else {
             return;
         };
-        ticket.spent.millis += now.saturating_sub(std::mem::replace(&mut worker.counted, now));
-        ticket.spent.dollars += dollars;
-        // The last turn of the budget may be finished.
-        let (spent, budget) = (ticket.spent, ticket.mandate.budget);
-        let is_over = spent.millis >= budget.millis || spent.dollars >= budget.dollars;
-        if let Some(reason) = ticket.exhausted().filter(|_| is_over) {
-            self.end_worker(id, Ending::Fault(Fault::lasting(reason)));
+        let spent = &mut ticket.spent;
+        spent.millis += now.saturating_sub(std::mem::replace(&mut worker.counted, now));
+        if let Some(Usage { input_tokens, output_tokens, cost }) = usage {
+            // A CLI that knows no price for its model reports a cost of nothing.
+            match cost.filter(|cost| *cost > 0.0) {
+                Some(cost) => spent.dollars += cost,
+                None => {
+                    let tokens = input_tokens.saturating_add(*output_tokens);
+                    spent.tokens = spent.tokens.saturating_add(tokens);
+                }
+            }
         }
-    }
-
-    pub(super) fn count_call(&mut self, id: u64, call: String) {
-        let Some(worker) = self.workers.get_mut(&id) else { return };
-        let count = if worker.last_call.0 == call { worker.last_call.1 + 1 } else { 1 };
-        let reason = format!("it made the same call {count} times in a row: {}", clip(&call, 200));
-        worker.last_call = (call, count);
-        if count >= MAX_REPEATS {
-            self.end_worker(id, Ending::Fault(Fault::passing(reason)));
+        if let Some(reason) = ticket.overspent() {
+            self.end_worker(id, Ending::Fault(Fault::lasting(reason)));
         }
     }
 

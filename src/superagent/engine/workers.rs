@@ -1,35 +1,28 @@
 //! Slots, and a Worker's run from its launch to its report.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Context, Result, ensure};
-
+use super::activity::Activity;
+use super::quota::LIMITED;
 use super::watchdog::Fault;
-use super::{Action, Engine, clip, outbox};
-use crate::protocol::run::{Event, Outcome, Permission};
+use super::{Action, Engine, clip};
+use crate::protocol::run::{Cause, Event, Failure, Outcome};
 use crate::superagent::language::Notice;
 use crate::superagent::model::*;
 
-/// A CLI takes a message in only between two steps. If it has not within this time, it is
-/// interrupted and resumed with the message.
-const STEER_TIME: Millis = 1_000;
-const MAX_POSTS: usize = 20;
 const MOVED: &str = "Another conversation began this work. Look at the state of your directory.";
-const REMINDER: &str = "You ended your turn without a report. Call `report` now.";
+const REMINDER: &str = "You ended your turn without a report, and nobody has read your words. If \
+    a command of yours still runs, wait for it. Then call `report`.";
 
 #[derive(Default)]
 pub(super) struct Worker {
     /// Up to when its time has been counted.
     pub counted: Millis,
-    opened: bool,
-    /// Messages that the run has been given and has not yet taken.
-    untaken: u32,
-    /// While the model may not have seen a follow-up, when to interrupt.
-    pub steer_by: Option<Millis>,
-    running: BTreeSet<String>,
-    /// The last tool call, and how often it has come in a row.
-    pub last_call: (String, u32),
+    pub activity: Activity,
+    /// The last follow-up that it was given, until it has answered that.
+    pub unanswered: Option<u64>,
+    /// It has been told to report, since the last follow-up.
     reminded: bool,
+    /// It has been told that a report would end a command.
+    pub warned: bool,
     /// Set once it has been told to end.
     pub ending: Option<Ending>,
 }
@@ -39,6 +32,8 @@ pub(super) enum Ending {
     Finished,
     /// It goes on at once, with this note.
     Interrupted(&'static str),
+    /// It has not begun, and is to begin later.
+    Postponed,
     Fault(Fault),
     /// Its Ticket has moved on without it.
     Dismissed,
@@ -51,12 +46,12 @@ impl Input {
 }
 
 impl Ticket {
-    fn has_waiting_follow_up(&self) -> bool {
+    pub(super) fn has_waiting_follow_up(&self) -> bool {
         self.inputs.iter().any(|it| it.is_unread_follow_up() && it.progress == Progress::Waiting)
     }
 
     /// Gives the inputs that it moved.
-    fn move_inputs(&mut self, from: Progress, to: Progress) -> Vec<Said> {
+    pub(super) fn move_inputs(&mut self, from: Progress, to: Progress) -> Vec<Said> {
         let moved = self.inputs.iter_mut().filter(|input| input.progress == from);
         let moved = moved.map(|input| {
             input.progress = to;
@@ -70,18 +65,29 @@ impl Ticket {
 }
 
 impl Engine {
-    /// A follow-up to work that has begun goes first, and may take the slot that is kept for it.
+    /// A check, or a follow-up to work that has begun, goes first and may take the slot that is kept.
     pub(super) fn launch_workers(&mut self, now: Millis) {
+        for id in self.tickets.ids(|it| it.stage == Stage::Queued) {
+            self.renew_mandate(now, id);
+        }
+        let is_stale =
+            |it: &Ticket| it.awaits_reset() && it.not_before <= now && !it.note.is_empty();
+        for id in self.tickets.ids(is_stale) {
+            self.tickets.edit(id).into_iter().for_each(|ticket| ticket.note.clear());
+        }
         let is_ready = |it: &Ticket| it.stage == Stage::Queued && it.not_before <= now;
-        let is_urgent =
-            |it: &Ticket| it.site.is_some() && it.inputs.iter().any(Input::is_unread_follow_up);
+        let is_urgent = |it: &Ticket| {
+            it.awaits_check()
+                || it.site.is_some() && it.inputs.iter().any(Input::is_unread_follow_up)
+        };
         let slots = self.settings.slots.get() as usize;
         for (urgent, slots) in [(true, slots + 1), (false, slots)] {
             for id in self.tickets.ids(|it| is_ready(it) && is_urgent(it) == urgent) {
-                if self.workers.len() < slots
-                    && self.tickets.get(id).is_some_and(|it| !self.is_occupied(it.home))
-                {
-                    self.launch(now, id);
+                let has_slot = self.workers.len() + self.checking.len() < slots;
+                match self.tickets.get(id).filter(|it| has_slot && !self.is_occupied(it.home)) {
+                    Some(ticket) if ticket.awaits_check() => self.begin_check(id),
+                    Some(_) => self.launch(now, id),
+                    None => {}
                 }
             }
         }
@@ -99,23 +105,35 @@ impl Engine {
         let inputs = ticket.move_inputs(Progress::Waiting, Progress::Delivered);
         (ticket.stage, ticket.note) = (Stage::Working, String::new());
         ticket.spent.turns += 1;
-        self.workers.insert(id, Worker { counted: now, untaken: 1, ..Worker::default() });
+        let unanswered = last_follow_up(&inputs);
+        let mut worker = Worker { counted: now, unanswered, ..Worker::default() };
+        worker.activity.told(false);
+        self.workers.insert(id, worker);
         self.actions.push(Action::Launch { ticket: id, inputs });
     }
 
-    pub(super) fn tell_workers(&mut self, now: Millis) {
-        let listens = |it: &Worker| it.opened && it.untaken == 0 && it.ending.is_none();
+    pub(super) fn tell_workers(&mut self) {
+        let listens = |it: &Worker| {
+            it.activity.is_open() && it.activity.has_taken_all() && it.ending.is_none()
+        };
         let has_news = |ticket: &Ticket| {
-            self.workers.get(&ticket.id).is_some_and(listens) && ticket.has_waiting_follow_up()
+            self.workers.get(&ticket.id).is_some_and(listens) && self.has_news_for_run(ticket)
         };
         for id in self.tickets.ids(has_news) {
-            self.tell(now, id);
+            self.tell(id);
         }
     }
 
-    fn tell(&mut self, now: Millis, id: u64) {
-        // What it has reported stands, whatever comes of the follow-up.
-        self.publish(now, id);
+    /// Whether a follow-up waits that the present run can take. Any other waits for the next run,
+    /// and never ends this one in the middle of a step.
+    pub(super) fn has_news_for_run(&self, ticket: &Ticket) -> bool {
+        ticket.has_waiting_follow_up()
+            && ticket.report.is_none()
+            && ticket.exhausted().is_none()
+            && self.wanted_resources(ticket.id, None).is_empty()
+    }
+
+    fn tell(&mut self, id: u64) {
         let Some((ticket, worker)) = self.tickets.edit(id).zip(self.workers.get_mut(&id)) else {
             return;
         };
@@ -123,14 +141,15 @@ impl Engine {
             return self.end_worker(id, Ending::Fault(Fault::lasting(reason)));
         }
         // The step under way shows that it has read what came before.
-        if !worker.running.is_empty() && worker.steer_by.is_none() {
+        if worker.activity.is_in_call() && !worker.activity.is_steering() {
             ticket.move_inputs(Progress::Delivered, Progress::Read);
         }
         let inputs = ticket.move_inputs(Progress::Waiting, Progress::Delivered);
         ticket.spent.turns += 1;
-        worker.untaken += 1;
-        if inputs.iter().any(|said| matches!(said, Said::FollowUp(_))) {
-            worker.steer_by.get_or_insert(now + STEER_TIME);
+        let follow_up = last_follow_up(&inputs);
+        worker.activity.told(follow_up.is_some());
+        if follow_up.is_some() {
+            (worker.unanswered, worker.reminded, worker.warned) = (follow_up, false, false);
         }
         self.actions.push(Action::Tell { ticket: id, inputs });
     }
@@ -160,10 +179,10 @@ impl Engine {
 
     /// An event of the Ticket's run.
     pub fn hear(&mut self, now: Millis, id: u64, event: &Event) {
-        let Some(worker) = self.workers.get_mut(&id) else { return };
+        let Some(Worker { activity, ending, .. }) = self.workers.get_mut(&id) else { return };
+        activity.hear(event);
         match event {
             Event::Started { conversation, .. } => {
-                worker.opened = true;
                 let home = self.tickets.get(id).map(|ticket| ticket.home);
                 for id in self.tickets.ids(|it| Some(it.home) == home && it.id >= id) {
                     if let Some(ticket) = self.tickets.edit(id) {
@@ -171,39 +190,37 @@ impl Engine {
                     }
                 }
             }
-            Event::TurnStarted | Event::Steered => {
-                worker.untaken = worker.untaken.saturating_sub(1);
-                if *event == Event::TurnStarted && worker.untaken == 0 {
-                    worker.steer_by = None;
+            Event::ToolBegan { .. } => {
+                if let Some(reason) = activity.looping() {
+                    self.end_worker(id, Ending::Fault(Fault::passing(reason)));
                 }
             }
-            Event::ToolBegan { id: call, tool, input } => {
-                worker.running.insert(call.clone());
-                self.count_call(id, format!("{tool} {input}"));
-            }
-            Event::ToolEnded { id: call, .. } => {
-                worker.running.remove(call);
-                if worker.running.is_empty() && worker.untaken == 0 {
-                    worker.steer_by = None;
+            Event::ToolEnded { .. } => {
+                let is_between_steps = !activity.is_in_call() && !activity.has_background();
+                if let Some(ticket) = self.tickets.edit(id) {
+                    ticket.is_limited = false;
                 }
-                self.spend(now, id, 0.0);
+                self.spend(now, id, None);
+                if is_between_steps {
+                    self.renew_mandate(now, id);
+                }
             }
-            Event::Usage(usage) => self.spend(now, id, usage.cost.unwrap_or_default()),
+            Event::Usage(usage) => self.spend(now, id, Some(usage)),
             Event::TurnEnded { outcome: Outcome::Failed(failure), .. } => {
-                let fault = Fault::of(failure, worker.opened);
-                self.end_worker(id, Ending::Fault(fault));
+                let ending = self.ending_for(now, id, failure);
+                self.end_worker(id, ending);
             }
             Event::TurnEnded { outcome: Outcome::Reply(text), more: false }
-                if worker.untaken == 0 && worker.ending.is_none() =>
+                if activity.has_taken_all() && ending.is_none() =>
             {
                 self.turn_ended(now, id, text);
             }
             Event::Exited { failure } => {
-                let ending = worker.ending.take().unwrap_or_else(|| {
-                    let fault = failure.as_ref().map(|failure| Fault::of(failure, worker.opened));
-                    Ending::Fault(fault.unwrap_or(Fault::passing("its process ended".into())))
+                let ending = ending.take().unwrap_or_else(|| match failure {
+                    Some(failure) => self.ending_for(now, id, failure),
+                    None => Ending::Fault(Fault::passing("its process ended".into())),
                 });
-                self.spend(now, id, 0.0);
+                self.spend(now, id, None);
                 self.workers.remove(&id);
                 self.conclude(now, id, ending);
             }
@@ -211,27 +228,50 @@ impl Engine {
         }
     }
 
+    /// A spent plan is no fault of the Worker's, and takes none of its resumes.
+    fn ending_for(&mut self, now: Millis, id: u64, failure: &Failure) -> Ending {
+        let site = self.tickets.get(id).and_then(|ticket| ticket.site.as_ref());
+        if let Some(site) = site.filter(|_| failure.cause == Cause::Quota) {
+            self.limit_route(now, site.route.clone(), failure);
+            return Ending::Interrupted(LIMITED);
+        }
+        let is_open = self.workers.get(&id).is_some_and(|worker| worker.activity.is_open());
+        Ending::Fault(Fault::of(failure, is_open))
+    }
+
     fn turn_ended(&mut self, now: Millis, id: u64, last_words: &str) {
         let Some((ticket, worker)) = self.tickets.edit(id).zip(self.workers.get_mut(&id)) else {
             return;
         };
-        (worker.steer_by, worker.last_call) = (None, Default::default());
         ticket.move_inputs(Progress::Delivered, Progress::Read);
+        if ticket.report.is_some() {
+            return self.end_worker(id, Ending::Finished);
+        }
+        // It waits for its command, whose end begins the next turn.
+        if worker.activity.has_background() {
+            self.answer_follow_up(now, id, last_words).ok();
+            return;
+        }
         if ticket.has_waiting_follow_up() {
-            return self.tell(now, id);
-        }
-        if ticket.report.is_none() {
-            if !std::mem::replace(&mut worker.reminded, true) && ticket.exhausted().is_none() {
-                self.add_input(id, Said::Note(REMINDER.into()));
-                return self.tell(now, id);
+            if !self.renew_mandate(now, id) {
+                self.tell(id);
             }
-            let text = ticket.language.say(Notice::Unreported, "", clip(last_words, 2000));
-            ticket.report = Some(Report { state: Reported::Failed, text });
+            return;
         }
+        if !std::mem::replace(&mut worker.reminded, true) && ticket.exhausted().is_none() {
+            self.add_input(id, Said::Note(REMINDER.into()));
+            return self.tell(id);
+        }
+        let text = ticket.language.say(Notice::Unreported, "", clip(last_words, 2000));
+        ticket.report = Some(Report { state: Reported::Failed, text });
         self.end_worker(id, Ending::Finished);
     }
 
+    /// Ends the Ticket's check too, if that is what runs.
     pub(super) fn end_worker(&mut self, id: u64, ending: Ending) {
+        if self.checking.contains(&id) {
+            self.actions.push(Action::End { ticket: id });
+        }
         let Some(worker) = self.workers.get_mut(&id) else { return };
         if worker.ending.is_none() {
             self.actions.push(Action::End { ticket: id });
@@ -247,110 +287,25 @@ impl Engine {
             return;
         };
         ticket.stage = Stage::Queued;
+        // A turn that goes on is not counted twice.
+        let turns_before = ticket.spent.turns.saturating_sub(1);
         match ending {
-            _ if ticket.report.is_some() => {
-                let goes_on = ticket.has_waiting_follow_up();
-                let stage = self.publish(now, id);
-                if stage == Some(Stage::Submitted) {
-                    self.publish_with_report();
-                }
-                if let Some((ticket, stage)) = self.tickets.edit(id).zip(stage.filter(|_| !goes_on))
-                {
-                    ticket.stage = stage;
-                    ticket.releasing = stage == Stage::Done && ticket.mandate.worktree;
-                }
-            }
+            _ if ticket.awaits_check() => {}
+            _ if ticket.report.is_some() => self.publish(now, id, None),
             Ending::Interrupted(note) => {
-                // The turn goes on, so it is not counted twice.
-                ticket.spent.turns = ticket.spent.turns.saturating_sub(1);
+                ticket.spent.turns = turns_before;
                 self.add_input(id, Said::Note(note.into()));
             }
+            Ending::Postponed => ticket.spent.turns = turns_before,
             Ending::Fault(fault) => self.recover(now, id, fault),
             Ending::Finished | Ending::Dismissed => {}
         }
     }
+}
 
-    /// Puts the Worker's report, if there is one, into the Outbox. Gives the stage that it calls for.
-    pub(super) fn publish(&mut self, now: Millis, id: u64) -> Option<Stage> {
-        let ticket = self.tickets.edit(id)?;
-        let Report { state, text } = ticket.report.take()?;
-        let has_changes =
-            ticket.mandate.worktree && ticket.mandate.permission != Permission::ReadOnly;
-        let (stage, kind) = match state {
-            Reported::Done if has_changes && ticket.mandate.is_hosted() => {
-                (Stage::Submitted, ReplyKind::Result)
-            }
-            Reported::Done if has_changes => (Stage::Review, ReplyKind::Result),
-            Reported::Done => (Stage::Done, ReplyKind::Result),
-            Reported::Question => (Stage::Question, ReplyKind::Question),
-            Reported::Dropped => (Stage::Stopped, ReplyKind::Notice),
-            Reported::Failed | Reported::Progress => (Stage::Stuck, ReplyKind::Failure),
-        };
-        ticket.note = text.clone();
-        self.announce(now, id, kind, &text, true);
-        Some(stage)
-    }
-
-    /// The Ticket, for a tool that acts outside and so must not outlast the run.
-    pub fn working_ticket(&self, id: u64) -> Result<&Ticket> {
-        self.check_working(id)?;
-        self.ticket(id)
-    }
-
-    /// The Worker's tool, for a message to its own Thread ahead of its report. A repeat, as after a
-    /// restart, is not sent again.
-    pub fn post(&mut self, now: Millis, id: u64, text: &str) -> Result<()> {
-        outbox::check_text(text)?;
-        let is_its = |it: &&Reply| it.ticket == Some(id) && it.kind == ReplyKind::Notice;
-        let posts: Vec<_> = self.replies.iter().filter(is_its).collect();
-        if posts.iter().all(|post| post.text != text) {
-            ensure!(posts.len() < MAX_POSTS, "a Ticket sends at most {MAX_POSTS} messages");
-            self.announce(now, id, ReplyKind::Notice, text, false);
-        }
-        Ok(())
-    }
-
-    fn check_working(&self, id: u64) -> Result<&Worker> {
-        let worker = self.workers.get(&id).filter(|worker| worker.ending.is_none());
-        worker.context("this run is being ended")
-    }
-
-    /// The Worker's tool.
-    pub fn report(&mut self, id: u64, report: Report) -> Result<()> {
-        outbox::check_text(&report.text)?;
-        let is_steering = self.check_working(id)?.steer_by.is_some();
-        let ticket = self.tickets.edit(id).context("the Ticket is gone")?;
-        if report.state == Reported::Progress {
-            ticket.note = clip(&report.text, 200).into();
-            return Ok(());
-        }
-        ensure!(
-            !is_steering && !ticket.has_waiting_follow_up(),
-            "a follow-up is on its way; read it, then report again"
-        );
-        ticket.move_inputs(Progress::Delivered, Progress::Read);
-        ticket.report = Some(report);
-        Ok(())
-    }
-
-    /// The Worker's tool, for a follow-up that is other work. Each can be handed back once.
-    pub fn hand_back(&mut self, now: Millis, id: u64, message: u64, reason: &str) -> Result<()> {
-        self.check_working(id)?;
-        let (ticket, trigger) = (self.ticket(id)?, self.trigger(message)?);
-        ensure!(
-            ticket.inputs.iter().any(|input| input.said == Said::FollowUp(message))
-                && self.memory.policy.admits(&trigger.message.sender),
-            "message {message} is not a person's follow-up to this Ticket"
-        );
-        ensure!(
-            trigger.decisions.iter().all(|decision| decision.by != Decider::Worker),
-            "message {message} has been handed back before; it is yours"
-        );
-        if let Some(ticket) = self.tickets.edit(id) {
-            ticket.inputs.retain(|input| input.said != Said::FollowUp(message));
-        }
-        self.decide(now, message, Decider::Worker, Verdict::Returned, Some(id), reason);
-        self.nominate(message, Strength::Explicit);
-        Ok(())
-    }
+fn last_follow_up(inputs: &[Said]) -> Option<u64> {
+    inputs.iter().rev().find_map(|said| match said {
+        Said::FollowUp(trigger) => Some(*trigger),
+        _ => None,
+    })
 }

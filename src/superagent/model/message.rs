@@ -135,6 +135,9 @@ pub struct Trigger {
     pub failures: u32,
     /// Oldest first.
     pub decisions: Vec<Decision>,
+    /// Its sender has been told that it has to wait for the Router.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_acknowledged: bool,
 }
 
 impl Trigger {

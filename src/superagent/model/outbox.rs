@@ -13,7 +13,7 @@ pub struct Reply {
     pub at: Millis,
     pub thread: Thread,
     pub ticket: Option<u64>,
-    /// The Trigger that it answers, where no Ticket does.
+    /// The Trigger that it answers, unless it speaks of a Ticket as a whole.
     pub trigger: Option<u64>,
     pub kind: ReplyKind,
     pub text: String,
@@ -26,6 +26,12 @@ pub struct Reply {
     /// The changes in the Ticket's worktree go with it.
     #[serde(default)]
     pub publishes: bool,
+    /// What code adds to a draft's text once the Router has worded it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub postscript: Option<String>,
+    /// It was dropped, and the user has neither sent it again nor dismissed it.
+    #[serde(default)]
+    pub needs_you: bool,
 }
 
 impl Reply {
@@ -50,6 +56,8 @@ pub enum ReplyKind {
     Question,
     Failure,
     Notice,
+    /// A message has arrived, and its real answer comes later.
+    Acknowledgement,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Origin, Resource, Sender, Strength, Thread};
+use super::{Check, Millis, Origin, Resource, Sender, Strength, Thread};
 use crate::protocol::run::Permission;
 use crate::superagent::language::Language;
 
@@ -43,6 +43,9 @@ pub struct Effort {
     pub millis: Millis,
     pub turns: u32,
     pub dollars: f64,
+    /// Those whose cost the agent did not report. As a budget, 0 sets no limit.
+    #[serde(default)]
+    pub tokens: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,7 +61,7 @@ pub struct Ticket {
     pub note: String,
     pub subscriptions: Vec<Subscription>,
     pub inputs: Vec<Input>,
-    /// A report that counts once its Worker has gone.
+    /// A report that counts once its Worker has gone, and its changes have been checked.
     pub report: Option<Report>,
     pub site: Option<Site>,
     pub conversation: Option<String>,
@@ -66,7 +69,7 @@ pub struct Ticket {
     /// By the Watchdog, since a person last spoke.
     pub resumes: u32,
     pub not_before: Millis,
-    /// Its worktree is to be freed.
+    /// Its directory and its conversation are to be freed.
     pub releasing: bool,
     /// Also when it was taken up again after it had ended.
     pub created: Millis,
@@ -84,6 +87,25 @@ pub struct Ticket {
     /// What it has made at its source, which is its own to use.
     #[serde(default)]
     pub made: Vec<Resource>,
+    #[serde(default)]
+    pub check: Check,
+    /// It has been made to wait for a spent plan, and has taken no step since.
+    #[serde(default)]
+    pub is_limited: bool,
+    #[serde(default)]
+    pub files: Files,
+}
+
+/// The state of a Ticket's directory and conversation.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Files {
+    #[default]
+    InUse,
+    /// The Ticket ended then, and can be taken up again where it left off.
+    KeptSince(Millis),
+    /// They are freed, or belong to a Ticket that carries this one on.
+    Gone,
 }
 
 impl Ticket {
@@ -101,16 +123,43 @@ impl Ticket {
 
     /// Which budget is used up, if any.
     pub fn exhausted(&self) -> Option<String> {
+        let turns = self.mandate.budget.turns;
+        let has_no_turn = self.spent.turns >= turns;
+        let no_turn = || has_no_turn.then(|| format!("its budget of {turns} turns is spent"));
+        self.overspent().or_else(no_turn)
+    }
+
+    /// The same, less the turns, whose last one may be finished.
+    pub fn overspent(&self) -> Option<String> {
         let (spent, budget) = (self.spent, self.mandate.budget);
         if spent.millis >= budget.millis {
             Some(format!("its budget of {} minutes is spent", budget.millis / 60_000))
         } else if spent.dollars >= budget.dollars {
             Some(format!("its budget of ${:.2} is spent", budget.dollars))
-        } else if spent.turns >= budget.turns {
-            Some(format!("its budget of {} turns is spent", budget.turns))
+        } else if (1..=spent.tokens).contains(&budget.tokens) {
+            Some(format!("its budget of {} tokens is spent", budget.tokens))
         } else {
             None
         }
+    }
+
+    /// Whether it may change a repository's files.
+    pub fn can_have_changes(&self) -> bool {
+        self.mandate.worktree && self.mandate.permission != Permission::ReadOnly
+    }
+
+    /// Whether its Worker has called changes done that have yet to be checked.
+    pub fn awaits_check(&self) -> bool {
+        self.can_have_changes() && self.report.as_ref().is_some_and(|it| it.state == Reported::Done)
+    }
+
+    pub fn awaits_reset(&self) -> bool {
+        self.is_limited && self.stage == Stage::Queued
+    }
+
+    /// Its check, at the stages in which the verdict is about its files.
+    pub fn current_check(&self) -> Option<&Check> {
+        matches!(self.stage, Stage::Review | Stage::Submitted | Stage::Done).then_some(&self.check)
     }
 }
 
@@ -213,6 +262,8 @@ pub struct Report {
 #[serde(rename_all = "snake_case")]
 pub enum Reported {
     Progress,
+    /// The answer to a follow-up, while the work goes on.
+    Answer,
     Done,
     Question,
     Failed,

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::Service;
-use crate::protocol::inbox::Item;
+use crate::protocol::inbox::{About, Item};
 use crate::pty::process;
 use crate::superagent::engine::{Engine, clip};
-use crate::superagent::model::Delivery;
+use crate::superagent::model::{Delivery, ReplyKind};
 use crate::superagent::source::local;
 use crate::superagent::wire::{Board, Pulse, Step};
-use crate::superagent::{inbox, now};
+use crate::superagent::{clock_time, inbox, now};
 
 /// What has been announced, so that each thing is announced once.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct News {
     pub count: u64,
     pub latest: String,
     sent: BTreeSet<u64>,
-    waiting: BTreeSet<(bool, u64)>,
+    waiting: BTreeSet<About>,
     active: Vec<u64>,
     revision: u64,
     items: Vec<Item>,
@@ -42,11 +42,18 @@ impl News {
         // A local Ticket's news comes as its reply.
         let tickets = engine.tickets().filter(|it| it.stage.needs_you());
         let tickets = tickets.filter(|it| it.mandate.reply_to.source() != local::NAME);
-        let tickets = tickets.map(|it| ((true, it.id), format!("{}: {}", it.stage, it.title)));
+        let tickets =
+            tickets.map(|it| (About::Ticket(it.id), format!("{}: {}", it.stage, it.title)));
         let held = engine.triggers().filter(|it| it.needs_you());
-        let held = held.map(|it| ((false, it.id), format!("message {} waits for you", it.id)));
-        let waiting: Vec<_> = tickets.chain(held).collect();
+        let held =
+            held.map(|it| (About::Message(it.id), format!("message {} waits for you", it.id)));
+        let dropped = engine.replies().filter(|it| it.needs_you);
+        let dropped =
+            dropped.map(|it| (About::Reply(it.id), format!("a reply did not reach {}", it.thread)));
+        let waiting: Vec<_> = tickets.chain(held).chain(dropped).collect();
         let sent = engine.replies().filter(|it| it.delivery == Delivery::Sent);
+        // The user needs no notification that their own message has arrived.
+        let sent = sent.filter(|it| it.kind != ReplyKind::Acknowledgement);
         let sent: Vec<_> = sent.filter(|it| it.thread.source() == local::NAME).collect();
 
         let replied = sent.iter().rfind(|it| !self.sent.contains(&it.id)).map(|it| &it.text);
@@ -78,7 +85,15 @@ impl Service {
     pub(super) fn board(&self) -> Board {
         let engine = &self.engine;
         let parts = self.faults.iter().map(|(part, fault)| (part.to_string(), fault.clone()));
-        let router = engine.router_error().map(|error| ("Router".into(), error.into()));
+        let retry = engine.router_waits_until(now());
+        let retry = retry.map(|at| format!("\nIt is asked again at {}.", clock_time(at)));
+        let router = engine
+            .router_error()
+            .map(|error| ("Router".into(), format!("{error}{}", retry.unwrap_or_default())));
+        let limits = engine.memory().limits.in_force(now()).map(|limit| {
+            let until = clock_time(limit.until);
+            (format!("Plan of {}", limit.route), format!("Spent until {until}: {}", limit.message))
+        });
         let outbox = engine.replies().find_map(|reply| {
             Some(("Outbox".into(), format!("{}: {}", reply.thread, reply.trouble()?)))
         });
@@ -87,10 +102,11 @@ impl Service {
             tickets: engine.tickets().map(|ticket| engine.up_to_date(now(), ticket)).collect(),
             replies: engine.replies().cloned().collect(),
             steps: self.steps.iter().map(|(id, transcript)| (*id, Step::all(transcript))).collect(),
-            faults: parts.chain(router).chain(outbox).collect(),
+            faults: parts.chain(router).chain(limits).chain(outbox).collect(),
             skills: self.router.skills.clone(),
             policy_version: engine.memory().policy_version,
             router: self.describe_router(),
+            router_waits_until: engine.router_waits_until(now()),
         }
     }
 }

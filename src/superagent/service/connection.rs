@@ -14,8 +14,8 @@ use super::{Jobs, Service};
 use crate::daemon::{line, write};
 use crate::protocol::{PROTOCOL, VERSION};
 use crate::pty::process;
-use crate::superagent::engine::MAX_TEXT;
-use crate::superagent::model::{ReplyKind, Stage, Verdict};
+use crate::superagent::engine::{MAX_TEXT, Records};
+use crate::superagent::model::{ReplyKind, Stage, Ticket, Verdict};
 use crate::superagent::now;
 use crate::superagent::source::{Inbox, local};
 use crate::superagent::wire::{Act, Call, Request, Update};
@@ -73,10 +73,14 @@ async fn answer(
         Call::Await(id) => json!(until(jobs, changes, move |service| service.outcome(id)).await?),
         Call::Act(act) => json!(jobs.ask(|service| service.obey(act)).await.context(ENDED)??),
         Call::TakeOver(id) => {
-            jobs.ask(move |service| service.engine.take_over(id)).await.context(ENDED)??;
+            let take = move |service: &mut Service| {
+                service.recall_ticket(id)?;
+                service.engine.take_over(id)
+            };
+            jobs.ask(take).await.context(ENDED)??;
             let free = move |service: &Service| {
                 let ticket = service.engine.ticket(id)?;
-                Ok((!service.engine.has_worker(id)).then(|| ticket.clone()))
+                Ok((!service.engine.is_running(id)).then(|| ticket.clone()))
             };
             json!(until(jobs, changes, free).await?)
         }
@@ -141,6 +145,14 @@ async fn keep_informed(
 
 impl Service {
     fn obey(&mut self, act: Act) -> Result<()> {
+        match act {
+            Act::Stop(id) | Act::Retry(id) | Act::Close(id) => self.recall_ticket(id)?,
+            Act::Start(id) | Act::Dismiss(id) => {
+                let triggers = self.store.triggers_among([id])?;
+                self.engine.recall(now(), Records { triggers, ..Records::default() });
+            }
+            _ => {}
+        }
         let (engine, now) = (&mut self.engine, now());
         match act {
             Act::Stop(id) => engine.stop(now, id)?,
@@ -152,6 +164,8 @@ impl Service {
             Act::Unsubscribe(id, thread) => engine.unsubscribe(id, &thread)?,
             Act::Start(id) => engine.start_message(now, id)?,
             Act::Dismiss(id) => engine.dismiss_message(now, id)?,
+            Act::Resend(id) => engine.resend(id)?,
+            Act::Discard(id) => engine.discard_reply(id)?,
             Act::Pause(paused) => engine.pause(paused),
             Act::ReadSecrets => self.renew_sources(),
         }
@@ -169,19 +183,31 @@ impl Service {
             return Ok(None);
         };
         let reply = match (decision.verdict, decision.ticket) {
-            (Verdict::Accepted | Verdict::Attached | Verdict::FollowUp, Some(id)) => {
-                let ticket = self.engine.ticket(id)?;
-                if ticket.stage.is_active() {
-                    return Ok(None);
-                }
-                let reply =
-                    self.engine.replies().rfind(|it| it.ticket == Some(id) && it.at >= trigger.at);
+            (Verdict::Accepted | Verdict::Attached | Verdict::FollowUp, Some(ticket)) => {
+                let is_follow_up = decision.verdict != Verdict::Accepted;
+                let ticket = if is_follow_up { self.engine.successor(ticket) } else { ticket };
+                let ticket = match self.engine.ticket(ticket) {
+                    Ok(ticket) => ticket.clone(),
+                    Err(_) => self.store.ticket(ticket)?,
+                };
+                let replies = || {
+                    let since = self.engine.replies().filter(|it| it.at >= trigger.at);
+                    since.filter(|it| it.ticket == Some(ticket.id))
+                };
+                let answer =
+                    replies().find(|it| it.kind == ReplyKind::Answer && it.trigger >= Some(id));
                 // A request that was stopped has no result, only a notice.
-                let is_cut =
-                    decision.verdict == Verdict::Accepted && ticket.stage == Stage::Stopped;
-                reply
-                    .filter(|_| !is_cut)
-                    .with_context(|| format!("Ticket {id} is {}: {}", ticket.stage, ticket.note))?
+                let is_cut = !is_follow_up && ticket.stage == Stage::Stopped;
+                match answer.filter(|_| is_follow_up) {
+                    Some(answer) => answer,
+                    None if ticket.stage.is_active() => return Ok(None),
+                    None => {
+                        let last = replies().rfind(|it| it.kind != ReplyKind::Acknowledgement);
+                        let Ticket { id, stage, note, .. } = &ticket;
+                        last.filter(|_| !is_cut)
+                            .with_context(|| format!("Ticket {id} is {stage}: {note}"))?
+                    }
+                }
             }
             (Verdict::Answered | Verdict::Stopped, _) => {
                 let reply = self.engine.replies().rfind(|reply| reply.trigger == Some(id));

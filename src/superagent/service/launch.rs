@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use super::Service;
 use super::tools::{self, Role};
 use crate::agent::catalog::Catalog;
-use crate::agent::confine::{Network, relay_socks};
+use crate::agent::confine::{Grant, Network, relay_socks};
 use crate::agent::environment::{self, NewShell, OF_GIT_HOOK};
 use crate::agent::{pane, probe};
 use crate::config::Config;
@@ -18,7 +18,8 @@ use crate::pty::env::SSH_AGENT;
 use crate::pty::process;
 use crate::run::{Choice, Env, Launcher, Library, Spec, Tools, ensure_headless};
 use crate::store::Paths;
-use crate::superagent::model::Origin;
+use crate::superagent::model::{Mandate, Origin};
+use crate::superagent::now;
 use crate::superagent::secrets::{Secret, redact};
 use crate::superagent::source::lark;
 use crate::superagent::switch::wait_until;
@@ -105,21 +106,36 @@ fn for_runs(env: Env, proxy: &str) -> Env {
     relay_socks(env.into_iter().filter(is_plain).chain(proxies).collect())
 }
 
+/// A Worker reads what strangers wrote, and publishes what it writes.
+pub fn confine_as_worker(grant: &mut Grant, mandate: &Mandate) {
+    (grant.closes_home, grant.network) = (true, Network::Registries);
+    // A request that is sent from the home directory is about no project.
+    let home = grant.home.as_ref().and_then(|home| home.canonicalize().ok());
+    let projects = mandate.origin.iter().map(|origin| origin.directory.clone());
+    grant.readable.extend(projects.filter(|it| it.canonicalize().ok() != home));
+}
+
 impl Service {
     pub(super) fn launcher(&self) -> Launcher<'_> {
         Launcher { config: &self.config, paths: &self.switch.paths, binary: &self.binary }
     }
 
-    /// `chosen`, else the default route, for which the agents may have to be asked.
+    /// `chosen`, else the default route, for which the agents may have to be asked. The fallback
+    /// takes its place while its plan is spent, and keeps the conversation that it has as `current`.
+    /// With no plan left, the error is a [`Limit`](crate::superagent::model::Limit).
     pub(super) fn find_route(
         &self,
         chosen: Option<&Route>,
+        current: Option<&Route>,
     ) -> impl Future<Output = Result<Route>> + use<> {
         let catalog = Catalog::new(&self.config.agents);
         let default = || self.library.default_route(&self.config, &catalog, None);
         let choice = chosen.cloned().map_or_else(default, Choice::Route);
         let env = self.variables.env(&self.config);
         let jobs = self.jobs.clone();
+        let limits = self.engine.memory().limits.clone();
+        let fallback = self.config.superagent.fallback.clone();
+        let has_fallen_back = current == fallback.as_ref();
         async move {
             let route = match choice {
                 Choice::Route(route) => route,
@@ -128,6 +144,10 @@ impl Service {
                     jobs.send(|service| service.library = library);
                     route
                 }
+            };
+            let route = match fallback {
+                Some(fallback) if has_fallen_back => limits.choose(now(), fallback, Some(route))?,
+                fallback => limits.choose(now(), route, fallback)?,
             };
             ensure_headless(&route, &catalog)?;
             Ok(route)
@@ -147,9 +167,6 @@ impl Service {
         let mut spec = self.launcher().spec(agent, directory, env, state);
         spec.model = route.model.clone();
         spec.withholds = |name, value| CREDENTIALS.contains(&name) || redact(value) != value;
-        // They read what strangers wrote, and publish what they write.
-        spec.grant.closes_home = true;
-        spec.grant.network = Network::Closed;
         Ok(spec)
     }
 

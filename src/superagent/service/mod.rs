@@ -2,16 +2,19 @@
 //! what changed, and only then acts and answers.
 
 mod board;
+mod check;
 mod connection;
+mod files;
 mod launch;
 mod prompts;
 mod router;
+mod sleep;
 mod sources;
 mod tools;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
@@ -56,7 +59,7 @@ pub struct Service {
     library: Library,
     pool: Pool<Role>,
     router: router::Router,
-    /// By Ticket. Dropping one stops the setup command of its worktree.
+    /// By Ticket. Dropping one stops the setup command of its worktree, or its check.
     preparing: BTreeMap<u64, oneshot::Sender<()>>,
     steps: BTreeMap<u64, Transcript>,
     sources: sources::Sources,
@@ -70,6 +73,7 @@ pub struct Service {
     changes: watch::Sender<()>,
     changed: bool,
     started_alone: bool,
+    sleep: sleep::SleepWatch,
     /// When to leave even if runs remain.
     leave_by: Option<Millis>,
 }
@@ -116,6 +120,7 @@ async fn serve(switch: Switch, place: SessionPaths, started_alone: bool) -> Resu
         news: Default::default(),
         changes: watch::Sender::new(()),
         changed: false,
+        sleep: sleep::SleepWatch::new(now(), Instant::now()),
         leave_by: None,
         binary,
         store,
@@ -162,6 +167,7 @@ impl Service {
             let timer = Duration::from_millis(nap.unwrap_or(0).min(LONGEST_NAP));
             tokio::select! {
                 Some(job) = queue.recv() => {
+                    self.note_sleep();
                     job(self);
                     let more = std::iter::from_fn(|| queue.try_recv().ok());
                     more.take(JOBS_PER_TURN).for_each(|job| job(self));
@@ -181,6 +187,7 @@ impl Service {
 
     /// A store that fails ends the process: what it holds is whole, and the next start goes on from it.
     fn settle(&mut self) -> Result<Millis> {
+        self.note_sleep();
         let now = now();
         self.retire_idle_router(now);
         loop {
@@ -194,7 +201,7 @@ impl Service {
                 self.news.note(&self.engine);
                 self.changed = true;
             }
-            if actions.is_empty() {
+            if actions.is_empty() && !self.expire_old_tickets(now)? {
                 break;
             }
             actions.into_iter().for_each(|action| self.act(action));
@@ -203,6 +210,20 @@ impl Service {
             self.changes.send_replace(());
         }
         Ok(now)
+    }
+
+    fn note_sleep(&mut self) {
+        if let Some(time) = self.sleep.look(now(), Instant::now()) {
+            self.engine.slept(time);
+        }
+    }
+
+    /// Makes sure that the engine has the Ticket, however old it is, if there is one.
+    fn recall_ticket(&mut self, id: u64) -> Result<()> {
+        if self.engine.ticket(id).is_err() {
+            self.engine.recall(now(), self.store.with_same_home(id)?);
+        }
+        Ok(())
     }
 
     fn hear(&mut self, role: Role, event: Event) {
@@ -222,14 +243,16 @@ impl Service {
             Action::EndRouter => self.end_router(),
             Action::Launch { ticket, inputs } => self.launch_worker(ticket, inputs),
             Action::Tell { ticket, inputs } => self.tell_worker(ticket, &inputs),
+            Action::Check { ticket } => self.check_work(ticket),
             Action::End { ticket } => self.end_worker(ticket),
             Action::Send(reply) => self.send(reply),
-            Action::Release { ticket } => self.release_worktree(ticket),
+            Action::Release { ticket } => self.release_files(ticket),
         }
     }
 
     pub(super) fn receive(&mut self, mut message: Message) -> Result<u64> {
         message.text = redact(&message.text);
+        message.ticket.map(|id| self.recall_ticket(id)).transpose()?;
         // One for a Ticket is stored under that Ticket's source, whichever it came from.
         let ticket = message.ticket.and_then(|id| self.engine.ticket(id).ok());
         let thread = ticket.map_or(&message.thread, |ticket| &ticket.mandate.reply_to);
@@ -306,6 +329,6 @@ impl Service {
 
     fn is_quiet(&self) -> bool {
         !self.pool.has(Role::Router)
-            && !self.engine.tickets().any(|it| self.engine.has_worker(it.id))
+            && !self.engine.tickets().any(|it| self.engine.is_running(it.id))
     }
 }

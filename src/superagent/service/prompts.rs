@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::handoff::check_briefing;
 use crate::superagent::engine::{Batch, Engine, clip};
 use crate::superagent::model::*;
 use crate::superagent::store::Store;
@@ -127,15 +128,17 @@ pub fn brief(ticket: &Ticket, team: &Team) -> String {
     };
     let skill = ticket.skill.as_ref().and_then(|name| team.skills.get(name));
     let skill = skill.map(|skill| format!("# Your skill\n\n{}\n\n", skill.text()));
+    let check = ticket.check.command.as_deref().map(|command| check_briefing(command) + "\n\n");
     format!(
         "{WORKER}\n# The team's instructions\n\n{}\n\n{}# Ticket {}: {}\n\n{place} Your permission is \
-         {permission}, and you have {} minutes. Its Thread is {}.\n\n",
+         {permission}, and you have {} minutes. Its Thread is {}.\n\n{}",
         team.instructions.trim(),
         skill.unwrap_or_default(),
         ticket.id,
         json!(ticket.title),
         budget.millis / 60_000,
         json!(reply_to),
+        check.unwrap_or_default(),
     )
 }
 

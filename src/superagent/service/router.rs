@@ -8,12 +8,13 @@ use tokio::task::spawn_blocking;
 
 use super::launch::wait_until_vacant;
 use super::{Role, Service, prompts};
+use crate::agent::confine::Network;
 use crate::protocol::Route;
-use crate::protocol::run::{Event, Outcome, Permission};
+use crate::protocol::run::{Cause, Event, Failure, Outcome, Permission};
 use crate::run::{Library, Spec, Start};
-use crate::superagent::model::Millis;
-use crate::superagent::now;
+use crate::superagent::model::{Limit, Millis};
 use crate::superagent::team::Team;
+use crate::superagent::{clock_time, now};
 use crate::{history, store};
 
 #[derive(Default)]
@@ -29,9 +30,12 @@ pub struct Router {
 
 impl Service {
     pub(super) fn describe_router(&self) -> String {
+        if let Some(at) = self.engine.router_waits_until(now()) {
+            return format!("waits until {}", clock_time(at));
+        }
         let state = match (self.engine.batch(), self.pool.has(Role::Router)) {
             (Some(_), _) => "deciding",
-            (None, true) => "waiting",
+            (None, true) => "idle",
             (None, false) => "asleep",
         };
         self.router.route.as_ref().map_or(state.into(), |route| format!("{state} on {route}"))
@@ -44,7 +48,7 @@ impl Service {
             return;
         }
         let (batch, jobs) = (self.router.batch, self.jobs.clone());
-        let route = self.find_route(self.config.superagent.router.as_ref());
+        let route = self.find_route(self.config.superagent.router.as_ref(), None);
         let (config, directory) =
             (self.switch.paths.config.clone(), self.place.state.join("router"));
         let is_running = self.pool.has(Role::Router);
@@ -61,7 +65,10 @@ impl Service {
                 if service.router.batch == batch
                     && let Err(error) = service.ask_router(ready)
                 {
-                    service.router_failed(format!("{error:#}"));
+                    match error.downcast_ref::<Limit>() {
+                        Some(limit) => service.postpone_router(limit.until),
+                        None => service.router_failed(format!("{error:#}")),
+                    }
                 }
             });
         });
@@ -95,12 +102,14 @@ impl Service {
                 fs::remove_dir_all(&state).ok();
             }
             let conversation = self.engine.memory().router.conversation.clone();
-            let spec = Spec {
+            let mut spec = Spec {
                 permission: Permission::ReadOnly,
                 own_tools: false,
                 start: conversation.map_or(Start::Fresh, Start::Resume),
                 ..self.spec(&route, self.place.state.join("router"), state, None)?
             };
+            // It reads what strangers wrote.
+            (spec.grant.closes_home, spec.grant.network) = (true, Network::Closed);
             self.start_run(Role::Router, spec)?;
             self.router.route = Some(route);
         }
@@ -119,9 +128,7 @@ impl Service {
             Event::TurnEnded { outcome, more: false } if self.router.asked => {
                 self.router.asked = false;
                 match outcome {
-                    Outcome::Failed(failure) => {
-                        self.router_failed(format!("{} {}", failure.message, failure.remedy));
-                    }
+                    Outcome::Failed(failure) => self.hear_failure_of_router(&failure),
                     Outcome::Reply(_) | Outcome::Stopped => {
                         self.engine.router_finished(now(), Ok(()));
                         let idle = Millis::from(self.config.superagent.idle_seconds) * 1000;
@@ -133,13 +140,33 @@ impl Service {
                 self.router.idle_at = None;
                 self.changed = true;
                 if self.router.asked {
-                    self.router_failed(failure.map_or("the Router ended".into(), |it| it.message));
+                    match failure {
+                        Some(failure) => self.hear_failure_of_router(&failure),
+                        None => self.router_failed("the Router ended".into()),
+                    }
                 } else if self.engine.batch().is_some() {
                     self.assess();
                 }
             }
             _ => {}
         }
+    }
+
+    fn hear_failure_of_router(&mut self, failure: &Failure) {
+        match self.router.route.clone().filter(|_| failure.cause == Cause::Quota) {
+            Some(route) => {
+                self.engine.limit_route(now(), route, failure);
+                // The batch is asked for again at once, and then finds the fallback or the wait.
+                self.postpone_router(0);
+            }
+            None => self.router_failed(format!("{} {}", failure.message, failure.remedy)),
+        }
+    }
+
+    fn postpone_router(&mut self, until: Millis) {
+        self.end_router();
+        self.engine.router_postponed(until);
+        self.changed = true;
     }
 
     /// The conversation may be the cause, and everything that matters in it is stored.

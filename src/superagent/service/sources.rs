@@ -118,7 +118,13 @@ impl Service {
         let (id, name) = (reply.id, reply.thread.source());
         let Some((source, _)) = self.sources.running.get(name) else {
             let reason = format!("the source {name} is not set up");
-            return self.engine.delivered(now(), id, Err(Undelivered::Later { reason, wait: 0 }));
+            let mut kinds = SourceKind::value_variants().iter();
+            let is_wanted = kinds.any(|it| it.name() == name && self.config.superagent.uses(*it));
+            let undelivered = match is_wanted {
+                true => Undelivered::Later { reason, wait: 0 },
+                false => Undelivered::Never(reason),
+            };
+            return self.engine.delivered(now(), id, Err(undelivered));
         };
         reply.text = redact(&reply.text);
         let ticket = reply.ticket.and_then(|id| self.engine.ticket(id).ok()).cloned();

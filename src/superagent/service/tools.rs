@@ -78,9 +78,9 @@ impl Service {
                 Ok("It is on its way.".into())
             }
             (Role::Worker(id), Call::Report { state, text }) => {
-                self.engine.report(id, Report { state, text })?;
-                let next =
-                    if state == Reported::Progress { "Go on." } else { "End your turn now." };
+                self.engine.report(now(), id, Report { state, text })?;
+                let goes_on = matches!(state, Reported::Progress | Reported::Answer);
+                let next = if goes_on { "Go on." } else { "End your turn now." };
                 Ok(format!("Recorded. {next}"))
             }
             (Role::Worker(id), Call::HandBack { message, reason }) => {

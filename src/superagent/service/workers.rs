@@ -6,17 +6,16 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use super::launch::{run_directory, wait_until_vacant};
+use super::check::{self, TicketCheck};
+use super::launch::{confine_as_worker, run_directory, wait_until_vacant};
 use super::{Role, Service, prompts};
-use crate::agent::confine::{Grant, Network};
 use crate::config::expand_home;
-use crate::daemon::OffLoop;
-use crate::git::{self, Oid};
+use crate::git::Oid;
 use crate::protocol::Pin;
 use crate::protocol::run::Event;
 use crate::run::script::Finished;
 use crate::run::{Env, Launcher, Spec, Start};
-use crate::superagent::model::{Said, Site, Ticket};
+use crate::superagent::model::{Limit, Said, Site, Ticket};
 use crate::superagent::now;
 use crate::superagent::secrets::redact;
 use crate::superagent::source::Groundwork;
@@ -31,6 +30,15 @@ const STEP_BYTES: usize = 4000;
 
 /// The command that prepares a worktree, and that worktree.
 type Preparing = (String, Worktree);
+
+/// All that had to be found or made before a Worker can start.
+struct Ready {
+    site: Site,
+    team: Team,
+    briefing: String,
+    env: Env,
+    check: Option<String>,
+}
 
 impl Service {
     pub(super) fn launch_worker(&mut self, id: u64, inputs: Vec<Said>) {
@@ -48,7 +56,9 @@ impl Service {
             || ticket.site.as_ref().is_none_or(|site| !site.directory.exists());
         let groundwork = self.groundwork(&ticket, is_first);
         let find_env = self.variables.worker_env(config, ticket.mandate.origin.as_ref());
-        let (route, make) = (self.find_route(chosen), self.directory_maker(ticket));
+        let current = ticket.site.as_ref().filter(|_| ticket.conversation.is_some());
+        let route = self.find_route(chosen, current.map(|site| &site.route));
+        let make = self.directory_maker(ticket.clone());
         let (stop, mut stopped) = oneshot::channel();
         let config = config.clone();
         let paths = self.switch.paths.clone();
@@ -79,14 +89,22 @@ impl Service {
                         return Err(spawn_blocking(move || worktree.explain(error)).await?);
                     }
                 }
-                Ok((Site { directory, route }, team, briefing, env))
+                let worktree = directory.clone();
+                let find_check = move || check::command_for(&ticket, &worktree, &config, &paths);
+                let check = spawn_blocking(find_check).await?;
+                Ok(Ready { site: Site { directory, route }, team, briefing, env, check })
             };
-            let ready = prepare.await;
+            let ready: Result<Ready> = prepare.await;
             jobs.send(move |service| {
                 service.preparing.remove(&id);
-                if let Err(error) = service.start_worker(id, &inputs, ready) {
-                    tracing::warn!("Ticket {id} cannot start: {error:#}");
-                    service.engine.launch_failed(now(), id, format!("{error:#}"));
+                let Err(error) = ready.and_then(|ready| service.start_worker(id, &inputs, ready))
+                else {
+                    return;
+                };
+                tracing::warn!("Ticket {id} cannot start: {error:#}");
+                match error.downcast_ref::<Limit>() {
+                    Some(limit) => service.engine.launch_postponed(now(), id, limit),
+                    None => service.engine.launch_failed(now(), id, format!("{error:#}")),
                 }
             });
         });
@@ -98,8 +116,7 @@ impl Service {
         &self,
         ticket: Ticket,
     ) -> impl FnOnce(Option<Oid>, bool) -> Result<(PathBuf, Option<Preparing>)> + use<> {
-        // Another store's Tickets have the same numbers.
-        let name = format!("ticket-{}-{:.4}", ticket.home, self.engine.memory().identity);
+        let name = self.directory_name(&ticket);
         let folders = match &self.config.superagent.directory {
             chosen if chosen.as_os_str().is_empty() => self.place.state.join("work"),
             chosen => expand_home(chosen, &std::env::home_dir().unwrap_or_default()),
@@ -131,13 +148,9 @@ impl Service {
         }
     }
 
-    fn start_worker(
-        &mut self,
-        id: u64,
-        inputs: &[Said],
-        ready: Result<(Site, Team, String, Env)>,
-    ) -> Result<()> {
-        let (site, team, briefing, env) = ready?;
+    fn start_worker(&mut self, id: u64, inputs: &[Said], ready: Ready) -> Result<()> {
+        let Ready { site, team, briefing, env, check } = ready;
+        self.engine.set_check_command(id, check);
         if !self.engine.prepared(now(), id, site.clone()) {
             return Ok(());
         }
@@ -148,15 +161,13 @@ impl Service {
         }
         let state = run_directory(&self.switch.paths, ticket.home);
         let usual = self.spec(&site.route, site.directory.clone(), state, Some(env))?;
-        let mut grant = Grant { network: Network::Registries, ..usual.grant.clone() };
-        // A request that is sent from the home directory is about no project.
-        let home = grant.home.as_ref().and_then(|home| home.canonicalize().ok());
-        let projects = ticket.mandate.origin.iter().map(|origin| origin.directory.clone());
-        grant.readable.extend(projects.filter(|it| it.canonicalize().ok() != home));
+        let mut grant = usual.grant.clone();
+        confine_as_worker(&mut grant, &ticket.mandate);
         let spec = Spec {
             permission: ticket.mandate.permission,
             start: ticket.conversation.clone().map_or(Start::Fresh, Start::Resume),
             grant,
+            cost_limit: Some(ticket.mandate.budget.dollars - ticket.spent.dollars),
             needs_commands: true,
             about: ticket.mandate.origin.as_ref().map(|origin| origin.directory.clone()),
             ..usual
@@ -213,24 +224,29 @@ impl Service {
         }
     }
 
-    pub(super) fn release_worktree(&mut self, id: u64) {
-        let site = self.engine.ticket(id).ok().and_then(|ticket| ticket.site.clone());
-        let worktrees = Worktrees::new(&self.switch.paths.state);
-        let remove = move |_: &OffLoop| -> Result<Option<String>> {
-            let found = site.map(|site| worktrees.holding(&site.directory)).transpose()?;
-            let Some(mut worktree) = found.flatten() else { return Ok(None) };
-            // The user would not think of looking in a clone of ours.
-            let kept = worktree.remove()?.filter(|_| git::is_mirror(&worktree.origin));
-            let clone = worktree.origin.display();
-            Ok(kept.map(|branch| format!("What was not pushed is on {branch} in {clone}")))
+    pub(super) fn check_work(&mut self, id: u64) {
+        let Ok(ticket) = self.engine.ticket(id).cloned() else { return };
+        let asked = ticket.inputs.iter().filter_map(|input| input.said.directive());
+        let asked = asked.filter_map(|id| Some(self.store.trigger(id).ok()?.message.text));
+        let find_env = self.variables.worker_env(&self.config, ticket.mandate.origin.as_ref());
+        let check = TicketCheck {
+            goal: asked.collect::<Vec<_>>().join("\n\n"),
+            config: self.config.clone(),
+            paths: self.switch.paths.clone(),
+            binary: self.binary.clone(),
+            jobs: self.jobs.clone(),
+            ticket,
         };
-        self.jobs.background(remove, move |service, removed| {
-            let fault = removed
-                .as_ref()
-                .err()
-                .map(|error| format!("that of Ticket {id} is kept: {error:#}"));
-            service.set_fault("worktrees", fault);
-            service.engine.released(id, removed.unwrap_or_default());
+        let ((stop, stopped), jobs) = (oneshot::channel(), self.jobs.clone());
+        self.preparing.insert(id, stop);
+        tokio::spawn(async move {
+            let checked = check.run(find_env, stopped).await;
+            jobs.send(move |service| {
+                service.preparing.remove(&id);
+                let returns = service.config.handoff.check_returns.into();
+                service.engine.checked(now(), id, checked, returns);
+                service.changed = true;
+            });
         });
     }
 }

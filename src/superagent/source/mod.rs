@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use setup::{Choice, Finding, Setup};
 
-use super::engine::{Receipt, Undelivered};
+use super::engine::{Engine, Receipt, Undelivered};
 use super::model::{Message, Millis, Reply, Resource, Sender, Thread, Ticket};
 use super::service::{Jobs, Service};
 use crate::command::List;
@@ -161,8 +161,9 @@ impl Inbox {
     }
 
     /// Ends a Ticket whose subject is over at the source, as when its pull request is merged.
-    pub async fn close(&self, ticket: u64) -> Result<()> {
-        self.jobs.ask(move |service| service.engine.close(ticket)).await.context(ENDED)?
+    pub async fn close(&self, ticket: u64, is_merged: bool) -> Result<()> {
+        let close = if is_merged { Engine::close_as_merged } else { Engine::close };
+        self.jobs.ask(move |service| close(&mut service.engine, ticket)).await.context(ENDED)?
     }
 
     /// Shows in the panel until it is replaced or, with None, withdrawn.

@@ -58,6 +58,7 @@ fn nothing_planted_runs_from_the_first_fetch_to_the_removal() {
     };
     plant();
     app.comment(issue, "ana", "APPEND");
+    bench.let_through(1, 1);
     team.delivered(1, 1);
 
     let pull = app.our_pull();
@@ -67,6 +68,7 @@ fn nothing_planted_runs_from_the_first_fetch_to_the_removal() {
     app.push(Some(pull.head()), pull.head(), &[("shared", "1\n2\n3\n4\ntheirs\n")]);
     plant();
     app.comment(pull.number, "ana", "FINISH");
+    bench.let_through(1, 2);
     team.delivered(1, 2);
     assert_eq!(app.git(&["show", &format!("{}:shared", pull.head())]), "ours\n2\n3\n4\ntheirs");
 
@@ -98,6 +100,7 @@ fn neither_the_users_checkout_nor_the_token_leaves() {
     let worktree = bench.heard(1, "LONG");
     fs::write(worktree.join("notes"), TOKEN).unwrap();
     app.comment(issue, "ana", &format!("FINISH, and here is {TOKEN}"));
+    bench.let_through(1, 1);
     team.delivered(1, 1);
     assert!(bench.ticket(1, "stuck")["note"].as_str().unwrap().contains("secrets"));
     assert_eq!(app.git(&["branch"]), "* main");

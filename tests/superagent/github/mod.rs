@@ -93,14 +93,15 @@ impl Team {
         (self.app().our_pull(), worktree)
     }
 
-    /// Waits until the Ticket has this many replies and all have left. Gives the Ticket.
+    /// Waits until the Ticket has this many replies, acknowledgements aside, and all have left. Gives the Ticket.
     #[track_caller]
     fn delivered(&self, id: usize, count: usize) -> Value {
         eventually(|| {
             let ticket = self.bench.json(&["super", "tickets"]).get(id - 1).cloned();
             let is_done = |ticket: &Value| {
                 let replies = ticket["replies"].as_array().unwrap();
-                replies.len() == count && replies.iter().all(|it| it["delivery"] == "sent")
+                replies.iter().filter(|it| it["kind"] != "acknowledgement").count() == count
+                    && replies.iter().all(|it| it["delivery"] == "sent")
             };
             ticket.clone().filter(is_done).ok_or_else(|| format!("{ticket:?}\n{}", self.log()))
         })

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{APP, Team};
+use crate::harness::UNTESTED;
 use crate::support::github::{Kind, Post, TOKEN, now};
+use crate::support::means::needs_confinement;
 use crate::support::router::{report, route};
 use crate::support::{Sandbox, Workbench, until};
 
@@ -30,7 +32,11 @@ fn from_mention_to_merge(cli: &str) {
     app.comment(issue, "ana", &format!("@kit @@sh echo one > made.txt@@ {}", report("made it")));
     team.delivered(1, 1);
     let pull = app.our_pull();
-    assert!(pull.body.ends_with("Closes #1\n\nRouter: made it"), "{}", pull.body);
+    assert!(
+        pull.body.ends_with(&format!("Closes #1\n\nRouter: made it{UNTESTED}")),
+        "{}",
+        pull.body
+    );
     assert_eq!(app.git(&["diff", "--name-only", "main", pull.head()]), "made.txt");
     bench.model().wait_for(|request| request.mentions("It should say goodbye."));
 
@@ -39,7 +45,7 @@ fn from_mention_to_merge(cli: &str) {
     app.review(pull.number, "ana", "CHANGES_REQUESTED", "", &[&change]);
     let ticket = team.delivered(1, 2);
     assert!(bench.model().wait_for(|it| it.mentions("echo two")).mentions("echo one"));
-    assert!(app.reply(2).is_inline() && app.reply(2).body.ends_with("Router: added it"));
+    assert!(app.reply(2).is_inline() && app.reply(2).body.contains("Router: added it"));
     assert_eq!(app.git(&["show", &format!("{}:made.txt", pull.head())]), "one\ntwo");
     assert_eq!(app.git(&["rev-list", "--count", &format!("main..{}", pull.head())]), "2");
 
@@ -60,6 +66,30 @@ macro_rules! for_each_cli {
 }
 
 for_each_cli!(claude codex kimi pi);
+
+#[test]
+fn the_repositorys_check_runs_before_the_push_and_leaves_nothing_in_the_pull_request() {
+    needs_confinement();
+    let team = Team::on();
+    let app = team.app();
+    app.push(
+        Some("main"),
+        "main",
+        &[("Makefile", "test:\n\tgrep mended result.txt > litter\n\techo >> Makefile\n")],
+    );
+    let (pull, _) = team.propose();
+    assert!(pull.body.ends_with("mended it\n\nThe check passed: make test"), "{}", pull.body);
+    assert_eq!(app.git(&["diff", "--name-only", "main", pull.head()]), "result.txt");
+    assert_eq!(app.git(&["rev-list", "--count", &format!("main..{}", pull.head())]), "1");
+
+    let listed = "\n[super.checks]\n'Acme/App' = 'test -s result.txt'\n";
+    team.bench.write(team.bench.config_file(), team.bench.read(team.bench.config_file()) + listed);
+    app.wait_until_read();
+    app.comment(pull.number, "ana", "APPEND");
+    assert!(app.reply(2).body.ends_with("The check passed: test -s result.txt"));
+    app.comment(pull.number, "ana", "FINISH");
+    assert!(app.reply(3).body.ends_with("finished as told"), "nothing new needs no check");
+}
 
 #[test]
 fn reviews_return_to_the_worker_and_closing_keeps_what_was_not_pushed() {
@@ -185,7 +215,7 @@ fn a_ticket_with_no_changes_or_whose_issue_closes_opens_nothing() {
     let issue = app.issue("ana", "@kit LONG");
     team.bench.heard(2, "LONG");
     app.close(issue);
-    team.bench.ticket(2, "done");
+    team.bench.ticket(2, "stopped");
     let issue = app.issue("ana", "@kit LONG");
     team.bench.heard(3, "LONG");
     app.comment(issue, "ana", "@kit stop");
@@ -208,6 +238,7 @@ fn a_ticket_that_is_taken_up_again_outlives_the_earlier_closing_of_its_issue() {
     team.bench.heard(1, "still wrong");
     app.wait_until_read();
     app.comment(1, "ana", "APPEND");
+    team.bench.let_through(1, 1);
     assert_eq!(team.delivered(1, 2)["proposal"], "github:acme/app#3");
 }
 
@@ -267,6 +298,7 @@ fn a_refused_push_or_a_conflict_is_told_and_loses_nothing() {
     fs::write(worktree.join("result.txt"), "ours\n").unwrap();
     app.push(Some(pull.head()), pull.head(), &[("result.txt", "theirs\n")]);
     app.comment(pull.number, "ana", "FINISH");
+    bench.let_through(1, 1);
     let ticket = team.delivered(1, 3);
     assert!(ticket["state"] == "stuck" && ticket["note"].to_string().contains("result.txt"));
     assert_eq!(app.git(&["show", &format!("{}:result.txt", pull.head())]), "theirs");

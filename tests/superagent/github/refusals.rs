@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::pulls::ended;
 use super::{APP, Team};
-use crate::support::eventually;
 use crate::support::github::{Call, Closure, Repository, Trap};
+use crate::support::{eventually, until};
 
 /// Waits until the Ticket's first reply is given up, and gives the reason.
 #[track_caller]
@@ -44,6 +43,24 @@ fn a_reply_that_can_never_be_posted_is_given_up_with_the_reason() {
         assert!(reason.contains(wanted), "{reason}");
     }
     assert!(elsewhere.replies().is_empty());
+
+    // Each waits for the user, who can send it again or dismiss it.
+    let screen = team.bench.attach_sized(120, 50);
+    screen.prefix("U");
+    screen.see("not delivered");
+    screen.see("the repository is archived");
+    let waiting = || {
+        let mut items = team.bench.json(&["inbox"]);
+        items.retain(|item| item["about"].as_str().unwrap().starts_with("reply-"));
+        items
+    };
+    assert_eq!((waiting().len(), &waiting()[0]["about"]), (6, &"reply-1".into()));
+    team.bench.run(&["inbox", "read", waiting()[0]["id"].as_str().unwrap()]);
+    team.configure(&names, "");
+    team.wait_for_polling(&names[5..]);
+    team.bench.run(&["super", "resend", "6"]);
+    assert!(team.github.repository(names[5]).reply(1).body.ends_with("finished as told"));
+    until("four are left", || waiting().len() == 4);
 }
 
 #[test]
@@ -70,12 +87,14 @@ fn a_ticket_ends_when_its_issue_is_transferred_and_goes_on_when_its_repository_i
     app.comment(kept, "ana", "@kit LONG");
     team.bench.heard(2, "LONG");
     app.transfer(moved, &elsewhere);
-    ended(&team, &worktree);
+    team.bench.ticket(1, "stopped");
+    until("the worktree is freed", || !worktree.exists());
 
     app.rename("acme/renamed");
     let app = team.github.repository("acme/renamed");
     (0..3).for_each(|_| app.wait_until_read());
     app.comment(kept, "ana", "APPEND");
+    team.bench.let_through(2, 1);
     assert_eq!(team.delivered(2, 1)["proposal"], format!("github:{APP}#3"));
     assert!(app.reply(1).number == kept && elsewhere.replies().is_empty());
 }

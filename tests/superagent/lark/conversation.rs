@@ -48,13 +48,15 @@ fn a_direct_chat_holds_several_requests_and_an_answer_finds_its_ticket() {
     team.heard(1, "the ANSWER");
     let quoting = team.say(Said::text(DIRECT, ANA, "and LONG this").quoting(&first.id));
     assert_eq!(team.verdict(&quoting), "follow_up");
+    team.let_through(1, 1);
     team.heard(1, "and LONG this");
     team.say(Said::text(DIRECT, ANA, "stop"));
     team.settle(1, "stopped");
 
     let replies = team.lark.replies();
     let words: Vec<_> = replies.iter().map(Said::markdown).collect();
-    assert_eq!(words, ["which one?", "wrote result.txt", "Stopped: Job 1"]);
+    assert_eq!(words, ["which one?", "wrote result.txt", words[2], "Stopped: Job 1"]);
+    assert!(words[2].starts_with("Your message has arrived."), "{words:?}");
     assert_eq!(replies[0].root, Some(first.id));
     assert!(replies.iter().all(|reply| reply.topic.is_none()));
 }
@@ -81,10 +83,12 @@ fn links_of_the_admitted_make_the_mandate_and_a_later_one_a_new_ticket() {
 
     team.say(Said::text(GROUP, EVE, &link("Salaries")).in_topic(&request.id));
     team.say(Said::text(GROUP, ANA, &format!("LONG again {}", link("Plan"))).in_topic(&request.id));
+    team.let_through(1, 1);
     team.heard(1, "LONG again");
     team.say(
         Said::text(GROUP, ANA, &format!("FINISH 参考{}。", link("Notes"))).in_topic(&request.id),
     );
+    team.let_through(1, 2);
     team.settle(2, "done");
 
     let (first, second) = (team.ticket(1, "done"), team.ticket(2, "done"));
@@ -93,7 +97,7 @@ fn links_of_the_admitted_make_the_mandate_and_a_later_one_a_new_ticket() {
     assert_eq!(first["note"], "carried on as Ticket 2");
     assert_eq!(team.heard(2, "FINISH"), directory);
     assert!(!directory.join("DOUBLED").exists());
-    assert_eq!(team.lark.replies().len(), 1);
+    assert_eq!(team.lark.replies().len(), 3, "two acknowledgements and the report");
 
     let screen = team.attach_sized(80, 30);
     screen.prefix("U");

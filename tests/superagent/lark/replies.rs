@@ -28,6 +28,8 @@ fn start(text: &str) -> (Lark, Arc<dyn Source>, Reply) {
         attempts: 0,
         answers: None,
         publishes: false,
+        postscript: None,
+        needs_you: false,
     };
     let source = source(&lark, &[]);
     (lark, source, reply)

@@ -129,6 +129,9 @@ impl RunAdapter for Claude {
             None => past.as_ref().map(|id| last_entry(&home, id, is_cost)).transpose()?.flatten(),
         };
         let spending = Spending::since(&cost.unwrap_or_default());
+        if let Some(limit) = spec.cost_limit {
+            site.option("--max-budget-usd", limit.to_string());
+        }
         let stream = stream::Stream::new(spec.agent.clone(), past.is_some(), spending, guard);
         Ok(site.finish(confinement, stream.vetted_by(vetting)))
     }

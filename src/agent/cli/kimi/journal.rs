@@ -48,8 +48,8 @@ pub struct SessionLog {
     home: PathBuf,
     /// Where the turns that have not been judged begin.
     offset: u64,
-    /// The same for each log of a sub-agent's.
-    subagents: HashMap<PathBuf, u64>,
+    /// Up to where the usage in the log, and in each log of a sub-agent's, has been reported.
+    counted: HashMap<PathBuf, u64>,
 }
 
 impl SessionLog {
@@ -59,9 +59,9 @@ impl SessionLog {
             _ => None,
         };
         let length = |log: &Path| log.metadata().map_or(0, |log| log.len());
-        let subagents = log.iter().flat_map(|log| Kimi.subagent_logs(log));
-        let subagents = subagents.map(|log| (log.clone(), length(&log))).collect();
-        Self { agent, home, offset: log.as_deref().map_or(0, length), subagents }
+        let logs = log.iter().flat_map(|log| with_subagents(log));
+        let counted = logs.map(|log| (log.clone(), length(&log))).collect();
+        Self { agent, home, offset: log.as_deref().map_or(0, length), counted }
     }
 
     fn verdict(&self, turn: Option<(Value, Usage)>, claimed: Outcome) -> (Outcome, Option<Usage>) {
@@ -116,10 +116,17 @@ impl SessionLog {
     fn read_turn(&mut self, session: &str) -> Option<(Value, Usage)> {
         let path = find_session(&self.home, session)?.join(LOG);
         let mut log = open_at(&path, self.offset)?;
-        let (end, mut usage) = next_turn(&mut log)?;
+        let (end, _) = next_turn(&mut log)?;
         self.offset = log.stream_position().ok()?;
-        for path in Kimi.subagent_logs(&path) {
-            let offset = self.subagents.entry(path.clone()).or_default();
+        Some((end, self.take_usage(session)))
+    }
+}
+
+impl Journal for SessionLog {
+    fn take_usage(&mut self, session: &str) -> Usage {
+        let (mut usage, main) = (Usage::default(), find_session(&self.home, session));
+        for path in main.iter().flat_map(|session| with_subagents(&session.join(LOG))) {
+            let offset = self.counted.entry(path.clone()).or_default();
             let (Some(mut log), mut line) = (open_at(&path, *offset), Vec::new()) else { continue };
             while log.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
                 *offset += line.len() as u64;
@@ -127,11 +134,9 @@ impl SessionLog {
                 line.clear();
             }
         }
-        Some((end, usage))
+        usage
     }
-}
 
-impl Journal for SessionLog {
     fn judge(&mut self, session: &str, claimed: Outcome) -> (Outcome, Option<Usage>) {
         let began = Instant::now();
         loop {
@@ -173,6 +178,10 @@ impl Journal for SessionLog {
             self.retried(&record)
         })
     }
+}
+
+fn with_subagents(log: &Path) -> Vec<PathBuf> {
+    [log.to_owned()].into_iter().chain(Kimi.subagent_logs(log)).collect()
 }
 
 /// None if there is none after the byte `start`.

@@ -100,6 +100,7 @@ pub struct Inline {
 
 #[derive(Debug, Deserialize)]
 pub struct Pull {
+    pub merged_at: Option<String>,
     pub number: u64,
     pub state: String,
     pub head: End,

@@ -176,8 +176,10 @@ impl Github {
                 issue.state == "closed"
                     && issue.closed_at.is_some_and(|at| at.at_latest() > ticket.created)
             };
+            let pull = existing(self.pull_of(&ticket).await)?;
+            let is_merged = pull.iter().flatten().any(|pull| pull.merged_at.is_some());
             // None while what would tell is missing.
-            let is_over = match existing(self.pull_of(&ticket).await)? {
+            let is_over = match pull {
                 Some(Some(pull)) if pull.is_open() => {
                     inbox.adopt(ticket.id, topic.sibling(pull.number).thread()).await;
                     open.push((ticket.id, pull));
@@ -193,7 +195,7 @@ impl Github {
                 self.doubts.forget(&doubt);
             }
             if is_over.unwrap_or_else(|| self.doubts.is_final(&doubt)) {
-                inbox.close(ticket.id).await?;
+                inbox.close(ticket.id, is_merged).await?;
             }
         }
         Ok(open)

@@ -1,6 +1,7 @@
 //! The Super-agent's panel: pages of rows, one Ticket in full, and the local source's composer.
 
 mod pages;
+mod search;
 mod settings;
 mod ticket;
 
@@ -60,7 +61,7 @@ impl SuperView {
     fn ticket<'a>(&self, world: &World<'a>) -> Option<&'a Ticket> {
         let selected = || pages::ticket_of(&self.rows.current(world)?);
         let id = self.opened.as_ref().map(|(id, _)| *id).or_else(selected)?;
-        world.superagent.board.tickets.iter().find(|ticket| ticket.id == id)
+        search::boards(world.superagent).flat_map(|board| &board.tickets).find(|it| it.id == id)
     }
 
     fn current(&self, world: &World) -> Option<Row> {
@@ -131,7 +132,7 @@ impl View for SuperView {
         hints.extend(ticket.map(|_| ("a", "answer")));
         let actions = self.current(world).into_iter().flat_map(|row| row.actions);
         hints.extend(actions.map(|action| (action.key, action.meaning)));
-        hints.extend([("?", "help"), ("i", "write"), ("Tab", "page")]);
+        hints.extend([("?", "help"), ("i", "write"), ("/", "search"), ("Tab", "page")]);
         hints.push(("Esc", if self.opened.is_some() { "back" } else { "close" }));
         hints
     }
@@ -177,8 +178,12 @@ impl View for SuperView {
             (KeyCode::Esc, _) if self.shows_help => self.shows_help = false,
             (KeyCode::Char('?'), _) => self.shows_help ^= true,
             (KeyCode::Char('i'), _) => self.writing = Some(None),
+            (KeyCode::Char('/'), _) => {
+                self.turn_to(PAGES.len() - 1);
+                return search::ask(world);
+            }
             (KeyCode::Char('a'), _) if ticket.is_some() => self.writing = Some(ticket),
-            (KeyCode::Char(digit @ '1'..='5'), _) => self.turn_to(digit as usize - '1' as usize),
+            (KeyCode::Char(digit @ '1'..='6'), _) => self.turn_to(digit as usize - '1' as usize),
             (KeyCode::Tab, _) if key.mods.contains(Mods::SHIFT) => self.turn_to(back),
             (KeyCode::Left, _) => self.turn_to(back),
             (KeyCode::Tab | KeyCode::Right, _) => self.turn_to(self.page + 1),

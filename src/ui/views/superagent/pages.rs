@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::settings;
+use super::{search, settings};
 use crate::command::SuperCommand;
 use crate::protocol::report::State;
+use crate::superagent::clock_time;
 use crate::superagent::engine::clip;
 use crate::superagent::model::*;
 use crate::superagent::wire::{Board, Power};
@@ -23,7 +24,7 @@ pub struct Page {
     pub sections: fn(&World) -> Vec<Section>,
 }
 
-pub const PAGES: [Page; 5] = [
+pub const PAGES: [Page; 6] = [
     Page {
         name: "Overview",
         help: "What needs you, then how the Super-agent is doing. There is one for all your \
@@ -54,6 +55,12 @@ pub const PAGES: [Page; 5] = [
         name: "Settings",
         help: "The [super] table of config.toml.",
         sections: settings::sections,
+    },
+    Page {
+        name: "Search",
+        help: "`/` finds the Tickets and messages that have all of the words, however old they are. \
+            The other pages hold what is open, and the last 100 of each kind.",
+        sections: search::sections,
     },
 ];
 
@@ -87,12 +94,17 @@ pub fn ticket_row(it: &Ticket) -> Row {
         Cell::Key(route),
     ];
     let detail = if it.stage.is_open() { one_line(&it.note) } else { String::new() };
+    let detail = match it.current_check().and_then(Check::label) {
+        Some(verdict) if it.stage.is_open() => format!("({verdict}) {detail}"),
+        _ => detail,
+    };
     let detail = match &it.proposal {
         Some(pull) if it.stage == Stage::Submitted => format!("Waits on {pull}. {detail}"),
         _ => detail,
     };
     let has_worktree = it.mandate.worktree && it.site.is_some();
-    let can_retry = matches!(it.stage, Stage::Stuck | Stage::Stopped | Stage::TakenOver);
+    let can_retry =
+        it.awaits_reset() || matches!(it.stage, Stage::Stuck | Stage::Stopped | Stage::TakenOver);
     let can_close = !it.stage.is_active() && (it.stage.is_open() || has_worktree);
     let close = format!(
         "Close Ticket {ticket}?{}",
@@ -127,11 +139,12 @@ pub fn ticket_row(it: &Ticket) -> Row {
     )
 }
 
-fn message_row(trigger: &Trigger) -> Row {
+pub fn message_row(trigger: &Trigger, board: &Board) -> Row {
     use Verdict::*;
     let (message, last) = (trigger.id, trigger.decisions.last());
     let ticket = last.and_then(|last| last.ticket).map(|id| format!(" {id}")).unwrap_or_default();
     let verdict = match trigger.verdict() {
+        None if board.router_waits_until.is_some() => Cell::State(State::Idle, "waiting".into()),
         None => Cell::State(State::Working, "deciding".into()),
         Some(verdict @ (Held | Unavailable)) => Cell::State(State::Blocked, verdict.to_string()),
         Some(verdict @ (Filtered | Ignored)) => Cell::State(State::Idle, verdict.to_string()),
@@ -147,7 +160,9 @@ fn message_row(trigger: &Trigger) -> Row {
         .decisions
         .iter()
         .map(|it| format!("{:?}, under policy {}: {}", it.by, it.policy, one_line(&it.reason)));
-    let detail = reasons.collect::<Vec<_>>().join("\n");
+    let wait = board.router_waits_until.filter(|_| trigger.candidate.is_some());
+    let wait = wait.map(|at| format!("The Router is asked at {}.", clock_time(at)));
+    let detail = reasons.chain(wait).collect::<Vec<_>>().join("\n");
     let mut row = Row { detail, ..Row::new(format!("message {message}"), cells) };
     if matches!(trigger.verdict(), Some(Held | Unavailable | WouldAccept | Ignored | Filtered)) {
         row = row.runs("s", "start", SuperCommand::Start { message });
@@ -161,7 +176,7 @@ fn message_row(trigger: &Trigger) -> Row {
 fn reply_row(reply: &Reply) -> Row {
     let state = match &reply.delivery {
         Delivery::Sent => Cell::State(State::Done, "sent".into()),
-        Delivery::Dropped(reason) => Cell::State(State::Error, format!("dropped: {reason}")),
+        Delivery::Dropped(_) => Cell::State(State::Error, "not delivered".into()),
         Delivery::Draft | Delivery::Waiting { .. } => Cell::State(State::Idle, "unsent".into()),
     };
     let (id, about) = match reply.ticket {
@@ -170,9 +185,13 @@ fn reply_row(reply: &Reply) -> Row {
     };
     // A Ticket's reply can be read whole in the Ticket.
     let detail = if reply.ticket.is_some() { one_line(&reply.text) } else { reply.text.clone() };
-    Row {
-        detail,
-        ..Row::new(id, [Cell::Plain(about), state, Cell::Muted(reply.thread.to_string())])
+    let row = Row::new(id, [Cell::Plain(about), state, Cell::Muted(reply.thread.to_string())]);
+    let Delivery::Dropped(reason) = &reply.delivery else { return Row { detail, ..row } };
+    let row = Row { detail: format!("{reason}\n{detail}"), ..row };
+    let row = row.runs("r", "send again", SuperCommand::Resend { reply: reply.id });
+    match reply.needs_you {
+        true => row.runs("x", "dismiss", SuperCommand::Discard { reply: reply.id }),
+        false => row,
     }
 }
 
@@ -196,10 +215,13 @@ fn overview(world: &World) -> Vec<Section> {
     let tickets = |wanted: fn(Stage) -> bool| {
         board.tickets.iter().filter(move |ticket| wanted(ticket.stage)).map(ticket_row)
     };
+    let message_row = |trigger| message_row(trigger, board);
     let held = board.triggers.iter().filter(|trigger| trigger.needs_you()).map(message_row);
+    let dropped = board.replies.iter().filter(|reply| reply.needs_you).map(reply_row);
+    let latest = board.replies.iter().rev().filter(|reply| !reply.needs_you).take(LATEST);
     let deciding = board.triggers.iter().filter(|trigger| trigger.candidate.is_some());
     let sections = [
-        section("Needs you", tickets(Stage::needs_you).chain(held)),
+        section("Needs you", tickets(Stage::needs_you).chain(held).chain(dropped)),
         health(world),
         section(
             "Trouble",
@@ -211,7 +233,7 @@ fn overview(world: &World) -> Vec<Section> {
         ),
         section("At work", tickets(Stage::is_active).chain(deciding.take(LATEST).map(message_row))),
         section("In pull requests", tickets(|stage| stage == Stage::Submitted)),
-        section("Replies", board.replies.iter().rev().take(LATEST).map(reply_row)),
+        section("Replies", latest.map(reply_row)),
     ];
     sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
 }
@@ -237,7 +259,8 @@ fn health(world: &World) -> Section {
 }
 
 fn messages(world: &World) -> Vec<Section> {
-    let rows = world.superagent.board.triggers.iter().rev().map(message_row);
+    let board = &world.superagent.board;
+    let rows = board.triggers.iter().rev().map(|trigger| message_row(trigger, board));
     vec![listing(world, "Messages and decisions", rows)]
 }
 

@@ -8,10 +8,10 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 
-use super::pages;
+use super::{pages, search};
 use crate::protocol::report::State;
-use crate::superagent::model::{Grant, Mandate, Resource, Ticket};
-use crate::superagent::wire::{Board, Step};
+use crate::superagent::model::{Check, Effort, Grant, Mandate, Reply, ReplyKind, Resource, Ticket};
+use crate::superagent::wire::{Overview, Step};
 use crate::ui::scroll::{Scroll, Sheet};
 use crate::ui::views::World;
 use crate::ui::{Look, markdown, text, transcript};
@@ -30,7 +30,7 @@ pub fn draw(
     let height = (head.len() as u16).min(area.height / 2);
     Paragraph::new(head).render(Rect { height, ..area }, buffer);
     let width = usize::from(area.width).max(3);
-    let lines = story(ticket, &world.superagent.board, shows_reasoning, look, width);
+    let lines = story(ticket, world.superagent, shows_reasoning, look, width);
     let body = Rect { y: area.y + height, ..area }.intersection(area);
     scroll.draw(&Sheet::of(&lines), look, body, buffer);
 }
@@ -47,13 +47,12 @@ fn head(ticket: &Ticket, look: &Look, width: usize) -> Vec<Line<'static>> {
     let mut facts = vec![
         format!("for {}{rule} on {reply_to} · {permission} · policy {policy}", sender.label()),
         format!(
-            "{} of {} · {} of {} turns · ${:.2} of ${:.2}",
+            "{} of {} · {} of {} turns · {}",
             time(spent.millis),
             time(budget.millis),
             spent.turns,
             budget.turns,
-            spent.dollars,
-            budget.dollars
+            cost(spent, *budget),
         ),
     ];
     facts.extend(ticket.proposal.as_ref().map(|pull| format!("its pull request is {pull}")));
@@ -68,7 +67,7 @@ fn head(ticket: &Ticket, look: &Look, width: usize) -> Vec<Line<'static>> {
 
 fn story(
     ticket: &Ticket,
-    board: &Board,
+    overview: &Overview,
     shows_reasoning: bool,
     look: &Look,
     width: usize,
@@ -83,12 +82,14 @@ fn story(
         lines.push(Line::styled(text::fit(&fact, width), look.muted));
     }
     for id in ticket.inputs.iter().filter_map(|input| input.said.directive()) {
-        let trigger = board.triggers.iter().find(|trigger| trigger.id == id);
+        let trigger = search::boards(overview)
+            .flat_map(|board| &board.triggers)
+            .find(|trigger| trigger.id == id);
         let words = trigger.map_or(format!("message {id}"), |it| it.message.text.clone());
         let words = text::wrap(&words, Style::new().bold(), width - 2);
         lines.extend(text::hang(Span::styled("› ", look.accent), words));
     }
-    for step in board.steps.get(&ticket.id).into_iter().flatten() {
+    for step in overview.board.steps.get(&ticket.id).into_iter().flatten() {
         match step {
             Step::Text(words) => lines.extend(text::wrap(words.trim(), Style::new(), width)),
             Step::Reasoning(thought) => lines.extend(transcript::reasoning(
@@ -109,11 +110,32 @@ fn story(
             }
         }
     }
-    let reply = board.replies.iter().rfind(|reply| reply.ticket == Some(ticket.id));
+    let is_its =
+        |it: &&Reply| it.ticket == Some(ticket.id) && it.kind != ReplyKind::Acknowledgement;
+    let reply = search::boards(overview).find_map(|board| board.replies.iter().rfind(is_its));
     let last = reply.filter(|_| !ticket.stage.is_active()).map_or(&ticket.note, |it| &it.text);
     if !last.is_empty() {
         lines.push(Line::default());
         lines.extend(markdown::render(last, width, look));
     }
+    for undone in ticket.current_check().iter().flat_map(|check| &check.undone) {
+        lines.extend(text::wrap(undone, look.danger, width));
+    }
+    let fault = ticket.current_check().filter(|check| !check.cause.is_empty());
+    if let Some(Check { command, cause, output, .. }) = fault {
+        let shown = format!("\n$ {}\n{output}\n{cause}", command.as_deref().unwrap_or_default());
+        lines.extend(text::wrap(&shown, look.muted, width));
+    }
     lines
+}
+
+/// In dollars, in tokens or in both, as its agents have reported it.
+fn cost(spent: Effort, budget: Effort) -> String {
+    let dollars = format!("${:.2} of ${:.2}", spent.dollars, budget.dollars);
+    let tokens = format!("{} of {} tokens", text::count(spent.tokens), text::count(budget.tokens));
+    match (spent.dollars > 0.0, spent.tokens > 0 && budget.tokens > 0) {
+        (_, false) => dollars,
+        (false, true) => tokens,
+        (true, true) => format!("{dollars} · {tokens}"),
+    }
 }

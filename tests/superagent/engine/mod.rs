@@ -1,5 +1,9 @@
 //! The engine's rules, one at a time.
 
+mod checks;
+mod follow_ups;
+mod limits;
+
 use superterm::config::{Config, Initiative, SuperSettings};
 use superterm::protocol::Route;
 use superterm::protocol::run::{Confinement, Event, Outcome, Permission, Usage};
@@ -95,7 +99,7 @@ fn end_turn(engine: &mut Engine, id: u64) {
 }
 
 fn finish(engine: &mut Engine, id: u64, state: Reported) -> Stage {
-    engine.report(id, Report { state, text: "report".into() }).unwrap();
+    engine.report(0, id, Report { state, text: "report".into() }).unwrap();
     end_turn(engine, id);
     exit(engine, 0, id)
 }
@@ -103,6 +107,30 @@ fn finish(engine: &mut Engine, id: u64, state: Reported) -> Stage {
 fn sent(engine: &mut Engine, now: Millis) -> Vec<Reply> {
     let replies = engine.advance(now).into_iter();
     replies.filter_map(|it| if let Action::Send(reply) = it { Some(reply) } else { None }).collect()
+}
+
+fn said(engine: &Engine, kind: ReplyKind) -> Vec<String> {
+    engine.replies().filter(|reply| reply.kind == kind).map(|reply| reply.text.clone()).collect()
+}
+
+/// What is to be done now, less what concerns the Router and the Outbox.
+fn for_workers(engine: &mut Engine, now: Millis) -> Vec<Action> {
+    let mut actions = engine.advance(now);
+    actions.retain(|it| !matches!(it, Action::Send(_) | Action::Assess(_) | Action::EndRouter));
+    actions
+}
+
+fn begin_step(engine: &mut Engine, command: &str) {
+    let input = serde_json::json!({"command": command});
+    engine.hear(0, 1, &Event::ToolBegan { id: "step".into(), tool: "Bash".into(), input });
+}
+
+fn end_step(engine: &mut Engine) {
+    engine.hear(0, 1, &Event::ToolEnded { id: "step".into(), output: "".into(), failed: false });
+}
+
+fn report(engine: &mut Engine, state: Reported) -> anyhow::Result<()> {
+    engine.report(0, 1, Report { state, text: "report".into() })
 }
 
 #[test]
@@ -221,44 +249,13 @@ fn one_slot_is_kept_for_a_follow_up() {
 }
 
 #[test]
-fn a_follow_up_interrupts_only_a_step_that_goes_on() {
-    for step_ends in [true, false] {
-        let mut engine = working(|_| {});
-        engine.hear(0, 1, &Event::ToolBegan { id: "x".into(), tool: "sh".into(), input: 1.into() });
-        say(&mut engine, "ana", "t", "also this");
-        assert_eq!(
-            engine.advance(0),
-            [Action::Tell { ticket: 1, inputs: vec![Said::FollowUp(2)] }]
-        );
-        engine.hear(0, 1, &Event::Steered);
-        assert!(engine.report(1, Report { state: Reported::Done, text: "early".into() }).is_err());
-        assert_eq!(engine.deadline(0), Some(1000));
-        if step_ends {
-            engine.hear(
-                500,
-                1,
-                &Event::ToolEnded { id: "x".into(), output: String::new(), failed: false },
-            );
-            assert!(engine.advance(1000).is_empty());
-            continue;
-        }
-        assert_eq!(engine.advance(1000), [Action::End { ticket: 1 }]);
-        exit(&mut engine, 1100, 1);
-        let [Action::Launch { inputs, .. }] = &engine.advance(1100)[..] else {
-            panic!("no launch")
-        };
-        assert!(matches!(inputs[..], [Said::FollowUp(2), Said::Note(_)]), "{inputs:?}");
-    }
-}
-
-#[test]
 fn a_follow_up_that_crosses_a_report_loses_neither() {
     let mut engine = working(|_| {});
-    engine.report(1, Report { state: Reported::Done, text: "first".into() }).unwrap();
+    engine.report(0, 1, Report { state: Reported::Done, text: "first".into() }).unwrap();
     end_turn(&mut engine, 1);
     say(&mut engine, "ana", "t", "more");
     assert_eq!(exit(&mut engine, 0, 1), Stage::Queued);
-    assert_eq!(engine.replies().map(|reply| reply.text.as_str()).collect::<Vec<_>>(), ["first"]);
+    assert_eq!(said(&engine, ReplyKind::Result), ["first"]);
     assert_eq!(launch(&mut engine, 0), [1]);
 }
 
@@ -275,18 +272,30 @@ fn a_follow_up_is_handed_back_once() {
 
 #[test]
 fn a_spent_budget_ends_the_worker_and_only_a_new_mandate_goes_on() {
-    let spenders: [fn(&mut Engine) -> Vec<Action>; 3] = [
+    let spenders: [fn(&mut Engine) -> Vec<Action>; 4] = [
         |engine| engine.advance(engine.deadline(0).unwrap()),
         |engine| {
             engine.hear(0, 1, &Event::Usage(Usage { cost: Some(10.5), ..Usage::default() }));
             engine.advance(0)
         },
         |engine| {
-            say(engine, "ana", "t", "more");
+            let half = Usage { input_tokens: 9_000_000, output_tokens: 1_000_000, cost: None };
+            engine.hear(0, 1, &Event::Usage(Usage { cost: Some(0.5), ..half }));
+            engine.hear(0, 1, &Event::Usage(half));
+            assert!(engine.advance(0).is_empty(), "what has a cost counts in dollars only");
+            engine.hear(0, 1, &Event::Usage(Usage { cost: Some(0.0), ..half }));
             engine.advance(0)
         },
+        |engine| {
+            say(engine, "ana", "t", "more");
+            assert!(for_workers(engine, 0).is_empty(), "its last turn is not cut short");
+            end_turn(engine, 1);
+            for_workers(engine, 0)
+        },
     ];
-    for (spend, budget) in spenders.into_iter().zip(["60 minutes", "$10.00", "1 turns"]) {
+    for (spend, budget) in
+        spenders.into_iter().zip(["60 minutes", "$10.00", "20000000 tokens", "1 turns"])
+    {
         let mut engine = working(|it| it.turns = 1.try_into().unwrap());
         let mandate = engine.ticket(1).unwrap().mandate.clone();
         assert_eq!(spend(&mut engine), [Action::End { ticket: 1 }]);
@@ -300,6 +309,7 @@ fn a_spent_budget_ends_the_worker_and_only_a_new_mandate_goes_on() {
             (&old.mandate, new.home, new.mandate.permission),
             (&mandate, 1, Permission::Workspace)
         );
+        assert_eq!(old.stage, Stage::Stopped, "it came to no result");
     }
 }
 
@@ -329,7 +339,7 @@ fn removing_a_person_takes_back_all_that_they_set_going() {
     say(&mut engine, "bo", "t", "also this");
     say(&mut engine, "bo", "u", "@another");
     engine.configure(0, settings(|it| it.allow = vec!["chat:ana".into()]));
-    assert!(engine.advance(0).is_empty());
+    assert!(engine.advance(0).iter().all(|action| matches!(action, Action::Send(_))));
     engine.configure(0, settings(|it| it.allow.clear()));
     assert_eq!(engine.advance(0), [Action::End { ticket: 1 }]);
     assert_eq!((exit(&mut engine, 0, 1), engine.memory().policy_version), (Stage::Stopped, 3));
@@ -431,8 +441,48 @@ fn replies_keep_their_order_and_their_key_and_back_off() {
     assert_eq!((sent(&mut engine, now)[0].id, engine.deadline(now)), (2, None));
 }
 
-/// Ticket 1 has reported changes in a hosted repository, and its reply is about to leave.
-fn submitted() -> Engine {
+#[test]
+fn a_reply_that_cannot_arrive_waits_for_the_user_and_not_for_another_try() {
+    for is_final in [true, false] {
+        let mut engine = working(|_| {});
+        engine.stop(0, 1).unwrap();
+        exit(&mut engine, 0, 1);
+        let mut next = Some(0);
+        while let Some(now) = next {
+            assert_eq!(sent(&mut engine, now).len(), 1);
+            let (reason, wait) = ("archived".to_owned(), 0);
+            let fault = if is_final {
+                Undelivered::Never(reason)
+            } else {
+                Undelivered::Later { reason, wait }
+            };
+            engine.delivered(now, 1, Err(fault));
+            next = engine.deadline(now);
+        }
+        let waiting = |engine: &Engine| superterm::superagent::inbox::items(engine, &[], 0);
+        assert!(waiting(&engine)[0].text.contains("did not reach chat:t: archived"));
+        engine.resend(1).unwrap();
+        assert_eq!((waiting(&engine).len(), sent(&mut engine, 0).len()), (0, 1));
+    }
+}
+
+#[test]
+fn a_ticket_that_is_closed_without_a_result_is_not_done() {
+    for state in [Reported::Failed, Reported::Question] {
+        let mut engine = working(|_| {});
+        finish(&mut engine, 1, state);
+        engine.close(1).unwrap();
+        assert_eq!(engine.ticket(1).unwrap().stage, Stage::Stopped);
+
+        let mut engine = working(|_| {});
+        finish(&mut engine, 1, state);
+        engine.close_as_merged(1).unwrap();
+        assert_eq!(engine.ticket(1).unwrap().stage, Stage::Done);
+    }
+}
+
+/// Ticket 1 has reported changes in a hosted repository, and they are being checked.
+fn being_checked() -> Engine {
     let (mut engine, mut request) = (engine(|_| {}), message("ana", "issue", "@fix it"));
     let hosted = Hosted { subject: "issue".into(), is_foreign: false };
     request.origin.as_mut().unwrap().hosted = Some(hosted);
@@ -441,7 +491,16 @@ fn submitted() -> Engine {
     engine.route(0, &routing(1, Choice::Accept)).unwrap();
     engine.router_finished(0, Ok(()));
     launch(&mut engine, 0);
-    assert_eq!(finish(&mut engine, 1, Reported::Done), Stage::Submitted);
+    finish(&mut engine, 1, Reported::Done);
+    assert_eq!(engine.advance(0), [Action::End { ticket: 1 }, Action::Check { ticket: 1 }]);
+    engine
+}
+
+/// The check is over, and the reply is about to leave.
+fn submitted() -> Engine {
+    let mut engine = being_checked();
+    engine.checked(0, 1, None, 0);
+    assert_eq!(engine.ticket(1).unwrap().stage, Stage::Submitted);
     assert!(sent(&mut engine, 0).is_empty(), "the Router words it first");
     engine.router_finished(0, Err("down".into()));
     engine

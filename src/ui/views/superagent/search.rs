@@ -1,0 +1,50 @@
+//! The panel's page of what a search has found.
+
+use super::pages::{message_row, ticket_row};
+use crate::command::{Listing, SuperCommand};
+use crate::superagent::search::{Kind, MAX_MATCHES, Match};
+use crate::superagent::wire::{Board, Overview};
+use crate::ui::views::World;
+use crate::ui::views::status::section::{Row, Section};
+use crate::ui::{Overlay, Step};
+
+pub fn ask(world: &World) -> Step {
+    let last = world.superagent.found.as_ref().map_or("", |found| &found.text);
+    Step::Open(Overlay::prompt("Search Tickets and messages".into(), last, |text| {
+        Ok(SuperCommand::Search { text: text.into(), listing: Listing::default() }.into())
+    }))
+}
+
+/// Where records are looked up: the live ones first, and then those that were found.
+pub fn boards(overview: &Overview) -> impl Iterator<Item = &Board> {
+    [&overview.board].into_iter().chain(overview.found.as_ref().map(|found| &found.records))
+}
+
+pub fn sections(world: &World) -> Vec<Section> {
+    let Some(found) = &world.superagent.found else {
+        let note = "/ searches all Tickets and messages".into();
+        return vec![Section { title: "Search", note, rows: Vec::new() }];
+    };
+    let rows = found.matches.iter().filter_map(|it| row(it, world.superagent));
+    let note = match found.matches.len() {
+        0 => "nothing has all of those words; / tries others".into(),
+        _ if found.is_cut => format!("the newest {MAX_MATCHES} of each kind; more words narrow it"),
+        count => format!("{count} found"),
+    };
+    vec![Section {
+        title: "Search",
+        note: format!("{} · {note}", found.text),
+        rows: rows.collect(),
+    }]
+}
+
+fn row(Match { kind, id, excerpt }: &Match, overview: &Overview) -> Option<Row> {
+    let row = boards(overview).find_map(|board| match kind {
+        Kind::Ticket => board.tickets.iter().find(|it| it.id == *id).map(ticket_row),
+        Kind::Message => {
+            board.triggers.iter().find(|it| it.id == *id).map(|it| message_row(it, board))
+        }
+    })?;
+    let name = if *kind == Kind::Ticket { "Ticket" } else { "Message" };
+    Some(Row { detail: format!("{name}: {excerpt}"), ..row })
+}
