@@ -352,20 +352,20 @@ mod tests {
     use crate::command::line::{entries, read};
 
     /// Whoever opens one more command to agents has to name it here too.
-    const OPEN_TO_AGENTS: &str = "session start, session list, session redraw, pane new, pane list, \
-        pane read, pane wait, pane ask, pane go, pane next, pane last, pane resize, pane size, pane swap, \
-        pane rotate, pane spread, pane zoom, pane move, pane join, pane rename, pane hide, \
-        pane reset, pane copy, pane records, tab list, tab select, tab next, tab previous, \
-        tab last, tab rename, tab move, tab swap, buffer set, task run, task open, task list, \
-        task send, task stop, task copy, group open, group new, group list, group ask, \
-        group conclude, group show, group stop, group retry, group join, group leave, \
-        group rename, group archive, super open, super status, super tickets, super messages, super search, \
+    const OPEN_TO_AGENTS: &str = "\
+        session start, session list, session redraw, pane new, pane list, pane read, pane wait, \
+        pane ask, pane go, pane next, pane last, pane resize, pane size, pane swap, pane rotate, \
+        pane spread, pane zoom, pane move, pane join, pane rename, pane hide, pane reset, \
+        pane copy, pane records, tab list, tab select, tab next, tab previous, tab last, \
+        tab rename, tab move, tab swap, buffer set, task run, task open, task list, task send, \
+        task stop, task copy, group open, group new, group list, group ask, group conclude, \
+        group show, group stop, group retry, group join, group leave, group rename, \
+        group archive, super open, super status, super tickets, super messages, super search, \
         super review, super test, super list, super log, agent list, agent library, agent check, \
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \
-        handoff first-pass, handoff routes, worktree open, worktree list, review, \
-        ssh check, ssh list, ssh ports, search, status, tmux, config, doctor, mcp, manual, \
-        completions";
+        handoff first-pass, handoff routes, worktree open, worktree list, review, ssh check, \
+        ssh list, ssh ports, search, status, tmux, config, doctor, mcp, manual, completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {

@@ -8,8 +8,9 @@ use crate::shell_environment::with_teller;
 use crate::support::*;
 use crate::worktrees::in_git;
 
-/// Runs each line that it is sent, and leaves the output in `~/said-NUMBER`.
+/// Runs each line that it is sent, and leaves the output in `~/said-NUMBER`. As a run, it fails.
 const OBEDIENT: &str = r#"#!/bin/sh
+[ "$1" = -p ] && exit 1
 while read -r number line; do
     eval "$line" >~/draft 2>&1 </dev/null
     echo "status $?" >>~/draft

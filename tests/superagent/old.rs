@@ -39,9 +39,9 @@ fn a_search_finds_them_by_any_part_of_their_text_and_they_can_be_taken_up() {
     screen.prefix("U");
     screen.see("Health");
     screen.enter("/éclair");
-    screen.see("Message: about the Éclair recipe");
+    screen.see("about the Éclair recipe");
     screen.enter("/\x15job");
-    screen.see("Ticket: Job 1");
+    screen.see("1 Job 1");
     screen.send("\r");
     screen.see("wrote result.txt");
     screen.enter("aFINISH");

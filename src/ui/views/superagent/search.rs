@@ -8,6 +8,9 @@ use crate::ui::views::World;
 use crate::ui::views::status::section::{Row, Section};
 use crate::ui::{Overlay, Step};
 
+/// In bytes.
+const SHORT: usize = 30;
+
 pub fn ask(world: &World) -> Step {
     let last = world.superagent.found.as_ref().map_or("", |found| &found.text);
     Step::Open(Overlay::prompt("Search Tickets and messages".into(), last, |text| {
@@ -25,26 +28,32 @@ pub fn sections(world: &World) -> Vec<Section> {
         let note = "/ searches all Tickets and messages".into();
         return vec![Section { title: "Search", note, rows: Vec::new() }];
     };
-    let rows = found.matches.iter().filter_map(|it| row(it, world.superagent));
     let note = match found.matches.len() {
         0 => "nothing has all of those words; / tries others".into(),
         _ if found.is_cut => format!("the newest {MAX_MATCHES} of each kind; more words narrow it"),
         count => format!("{count} found"),
     };
-    vec![Section {
-        title: "Search",
-        note: format!("{} · {note}", found.text),
-        rows: rows.collect(),
-    }]
+    let head = Section { title: "Search", note: format!("{} · {note}", found.text), rows: vec![] };
+    let kinds = [("Tickets", Kind::Ticket), ("Messages", Kind::Message)].map(|(title, kind)| {
+        let matches = found.matches.iter().filter(|it| it.kind == kind);
+        let rows = matches.filter_map(|it| row(it, world.superagent)).collect();
+        Section { title, note: String::new(), rows }
+    });
+    [head].into_iter().chain(kinds.into_iter().filter(|it| !it.rows.is_empty())).collect()
 }
 
 fn row(Match { kind, id, excerpt }: &Match, overview: &Overview) -> Option<Row> {
-    let row = boards(overview).find_map(|board| match kind {
-        Kind::Ticket => board.tickets.iter().find(|it| it.id == *id).map(ticket_row),
+    let (row, shown) = boards(overview).find_map(|board| match kind {
+        Kind::Ticket => {
+            let ticket = board.tickets.iter().find(|it| it.id == *id)?;
+            Some((ticket_row(ticket), &ticket.title))
+        }
         Kind::Message => {
-            board.triggers.iter().find(|it| it.id == *id).map(|it| message_row(it, board))
+            let trigger = board.triggers.iter().find(|it| it.id == *id)?;
+            Some((message_row(trigger, board), &trigger.message.text))
         }
     })?;
-    let name = if *kind == Kind::Ticket { "Ticket" } else { "Message" };
-    Some(Row { detail: format!("{name}: {excerpt}"), ..row })
+    // A row cuts a long text short, so only a short one need not be repeated.
+    let is_shown = excerpt == shown && shown.len() <= SHORT;
+    Some(if is_shown { row } else { Row { detail: excerpt.clone(), ..row } })
 }

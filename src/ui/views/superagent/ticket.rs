@@ -110,6 +110,7 @@ fn story(
             }
         }
     }
+    lines.extend(ticket.current_check().map(|it| findings(it, look, width)).unwrap_or_default());
     let is_its =
         |it: &&Reply| it.ticket == Some(ticket.id) && it.kind != ReplyKind::Acknowledgement;
     let reply = search::boards(overview).find_map(|board| board.replies.iter().rfind(is_its));
@@ -118,14 +119,18 @@ fn story(
         lines.push(Line::default());
         lines.extend(markdown::render(last, width, look));
     }
-    for undone in ticket.current_check().iter().flat_map(|check| &check.undone) {
-        lines.extend(text::wrap(undone, look.danger, width));
-    }
-    let fault = ticket.current_check().filter(|check| !check.cause.is_empty());
-    if let Some(Check { command, cause, output, .. }) = fault {
+    lines
+}
+
+/// What the report leaves out: the end of a check that did not pass, and what was undone after it.
+fn findings(check: &Check, look: &Look, width: usize) -> Vec<Line<'static>> {
+    let Check { command, cause, output, undone, .. } = check;
+    let mut lines = Vec::new();
+    if !cause.is_empty() {
         let shown = format!("\n$ {}\n{output}\n{cause}", command.as_deref().unwrap_or_default());
         lines.extend(text::wrap(&shown, look.muted, width));
     }
+    lines.extend(undone.iter().flat_map(|it| text::wrap(it, look.danger, width)));
     lines
 }
 
