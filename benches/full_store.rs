@@ -96,7 +96,12 @@ impl Drop for Subject {
 }
 
 /// From the keys until the panel shows what the Super-agent has sent it, in milliseconds.
-fn open_panel(screen: &Screen) -> f64 {
+fn open_panel(subject: &Subject, screen: &Screen) -> f64 {
+    // The session would else draw what it was sent the last time.
+    subject.0.run(&["super", "off"]);
+    screen.lose("Sup on");
+    subject.0.run(&["super", "on"]);
+    screen.see("Sup on");
     let began = Instant::now();
     screen.prefix("U");
     while !screen.text().contains("Router asleep") {
@@ -127,7 +132,7 @@ fn main() {
     println!("| Median of {ROUNDS} | Empty | {MESSAGES} messages | Ratio |\n|---|--:|--:|--:|");
     compare("Start, ms", |side| subjects[side].start());
     let screens = subjects.each_ref().map(|subject| subject.0.attach());
-    compare("Opening the panel, ms", |side| open_panel(&screens[side]));
+    compare("Opening the panel, ms", |side| open_panel(&subjects[side], &screens[side]));
     compare("Memory after that, MiB", |side| subjects[side].memory());
     compare("A search of all, ms", |side| subjects[side].time(&["super", "search", "number1."]));
 }
