@@ -38,7 +38,8 @@ fn a_request_becomes_a_change_and_a_question_leaves_its_build_running(cli: &str)
     bench.write(worktree.join("go"), "");
     until("the build has ended", || bench.read(worktree.join("log")) == "begun\nbuilt\n");
     bench.model().release("build");
-    bench.send(&["--ticket", "1", &format!("thanks {}", report("changed"))]);
+    // A report that crosses this message, or the command's end, is refused once for each.
+    bench.send(&["--ticket", "1", &format!("thanks {}", report("changed").repeat(3))]);
     bench.ticket(1, "review");
 
     bench.trust(worktree);

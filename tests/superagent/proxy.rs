@@ -10,7 +10,7 @@ use serde_json::json;
 use superterm::agent::confine::{Confiner, Grant, Network, relay_socks};
 use superterm::protocol::run::Permission;
 
-use crate::harness::Bench;
+use crate::harness::{Bench, UNTESTED};
 use crate::socks::{LOGIN, Socks, Way};
 use crate::support::means::{LANDLOCK, NAMESPACES, needing};
 use crate::support::model::Model;
@@ -49,7 +49,7 @@ fn the_router_and_a_worker_reach_their_model(cli: &str) {
     let fetch =
         format!("node fetch.js http://{HOST}:{port}/listed http://other.test:{port}/unlisted");
     let request = format!("@@sh env > variables; {fetch} > answers@@ {}", report("done"));
-    assert_eq!(bench.send(&["--wait", &request]), "Router: done");
+    assert_eq!(bench.send(&["--wait", &request]), format!("Router: done{UNTESTED}"));
     socks.expect_carried(&["POST /v1/", "GET /listed"]);
 
     let ticket = bench.ticket(1, "review");
