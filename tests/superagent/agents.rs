@@ -39,13 +39,17 @@ fn a_request_becomes_a_change_and_a_question_leaves_its_build_running(cli: &str)
     until("the build has ended", || bench.read(worktree.join("log")) == "begun\nbuilt\n");
     bench.model().release("build");
     // A report that crosses this message, or the command's end, is refused once for each.
-    bench.send(&["--ticket", "1", &format!("thanks {}", report("changed").repeat(3))]);
+    bench.send(&[
+        "--ticket",
+        "1",
+        &format!("{} @@say all is built@@", report("changed").repeat(3)),
+    ]);
     bench.ticket(1, "review");
 
     bench.trust(worktree);
     bench.run(&["session", "start"]);
     let pane = bench.run(&["super", "take-over", "1"]);
-    bench.see(&pane, "thanks");
+    bench.see(&pane, "all is built");
     bench.ticket(1, "taken_over");
 }
 
