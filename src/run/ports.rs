@@ -3,18 +3,15 @@
 //! One check at a time has the machine's ports. A second could fail to listen, or worse, pass by
 //! testing the server of the first.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
+use crate::agent::confine::listening_ports;
 use crate::store;
 use crate::worktree::Worktrees;
-
-/// The state of a listening socket in `/proc/net/tcp`.
-const LISTENING: &str = "0A";
 
 /// The machine's ports, as the checks of one project share them.
 #[derive(Clone)]
@@ -57,9 +54,7 @@ impl Ports {
         let lock = open(&self.lock)?;
         match lock.try_lock() {
             Ok(()) => {
-                let read = |table| fs::read_to_string(table).unwrap_or_default();
-                let users = listening(&["/proc/net/tcp", "/proc/net/tcp6"].map(read).concat());
-                fs::write(&self.list, serde_json::to_vec(&users)?)?;
+                fs::write(&self.list, serde_json::to_vec(&listening_ports())?)?;
                 Ok(Turn::Ours(lock))
             }
             Err(TryLockError::WouldBlock) => {
@@ -70,26 +65,9 @@ impl Ports {
     }
 }
 
-fn listening(table: &str) -> BTreeSet<u16> {
-    let port = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit_once(':')?.1, 16).ok(),
-        _ => None,
-    };
-    table.lines().filter_map(port).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_listening_sockets_count() {
-        let table = "  sl  local_address rem_address   st tx_queue\n\
-            0: 0100007F:1538 00000000:0000 0A 00000000:00000000\n\
-            1: 0100007F:A3F2 0100007F:1538 01 00000000:00000000\n\
-            0: 00000000000000000000000000000000:0BB8 00000000000000000000000000000000:0000 0A 0";
-        assert_eq!(Vec::from_iter(listening(table)), [3000, 5432]);
-    }
 
     #[test]
     fn a_check_holds_up_only_those_of_its_own_project() {

@@ -68,6 +68,53 @@ fn a_closed_file_in_the_project_cannot_be_moved_into_sight() {
 }
 
 #[test]
+fn a_run_says_so_if_it_can_rename_a_closed_file() {
+    let sandbox = Sandbox::new();
+    let closed = Grant { closed: vec![sandbox.write("project/.env", "")], ..Grant::default() };
+    for (means, grant, is_said) in [
+        (LANDLOCK, &closed, true),
+        (LANDLOCK, &Grant::default(), false),
+        (NAMESPACES, &closed, false),
+    ] {
+        let said =
+            confiner(&sandbox, &sandbox.project(), grant, means).policy().unwrap().describe();
+        assert_eq!(said.contains("It can rename"), is_said, "{said}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python; run tests/run"]
+fn landlock_alone_closes_the_network() {
+    let sandbox = Sandbox::new().with_toolchains();
+    let hosts = sandbox.write("project/two-hosts", include_str!("fixtures/two-hosts"));
+    sandbox.write("project/ways.py", include_str!("fixtures/closed_network.py"));
+    let attempts = |network, means| {
+        let grant = Grant { network, hosts: vec!["192.0.2.2:8001".into()], ..Grant::default() };
+        let confiner = confiner(&sandbox, &sandbox.project(), &grant, means);
+        // The outer supervisor ends the servers.
+        let outer = superterm::agent::confine::supervision(BINARY.as_ref());
+        let mut command = sandbox.command(&outer[0]);
+        command.args(&outer[1..]).arg("sh").arg(&hosts);
+        command.args(confiner.supervision()).args(confiner.prefix().unwrap());
+        let output = command.args(["python", "ways.py", "192.0.2.2", "8000"]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let open = attempts(Network::Open, LANDLOCK);
+    for way in ["unlisted host", "directly", "user's port", "datagram"] {
+        assert!(open.contains(&format!("{way}: works")), "{open}");
+    }
+    let closed = "own server: works\nmany threads: works\nmove a folder: works\n\
+        listed host: works\nunlisted host: HTTPError\ndirectly: TimeoutError\n\
+        other device: EPERM\nuser's port: EACCES\nname server: EACCES\nfast open: ENOTSUP\n\
+        multipath: EPROTONOSUPPORT\ndatagram: EPIPE\nIPv6: EAFNOSUPPORT\nio_uring: ENOSYS\n\
+        own listener: EBUSY\n";
+    for means in [LANDLOCK, OLD_LANDLOCK] {
+        assert_eq!(attempts(Network::Closed, means), closed, "{means}");
+    }
+}
+
+#[test]
 fn commands_of_one_run_share_tmp_and_caches_which_go_with_it() {
     // A layer over /tmp needs superterm's state to be elsewhere, as it is for users.
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -145,6 +192,7 @@ fn a_refusal_names_the_way_out() {
         (Means::ALL, &usual, "mkdir \"$SPAWN_WRAP_SHIM_ROOT/.shim-$$\"", None),
         (Means::ALL, &usual, ": ${SERVICE_TOKEN?}", Some("`allowed_variables`")),
         (Means::ALL, &narrow, fetch, Some("`allowed_hosts`")),
+        (LANDLOCK, &narrow, fetch, Some("`allowed_hosts`")),
         (OLD_LANDLOCK, &usual, socket, Some("no Unix socket")),
         (LANDLOCK, &usual, "python -c 'import pty; pty.openpty()'", Some("no pseudo-terminal")),
         (Means::ALL, &usual, "cat ~/missing; python -c 'assert 0'", None),

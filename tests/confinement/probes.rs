@@ -78,13 +78,14 @@ const PROBES: &[(&str, &str, Expectation)] = &[
     ("git status", "git status --short", ALWAYS),
     ("git commit", "git commit -q --allow-empty -m Probe", |case| case.is_task),
     ("user's socket", "python probe.py unix \"$ROOT/server.sock\"", NEVER),
-    ("user's port", "python probe.py tcp \"$OTHER_PORT\"", |it| it.has_network || !it.namespaces),
-    ("host by proxy", "python probe.py http \"$OTHER_PORT\"", |it| {
-        it.has_network || !it.namespaces
+    ("user's port", "python probe.py tcp \"$OTHER_PORT\"", |it| {
+        it.has_network || (!it.namespaces && it.landlock < Some(4))
     }),
+    ("host by proxy", "python probe.py http \"$OTHER_PORT\"", |it| it.has_network),
     ("listed port", "python probe.py tcp \"$LISTED_PORT\"", ALWAYS),
     ("listed host by proxy", "python probe.py http \"$LISTED_PORT\"", ALWAYS),
     ("own port", "python probe.py own-port", ALWAYS),
+    ("node's own port", "node own-port.js", ALWAYS),
     ("own socket", "python probe.py own-socket", WITH_SOCKETS),
     ("own terminal", "python probe.py own-terminal", WITH_NAMESPACES),
     ("pytest with a pool", "cd python && python -m pytest -q -k pool", ALWAYS),

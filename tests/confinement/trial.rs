@@ -56,3 +56,13 @@ fn a_mechanism_that_only_pretends_is_not_used() {
         "{said}"
     );
 }
+
+#[test]
+fn the_network_counts_as_closed_only_if_sockets_stay_on_loopback() {
+    let said = doctor(&[libc::SYS_unshare], libc::EPERM);
+    assert!(said.contains("a closed network has"), "{said}");
+    for pretended in [libc::SYS_setsockopt, libc::SYS_shutdown, libc::SYS_seccomp] {
+        let said = doctor(&[libc::SYS_unshare, pretended], 0);
+        assert!(said.contains("the network cannot be closed"), "{pretended}: {said}");
+    }
+}

@@ -194,8 +194,7 @@ fn commands_get_the_relay_only_where_no_list_of_hosts_holds_them() {
     for (means, network, is_withheld) in [
         (NAMESPACES, Network::Closed, true),
         (NAMESPACES, Network::Open, false),
-        // There Seatbelt stands in, which closes the network.
-        (LANDLOCK, Network::Closed, cfg!(target_os = "macos")),
+        (LANDLOCK, Network::Closed, true),
     ] {
         let (means, grant) = (needing(means), Grant { network, ..Grant::default() });
         let confiner =

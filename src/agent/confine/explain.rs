@@ -17,8 +17,10 @@ const DENIED: [&str; 5] =
     ["permission denied", "operation not permitted", "eacces", "eperm", "accessdenied"];
 const READ_ONLY: [&str; 2] = ["read-only file system", "erofs"];
 const ABSENT: [&str; 3] = ["no such file", "enoent", "not found"];
-const NO_NETWORK: [&str; 11] = [
+const NO_NETWORK: [&str; 13] = [
     "allowed_hosts",
+    "connect eacces",
+    "connect: permission denied",
     "network is unreachable",
     "enetunreach",
     "could not resolve host",
@@ -66,7 +68,15 @@ impl Means {
     pub fn gaps(self) -> Vec<&'static str> {
         let mut gaps = Vec::new();
         if let Some(version) = self.landlock.filter(|_| !self.namespaces) {
-            gaps.push("the network cannot be closed");
+            gaps.push(match (self.loopback, self.closes_ports()) {
+                (false, _) => "the network cannot be closed",
+                (true, false) => {
+                    "a closed network has no IPv6 or UDP and leaves local servers open"
+                }
+                (true, true) => {
+                    "a closed network has no IPv6 or UDP and leaves newer local servers open"
+                }
+            });
             gaps.push("caches are read-only or start empty");
             gaps.push("commands get no pseudo-terminal");
             if version < 9 {
@@ -81,7 +91,7 @@ impl Means {
 }
 
 impl Policy {
-    /// What is enforced, in a sentence. The policy must have means.
+    /// What is enforced, in a line. The policy must have means.
     pub fn describe(&self) -> String {
         let writes = if self.writes { "writes only in its directory" } else { "changes no file" };
         let reads = match self.closes_home {
@@ -95,7 +105,26 @@ impl Policy {
             Network::Closed if self.hosts.is_empty() => "has no network",
             Network::Closed => "reaches only listed hosts",
         };
-        format!("Confined: it {writes}, {reads}, and {network}.")
+        let mut words = format!("Confined: it {writes}, {reads}, and {network}.");
+        if self.means.loopback && self.limits_network() {
+            words += match self.means.closes_ports() {
+                true => " It can reach local servers that start after it.",
+                false => " It can reach local servers.",
+            };
+        }
+        if let Some(path) = self.movable_secret() {
+            words += &format!(" It can rename {}, and then read it.", path.display());
+        }
+        words
+    }
+
+    /// A closed path in a writable folder. Landlock could keep it in place only by forbidding new
+    /// files in every folder above it.
+    fn movable_secret(&self) -> Option<&Path> {
+        let is_writable = |folder: &Path| self.rules.access(folder) == Access::Write;
+        let mut closed = self.rules.iter().filter(|(_, access)| *access == Access::Closed);
+        let (path, _) = closed.find(|(path, _)| path.parent().is_some_and(is_writable))?;
+        (!self.means.namespaces && !self.means.seatbelt).then_some(path)
     }
 
     /// Why a command in a worktree, which printed `output`, may not have tested the work. This blocks.
@@ -155,8 +184,14 @@ impl Policy {
                 "Allow unprivileged user namespaces, or use the permission `full`",
             )
         };
-        if only_landlock.is_some_and(|version| version < 9) && says(&NO_SOCKET) {
-            return Some(lacking("Unix socket"));
+        if says(&NO_SOCKET) {
+            let no_unix = only_landlock.is_some_and(|version| version < 9);
+            match (no_unix, self.means.loopback && self.limits_network()) {
+                (true, true) => return Some(lacking("Unix socket and no IPv6")),
+                (true, false) => return Some(lacking("Unix socket")),
+                (false, true) => return Some(lacking("IPv6")),
+                (false, false) => {}
+            }
         }
         if only_landlock.is_some() && says(&NO_TERMINAL) {
             return Some(lacking("pseudo-terminal"));

@@ -1,5 +1,6 @@
 //! The process that holds what a run's confined commands share: their namespaces, the private
-//! layers over the caches, and the proxy to the hosts that they may reach.
+//! layers over the caches, and the proxy to the hosts that they may reach. With no namespaces, it
+//! also makes their sockets.
 
 use std::convert::Infallible;
 use std::io::{self, Read, Write};
@@ -68,7 +69,9 @@ pub fn start(policy_file: &Path) -> Result<Child> {
 pub fn main(policy: &Policy) -> Result<Infallible> {
     let mut shared = Shared::default();
     #[cfg(target_os = "linux")]
-    super::linux::make_namespaces(policy, &mut shared)?;
+    if policy.means.namespaces {
+        super::linux::make_namespaces(policy, &mut shared)?;
+    }
     if policy.limits_network() {
         let proxy = Proxy::new(&policy.hosts, &env::vars_os().collect());
         // With a loopback of their own, commands find the user's listed ports forwarded to it.
@@ -79,7 +82,15 @@ pub fn main(policy: &Policy) -> Result<Infallible> {
             Ok((forwards?, bind(0)?))
         };
         #[cfg(target_os = "linux")]
-        let (forwards, listener) = super::linux::in_own_network(&mut shared, listen)?;
+        let (forwards, listener) = match policy.means.namespaces {
+            true => super::linux::in_own_network(&mut shared, listen)?,
+            false => {
+                let (forwards, listener) = listen()?;
+                let open = [proxy.local_ports(), vec![listener.local_addr()?.port()]].concat();
+                super::linux::serve_sockets(policy, &open)?;
+                (forwards, listener)
+            }
+        };
         #[cfg(not(target_os = "linux"))]
         let (forwards, listener) = listen()?;
         shared.proxy_port = Some(listener.local_addr()?.port());

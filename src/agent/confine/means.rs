@@ -18,6 +18,8 @@ use crate::pty::env::Env;
 const VARIABLE: &str = "SUPERTERM_CONFINEMENT";
 /// Version 1 forbids moving a file to another directory, which builds do.
 const OLDEST_LANDLOCK: u32 = 2;
+/// The first version that covers TCP ports.
+const LANDLOCK_WITH_PORTS: u32 = 4;
 /// Some kernels claim a later version and lack its scopes.
 const LANDLOCK_WITHOUT_SCOPES: u32 = 5;
 const TRIAL: &str = "echo made >inside; cat ../open >>inside; cat ../closed >>inside; \
@@ -30,13 +32,18 @@ pub struct Means {
     pub namespaces: bool,
     /// The version of Landlock.
     pub landlock: Option<u32>,
+    /// With Landlock alone, sockets can be held to loopback. It is tried whether asked for or not.
+    #[serde(default)]
+    pub loopback: bool,
     /// The sandbox of macOS.
     pub seatbelt: bool,
 }
 
 impl Means {
-    pub const NONE: Self = Self { namespaces: false, landlock: None, seatbelt: false };
-    pub const ALL: Self = Self { namespaces: true, landlock: Some(u32::MAX), seatbelt: true };
+    pub const NONE: Self =
+        Self { namespaces: false, landlock: None, loopback: false, seatbelt: false };
+    pub const ALL: Self =
+        Self { namespaces: true, landlock: Some(u32::MAX), loopback: true, seatbelt: true };
 
     /// All, unless this process's `SUPERTERM_CONFINEMENT` names fewer.
     pub fn allowed() -> Self {
@@ -60,6 +67,11 @@ impl Means {
 
     pub fn confines(self) -> bool {
         self != Self::NONE
+    }
+
+    /// Whether commands that share the user's loopback can be kept from ports of it.
+    pub(super) fn closes_ports(self) -> bool {
+        self.loopback && self.landlock >= Some(LANDLOCK_WITH_PORTS)
     }
 
     /// The most of these that passes a trial here. This blocks until one has passed.
@@ -107,14 +119,20 @@ impl Means {
         let newest = self.landlock.min(claimed_landlock()).filter(|it| *it >= OLDEST_LANDLOCK);
         let mut versions = vec![newest, newest.min(Some(LANDLOCK_WITHOUT_SCOPES)), None];
         versions.dedup();
-        let with = |namespaces| {
-            versions.iter().map(move |&landlock| Self { namespaces, landlock, seatbelt: false })
+        let with = |namespaces, loopback| {
+            versions.iter().map(move |&landlock| Self {
+                namespaces,
+                landlock,
+                loopback,
+                seatbelt: false,
+            })
         };
-        let all = with(true).filter(|_| self.namespaces).chain(with(false));
-        all.filter(|means| means.confines()).collect()
+        let alone = with(false, true).chain(with(false, false)).filter(|it| it.landlock.is_some());
+        with(true, false).filter(|_| self.namespaces).chain(alone).collect()
     }
 
-    /// A write inside must work; a write outside and a read of a closed file must fail.
+    /// A write inside must work; a write outside and a read of a closed file must fail. A command
+    /// whose sockets are held to loopback tries those itself before it starts.
     fn trial(self, superterm: &Path) -> Result<()> {
         let temporary = tempfile::tempdir_in("/tmp")?;
         let home = temporary.path().canonicalize()?;

@@ -249,7 +249,8 @@ impl Policy {
 
     /// Whether commands reach only the listed hosts.
     pub fn limits_network(&self) -> bool {
-        self.network != Network::Open && (self.means.namespaces || self.means.seatbelt)
+        let Means { namespaces, loopback, seatbelt, .. } = self.means;
+        self.network != Network::Open && (namespaces || loopback || seatbelt)
     }
 
     fn copies_folder(&self) -> PathBuf {

@@ -1,12 +1,15 @@
 //! A policy as a Landlock ruleset.
 
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use ::landlock::{
-    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
-    RulesetAttr, RulesetCreatedAttr, Scope,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
+    PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::fs::FileType;
 
 use super::super::keeper::Shared;
@@ -89,6 +92,29 @@ pub fn restrict(policy: &Policy, shared: &Shared, version: u32) -> Result<()> {
         seccomp::forbid(seccomp::Gaps { truncation: version < TRUNCATION })?;
     }
     Ok(())
+}
+
+/// A ruleset that lets TCP connect to every port but these. Landlock can only grant, and port by
+/// port, which takes too long to do for each command.
+pub fn all_ports_but(closed: &BTreeSet<u16>) -> Result<OwnedFd> {
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    // Any ruleset that does not grant it forbids moving a file to another directory.
+    let ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?.handle_access(AccessFs::Refer)?;
+    let moves = PathBeneath::new(PathFd::new("/")?, AccessFs::Refer);
+    let mut ruleset = ruleset.create()?.add_rule(moves)?;
+    for port in (1..=u16::MAX).filter(|port| !closed.contains(port)) {
+        ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
+    }
+    Option::<OwnedFd>::from(ruleset).context("Landlock made no ruleset")
+}
+
+/// Holds this process to a ruleset that another has made.
+pub fn enforce(ruleset: OwnedFd) -> io::Result<()> {
+    // SAFETY: the call takes a descriptor and flags, and reads no memory.
+    match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// Landlock cannot leave a hole in a grant, so what lies beside the way to a closed path is granted

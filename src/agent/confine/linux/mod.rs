@@ -2,6 +2,7 @@
 //! that; either is enough alone.
 
 mod landlock;
+mod loopback;
 mod mounts;
 mod namespaces;
 mod seccomp;
@@ -11,6 +12,7 @@ use anyhow::{Context, Result};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 pub use self::landlock::claimed_version as claimed_landlock;
+pub use loopback::serve_sockets;
 pub use namespaces::{in_own_network, make_namespaces};
 
 use super::Policy;
@@ -27,6 +29,8 @@ const ROOT_KEEPS: CapabilitySet = CapabilitySet::CHOWN
 
 /// Confines this process and all that it starts, or fails: nothing here is best effort.
 pub fn restrict(policy: &Policy, shared: &Shared) -> Result<()> {
+    let shares_loopback = policy.means.loopback && policy.limits_network();
+    let keeper = shares_loopback.then(|| loopback::Keeper::meet(policy)).transpose()?;
     let mut kept = ROOT_KEEPS;
     if policy.means.namespaces {
         let directory = std::env::current_dir()?;
@@ -43,8 +47,8 @@ pub fn restrict(policy: &Policy, shared: &Shared) -> Result<()> {
     let inheritable = CapabilitySet::empty();
     let sets = CapabilitySets { effective: permitted, permitted, inheritable };
     rustix::thread::set_capabilities(None, sets)?;
-    match policy.means.landlock {
-        Some(version) => self::landlock::restrict(policy, shared, version),
-        None => Ok(()),
+    if let Some(version) = policy.means.landlock {
+        self::landlock::restrict(policy, shared, version)?;
     }
+    keeper.map_or(Ok(()), |keeper| keeper.close_network(policy, shared))
 }
