@@ -22,6 +22,7 @@ pub struct GithubSettings {
     pub mention: String,
     pub writers: bool,
     pub poll_seconds: NonZeroU32,
+    pub push_workflows: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -123,3 +123,24 @@ fn neither_the_users_checkout_nor_the_token_leaves() {
     grep.args(["-rlF", "-D", "skip", "-e", &forms[0], "-e", &forms[1]]).arg(bench.root());
     assert_eq!(String::from_utf8_lossy(&grep.output().unwrap().stdout), "");
 }
+
+#[test]
+fn a_workflow_is_pushed_only_if_the_settings_allow_it() {
+    let team = Team::on();
+    let (bench, app) = (&team.bench, team.app());
+    let (pull, worktree) = team.propose();
+    let changed = || app.git(&["diff", "--name-only", "main", pull.head()]);
+    bench.write(worktree.join(".github/workflows/new.yml"), "on: push\n");
+    app.comment(pull.number, "ana", "FINISH");
+    team.delivered(1, 2);
+    let note = bench.ticket(1, "stuck")["note"].to_string();
+    assert!(note.contains("new.yml") && note.contains("github.push_workflows"), "{note}");
+    assert_eq!(changed(), "result.txt");
+
+    bench.run(&["super", "off"]);
+    team.configure(&[APP], ", push_workflows = true");
+    bench.run(&["super", "on"]);
+    bench.run(&["super", "retry", "1"]);
+    team.delivered(1, 3);
+    assert_eq!(changed(), ".github/workflows/new.yml\nresult.txt");
+}

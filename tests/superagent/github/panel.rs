@@ -14,7 +14,7 @@ fn it_is_set_up_by_keys_and_its_trouble_and_held_requests_show() {
     bench.run(&["super", "set", "allow", ""]);
     let screen = bench.attach();
     let down = |rows: usize, key: &str| screen.send(format!("g{}{key}", "j".repeat(rows)));
-    let (allow, token, repositories, connection) = (16, 21, 22, 26);
+    let (allow, token, repositories, connection) = (16, 21, 22, 27);
     screen.prefix("U");
     screen.see("Health");
     screen.send("5");

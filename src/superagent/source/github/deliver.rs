@@ -16,6 +16,7 @@ use crate::superagent::secrets::redact;
 use crate::worktree::Worktree;
 
 const SUBJECT_BYTES: usize = 72;
+const WORKFLOWS: &str = ".github/workflows/";
 
 /// What became of a Ticket's changes.
 enum Publication {
@@ -120,8 +121,8 @@ impl Github {
         let first_line = reply.text.lines().find(|line| !line.trim().is_empty());
         let subject = known.as_ref().and(first_line).unwrap_or(&ticket.title);
         let subject = text::defused(clip(subject.trim(), SUBJECT_BYTES));
-        let target = branch.clone();
-        let work = move |clone: &Mirror| Ok(push(clone, worktree, &target, &subject));
+        let (target, workflows) = (branch.clone(), self.settings.push_workflows);
+        let work = move |clone: &Mirror| Ok(push(clone, worktree, &target, &subject, workflows));
         match self.with_clone(&topic.repository, &repository, work).await? {
             Ok(true) => {}
             Ok(false) => return Ok(Publication::Nothing),
@@ -224,13 +225,22 @@ fn obstacle(error: &anyhow::Error) -> Option<String> {
 }
 
 /// Says whether the remote has the Ticket's branch now. It has none while nothing has changed.
-fn push(clone: &Mirror, mut worktree: Worktree, branch: &str, subject: &str) -> Result<bool> {
+fn push(
+    clone: &Mirror,
+    mut worktree: Worktree,
+    branch: &str,
+    subject: &str,
+    allows_workflows: bool,
+) -> Result<bool> {
     let tip = clone.fetch_branch(branch)?;
     if let Some(tip) = &tip {
         worktree.follow(branch, tip)?;
     }
     let Some(commit) = worktree.next_commit(subject)? else { return Ok(tip.is_some()) };
     check_for_secrets(&worktree, &commit)?;
+    if !allows_workflows {
+        check_for_workflows(&worktree, &commit)?;
+    }
     clone.push(&commit, branch)?;
     worktree.stand_on(&commit).context("it is pushed, but its worktree could not follow")?;
     Ok(true)
@@ -242,4 +252,17 @@ fn check_for_secrets(worktree: &Worktree, commit: &Oid) -> Result<()> {
     let patch = worktree.repo()?.text(&args)?;
     ensure!(redact(&patch) == patch, "the changes hold one of the Super-agent's secrets");
     Ok(())
+}
+
+/// GitHub runs a workflow as soon as it is pushed, and `gh`'s token is often allowed to push one.
+fn check_for_workflows(worktree: &Worktree, commit: &Oid) -> Result<()> {
+    let args = ["diff-tree", "-r", "-z", "--name-only", worktree.base.as_str(), commit.as_str()];
+    let changed = worktree.repo()?.text(&args)?;
+    match changed.split('\0').find(|path| path.to_ascii_lowercase().starts_with(WORKFLOWS)) {
+        Some(path) => bail!(
+            "the changes touch {path:?}, and a workflow runs with the repository's secrets before \
+             anybody has reviewed it; undo that, or turn github.push_workflows on, and retry"
+        ),
+        None => Ok(()),
+    }
 }
