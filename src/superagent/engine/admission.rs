@@ -185,6 +185,33 @@ impl Engine {
         Ok(())
     }
 
+    /// The sender has taken back the message with this key. A request stops, and a follow-up is kept
+    /// from a Worker that has yet to get it. Nobody is told, since no reply can go under it.
+    pub fn withdraw(&mut self, now: Millis, source: &str, key: &str) {
+        const RECALLED: &str = "its sender recalled the message";
+        let is_it = |it: &&Trigger| it.message.key == key && it.message.thread.source() == source;
+        let found = self.triggers.iter().find(is_it);
+        if let Some(trigger) = found {
+            let (id, waits) = (trigger.id, trigger.candidate.is_some() || trigger.needs_you());
+            if waits {
+                self.decide(now, id, Decider::Code, Verdict::Ignored, None, RECALLED);
+            }
+            let unread = Input { said: Said::FollowUp(id), progress: Progress::Waiting };
+            for ticket in self.tickets.ids(|it| it.inputs.contains(&unread)) {
+                let inputs = self.tickets.edit(ticket).into_iter().flat_map(|it| &mut it.inputs);
+                // The Ticket may be queued for this alone.
+                for input in inputs.filter(|input| **input == unread) {
+                    input.said =
+                        Said::Note("A follow-up was recalled before it reached you.".into());
+                }
+            }
+        }
+        let is_its = |it: &Ticket| it.request == key && it.mandate.reply_to.source() == source;
+        for id in self.tickets.ids(|it| it.stage.is_open() && is_its(it)) {
+            self.end_ticket(id, Stage::Stopped, RECALLED);
+        }
+    }
+
     /// Takes from people who are no longer admitted whatever they have set going.
     pub(super) fn revalidate(&mut self, now: Millis) {
         const REMOVED: &str = "the sender is no longer on the allow list";

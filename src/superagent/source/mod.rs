@@ -15,6 +15,7 @@ pub use setup::{Choice, Finding, Setup};
 
 use super::engine::{Engine, Receipt, Undelivered};
 use super::model::{Message, Millis, Reply, Resource, Sender, Thread, Ticket};
+use super::now;
 use super::service::{Jobs, Service};
 use crate::command::List;
 use crate::git::Oid;
@@ -94,6 +95,13 @@ impl Inbox {
     /// Gives the Trigger, which for a repeat is the earlier one.
     pub async fn submit(&self, message: Message) -> Result<u64> {
         self.jobs.ask(|service| service.receive(message)).await.context(ENDED)?
+    }
+
+    /// The sender has taken back the message with this key.
+    pub async fn withdraw(&self, key: String) -> Result<()> {
+        let source = self.source;
+        let withdraw = move |service: &mut Service| service.engine.withdraw(now(), source, &key);
+        self.jobs.ask(withdraw).await.context(ENDED)
     }
 
     /// Whether a message with this key has been handed in.

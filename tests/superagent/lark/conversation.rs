@@ -146,3 +146,38 @@ fn a_request_is_answered_though_what_it_quoted_was_recalled() {
     team.settle(1, "done");
     assert_eq!(team.lark.replies().len(), 1);
 }
+
+#[test]
+fn a_request_that_its_sender_recalls_stops_wherever_it_is() {
+    let team = Team::on();
+    let running = team.say(Said::text(GROUP, ANA, "@bot LONG"));
+    team.heard(1, "LONG");
+    team.lark.recall(&running, "group_manager");
+    team.ticket(1, "working");
+    team.lark.recall(&running, "message_owner");
+    assert_eq!(team.ticket(1, "stopped")["note"], "its sender recalled the message");
+
+    team.run(&["super", "pause"]);
+    let waiting = team.say(Said::text(DIRECT, ANA, "not yet routed"));
+    team.lark.recall(&waiting, "message_owner");
+    assert_eq!(team.verdict(&waiting), "ignored");
+
+    let late = team.lark.say_unheard(Said::text(DIRECT, ANA, "comes after its recall"));
+    team.lark.recall(&late, "message_owner");
+    team.lark.wait_for_acknowledgement(team.lark.push(late.event()));
+    assert_eq!(team.messages().len(), 2);
+}
+
+#[test]
+fn a_recalled_follow_up_is_kept_from_the_worker() {
+    let team = Team::on();
+    let request = team.say(Said::text(GROUP, ANA, "@bot ASK"));
+    team.settle(1, "question");
+    team.run(&["super", "pause"]);
+    let slip = team.say(Said::text(GROUP, ANA, "a slip").in_topic(&request.id));
+    team.lark.recall(&slip, "message_owner");
+    team.say(Said::text(GROUP, ANA, "FINISH").in_topic(&request.id));
+    team.run(&["super", "resume"]);
+    let heard = team.read(team.heard(1, "FINISH").join(".heard"));
+    assert!(!heard.contains("a slip"), "{heard}");
+}

@@ -107,13 +107,8 @@ impl Said {
         message["chat_type"] = json!(if self.chat.starts_with(DIRECT) { "p2p" } else { "group" });
         message["message_type"] = json!(self.kind);
         message["content"] = json!(self.content.to_string());
-        let header = json!({
-            "event_id": uuid::Uuid::new_v4().to_string(), "event_type": "im.message.receive_v1",
-            "create_time": self.at.to_string(), "app_id": APP_ID, "tenant_key": "tenant", "token": "",
-        });
         let sender = json!({"sender_id": {"open_id": self.from}, "sender_type": "user"});
-        json!({"schema": "2.0", "header": header, "event": {"sender": sender, "message": message}})
-            .to_string()
+        envelope("im.message.receive_v1", self.at, json!({"sender": sender, "message": message}))
     }
 
     fn item(&self, request: &Request) -> Value {
@@ -132,6 +127,14 @@ impl Said {
         item["body"] = json!({"content": content});
         item
     }
+}
+
+fn envelope(kind: &str, at: u64, event: Value) -> String {
+    let header = json!({
+        "event_id": uuid::Uuid::new_v4().to_string(), "event_type": kind,
+        "create_time": at.to_string(), "app_id": APP_ID, "tenant_key": "tenant", "token": "",
+    });
+    json!({"schema": "2.0", "header": header, "event": event}).to_string()
 }
 
 fn name(id: &str) -> &str {
@@ -184,6 +187,18 @@ impl Lark {
     /// Only the history has it.
     pub fn say_unheard(&self, said: Said) -> Said {
         self.state().record(said)
+    }
+
+    /// Waits until the event has been acknowledged. `by` is its `recall_type`, as in Lark's Node SDK.
+    pub fn recall(&self, said: &Said, by: &str) {
+        for stored in self.state().chats.messages.iter_mut().filter(|it| it.id == said.id) {
+            stored.recalled = true;
+        }
+        let event = json!({
+            "message_id": said.id, "chat_id": said.chat, "recall_time": now().to_string(),
+            "recall_type": by,
+        });
+        self.wait_for_acknowledgement(self.push(envelope("im.message.recalled_v1", now(), event)));
     }
 
     /// What the app has sent.

@@ -1,6 +1,6 @@
 //! Keeps the long connection up, hands in what comes over it, and catches up on what did not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::api::Error;
 use super::fields::is_id;
 use super::marks::{Interest, Interests, Mark, Marks};
-use super::message::{ChatMessage, Place};
+use super::message::{ChatMessage, Place, recalled};
 use super::resource::Link;
 use super::socket::{Heard, Pace, Socket};
 use super::{App, NAME};
@@ -27,6 +27,7 @@ const CLOSED: [i64; 3] = [230001, 230002, 230013];
 /// A topic that is gone, or is from before the bot joined.
 const HIDDEN: [i64; 3] = [230019, 230073, 230110];
 const MAX_NAMES: usize = 2000;
+const MAX_RECALLS: usize = 2000;
 /// An event must be acknowledged within this time, with or without its sender's name.
 const DEADLINE: Duration = Duration::from_secs(3);
 /// For all names within one [`DEADLINE`], since each wait also holds up the events behind.
@@ -50,13 +51,15 @@ struct Listener {
     names: Arc<Mutex<BTreeMap<String, Option<String>>>>,
     /// When the current [`NAME_TIME`] began.
     naming_since: Mutex<Option<Instant>>,
+    /// The latest messages to be recalled, since Lark may send one after its recall.
+    recalls: Mutex<VecDeque<String>>,
 }
 
 pub async fn listen(app: Arc<App>, inbox: Inbox) {
     let stored = inbox.cursor(&app.api.app_id).await;
     let marks = Mutex::new(Marks::load(stored.as_deref(), &app.settings.groups, now()));
-    let (bot, stirred, names, naming_since) = Default::default();
-    let listener = Listener { app, inbox, bot, marks, stirred, names, naming_since };
+    let (bot, stirred, names, naming_since, recalls) = Default::default();
+    let listener = Listener { app, inbox, bot, marks, stirred, names, naming_since, recalls };
     let (mut pace, mut failures, mut pause) = (Pace::default(), 0, PAUSE.0);
     loop {
         let began = Instant::now();
@@ -110,6 +113,13 @@ impl Listener {
 
     /// Fails only if it could be of use and was not stored.
     async fn take_event(&self, payload: &[u8]) -> Result<()> {
+        if let Some(id) = recalled(payload) {
+            let mut recalls = self.recalls.lock().await;
+            recalls.push_front(id.clone());
+            recalls.truncate(MAX_RECALLS);
+            drop(recalls);
+            return self.inbox.withdraw(id).await;
+        }
         let Some((message, is_direct)) = ChatMessage::from_event(payload) else { return Ok(()) };
         if is_direct {
             self.mark(|marks| marks.hear_directly(&message.chat, message.at)).await?;
@@ -160,6 +170,9 @@ impl Listener {
             origin: None,
             loose,
         };
+        if self.recalls.lock().await.contains(&message.key) {
+            return Ok(());
+        }
         self.inbox.submit(message).await.map(drop)
     }
 

@@ -65,6 +65,16 @@ struct Mention {
     name: String,
 }
 
+/// The id of the message that its own sender has recalled, if the event says so. A group's managers
+/// can also recall one, but need not be admitted.
+pub fn recalled(payload: &[u8]) -> Option<String> {
+    let envelope: Value = serde_json::from_slice(payload).ok()?;
+    let (event, kind) = (&envelope["event"], &envelope["header"]["event_type"]);
+    let id = text(&event["message_id"]);
+    (kind == "im.message.recalled_v1" && event["recall_type"] == "message_owner" && is_id(id))
+        .then(|| id.into())
+}
+
 impl ChatMessage {
     /// With whether its chat is a direct one. None for any other event.
     pub fn from_event(payload: &[u8]) -> Option<(Self, bool)> {
