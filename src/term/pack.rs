@@ -23,24 +23,24 @@ pub fn pack(cells: &[Cell], out: &mut Vec<u8>) -> bool {
     let mut style = Style::PLAIN;
     let mut link = None;
     let mut any_wide = false;
-    for cell in cells.iter().filter(|cell| !cell::is_spacer(cell)) {
-        if Style::of(cell) != style {
-            style = Style::of(cell);
+    let mut rest = cells;
+    while let Some(first) = rest.first() {
+        if cell::is_spacer(first) {
+            rest = &rest[1..];
+            continue;
+        }
+        if Style::of(first) != style {
+            style = Style::of(first);
             pack_style(style, out);
         }
-        if (cell.extra.is_some() || link.is_some()) && cell.hyperlink() != link {
-            link = cell.hyperlink();
+        if (first.extra.is_some() || link.is_some()) && first.hyperlink() != link {
+            link = first.hyperlink();
             pack_link(link.as_ref(), out);
         }
-        if cell::is_wide(cell) {
-            any_wide = true;
-            out.push(WIDE);
-        }
-        write_char(cell.c, out);
-        for &mark in cell::marks(cell) {
-            out.push(MARK);
-            write_char(mark, out);
-        }
+        let run;
+        (run, rest) = rest.split_at(count_alike(rest));
+        any_wide |= cell::is_wide(first);
+        pack_text(run, out);
     }
     if style != Style::PLAIN {
         out.push(PLAIN);
@@ -49,6 +49,51 @@ pub fn pack(cells: &[Cell], out: &mut Vec<u8>) -> bool {
         pack_link(None, out);
     }
     any_wide
+}
+
+/// How many cells at the start differ in nothing but their characters. It includes the right halves
+/// of wide ones, and a cell with a link or marks is alone.
+fn count_alike(cells: &[Cell]) -> usize {
+    let Some((first, rest)) = cells.split_first().filter(|(first, _)| first.extra.is_none()) else {
+        return 1;
+    };
+    let (fg, bg) = (color_number(first.fg), color_number(first.bg));
+    let is_alike = |cell: &Cell| {
+        cell.flags == first.flags
+            && cell.extra.is_none()
+            && color_number(cell.fg) == fg
+            && color_number(cell.bg) == bg
+    };
+    let ends_run = |cell: &Cell| !(is_alike(cell) || cell::is_wide(first) && cell::is_spacer(cell));
+    1 + rest.iter().position(ends_run).unwrap_or(rest.len())
+}
+
+/// A number for each colour, since comparing colours themselves is several times slower.
+#[inline]
+fn color_number(color: Color) -> u32 {
+    match color {
+        Color::Named(name) => name as u32,
+        Color::Indexed(index) => u32::from_le_bytes([index, 0, 0, 1]),
+        Color::Spec(rgb) => u32::from_le_bytes([rgb.r, rgb.g, rgb.b, 2]),
+    }
+}
+
+/// Appends the characters of cells that are alike.
+fn pack_text(run: &[Cell], out: &mut Vec<u8>) {
+    if cell::is_wide(&run[0]) {
+        for cell in run.iter().filter(|cell| !cell::is_spacer(cell)) {
+            out.push(WIDE);
+            write_char(cell.c, out);
+        }
+    } else if run.iter().all(|cell| cell.c.is_ascii()) {
+        out.extend(run.iter().map(|cell| cell.c as u8));
+    } else {
+        run.iter().for_each(|cell| write_char(cell.c, out));
+    }
+    for &mark in cell::marks(&run[0]) {
+        out.push(MARK);
+        write_char(mark, out);
+    }
 }
 
 fn pack_style(style: Style, out: &mut Vec<u8>) {

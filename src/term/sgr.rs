@@ -1,7 +1,5 @@
 //! Reading and writing the sequences that style text: SGR and OSC 8.
 
-use alacritty_terminal::vte::{Params, ParamsIter};
-
 use super::Rgb;
 use super::cell::{self, BACKGROUND, BLINK, Cell, Color, FOREGROUND, Flags, Hyperlink, Style};
 
@@ -22,8 +20,7 @@ const ATTRIBUTES: [(Flags, &str); 12] = [
 ];
 
 /// The style that an SGR sequence makes of `style`.
-pub fn read(mut style: Style, params: &Params) -> Style {
-    let mut params = params.iter();
+pub fn read<'a>(mut style: Style, mut params: impl Iterator<Item = &'a [u16]>) -> Style {
     while let Some(param) = params.next() {
         match *param {
             [0] => style = Style::PLAIN,
@@ -73,7 +70,10 @@ fn underline(style: &mut Style, kind: u16) {
 }
 
 /// A colour comes after colons, with or without a colour space, or else after semicolons.
-fn read_color(after_colons: &[u16], params: &mut ParamsIter) -> Option<Color> {
+fn read_color<'a>(
+    after_colons: &[u16],
+    params: &mut impl Iterator<Item = &'a [u16]>,
+) -> Option<Color> {
     let byte = |value: u16| u8::try_from(value).ok();
     let mut next = || byte(params.next()?[0]);
     match *after_colons {
@@ -188,6 +188,7 @@ pub fn write_char(c: char, out: &mut Vec<u8>) {
     if c.is_ascii() {
         out.push(c as u8);
     } else {
-        out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+        // For so few bytes, this is quicker than a copy.
+        c.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| out.push(byte));
     }
 }

@@ -67,6 +67,12 @@ impl Emulator {
         }
     }
 
+    /// SGR. Each parameter comes with those that follow it after colons.
+    pub(super) fn change_style<'a>(&mut self, params: impl Iterator<Item = &'a [u16]>) {
+        let pen = &mut self.screen.cursor_mut().template;
+        sgr::read(Style::of(pen), params).apply(pen);
+    }
+
     /// `marks` holds a private marker, such as `?`, and any intermediate bytes.
     pub(super) fn control_sequence(
         &mut self,
@@ -75,11 +81,10 @@ impl Emulator {
         action: char,
         host: &Host,
     ) {
-        let screen = &mut self.screen;
         if action == 'm' && marks.is_empty() {
-            let pen = &mut screen.cursor_mut().template;
-            return sgr::read(Style::of(pen), params).apply(pen);
+            return self.change_style(params.iter());
         }
+        let screen = &mut self.screen;
         let numbers = || params.iter().map(|param| param[0]);
         let [first, second] = [0, 1].map(|index| numbers().nth(index).unwrap_or(0));
         let count = usize::from(first.max(1));

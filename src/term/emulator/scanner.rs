@@ -1,7 +1,7 @@
 //! Splits a program's output into text, operating system commands and other sequences.
 //!
-//! `vte` parses the other sequences. Text goes around it, so that a whole run is printed at once,
-//! and so do the commands, which it would hold without limit and cut at sixteen semicolons.
+//! `vte` parses the other sequences. Text and plain changes of style go around it, for speed, and
+//! so do the commands, which it would hold without limit and cut at sixteen semicolons.
 
 use std::{mem, str};
 
@@ -96,7 +96,14 @@ impl Scanner {
                 emulator.screen.print_ascii(run);
                 run.len()
             }
-            ESC => self.sequence(emulator, host, bytes),
+            ESC => match plain_style(bytes) {
+                Some((params, count, length)) => {
+                    emulator.change_style(params[..count].chunks(1));
+                    emulator.screen.work += 20;
+                    length
+                }
+                None => self.sequence(emulator, host, bytes),
+            },
             control @ 0..0x80 => {
                 emulator.control(control);
                 1
@@ -107,7 +114,7 @@ impl Scanner {
                 if text.is_empty() {
                     return self.character(emulator, lead);
                 }
-                text.chars().for_each(|c| emulator.screen.print(c));
+                emulator.screen.print_text(text);
                 text.len()
             }
         }
@@ -170,6 +177,22 @@ impl Scanner {
         self.state = if end == ESC { State::Escape } else { State::Text };
         run.len() + 1
     }
+}
+
+/// The parameters, their count and the length of a whole SGR sequence at the start of `bytes`, if
+/// it has only a few numbers between semicolons, as nearly all have.
+fn plain_style(bytes: &[u8]) -> Option<([u16; 8], usize, usize)> {
+    let (mut params, mut last) = ([0u16; 8], 0);
+    for (at, &byte) in bytes.strip_prefix(b"\x1b[")?.iter().enumerate() {
+        let param = params.get_mut(last)?;
+        match byte {
+            b'0'..=b'9' => *param = param.checked_mul(10)?.checked_add((byte - b'0').into())?,
+            b';' => last += 1,
+            b'm' => return Some((params, last + 1, at + 3)),
+            _ => return None,
+        }
+    }
+    None
 }
 
 #[inline]

@@ -29,6 +29,21 @@ pub fn may_join(last: Option<char>, c: char) -> bool {
     (is_skin_tone(c) || flag_letter || joined_symbol) && last != Some(SEPARATOR)
 }
 
+/// Whether `c` is one of the common kana, Han characters and Hangul syllables, which all take two cells.
+#[inline]
+fn is_ideograph(c: char) -> bool {
+    matches!(c, '\u{4e00}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{3041}'..='\u{3096}' | '\u{30a1}'..='\u{30ff}')
+}
+
+/// Makes `cell` the character `c` in the style of `pen`.
+#[inline(always)]
+fn write(cell: &mut Cell, c: char, pen: &Cell) {
+    (cell.c, cell.fg, cell.bg, cell.flags) = (c, pen.fg, pen.bg, pen.flags);
+    if cell.extra.is_some() || pen.extra.is_some() {
+        cell.extra = pen.extra.clone();
+    }
+}
+
 impl Screen {
     /// Prints a run of printable ASCII, a row at a time.
     pub fn print_ascii(&mut self, mut text: &[u8]) {
@@ -44,9 +59,40 @@ impl Screen {
             }
             let (run, rest) = text.split_at(text.len().min(self.cols() - self.position().1));
             for (cell, &byte) in self.claim(run.len()).iter_mut().zip(run) {
-                *cell = Cell { c: byte.into(), ..pen.clone() };
+                write(cell, byte.into(), &pen);
             }
             text = rest;
+        }
+    }
+
+    /// Prints text with no ASCII in it. Ideographs that fit in the row are printed together.
+    pub fn print_text(&mut self, mut text: &str) {
+        let mut wide = self.grid().cursor.template.clone();
+        wide.flags.insert(Flags::WIDE_CHAR);
+        let spacer = cell::spacer_for(&wide);
+        while let Some(first) = text.chars().next() {
+            let is_usual = is_ideograph(first)
+                && !may_join(self.last, first)
+                && !self.insert
+                && !self.grid().cursor.input_needs_wrap;
+            let room = if is_usual { (self.cols() - self.position().1) / 2 } else { 0 };
+            let count = text.chars().take(room).take_while(|&c| is_ideograph(c)).count();
+            if count == 0 {
+                self.print(first);
+                text = &text[first.len_utf8()..];
+                continue;
+            }
+            let mut rest = text.chars();
+            let mut last = first;
+            for ([left, right], c) in
+                self.claim(2 * count).as_chunks_mut().0.iter_mut().zip(&mut rest)
+            {
+                write(left, c, &wide);
+                write(right, ' ', &spacer);
+                last = c;
+            }
+            (self.last, text) = (Some(last), rest.as_str());
+            self.work += 20 + 5 * count;
         }
     }
 
@@ -152,5 +198,16 @@ impl Screen {
         } else {
             self.cells_mut(row, col..col + 1)[0] = cell;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_ideograph_takes_two_cells() {
+        let narrow = (char::MIN..=char::MAX).find(|&c| is_ideograph(c) && c.width() != Some(2));
+        assert_eq!(narrow, None);
     }
 }
