@@ -137,9 +137,11 @@ impl Config {
             }
         }
         let Keys { prefix, direct, copy } = &config.keys;
-        for (table, bindings) in [("prefix", prefix), ("direct", direct), ("copy", copy)] {
-            // The defaults are checked by a test, which keeps that work out of every start.
-            let is_default = |run: &String| DEFAULTS.contains(&format!("run = \"{run}\""));
+        // The defaults are checked by a test, which keeps that work out of every start.
+        let is_default = |run: &String| DEFAULTS.contains(&format!("run = \"{run}\""));
+        let tables = [("prefix", prefix), ("direct", direct), ("copy", copy)];
+        let has_own_keys = source.has("keys");
+        for (table, bindings) in tables.into_iter().filter(|_| has_own_keys) {
             for (name, binding) in bindings.iter().filter(|(_, it)| !it.run.iter().all(is_default))
             {
                 let key = format!("keys.{table}.{}", name.written);

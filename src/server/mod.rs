@@ -184,7 +184,7 @@ impl Server {
             commands::check_self(self);
         }
         self.stores.note_fault(Store::Config, fault);
-        if let Ok(config) = loaded {
+        if let Some(config) = loaded.ok().filter(|config| *config != self.session.config) {
             self.change_session(|session| {
                 session.catalog = Catalog::new(&config.agents);
                 session.config = config;

@@ -34,6 +34,21 @@ struct Caption<'a> {
 }
 
 /// Draws what `tile` has around `inside`. Gives the bottom edge, for keys and marks, if there is one.
+/// Draws one edge at a time, since a block goes over every cell of its area.
+fn draw_edges(block: &Block, sides: Borders, tile: Rect, buffer: &mut Buffer) {
+    if tile.width < 2 || tile.height < 2 {
+        return block.clone().borders(sides).render(tile, buffer);
+    }
+    for (edge, opposite) in [
+        (Rect { width: 1, ..tile }, Borders::RIGHT),
+        (Rect { x: tile.right() - 1, width: 1, ..tile }, Borders::LEFT),
+        (Rect { height: 1, ..tile }, Borders::BOTTOM),
+        (Rect { y: tile.bottom() - 1, height: 1, ..tile }, Borders::TOP),
+    ] {
+        block.clone().borders(sides - opposite).render(edge, buffer);
+    }
+}
+
 fn draw_frame(
     scene: &Scene,
     caption: Caption,
@@ -52,11 +67,8 @@ fn draw_frame(
     if inside.is_empty() || inside.left() > tile.left() {
         sides = Borders::ALL;
     }
-    Block::new()
-        .borders(sides)
-        .border_type(kind)
-        .border_style(line)
-        .render(tile.intersection(buffer.area), buffer);
+    let block = Block::new().border_type(kind).border_style(line);
+    draw_edges(&block, sides, tile.intersection(buffer.area), buffer);
     if tile.width < 4 || tile.height < 2 || sides.is_empty() {
         return None;
     }
@@ -255,6 +267,20 @@ mod tests {
             ("me@host: ~/api/src", ""),
         ] {
             assert_eq!(cli::topic(title, Path::new("/home/me/api/src")), expected);
+        }
+    }
+
+    #[test]
+    fn edges_look_like_a_whole_block() {
+        for bits in 0..16 {
+            for (width, height) in [(1, 1), (1, 3), (2, 2), (5, 4)] {
+                let (sides, tile) =
+                    (Borders::from_bits_truncate(bits), Rect::new(1, 1, width, height));
+                let [mut whole, mut edges] = [(); 2].map(|()| Buffer::empty(Rect::new(0, 0, 7, 6)));
+                Block::new().borders(sides).render(tile, &mut whole);
+                draw_edges(&Block::new(), sides, tile, &mut edges);
+                assert_eq!(edges, whole, "{sides:?}");
+            }
         }
     }
 }
