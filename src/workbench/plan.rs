@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
 use super::{Launch, Pane, Placement, SHELL, Tab, TabId, Workbench, check_name};
+use crate::agent::confine::is_key_in_command;
 use crate::command::{NewPane, Split};
 use crate::protocol::PaneId;
 use crate::term::{Size, inert};
@@ -76,6 +77,18 @@ impl Plan {
             tab.check().with_context(|| format!("in tab {number}"))?;
         }
         Ok(plan)
+    }
+
+    /// Leaves out each command, or each agent's arguments, that holds a key. Says if there was any.
+    pub fn leave_out_keys(&mut self) -> bool {
+        let (mut nodes, mut had_key) = (Vec::from_iter(&mut self.tabs), false);
+        while let Some(node) = nodes.pop() {
+            if node.run.iter().chain(&node.command).any(|text| is_key_in_command(text)) {
+                (node.run, node.command, had_key) = (None, Vec::new(), true);
+            }
+            nodes.extend(&mut node.panes);
+        }
+        had_key
     }
 
     /// In reading order, tab by tab.
@@ -286,6 +299,24 @@ agent = "pi"
             tabs = [{ panes = [{ directory = "a\nTab 2", command = ["b\u202e\r"] }] }]"#;
         let description = Plan::parse(file).unwrap().describe();
         assert_eq!(description, "Tab 1\n  in a\\nTab 2: 'b\\u{202e}\\r'\n");
+    }
+
+    #[test]
+    fn a_command_with_a_key_is_left_out() {
+        let file = r#"version = 1
+            tabs = [{ split = "right", panes = [
+                { run = "API_TOKEN=abc npm start" },
+                { agent = "pi", command = ["--api-key=abc"] },
+                { command = ["psql", "postgres://me:abc@db"] },
+                { run = "TOKEN=$TOKEN PORT=80 npm start" },
+            ] }]"#;
+        let mut plan = Plan::parse(file).unwrap();
+        assert!(plan.leave_out_keys() && !plan.leave_out_keys());
+        let saved = toml::to_string(&plan).unwrap();
+        assert!(
+            !saved.contains("abc") && saved.contains("PORT=80") && saved.contains("pi"),
+            "{saved}"
+        );
     }
 
     #[test]

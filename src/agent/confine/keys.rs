@@ -73,6 +73,12 @@ impl Keys {
     }
 }
 
+/// Whether a command line holds a key, as in `TOKEN=… npm start` or `--api-key=…`.
+pub fn is_key_in_command(line: &str) -> bool {
+    let keys = &super::known::KNOWN.keys;
+    keys.is_in_text(line) || line.split_whitespace().any(|word| keys.is_in_line(word))
+}
+
 /// Whether `name` is among `patterns`, in which `*` stands for any text.
 pub fn matches(patterns: &[String], name: &str) -> bool {
     let options = glob::MatchOptions { case_sensitive: false, ..glob::MatchOptions::new() };

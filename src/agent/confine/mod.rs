@@ -44,6 +44,7 @@ use anyhow::{Context, Result, bail};
 pub use confiner::{Confiner, refuse_exposure};
 pub use explain::{Hindrance, NO_MEANS, NO_MEANS_REMEDY, paths_in};
 pub use grant::{Grant, StandIn};
+pub use keys::is_key_in_command;
 pub use means::Means;
 pub use policy::Policy;
 pub use ports::listening_ports;

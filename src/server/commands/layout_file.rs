@@ -91,15 +91,21 @@ fn ask_to_replace(server: &mut Server, caller: &Caller, path: PathBuf) -> Result
 
 fn save(server: &mut Server, caller: &Caller, path: PathBuf) -> Result<Reply> {
     server.panes.inspect_all();
-    let plan = Plan::of(server.workbench(), path.parent().unwrap_or(&path));
+    let mut plan = Plan::of(server.workbench(), path.parent().unwrap_or(&path));
     ensure!(!plan.tabs.is_empty(), "no tab has a terminal");
-    let text = toml::to_string(&plan)?;
+    let had_key = plan.leave_out_keys();
+    let remark = if had_key { "# A command that held a key is left out.\n" } else { "" };
+    let text = format!("{remark}{}", toml::to_string(&plan)?);
     let write = move |_: &Session, _: &OffLoop| {
         let written = store::replace_file(&path, text.as_bytes());
         written.with_context(|| format!("cannot write {}", path.display())).map(|()| path)
     };
-    after(server, caller, write, |_, caller, path| {
-        let done = if caller.is_keys() { "Saved as " } else { "" };
+    after(server, caller, write, move |_, caller, path| {
+        let done = match (caller.is_keys(), had_key) {
+            (false, _) => "",
+            (true, false) => "Saved as ",
+            (true, true) => "Saved, less a command that held a key, as ",
+        };
         Ok(Reply::line(format!("{done}{}", path?.display())))
     })
 }
