@@ -11,6 +11,8 @@ mod process;
 #[cfg(target_os = "linux")]
 mod report;
 #[cfg(target_os = "linux")]
+mod sessions;
+#[cfg(target_os = "linux")]
 mod sleep;
 #[cfg(target_os = "linux")]
 #[path = "../../tests/support/mod.rs"]

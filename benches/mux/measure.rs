@@ -9,7 +9,7 @@ use crate::mux::Mux;
 use crate::report::{Report, quantile};
 use crate::terminal::{PROMPT, Terminal};
 use crate::workload::{ECHO_ARGUMENT, ECHOES, FLOOD_MIB, FLOODS, HISTORY, MARKS, Random};
-use crate::{agents, sleep};
+use crate::{agents, sessions, sleep};
 
 const PREFIX: &str = "\x02";
 const FLEET: usize = 12;
@@ -30,6 +30,8 @@ pub enum Trial {
     Fleet,
     /// Memory and echo with 120 full panes
     Crowd,
+    /// Wake-ups with three sessions and the sidebar
+    Sessions,
     /// Wake-ups with four quiet agents and the status pane
     Agents,
     /// Memory with twenty agents, asleep in superterm and idle in tmux
@@ -43,6 +45,7 @@ impl Trial {
             Self::Busy | Self::Fleet => !matches!(mux, Mux::Bare),
             // zellij would need gigabytes.
             Self::Crowd => matches!(mux, Mux::Superterm(_) | Mux::Tmux(_)),
+            Self::Sessions => Mux::built().is_ok_and(|built| built == *mux),
             Self::Sleep if matches!(mux, Mux::Tmux(_)) => agents::are_installed(),
             Self::Agents | Self::Sleep => {
                 agents::are_installed() && Mux::built().is_ok_and(|built| built == *mux)
@@ -59,6 +62,10 @@ impl Trial {
             Self::Flood => |run| run.flood(),
             Self::Fleet => |run| run.fleet(),
             Self::Crowd => |run| run.crowd(),
+            Self::Sessions => {
+                let rate = sessions::idle_wake_ups(mux).context("no process was found")?;
+                return Ok(vec![("Idle wake-ups per s, with three sessions".into(), rate)]);
+            }
             Self::Agents => {
                 let rate = agents::idle_wake_ups(mux).context("no process was found")?;
                 return Ok(vec![("Idle wake-ups per s, with agents".into(), rate)]);
