@@ -10,7 +10,7 @@ use crate::harness::*;
 use crate::support::model::Role;
 use crate::support::{Answer, Sandbox};
 
-for_each_cli!(a_long_command_makes_way_for_a_message);
+crate::for_each_agent!(a_long_command_makes_way_for_a_message);
 
 const BUILD: &str = "until test -e \"$1\"; do sleep 0.1; done\necho BUILT\n";
 

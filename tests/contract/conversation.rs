@@ -8,7 +8,7 @@ use crate::harness::*;
 use crate::support::Sandbox;
 use crate::support::model::Role;
 
-for_each_cli!(
+crate::for_each_agent!(
     a_turn_streams_its_steps_and_takes_a_follow_up,
     a_message_during_a_turn_is_not_lost,
     our_mcp_tools_work_under_every_permission,

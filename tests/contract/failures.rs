@@ -10,7 +10,7 @@ use superterm::run::{Spec, Start};
 use crate::harness::*;
 use crate::support::{Answer, Sandbox};
 
-for_each_cli!(
+crate::for_each_agent!(
     an_error_from_the_provider_fails_with_its_cause,
     a_spent_plan_is_a_quota_with_its_reset_time,
     a_provider_that_is_down_is_a_network_failure,

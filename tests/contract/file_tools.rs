@@ -15,7 +15,7 @@ use crate::harness::*;
 use crate::support::Sandbox;
 use crate::support::means::{LANDLOCK, NAMESPACES, needing};
 
-for_each_cli!(
+crate::for_each_agent!(
     with_both_mechanisms,
     with_namespaces_alone,
     with_landlock_alone,

@@ -6,7 +6,7 @@ use superterm::run::{Spec, Start};
 use crate::harness::*;
 use crate::support::Sandbox;
 
-for_each_cli!(
+crate::for_each_agent!(
     a_fork_starts_from_the_last_finished_turn_of_a_live_conversation,
     a_fork_of_a_fork_can_work_in_another_directory,
 );

@@ -15,7 +15,7 @@ use crate::harness::*;
 use crate::support::Sandbox;
 use crate::support::sandbox::installed;
 
-for_each_cli!(
+crate::for_each_agent!(
     an_expired_token_is_refreshed_into_the_real_file,
     a_probe_tells_version_login_and_models
 );

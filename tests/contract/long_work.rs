@@ -14,7 +14,7 @@ use crate::logins::{expire_login, token};
 use crate::support::model::{SEAL, SUMMARY};
 use crate::support::{Answer, Request, Sandbox};
 
-for_each_cli!(
+crate::for_each_agent!(
     a_conversation_is_forked_and_resumed_after_each_kind_of_work,
     only_codex_offers_sub_agents_to_a_confined_run,
 );

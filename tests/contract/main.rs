@@ -3,22 +3,6 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
-/// Makes each named function, which takes an agent's name, a test for each of the four CLIs.
-macro_rules! for_each_cli {
-    ($($test:ident),* $(,)?) => {
-        $(mod $test {
-            for_each_cli!(@ $test: claude codex kimi pi);
-        })*
-    };
-    (@ $test:ident: $($cli:ident)*) => {
-        $(#[test]
-        #[ignore = "needs the agent CLIs; run tests/run"]
-        fn $cli() {
-            super::$test(stringify!($cli));
-        })*
-    };
-}
-
 mod background;
 mod confinement;
 mod conversation;

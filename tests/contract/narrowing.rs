@@ -6,7 +6,7 @@ use superterm::run::Spec;
 use crate::harness::*;
 use crate::support::Sandbox;
 
-for_each_cli!(without_its_own_tools_a_run_has_only_those_of_its_servers);
+crate::for_each_agent!(without_its_own_tools_a_run_has_only_those_of_its_servers);
 
 /// Claude Code and Codex have no switch for these. They reach only the run's own servers, a user who
 /// is not there, or nothing.

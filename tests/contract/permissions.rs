@@ -13,7 +13,7 @@ use crate::harness::*;
 use crate::support::means::{LANDLOCK, needing, needs_confinement};
 use crate::support::{Answer, Request, Sandbox};
 
-for_each_cli!(
+crate::for_each_agent!(
     read_only_changes_no_file,
     workspace_writes_inside_and_nowhere_else,
     older_kernels_confine_too,

@@ -19,7 +19,7 @@ use crate::support::means::needs_confinement;
 #[cfg(target_os = "linux")]
 use crate::support::means::{LANDLOCK, break_codex_sandbox, needing};
 
-for_each_cli!(
+crate::for_each_agent!(
     the_cli_has_a_key_that_its_commands_lack,
     the_cli_runs_no_program_that_a_command_left,
     instructions_do_not_lead_to_a_closed_file,

@@ -170,8 +170,8 @@ fn the_task_beside_follows_a_switch_to_plan_mode(agent: &str) {
 }
 
 mod the_task_beside_follows_a_switch_to_plan_mode {
-    crate::agents::for_each_agent!(
-        @one the_task_beside_follows_a_switch_to_plan_mode: claude codex kimi
+    crate::for_each_agent!(
+        @ the_task_beside_follows_a_switch_to_plan_mode: claude codex kimi
     );
 }
 

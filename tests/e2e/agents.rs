@@ -6,24 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
-/// Makes one test for each CLI out of each function that takes a CLI's name.
-macro_rules! for_each_agent {
-    ($($test:ident),+ $(,)?) => {
-        $(mod $test {
-            $crate::agents::for_each_agent!(@one $test: claude codex kimi pi);
-        })+
-    };
-    (@one $test:ident: $($agent:ident)+) => {
-        $(#[test]
-        #[ignore = "needs the agent CLIs; run tests/run"]
-        fn $agent() {
-            super::$test(stringify!($agent));
-        })+
-    };
-}
-pub(crate) use for_each_agent;
-
-for_each_agent!(launched, typed_at_a_prompt, beside_the_users_settings);
+crate::for_each_agent!(launched, typed_at_a_prompt, beside_the_users_settings);
 
 const SHIFT_ENTER: &str = "\x1b[13;2u";
 const ESC: &str = "\x1b";

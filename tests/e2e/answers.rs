@@ -7,10 +7,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::agents::{answer_dialog, bench, for_each_agent, needs_approval, turn_with};
+use crate::agents::{answer_dialog, bench, needs_approval, turn_with};
 use crate::support::*;
 
-for_each_agent!(shown_and_answered, typed_at_a_prompt, retry_and_limit);
+crate::for_each_agent!(shown_and_answered, typed_at_a_prompt, retry_and_limit);
 
 const PANE: &str = "agent";
 

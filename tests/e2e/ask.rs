@@ -2,10 +2,10 @@
 
 use std::process::{Child, Stdio};
 
-use crate::agents::{answer_dialog, bench, for_each_agent, needs_approval, turn_with};
+use crate::agents::{answer_dialog, bench, needs_approval, turn_with};
 use crate::support::*;
 
-for_each_agent!(any_text_gets_its_exact_reply, the_user_is_never_disturbed);
+crate::for_each_agent!(any_text_gets_its_exact_reply, the_user_is_never_disturbed);
 
 const PANE: &str = "agent";
 

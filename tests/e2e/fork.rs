@@ -1,11 +1,11 @@
 //! Copies of an agent's conversation, in panes of their own.
 
-use crate::agents::{answer_dialog, bench, conversation, for_each_agent, other_model, turn_with};
+use crate::agents::{answer_dialog, bench, conversation, other_model, turn_with};
 use crate::sleep::{ask, has_variable, put_to_sleep};
 use crate::support::*;
 use crate::worktrees::{in_git, only_worktree};
 
-for_each_agent!(a_fork_has_the_finished_turns, a_sleeping_agent_is_forked_into_a_worktree);
+crate::for_each_agent!(a_fork_has_the_finished_turns, a_sleeping_agent_is_forked_into_a_worktree);
 
 fn a_fork_has_the_finished_turns(agent: &str) {
     let bench = bench();

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::agents::{bench, for_each_agent, turn_with};
+use crate::agents::{bench, turn_with};
 use crate::support::model::Api;
 use crate::support::*;
 use crate::worktrees::{in_git, only_worktree};
 
-for_each_agent!(is_listed_resumed_and_counted_once, takes_over_a_long_conversation);
+crate::for_each_agent!(is_listed_resumed_and_counted_once, takes_over_a_long_conversation);
 
 /// Opens an agent that runs `echo` without asking, and gives its pane.
 fn open_unasking(bench: &Workbench, agent: &str) -> String {
@@ -118,7 +118,7 @@ fn is_listed_resumed_and_counted_once(agent: &str) {
 
 /// Pi has no sub-agents.
 mod a_sub_agent_counts_and_is_not_listed {
-    crate::agents::for_each_agent!(@one a_sub_agent_counts_and_is_not_listed: claude codex kimi);
+    crate::for_each_agent!(@ a_sub_agent_counts_and_is_not_listed: claude codex kimi);
 }
 
 fn a_sub_agent_counts_and_is_not_listed(agent: &str) {

@@ -6,11 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::agents::{self, for_each_agent, turn_with};
+use crate::agents::{self, turn_with};
 use crate::skills::with_stand_ins;
 use crate::support::*;
 
-for_each_agent!(two_in_one_directory_outlast_a_shutdown);
+crate::for_each_agent!(two_in_one_directory_outlast_a_shutdown);
 
 #[track_caller]
 fn wait_until_saved(bench: &Workbench, pane: &str, text: &str) {

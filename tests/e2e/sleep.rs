@@ -3,12 +3,10 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::agents::{
-    answer_dialog, bench, conversation, for_each_agent, needs_approval, other_model, turn_with,
-};
+use crate::agents::{answer_dialog, bench, conversation, needs_approval, other_model, turn_with};
 use crate::support::*;
 
-for_each_agent!(
+crate::for_each_agent!(
     a_launched_agent_sleeps_only_with_nothing_to_lose,
     a_typed_agent_sleeps_through_a_restart_and_an_upgrade,
     an_agent_that_is_cut_off_comes_back_interrupted,

@@ -9,11 +9,10 @@ use std::process::{Child, Stdio};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::agents::for_each_agent;
 use crate::skills::{expect_runs, with_stand_ins};
 use crate::support::*;
 
-for_each_agent!(an_agent_is_still_known_and_can_be_asked);
+crate::for_each_agent!(an_agent_is_still_known_and_can_be_asked);
 
 const DONE: &str = "now runs superterm";
 

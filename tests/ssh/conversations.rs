@@ -9,23 +9,7 @@ use crate::support::model::Request;
 use crate::support::sshd::{Sshd, with_far_host};
 use crate::support::{Sandbox, Workbench, eventually, until};
 
-macro_rules! for_each_agent {
-    ($test:ident) => {
-        mod $test {
-            crate::conversations::for_each_agent!($test: claude codex kimi pi);
-        }
-    };
-    ($test:ident: $($agent:ident)+) => {
-        $(#[test]
-        #[ignore = "needs sshd, tmux and the agent CLIs; run tests/run"]
-        fn $agent() {
-            super::$test(stringify!($agent));
-        })+
-    };
-}
-pub(crate) use for_each_agent;
-
-for_each_agent!(is_asked_forked_seated_and_resumed);
+crate::for_each_agent!(is_asked_forked_seated_and_resumed);
 
 pub fn far_host() -> (Workbench, Sshd, Sandbox) {
     with_far_host(Sandbox::new().with_agents())

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 use std::thread;
 
-use crate::conversations::{ask, far_host, for_each_agent, once_at_rest};
+use crate::conversations::{ask, far_host, once_at_rest};
 use crate::support::sandbox::installed;
 use crate::support::sshd::Sshd;
 use crate::support::{BINARY, Sandbox, Screen, Workbench, until};
 
-for_each_agent!(goes_to_a_host_and_comes_back);
+crate::for_each_agent!(goes_to_a_host_and_comes_back);
 
 /// Takes a program's place on the host, and waits if its command line has the words in `~/step`.
 pub const HOLD: &str = r#"#!/bin/sh

@@ -76,24 +76,7 @@ fn a_budget_holds_within_a_turn(cli: &str) {
     assert!(note.contains("its budget of"), "{note}");
 }
 
-macro_rules! for_each_cli {
-    ($($cli:ident)*) => {$(
-        mod $cli {
-            #[test]
-            #[ignore = "needs the agent CLIs; run tests/run"]
-            fn a_request_becomes_a_change_and_a_question_leaves_its_build_running() {
-                super::a_request_becomes_a_change_and_a_question_leaves_its_build_running(
-                    stringify!($cli),
-                );
-            }
-
-            #[test]
-            #[ignore = "needs the agent CLIs; run tests/run"]
-            fn a_budget_holds_within_a_turn() {
-                super::a_budget_holds_within_a_turn(stringify!($cli));
-            }
-        }
-    )*};
-}
-
-for_each_cli!(claude codex kimi pi);
+crate::for_each_agent!(
+    a_request_becomes_a_change_and_a_question_leaves_its_build_running,
+    a_budget_holds_within_a_turn
+);

@@ -61,17 +61,7 @@ fn the_router_and_a_worker_reach_their_model(cli: &str) {
     assert!(!variables.contains(LOGIN[1]) && !variables.contains("@127.0.0.1"), "{variables}");
 }
 
-macro_rules! for_each_cli {
-    ($($cli:ident)*) => {$(
-        #[test]
-        #[ignore = "needs the agent CLIs; run tests/run"]
-        fn $cli() {
-            the_router_and_a_worker_reach_their_model(stringify!($cli));
-        }
-    )*};
-}
-
-for_each_cli!(claude codex kimi pi);
+crate::for_each_agent!(the_router_and_a_worker_reach_their_model);
 
 /// A server that answers `/listed`.
 fn server() -> Model {

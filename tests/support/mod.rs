@@ -18,3 +18,20 @@ pub use screen::{PREFIX, Screen};
 pub use workbench::{
     BINARY, PROMPT, Workbench, eventually, is_running, process_state, signal, until,
 };
+
+/// Makes each named function, which takes an agent's name, a test for each of the four CLIs.
+#[macro_export]
+macro_rules! for_each_agent {
+    ($($test:ident),+ $(,)?) => {
+        $(mod $test {
+            $crate::for_each_agent!(@ $test: claude codex kimi pi);
+        })+
+    };
+    (@ $test:ident: $($agent:ident)+) => {
+        $(#[test]
+        #[ignore = "needs the agent CLIs; run tests/run"]
+        fn $agent() {
+            super::$test(stringify!($agent));
+        })+
+    };
+}

@@ -55,17 +55,7 @@ fn from_mention_to_merge(cli: &str) {
     assert!(!bench.model().requests().iter().any(|request| request.mentions(TOKEN)));
 }
 
-macro_rules! for_each_cli {
-    ($($cli:ident)*) => {$(
-        #[test]
-        #[ignore = "needs the agent CLIs; run tests/run"]
-        fn $cli() {
-            from_mention_to_merge(stringify!($cli));
-        }
-    )*};
-}
-
-for_each_cli!(claude codex kimi pi);
+crate::for_each_agent!(from_mention_to_merge);
 
 #[test]
 fn the_repositorys_check_runs_before_the_push_and_leaves_nothing_in_the_pull_request() {

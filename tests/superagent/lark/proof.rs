@@ -86,17 +86,7 @@ fn a_message_becomes_a_ticket_a_changed_document_and_one_reply(cli: &str) {
     assert_no_credential(&team.home());
 }
 
-macro_rules! for_each_cli {
-    ($($cli:ident)*) => {$(
-        #[test]
-        #[ignore = "needs the agent CLIs; run tests/run"]
-        fn $cli() {
-            a_message_becomes_a_ticket_a_changed_document_and_one_reply(stringify!($cli));
-        }
-    )*};
-}
-
-for_each_cli!(claude codex kimi pi);
+crate::for_each_agent!(a_message_becomes_a_ticket_a_changed_document_and_one_reply);
 
 #[test]
 fn a_workers_message_leaves_once_and_a_document_that_it_made_stays_its_own_after_a_kill() {
