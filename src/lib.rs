@@ -6,6 +6,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod agent;
+mod calendar;
 pub mod cli;
 mod client;
 mod command;

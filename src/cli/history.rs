@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 
 use super::print;
 use crate::agent::project::SeparateConfig;
+use crate::calendar::{Day, date_and_time};
 use crate::command::{Listing, ShowUsage};
 use crate::config::Config;
 use crate::history::usage::{self, Sum};
-use crate::history::{Day, Projects, conversations};
+use crate::history::{Projects, conversations};
 use crate::pty::env::Env;
 use crate::store::Paths;
 
@@ -21,7 +22,7 @@ pub fn conversations(paths: &Paths, text: &str, listing: Listing) -> Result<()> 
 
     let all = conversations::list(&projects, &project, &env, text);
     print::list(&all, listing, ["ID", "AGENT", "DATE", "TITLE"], |it| {
-        [it.id.clone(), it.agent.into(), Day::with_clock(it.date), it.title.clone()]
+        [it.id.clone(), it.agent.into(), date_and_time(it.date), it.title.clone()]
     })
 }
 

@@ -58,7 +58,7 @@ fn the_man_page_is_current() {
 #[test]
 fn the_page_of_commands_is_current() {
     let mut text = String::from(
-        "# Commands\n\nRun them as `superterm [-s NAME] COMMAND`, type them after `prefix :`, or bind them to a key. \
+        "# Commands\n\nRun them as `superterm [-s NAME] COMMAND`, type them after `C-b :`, or bind them to a key. \
          A command acts on\nthe session that `-s` names, else the one that it runs inside, else the current project's.\n",
     );
     let mut section = "";

@@ -15,6 +15,7 @@ mod theme;
 mod watch;
 mod worktree;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use agents::{AgentSettings, built_in_agents};
@@ -35,4 +36,15 @@ const THEMES: &str = "themes";
 pub fn expand_home(path: &Path, base: &Path) -> PathBuf {
     let home = std::env::home_dir().zip(path.strip_prefix("~").ok());
     home.map_or_else(|| base.join(path), |(home, rest)| home.join(rest))
+}
+
+/// The entry of a table by project whose path is the innermost that holds `directory`. This blocks.
+pub fn innermost_project<'a, T>(
+    table: &'a BTreeMap<impl AsRef<Path>, T>,
+    directory: &Path,
+) -> Option<&'a T> {
+    let real = |path: &Path| expand_home(path, Path::new(".")).canonicalize().ok();
+    let listed = table.iter().filter_map(|(path, entry)| Some((real(path.as_ref())?, entry)));
+    let holders = listed.filter(|(path, _)| directory.starts_with(path));
+    holders.max_by_key(|(path, _)| path.as_os_str().len()).map(|(_, entry)| entry)
 }

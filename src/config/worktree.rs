@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::expand_home;
+use super::innermost_project;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -109,12 +109,7 @@ struct Mark {
 impl WorktreeSettings {
     /// By the innermost listed project that holds `directory`.
     pub fn preparation(&self, directory: &Path) -> Preparation {
-        let real = |path: &Path| expand_home(path, Path::new(".")).canonicalize().ok();
-        let listed =
-            self.projects.iter().filter_map(|(path, project)| Some((real(path)?, project)));
-        let holders = listed.filter(|(path, _)| directory.starts_with(path));
-        let innermost = holders.max_by_key(|(path, _)| path.as_os_str().len());
-        let project = innermost.map(|(_, project)| project.clone()).unwrap_or_default();
+        let project = innermost_project(&self.projects, directory).cloned().unwrap_or_default();
         let setup = project.setup.unwrap_or_else(|| self.setup.clone());
         Preparation {
             dependencies: project.dependencies.unwrap_or(self.dependencies),

@@ -8,11 +8,12 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde::{Serialize, Serializer};
 
+use super::Projects;
 use super::search::Search;
-use super::{Projects, day};
 use crate::agent::cli::{self, Cli};
 use crate::agent::log::{Header, Speaker, entries};
 use crate::agent::pane::is_conversation_id;
+use crate::calendar;
 use crate::pty::env::Env;
 
 /// In characters.
@@ -108,7 +109,7 @@ pub(super) fn on_one_line(text: &str) -> String {
 }
 
 fn local_time<S: Serializer>(moment: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
-    time::serde::rfc3339::serialize(&day::local(*moment), to)
+    time::serde::rfc3339::serialize(&calendar::local(*moment), to)
 }
 
 #[cfg(test)]

@@ -2,13 +2,11 @@
 //! Everything here blocks.
 
 pub mod conversations;
-mod day;
 mod projects;
 mod search;
 mod tally;
 pub mod transcript;
 pub mod usage;
 
-pub use day::Day;
 pub use projects::Projects;
 pub use tally::{keep_usage_of_run, keep_usage_on_host};

@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Day;
 use crate::agent::cli::{self, Cli};
 use crate::agent::log::Charge;
+use crate::calendar::Day;
 use crate::protocol::VERSION;
 use crate::store;
 

@@ -9,10 +9,11 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::{Day, Projects, tally};
+use super::{Projects, tally};
 use crate::agent::cli::{self, Cli};
 use crate::agent::log::{Charge, Tokens};
 use crate::agent::project::SeparateConfig;
+use crate::calendar::Day;
 use crate::config::Price;
 use crate::pty::env::Env;
 use crate::store::Paths;

@@ -18,7 +18,7 @@ pub mod wire;
 
 use std::time::{Duration, SystemTime};
 
-use crate::history::Day;
+use crate::calendar::date_time_and_zone;
 
 pub fn now() -> model::Millis {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as model::Millis
@@ -26,5 +26,5 @@ pub fn now() -> model::Millis {
 
 /// A moment on this machine's clock, with the zone for readers who are elsewhere.
 pub fn clock_time(at: model::Millis) -> String {
-    Day::with_clock_and_zone(SystemTime::UNIX_EPOCH + Duration::from_millis(at))
+    date_time_and_zone(SystemTime::UNIX_EPOCH + Duration::from_millis(at))
 }

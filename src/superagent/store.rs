@@ -137,6 +137,14 @@ impl Store {
         Ok(Records { triggers: self.follow_ups(&tickets)?, tickets, ..Records::default() })
     }
 
+    /// The earliest time since which an ended Ticket has kept its files.
+    pub fn oldest_kept(&self) -> Result<Option<Millis>> {
+        let query = "SELECT json ->> '$.files.kept_since' AS since FROM tickets
+            WHERE since >= 0 AND NOT live ORDER BY since LIMIT 1";
+        let since = self.0.query_row(query, [], |row| row.get::<_, i64>(0)).optional()?;
+        Ok(since.map(i64::cast_unsigned))
+    }
+
     /// Some of the ended Tickets that have kept their files since this time, or longer.
     pub fn kept_since(&self, time: Millis, count: u32) -> Result<Vec<u64>> {
         let mut query = self.0.prepare(

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use super::menus::item;
 use super::picker::{Action, Cell, Item, Picker};
 use super::{Overlay, text};
+use crate::calendar::{Day, date_and_time};
 use crate::command::{ConversationCommand, PaneCommand};
-use crate::history::Day;
 use crate::history::conversations::Listed;
 use crate::history::usage::{self, Row, Sum};
 use crate::protocol::{PaneId, Route};
@@ -53,7 +53,7 @@ pub fn conversations(all: Vec<Listed>, is_found: bool, workbench: &Workbench) ->
 fn when(date: SystemTime) -> String {
     let day = Day::of(date);
     if day == Day::today() {
-        Day::with_clock(date).replace(&day.to_string(), "today")
+        date_and_time(date).replace(&day.to_string(), "today")
     } else {
         day.to_string()
     }

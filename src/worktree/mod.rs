@@ -36,7 +36,7 @@ pub use last_look::LastLook;
 pub use offer::Offer;
 pub use outlook::{KnownClashes, Outlook, Rival, outlooks};
 pub use prepare::SetupFailed;
-pub use remove::Loss;
+pub use remove::{Loss, ensure_unused};
 pub use trial::Trial;
 pub use update::Updated;
 

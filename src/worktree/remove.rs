@@ -99,27 +99,9 @@ impl Worktree {
         Ok(names)
     }
 
-    /// A process that is only passing, such as the git that reads a review, gets a moment to end.
-    fn ensure_unused(&self) -> Result<()> {
-        let deadline = Instant::now() + PASSING_TIME;
-        let is_inside = |process: &process::Process| {
-            process::directory(process.pid).is_some_and(|it| it.starts_with(&self.path))
-        };
-        loop {
-            let users = process::all().into_iter().filter(is_inside);
-            let users: Vec<_> = users.map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
-            if users.is_empty() {
-                return Ok(());
-            }
-            let users = users.join(", ");
-            ensure!(Instant::now() < deadline, "worktree `{}` is in use by {users}", self.name);
-            std::thread::sleep(PASSING_TIME / 40);
-        }
-    }
-
     /// Gives the branch if it was kept, which it is whenever it holds work that is nowhere else.
     pub fn remove(&mut self) -> Result<Option<String>> {
-        self.ensure_unused()?;
+        ensure_unused(&self.path, &format!("worktree `{}`", self.name))?;
         if !self.partial {
             let loss = self.loss()?;
             let has_work = !(loss.uncommitted.is_empty() && loss.commits.is_empty());
@@ -181,6 +163,24 @@ impl Worktree {
         let args = ["rev-list", "--ignore-missing", "--pretty=oneline", tip.as_str(), "--not"];
         let listing = repo.text(&[&args[..], &others].concat())?;
         Ok(listing.lines().map(|it| it.split_once(' ').map_or("", |it| it.1).into()).collect())
+    }
+}
+
+/// Fails if a process works in `directory`, which the error calls `name`. One that is only passing,
+/// such as the git that reads a review, gets a moment to end.
+pub fn ensure_unused(directory: &Path, name: &str) -> Result<()> {
+    let deadline = Instant::now() + PASSING_TIME;
+    let is_inside = |process: &process::Process| {
+        process::directory(process.pid).is_some_and(|it| it.starts_with(directory))
+    };
+    loop {
+        let users = process::all().into_iter().filter(is_inside);
+        let users: Vec<_> = users.map(|it| format!("{} (pid {})", it.name, it.pid)).collect();
+        if users.is_empty() {
+            return Ok(());
+        }
+        ensure!(Instant::now() < deadline, "{name} is in use by {}", users.join(", "));
+        std::thread::sleep(PASSING_TIME / 40);
     }
 }
 

@@ -6,7 +6,7 @@ use superterm::superagent::engine::{KEPT, Records};
 use superterm::superagent::store::Store;
 
 use crate::harness::Bench;
-use crate::support::until;
+use crate::support::{eventually, until};
 
 /// Makes the first Ticket and its message older than all that is kept in memory.
 fn bury(bench: &Bench) {
@@ -61,13 +61,20 @@ fn an_ended_tickets_files_are_freed_when_their_time_is_up_and_its_changes_stay()
     let runs = (1..=3).map(|id| bench.state_directory().join(format!("runs/{id}")));
     let places: Vec<_> = directories.chain(runs).collect();
     let left = || places.iter().map(|it| it.exists()).collect::<Vec<_>>();
+    bench.write(places[0].join("node_modules/.package-lock.json"), "{}");
     bury(&bench);
     assert_eq!(left(), [true; 6]);
 
     bench.run(&["super", "set", "keep_days", "0"]);
     until("only the open one has files", || left() == [false, false, true, false, false, true]);
     assert!(bench.sh("git log --all --name-only").contains("result.txt"));
-    assert_eq!(bench.ticket(1, "done")["note"], "wrote result.txt");
+    let archive = eventually(|| {
+        let note = bench.ticket(1, "done")["note"].as_str().unwrap().to_owned();
+        let rest = note.strip_prefix("Its files are in ").ok_or(note.clone())?;
+        Ok(rest.strip_suffix("\n\nwrote result.txt").unwrap().to_owned())
+    });
+    let packed = bench.sh(&format!("tar -tzf '{archive}'"));
+    assert!(packed.contains("result.txt") && !packed.contains("node_modules"), "{packed}");
 }
 
 #[test]

@@ -57,7 +57,11 @@ fn the_router_and_the_queue_wait_with_a_time_until_a_fallback_is_named() {
     bench.ticket(1, "queued");
     bench.send(&[&report("second")]);
     wait_until_told(&bench, 3);
-    assert!(bench.ticket(2, "queued")["note"].to_string().contains("codex is spent until"));
+    assert!(
+        bench.ticket(2, "queued")["note"]
+            .to_string()
+            .contains("codex is spent, and is tried again at")
+    );
     let asked = bench.model().requests().into_iter().filter(|it| it.api == Api::Responses);
     assert!(!{ asked }.any(|request| request.mentions("You are a Worker")));
 

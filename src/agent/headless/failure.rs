@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::oldest_version;
 use crate::agent::catalog::Agent;
-use crate::agent::pane::{local_time, unix_time};
+use crate::agent::pane::unix_time;
+use crate::calendar::coming_time;
 use crate::protocol::run::{Cause, Failure};
 
 /// A rate limit that lasts longer than this is a spent plan, whatever the provider calls it.
@@ -102,7 +103,7 @@ pub fn until(agent: &Agent, failure: Failure, resets_at: Option<u64>) -> Failure
     let remedy = format!(
         "The limit of the plan that {} uses resets at {}. Send it again then, or choose another agent.",
         agent.title,
-        local_time(at, now)
+        coming_time(at, now)
     );
     Failure { cause: Cause::Quota, remedy, resets_at, ..failure }
 }

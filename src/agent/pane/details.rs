@@ -8,8 +8,9 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::requests::Requests;
-use super::setback::{Worded, local_time};
+use super::setback::Worded;
 use super::status::{Record, one_line};
+use crate::calendar::coming_time;
 use crate::protocol::inbox::{Kind, Need};
 use crate::protocol::report::{Report, Setback, State};
 
@@ -213,7 +214,7 @@ impl Details {
     }
 
     pub fn resume_at(&mut self, at: Option<SystemTime>) {
-        let label = |at| format!("limit, resumes {}", local_time(at, SystemTime::now()));
+        let label = |at| format!("limit, resumes {}", coming_time(at, SystemTime::now()));
         self.resumption = at.map(|at| Resumption { at, label: label(at) });
     }
 }

@@ -1,7 +1,8 @@
 //! Agents in panes: how each CLI is started, and how we learn its state and conversation.
 //!
 //! The launcher and the shims on a pane's PATH both end in [`exec`], which lets the CLI's adapter
-//! add to the user's command line, and becomes the CLI. `docs/agents.md` says what is added and why.
+//! add to the user's command line, and becomes the CLI. `docs/agents.md` says what is added, and
+//! `docs/architecture.md` why.
 
 mod adapter;
 mod agent_in_pane;
@@ -45,7 +46,7 @@ pub use hook::{approve, decision, hook, reports_from_host};
 pub use markers::scrub;
 pub use original::{Fetched, Original, Replacement, ResumeAdapter, ResumeProfile};
 pub use question::{MAX_PROMPT, Question, Step};
-pub(super) use setback::{local_time, unix_time};
+pub(super) use setback::unix_time;
 pub use team::{Lead, PRIVATE_ARGUMENTS_VARIABLE, Teammate};
 pub use tracker::{NO_PID, Tracker};
 pub use wiring::Wiring;

@@ -5,14 +5,13 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::status::{one_line, shorten};
+use crate::calendar::coming_time;
 use crate::protocol::inbox::Kind;
 use crate::protocol::report::Setback;
 use crate::protocol::run::Cause;
 
 /// An agent that has to wait longer than this for its next try is at a limit.
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// Up to here, a time of day needs no date.
-const SAME_DAY: Duration = Duration::from_secs(20 * 3600);
 
 /// A [`Setback`] with its wordings, which depend on when it came.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,7 +37,7 @@ impl Worded {
         let message = one_line(&message).unwrap_or_else(|| cause.to_string());
         let is_long_wait =
             waits && kind == Kind::Limit && until.is_some_and(|at| at > now + LONGEST_RETRY);
-        let time = until.filter(|_| kind == Kind::Limit).map(|at| local_time(at, now));
+        let time = until.filter(|_| kind == Kind::Limit).map(|at| coming_time(at, now));
         let working = match &time {
             Some(time) if is_long_wait => format!("limit, retries {time}"),
             _ => shorten(&format!("retrying: {message}")),
@@ -50,24 +49,6 @@ impl Worded {
         };
         let text = time.map_or(message.clone(), |time| format!("until {time}: {message}"));
         Self { kind, is_long_wait, until, text, working, failed }
-    }
-}
-
-/// Such as `14:30`, or `Jan 3 14:30` if that is far from `now`.
-pub fn local_time(at: SystemTime, now: SystemTime) -> String {
-    const MONTHS: [&str; 12] =
-        ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-    let seconds = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-    // SAFETY: all zeroes are a valid `tm`, and both pointers are to values that outlive the call.
-    let local = unsafe {
-        let mut local: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&(seconds as _), &mut local);
-        local
-    };
-    let time = format!("{:02}:{:02}", local.tm_hour, local.tm_min);
-    match MONTHS.get(local.tm_mon as usize).filter(|_| at > now + SAME_DAY) {
-        Some(month) => format!("{month} {} {time}", local.tm_mday),
-        None => time,
     }
 }
 

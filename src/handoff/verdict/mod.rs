@@ -43,6 +43,13 @@ impl From<Hindrance> for Verdict {
     }
 }
 
+/// The verdict of a check that could not be started.
+impl From<&anyhow::Error> for Verdict {
+    fn from(error: &anyhow::Error) -> Self {
+        Hindrance::new(format!("{error:#}"), "Mend that, and check again").into()
+    }
+}
+
 /// What is known of a check besides its end.
 pub struct Case<'a> {
     pub command: &'a str,
@@ -58,9 +65,7 @@ impl Case<'_> {
     pub fn judge(&self, ended: &Result<Finished>) -> Verdict {
         let Finished { end, output, refusal, doubt, .. } = match ended {
             Ok(finished) => finished,
-            Err(error) => {
-                return Hindrance::new(format!("{error:#}"), "Mend that, and check again").into();
-            }
+            Err(error) => return Verdict::from(error),
         };
         if let Some(doubt) = doubt {
             return doubt.clone().into();

@@ -61,7 +61,7 @@ impl Limits {
 impl fmt::Display for Limit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (route, until) = (&self.route, clock_time(self.until));
-        write!(formatter, "the plan of {route} is spent until {until}")
+        write!(formatter, "the plan of {route} is spent, and is tried again at {until}")
     }
 }
 

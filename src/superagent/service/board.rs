@@ -92,7 +92,8 @@ impl Service {
             .map(|error| ("Router".into(), format!("{error}{}", retry.unwrap_or_default())));
         let limits = engine.memory().limits.in_force(now()).map(|limit| {
             let until = clock_time(limit.until);
-            (format!("Plan of {}", limit.route), format!("Spent until {until}: {}", limit.message))
+            let text = format!("Spent, and tried again at {until}: {}", limit.message);
+            (format!("Plan of {}", limit.route), text)
         });
         let outbox = engine.replies().find_map(|reply| {
             Some(("Outbox".into(), format!("{}: {}", reply.thread, reply.trouble()?)))

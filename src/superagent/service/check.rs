@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::Jobs;
 use super::launch::{confine_as_worker, wait_until_vacant};
 use crate::agent::confine::{Means, NO_MEANS, NO_MEANS_REMEDY};
-use crate::config::{Config, expand_home};
+use crate::config::{Config, innermost_project};
 use crate::daemon::Binary;
 use crate::git::Oid;
 use crate::handoff::verdict::{LastChecks, Verdict, Work};
@@ -52,17 +52,15 @@ pub fn command_for(
 
 /// The entry of `[super.checks]` for a repository's name, or for the innermost directory.
 fn listed_command<'a>(origin: &Origin, config: &'a Config) -> Option<&'a str> {
-    let in_lower_case = origin.directory.to_string_lossy().to_lowercase();
-    let closeness = |project: &str| match origin.hosted {
-        Some(_) => in_lower_case.ends_with(&format!("/{}", project.to_lowercase())).then_some(0),
-        None => {
-            let path = expand_home(Path::new(project), Path::new("/")).canonicalize().ok()?;
-            origin.directory.starts_with(&path).then(|| path.as_os_str().len())
-        }
+    let listed = &config.superagent.checks;
+    let command = if origin.hosted.is_some() {
+        let clone = origin.directory.to_string_lossy().to_lowercase();
+        let is_its_name = |name: &str| clone.ends_with(&format!("/{}", name.to_lowercase()));
+        listed.iter().find(|(name, _)| is_its_name(name)).map(|(_, command)| command)
+    } else {
+        innermost_project(listed, &origin.directory)
     };
-    let listed = config.superagent.checks.iter();
-    let fitting = listed.filter_map(|(project, command)| Some((closeness(project)?, command)));
-    fitting.max().map(|(_, command)| command.as_str())
+    command.map(String::as_str)
 }
 
 /// One check, with all that it needs away from the loop.
@@ -99,12 +97,7 @@ impl TicketCheck {
         };
         let checked = async { spawn_blocking(work).await? }.await;
         checked.unwrap_or_else(|error| {
-            let (cause, remedy) = (format!("{error:#}"), "Mend that, and check again".into());
-            Some(Checked {
-                command,
-                verdict: Some(Verdict::Broken { cause, remedy }),
-                ..Checked::default()
-            })
+            Some(Checked { command, verdict: Some(Verdict::from(&error)), ..Checked::default() })
         })
     }
 

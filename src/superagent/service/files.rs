@@ -1,17 +1,19 @@
 //! Freeing the directories and conversations of Tickets that have ended.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
 
 use super::Service;
 use super::launch::run_directory;
+use crate::config::Preparation;
 use crate::daemon::OffLoop;
-use crate::pty::process;
 use crate::store::Paths;
 use crate::superagent::model::{Millis, Ticket};
 use crate::superagent::now;
-use crate::worktree::Worktrees;
+use crate::worktree::{Worktrees, ensure_unused};
 use crate::{git, history, store};
 
 const DAY: Millis = 24 * 3600 * 1000;
@@ -27,10 +29,11 @@ impl Service {
     /// Finds the Tickets whose time is up, and says whether there were any. It goes along with other
     /// work, and sets no timer.
     pub(super) fn expire_old_tickets(&mut self, now: Millis) -> Result<bool> {
-        if self.engine.tickets().any(|ticket| ticket.releasing) {
+        let since = now.saturating_sub(Millis::from(self.config.superagent.keep_days) * DAY);
+        let is_any_due = self.oldest_kept.is_some_and(|oldest| oldest <= since);
+        if !is_any_due || self.engine.tickets().any(|ticket| ticket.releasing) {
             return Ok(false);
         }
-        let since = now.saturating_sub(Millis::from(self.config.superagent.keep_days) * DAY);
         let expired = self.store.kept_since(since, BATCH)?;
         for id in &expired {
             self.recall_ticket(*id)?;
@@ -60,9 +63,8 @@ fn free(ticket: &Ticket, name: &str, paths: &Paths) -> Result<Option<String>> {
     match ticket.site.as_ref().map(|site| &site.directory) {
         Some(worktree) if ticket.mandate.worktree => kept = remove_worktree(worktree, paths)?,
         Some(folder) if folder.ends_with(name) => {
-            let is_inside = |pid| process::directory(pid).is_some_and(|it| it.starts_with(folder));
-            let is_used = process::all().iter().any(|process| is_inside(process.pid));
-            ensure!(!is_used, "{} is in use", folder.display());
+            ensure_unused(folder, &folder.display().to_string())?;
+            kept = pack(folder)?.map(|archive| format!("Its files are in {}", archive.display()));
             remove_folder(folder)?
         }
         _ => {}
@@ -86,6 +88,36 @@ fn remove_worktree(directory: &Path, paths: &Paths) -> Result<Option<String>> {
     let kept = worktree.remove()?.filter(|_| git::is_mirror(&worktree.origin));
     let clone = worktree.origin.display();
     Ok(kept.map(|branch| format!("What was not pushed is on {branch} in {clone}")))
+}
+
+/// Packs a plain folder into an archive beside it, less the dependencies and caches that tools have
+/// put there. None if it has nothing else.
+fn pack(folder: &Path) -> Result<Option<PathBuf>> {
+    let Some((parent, name)) = folder.parent().zip(folder.file_name()).filter(|_| folder.exists())
+    else {
+        return Ok(None);
+    };
+    let (rules, mut has_files) = (Preparation::default().paths, false);
+    let mut entries = WalkDir::new(folder).min_depth(1).into_iter();
+    while let Some(entry) = entries.next().transpose()? {
+        if !entry.file_type().is_dir() {
+            has_files = true;
+        } else if rules.for_marked(entry.path()).is_some() {
+            entries.skip_current_dir();
+            remove_folder(entry.path())?;
+        }
+    }
+    if !has_files {
+        return Ok(None);
+    }
+    let prefix = format!("{}-", name.display());
+    let archive = tempfile::Builder::new().prefix(&prefix).suffix(".tar.gz").tempfile_in(parent)?;
+    let mut tar = Command::new("tar");
+    tar.arg("-czf").arg(archive.path()).arg(name).current_dir(parent).env_remove("TAR_OPTIONS");
+    let packed = tar.output().context("cannot run tar")?;
+    ensure!(packed.status.success(), "{}", String::from_utf8_lossy(&packed.stderr).trim());
+    archive.as_file().sync_all()?;
+    Ok(Some(archive.keep()?.1))
 }
 
 fn remove_folder(folder: &Path) -> Result<()> {

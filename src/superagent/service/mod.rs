@@ -62,6 +62,8 @@ pub struct Service {
     /// By Ticket. Dropping one stops the setup command of its worktree, or its check.
     preparing: BTreeMap<u64, oneshot::Sender<()>>,
     steps: BTreeMap<u64, Transcript>,
+    /// A copy of [`Store::oldest_kept`], which would otherwise be asked in every turn.
+    oldest_kept: Option<Millis>,
     sources: sources::Sources,
     /// When the switch was last turned on.
     pub(super) on_since: Millis,
@@ -109,6 +111,7 @@ async fn serve(switch: Switch, place: SessionPaths, started_alone: bool) -> Resu
         engine: Engine::new(now(), records, config.superagent.clone()),
         variables: launch::Variables::inherited(),
         pool: Pool::new(move |role, event| hearer.send(move |service| service.hear(role, event))),
+        oldest_kept: store.oldest_kept()?,
         sources: Default::default(),
         on_since: switch.on_since()?,
         library: Library::default(),
@@ -198,6 +201,9 @@ impl Service {
                 self.store
                     .commit(&changes)
                     .with_context(|| format!("cannot write {}", path.display()))?;
+                if !changes.tickets.is_empty() {
+                    self.oldest_kept = self.store.oldest_kept()?;
+                }
                 self.news.note(&self.engine);
                 self.changed = true;
             }

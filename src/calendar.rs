@@ -1,4 +1,4 @@
-//! Dates on the user's own calendar.
+//! Dates and times of day in the user's own time zone.
 
 use std::fmt;
 use std::mem::MaybeUninit;
@@ -6,6 +6,9 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 use time::{Date, Duration, OffsetDateTime, UtcOffset};
+
+/// Up to here, a time of day needs no date.
+const SAME_DAY: Duration = Duration::hours(20);
 
 /// A day in the local time zone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,24 +27,6 @@ impl Day {
     pub fn first_of_last(self, count: u32) -> Self {
         Self(self.0.saturating_sub(Duration::days(i64::from(count) - 1)))
     }
-
-    /// A moment as its day and its time on the clock.
-    pub fn with_clock(moment: SystemTime) -> String {
-        let local = local(moment);
-        format!("{} {:02}:{:02}", local.date(), local.hour(), local.minute())
-    }
-
-    /// The same, followed by the zone, such as `UTC+8`.
-    pub fn with_clock_and_zone(moment: SystemTime) -> String {
-        let offset = local(moment).offset();
-        let sign = if offset.is_negative() { '-' } else { '+' };
-        let zone = match (offset.whole_hours().abs(), offset.minutes_past_hour().abs()) {
-            (0, 0) => String::new(),
-            (hours, 0) => format!("{sign}{hours}"),
-            (hours, minutes) => format!("{sign}{hours}:{minutes:02}"),
-        };
-        format!("{} UTC{zone}", Self::with_clock(moment))
-    }
 }
 
 impl fmt::Display for Day {
@@ -56,8 +41,39 @@ impl Serialize for Day {
     }
 }
 
-/// With the offset that held at that moment. One that no calendar has passes for 1970.
-pub(super) fn local(moment: SystemTime) -> OffsetDateTime {
+/// A coming moment for the user's own screen, such as `14:30`, or `Jan 3 14:30` if it is far off.
+pub fn coming_time(moment: SystemTime, now: SystemTime) -> String {
+    let local = local(moment);
+    match moment > now + SAME_DAY {
+        true => format!("{:.3} {} {}", local.month().to_string(), local.day(), time_of_day(local)),
+        false => time_of_day(local),
+    }
+}
+
+/// A moment such as `2027-01-03 14:30`.
+pub fn date_and_time(moment: SystemTime) -> String {
+    let local = local(moment);
+    format!("{} {}", local.date(), time_of_day(local))
+}
+
+/// A moment for readers who may be elsewhere, such as `2027-01-03 14:30 UTC+8`.
+pub fn date_time_and_zone(moment: SystemTime) -> String {
+    let offset = local(moment).offset();
+    let sign = if offset.is_negative() { '-' } else { '+' };
+    let zone = match (offset.whole_hours().abs(), offset.minutes_past_hour().abs()) {
+        (0, 0) => String::new(),
+        (hours, 0) => format!("{sign}{hours}"),
+        (hours, minutes) => format!("{sign}{hours}:{minutes:02}"),
+    };
+    format!("{} UTC{zone}", date_and_time(moment))
+}
+
+fn time_of_day(local: OffsetDateTime) -> String {
+    format!("{:02}:{:02}", local.hour(), local.minute())
+}
+
+/// A moment with the offset that held then. One that no calendar has passes for 1970.
+pub fn local(moment: SystemTime) -> OffsetDateTime {
     let since_epoch = moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let seconds = since_epoch.as_secs().cast_signed();
     let mut parts = MaybeUninit::<libc::tm>::zeroed();
