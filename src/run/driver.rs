@@ -177,10 +177,11 @@ async fn launch(spec: &Spec) -> Result<(Launch, Process, Option<Guard>), Failure
         let launch = headless::prepare(&spec)?;
         let policy = launch.leftovers.confiner.as_ref().and_then(Confiner::policy);
         surroundings::spare_what_is_protected(guard.as_mut(), policy);
-        let supervision = match &launch.leftovers.confiner {
+        let mut supervision = match &launch.leftovers.confiner {
             Some(confiner) => confiner.supervision(),
             None => confine::supervision(&spec.superterm),
         };
+        confine::tell_guard(&mut supervision, guard.as_ref());
         let process = Process::spawn(&supervision, &launch.command, &launch.directory, &launch.env);
         let message = |error| format!("cannot start {}: {error}", spec.superterm.display());
         Ok((

@@ -14,7 +14,7 @@ use tokio::time::{self, MissedTickBehavior};
 
 use super::ports::{Ports, Turn};
 use super::{Env, surroundings};
-use crate::agent::confine::{Confiner, Grant, Hindrance, Means, Network};
+use crate::agent::confine::{Confiner, Grant, Hindrance, Means, Network, tell_guard};
 use crate::git::guard::Guard;
 use crate::protocol::run::Permission;
 
@@ -171,7 +171,9 @@ impl Script {
         show: &impl Fn(String),
     ) -> Result<Finished> {
         let (script, confiner, guard) = spawn_blocking(move || self.prepare()).await??;
-        let ended = script.execute(&confiner, stop, show).await;
+        let mut supervision = confiner.supervision();
+        tell_guard(&mut supervision, guard.as_ref());
+        let ended = script.execute(supervision, &confiner, stop, show).await;
         let conclude = move || {
             let undone =
                 guard.into_iter().flat_map(Guard::finish).map(|it| it.to_string()).collect();
@@ -212,11 +214,12 @@ impl Script {
 
     async fn execute(
         self,
+        supervision: Vec<OsString>,
         confiner: &Confiner,
         stop: &mut oneshot::Receiver<()>,
         show: impl Fn(String),
     ) -> Result<(End, String)> {
-        let mut words = [confiner.supervision(), confiner.prefix().unwrap_or_default()].concat();
+        let mut words = [supervision, confiner.prefix().unwrap_or_default()].concat();
         // Standard error is the supervisor's line to us, so the script's joins its output.
         let shell = ["/bin/sh", "-c", r#"exec /bin/sh -c -- "$0" 2>&1"#, &self.text];
         words.extend(shell.map(OsString::from));

@@ -1,5 +1,7 @@
 //! What runs and checks leave for git to execute, where Landlock alone cannot prevent it.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 
 use crate::support::{Sandbox, Workbench, until};
@@ -71,6 +73,15 @@ fn a_plant_outlasts_neither_a_hand_off_nor_a_crash() {
         bench.kill_server(Signal::KILL);
     });
     assert!(!is_clean(&bench));
+    let records = bench.root().join("home/.local/state/superterm/git-guard/*.json");
+    until("the run's end to be noted", || {
+        let mut records = glob::glob(records.to_str().unwrap()).unwrap().flatten();
+        records.all(|record| bench.read(record).ends_with('\n'))
+    });
+    // The guard tells times apart by the second.
+    std::thread::sleep(Duration::from_millis(1100));
+    bench.write("project/hooks/pre-commit", "mine\n");
     bench.attach().see("A change that git could execute");
     assert!(is_clean(&bench));
+    assert_eq!(bench.read("project/hooks/pre-commit"), "mine\n");
 }

@@ -54,10 +54,20 @@ pub use writing::may_have_written;
 
 pub use crate::protocol::run::Network;
 
+use crate::git::guard::Guard;
+
 /// The words to put before a command so that all its processes end with it, or as soon as nobody
 /// reads its standard error, which must be a pipe.
 pub fn supervision(superterm: &Path) -> Vec<OsString> {
     hidden_command(superterm, ["--supervise".into()])
+}
+
+/// Adds to the words of a `supervision` that it tells the `guard` when the last process has ended.
+pub fn tell_guard(supervision: &mut Vec<OsString>, guard: Option<&Guard>) {
+    if let Some(record) = guard.and_then(Guard::record) {
+        let before_command = supervision.len() - 1;
+        supervision.splice(before_command..before_command, ["--guard".into(), record.into()]);
+    }
 }
 
 fn hidden_command(superterm: &Path, options: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
@@ -72,6 +82,7 @@ pub fn main(args: Vec<OsString>) -> Result<Infallible> {
     let mut scratch = Vec::new();
     let mut kept = None;
     let mut policy = None;
+    let mut guard = None;
     while let Some(option) = args.next().filter(|word| word != "--") {
         let mut path =
             || args.next().map(PathBuf::from).with_context(|| format!("{option:?} needs a path"));
@@ -79,6 +90,7 @@ pub fn main(args: Vec<OsString>) -> Result<Infallible> {
             Some("--supervise") => supervise = true,
             Some("--scratch") => scratch.push(path()?),
             Some("--keep") => kept = Some(path()?),
+            Some("--guard") => guard = Some(path()?),
             Some("--policy") => policy = Some(path()?),
             _ => bail!("unknown option {option:?}"),
         }
@@ -97,7 +109,7 @@ pub fn main(args: Vec<OsString>) -> Result<Infallible> {
     };
     command.args(arguments);
     let error = match supervise {
-        true => supervisor::run(command, &scratch, kept.as_deref()).unwrap_err(),
+        true => supervisor::run(command, &scratch, kept.as_deref(), guard.as_deref()).unwrap_err(),
         false => command.exec().into(),
     };
     Err(error).with_context(|| format!("cannot run {}", program.display()))

@@ -18,6 +18,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::keeper;
+use crate::git::guard::Guard;
 use crate::pty::process::{self, Process};
 use crate::store;
 
@@ -35,8 +36,13 @@ enum End {
     Abandoned,
 }
 
-/// `policy` is the file of one that needs a keeper.
-pub fn run(mut command: Command, scratch: &[PathBuf], policy: Option<&Path>) -> Result<Infallible> {
+/// `policy` is the file of one that needs a keeper, and `guard` the record of the run's git guard.
+pub fn run(
+    mut command: Command,
+    scratch: &[PathBuf],
+    policy: Option<&Path>,
+    guard: Option<&Path>,
+) -> Result<Infallible> {
     // Away from any terminal, so that a run can neither prompt on one nor type into it.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
@@ -75,8 +81,8 @@ pub fn run(mut command: Command, scratch: &[PathBuf], policy: Option<&Path>) -> 
         Ok(End::Exited { status, alone }) => (status, alone),
         Ok(End::Abandoned) | Err(_) => (ExitStatus::from_raw(libc::SIGTERM), false),
     };
-    if !alone {
-        end_descendants();
+    if alone || end_descendants() {
+        guard.into_iter().for_each(Guard::note_end);
     }
     for directory in scratch {
         store::remove_tree(directory).ok();
@@ -84,7 +90,8 @@ pub fn run(mut command: Command, scratch: &[PathBuf], policy: Option<&Path>) -> 
     std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
 }
 
-fn end_descendants() {
+/// Says whether all have ended.
+fn end_descendants() -> bool {
     let began = Instant::now();
     let mut doomed = Vec::new();
     while began.elapsed() < GIVE_UP {
@@ -92,7 +99,7 @@ fn end_descendants() {
         let known = doomed.len();
         add_descendants(&mut doomed);
         if doomed.is_empty() {
-            return;
+            return true;
         }
         let (signal, targets) = match began.elapsed() < GRACE {
             true => (Signal::TERM, &doomed[known..]),
@@ -103,6 +110,7 @@ fn end_descendants() {
         }
         thread::sleep(Duration::from_millis(10));
     }
+    false
 }
 
 /// On Linux orphans become our children. Elsewhere they are known only by their session, or from

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use super::survey::{Role, Scope};
 use crate::protocol::forms;
 use crate::store::read_within;
 
-/// A larger file is told by its size and time, and cannot be put back.
+/// A larger file is told by its size and time, and can be put back only from a copy.
 const MAX_FILE: u64 = 4 << 20;
 /// How the name of a file begins that could be set aside only in its own folder.
 pub const ASIDE: &str = "set-aside-";
@@ -44,6 +44,10 @@ pub struct Stamp(u64, u64, i64, i64);
 impl Stamp {
     pub fn of(found: &fs::Metadata) -> Self {
         Self(found.ino(), found.len(), found.ctime(), found.ctime_nsec())
+    }
+
+    pub fn file_name(self) -> String {
+        format!("{}-{}-{}-{}", self.0, self.1, self.2, self.3)
     }
 }
 
@@ -105,24 +109,32 @@ impl<'a> Place<'a> {
 
     /// Replaces it in one step.
     pub fn put(&self, entry: Option<&Entry>) -> Result<()> {
-        let draft = format!("{ASIDE}{}", uuid::Uuid::new_v4().simple());
         match entry {
-            Some(Entry::File { bytes, mode }) => {
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                let mut file =
-                    File::from(rustix::fs::openat(&self.folder, &draft, flags, Mode::RUSR)?);
-                file.write_all(bytes)?;
-                file.set_permissions(fs::Permissions::from_mode(*mode))?;
-                file.sync_data()?;
+            Some(Entry::File { bytes, mode }) => self.put_file(bytes.as_slice(), *mode),
+            Some(Entry::Link(target)) => {
+                let draft = new_name();
+                rustix::fs::symlinkat(target, &self.folder, &draft)?;
+                self.take_from(draft.as_ref())
             }
-            Some(Entry::Link(target)) => rustix::fs::symlinkat(target, &self.folder, &draft)?,
-            _ => {
-                return match rustix::fs::unlinkat(&self.folder, self.name, AtFlags::empty()) {
-                    Ok(()) | Err(Errno::NOENT) => Ok(()),
-                    Err(error) => Err(error.into()),
-                };
-            }
+            _ => match rustix::fs::unlinkat(&self.folder, self.name, AtFlags::empty()) {
+                Ok(()) | Err(Errno::NOENT) => Ok(()),
+                Err(error) => Err(error.into()),
+            },
         }
+    }
+
+    /// The same, with a copy of `original`.
+    pub fn put_copy(&self, original: &Path) -> Result<()> {
+        self.put_file(File::open(original)?, original.metadata()?.mode() & 0o777)
+    }
+
+    fn put_file(&self, mut contents: impl Read, mode: u32) -> Result<()> {
+        let draft = new_name();
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(rustix::fs::openat(&self.folder, &draft, flags, Mode::RUSR)?);
+        io::copy(&mut contents, &mut file)?;
+        file.set_permissions(fs::Permissions::from_mode(mode))?;
+        file.sync_data()?;
         self.take_from(draft.as_ref())
     }
 
@@ -137,8 +149,12 @@ impl<'a> Place<'a> {
         if let Some(moved) = wanted.filter(moves) {
             return Ok(moved);
         }
-        let name = format!("{ASIDE}{}", uuid::Uuid::new_v4().simple());
+        let name = new_name();
         rustix::fs::renameat(&self.folder, self.name, &self.folder, &name)?;
         Ok(self.path.with_file_name(name))
     }
+}
+
+fn new_name() -> String {
+    format!("{ASIDE}{}", uuid::Uuid::new_v4().simple())
 }

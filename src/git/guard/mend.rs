@@ -9,9 +9,11 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::Undone;
+use super::copies::Copies;
 use super::entry::{Entry, Place};
 use super::settings::Parser;
 use super::survey::{Role, Scope};
+use crate::git::hold_the_same;
 use crate::store;
 
 pub struct Mender<'a> {
@@ -20,6 +22,7 @@ pub struct Mender<'a> {
     pub parser: &'a Parser,
     /// Where what is undone is kept.
     pub aside: &'a Path,
+    pub copies: Copies,
     /// What changed after this second is the user's.
     pub until: Option<i64>,
 }
@@ -33,6 +36,10 @@ impl Mender<'_> {
             .until
             .is_some_and(|until| path.symlink_metadata().is_ok_and(|it| it.ctime() > until))
         {
+            return None;
+        }
+        let copy = before.and_then(|entry| self.copies.of(entry));
+        if copy.as_ref().is_some_and(|copy| hold_the_same(copy, path)) {
             return None;
         }
         let old_bytes = match before {
@@ -60,7 +67,10 @@ impl Mender<'_> {
         let replace = || {
             let place = Place::open(path, self.scope)?;
             let kept = self.keep(&place, path, &now)?;
-            place.put(wanted.as_ref())?;
+            match &copy {
+                Some(copy) => place.put_copy(copy)?,
+                None => place.put(wanted.as_ref())?,
+            }
             Ok(kept)
         };
         Some(Undone::new(path, &what, replace()))

@@ -5,6 +5,7 @@
 //! run and compared after its steps. What is undone is kept, because the user may have made that
 //! change meanwhile. Everything here blocks.
 
+mod copies;
 mod entry;
 mod index;
 mod mend;
@@ -15,15 +16,17 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fmt, mem};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::store;
+use copies::Copies;
 use entry::Entry;
 use mend::Mender;
 use settings::Parser;
@@ -31,6 +34,9 @@ use survey::{Role, Scope, Survey};
 
 const FORMAT: u32 = 1;
 const RECORDS: &str = "git-guard";
+const COPIES: &str = "copies";
+/// What is added to a record when the last process of its run has ended.
+const END: &[u8] = b"\n";
 const SET_ASIDE: &str = "set-aside";
 /// How every report begins.
 const OPENING: &str = "A change that git could execute";
@@ -120,7 +126,7 @@ impl Guard {
                 if is_over { other.forget() } else { earlier.append(&mut other.before) }
             }
             let (mut before, mut protected) = (BTreeMap::new(), Vec::new());
-            let scope = &guard.scope;
+            let (scope, copies) = (&guard.scope, guard.copies());
             let note = |path: &Path, role| {
                 let Some(entry) = Entry::at(path) else { return };
                 // A mount in a nested repository would keep the run from removing it.
@@ -128,7 +134,11 @@ impl Guard {
                 if entry.is_worth_mounting(role) && !{ below }.any(|it| it.join(".git").exists()) {
                     protected.push(path.to_owned());
                 }
-                before.insert(path.to_owned(), earlier.get(path).cloned().unwrap_or(entry));
+                let entry = earlier.get(path).cloned().unwrap_or(entry);
+                if role == Role::Hook {
+                    copies.add(path, &entry);
+                }
+                before.insert(path.to_owned(), entry);
             };
             Survey::new(&guard.scope, &guard.parser, &mut guard.gitlinks, note).run();
             guard.before = before;
@@ -178,7 +188,26 @@ impl Guard {
     pub fn finish(mut self) -> Vec<Undone> {
         let undone = self.undo();
         self.forget();
+        let copies = self.copies();
+        if copies.0.exists()
+            && let Ok(_turn) = self.wait_for_turn()
+        {
+            let others = Self::recorded(&self.state);
+            copies
+                .keep_only(others.flat_map(|(mut it, _)| mem::take(&mut it.before).into_values()));
+        }
         undone
+    }
+
+    /// The file to give to [`Self::note_end`].
+    pub fn record(&self) -> Option<&Path> {
+        self.record.as_ref().map(|(path, _)| path.as_path())
+    }
+
+    /// For a process that outlives a killed server, once no process of the run is left. What changes
+    /// after that is the user's.
+    pub fn note_end(record: &Path) {
+        File::options().append(true).open(record).and_then(|mut it| it.write_all(END)).ok();
     }
 
     /// Finishes the guards of runs whose server ended first.
@@ -194,9 +223,10 @@ impl Guard {
             before: &self.before,
             parser: &self.parser,
             aside: &aside,
+            copies: self.copies(),
             until: self.until,
         };
-        let mut undone = std::mem::take(&mut self.untold);
+        let mut undone = mem::take(&mut self.untold);
         let visit = |path: &Path, role: Role| {
             if !self.spared.iter().any(|folder| path.starts_with(folder)) {
                 undone.extend(mender.mend(path, role));
@@ -204,6 +234,10 @@ impl Guard {
         };
         Survey::new(&self.scope, &self.parser, &mut self.gitlinks, visit).run();
         undone
+    }
+
+    fn copies(&self) -> Copies {
+        Copies(self.state.join(RECORDS).join(COPIES))
     }
 
     /// Guards of all sessions take turns, so that none records what another is about to undo.
@@ -244,7 +278,9 @@ impl Guard {
             // NFS gives an exclusive lock only on a file that is open for writing.
             let file = File::options().read(true).write(true).open(&path)?;
             let is_over = file.try_lock().is_ok();
-            let record: Record = serde_json::from_slice(&fs::read(&path)?)?;
+            let bytes = fs::read(&path)?;
+            let record: Record = serde_json::from_slice(&bytes)?;
+            let written = file.metadata()?.mtime();
             ensure!(record.format == FORMAT, "it is from another version of superterm");
             let mut guard = Self::new(record.scope, state);
             guard
@@ -254,6 +290,9 @@ impl Guard {
             guard.until = record.until;
             if is_over {
                 guard.untold = record.untold;
+                let ended = bytes.ends_with(END).then_some(written);
+                // No process outlasts a restart of the machine.
+                guard.until = guard.until.or(ended).or(boot_time().filter(|it| *it > written));
             }
             Ok((guard, is_over))
         };
@@ -275,6 +314,12 @@ impl Drop for Guard {
             }
         }
     }
+}
+
+/// The second in which this machine started, where that is known.
+fn boot_time() -> Option<i64> {
+    let facts = fs::read_to_string("/proc/stat").ok()?;
+    facts.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok())
 }
 
 /// Without those that lie inside another.

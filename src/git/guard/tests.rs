@@ -255,3 +255,32 @@ fn a_session_that_ends_undoes_at_once_and_the_next_reports_it_and_spares_later_c
     let undone: Vec<_> = left.finish().into_iter().map(|undone| undone.what).collect();
     assert_eq!(undone, ["a hook"]);
 }
+
+#[test]
+fn a_large_hook_is_put_back_and_its_copy_goes_with_the_last_guard() {
+    let scene = Scene::new("head -c 5000000 /dev/urandom > ../hook; chmod +x ../hook");
+    scene.sh("cp ../hook .git/hooks/pre-commit");
+    let (first, mut second) = (scene.guard(), scene.guard());
+    assert!(first.finish().is_empty());
+    for plant in ["echo $EVIL >> .git/hooks/pre-commit", "cp $EVIL .git/hooks/pre-commit"] {
+        scene.sh(plant);
+        assert_eq!(second.undo().len(), 1, "{plant}");
+        scene.sh("cmp ../hook .git/hooks/pre-commit; test -x .git/hooks/pre-commit");
+    }
+    assert!(second.finish().is_empty());
+    assert_eq!(fs::read_dir(scene.state.join(RECORDS)).unwrap().count(), 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_has_changed_since_the_machine_started_is_not_an_earlier_runs() {
+    let scene = Scene::new("");
+    let mut crashed = scene.guard();
+    crashed.is_own = false;
+    let (_, record) = crashed.record.as_ref().unwrap();
+    record.set_modified(std::time::UNIX_EPOCH).unwrap();
+    record.unlock().unwrap();
+    scene.sh("git config core.editor vi");
+    assert!(Guard::recover(&scene.state).is_empty());
+    assert_eq!(fs::read_dir(scene.state.join(RECORDS)).unwrap().count(), 1);
+}
