@@ -11,7 +11,7 @@ use crate::agent::catalog::Agent;
 use crate::agent::cli::{self, Cli};
 use crate::agent::environment::search_path;
 use crate::agent::headless::homes;
-use crate::agent::pane::{AgentInPane, Original};
+use crate::agent::pane::{AgentInPane, Original, Tracker};
 use crate::agent::reach::Inquiry;
 use crate::daemon::OffLoop;
 use crate::protocol::PaneId;
@@ -23,6 +23,13 @@ use crate::ssh::{Asker, Peer};
 use crate::workbench::{Conversation, Launch, Pane, SHELL};
 
 const WRAPPED: &str = "its agent may have been started by another program";
+
+/// The pane's, with the mode that its screen shows at this moment.
+fn tracker_now(pane: &Pane, cli: Option<Cli>) -> Tracker {
+    let mut tracker = pane.tracker.clone();
+    cli.into_iter().for_each(|cli| tracker.see_mode(cli, &pane.terminal));
+    tracker
+}
 
 /// The questions that can be put to the panes without changing them.
 #[derive(Clone, Copy)]
@@ -51,7 +58,11 @@ impl<'a> Agents<'a> {
         let shown = pane.place.local()?;
         let agent = session.catalog.get(pane.agent()).ok()?;
         Some(Inquiry {
-            agent: AgentInPane::of(agent, pane.agent_args(), &pane.tracker),
+            agent: AgentInPane::of(
+                agent,
+                pane.agent_args(),
+                &tracker_now(pane, agent.wiring.cli()),
+            ),
             env: self.variables(id).unwrap_or(&session.env.vars).clone(),
             directory: pane.tracker.pid().and_then(process::directory).unwrap_or(shown.into()),
         })
@@ -142,7 +153,7 @@ impl<'a> Agents<'a> {
         let earlier = || Some(&pane.environment.as_ref()?.variables);
         let variables = self.variables(id).or_else(earlier).cloned();
         let home_variable = self.home_variable(id);
-        let tracker = pane.tracker.clone();
+        let tracker = tracker_now(pane, Some(cli));
         Ok(move |session: &Session, off_loop: &OffLoop| {
             let Conversation { id, args, home: moved_home, .. } = conversation;
             let original =

@@ -130,6 +130,15 @@ pub(super) fn look_for_retry(panes: &mut Panes, id: PaneId) {
     panes.is_changed |= pane.tracker.details.show_retry(cli.shown_retry(&pane.terminal));
 }
 
+/// Looks for the mode on an agent's screen.
+pub(super) fn look_for_mode(panes: &mut Panes, id: PaneId) {
+    let Ok(pane) = panes.workbench.pane_mut(id) else { return };
+    let agent = pane.tracker.agent().and_then(|name| panes.session.catalog.get(name).ok());
+    if let Some(cli) = agent.and_then(|agent| agent.wiring.cli()) {
+        pane.tracker.see_mode(cli, &pane.terminal);
+    }
+}
+
 /// A search of an agent's log for what one report is about.
 struct Lookup {
     id: PaneId,

@@ -90,6 +90,7 @@ impl Panes {
         if link.take_inspection(now) {
             self.inspect(id);
             attention::look_for_retry(self, id);
+            attention::look_for_mode(self, id);
         }
         if is_slow {
             self.show_waiting(id);

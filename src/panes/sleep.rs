@@ -149,6 +149,8 @@ fn fall_asleep(
         Composer::Draft => bail!("its agent has a draft or a menu open"),
         Composer::Covered => bail!("its agent shows something other than an empty prompt"),
     }
+    pane.tracker.see_mode(original.cli, &pane.terminal);
+    ensure!(pane.tracker.shown_mode() == original.tracker.shown_mode(), "it has just been used");
     let stash_sign = original.cli.resume_profile().stash_sign;
     let has_stash = stash_sign.is_some_and(|sign| pane.terminal.screen_text().contains(sign));
     ensure!(!has_stash, "its agent has a draft put aside");

@@ -459,3 +459,30 @@ fn a_fresh_agent_sleeps_and_keeps_the_plan_mode_that_the_user_then_chooses() {
         is_planning(&fork);
     }
 }
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
+fn claude_keeps_a_mode_that_was_switched_to_after_its_last_prompt() {
+    let bench = bench();
+    let pane = &bench.run(&["pane", "new", "--tab", "--agent", "claude"]);
+    ask(&bench, pane, "first", "one");
+    for sign in ["manual mode on", "plan mode on"] {
+        for _ in 0..4 {
+            let shown = bench.run(&["pane", "read", pane]);
+            if shown.contains(sign) {
+                break;
+            }
+            let footer = |text: &str| text.trim_end().lines().last().map(str::to_owned);
+            bench.run(&["pane", "write", pane, "\x1b[Z"]);
+            until("the next mode", || {
+                footer(&bench.run(&["pane", "read", pane])) != footer(&shown)
+            });
+        }
+        bench.see(pane, sign);
+        bench.see(&bench.run(&["pane", "fork", pane]), sign);
+    }
+    put_to_sleep(&bench, pane);
+    bench.run(&["pane", "retry", pane]);
+    bench.expect(pane, "state", "idle");
+    assert!(has_variable(&bench, pane, "--permission-mode plan"));
+}

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::mode::{LoggedMode, StartMode};
+use super::mode::{Approvals, LoggedMode, ShownMode, StartMode};
 use super::{Arguments, Composer, Env, Finding, Grammar, HookInput, Lead, Offer, Teammate, Typing};
 use crate::term::Terminal;
 
@@ -36,6 +36,22 @@ pub trait PaneAdapter {
 
     /// What one entry of its log says of its mode.
     fn logged_mode(&self, entry: &Value) -> Option<LoggedMode>;
+
+    /// The mode that its screen shows, if its log may not have that yet.
+    fn shown_mode(&self, _terminal: &Terminal) -> Option<ShownMode> {
+        None
+    }
+
+    /// The approvals that it may choose by itself at its start, if nothing names its mode. This reads
+    /// files.
+    fn own_approvals(
+        &self,
+        _given: &Arguments,
+        _env: &Env,
+        _directory: &Path,
+    ) -> Option<Approvals> {
+        None
+    }
 
     /// The model that its command line names.
     fn given_model(&self, given: &Arguments) -> Option<String>;

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::mode::{LoggedMode, StartMode};
+use super::mode::{Approvals, LoggedMode, ShownMode, StartMode};
 use super::{Arguments, Env, Tracker};
 use crate::agent::catalog::Agent;
 use crate::agent::cli::Cli;
@@ -16,13 +16,14 @@ use crate::protocol::run::Permission;
 /// How far back in its log a model or a mode is looked for.
 const LOG_TAIL: u64 = 8 << 20;
 
-/// An agent in a pane, by its command line and its log.
+/// An agent in a pane, by its command line, its log and its screen.
 pub struct AgentInPane {
     agent: String,
     cli: Option<Cli>,
     words: Vec<String>,
     log: Option<PathBuf>,
     started: Option<SystemTime>,
+    shown: Option<ShownMode>,
 }
 
 /// The methods read files.
@@ -35,6 +36,7 @@ impl AgentInPane {
             words,
             log: tracker.log().map(Path::to_owned),
             started: tracker.started(),
+            shown: tracker.shown_mode(),
         }
     }
 
@@ -86,23 +88,39 @@ impl AgentInPane {
         Reach { permission, has_network, directory }
     }
 
-    /// What it was started with, narrowed by what it has logged since. An agent can name its own
-    /// log, so that widens nothing, except that it ends a plan.
+    /// What it was started with, narrowed by what it has logged since and by what it shows. An agent
+    /// can name its own log and draw anything, so neither widens it, except that the log ends a plan.
     pub(super) fn mode(&self, cli: Cli, env: &Env, directory: &Path) -> StartMode {
         let start = cli.start_mode(&self.given(cli), env, directory);
-        let logged = LoggedMode::read(cli, self.log_tail().unwrap_or_default().lines().rev());
+        let logged = self.logged_mode(cli);
         let plans = match logged.plans {
             Some((true, _)) => true,
             // A resumed conversation's log also tells of its earlier processes.
             Some((false, at)) if self.started.is_some_and(|started| at >= started) => false,
             _ => start.plans,
         };
+        let permissions = logged.permission.into_iter().chain(self.shown.map(|it| it.permission));
+        let approvals = logged.approvals.into_iter().chain(self.shown.map(|it| it.approvals));
         StartMode {
-            plans,
-            permission: start.permission.min(logged.permission.unwrap_or(Permission::Full)),
+            plans: plans || self.shown.is_some_and(|shown| shown.plans),
+            permission: permissions.fold(start.permission, Ord::min),
             has_network: start.has_network && logged.has_network != Some(false),
-            approvals: start.approvals.min(logged.approvals.unwrap_or(start.approvals)),
+            approvals: approvals.fold(start.approvals, Ord::min),
         }
+    }
+
+    /// The approvals that it was last known to have, whatever it was started with.
+    pub(super) fn last_approvals(&self, cli: Cli) -> Option<Approvals> {
+        self.shown.map(|shown| shown.approvals).or_else(|| self.logged_mode(cli).approvals)
+    }
+
+    /// The approvals that it may choose by itself, if nothing names its mode.
+    pub(super) fn own_approvals(&self, cli: Cli, env: &Env, directory: &Path) -> Option<Approvals> {
+        cli.own_approvals(&self.given(cli), env, directory)
+    }
+
+    fn logged_mode(&self, cli: Cli) -> LoggedMode {
+        LoggedMode::read(cli, self.log_tail().unwrap_or_default().lines().rev())
     }
 }
 
@@ -125,6 +143,7 @@ mod tests {
     use super::*;
     use crate::agent::cli;
     use crate::protocol::run::Permission::{Full, ReadOnly, Workspace};
+    use crate::term::{Host, Size, Terminal};
 
     fn agent(cli: &str, line: &str) -> AgentInPane {
         let words = shlex::split(line).unwrap();
@@ -135,6 +154,7 @@ mod tests {
             words,
             log: None,
             started,
+            shown: None,
         }
     }
 
@@ -207,6 +227,33 @@ mod tests {
             let agent = AgentInPane { log: Some(log.path().into()), ..agent(cli, line) };
             let found = agent.reach(&Env::new(), Path::new("/"));
             assert_eq!(found.permission, wanted, "{cli} {line} {lines:?}");
+        }
+    }
+
+    #[test]
+    fn the_mode_that_claude_shows_narrows_it_and_widens_nothing() {
+        use Approvals::{Asked, AskedExceptEdits, NeverAsked};
+
+        let skips = "--dangerously-skip-permissions";
+        for (line, output, permission, approvals) in [
+            ("", "───\n  ⏸ plan mode on (shift+tab to cycle)", ReadOnly, Asked),
+            ("", "  ⏸ plan mode on\n───\n  ⏸ manual mode on", Workspace, Asked),
+            ("", "───\n  ⏵⏵ bypass permissions on", Workspace, Asked),
+            ("--permission-mode plan", "───\n  ⏸ manual mode on", ReadOnly, Asked),
+            (skips, "───\n  my status line\n  ⏵⏵ accept edits on", Workspace, AskedExceptEdits),
+            (skips, "───\n  ⏵⏵ bypass permissions on", Full, NeverAsked),
+        ] {
+            let mut terminal = Terminal::new(Size { cols: 40, rows: 8 }, 0);
+            let written = output.replace('\n', "\r\n");
+            let mut bytes = written.as_bytes();
+            while !bytes.is_empty() {
+                bytes = &bytes[terminal.feed(bytes, &Host::default())..];
+            }
+            let cli = cli::named("claude").unwrap();
+            let agent = AgentInPane { shown: cli.shown_mode(&terminal), ..agent("claude", line) };
+            let (env, top) = (Env::new(), Path::new("/"));
+            let found = (agent.reach(&env, top).permission, agent.mode(cli, &env, top).approvals);
+            assert_eq!(found, (permission, approvals), "{line} {output}");
         }
     }
 

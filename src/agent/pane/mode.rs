@@ -1,4 +1,5 @@
-//! The mode of an agent in a pane: as it started, and as it has last recorded it in its log.
+//! The mode of an agent in a pane: as it started, as it has last recorded it in its log, and as
+//! its screen shows it.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -32,6 +33,14 @@ pub enum Approvals {
     /// A model decides in the user's place.
     Reviewed,
     NeverAsked,
+}
+
+/// What the screen says, for a CLI that logs a switch only later. It can only narrow the mode.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ShownMode {
+    pub plans: bool,
+    pub permission: Permission,
+    pub approvals: Approvals,
 }
 
 /// What a log says. A part that it does not mention is None.

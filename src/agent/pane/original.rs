@@ -207,8 +207,16 @@ impl Original {
         }
 
         let mode = |agent: &AgentInPane| agent.mode(self.cli, &self.env, &self.directory);
+        let mut next_mode = mode(&next);
+        // The settings on a host are not known, and may name the mode.
+        if self.fetched.is_none()
+            && let Some(own) = next.own_approvals(self.cli, &self.env, &self.directory)
+            && present.last_approvals(self.cli).is_some_and(|last| last < own)
+        {
+            next_mode.approvals = own;
+        }
         if let Some(Replacement { dropped, added }) =
-            self.cli.keep_mode(&mode(&present), &mode(&next))
+            self.cli.keep_mode(&mode(&present), &next_mode)
         {
             ensure!(
                 !self.parse(self.agent.command.get(1..).unwrap_or_default()).has(dropped),
@@ -398,6 +406,8 @@ mod tests {
             ("claude", skips, claude("default"), "--permission-mode default"),
             ("claude", skips, claude("plan"), "--permission-mode plan"),
             ("claude", "", claude("bypassPermissions"), ""),
+            ("claude", "", claude("auto"), ""),
+            ("claude", "", claude("default"), "--permission-mode default"),
             ("claude", skips, claude("acceptEdits"), "--permission-mode acceptEdits"),
             ("claude", "--permission-mode auto", claude("default"), "--permission-mode default"),
             (

@@ -6,9 +6,12 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::follow::is_conversation_file;
+use super::mode::ShownMode;
 use super::status::{self, Records};
 use super::{Details, is_conversation_id};
+use crate::agent::cli::Cli;
 use crate::protocol::report::{Report, State};
+use crate::term::Terminal;
 
 /// Stands for the process id of an agent on a host, whose own would name some process here.
 pub const NO_PID: u32 = 0;
@@ -43,6 +46,9 @@ struct Running {
     lacks_hooks: bool,
     #[serde(default)]
     evidence: Evidence,
+    /// The last that was seen, since a dialog may cover it.
+    #[serde(skip)]
+    shown_mode: Option<ShownMode>,
 }
 
 /// What shows whether an agent's reports of its state can be believed. A process that has once
@@ -128,6 +134,7 @@ impl Tracker {
                     has_jobs: Some(false),
                     lacks_hooks: locks.as_deref().is_some_and(is_conversation_file),
                     evidence: Evidence::default(),
+                    shown_mode: None,
                 });
             }
             Report::Conversation { pid, id, log } => self.enter(pid, id, log),
@@ -261,6 +268,17 @@ impl Tracker {
 
     pub(super) fn started(&self) -> Option<SystemTime> {
         self.running.as_ref()?.started
+    }
+
+    /// Notes the mode that the agent's screen shows.
+    pub fn see_mode(&mut self, cli: Cli, terminal: &Terminal) {
+        if let Some(running) = &mut self.running {
+            running.shown_mode = cli.shown_mode(terminal).or(running.shown_mode);
+        }
+    }
+
+    pub fn shown_mode(&self) -> Option<ShownMode> {
+        self.running.as_ref()?.shown_mode
     }
 
     pub fn inbox(&self) -> Option<&Path> {

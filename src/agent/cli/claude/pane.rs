@@ -10,7 +10,7 @@ use super::managed::Managed;
 use super::{Claude, team};
 use crate::agent::headless::homes;
 use crate::agent::pane::mode::{
-    Approvals, LoggedMode, StartMode, read_settings, settings_places, timestamp,
+    Approvals, LoggedMode, ShownMode, StartMode, read_settings, settings_places, timestamp,
 };
 use crate::agent::pane::{
     Arguments, Composer, Env, Finding, Grammar, HookInput, Lead, Offer, PaneAdapter, PaneProfile,
@@ -28,6 +28,16 @@ const PERSONA_HOOKS: &str = "superpowers/hooks/hooks.json";
 
 /// Tools whose dialog takes more than a yes or a no.
 const CHOICES: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
+/// The word with which the footer begins in each mode.
+const FOOTER_WORDS: [(&str, &str); 6] = [
+    ("plan", "plan"),
+    ("don't", "dontAsk"),
+    ("manual", "default"),
+    ("accept", "acceptEdits"),
+    ("auto", "auto"),
+    ("bypass", "bypassPermissions"),
+];
 
 /// Prompts that make Claude Code exit.
 const EXITS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
@@ -174,6 +184,30 @@ impl PaneAdapter for Claude {
         };
         let approvals = entry["permissionMode"].as_str().map(approvals_in);
         Some(LoggedMode { plans: Some((plans, at)), permission, has_network: None, approvals })
+    }
+
+    /// `⏸ plan mode on`, below the composer. A narrow pane may cut all but the first word.
+    fn shown_mode(&self, terminal: &Terminal) -> Option<ShownMode> {
+        let screen = terminal.screen_text();
+        let mut footer = screen.lines().rev().take_while(|row| !row.starts_with('─'));
+        let mode = footer.find_map(|row| {
+            let mut words = row.split_whitespace();
+            words.next().filter(|sign| sign.starts_with(['⏸', '⏵']))?;
+            let word = words.next()?;
+            FOOTER_WORDS.iter().find(|(shown, _)| *shown == word).map(|(_, mode)| *mode)
+        })?;
+        let approvals = approvals_in(mode);
+        let permission = match approvals {
+            Approvals::NeverAsked => Permission::Full,
+            _ => Permission::Workspace,
+        };
+        Some(ShownMode { plans: mode == "plan", permission, approvals })
+    }
+
+    fn own_approvals(&self, given: &Arguments, env: &Env, directory: &Path) -> Option<Approvals> {
+        let is_named = given.has("--dangerously-skip-permissions")
+            || permission_mode(given, env, directory).is_some();
+        (!is_named).then(|| approvals_in("auto"))
     }
 
     fn given_model(&self, given: &Arguments) -> Option<String> {
