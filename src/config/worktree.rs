@@ -56,7 +56,11 @@ pub struct PathRule {
     #[serde(default)]
     marks: Vec<Mark>,
     #[serde(default)]
-    declared_in: Patterns,
+    pub declared_in: Patterns,
+    #[serde(default)]
+    pub packages: Patterns,
+    #[serde(default)]
+    pub upkeep: Patterns,
     #[serde(default)]
     pub relocate: Patterns,
     #[serde(default)]
@@ -181,6 +185,10 @@ impl Mark {
 }
 
 impl Patterns {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn matches(&self, path: impl AsRef<OsStr>) -> bool {
         self.0.iter().any(|pattern| pattern.matches(path.as_ref()))
     }

@@ -29,7 +29,7 @@ pub use diff::{Change, Diff, FileDiff, LONGEST_LINE, LineMarks, Token, add_marks
 pub use draft::{Draft, Traits};
 pub use merge::{Merge, Resolution, Work};
 pub use omitted::{Omitted, count_files, some_names};
-pub use overlook::{Edit, Overlooked};
+pub use overlook::{Edit, Made, Overlooked};
 pub use remote::{
     Mirror, OWN_BRANCHES, Passing, Remote, check_version, is_mirror, repack, shut_out_drivers,
 };

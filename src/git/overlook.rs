@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::index::{Entry, Listed};
-use super::{Oid, Repo, Snapshot};
+use super::{Oid, Repo, Snapshot, Stamp};
 use crate::config::PathRules;
 
 #[derive(Debug, Clone, Default)]
@@ -18,6 +19,8 @@ pub struct Overlooked {
     pub rules: PathRules,
     /// Untracked files at or under these names are left out.
     pub names: BTreeSet<PathBuf>,
+    /// These untracked files are left out for as long as they hold the same.
+    pub made: BTreeMap<PathBuf, Made>,
     /// These are taken back, and whatever else has changed in their files stays.
     pub edits: Vec<Edit>,
 }
@@ -28,6 +31,35 @@ pub struct Edit {
     name: PathBuf,
     before: Option<Entry>,
     after: Option<Entry>,
+}
+
+impl Edit {
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+}
+
+/// A file as it once was, known without storing it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Made {
+    /// The time of its last change, which spares reading it.
+    changed: (i64, i64),
+    contents: Stamp,
+}
+
+impl Made {
+    pub fn of(file: &Path) -> io::Result<Self> {
+        Ok(Self { changed: changed_at(file)?, contents: Stamp::of(file)? })
+    }
+
+    fn is_at(&self, file: &Path) -> bool {
+        changed_at(file).is_ok_and(|it| it == self.changed)
+            || Stamp::of(file).is_ok_and(|it| it == self.contents)
+    }
+}
+
+fn changed_at(file: &Path) -> io::Result<(i64, i64)> {
+    file.symlink_metadata().map(|facts| (facts.ctime(), facts.ctime_nsec()))
 }
 
 impl Repo {
@@ -45,14 +77,15 @@ impl Repo {
         Ok(Listed::all(&listing).filter_map(|it| Some((it.name(), it.entry()?))).collect())
     }
 
-    /// What has changed between two snapshots, less the files whose names are not UTF-8.
-    pub fn edits(&self, from: &Snapshot, to: &Snapshot) -> Result<Vec<Edit>> {
+    /// What has changed since the snapshot with this `base` and `tree`, less the files whose names
+    /// are not UTF-8.
+    pub fn edits(&self, base: &Oid, tree: &Oid, to: &Snapshot) -> Result<Vec<Edit>> {
         let mut edits = BTreeMap::new();
-        for it in self.differences(&from.tree, &to.tree)? {
+        for it in self.differences(tree, &to.tree)? {
             edits.insert(it.name.clone(), Edit { name: it.name, before: it.old, after: it.new });
         }
         // An unstored file enters the base when it first changes.
-        for it in self.differences(&from.base, &to.base)? {
+        for it in self.differences(base, &to.base)? {
             let deleted = Edit { name: it.name.clone(), before: None, after: None };
             edits.entry(it.name).or_insert(deleted).before = it.new;
         }
@@ -62,9 +95,11 @@ impl Repo {
     pub(super) fn drop_overlooked(
         &self,
         untracked: &mut Vec<PathBuf>,
-        Overlooked { rules, names, .. }: &Overlooked,
+        Overlooked { rules, names, made, .. }: &Overlooked,
     ) -> Result<()> {
         untracked.retain(|name| !name.ancestors().any(|it| names.contains(it)));
+        untracked
+            .retain(|name| !made.get(name).is_some_and(|it| it.is_at(&self.work_tree.join(name))));
         let holders = untracked.iter().flat_map(|name| name.ancestors().skip(1));
         let holders: BTreeSet<&Path> = holders.filter(|it| !it.as_os_str().is_empty()).collect();
         let mut marked: BTreeSet<PathBuf> = BTreeSet::new();

@@ -36,7 +36,7 @@ impl Judged {
     }
 
     /// Keeps the verdict with the worktree, which had the files `before` the check. This blocks.
-    pub fn record(&self, worktree: &Worktree, command: &str, before: Oid) -> Result<()> {
+    pub fn record(&self, worktree: &Worktree, command: &str, before: Oid) -> Result<Checked> {
         // A check may add files of its own. Any other change may be the agent's, and is untested.
         let tree = match self.tree.clone() {
             Some(after) if only_adds(worktree, &before, &after)? => after,
@@ -47,8 +47,9 @@ impl Judged {
             Verdict::Failed(_) => CheckState::Failed,
             Verdict::Broken { .. } => CheckState::Broken,
         };
-        let checked = Checked { command: command.into(), state, tree };
-        worktree.amend(|record| record.checked = Some(checked))
+        let left_out = worktree.loss()?.deleted.iter().map(|it| it.display().to_string()).collect();
+        let checked = Checked { command: command.into(), state, tree, left_out };
+        worktree.amend(|record| record.checked = Some(checked.clone())).map(|()| checked)
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Outgoing {
     merged: Option<Oid>,
     commits: Vec<String>,
     files: BTreeSet<PathBuf>,
+    /// A sentence, if no check has run on the open work as it is.
+    untested: Option<&'static str>,
 }
 
 impl Outgoing {
@@ -64,8 +66,9 @@ impl Outgoing {
         if commits.is_empty() {
             return format!("{remote} ({address}) has all of its commits already.");
         }
+        let untested = self.untested.map(|sentence| format!("{sentence} ")).unwrap_or_default();
         format!(
-            "This goes to {remote} ({address}):\n  {}\nwith {}: {}",
+            "{untested}This goes to {remote} ({address}):\n  {}\nwith {}: {}",
             listed(commits, "\n  "),
             count_files(files.len()),
             listed(files.iter().map(|file| file.display().to_string()).collect(), ", ")
@@ -93,7 +96,7 @@ impl Publication {
         let tip_of = |name: &str| origin.resolve(&format!("refs/heads/{name}"));
         let named = |own: &str| self.branch.clone().unwrap_or(own.into());
         let mut files = BTreeSet::new();
-        let mut merged = None;
+        let (mut merged, mut untested) = (None, None);
         let (branch, tip, work) = match &self.destination {
             Some(Destination::Branch { name, commit }) => {
                 (named(name), tip_of(name)?.or(Some(commit.clone())), None)
@@ -109,6 +112,7 @@ impl Publication {
                 let offer = offer
                     .with_context(|| format!("{subject} works in place, and has no branch"))?;
                 files.extend(offer.touched()?);
+                untested = self.piece.untested(&offer);
                 let earlier = offer.worktree.as_ref().and_then(|it| it.branched.as_ref());
                 let branch = named(earlier.map_or(&self.piece.branch, |it| &it.name));
                 merged = offer.newer_start(&branch)?;
@@ -132,7 +136,24 @@ impl Publication {
         let addresses = origin.text(&["remote", "get-url", "--push", "--all", "--", &remote])?;
         let address = addresses.lines().map(without_login).collect::<Vec<_>>().join(", ");
         let message = self.message.as_ref().unwrap_or(&self.piece.message).clone();
-        Ok(Outgoing { branch, remote, address, tip, work, message, merged, commits, files })
+        Ok(Outgoing {
+            branch,
+            remote,
+            address,
+            tip,
+            work,
+            message,
+            merged,
+            commits,
+            files,
+            untested,
+        })
+    }
+
+    /// For a dry run: what would be sent, after what speaks against the work.
+    pub fn preview(&self, outgoing: &Outgoing) -> String {
+        let doubts = self.piece.doubts.iter().cloned();
+        doubts.chain([outgoing.to_string()]).collect::<Vec<_>>().join("\n")
     }
 
     /// `shown` is the fingerprint of what the user has agreed to. Gives what was done, with the
@@ -147,11 +168,16 @@ impl Publication {
         let Outgoing { branch, remote, tip, work, .. } = &outgoing;
         let origin = self.piece.site.users_repo(&errand.session.worktrees())?;
         let reference = format!("refs/heads/{branch}");
+        let mut said = format!("Pushed {branch} to {remote}");
         match (work, tip) {
             (Some(work), _) => {
                 let target = Target::Branch(branch.clone());
                 let terms = Terms { target, reviewed: Some(work.to_string()), ..terms };
-                Accepting::new(errand, &terms).copy(&self.piece)?;
+                let mut accepting = Accepting::new(errand, &terms);
+                accepting.copy(&self.piece)?;
+                if accepting.has_waived {
+                    said += ", although the project's check fails on it";
+                }
                 let made = origin.resolve(&reference)?;
                 ensure!(
                     made == *tip || origin.resolve(&format!("{reference}^"))? == *tip,
@@ -171,7 +197,6 @@ impl Publication {
             let refspec = format!("{reference}:{reference}");
             let pushed = user.git(&[&options[..], &["--", remote, &refspec]].concat());
             pushed.with_context(|| format!("the work is on branch {branch}, and is not pushed"))?;
-            let said = format!("Pushed {branch} to {remote}");
             (errand.show)("Opening the pull request");
             match pull_request(&user, &origin, remote, branch) {
                 Ok(address) => Ok(format!("{said}: {address}")),

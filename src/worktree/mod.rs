@@ -4,6 +4,7 @@
 //! believed once, before anything has run there, and put back whenever it is found changed.
 
 mod accept;
+mod branch;
 mod create;
 mod isolate;
 mod landing;
@@ -47,7 +48,7 @@ const FORMAT: u32 = 2;
 /// No worktree's name begins with a dot.
 const RECORDS: &str = ".records";
 /// The kinds of refs that a worktree has beside its branch.
-const PROTECTED: [&str; 2] = ["base", "unstored"];
+const PROTECTED: [&str; 3] = ["base", "unstored", branch::WHOLE];
 
 /// All the user's worktrees, as `PROJECT/NAME` under one directory.
 #[derive(Debug, Clone)]
@@ -250,42 +251,6 @@ impl Worktree {
         let inner = directory.strip_prefix(&self.origin).ok().map(|inner| self.path.join(inner));
         let inner = inner.and_then(|inner| inner.canonicalize().ok());
         inner.filter(|inner| inner.starts_with(&self.path)).unwrap_or_else(|| self.path.clone())
-    }
-
-    /// Commits the files as they are to the worktree's branch, and gives that commit.
-    pub fn commit(&self, message: &str) -> Result<Oid> {
-        let repo = self.repo()?;
-        self.commit_tree(&repo, &repo.snapshot_since(&self.baseline())?.tree, message)
-    }
-
-    fn commit_tree(&self, repo: &Repo, tree: &Oid, message: &str) -> Result<Oid> {
-        let (tip, head) = (repo.resolve(&self.branch_ref())?, repo.resolve("HEAD")?);
-        let mut parents: Vec<Oid> = tip.iter().chain(&head).cloned().collect();
-        parents.dedup();
-        if parents.iter().eq(&self.forked_at) {
-            // The user's uncommitted changes get a commit of their own, under the agent's.
-            parents = vec![self.base.clone()];
-        }
-        let commit = match &parents[..] {
-            [only] if repo.tree_of(only)? == *tree => only.clone(),
-            _ => repo.commit(tree, &parents, message)?,
-        };
-        if tip.as_ref() == Some(&commit) {
-            return Ok(commit);
-        }
-        let is_checked_out = repo.text(&["branch", "--show-current"])? == self.branch;
-        ensure!(
-            is_checked_out || !self.branch_is_in_use(repo)?,
-            "{} is checked out elsewhere, so nothing can be committed to it",
-            self.branch
-        );
-        let old = tip.as_ref().map_or("", Oid::as_str);
-        repo.run(&["update-ref", "--no-deref", &self.branch_ref(), commit.as_str(), old])?;
-        // No snapshot needs this, so the lock file of a git that was killed must not stop it.
-        if is_checked_out && let Err(error) = repo.run(&["read-tree", "--reset", commit.as_str()]) {
-            tracing::warn!("worktree {}: {error:#}", self.name);
-        }
-        Ok(commit)
     }
 
     fn store(&self) -> Worktrees {

@@ -59,7 +59,12 @@ impl Worktree {
             return Ok(Some(tree.clone()));
         }
         let moved = origin.combine(&fork, &shared, base)?;
-        Ok(moved.conflicts.is_empty().then_some(moved.tree))
+        if moved.conflicts.is_empty() {
+            return Ok(Some(moved.tree));
+        }
+        // The branch has a file whole if the work builds on uncommitted lines in it.
+        let whole = origin.with_files_of(&moved.tree, &shared, &moved.conflicts)?;
+        Ok((whole == *tree).then_some(whole))
     }
 }
 

@@ -20,8 +20,8 @@ pub struct Loss {
     pub commits: Vec<String>,
     /// Changed and untracked files. They are committed to its branch.
     pub uncommitted: Vec<PathBuf>,
-    /// Ignored files, nested repositories and what a snapshot cannot hold, or everything if git
-    /// cannot read the worktree. They are deleted.
+    /// Ignored files, changes to its dependencies, nested repositories and what a snapshot cannot
+    /// hold, or everything if git cannot read the worktree. They are deleted.
     pub deleted: Vec<PathBuf>,
     /// Why git cannot read the worktree.
     pub fault: Option<String>,
@@ -82,7 +82,9 @@ impl Worktree {
         }
         loss.uncommitted = self.uncommitted(&repo, &now.tree)?;
         let mut ignored = [now.left_out()?, now.nested].concat();
+        let altered = self.altered_dependencies(&repo, &ignored)?;
         ignored.retain(|name| !self.is_disposable(name));
+        ignored.extend(altered);
         let only_here = now.unstored.names().filter(|name| !self.origin.join(name).exists());
         loss.deleted = now.omitted.names().chain(only_here).cloned().chain(ignored).collect();
         Ok(loss)
@@ -90,8 +92,8 @@ impl Worktree {
 
     /// Less what the origin's files hold as well.
     fn uncommitted(&self, repo: &Repo, now: &Oid) -> Result<Vec<PathBuf>> {
-        let head = repo.resolve("HEAD")?;
-        let changed = repo.changed_files(head.as_ref().unwrap_or(&self.base), now)?;
+        let head = repo.resolve("HEAD")?.unwrap_or(self.base.clone());
+        let changed = repo.changed_files(&self.whole_on(repo, &head)?.unwrap_or(head), now)?;
         let mut names: Vec<_> = changed.into_iter().map(|file| file.path).collect();
         if let Ok(origin) = self.origin_checkout() {
             names = origin.files_unlike(now, names)?;
@@ -106,7 +108,8 @@ impl Worktree {
             let loss = self.loss()?;
             let has_work = !(loss.uncommitted.is_empty() && loss.commits.is_empty());
             if has_work && loss.fault.is_none() && self.path.exists() && self.is_registered() {
-                self.commit("Uncommitted changes when the worktree was removed")?;
+                let message = "Uncommitted changes when the worktree was removed";
+                self.commit_files(&loss.uncommitted, message)?;
                 // All that is on the branch now counts, the starting snapshot included.
                 self.base = self.forked_at.clone().unwrap_or(self.base.clone());
             }

@@ -59,6 +59,8 @@ struct Trial<'a> {
     own: &'a [&'a str],
     /// What else the executor does, such as changing the dependencies.
     also: &'a str,
+    /// The name of the file among the dependencies that this edits.
+    patched: Option<&'a str>,
 }
 
 impl Trial<'_> {
@@ -76,6 +78,12 @@ impl Trial<'_> {
             let shown: Value = serde_json::from_str(&shown).unwrap();
             assert_eq!(shown["check"], check, "{shown:#}");
             assert!(shown["report"].as_str().unwrap().starts_with("status 0"), "{shown:#}");
+            let warnings = shown["warnings"].to_string();
+            assert_eq!(warnings.contains("left_out"), self.patched.is_some(), "{warnings}");
+            assert!(
+                self.patched.is_none_or(|it| warnings.contains(&format!("/{it}.\""))),
+                "{warnings}"
+            );
             shown["check_output"].as_str().unwrap().to_owned()
         };
         let goal = format!("RUN {} && {} END", giving(77), self.also);
@@ -90,6 +98,12 @@ impl Trial<'_> {
         bench.run(&["handoff", "accept", &id]);
         assert_eq!(git(bench, &["status", "--porcelain"]), format!(" M {}", self.source));
         assert!(own() == before, "the user's {:?} changed", self.own);
+        if self.patched.is_some() {
+            let remove = ["worktree", "remove", path.to_str().unwrap()];
+            let refusal = bench.fail(&remove);
+            assert!(refusal.contains("Deleted for good"), "{refusal}");
+            bench.run(&[&remove[..], &["--force"]].concat());
+        }
         until("the worktree to go", || !path.exists());
         git(bench, &["checkout", "-q", "."]);
     }
@@ -154,6 +168,7 @@ fn python_with_venv_and_an_editable_install() {
         source: PYTHON_SOURCE,
         own: &["project/.venv"],
         also: "echo limit = 6 | tee .venv/lib/python*.*/site-packages/dep.py",
+        patched: Some("dep.py"),
     };
     trial.run(&bench);
 
@@ -165,7 +180,8 @@ fn python_with_venv_and_an_editable_install() {
     bench.configure(EXECUTOR);
     bench.set("VIRTUAL_ENV", &venv);
     bench.add_to_path(venv.join("bin"));
-    Trial { check: "python -m pytest -q", also: "pkg | grep 77", ..trial }.run(&bench);
+    Trial { check: "python -m pytest -q", also: "pkg | grep 77", patched: None, ..trial }
+        .run(&bench);
 
     // A pane is not confined, so there the copy alone keeps the user's checkout out.
     let work = "echo one = 3 >> src/pkg/core.py; pkg; echo in $VIRTUAL_ENV; \
@@ -244,6 +260,7 @@ fn python_with_uv() {
         source: PYTHON_SOURCE,
         own: &["project/.venv"],
         also: ".venv/bin/pkg | grep 77",
+        patched: None,
     }
     .run(&bench);
 }
@@ -295,6 +312,7 @@ fn node_with_npm_workspaces() {
         source: NODE_SOURCE,
         own: &["project/node_modules"],
         also: "echo >> node_modules/dep/cli.js",
+        patched: Some("cli.js"),
     }
     .run(&bench);
 }
@@ -312,6 +330,7 @@ fn node_with_pnpm_workspaces() {
         source: NODE_SOURCE,
         own: &["project/node_modules", "project/packages/app/node_modules"],
         also: "echo >> node_modules/dep/cli.js && ! grep /project/node_modules node_modules/.bin/dep",
+        patched: Some("cli.js"),
     }
     .run(&bench);
 }
@@ -344,6 +363,7 @@ fn rust_with_a_shared_target_directory() {
         source: "src/main.rs",
         own: &["target", "crates"],
         also: "true",
+        patched: None,
     }
     .run(&bench);
 }
@@ -386,6 +406,7 @@ with zipfile.ZipFile('../proxy/example.test/dep/@v/v1.0.0.zip', 'w') as z:
         source: "core/core.go",
         own: &["project/go.work", "home/go/pkg/mod/example.test"],
         also: "true",
+        patched: None,
     }
     .run(&bench);
 }

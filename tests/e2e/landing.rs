@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::ecosystems::with_executor;
-use crate::support::{Sandbox, Workbench, eventually, until};
+use crate::support::{PROMPT, Sandbox, Workbench, eventually, until};
 use crate::worktrees::{git, in_git, only_worktree};
 
 const CHECK: &str = "sh check.sh";
@@ -343,4 +343,20 @@ fn by_keys_work_is_refused_updated_and_committed_alone_and_together() {
         "Add\nRename it\nStart" => Ok(()),
         other => Err(other.into()),
     });
+}
+
+#[test]
+fn a_worktrees_check_says_that_it_used_a_patched_dependency() {
+    let bench = project(Sandbox::new());
+    bench.write("project/.git/info/exclude", "node_modules\n");
+    bench.write("project/node_modules/dep/test.sh", "false\n");
+    let pane = bench.run(&["pane", "new", "--worktree", "side"]);
+    bench.see(&pane, PROMPT);
+    bench.write(only_worktree(&bench).join("node_modules/dep/test.sh"), "true\n");
+    let check = ["worktree", "check", "side", "--command", "sh node_modules/dep/test.sh"];
+    for command in [&check[..], &["worktree", "accept", "side"]] {
+        let output = bench.output(command, b"");
+        assert!(output.status.success(), "{output:?}");
+        has(String::from_utf8(output.stderr).unwrap(), &["leaves out: node_modules/dep/test.sh"]);
+    }
 }

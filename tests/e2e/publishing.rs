@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::landing::{hand_off, has, project, show};
 use crate::support::sandbox::installed;
 use crate::support::{Sandbox, Workbench};
-use crate::worktrees::git;
+use crate::worktrees::{git, only_worktree};
 
 const ADDRESS: &str = "https://github.com/owner/project/pull/7";
 
@@ -154,4 +154,29 @@ fn an_accepted_commit_is_pushed_and_bad_input_is_refused() {
         &["Pushed topic to origin; with `gh`"],
     );
     assert_eq!(pushed(&bench, "topic"), "Use\n\nuses/b.sh");
+}
+
+#[test]
+fn the_preview_says_what_is_known_of_a_worktrees_check() {
+    let bench = with_remote(Sandbox::new());
+    bench.script("gh", "#!/no/such/interpreter\n");
+    bench.run(&["pane", "new", "--worktree", "side"]);
+    let work = only_worktree(&bench).join("uses/b.sh");
+    let preview = || bench.run(&["worktree", "publish", "side", "--dry-run"]);
+    let check = ["worktree", "check", "side", "--command", "sh check.sh"];
+    bench.write(&work, "false\n");
+    has(preview(), &["The work has never been checked."]);
+
+    hand_off(&bench, "Gives the project a check", "echo true > uses/c.sh");
+    bench.sh("echo mine >> greeting.txt; git commit -qam Mine");
+    has(preview(), &["The work has never been checked."]);
+    has(bench.run(&["worktree", "publish", "side"]), &["although the project's check fails"]);
+
+    bench.fail(&check);
+    has(preview(), &["Its last check failed."]);
+    bench.write(&work, "true\n");
+    bench.run(&check);
+    assert!(preview().starts_with("Branch side. This goes to"), "{}", preview());
+    bench.write(&work, "greet\n");
+    has(preview(), &["The work has changed since its check passed."]);
 }

@@ -135,6 +135,33 @@ fn a_project_from_here_is_worked_on_and_checked_there_and_lands_here() {
 
 #[test]
 #[ignore = "needs sshd and tmux; run tests/run"]
+fn work_that_was_stopped_on_a_host_is_checked_there_before_it_lands() {
+    let machines = Machines::plain();
+    let bench = &machines.bench;
+    let stopped = |work: &str| {
+        let id = machines.new_handoff(&format!("{work}; sleep 99"), CHECK, &["--no-wait"]);
+        until("the work", || {
+            let mut worktrees = machines.worktrees_on_host().into_iter();
+            worktrees.any(|it| it.join(format!("begun-{id}")).exists())
+        });
+        bench.run(&["handoff", "stop", &id]);
+        bench.fail(&["handoff", "wait", &id]);
+        id
+    };
+    let (good, bad) = (&stopped(&format!("{GREET}; touch begun-1")), &stopped("touch begun-2"));
+    bench.write("project/veto", "");
+    let refusal = bench.fail(&["handoff", "accept", good]);
+    assert!(refusal.contains("fails its check"), "{refusal}");
+    assert_eq!(bench.read("project/greeting"), "hi\n");
+    let said = bench.run(&["handoff", "accept", bad]);
+    assert!(said.contains("does not pass, with your changes or without"), "{said}");
+    bench.sh("rm veto");
+    let said = bench.run(&["handoff", "accept", good]);
+    assert!(said.contains("the result passed its check"), "{said}");
+}
+
+#[test]
+#[ignore = "needs sshd and tmux; run tests/run"]
 fn work_on_the_hosts_own_project_is_reworked_accepted_and_undone_there() {
     let machines = Machines::plain();
     let Machines { bench, host, .. } = &machines;

@@ -13,6 +13,7 @@ use crate::worktree::{Offer, Trial};
 
 /// Of a failed check's output.
 const SHOWN: usize = 24 << 10;
+const ALONE: &str = "Checking the work alone";
 
 /// The check that one piece of work has to pass.
 pub struct Demand<'a> {
@@ -57,6 +58,11 @@ impl<'a> Demand<'a> {
             has_run: false,
             environment: piece.environment.clone(),
         })
+    }
+
+    /// Whether the work is taken although its check does not pass.
+    pub fn is_waived(&self) -> bool {
+        self.is_waived
     }
 
     /// For the end of the answer.
@@ -153,11 +159,17 @@ impl<'a> Checker<'a> {
         let force = demand.how_to_force;
         let doing = format!("Checking {} as it would land", demand.piece.subject);
         if let Some(lender) = &demand.piece.lender {
-            let files = Files { base: &users.tree, work: tree, unstored };
-            let judged = lender.check(errand, &demand.offer.origin, files, &doing);
-            let judged = judged.with_context(|| {
-                format!("nothing was changed, because the result cannot be checked ({force})")
-            })?;
+            let offer = demand.offer;
+            let check = |files: Files, doing: &str| {
+                lender.check(errand, &offer.origin, files, doing).with_context(|| {
+                    format!("nothing was changed, because the result cannot be checked ({force})")
+                })
+            };
+            let judged = check(Files { base: &users.tree, work: tree, unstored }, &doing)?;
+            if judged.verdict != Verdict::Passed && !demand.is_strict {
+                let own = Files { base: &offer.base, work: &offer.tree, unstored: &offer.unstored };
+                demand.is_waived = check(own, ALONE)?.verdict != Verdict::Passed;
+            }
             return Ok(demand.note_verdict(judged, tree, unstored));
         }
         if !errand.can_confine() {
@@ -182,8 +194,7 @@ impl<'a> Checker<'a> {
 
         let judged = errand.check(&site, demand.command, environment, &doing)?;
         if judged.verdict != Verdict::Passed && !demand.is_strict {
-            let alone =
-                errand.check(own_site, demand.command, environment, "Checking the work alone")?;
+            let alone = errand.check(own_site, demand.command, environment, ALONE)?;
             demand.is_waived = alone.verdict != Verdict::Passed;
         }
         Ok(demand.note_verdict(judged, tree, unstored))
@@ -241,7 +252,9 @@ impl Piece {
         let before = before.with_context(|| format!("{} is gone", self.subject))?;
         let judged =
             errand.check(&self.site, command, &errand.environment(&self.site), "Checking")?;
-        judged.record(&worktree, command, before)?;
+        if let Some(warning) = judged.record(&worktree, command, before)?.warning() {
+            (errand.remark)(&warning);
+        }
         let fault = match judged.verdict {
             Verdict::Passed => return Ok(()),
             Verdict::Failed(cause) => format!("the check failed ({cause})"),

@@ -76,7 +76,7 @@ impl Handoff {
     pub fn piece(&self) -> Result<Piece> {
         let alone = match (self.attempt.check, self.attempt.checked.clone()) {
             (CheckState::Passed, tree) => Alone::Passed(tree),
-            _ if !self.prepared || self.hosting.is_some() => Alone::NotPassed,
+            _ if !self.prepared => Alone::NotPassed,
             (CheckState::Failed, Some(tree)) => Alone::Failed(tree),
             (CheckState::Pending, _) => Alone::Unknown,
             _ => Alone::NotPassed,
@@ -138,6 +138,22 @@ impl Piece {
 
     pub fn check_command(&self) -> Option<&str> {
         self.check.as_ref().map(|check| check.command.as_str())
+    }
+
+    /// What its doubts do not say of its check.
+    pub(in crate::handoff) fn untested(&self, offer: &Offer) -> Option<&'static str> {
+        let is_unchecked = |worktree: &Worktree| worktree.checked.is_none();
+        match self.check.as_ref().map(|check| &check.alone) {
+            Some(Alone::Passed(Some(tree))) if *tree != offer.tree => {
+                Some("The work has changed since its check passed.")
+            }
+            Some(_)
+                if self.handoff.is_some() || !offer.worktree.as_ref().is_some_and(is_unchecked) =>
+            {
+                None
+            }
+            _ => Some("The work has never been checked."),
+        }
     }
 
     /// None if the work is in place. This blocks.

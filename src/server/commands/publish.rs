@@ -74,7 +74,7 @@ fn show_or_push(
             let form = forms::publish(&publication, &outgoing, &server.handoffs.prospects, again);
             return caller.open(server, form).and(DONE);
         } else if options.dry_run {
-            return Ok(Reply::line(outgoing));
+            return Ok(Reply::line(publication.preview(&outgoing)));
         }
         push(server, caller, handoff, publication, options)
     })

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -22,6 +22,19 @@ pub struct Checked {
     pub state: CheckState,
     /// The files that its verdict is about.
     pub tree: Oid,
+    /// What else it could use, and an accept leaves out.
+    #[serde(default)]
+    pub left_out: Vec<String>,
+}
+
+impl Checked {
+    /// The sentence that its verdict needs beside it.
+    pub fn warning(&self) -> Option<String> {
+        let names: Vec<PathBuf> = self.left_out.iter().map(Into::into).collect();
+        (!names.is_empty()).then(|| {
+            format!("It was checked with files that an accept leaves out: {}.", some_names(&names))
+        })
+    }
 }
 
 /// A branch of the user's that has been given a worktree's changes.
@@ -83,7 +96,8 @@ impl Worktree {
         let unmerged = (!names.is_empty()).then(|| {
             format!("An update could not merge {names}, so the work may undo your changes there.")
         });
-        check.map(Into::into).into_iter().chain(unmerged).collect()
+        let left_out = self.checked.as_ref().and_then(Checked::warning);
+        check.map(Into::into).into_iter().chain(left_out).chain(unmerged).collect()
     }
 
     /// Changes its record, the rest of which may have changed since this was read.

@@ -4,15 +4,17 @@
 //! [`Worktree::preparing_command`]. So preparing can be watched and stopped like any program, and
 //! after that it goes on from the stage in the record.
 
+mod altered;
 mod copy;
 mod environment;
 mod find;
+mod noting;
 mod relocate;
 mod renew;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
@@ -26,12 +28,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Worktree, load, record_of};
 use crate::config::Preparation;
-use crate::git::{Edit, Overlooked, hold_the_same};
+use crate::git::{Edit, Made, Overlooked, hold_the_same};
 
 /// Beside the worktrees. It holds what each has outside itself.
 const OUTSIDE: &str = ".outside";
-/// A larger new file of the setup command's is left out by its name, so that git does not store it.
-const MAX_NOTED: u64 = 1 << 20;
 
 /// Is given a line on how far copying has come. An error stops it.
 pub type Show<'a> = &'a (dyn Fn(&str) -> Result<()> + Sync);
@@ -43,9 +43,11 @@ pub(super) struct Prepared {
     stage: Stage,
     /// Why the last try ended early.
     failure: Option<String>,
-    /// What is nobody's work whatever becomes of it: the copies of dependencies and build output,
-    /// and bulky files that the setup command made.
+    /// What is nobody's work whatever becomes of it: the copies of dependencies and build output.
     whole: BTreeSet<PathBuf>,
+    /// The large new files that it made, which git does not ignore.
+    #[serde(default)]
+    bulky: BTreeMap<PathBuf, Made>,
     /// Where the user has the dependencies that are links, and what their copies are called here.
     linked: Vec<(PathBuf, PathBuf)>,
     /// The project's own files among those that the variables depend on.
@@ -54,6 +56,11 @@ pub(super) struct Prepared {
     edits: Vec<Edit>,
     /// When it was at work. An ignored file that last changed then is its own.
     periods: Vec<(FileTime, FileTime)>,
+    /// When its copies of dependencies were replaced. An agent may have been at work meanwhile.
+    #[serde(default)]
+    renewals: Vec<(FileTime, FileTime)>,
+    #[serde(default)]
+    begun: Option<noting::Begun>,
 }
 
 /// What is next.
@@ -81,8 +88,20 @@ impl Prepared {
         Overlooked {
             rules: self.settings.paths.clone(),
             names: self.whole.clone(),
+            made: self.bulky.clone(),
             edits: self.edits.clone(),
         }
+    }
+
+    fn is_in_whole(&self, name: &Path) -> bool {
+        name.ancestors().any(|above| self.whole.contains(above))
+    }
+
+    /// Whether a change to the dependencies at this time was its own, or came before it.
+    fn covers(&self, time: FileTime) -> bool {
+        let mut all = self.periods.iter().chain(&self.renewals);
+        self.periods.first().is_some_and(|(began, _)| time < *began)
+            || all.any(|(began, ended)| (*began..=*ended).contains(&time))
     }
 
     fn has_made(&self, facts: &Metadata) -> bool {
@@ -104,6 +123,7 @@ impl Worktree {
             && let Some(_lock) = self.lock_if_free()?
         {
             self.prepared = Self::at(&self.path)?.prepared;
+            self.note_killed_stage();
             self.prepared.settings = settings.clone();
             self.prepared.failure = None;
             if self.prepared.stage == Stage::Copy {
@@ -195,6 +215,7 @@ impl Worktree {
         if self.prepared.stage != stage {
             return Ok(());
         }
+        self.note_killed_stage();
         let done = self.noting_changes(work);
         self.prepared.failure = done.as_ref().err().map(|error| format!("{error:#}"));
         if done.is_ok() {
@@ -203,30 +224,6 @@ impl Worktree {
         }
         self.save_prepared()?;
         done.and(show(""))
-    }
-
-    /// Whether `work` succeeds or not, what it changes is noted as nobody's work.
-    fn noting_changes(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let before = self.repo()?.snapshot_since(&self.baseline())?;
-        let (_, began) = self.next_tick()?;
-        let done = work(self);
-        let (ended, _) = self.next_tick()?;
-        self.prepared.periods.push((began, ended));
-
-        let repo = self.repo()?;
-        for name in repo.paths(&["ls-files", "--others", "--exclude-standard", "-z"])? {
-            let is_bulky =
-                |facts: Metadata| facts.len() > MAX_NOTED && self.prepared.has_made(&facts);
-            if name.to_str().is_some()
-                && self.path.join(&name).symlink_metadata().is_ok_and(is_bulky)
-            {
-                self.prepared.whole.insert(name);
-            }
-        }
-        let mut baseline = self.baseline();
-        baseline.overlooked.edits.clear();
-        self.prepared.edits = repo.edits(&before, &repo.snapshot_since(&baseline)?)?;
-        done
     }
 
     fn set_up(&mut self, show: Show) -> Result<()> {
@@ -247,9 +244,7 @@ impl Worktree {
     pub(super) fn is_disposable(&self, name: &Path) -> bool {
         let path = self.path.join(name);
         let Ok(facts) = path.symlink_metadata() else { return true };
-        if name.ancestors().any(|above| self.prepared.whole.contains(above))
-            || self.rule_in(&self.path, name).is_some()
-        {
+        if self.prepared.is_in_whole(name) || self.rule_in(&self.path, name).is_some() {
             return true;
         }
         if facts.is_dir() {

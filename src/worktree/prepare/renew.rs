@@ -1,5 +1,6 @@
 //! Replacing a worktree's copies of dependencies, once what the project depends on has changed.
 
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -40,6 +41,11 @@ impl Worktree {
         taker.note_copies(&items);
         self.prepared.whole = taker.prepared.whole.clone();
         self.save_prepared()?;
-        taker.copy_items(&items, show)
+        fs::create_dir_all(self.outside())?;
+        let (_, began) = self.next_tick()?;
+        let copied = taker.copy_items(&items, show);
+        let (ended, _) = self.next_tick()?;
+        self.prepared.renewals.push((began, ended));
+        copied.and(self.save_prepared())
     }
 }

@@ -1,5 +1,6 @@
 use std::ffi::OsStr;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::bail;
 
@@ -74,15 +75,125 @@ fn dependencies_are_copied_at_any_depth_and_caches_are_not() {
         |top: &Path| top.join(taken[0]).metadata().map(|it| (it.mode(), it.modified().ok()));
     assert_eq!(facts(&worktree.path).unwrap(), facts(root).unwrap());
 
-    for name in [taken[0], taken[1], left[1], "src/__pycache__/a.pyc"] {
+    for name in [left[0], left[1], "src/__pycache__/a.pyc"] {
         write(&worktree.path, name, "new");
     }
     assert_eq!(files(root), before);
     assert_holds_no_work(&worktree);
     write(&worktree.path, "node_modules/patched/x.js", "new");
-    write(&worktree.path, "a.log", "findings");
+    for name in [taken[0], taken[1], "a.log"] {
+        write(&worktree.path, name, "new");
+    }
+    assert_eq!(files(root), before);
     assert_eq!(changed(&worktree), ["node_modules/patched/x.js"]);
-    assert_eq!(worktree.loss().unwrap().deleted, [Path::new("a.log")]);
+    assert_eq!(worktree.loss().unwrap().deleted, ["a.log", taken[1], taken[0]].map(Path::new));
+}
+
+const SITE: &str = ".venv/lib/python3/site-packages";
+
+fn with_packages() -> Project {
+    let project = Project::new(&[
+        (".gitignore", "node_modules\n.venv\n"),
+        ("package.json", r#"{"dependencies": {"left-pad": "1", "@scope/late": "1"}}"#),
+        ("requirements.txt", "six\nPyYAML==6\n"),
+    ]);
+    for name in ["left-pad/package.json", "left-pad/dist/x.js", ".package-lock.json"] {
+        write(&project.root.join("node_modules"), name, "old");
+    }
+    for name in ["six.py", "six-1.dist-info/METADATA", "six-1.dist-info/RECORD"] {
+        write(&project.root.join(SITE), name, "old");
+    }
+    project
+}
+
+#[test]
+fn an_edit_or_an_undeclared_package_among_the_dependencies_would_be_lost() {
+    let project = with_packages();
+    let (six, extra) = (format!("{SITE}/six.py"), format!("{SITE}/extra"));
+    let patch = "node_modules/left-pad/dist/x.js";
+    for (script, lost) in [
+        (format!("echo new >> {patch}"), vec![patch]),
+        (format!("echo new > draft; mv draft {patch}"), vec![patch]),
+        (format!("echo new >> {patch}; add node_modules/@scope/late/x.js"), vec![patch]),
+        ("add node_modules/pad/a.js node_modules/pad/b.js".into(), vec!["node_modules/pad"]),
+        (format!("add {six} {extra}/a.py"), vec![&extra, &six]),
+        // What test runs and declared installs do.
+        ("add node_modules/.vitest/x node_modules/left-pad/node_modules/.cache/x".into(), vec![]),
+        (format!("add {SITE}/__pycache__/six.pyc {SITE}/six-1.dist-info/RECORD"), vec![]),
+        ("add node_modules/.package-lock.json node_modules/left-pad/built.node".into(), vec![]),
+        ("cp -R node_modules new; rm -r node_modules; mv new node_modules".into(), vec![]),
+        (format!("rm -r node_modules/left-pad; add {patch} node_modules/its-need/x.js"), vec![]),
+        (format!("add {SITE}/yaml/a.py {SITE}/pyyaml-6.dist-info/METADATA"), vec![]),
+        (format!("add {six} {SITE}/six-2.dist-info/METADATA"), vec![]),
+    ] {
+        let mut worktree = prepared(&project, "");
+        let add = r#"add() { for it; do mkdir -p "${it%/*}"; echo new > "$it"; done; }"#;
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &format!("{add}; {script}")]).current_dir(&worktree.path);
+        assert!(shell.status().unwrap().success(), "{script}");
+        let lost: Vec<_> = lost.into_iter().map(Path::new).collect();
+        assert_eq!(worktree.loss().unwrap().deleted, lost, "{script}");
+        worktree.remove().unwrap();
+    }
+}
+
+#[test]
+fn dependencies_that_were_set_up_or_renewed_are_watched_from_then_on() {
+    let project = with_packages();
+    let patch = "node_modules/own/x.js";
+    let setup = format!("mkdir -p node_modules/own; echo 1 > {patch}");
+    let config = format!("[worktree]\ndependencies = false\nsetup = '{setup}'");
+    let mut worktree = prepared(&project, &config);
+    fs::hard_link(worktree.path.join(patch), project.outside.join("stored")).unwrap();
+    assert_holds_no_work(&worktree);
+    write(&worktree.path, patch, "2");
+    assert_eq!(worktree.loss().unwrap().deleted, [Path::new(patch)]);
+    worktree.remove().unwrap();
+
+    let mut worktree = prepared(&project, "");
+    write(&project.root, patch, "1");
+    worktree.renew_dependencies(None, &|_| Ok(())).unwrap();
+    write(&project.root, patch, "the user's");
+    assert_holds_no_work(&worktree);
+    write(&worktree.path, patch, "2");
+    assert_eq!(worktree.loss().unwrap().deleted, [Path::new(patch)]);
+}
+
+#[test]
+fn a_large_file_of_the_setup_commands_is_work_once_it_holds_something_else() {
+    let project = Project::new(&[("a", "1")]);
+    let mut worktree = prepared(&project, "worktree.setup = 'head -c 2000000 /dev/zero > large'");
+    write(&worktree.path, "large", vec![0; 2_000_000]);
+    assert_holds_no_work(&worktree);
+    write(&worktree.path, "large", vec![1; 2_000_000]);
+    assert_eq!(changed(&worktree), ["large"]);
+    accept(&mut worktree);
+    assert_eq!(files(&project.root), files(&worktree.path));
+}
+
+#[test]
+fn what_a_killed_setup_command_made_is_not_work_but_a_later_edit_is() {
+    let project = Project::new(&[(".gitignore", "*.log\n"), ("a", "1"), ("lock", "1")]);
+    let mut worktree = planned(&project, "worktree.setup = 'true'");
+    let killed = catch_unwind(AssertUnwindSafe(|| {
+        worktree.noting_changes(|worktree| {
+            for name in ["lock", "made", "made.log"] {
+                write(&worktree.path, name, "2");
+            }
+            // Without the pulse, it would seem to have ended before this.
+            thread::sleep(Duration::from_millis(1500));
+            write(&worktree.path, "late", "2");
+            thread::sleep(Duration::from_millis(500));
+            panic!("nothing after this is done")
+        })
+    }));
+    assert!(killed.is_err());
+    thread::sleep(Duration::from_millis(1100));
+    write(&worktree.path, "a", "2");
+    write(&worktree.path, "mine.log", "");
+    let worktree = prepared(&project, "worktree.setup = 'true'");
+    assert_eq!(changed(&worktree), ["a"]);
+    assert_eq!(worktree.loss().unwrap().deleted, [Path::new("mine.log")]);
 }
 
 #[test]
@@ -171,7 +282,9 @@ fn an_environment_that_is_a_link_becomes_a_copy() {
         accept(&mut worktree);
         assert_eq!(fs::read_link(project.root.join(".venv")).unwrap(), real);
         assert_eq!(files(&real), before);
-        assert_holds_no_work(&worktree);
+        assert_eq!(changed(&worktree), [""; 0]);
+        let deleted = vec![".venv/bin/tool".into()];
+        assert_eq!(worktree.loss().unwrap(), Loss { deleted, ..Loss::default() });
     }
 }
 

@@ -1,0 +1,152 @@
+//! Finding what has been changed in a worktree's dependencies, which no accept brings.
+//!
+//! Only times are read, but for the few files that have changed since the worktree was prepared. A
+//! package manager makes a package's directory anew, so a change in an old one is an edit.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::{FileTime, changed_at};
+use crate::config::{PathKind, PathRule};
+use crate::git::{Repo, hold_the_same};
+use crate::store::{MAX_FOREIGN_FILE, read_text_within, read_within};
+use crate::worktree::Worktree;
+
+/// What differs in one directory of dependencies. Names are from the top of the checkout.
+#[derive(Default)]
+struct Alterations {
+    /// Files of packages that are otherwise as they were prepared.
+    edited: Vec<PathBuf>,
+    /// Packages that are new, or were installed again.
+    installed: BTreeSet<PathBuf>,
+    /// Packages of one file, such as a script. An edit and an install look alike there.
+    replaced: Vec<PathBuf>,
+}
+
+impl Worktree {
+    /// The files that were edited in its dependencies, and the packages that were installed without
+    /// being declared. `ignored` is what its snapshot leaves out.
+    pub(in crate::worktree) fn altered_dependencies(
+        &self,
+        repo: &Repo,
+        ignored: &[PathBuf],
+    ) -> Result<Vec<PathBuf>> {
+        let mut altered = Vec::new();
+        let mut seen = BTreeSet::new();
+        for name in self.prepared.whole.iter().chain(ignored) {
+            let Some((rule, top)) = self.rule_in(&self.path, name) else { continue };
+            if rule.kind != PathKind::Dependencies || !seen.insert(top.clone()) {
+                continue;
+            }
+            // One that the agent has made by itself differs from nothing.
+            let was_given = self.prepared.whole.contains(&top) || self.is_as_old(&top);
+            if !was_given || rule.packages.is_empty() {
+                continue;
+            }
+            let Alterations { mut edited, installed, replaced } = self.alterations(&rule, &top);
+            if edited.is_empty() && installed.is_empty() && replaced.is_empty() {
+                continue;
+            }
+            let tracked: BTreeSet<_> = repo.tracked()?.into_iter().map(|(name, _)| name).collect();
+            if !self.declares_any(&installed, &rule, &top, &tracked) {
+                edited.extend(installed.into_iter().chain(replaced));
+            }
+            altered.extend(edited.into_iter().filter(|name| !tracked.contains(name)));
+        }
+        altered.sort();
+        Ok(altered)
+    }
+
+    fn alterations(&self, rule: &PathRule, top: &Path) -> Alterations {
+        let (own, users) = (self.path.join(top), self.origin.join(top));
+        let mut found = Alterations::default();
+        for entry in WalkDir::new(&own).follow_root_links(false).into_iter().flatten() {
+            let has_changed = |facts: &Metadata| !self.prepared.covers(changed_at(facts));
+            let facts = (!entry.file_type().is_dir()).then(|| entry.metadata().ok()).flatten();
+            let Some(facts) = facts.filter(has_changed) else { continue };
+            let Ok(inner) = entry.path().strip_prefix(&own) else { continue };
+            let mut above = inner.ancestors().filter(|it| !it.as_os_str().is_empty());
+            let is_upkeep = above.clone().any(|it| rule.upkeep.matches(it));
+            let Some(package) = above.find(|it| !is_upkeep && rule.packages.matches(it)) else {
+                continue;
+            };
+            let (name, original) = (top.join(inner), users.join(inner));
+            let is_old_package = self.is_as_old(&top.join(package));
+            // A package store that links to it once more changes nothing in it.
+            let is_unwritten = self.prepared.covers((facts.mtime(), facts.mtime_nsec()));
+            if found.installed.contains(&top.join(package))
+                || is_old_package && is_unwritten && self.is_as_old(&name)
+                || hold_the_same(entry.path(), &original)
+                || rule.relocate.matches(inner) && self.is_relocated(entry.path(), &original)
+            {
+                continue;
+            }
+            let was_there = original.symlink_metadata().is_ok() || self.is_as_old(&name);
+            if package == inner && was_there {
+                found.replaced.push(name);
+            } else if package == inner || !is_old_package {
+                found.installed.insert(top.join(package));
+            } else if was_there {
+                // A new file in an old package is taken for something that the package keeps there.
+                found.edited.push(name);
+            }
+        }
+        found
+    }
+
+    /// Whether `name` was made while the worktree was prepared, or before.
+    fn is_as_old(&self, name: &Path) -> bool {
+        let facts = self.path.join(name).symlink_metadata();
+        facts.is_ok_and(|facts| self.prepared.covers(made_at(&facts)))
+    }
+
+    fn is_relocated(&self, file: &Path, original: &Path) -> bool {
+        let read = |path| read_within(path, MAX_FOREIGN_FILE).ok();
+        read(file).zip(read(original)).is_some_and(|(own, it)| own == self.relocation().file(&it))
+    }
+
+    /// Whether the project names one of `packages`. The others are then taken for what that one needs.
+    fn declares_any(
+        &self,
+        packages: &BTreeSet<PathBuf>,
+        rule: &PathRule,
+        top: &Path,
+        tracked: &BTreeSet<PathBuf>,
+    ) -> bool {
+        let wanted: BTreeSet<_> = packages.iter().map(|it| package_name(it)).collect();
+        let beside = fs::read_dir(self.path.join(top).with_file_name("")).into_iter().flatten();
+        let files = tracked.iter().cloned().chain(beside.flatten().map(|entry| entry.path()));
+        let mut texts = files
+            .filter(|file| file.file_name().is_some_and(|name| rule.declared_in.matches(name)))
+            .flat_map(|file| read_text_within(&self.path.join(file), MAX_FOREIGN_FILE));
+        let is_between = |c: char| !c.is_alphanumeric() && c != '_';
+        !wanted.is_empty()
+            && texts.any(|text| plain(&text).split(is_between).any(|word| wanted.contains(word)))
+    }
+}
+
+/// A Python package is declared by the name of its `NAME-VERSION.dist-info`.
+fn package_name(package: &Path) -> String {
+    let name = package.file_name().unwrap_or_default().to_string_lossy();
+    let versioned = name.strip_suffix(".dist-info").and_then(|it| it.split_once('-'));
+    plain(versioned.map_or(&name, |(name, _)| name))
+}
+
+/// Python takes these spellings of a name for the same.
+fn plain(text: &str) -> String {
+    text.to_lowercase().replace(['-', '.'], "_")
+}
+
+/// Where the file system does not say, its last change has to do.
+fn made_at(facts: &Metadata) -> FileTime {
+    match facts.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()) {
+        Some(time) => (time.as_secs().cast_signed(), time.subsec_nanos().into()),
+        None => changed_at(facts),
+    }
+}
