@@ -82,7 +82,7 @@ impl Worktree {
         }
         loss.uncommitted = self.uncommitted(&repo, &now.tree)?;
         let mut ignored = [now.left_out()?, now.nested].concat();
-        let altered = self.altered_dependencies(&repo, &ignored)?;
+        let altered = self.altered_dependencies(&repo, &now.tree, &ignored)?;
         ignored.retain(|name| !self.is_disposable(name));
         ignored.extend(altered);
         let only_here = now.unstored.names().filter(|name| !self.origin.join(name).exists());

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use super::{FileTime, changed_at};
 use crate::config::{PathKind, PathRule};
-use crate::git::{Repo, hold_the_same};
+use crate::git::{Oid, Repo, hold_the_same};
 use crate::store::{MAX_FOREIGN_FILE, read_text_within, read_within};
 use crate::worktree::Worktree;
 
@@ -31,10 +31,11 @@ struct Alterations {
 
 impl Worktree {
     /// The files that were edited in its dependencies, and the packages that were installed without
-    /// being declared. `ignored` is what its snapshot leaves out.
+    /// being declared. `tree` is its snapshot, and `ignored` what that leaves out.
     pub(in crate::worktree) fn altered_dependencies(
         &self,
         repo: &Repo,
+        tree: &Oid,
         ignored: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
         let mut altered = Vec::new();
@@ -53,7 +54,8 @@ impl Worktree {
             if edited.is_empty() && installed.is_empty() && replaced.is_empty() {
                 continue;
             }
-            let tracked: BTreeSet<_> = repo.tracked()?.into_iter().map(|(name, _)| name).collect();
+            let listing = ["ls-tree", "-r", "--name-only", "-z", tree.as_str()];
+            let tracked = BTreeSet::from_iter(repo.paths(&listing)?);
             if !self.declares_any(&installed, &rule, &top, &tracked) {
                 edited.extend(installed.into_iter().chain(replaced));
             }
