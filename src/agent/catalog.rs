@@ -92,7 +92,7 @@ impl Agent {
     }
 
     fn apply(&mut self, settings: AgentSettings) {
-        let AgentSettings { title, command, install, wiring, acp, featured } = settings;
+        let AgentSettings { title, command, install, wiring, acp, featured, enabled: _ } = settings;
         let wiring = wiring.as_deref().map(WiringKind::named);
         if wiring == Some(WiringKind::Shell) {
             self.command.clear();
@@ -123,6 +123,9 @@ impl Catalog {
                 Some(agent) => agent.apply(settings.clone()),
                 None => agents.push(declared(name, settings, &agents)),
             }
+        }
+        for (name, _) in user.iter().filter(|(_, settings)| settings.enabled == Some(false)) {
+            agents.retain(|agent| agent.name != name.to_lowercase() || agent.name == "shell");
         }
         Self { agents }
     }
@@ -241,6 +244,13 @@ mod tests {
         assert_eq!(claude.command, ["claude", "--verbose"]);
         assert_eq!(claude.title, "Claude Code");
         assert_eq!(claude.wiring.cli().unwrap().profile().name, "claude");
+    }
+
+    #[test]
+    fn any_agent_but_the_shell_can_be_turned_off() {
+        let catalog = catalog("Claude.enabled = false\nshell.enabled = false\npi.enabled = true");
+        let known = ["claude", "shell", "pi"].map(|name| catalog.get(name).is_ok());
+        assert_eq!(known, [false, true, true]);
     }
 
     #[test]

@@ -14,6 +14,8 @@ pub struct AgentSettings {
     pub wiring: Option<String>,
     pub acp: Option<Vec<String>>,
     pub featured: Option<bool>,
+    /// False takes it out of the catalog, so that it is neither offered nor probed.
+    pub enabled: Option<bool>,
 }
 
 /// Fails unless `wiring` is `plain` or that of a built-in agent.
