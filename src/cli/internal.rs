@@ -50,6 +50,7 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
         Internal::Super { alone } => crate::superagent::service::run(paths, alone),
         Internal::SuperTools { role, channel } => super::superagent::serve_tools(role, channel),
         Internal::Tools { toolbox, tool } => super::tools::run(&toolbox, tool.as_deref()),
+        Internal::Demo(part) => super::demo::run_part(part, &paths),
         Internal::Hook { agent } => {
             pane::hook(&agent, &hook_input()?, &report);
             Ok(())

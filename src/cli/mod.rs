@@ -2,6 +2,7 @@
 
 mod agent_guard;
 mod agents;
+mod demo;
 mod doctor;
 mod history;
 mod hosted;
@@ -132,6 +133,10 @@ fn run(Arguments { session, command }: Arguments) -> Result<()> {
         return mcp::stdio::serve(
             channel.map_or(mcp::Relay::Session(session), mcp::Relay::Channel),
         );
+    }
+    if let Some(Command::Demo) = command {
+        // Before anything that finds the user's own directories.
+        return demo::run();
     }
     let paths = Paths::find()?;
     let Some(mut command) = command else {

@@ -37,9 +37,14 @@ struct Signals {
 
 /// Returns when the user detaches or the session ends.
 pub fn attach(paths: &Paths, session: SessionPaths) -> Result<()> {
-    let farewell = daemon::block_on(follow_sessions(paths, session))?;
+    let farewell = visit(paths, session)?;
     writeln!(std::io::stdout(), "[{}]", inert::line(&farewell)).ok();
     Ok(())
+}
+
+/// The same, but gives the line that says how it ended, and does not print it.
+pub fn visit(paths: &Paths, session: SessionPaths) -> Result<String> {
+    daemon::block_on(follow_sessions(paths, session))
 }
 
 async fn follow_sessions(paths: &Paths, mut session: SessionPaths) -> Result<String> {

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-pub use attach::attach;
+pub use attach::{attach, visit};
 pub use examine::examine_terminal;
 pub use nesting::Nesting;
 

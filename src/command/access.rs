@@ -83,6 +83,7 @@ impl Command {
             Self::Config { command: None, .. }
             | Self::Doctor(_)
             | Self::Manual
+            | Self::Demo
             | Self::Completions { .. }
             | Self::Internal(_) => Anyone,
             // It finds only what `pane read` prints.
@@ -365,7 +366,7 @@ mod tests {
         skill list, skill run, handoff new, handoff open, handoff list, handoff show, \
         handoff diff, handoff rework, handoff stop, handoff wait, handoff compare, \
         handoff first-pass, handoff routes, worktree open, worktree list, review, ssh check, \
-        ssh list, ssh ports, search, status, tmux, config, doctor, mcp, manual, completions";
+        ssh list, ssh ports, search, status, tmux, config, demo, doctor, mcp, manual, completions";
 
     #[test]
     fn an_agent_is_refused_every_command_but_those_listed() {

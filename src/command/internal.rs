@@ -62,4 +62,27 @@ pub enum Internal {
         role: String,
         channel: std::path::PathBuf,
     },
+    #[command(subcommand)]
+    Demo(DemoPart),
+}
+
+/// The processes of `superterm demo`.
+#[derive(Debug, Clone, PartialEq, Subcommand, Serialize, Deserialize)]
+pub enum DemoPart {
+    Guide,
+    /// Prints the next step, for the status bar.
+    Hint,
+    /// A stand-in in a pane.
+    #[command(version)]
+    Pane {
+        /// Take the first turn without a prompt.
+        #[arg(long)]
+        begin: bool,
+    },
+    /// A stand-in as a run.
+    Acp {
+        name: String,
+    },
+    /// Removes the demo when standard input ends.
+    Sweep,
 }

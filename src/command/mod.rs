@@ -34,7 +34,7 @@ pub use handoff::{
 };
 pub use history::{ConversationCommand, ShowUsage};
 pub use inbox::{InboxArguments, InboxCommand};
-pub use internal::Internal;
+pub use internal::{DemoPart, Internal};
 pub use layout::LayoutCommand;
 pub use line::{Entry, entries, parse, summary};
 pub use pane::{ForkPane, MigratePane, NewPane, PaneCommand, RecordPart, ReplaceProgram, Target};
@@ -156,6 +156,8 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<ConfigCommand>,
     },
+    /// Try the inbox, a group and a race with scripted stand-ins, in a session that leaves nothing behind
+    Demo,
     /// Check the settings, the store, the agents, the routes and the terminal
     Doctor(Listing),
     /// Serve `delegate_skill` and the other tools over MCP, on standard input and output
@@ -224,6 +226,7 @@ impl Command {
                 | Self::Inbox(InboxArguments { command: None, .. })
                 | Self::Events
                 | Self::Manual
+                | Self::Demo
                 | Self::Doctor(_)
                 | Self::Mcp { .. }
                 | Self::Skill(SkillCommand::List(_) | SkillCommand::Run(_))

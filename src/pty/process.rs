@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-pub use system::{all, arguments, directory, find, ignores_hangup, is_fed, resident, uses};
+pub use system::{
+    all, arguments, directory, find, ignores_hangup, is_fed, resident, started_with, uses,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
@@ -95,6 +97,15 @@ mod system {
         (line.len() <= 16 << 10).then(|| line.split_terminator('\0').map(Into::into).collect())
     }
 
+    /// The processes whose program was started with this `NAME=VALUE`, which has no space.
+    pub fn started_with(variable: &str) -> Vec<u32> {
+        let has_it = |pid: &u32| {
+            let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+            variables.split(|byte| *byte == 0).any(|it| it == variable.as_bytes())
+        };
+        all().into_iter().map(|process| process.pid).filter(has_it).collect()
+    }
+
     pub fn ignores_hangup(pid: u32) -> bool {
         let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
@@ -183,6 +194,19 @@ mod system {
     /// Not asked of macOS, where only a shell's own marks tell what it runs.
     pub fn arguments(_pid: u32) -> Option<Vec<String>> {
         None
+    }
+
+    /// The processes whose program was started with this `NAME=VALUE`, which has no space.
+    pub fn started_with(variable: &str) -> Vec<u32> {
+        // Without our own variables, or `ps` would find itself.
+        let listing =
+            Command::new("/bin/ps").args(["-xEww", "-o", "pid=,command="]).env_clear().output();
+        let listing = listing.map(|output| output.stdout).unwrap_or_default();
+        let pid_of = |line: &str| {
+            let mut words = line.split_whitespace();
+            words.next()?.parse().ok().filter(|_| words.any(|word| word == variable))
+        };
+        String::from_utf8_lossy(&listing).lines().filter_map(pid_of).collect()
     }
 
     /// macOS does not tell, so `uses` alone decides what was detached.

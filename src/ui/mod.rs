@@ -49,6 +49,7 @@ pub use labels::Labels;
 pub use look::{Look, TerminalColors};
 pub use lookup::{Found, Lookup, Query};
 pub use overlay::{Overlay, Step};
+pub use text::wrap_spans;
 
 use self::views::{View, World};
 use crate::config::Config;

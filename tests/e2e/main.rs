@@ -14,6 +14,7 @@ mod closing;
 mod committing;
 mod compact;
 mod copying;
+mod demo;
 mod doctor;
 mod ecosystems;
 mod environment;

@@ -49,8 +49,7 @@ pub use question::{MAX_PROMPT, Question, Step};
 pub(super) use setback::unix_time;
 pub use team::{Lead, PRIVATE_ARGUMENTS_VARIABLE, Teammate};
 pub use tracker::{NO_PID, Tracker};
-pub use wiring::Wiring;
-pub(super) use wiring::without_shims;
+pub use wiring::{Wiring, without_shims};
 pub use wrapper::{enter_new_shell, exec};
 
 pub type Env = BTreeMap<OsString, OsString>;

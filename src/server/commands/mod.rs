@@ -221,6 +221,7 @@ fn dispatch(server: &mut Server, caller: &Caller, command: Command) -> Result<Re
         | Command::Inbox(InboxArguments { command: None, .. })
         | Command::Events
         | Command::Manual
+        | Command::Demo
         | Command::Doctor(_)
         | Command::Mcp { .. }
         | Command::Completions { .. }
