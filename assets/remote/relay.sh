@@ -35,6 +35,7 @@ say ready
 ) </dev/null 2>/dev/null &
 
 while read -r pipe text; do
-    [ ! -p "$pipe" ] || printf '%s\n' "$text" 1<>"$pipe" 2>/dev/null &
+    # On macOS, one write of over 8 KiB to a FIFO never wakes a reader that is Node.
+    [ ! -p "$pipe" ] || printf '%s\n' "$text" | dd obs=4096 1<>"$pipe" 2>/dev/null &
 done
 echo stop >&3

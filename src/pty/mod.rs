@@ -3,6 +3,7 @@
 mod child;
 mod end;
 pub mod env;
+mod fifo;
 mod pass;
 pub mod process;
 pub mod stand_in;
@@ -26,6 +27,7 @@ use rustix::termios::{self, InputModes, OptionalActions, Winsize};
 use tokio::io::unix::AsyncFd;
 
 pub use child::Inherited;
+pub use fifo::Fifo;
 pub use pass::{Passed, PassedDevice};
 
 use self::child::Child;

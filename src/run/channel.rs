@@ -6,10 +6,8 @@
 //! from a shared pipe.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,10 +16,10 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::net::unix::pipe;
 use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
 use uuid::Uuid;
 
+use crate::pty::Fifo;
 use crate::store;
 
 const FIFO: &str = "calls";
@@ -58,13 +56,8 @@ impl Channel {
         let make = || {
             fs::remove_dir_all(directory).ok();
             store::create_private(directory)?;
-            let path = CString::new(fifo.as_os_str().as_bytes())?;
-            // SAFETY: `path` ends in a NUL and outlives the call.
-            if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } != 0 {
-                return Err(io::Error::last_os_error());
-            }
-            // Open for writing too, so that it never reads as ended between two callers.
-            pipe::Receiver::from_file(File::options().read(true).write(true).open(&fifo)?)
+            Fifo::make(&fifo)?;
+            Fifo::open(&fifo)
         };
         let calls = make().with_context(|| format!("cannot make {}", fifo.display()))?;
         let listener = tokio::spawn(listen(calls, directory.to_owned(), answer)).abort_handle();
@@ -79,7 +72,7 @@ impl Drop for Channel {
 }
 
 async fn listen<T: DeserializeOwned, F: Future<Output = Result<String>> + Send + 'static>(
-    calls: pipe::Receiver,
+    calls: Fifo,
     directory: PathBuf,
     answer: impl Fn(T) -> F,
 ) -> io::Result<()> {

@@ -3,22 +3,19 @@
 //! It is apart from the terminal, so that nothing which records or replays a pane's output ever
 //! holds an environment, and no output can pass for one.
 
-use std::ffi::CString;
-use std::future::poll_fn;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
+use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use super::statement::{Reader, Statement};
 use crate::agent::shell::Secret;
 use crate::protocol::forms;
-use crate::pty::Device;
+use crate::pty::Fifo;
 
 /// Dropping it removes the FIFO.
 pub struct Feed {
@@ -35,11 +32,7 @@ pub struct PassedFeed(#[serde(with = "forms::bytes")] Vec<u8>);
 impl Feed {
     /// For the shell that is about to be given `secret`. Must be called inside a tokio runtime.
     pub fn open(secret: &Secret) -> io::Result<Self> {
-        let path = CString::new(fifo_of(secret).as_os_str().as_bytes())?;
-        // SAFETY: the path is a live string that ends in NUL.
-        if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        Fifo::make(&fifo_of(secret))?;
         Self::receive(secret, PassedFeed::default())
     }
 
@@ -50,20 +43,17 @@ impl Feed {
     pub fn receive(secret: &Secret, PassedFeed(latest): PassedFeed) -> io::Result<Self> {
         // If this fails the FIFO goes, so that the shell never waits for a reader.
         let fifo = TempPath::try_from_path(fifo_of(secret))?;
-        // For writing too, or it would read as ended between two statements.
-        let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let device = Device::new(rustix::fs::open(&*fifo, flags, Mode::empty())?)?;
+        let mut statements = Fifo::open(&fifo)?;
         let (publish, latest) = watch::channel(latest);
         let mut reader = Reader::new(&secret.text);
-        let reading = tokio::spawn(poll_fn(move |cx| {
-            let mut buffer = [0; 16 << 10];
-            while let count @ 1.. = std::task::ready!(device.poll_read(cx, &mut buffer)) {
+        let reading = tokio::spawn(async move {
+            let mut buffer = [0; 2 << 10];
+            while let Ok(count @ 1..) = statements.read(&mut buffer).await {
                 if let Some(body) = reader.take(&buffer[..count]) {
                     publish.send_replace(body);
                 }
             }
-            std::task::Poll::Ready(())
-        }));
+        });
         Ok(Self { latest, reading: reading.abort_handle(), _fifo: fifo })
     }
 
