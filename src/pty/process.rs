@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-pub use system::{
-    all, arguments, directory, find, ignores_hangup, is_fed, resident, started_with, uses,
-};
+pub use system::{arguments, directory, find, ignores_hangup, is_fed, resident, uses};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
@@ -27,6 +25,21 @@ impl Process {
     pub fn made_up([pid, parent, group, session]: [u32; 4]) -> Self {
         Self { pid, parent, group, session, name: format!("p{pid}"), started: 0 }
     }
+}
+
+/// This starts no process, whose end a caller that waits for any child could take.
+pub fn all() -> Vec<Process> {
+    system::ids().into_iter().filter_map(find).collect()
+}
+
+/// Whether its program was started with `NAME=VALUE`. False if the system does not tell.
+pub fn has_variable(pid: u32, assignment: &str) -> bool {
+    system::environment(pid).split(|byte| *byte == 0).any(|it| it == assignment.as_bytes())
+}
+
+/// The processes whose program was started with this `NAME=VALUE`.
+pub fn started_with(assignment: &str) -> Vec<u32> {
+    all().into_iter().map(|it| it.pid).filter(|pid| has_variable(*pid, assignment)).collect()
 }
 
 /// The process and those above it, nearest first.
@@ -75,9 +88,13 @@ mod system {
         })
     }
 
-    pub fn all() -> Vec<Process> {
+    pub fn ids() -> Vec<u32> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| find(entry.file_name().to_str()?.parse().ok()?)).collect()
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    pub fn environment(pid: u32) -> Vec<u8> {
+        fs::read(format!("/proc/{pid}/environ")).unwrap_or_default()
     }
 
     /// In bytes.
@@ -95,15 +112,6 @@ mod system {
     pub fn arguments(pid: u32) -> Option<Vec<String>> {
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
         (line.len() <= 16 << 10).then(|| line.split_terminator('\0').map(Into::into).collect())
-    }
-
-    /// The processes whose program was started with this `NAME=VALUE`, which has no space.
-    pub fn started_with(variable: &str) -> Vec<u32> {
-        let has_it = |pid: &u32| {
-            let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-            variables.split(|byte| *byte == 0).any(|it| it == variable.as_bytes())
-        };
-        all().into_iter().map(|process| process.pid).filter(has_it).collect()
     }
 
     pub fn ignores_hangup(pid: u32) -> bool {
@@ -157,25 +165,46 @@ mod system {
 
     /// None for a zombie too.
     pub fn find(pid: u32) -> Option<Process> {
+        // SAFETY: this flavor fills in a `proc_bsdshortinfo`.
+        let bsd: libc::proc_bsdshortinfo = unsafe { info(pid, libc::PROC_PIDT_SHORTBSDINFO) }?;
+        // Refused for another user's process, such as `sudo`, which we cannot signal either.
         // SAFETY: this flavor fills in a `proc_bsdinfo`.
-        let bsd: libc::proc_bsdinfo = unsafe { info(pid, libc::PROC_PIDTBSDINFO) }?;
+        let own: Option<libc::proc_bsdinfo> = unsafe { info(pid, libc::PROC_PIDTBSDINFO) };
         let session =
             rustix::process::getsid(Some(rustix::process::Pid::from_raw(pid as i32)?)).ok()?;
-        (bsd.pbi_status != libc::SZOMB).then(|| Process {
+        (bsd.pbsi_status != libc::SZOMB).then(|| Process {
             pid,
-            parent: bsd.pbi_ppid,
-            group: bsd.pbi_pgid,
+            parent: bsd.pbsi_ppid,
+            group: bsd.pbsi_pgid,
             session: session.as_raw_pid() as u32,
-            name: String::from_utf8_lossy(&bytes(&bsd.pbi_comm)).into_owned(),
-            started: bsd.pbi_start_tvsec * 1_000_000 + bsd.pbi_start_tvusec,
+            name: String::from_utf8_lossy(&bytes(&bsd.pbsi_comm)).into_owned(),
+            started: own.map_or(0, |it| it.pbi_start_tvsec * 1_000_000 + it.pbi_start_tvusec),
         })
     }
 
-    pub fn all() -> Vec<Process> {
-        output("/bin/ps", &["-axo", "pid="])
-            .lines()
-            .filter_map(|pid| find(pid.trim().parse().ok()?))
-            .collect()
+    pub fn ids() -> Vec<u32> {
+        // No id is higher, so there cannot be more.
+        const MOST: usize = 99_999;
+        let mut ids = vec![0_u32; MOST];
+        let size = size_of_val(&*ids) as libc::c_int;
+        // SAFETY: the buffer has the size given, in bytes.
+        let count = unsafe { libc::proc_listallpids(ids.as_mut_ptr().cast(), size) };
+        ids.truncate(count.try_into().unwrap_or(0));
+        ids
+    }
+
+    /// After its program's path and its arguments, which end in NUL as the variables do.
+    pub fn environment(pid: u32) -> Vec<u8> {
+        let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid as libc::c_int];
+        // SAFETY: `sysconf` takes any number. The name and the buffer have the lengths given.
+        unsafe {
+            let mut size = usize::try_from(libc::sysconf(libc::_SC_ARG_MAX)).unwrap_or(0);
+            let mut text = vec![0_u8; size];
+            let (into, nothing) = (text.as_mut_ptr().cast(), std::ptr::null_mut());
+            let failed = libc::sysctl(name.as_mut_ptr(), 3, into, &mut size, nothing, 0) != 0;
+            text.truncate(if failed { 0 } else { size });
+            text
+        }
     }
 
     /// In bytes.
@@ -194,19 +223,6 @@ mod system {
     /// Not asked of macOS, where only a shell's own marks tell what it runs.
     pub fn arguments(_pid: u32) -> Option<Vec<String>> {
         None
-    }
-
-    /// The processes whose program was started with this `NAME=VALUE`, which has no space.
-    pub fn started_with(variable: &str) -> Vec<u32> {
-        // Without our own variables, or `ps` would find itself.
-        let listing =
-            Command::new("/bin/ps").args(["-xEww", "-o", "pid=,command="]).env_clear().output();
-        let listing = listing.map(|output| output.stdout).unwrap_or_default();
-        let pid_of = |line: &str| {
-            let mut words = line.split_whitespace();
-            words.next()?.parse().ok().filter(|_| words.any(|word| word == variable))
-        };
-        String::from_utf8_lossy(&listing).lines().filter_map(pid_of).collect()
     }
 
     /// macOS does not tell, so `uses` alone decides what was detached.

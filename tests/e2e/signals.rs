@@ -1,6 +1,5 @@
 //! Agents whose signals have changed or are turned off: a pane then says less, and nothing wrong.
 
-use crate::agents::conversation;
 use crate::support::*;
 
 /// Reports a line that it reads as its state, and gives one that is JSON to its hook.
@@ -120,7 +119,7 @@ fn claude_has_its_state_and_comes_back_where_our_hooks_and_tools_are_forbidden()
         bench.expect(&pane, "state", "working");
         bench.model().release("reply");
         bench.expect(&pane, "state", "done");
-        let id = conversation(&bench, &pane);
+        let id = crate::agents::conversation(&bench, &pane);
         until("a saved reply", || {
             !bench.sh("grep -rl end_turn ~/.claude/projects || :").is_empty()
         });
@@ -132,6 +131,6 @@ fn claude_has_its_state_and_comes_back_where_our_hooks_and_tools_are_forbidden()
         until("the old agent's end", || !is_running(program));
         let screen = Screen::start(bench.command(BINARY), 80, 24);
         screen.see("Noted");
-        assert_eq!(conversation(&bench, &pane), id);
+        assert_eq!(crate::agents::conversation(&bench, &pane), id);
     });
 }
