@@ -1,8 +1,10 @@
 //! The user's terminal, taken over and given back.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, panic};
 
@@ -15,6 +17,8 @@ use crate::pty::env::{PER_LOGIN, SSH_AGENT};
 use crate::term::{ColorDepth, Size};
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
+/// Our own stream, if the server was given that, and has made it non-blocking for the shell too.
+static SHARED: OnceLock<OwnedFd> = OnceLock::new();
 
 pub struct Terminal {
     cooked: [u64; 4],
@@ -48,14 +52,18 @@ impl Terminal {
         Some(Size { cols: size.ws_col, rows: size.ws_row })
     }
 
-    /// Opened anew, so that the server's non-blocking mode never reaches the user's shell.
     pub fn for_server(&self) -> Result<OwnedFd> {
-        let open = |path: &std::ffi::CStr| {
+        let open = |path: &CStr| {
             rustix::fs::open(path, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())
         };
-        // After `su`, the device belongs to another user, and only its alias can be opened.
-        let by_name = termios::ttyname(io::stdin(), Vec::new()).and_then(|name| open(&name));
-        by_name.or_else(|_| open(c"/dev/tty")).context("cannot open the terminal")
+        let (input, output) = (io::stdin(), io::stdout());
+        let (device, is_shared) =
+            reach([input.as_fd(), output.as_fd()], cfg!(target_os = "macos"), open)
+                .context("cannot open the terminal")?;
+        if is_shared && SHARED.get().is_none() {
+            SHARED.set(device.try_clone()?).ok();
+        }
+        Ok(device)
     }
 
     pub fn describe(&self) -> Attach {
@@ -88,7 +96,29 @@ impl Drop for Terminal {
     }
 }
 
+/// A descriptor of the terminal that `streams` are on, and whether it shares its mode with them.
+/// Where it can, it is opened anew, so that the server's non-blocking mode never reaches the shell.
+fn reach(
+    streams: [BorrowedFd; 2],
+    is_mac: bool,
+    open: impl Fn(&CStr) -> rustix::io::Result<OwnedFd>,
+) -> io::Result<(OwnedFd, bool)> {
+    // It can be opened after `su`, when the device belongs to another user, but kqueue refuses it.
+    const ALIAS: &CStr = c"/dev/tty";
+    let name = |stream| termios::ttyname(stream, Vec::new());
+    let is_usable = |stream: &_| !is_mac || !name(*stream).is_ok_and(|name| *name == *ALIAS);
+    let stream = streams.into_iter().find(is_usable).ok_or_else(|| {
+        io::Error::other("macOS cannot watch /dev/tty; leave the input or the output unredirected")
+    })?;
+    match name(stream).and_then(|name| open(&name)) {
+        Ok(device) => Ok((device, false)),
+        Err(_) if is_mac => Ok((stream.try_clone_to_owned()?, true)),
+        Err(_) => Ok((open(ALIAS)?, false)),
+    }
+}
+
 pub fn give_back() {
+    SHARED.get().map(|stream| rustix::io::ioctl_fionbio(stream, false));
     if TAKEN.swap(false, Ordering::SeqCst) {
         let mut stdout = io::stdout();
         stdout.write_all(screen::LEAVE.as_bytes()).and_then(|()| stdout.flush()).ok();
@@ -113,5 +143,42 @@ pub fn color_depth(var: impl Fn(&str) -> String) -> ColorDepth {
         ColorDepth::Ansi16
     } else {
         ColorDepth::Ansi256
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use rustix::io::Errno;
+    use rustix::pty;
+
+    use super::*;
+
+    #[test]
+    fn after_su_linux_opens_the_alias_and_macos_shares_the_stream() {
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let open = |path: &CStr| rustix::fs::open(path, flags, Mode::empty());
+        let master = open(c"/dev/ptmx").unwrap();
+        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
+        let name = pty::ptsname(&master, Vec::new()).unwrap();
+        let shells = open(&name).unwrap();
+        // Gives what was opened, and whether the shell's stream became non-blocking.
+        let attach = |is_mac, is_others: bool| {
+            let opened = RefCell::new(Vec::new());
+            let as_user = |path: &CStr| match is_others && *path == *name {
+                true => Err(Errno::ACCESS),
+                false => open(&name).inspect(|_| opened.borrow_mut().push(path.to_owned())),
+            };
+            let (device, is_shared) = reach([shells.as_fd(); 2], is_mac, as_user).unwrap();
+            rustix::io::ioctl_fionbio(&device, true).unwrap();
+            let mode = rustix::fs::fcntl_getfl(&shells).unwrap();
+            assert_eq!(mode.contains(OFlags::NONBLOCK), is_shared);
+            (opened.take(), is_shared)
+        };
+        assert_eq!(attach(false, false), (vec![name.clone()], false));
+        assert_eq!(attach(true, false), (vec![name.clone()], false));
+        assert_eq!(attach(false, true), (vec![c"/dev/tty".into()], false));
+        assert_eq!(attach(true, true), (vec![], true));
     }
 }
