@@ -15,8 +15,9 @@ pub struct Projects {
 impl Projects {
     pub fn find(paths: &Paths) -> Self {
         let worktrees = Worktrees::new(&paths.state);
-        let folders = paths.projects().into_iter().filter_map(|project| {
-            Some((worktrees.folder_of(&project.join(".git")).canonicalize().ok()?, project))
+        let folders = paths.projects().into_iter().flat_map(|project| {
+            let folders = worktrees.folders_of(&project.join(".git"));
+            folders.into_iter().map(move |folder| (folder, project.clone()))
         });
         let mut origins: BTreeMap<_, _> = folders.collect();
         origins.extend(worktrees.all().into_iter().map(|it| (it.path, it.origin)));

@@ -19,7 +19,7 @@ use std::time::SystemTime;
 
 pub use contents::Contents;
 pub use database::Database;
-pub use paths::{Paths, SessionPaths, temporary_root};
+pub use paths::{MAC_FOLDER, Paths, SessionPaths, for_builds, temporary_root};
 pub use saver::Saver;
 pub use table::{Row, Table};
 pub use writer::Writer;

@@ -46,6 +46,21 @@ pub fn temporary_root() -> PathBuf {
     format!("/tmp/superterm-{}", rustix::process::getuid().as_raw()).into()
 }
 
+/// Below the home directory: where macOS has the settings and the state.
+pub const MAC_FOLDER: &str = "Library/Application Support/superterm";
+
+/// The place to use for `path` in the state directory, if builds run in it or are told of it. Many
+/// break on the space in macOS's state directory, so there it is where Linux would have it.
+pub fn for_builds(path: &Path) -> PathBuf {
+    let moved = || {
+        let state = path.ancestors().find(|above| above.ends_with(MAC_FOLDER))?;
+        let home = state.ancestors().nth(Path::new(MAC_FOLDER).iter().count())?;
+        let inner = path.strip_prefix(state).ok()?;
+        Some(home.join(".local/state/superterm").iter().chain(inner).collect())
+    };
+    moved().unwrap_or_else(|| path.to_owned())
+}
+
 impl Paths {
     pub fn find() -> Result<Self> {
         let dirs = ProjectDirs::from("", "", "superterm").context("HOME is not set")?;
@@ -67,8 +82,8 @@ impl Paths {
     }
 
     /// All the directories that are superterm's own.
-    pub fn directories(&self) -> [&Path; 3] {
-        [&self.config, &self.state, &self.runtime]
+    pub fn directories(&self) -> [PathBuf; 4] {
+        [self.config.clone(), self.state.clone(), for_builds(&self.state), self.runtime.clone()]
     }
 
     /// The sockets' directory, once it is certain that nobody else can enter or replace it.
@@ -146,7 +161,7 @@ impl SessionPaths {
     /// socket, where its panes go on looking after an upgrade.
     fn new(name: &str, sockets: &Path, state: PathBuf) -> Self {
         let socket = sockets.join(format!("{name}.sock"));
-        let mut paths = Self { name: name.into(), socket, runtime: state.join(RUNTIME), state };
+        let mut paths = Self { name: name.into(), socket, runtime: runtime_in(&state), state };
         if !paths.runtime.is_dir() {
             paths.runtime = paths.beside_socket();
         }
@@ -205,13 +220,16 @@ impl SessionPaths {
     pub fn remove_runtime(&self) {
         fs::remove_file(&self.socket).ok();
         fs::remove_dir_all(self.beside_socket()).ok();
-        fs::remove_dir_all(self.state.join(RUNTIME)).ok();
+        fs::remove_dir_all(runtime_in(&self.state)).ok();
+        if for_builds(&self.state) != self.state {
+            fs::remove_dir(for_builds(&self.state)).ok();
+        }
     }
 
     /// Chooses an empty runtime directory, for a server that has just taken the lock.
     pub fn with_new_runtime(mut self) -> Self {
         self.remove_runtime();
-        self.runtime = self.state.join(RUNTIME);
+        self.runtime = runtime_in(&self.state);
         // It goes on panes' PATH, and into agents' settings.
         let has_plain_name = self.runtime.to_str().is_some_and(|path| !path.contains(':'));
         if !has_plain_name
@@ -244,6 +262,11 @@ impl SessionPaths {
         );
         Ok(())
     }
+}
+
+/// It goes on panes' PATH, which many makefiles do not quote.
+fn runtime_in(state: &Path) -> PathBuf {
+    for_builds(&state.join(RUNTIME))
 }
 
 /// The paths in a directory; none if it cannot be read.
@@ -306,6 +329,19 @@ mod tests {
             let chosen = paths.session("x").unwrap().with_new_runtime();
             assert_eq!(chosen.runtime, home.join(runtime));
             assert_eq!(paths.session("x").unwrap().runtime, chosen.runtime);
+        }
+    }
+
+    #[test]
+    fn only_the_state_directory_of_macos_has_another_place_for_builds() {
+        let moved = |path: &str| for_builds(Path::new(path)).into_os_string();
+        let state = "/Users/me/Library/Application Support/superterm";
+        assert_eq!(moved(state), "/Users/me/.local/state/superterm");
+        assert_eq!(moved(&format!("{state}/a/b")), "/Users/me/.local/state/superterm/a/b");
+        for path in
+            ["/home/me/.local/state/superterm/a", "/big disk/superterm", &format!("{state}2")]
+        {
+            assert_eq!(moved(path), path);
         }
     }
 

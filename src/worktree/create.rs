@@ -180,15 +180,17 @@ impl Worktrees {
         // Sessions share the directory, and git cannot add two worktrees at once.
         let lock = fs::File::create(project.join(".lock"))?;
         lock.lock()?;
-        let record = record_of(&project.join(directory_name(name)));
-        if reuse && record.exists() {
+        let folders = self.folders_of(&common_dir);
+        let places =
+            |name: &str| Vec::from_iter(folders.iter().map(|it| it.join(directory_name(name))));
+        let record = places(name).iter().map(|path| record_of(path)).find(|it| it.exists());
+        if let Some(record) = record.filter(|_| reuse) {
             let worktree = load(&record)?;
             worktree.repo()?;
             return Ok((worktree, false));
         }
         let name = first_free(name, |name| {
-            let path = project.join(directory_name(name));
-            Ok(!path.exists() && !record_of(&path).exists())
+            Ok(places(name).iter().all(|path| !path.exists() && !record_of(path).exists()))
         })?;
         let branch = free_branch(&origin, &name)?;
 

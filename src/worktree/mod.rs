@@ -54,6 +54,9 @@ const PROTECTED: [&str; 3] = ["base", "unstored", branch::WHOLE];
 #[derive(Debug, Clone)]
 pub struct Worktrees {
     root: PathBuf,
+    /// Where 0.2.0 made them on macOS. They stay there, since builds and agents' conversations
+    /// know them by their paths.
+    former_root: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -128,7 +131,16 @@ impl Changes {
 
 impl Worktrees {
     pub fn new(state: &Path) -> Self {
-        Self { root: state.join("worktrees") }
+        Self::at(&state.join("worktrees"))
+    }
+
+    fn at(usual: &Path) -> Self {
+        let root = store::for_builds(usual);
+        Self { former_root: (root != usual).then(|| usual.into()), root }
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.root].into_iter().chain(&self.former_root)
     }
 
     /// The checkout that holds `directory`; None outside git.
@@ -140,8 +152,9 @@ impl Worktrees {
     }
 
     pub fn holding(&self, directory: &Path) -> Result<Option<Worktree>> {
-        let Ok(root) = self.root.canonicalize() else { return Ok(None) };
-        let path = directory.ancestors().find(|it| it.ancestors().nth(2) == Some(&root));
+        let mut roots = self.roots().flat_map(|root| root.canonicalize());
+        let path = roots
+            .find_map(|root| directory.ancestors().find(|it| it.ancestors().nth(2) == Some(&root)));
         path.map(record_of).filter(|record| record.exists()).map(|it| load(&it)).transpose()
     }
 
@@ -152,10 +165,12 @@ impl Worktrees {
 
     fn recorded(&self) -> Vec<Worktree> {
         let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().flatten();
-        let records =
-            entries(&self.root).flat_map(|project| entries(&project.path().join(RECORDS)));
+        let projects = self.roots().flat_map(|root| entries(root));
+        let records = projects.flat_map(|project| entries(&project.path().join(RECORDS)));
         let mut all: Vec<Worktree> = records.filter_map(|it| load(&it.path()).ok()).collect();
         all.sort_by(|one, other| one.path.cmp(&other.path));
+        // One root may be a link to the other.
+        all.dedup();
         all
     }
 
@@ -175,19 +190,24 @@ impl Worktrees {
         found.pop().with_context(|| format!("there is no worktree `{wanted}`"))
     }
 
-    /// Where the worktrees of a repository are made.
-    pub fn folder_of(&self, common_dir: &Path) -> PathBuf {
+    /// Those of the folders for a repository's worktrees that exist, by their real paths.
+    pub fn folders_of(&self, common_dir: &Path) -> Vec<PathBuf> {
+        let name = Self::folder_name(common_dir);
+        self.roots().flat_map(|root| root.join(&name).canonicalize()).collect()
+    }
+
+    fn folder_name(common_dir: &Path) -> String {
         let digest = Sha256::digest(common_dir.as_os_str().as_encoded_bytes());
         let project = common_dir.parent().filter(|_| common_dir.ends_with(".git"));
         let name = project.unwrap_or(common_dir).file_name().unwrap_or_default().to_string_lossy();
         // Many build scripts break on a space in their path.
         let name: String =
             name.chars().filter(|c| c.is_alphanumeric() || *c == '-').take(40).collect();
-        self.root.join(format!("{name}-{}", &format!("{digest:x}")[..8]))
+        format!("{name}-{}", &format!("{digest:x}")[..8])
     }
 
     fn project_directory(&self, common_dir: &Path) -> Result<PathBuf> {
-        let directory = self.folder_of(common_dir);
+        let directory = self.root.join(Self::folder_name(common_dir));
         store::create_private(&directory.join(RECORDS))
             .with_context(|| format!("cannot create {}", directory.display()))?;
         Ok(directory.canonicalize()?)
@@ -254,7 +274,7 @@ impl Worktree {
     }
 
     fn store(&self) -> Worktrees {
-        Worktrees { root: self.path.ancestors().nth(2).unwrap_or(&self.path).into() }
+        Worktrees::at(self.path.ancestors().nth(2).unwrap_or(&self.path))
     }
 
     fn origin_checkout(&self) -> Result<Repo> {

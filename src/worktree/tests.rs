@@ -486,3 +486,30 @@ fn each_version_of_a_file_in_a_trial_has_a_second_of_its_own() {
     });
     assert!(seconds.is_sorted_by(|earlier, later| earlier < later), "{seconds:?}");
 }
+
+#[test]
+fn on_macos_new_ones_have_no_space_and_those_of_0_2_0_go_on_working() {
+    let project = Project::new(&[("file", "old")]);
+    let (state, settings) = (project.outside.join(store::MAC_FOLDER), Default::default());
+    let before = Worktrees { root: state.join("worktrees"), former_root: None };
+    let mut old = before.create(&project.root, "work", &settings).unwrap();
+    assert!(old.path.starts_with(&state));
+
+    let store = Worktrees::new(&state);
+    assert_eq!(store.open(&project.root, "work", &settings).unwrap(), (old.clone(), false));
+    let new = store.create(&project.root, "work", &settings).unwrap();
+    assert!(new.path.starts_with(project.outside.join(".local/state/superterm/worktrees")));
+    assert_eq!(new.name, "work-2");
+    assert_eq!(store.all(), [new.clone(), old.clone()]);
+    assert_eq!(store.folders_of(&old.common_dir).len(), 2);
+    for worktree in [&old, &new] {
+        assert_eq!(store.holding(&worktree.path.join("src")).unwrap().as_ref(), Some(worktree));
+    }
+
+    write(&old.path, "file", "new");
+    accept(&mut old);
+    assert_eq!(read(&project.root, "file"), "new");
+    assert!(store.receipt("key").unwrap().is_some());
+    old.remove().unwrap();
+    assert_eq!(store.all(), [new]);
+}

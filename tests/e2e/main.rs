@@ -40,6 +40,7 @@ mod layout_files;
 mod limits;
 mod load;
 mod looks;
+mod mac_folders;
 mod mcp;
 mod panes;
 mod popups;

@@ -199,3 +199,14 @@ fn bad_input_is_refused_by_name() {
     bench.run(&["config"]);
     assert_eq!(bench.run(&["super", "messages"]), "");
 }
+
+#[test]
+fn with_the_state_of_macos_no_ticket_works_in_a_path_with_a_space() {
+    let bench = Bench::within(Workbench::new().with_mac_state()).in_git();
+    bench.settings("", "");
+    bench.run(&["super", "on"]);
+    for (id, request) in [(1, "REPO LONG"), (2, "LONG")] {
+        bench.send(&[request]);
+        assert!(bench.heard(id, request).starts_with(bench.home().join(".local/state/superterm")));
+    }
+}

@@ -74,6 +74,13 @@ impl Workbench {
         Self(sandbox)
     }
 
+    /// Has the state where macOS has it, which has a space in its path.
+    pub fn with_mac_state(mut self) -> Self {
+        let state = self.home().join("Library/Application Support");
+        self.0.set("XDG_STATE_HOME", state);
+        self
+    }
+
     pub fn config_file(&self) -> PathBuf {
         String::from_utf8(self.output(&["config"], b"").stdout).unwrap().trim().into()
     }

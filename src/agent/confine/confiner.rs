@@ -78,9 +78,12 @@ impl Confiner {
         if writes {
             let listed = grant.writable.iter().filter_map(|path| path.canonicalize().ok());
             let writable: Vec<_> = listed.chain([directory.to_owned()]).collect();
-            refuse_exposure(&writable, homes::guarded(env).chain(grant.state.clone()))?;
+            let state = grant.state.iter().flat_map(|it| [it.clone(), store::for_builds(it)]);
+            refuse_exposure(&writable, homes::guarded(env).chain(state))?;
         }
-        let private = Temporary::new(&grant.state_directory(env)?.join("confined"))?;
+        // It has the caches that builds use in place of the user's.
+        let private = store::for_builds(&grant.state_directory(env)?.join("confined"));
+        let private = Temporary::new(&private)?;
         let policy = Policy::new(Terms {
             grant,
             env,

@@ -59,7 +59,7 @@ impl Grant {
             listed.iter().map(|path| expand_home(path, directory)).collect()
         };
         let mut closed = expand(&config.closed_paths);
-        closed.extend(paths.directories().map(Path::to_owned));
+        closed.extend(paths.directories());
         Self {
             writable: expand(&config.writable_paths),
             readable: expand(&config.readable_paths),

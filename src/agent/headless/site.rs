@@ -65,7 +65,8 @@ impl<'a> Site<'a> {
         let (directory, state) = (spec.directory.clone(), spec.state.clone());
         let writable =
             Vec::from_iter((spec.permission == Permission::Workspace).then(|| directory.clone()));
-        refuse_exposure(&writable, homes::guarded(&spec.env).chain([state.clone()]))?;
+        let guarded = homes::guarded_on(survey.is_mac, &spec.env);
+        refuse_exposure(&writable, guarded.chain([state.clone()]))?;
         let scratch = survey.scratch.clone();
         Ok(Self { survey: Some(survey), ..Self::at(spec, directory, state, scratch, writable) })
     }

@@ -118,7 +118,9 @@ impl Service {
     ) -> impl FnOnce(Option<Oid>, bool) -> Result<(PathBuf, Option<Preparing>)> + use<> {
         let name = self.directory_name(&ticket);
         let folders = match &self.config.superagent.directory {
-            chosen if chosen.as_os_str().is_empty() => self.place.state.join("work"),
+            chosen if chosen.as_os_str().is_empty() => {
+                store::for_builds(&self.place.state.join("work"))
+            }
             chosen => expand_home(chosen, &std::env::home_dir().unwrap_or_default()),
         };
         let (worktrees, settings) =

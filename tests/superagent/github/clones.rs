@@ -71,3 +71,20 @@ fn repacking_frees_what_finished_tickets_left_and_keeps_what_open_ones_need() {
     app.merge(&pull);
     ended(&team, &worktree);
 }
+
+#[test]
+fn with_the_state_of_macos_a_new_clone_has_no_space_and_one_of_0_2_0_stays() {
+    for (is_old, folder) in [(false, ".local/state"), (true, "Library/Application Support")] {
+        let team = Team::within(crate::support::Workbench::new().with_mac_state());
+        let host = team.github.address().replace("http://", "").replace(':', "_");
+        let clone = team.bench.home().join(folder).join("superterm/super/github").join(host);
+        let clone = clone.join(super::APP);
+        if is_old {
+            std::fs::create_dir_all(&clone).unwrap();
+        }
+        team.start(&[super::APP]);
+        let (_, worktree) = team.propose();
+        assert_eq!(clone_of(&team), clone);
+        assert!(worktree.starts_with(team.bench.home().join(".local/state")));
+    }
+}

@@ -230,7 +230,7 @@ impl<'a> Intake<'a> {
         };
         let subject = redact(&format!("{kind} {topic}: {}", issue.title));
         Ok(Origin {
-            directory: self.github.clones.join(&topic.repository),
+            directory: self.github.clone_of(&topic.repository),
             in_git: true,
             hosted: Some(Hosted { subject, is_foreign }),
         })

@@ -157,6 +157,12 @@ impl Github {
         Ok(ours.max_by_key(Pull::is_open))
     }
 
+    /// A clone that 0.2.0 made on macOS stays where its worktrees and Tickets know it.
+    fn clone_of(&self, name: &str) -> PathBuf {
+        let usual = self.clones.join(name);
+        if usual.exists() { usual } else { crate::store::for_builds(&usual) }
+    }
+
     /// Gives `work` our clone of the repository, away from the engine's thread.
     async fn with_clone<T: Send + 'static>(
         &self,
@@ -165,7 +171,7 @@ impl Github {
         work: impl FnOnce(&Mirror) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (remote, _blanked) = self.remote(repository).await?;
-        let directory = self.clones.join(name);
+        let directory = self.clone_of(name);
         tokio::task::spawn_blocking(move || work(&Mirror::open(&directory, remote)?)).await?
     }
 

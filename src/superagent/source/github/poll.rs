@@ -132,7 +132,7 @@ impl Github {
 
     /// It goes on beside the polling, since a large clone takes minutes.
     async fn repack_if_due(&self, inbox: &Inbox, name: &str, pulls: &[(u64, Pull)]) -> Result<()> {
-        let clone = self.clones.join(name);
+        let clone = self.clone_of(name);
         if !repack::is_due(&clone) {
             return Ok(());
         }
