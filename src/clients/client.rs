@@ -61,6 +61,7 @@ pub struct Client {
     pub tab: TabId,
     pub previous_tab: Option<TabId>,
     pub overlay: Option<Overlay>,
+    pub(super) closed_form: Option<(super::FormTicket, Box<Overlay>)>,
     pub message: Option<(Message, Instant)>,
     /// Newest first.
     pub past_messages: VecDeque<Message>,
@@ -109,6 +110,7 @@ impl Client {
             tab,
             previous_tab: None,
             overlay: None,
+            closed_form: None,
             message: None,
             past_messages: VecDeque::new(),
             picture: Picture::new(size, attach.colors),

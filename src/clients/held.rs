@@ -22,6 +22,8 @@ const MAX_HELD: usize = 4096;
 pub enum Submitted {
     Key,
     Form(Box<Overlay>),
+    /// A form that has closed, since its command takes time.
+    ClosedForm(Box<Overlay>),
     View(PaneId),
 }
 
@@ -68,7 +70,10 @@ impl Client {
 
     /// Gives the input back, unless it has to wait.
     pub fn admit(&mut self, input: Input, config: &Config) -> Option<Input> {
-        let Some(held) = &mut self.held else { return Some(input) };
+        let Some(held) = &mut self.held else {
+            self.note_for_closed_form(&input);
+            return Some(input);
+        };
         match &input {
             Input::Focus(_) | Input::Reply(_) | Input::PasteTooLarge => Some(input),
             _ if held.slow_at.is_none() && gives_up(&input, config) => {

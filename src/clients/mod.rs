@@ -3,6 +3,7 @@
 mod client;
 mod clipboard;
 mod draw;
+mod forms;
 mod held;
 mod image;
 mod keys;
@@ -22,6 +23,7 @@ use tokio::sync::oneshot;
 pub use client::{Client, ClientId};
 pub use clipboard::Clipboard;
 pub use draw::Stage;
+pub use forms::FormTicket;
 pub use held::Submitted;
 pub use image::Image;
 pub use keys::Intent;

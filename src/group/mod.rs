@@ -17,7 +17,7 @@ pub use seat::Seat;
 
 pub use crate::protocol::GroupId;
 use crate::protocol::report::State;
-use crate::protocol::{ErrorKind, PaneId, TaskId};
+use crate::protocol::{About, Argument, ErrorKind, PaneId, TaskId};
 use crate::store::{Contents, Database, Row, Table};
 use crate::task::Tasks;
 use crate::workbench::Pane;
@@ -280,11 +280,11 @@ impl Groups {
 
     /// `members` are panes with their names.
     pub fn create(&mut self, name: &str, members: Vec<(PaneId, String)>) -> Result<GroupId> {
-        ensure!(!members.is_empty(), "a group needs at least one pane");
+        ensure!(!members.is_empty(), Argument::Members.error("a group needs at least one pane"));
         let id = GroupId(self.groups.next_id());
         let mut group = Group {
             id,
-            name: self.check_name(name, None)?,
+            name: self.check_name(name, None).about(Argument::Name)?,
             archived: false,
             members: Vec::new(),
             questions: Vec::new(),
@@ -296,7 +296,10 @@ impl Groups {
             unseen: false,
             unread_conclusion: None,
         };
-        members.into_iter().try_for_each(|(pane, name)| group.join(pane, name))?;
+        members
+            .into_iter()
+            .try_for_each(|(pane, name)| group.join(pane, name))
+            .about(Argument::Members)?;
         self.groups.add(group);
         Ok(id)
     }

@@ -55,7 +55,7 @@ use crate::protocol::handoff::{
 };
 use crate::protocol::race::RaceId;
 use crate::protocol::report::State;
-use crate::protocol::{Environment, ErrorKind, PaneId, title};
+use crate::protocol::{About, Argument, Environment, ErrorKind, PaneId, title};
 use crate::store::{Contents, Database, Row, Table};
 pub use crate::worktree::Destination;
 use crate::worktree::SharedStart;
@@ -517,9 +517,12 @@ impl Handoffs {
     ) -> Result<HandoffId> {
         let check = brief.check.as_deref().filter(|check| !check.trim().is_empty());
         let brief = Brief {
-            goal: checked("the goal", &brief.goal)?,
-            criteria: checked("the criteria", &brief.criteria)?,
-            check: check.map(|check| checked("the check", check)).transpose()?,
+            goal: checked("the goal", &brief.goal).about(Argument::Goal)?,
+            criteria: checked("the criteria", &brief.criteria).about(Argument::Criteria)?,
+            check: check
+                .map(|check| checked("the check", check))
+                .transpose()
+                .about(Argument::Check)?,
             ..brief
         };
         let id = HandoffId(self.all.next_id());

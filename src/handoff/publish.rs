@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Accepting, Destination, Errand, Piece, Target, Terms};
 use crate::git::{Declined, Oid, Repo, User, count_files};
+use crate::protocol::{About, Argument};
 use crate::session::Session;
 
 /// How many commits, and how many files, are named.
@@ -186,7 +187,8 @@ impl Publication {
             }
             (None, Some(tip)) if origin.resolve(&reference)?.as_ref() != Some(tip) => {
                 let made = origin.run(&["update-ref", &reference, tip.as_str(), ""]);
-                made.with_context(|| format!("cannot make a branch {branch}; give another name"))?;
+                made.with_context(|| format!("cannot make a branch {branch}; give another name"))
+                    .about(Argument::Branch)?;
             }
             (None, _) => {}
         }

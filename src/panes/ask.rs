@@ -16,7 +16,7 @@ use crate::agent::cli;
 use crate::agent::pane::{Composer, Question, Step};
 use crate::daemon::Jobs;
 use crate::protocol::report::Report;
-use crate::protocol::{ErrorKind, PaneId};
+use crate::protocol::{About, Argument, ErrorKind, PaneId};
 use crate::term::{Key, KeyCode, Mods};
 use crate::workbench::{Pane, Workbench};
 
@@ -155,7 +155,8 @@ impl Asks {
     ) -> Result<(u64, oneshot::Receiver<Result<String>>)> {
         let pane = asked.id;
         if !asked.is_live() && !asked.is_asleep() && !asked.is_disconnected() {
-            return Err(ErrorKind::Exited.error(format!("pane {pane} has exited")));
+            return Err(ErrorKind::Exited.error(format!("pane {pane} has exited")))
+                .about(Argument::Pane);
         }
         // Just after a restart, a shell's pane is still starting the agent that was typed there.
         let agent = asked.conversation().map_or(asked.agent().to_owned(), |known| known.agent);
@@ -165,10 +166,14 @@ impl Asks {
                 "pane {pane} runs {running}; only these can be asked: {}",
                 cli::names().join(", ")
             )
-        })?;
-        let question = Question::new(cli, text, Instant::now())?;
+        });
+        let cli = cli.about(Argument::Pane)?;
+        let question = Question::new(cli, text, Instant::now()).about(Argument::Message)?;
         let queued = self.queue.iter().filter(|ask| ask.pane == pane).count();
-        ensure!(queued < MAX_QUEUED, "{MAX_QUEUED} prompts already wait for pane {pane}");
+        ensure!(
+            queued < MAX_QUEUED,
+            Argument::Pane.error(format!("{MAX_QUEUED} prompts already wait for pane {pane}"))
+        );
         self.last_id += 1;
         let id = self.last_id;
         let (reply, answer) = oneshot::channel();

@@ -23,6 +23,7 @@ impl ErrorKind {
     /// That of an error, or of one of its causes.
     pub fn of(error: &anyhow::Error) -> Option<Self> {
         match error.downcast_ref()? {
+            CommandError::About { kind, .. } => *kind,
             CommandError::Kind { kind, .. } => Some(*kind),
             CommandError::Other(_) => None,
         }
@@ -38,11 +39,71 @@ impl ErrorKind {
     }
 }
 
+/// The part of a command that an error is about, so that a form can show it at that field.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Argument {
+    Name,
+    Members,
+    Goal,
+    Criteria,
+    Check,
+    Executor,
+    Model,
+    /// The executors of a race, after the first.
+    Rivals,
+    Host,
+    Directory,
+    Pane,
+    Message,
+    /// The pieces of work to accept.
+    Work,
+    /// Whether work lands in the files, as a commit or on a branch.
+    Target,
+    Branch,
+    /// What a prompt of one line asks for.
+    Value,
+}
+
+impl Argument {
+    pub fn error(self, message: impl Into<String>) -> anyhow::Error {
+        CommandError::About { argument: self, kind: None, message: message.into() }.into()
+    }
+
+    /// That of an error, or of one of its causes.
+    pub fn of(error: &anyhow::Error) -> Option<Self> {
+        match error.downcast_ref()? {
+            CommandError::About { argument, .. } => Some(*argument),
+            CommandError::Kind { .. } | CommandError::Other(_) => None,
+        }
+    }
+}
+
+pub trait About<T> {
+    /// Says what the error is about. Only its words and its [`ErrorKind`] are kept.
+    fn about(self, argument: Argument) -> anyhow::Result<T>;
+}
+
+impl<T> About<T> for anyhow::Result<T> {
+    fn about(self, argument: Argument) -> Self {
+        self.map_err(|error| {
+            let (kind, message) = (ErrorKind::of(&error), format!("{error:#}"));
+            CommandError::About { argument, kind, message }.into()
+        })
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum CommandError {
     /// A bare string, which is all that the requests that outlive an upgrade may be answered with.
     Other(String),
+    /// Before `Kind`, as which it could be read too.
+    About {
+        argument: Argument,
+        kind: Option<ErrorKind>,
+        message: String,
+    },
     Kind {
         kind: ErrorKind,
         message: String,
@@ -52,16 +113,18 @@ pub enum CommandError {
 impl From<anyhow::Error> for CommandError {
     fn from(error: anyhow::Error) -> Self {
         let message = format!("{error:#}");
-        match ErrorKind::of(&error) {
-            Some(kind) => Self::Kind { kind, message },
-            None => Self::Other(message),
+        match (Argument::of(&error), ErrorKind::of(&error)) {
+            (Some(argument), kind) => Self::About { argument, kind, message },
+            (None, Some(kind)) => Self::Kind { kind, message },
+            (None, None) => Self::Other(message),
         }
     }
 }
 
 impl fmt::Display for CommandError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Other(message) | Self::Kind { message, .. }) = self;
+        let (Self::Other(message) | Self::About { message, .. } | Self::Kind { message, .. }) =
+            self;
         formatter.write_str(message)
     }
 }
@@ -87,5 +150,15 @@ mod tests {
     #[test]
     fn any_other_error_is_a_bare_string() {
         assert_eq!(sent(anyhow::anyhow!("it broke")), r#""it broke""#);
+    }
+
+    #[test]
+    fn an_argument_survives_context_and_the_socket_and_keeps_the_kind() {
+        let failed = Err::<(), _>(ErrorKind::Missing.error("no pane 9")).about(Argument::Members);
+        let line = sent(failed.unwrap_err().context("no group"));
+        let received: anyhow::Error = serde_json::from_str::<CommandError>(&line).unwrap().into();
+        assert_eq!(Argument::of(&received), Some(Argument::Members));
+        assert_eq!(ErrorKind::of(&received), Some(ErrorKind::Missing));
+        assert_eq!(received.to_string(), "no group: no pane 9");
     }
 }

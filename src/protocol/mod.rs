@@ -18,7 +18,7 @@ pub mod title;
 pub mod upgrade;
 
 pub use environment::Environment;
-pub use error::{CommandError, ErrorKind};
+pub use error::{About, Argument, CommandError, ErrorKind};
 pub use message::*;
 pub use route::{GroupId, Route, TaskId};
 pub use skill::{Pin, ToolCall};

@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use crate::protocol::Argument;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Unreachable,
@@ -66,6 +68,11 @@ impl Cause {
 }
 
 impl Failure {
+    /// What the user has to change, of a command that names a host and a directory there.
+    pub fn argument(&self) -> Argument {
+        if self.cause == Cause::NoDirectory { Argument::Directory } else { Argument::Host }
+    }
+
     /// A host wrote `detail`, so it is made one short line.
     pub fn new(cause: Cause, detail: impl fmt::Display) -> Self {
         let detail = detail.to_string().replace(char::is_control, " ");

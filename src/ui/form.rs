@@ -1,5 +1,7 @@
 //! Several inputs that together make one command.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -11,9 +13,11 @@ use unicode_width::UnicodeWidthStr;
 use super::field::Field;
 use super::{Look, Step, text};
 use crate::command::Command;
+use crate::protocol::Argument;
 use crate::term::{KeyCode, KeyEvent, Mods};
 
 pub const WIDTH: u16 = 84;
+const MAX_ERROR_ROWS: usize = 5;
 
 enum Input {
     Text { field: Box<Field>, rows: u16 },
@@ -23,14 +27,19 @@ enum Input {
 
 type Build = Box<dyn Fn(&Form) -> Result<Command>>;
 
-/// Inputs are found again by their labels. It stays open if its command fails.
+/// Inputs are found again by their labels. If its command fails it stays open, and shows the error
+/// under the input that this is about.
 pub struct Form {
     pub title: String,
     /// What Enter does.
     pub verb: &'static str,
     note: String,
     inputs: Vec<(&'static str, Input)>,
+    /// Each with the position of the input that gives it.
+    arguments: Vec<(Argument, usize)>,
     focus: usize,
+    /// With the input that it is about, if it is about one.
+    error: Option<(Option<usize>, String)>,
     build: Build,
 }
 
@@ -45,7 +54,9 @@ impl Form {
             verb,
             note: String::new(),
             inputs: Vec::new(),
+            arguments: Vec::new(),
             focus: 0,
+            error: None,
             build: Box::new(build),
         }
     }
@@ -84,6 +95,36 @@ impl Form {
             .fold(self, |form, (caption, on)| form.with(label, Input::Tick { caption, on }))
     }
 
+    /// Says that the inputs with the last label give `argument`.
+    pub fn gives(mut self, argument: Argument) -> Self {
+        let label = self.inputs.last().map(|last| last.0);
+        let first = self.inputs.iter().position(|input| Some(input.0) == label);
+        self.arguments.extend(first.map(|first| (argument, first)));
+        self
+    }
+
+    /// Shows an error, and moves the focus to the input that it is about.
+    pub fn refuse(&mut self, error: &anyhow::Error) {
+        let argument = Argument::of(error);
+        let at = self.arguments.iter().find(|it| Some(it.0) == argument).map(|it| it.1);
+        self.focus = at.unwrap_or(self.focus);
+        self.error = Some((at, format!("{error:#}")));
+    }
+
+    /// An error stays until what it is about is changed. One that is about no input stays until any is.
+    fn forget_error_if_changed(&mut self, before: (String, Vec<usize>)) {
+        let label = self.inputs[self.focus].0;
+        if self.value() != before {
+            self.error.take_if(|(at, _)| at.is_none_or(|at| self.inputs[at].0 == label));
+        }
+    }
+
+    /// That of the focused input.
+    fn value(&self) -> (String, Vec<usize>) {
+        let label = self.inputs.get(self.focus).map_or("", |input| input.0);
+        if self.error.is_some() { (self.text(label), self.picked(label)) } else { <_>::default() }
+    }
+
     /// Puts `text` in a line in which nothing has been typed, selected so that typing replaces it.
     pub fn propose(&mut self, wanted: &str, text: &str) {
         if let Some((_, Input::Text { field, .. })) =
@@ -120,18 +161,22 @@ impl Form {
     }
 
     pub fn paste(&mut self, text: &str) {
+        let before = self.value();
         if let Some((_, Input::Text { field, .. })) = self.inputs.get_mut(self.focus) {
             field.insert(text);
+            self.forget_error_if_changed(before);
         }
     }
 
     pub fn key(&mut self, event: &KeyEvent) -> Step {
         let (key, count) = (event.chord(), self.inputs.len());
+        let before = self.value();
         let Some((_, input)) = self.inputs.get_mut(self.focus) else { return Step::Close };
         let moves_on = match (input, key.code) {
             (_, KeyCode::Enter) if key.mods == Mods::empty() => {
-                return (self.build)(self)
-                    .map_or_else(|error| Step::Refuse(error.to_string()), Step::Submit);
+                self.error = None;
+                let built = (self.build)(self).inspect_err(|error| self.refuse(error));
+                return built.map_or(Step::Stay, Step::Submit);
             }
             (_, KeyCode::Tab) => true,
             (Input::Text { field, .. }, _) => !field.key(event),
@@ -150,6 +195,7 @@ impl Form {
             }
             (_, code) => matches!(code, KeyCode::Up | KeyCode::Down),
         };
+        self.forget_error_if_changed(before);
         if moves_on {
             let back = key.code == KeyCode::Up || key.mods.contains(Mods::SHIFT);
             self.focus = (self.focus + if back { count - 1 } else { 1 }) % count;
@@ -183,39 +229,54 @@ impl Form {
     }
 
     pub fn height(&self, width: u16) -> usize {
-        self.note_lines(Style::new(), width).len() + usize::from(self.input_rows())
+        let rows = self.rows_of(0..self.inputs.len(), width);
+        self.note_lines(Style::new(), width).len() + usize::from(rows)
     }
 
-    fn input_rows(&self) -> u16 {
-        self.inputs.iter().map(|(_, input)| Self::rows(input)).sum()
+    /// The error, if it goes under this input. One that is about none goes under the focused one,
+    /// which is always in sight.
+    fn error_lines(&self, index: usize, style: Style, width: u16) -> Vec<Line<'static>> {
+        let error = self.error.as_ref().filter(|(at, _)| at.unwrap_or(self.focus) == index);
+        error.map(|(_, error)| error_lines(error, style, width)).unwrap_or_default()
+    }
+
+    /// How many rows these inputs take, with any error.
+    fn rows_of(&self, inputs: Range<usize>, width: u16) -> u16 {
+        let errors = |index| self.error_lines(index, Style::new(), width).len() as u16;
+        inputs.map(|index| Self::rows(&self.inputs[index].1) + errors(index)).sum()
     }
 
     pub fn draw(&self, look: &Look, area: Rect, buffer: &mut Buffer) {
         let note = self.note_lines(look.muted, area.width);
-        let spare = area.height.saturating_sub(self.input_rows());
-        let mut y = area.y + (note.len() as u16).min(spare.max(area.height / 2));
+        let spare = area.height.saturating_sub(self.rows_of(0..self.inputs.len(), area.width));
+        // By the time of an error the note has been read, so it gives way.
+        let least = if self.error.is_some() { 0 } else { area.height / 2 };
+        let mut y = area.y + (note.len() as u16).min(spare.max(least));
         Paragraph::new(note).render(
             Rect { x: area.x + 1, width: area.width - 1, height: y - area.y, ..area },
             buffer,
         );
         let labels =
             self.inputs.iter().map(|(label, _)| label.width() as u16 + 3).max().unwrap_or(0);
-        let reaches_focus = |first: &usize| {
-            y + self.inputs[*first..=self.focus]
-                .iter()
-                .map(|(_, input)| Self::rows(input))
-                .sum::<u16>()
-                <= area.bottom()
-        };
+        let reaches_focus =
+            |first: &usize| y + self.rows_of(*first..self.focus + 1, area.width) <= area.bottom();
         let first = (0..self.focus).find(reaches_focus).unwrap_or(self.focus);
         for (index, (label, input)) in self.inputs.iter().enumerate().skip(first) {
             let focused = index == self.focus;
             let row = Rect { y, height: Self::rows(input), ..area }.intersection(area);
             let value =
                 Rect { x: row.x + labels + 1, width: row.width.saturating_sub(labels + 2), ..row };
+            let error = self.error_lines(index, look.danger, area.width);
             y += Self::rows(input);
+            let below = Rect { x: area.x + 1, y, height: error.len() as u16, ..area };
+            y += below.height;
+            Paragraph::new(error).render(below.intersection(area), buffer);
             let is_repeat = index > first && self.inputs[index - 1].0 == *label;
-            let style = if focused { look.accent.bold() } else { look.muted };
+            let style = match (focused, &self.error) {
+                (_, Some((Some(at), _))) if *at == index => look.danger.bold(),
+                (true, _) => look.accent.bold(),
+                (false, _) => look.muted,
+            };
             for (number, line) in row.rows().enumerate() {
                 let shown = if number > 0 || is_repeat { "" } else { label };
                 let bar = Span::styled("│", if focused { look.accent } else { look.border });
@@ -247,6 +308,90 @@ impl Form {
                     let caption = format!("[{}] {caption}", if *on { 'x' } else { ' ' });
                     text::put(buffer, value, vec![Span::styled(text::fit(&caption, room), marked)]);
                 }
+            }
+        }
+    }
+}
+
+/// An error as it stands under an input, in a form or a prompt of this width.
+pub(super) fn error_lines(error: &str, style: Style, width: u16) -> Vec<Line<'static>> {
+    let lines = text::wrap(error, style, usize::from(width.saturating_sub(4)));
+    let mut lines = text::hang(Span::styled("✗ ", style), lines);
+    if lines.len() > MAX_ERROR_ROWS {
+        lines.truncate(MAX_ERROR_ROWS - 1);
+        lines.push(Line::styled("  …", style));
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::command::Mode;
+    use crate::config::Config;
+    use crate::term::{ColorDepth, Key};
+    use crate::ui::TerminalColors;
+
+    fn form() -> Form {
+        let build = |_: &Form| Err(Argument::Branch.error("it is taken"));
+        (Form::new("", "go", build).lines("Message", "kept", 3).gives(Argument::Message))
+            .ticks("Work", ["a", "b"].map(|it| (it.into(), false)))
+            .gives(Argument::Work)
+            .line("Branch", "main")
+            .gives(Argument::Branch)
+    }
+
+    fn press(form: &mut Form, code: KeyCode) {
+        assert!(matches!(form.key(&Key::new(code, Mods::empty()).into()), Step::Stay));
+    }
+
+    fn rows(form: &Form, width: u16, height: u16) -> Vec<String> {
+        let theme = &Config::defaults().unwrap().themes[0];
+        let look = Look::new(theme, Mode::Dark, &TerminalColors::default(), ColorDepth::True);
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        form.draw(&look, buffer.area, &mut buffer);
+        let text = |row: Rect| row.positions().map(|at| buffer[at].symbol()).collect::<String>();
+        buffer.area.rows().map(|row| text(row).trim().to_owned()).collect()
+    }
+
+    #[test]
+    fn an_error_stands_under_its_input_until_that_is_changed() {
+        let mut form = form();
+        press(&mut form, KeyCode::Enter);
+        assert_eq!((form.focus, form.height(40)), (3, 7));
+        assert_eq!(rows(&form, 40, 7)[5..], ["Branch  │ main", "✗ it is taken"]);
+        assert_eq!(rows(&form, 40, 2), ["Branch  │ main", "✗ it is taken"]);
+
+        for code in [KeyCode::Left, KeyCode::Up, KeyCode::Char(' '), KeyCode::Tab] {
+            press(&mut form, code);
+            assert!(form.error.is_some(), "{code:?}");
+        }
+        press(&mut form, KeyCode::Char('x'));
+        assert_eq!(form.height(40), 6);
+        assert_eq!([form.text("Message"), form.text("Branch")], ["kept", "maixn"]);
+    }
+
+    #[test]
+    fn an_error_about_ticks_goes_to_the_first_and_any_of_them_clears_it() {
+        let mut form = form();
+        form.refuse(&Argument::Work.error("tick one").context("nothing"));
+        assert_eq!(rows(&form, 40, 7)[3..5], ["Work    │ [ ] a", "✗ nothing: tick one"]);
+        press(&mut form, KeyCode::Down);
+        press(&mut form, KeyCode::Char(' '));
+        assert_eq!(form.error, None);
+    }
+
+    #[test]
+    fn an_error_about_no_input_leaves_the_focus_and_a_long_one_is_cut() {
+        for error in [anyhow::anyhow!("word ".repeat(99)), Argument::Host.error("word ".repeat(99))]
+        {
+            let mut form = form();
+            press(&mut form, KeyCode::Tab);
+            form.refuse(&error);
+            assert_eq!((form.focus, form.height(40)), (1, 6 + MAX_ERROR_ROWS));
+            assert_eq!(rows(&form, 40, 11)[8], "…");
+            for (width, height) in (1..14).flat_map(|width| (1..9).map(move |it| (width, it))) {
+                assert_eq!(rows(&form, width, height).len(), usize::from(height));
             }
         }
     }

@@ -6,7 +6,7 @@ use super::views::World;
 use super::{Form, Overlay, border, menus};
 use crate::command::{Command, Excerpt, GroupCommand, Treatment};
 use crate::group::{Conclusion, Group, Groups, MAX_MEMBERS};
-use crate::protocol::PaneId;
+use crate::protocol::{Argument, PaneId};
 use crate::workbench::Pane;
 
 fn row(group: &Group) -> [Cell; 3] {
@@ -73,7 +73,8 @@ pub fn new_group(world: &World, current: PaneId) -> Overlay {
         (caption(pane), agents.contains(&pane.id) || (agents.is_empty() && pane.id == current))
     });
     let note = "One to six panes. Each speaks through a read-only fork of its conversation, so you can go on working in it.";
-    Overlay::Form(form.note(note).line("Name", "").ticks("Members", ticks))
+    let form = form.note(note).line("Name", "").gives(Argument::Name);
+    Overlay::Form(form.ticks("Members", ticks).gives(Argument::Members))
 }
 
 pub fn edit(name: String, conclusion: &Conclusion) -> Overlay {

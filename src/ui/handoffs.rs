@@ -14,10 +14,10 @@ use crate::command::{
     AcceptOptions, Draft, HandoffCommand, NewHandoff, NewPane, PaneCommand, WorktreeCommand,
 };
 use crate::handoff::{Executor, Handoff, Handoffs};
-use crate::protocol::Route;
 use crate::protocol::handoff::{
     Acceptance, CheckState, WarningKind, WorktreeInfo, conflicts_in_brief,
 };
+use crate::protocol::{About, Argument, Route};
 use crate::workbench::SHELL;
 use crate::worktree;
 
@@ -158,16 +158,21 @@ pub fn form(
         let read = |route: &str| route.parse::<Route>().map_err(anyhow::Error::msg);
         let mut agents: Vec<_> = form.picked(RIVALS).iter().map(|it| routes[*it].clone()).collect();
         for route in form.text(MORE_RIVALS).split([',', ' ']).filter(|it| !it.is_empty()) {
-            agents.push(read(route)?);
+            agents.push(read(route).about(Argument::Rivals)?);
         }
         let model = form.text("Model");
         let mut pane = None;
         match &executors[form.picked("Executor")[0]] {
             Executor::Run(route) if model.is_empty() => agents.insert(0, route.clone()),
-            Executor::Run(route) => agents.insert(0, read(&format!("{}:{model}", route.agent))?),
+            Executor::Run(route) => {
+                agents.insert(0, read(&format!("{}:{model}", route.agent)).about(Argument::Model)?)
+            }
             Executor::Pane(id) => {
-                ensure!(model.is_empty(), "a pane keeps its own model");
-                ensure!(agents.is_empty(), "a pane works in place, so it cannot race");
+                ensure!(model.is_empty(), Argument::Model.error("a pane keeps its own model"));
+                ensure!(
+                    agents.is_empty(),
+                    Argument::Executor.error("a pane works in place, so it cannot race")
+                );
                 pane = Some(id.to_string());
             }
         }
@@ -176,7 +181,10 @@ pub fn form(
         let typed = form.text(HOSTS);
         let typed = typed.split([',', ' ']).filter(|it| !it.is_empty()).map(String::from);
         let hosts: Vec<_> = host.clone().into_iter().chain(typed).collect();
-        ensure!(hosts.is_empty() || pane.is_none(), "a pane works where it is");
+        ensure!(
+            hosts.is_empty() || pane.is_none(),
+            Argument::Host.error("a pane works where it is")
+        );
         let is_sent = host.is_none() && !hosts.is_empty();
         let cwd = (!is_sent).then(|| directory.clone());
         Ok(HandoffCommand::New(NewHandoff {
@@ -195,15 +203,20 @@ pub fn form(
     };
     let mut form = (Form::new(title, "start", build).note(note + " Check and model are optional."))
         .lines("Goal", &goal.unwrap_or_default(), 6)
+        .gives(Argument::Goal)
         .lines("Criteria", &criteria.unwrap_or_default(), 4)
+        .gives(Argument::Criteria)
         .line(CHECK, "")
+        .gives(Argument::Check)
         .choice("Executor", labels, 0)
-        .line("Model", "");
+        .gives(Argument::Executor)
+        .line("Model", "")
+        .gives(Argument::Model);
     if is_in_git {
-        form = form.ticks(RIVALS, rivals).line(MORE_RIVALS, "");
+        form = form.ticks(RIVALS, rivals).line(MORE_RIVALS, "").gives(Argument::Rivals);
     }
     if can_travel {
-        form = form.line(HOSTS, "");
+        form = form.line(HOSTS, "").gives(Argument::Host);
     }
     form.propose(CHECK, &check.unwrap_or_default());
     Ok(Overlay::Form(form))
@@ -236,8 +249,11 @@ pub fn worktree_form(
     let cwd = Some(directory.to_owned());
     let build = move |form: &Form| {
         let name = form.text("Name").split_whitespace().collect::<Vec<_>>().join("-");
-        ensure!(!name.is_empty(), "give the worktree a name, such as fix-login");
-        worktree::check_name(&name)?;
+        ensure!(
+            !name.is_empty(),
+            Argument::Name.error("give the worktree a name, such as fix-login")
+        );
+        worktree::check_name(&name).about(Argument::Name)?;
         let (agent, worktree) = (Some(form.text("Agent")), Some(name));
         let (cwd, host) = (cwd.clone(), host.clone());
         Ok(PaneCommand::New(NewPane { agent, worktree, cwd, host, ..NewPane::default() }).into())
@@ -246,7 +262,12 @@ pub fn worktree_form(
         "A copy of {here} as it is now, on a branch of its own. A name that exists opens that worktree."
     );
     let form = Form::new("Launch in a worktree", "open", build).note(note);
-    Ok(Overlay::Form(form.line("Name", "").choice("Agent", agents, 0)))
+    Ok(Overlay::Form(
+        form.line("Name", "")
+            .gives(Argument::Name)
+            .choice("Agent", agents, 0)
+            .gives(Argument::Executor),
+    ))
 }
 
 pub fn worktree_row(info: &WorktreeInfo, removing: bool) -> Item {

@@ -10,6 +10,7 @@ use super::form::Form;
 use super::{Look, Overlay, text};
 use crate::command::{AcceptOptions, Command, PublishOptions, WorktreeCommand};
 use crate::handoff::{Handoff, Handoffs, Outgoing, Piece, Prospects, Publication};
+use crate::protocol::Argument;
 use crate::protocol::handoff::conflicts_in_brief;
 use crate::protocol::report::State;
 use crate::worktree::Worktree;
@@ -174,10 +175,13 @@ pub fn accept(
     let is_one = candidates.len() == 1;
     let build = move |form: &Form| {
         let picked = if is_one { vec![0] } else { form.picked(WORK) };
-        ensure!(!picked.is_empty(), "tick what is to be accepted");
+        ensure!(!picked.is_empty(), Argument::Work.error("tick what is to be accepted"));
         let target = form.picked(TARGET)[0];
         let branch = (target == 1).then(|| form.text(BRANCH));
-        ensure!(branch.as_ref().is_none_or(|name| !name.is_empty()), "give the branch a name");
+        ensure!(
+            branch.as_ref().is_none_or(|name| !name.is_empty()),
+            Argument::Branch.error("give the branch a name")
+        );
         let options = AcceptOptions {
             commit: target == 0,
             branch,
@@ -194,14 +198,20 @@ pub fn accept(
             Form::new(format!("Accept {subject}"), "accept", build)
                 .note(after_doubts(doubts, OWN_COMMIT))
                 .choice(TARGET, targets, 0)
+                .gives(Argument::Target)
                 .lines(MESSAGE, message, 8)
+                .gives(Argument::Message)
                 .line(BRANCH, branch)
+                .gives(Argument::Branch)
         }
         _ => Form::new("Accept several", "accept", build)
             .note("Each is checked on top of those before. One that fails is set aside.")
             .ticks(WORK, candidates.into_iter().map(|it| (it.caption, it.is_ticked)))
+            .gives(Argument::Work)
             .choice(TARGET, targets, 0)
-            .line(BRANCH, ""),
+            .gives(Argument::Target)
+            .line(BRANCH, "")
+            .gives(Argument::Branch),
     };
     Ok(Overlay::Form(form.ticks(CHECK, [(SKIP_CHECK.into(), false)])))
 }
@@ -215,7 +225,7 @@ pub fn publish(
     let (remote, shown) = (remote.clone(), outgoing.fingerprint());
     let is_open = outgoing.has_open_work();
     let build = move |form: &Form| {
-        ensure!(!form.text(BRANCH).is_empty(), "give the branch a name");
+        ensure!(!form.text(BRANCH).is_empty(), Argument::Branch.error("give the branch a name"));
         Ok(command(PublishOptions {
             branch: Some(form.text(BRANCH)),
             remote: remote.clone(),
@@ -228,11 +238,12 @@ pub fn publish(
     let form = Form::new(format!("Publish {}", piece.subject), "push", build);
     let form = form
         .note(after_doubts(&piece.doubts, &outgoing.describe(NAMED)))
-        .line(BRANCH, &outgoing.branch);
+        .line(BRANCH, &outgoing.branch)
+        .gives(Argument::Branch);
     if !is_open {
         return Overlay::Form(form);
     }
-    let form = form.lines(MESSAGE, message_for(piece, prospects), 5);
+    let form = form.lines(MESSAGE, message_for(piece, prospects), 5).gives(Argument::Message);
     Overlay::Form(form.ticks(CHECK, [(SKIP_CHECK.into(), false)]))
 }
 

@@ -18,8 +18,8 @@ use crate::agent::pane::{WITH_PERSONA, WITHOUT_PERSONA};
 use crate::command::{self, Command, Mode, NewPane, PaneCommand, Preset, SessionCommand};
 use crate::command::{BufferCommand, Excerpt, TabCommand, TaskCommand, Treatment};
 use crate::config::Config;
-use crate::protocol::PaneId;
 use crate::protocol::Route;
+use crate::protocol::{Argument, PaneId};
 use crate::task::{Phase, Tasks};
 use crate::workbench::Workbench;
 
@@ -356,5 +356,6 @@ pub fn send_form(workbench: &Workbench, message: &str) -> anyhow::Result<Overlay
         }))
     });
     let names = agents().map(|pane| format!("{} {}", pane.id, pane.label())).collect();
-    Ok(Overlay::Form(form.choice("To", names, 0).lines("Message", message, 12)))
+    let form = form.choice("To", names, 0).gives(Argument::Pane);
+    Ok(Overlay::Form(form.lines("Message", message, 12).gives(Argument::Message)))
 }

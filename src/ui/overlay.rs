@@ -33,6 +33,8 @@ pub enum Overlay {
         title: String,
         field: Box<Field>,
         submit: Submit,
+        /// Why the text was refused.
+        error: Option<String>,
     },
     Confirm {
         question: String,
@@ -70,14 +72,33 @@ impl Overlay {
         text: &str,
         submit: impl Fn(&str) -> Result<Command> + 'static,
     ) -> Self {
-        Self::Prompt { title, field: Box::new(Field::new(text)), submit: Box::new(submit) }
+        Self::Prompt {
+            title,
+            field: Box::new(Field::new(text)),
+            submit: Box::new(submit),
+            error: None,
+        }
     }
 
     pub fn masked_prompt(
         title: String,
         submit: impl Fn(&str) -> Result<Command> + 'static,
     ) -> Self {
-        Self::Prompt { title, field: Box::new(Field::masked()), submit: Box::new(submit) }
+        Self::Prompt {
+            title,
+            field: Box::new(Field::masked()),
+            submit: Box::new(submit),
+            error: None,
+        }
+    }
+
+    /// Shows an error in a form or a prompt, at the field that it is about.
+    pub fn refuse(&mut self, refusal: &anyhow::Error) {
+        match self {
+            Self::Form(form) => form.refuse(refusal),
+            Self::Prompt { error, .. } => *error = Some(format!("{refusal:#}")),
+            _ => {}
+        }
     }
 
     /// Whether it was opened for another pane than the one that it would now act on.
@@ -110,10 +131,15 @@ impl Overlay {
             (Self::Login(login), _) => login.key(event),
             (Self::Inbox(list), _) => list.key(event),
             (Self::Labels(labels), _) => labels.key(event),
-            (Self::Prompt { field, submit, .. }, KeyCode::Enter) => submit(field.text())
-                .map_or_else(|error| Step::Refuse(error.to_string()), Step::Submit),
-            (Self::Prompt { field, .. }, _) => {
+            (Self::Prompt { field, submit, error, .. }, KeyCode::Enter) => {
+                let command = submit(field.text());
+                *error = command.as_ref().err().map(|error| format!("{error:#}"));
+                command.map_or(Step::Stay, Step::Submit)
+            }
+            (Self::Prompt { field, error, .. }, _) => {
+                let before = field.text().to_owned();
                 field.key(event);
+                error.take_if(|_| field.text() != before);
                 Step::Stay
             }
             (Self::Confirm { command, .. }, KeyCode::Char('y' | 'Y')) => Step::Run(command.clone()),
@@ -138,7 +164,10 @@ impl Overlay {
         match self {
             Self::Inbox(list) => return list.paste(text),
             Self::Picker(picker) => picker.edit(|search| search.insert(text)),
-            Self::Prompt { field, .. } => field.insert(text),
+            Self::Prompt { field, error, .. } => {
+                field.insert(text);
+                *error = None;
+            }
             Self::Form(form) => form.paste(text),
             Self::Login(login) => login.paste(text),
             Self::Confirm { .. } | Self::Note { .. } | Self::Numbers { .. } | Self::Labels(_) => {}
@@ -172,7 +201,12 @@ impl Overlay {
                 remote::WIDTH.into(),
                 login.height(remote::WIDTH.min(screen.width.saturating_sub(6))),
             ),
-            Self::Prompt { .. } => (50, 1),
+            Self::Prompt { error: None, .. } => (50, 1),
+            Self::Prompt { error: Some(error), .. } => {
+                let room = form::WIDTH.min(screen.width.saturating_sub(2));
+                let width = (error.width() + 4).max(50).min(room.into());
+                (width, 1 + form::error_lines(error, Style::new(), width as u16).len())
+            }
             Self::Form(form) => {
                 (form::WIDTH.into(), form.height(form::WIDTH.min(screen.width.saturating_sub(2))))
             }
@@ -208,7 +242,7 @@ impl Overlay {
                 (picker.title, keys)
             }
             Self::Prompt { title, .. } => {
-                (title.as_str(), vec![("Enter", "accept"), ("Esc", "cancel")])
+                (title.as_str(), vec![("Enter", "confirm"), ("Esc", "cancel")])
             }
             Self::Form(form) => (form.title.as_str(), form.hints()),
             Self::Login(login) => (login.title.as_str(), login.hints()),
@@ -250,7 +284,14 @@ impl Overlay {
             Self::Form(form) => form.draw(look, inner, buffer),
             Self::Login(login) => login.draw(look, inner, buffer),
             Self::Inbox(list) => list.draw(scene, inner, buffer),
-            Self::Prompt { field, .. } => field.draw(inner.inner(Margin::new(1, 0)), buffer),
+            Self::Prompt { field, error, .. } => {
+                let area = inner.inner(Margin::new(1, 0));
+                field.draw(Rect { height: area.height.min(1), ..area }, buffer);
+                let below = Rect { y: area.y + 1, height: area.height.saturating_sub(1), ..area };
+                let lines =
+                    error.iter().flat_map(|it| form::error_lines(it, look.danger, inner.width));
+                Paragraph::new(Vec::from_iter(lines)).render(below, buffer);
+            }
             Self::Confirm { question, .. } | Self::Note { text: question, .. } => {
                 let area = inner.inner(Margin::new(1, 0));
                 Paragraph::new(text::wrap(question, Style::new(), area.width.into()))

@@ -13,7 +13,7 @@ use super::picker::{Cell, Item, Picker};
 use super::{Form, Look, Overlay, Step, text};
 use crate::agent::catalog::Catalog;
 use crate::command::{Command, ForwardPort, MigratePane, NewPane, PaneCommand, SshCommand};
-use crate::protocol::PaneId;
+use crate::protocol::{Argument, PaneId};
 use crate::ssh::{Checked, Destination, Failure, Forward, Question, Reply};
 use crate::term::{KeyCode, KeyEvent};
 use crate::workbench::Launch;
@@ -47,23 +47,24 @@ pub fn directory(host: &Destination, directory: &str, failure: Option<&Failure>)
         let dir = Some(form.text("Directory")).filter(|dir| !dir.is_empty());
         Ok(SshCommand::Open { host: Some(name.clone()), dir: dir.or(Some("~".into())) }.into())
     });
-    let note = failure.map_or("An absolute path, or ~ for your home there.".into(), |failure| {
-        format!("✗ {failure}")
-    });
-    Overlay::Form(form.note(note).line("Directory", directory))
+    let note = "An absolute path, or ~ for your home there.";
+    let mut form = form.note(note).line("Directory", directory).gives(Argument::Directory);
+    failure.iter().for_each(|it| form.refuse(&it.argument().error(it.to_string())));
+    Overlay::Form(form)
 }
 
 /// Asks where a pane's agent is to go.
 pub fn migration(pane: PaneId) -> Overlay {
     let form = Form::new(format!("Move pane {pane} to a host"), "move", move |form| {
         let host = form.text("Host");
-        anyhow::ensure!(!host.is_empty(), "name a host");
+        anyhow::ensure!(!host.is_empty(), Argument::Host.error("name a host"));
         let cwd = Some(form.text("Checkout")).filter(|path| !path.is_empty()).map(Into::into);
         let migrate = MigratePane { target: pane.into(), host: Some(host), local: false, cwd };
         Ok(PaneCommand::Migrate(migrate).into())
     });
     let note = "Name the project's checkout on the host, or leave that empty to send all of it.";
-    Overlay::Form(form.note(note).line("Host", "").line("Checkout", ""))
+    let form = form.note(note).line("Host", "").gives(Argument::Host);
+    Overlay::Form(form.line("Checkout", "").gives(Argument::Directory))
 }
 
 pub fn programs(host: &Destination, checked: &Checked, catalog: &Catalog) -> Overlay {

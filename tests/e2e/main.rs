@@ -21,6 +21,7 @@ mod environment;
 mod faults;
 mod fidelity;
 mod fork;
+mod forms;
 mod getting_started;
 mod groups;
 #[cfg(target_os = "linux")]

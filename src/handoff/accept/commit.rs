@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Conflicts, Piece, Target};
 use crate::git::{Oid, Repo, Unstored, User, some_names};
 use crate::handoff::Errand;
+use crate::protocol::{About, Argument};
 use crate::worktree::{Branched, Offer, PlannedCommit};
 
 /// A commit that is yet to be made.
@@ -33,7 +34,7 @@ impl NewCommit {
         let commit = match target {
             Target::Files => return Ok(None),
             Target::Commit => {
-                offer.origin.branch_for_commit()?;
+                offer.origin.branch_for_commit().about(Argument::Target)?;
                 Self::on(offer.origin.resolve("HEAD")?, offer)?
             }
             Target::Branch(name) => Self::on_branch(name, offer, is_for_accepts)?,
@@ -59,7 +60,7 @@ impl NewCommit {
         is_for_accepts: impl Fn(&str, &Oid) -> bool,
     ) -> Result<Self> {
         let origin = &offer.origin;
-        ensure_usable(origin, name)?;
+        ensure_usable(origin, name).about(Argument::Branch)?;
         let head = origin.resolve("HEAD")?;
         let beginning_at = |start: Option<Oid>| {
             let commit = Self::on(start.clone(), offer)?;
@@ -75,8 +76,10 @@ impl NewCommit {
             let next = origin.combine(&earlier.tree, &now.tree, &tip)?;
             ensure!(
                 next.conflicts.is_empty(),
-                "branch {name} has other changes in {}; give another name",
-                some_names(&next.conflicts)
+                Argument::Branch.error(format!(
+                    "branch {name} has other changes in {}; give another name",
+                    some_names(&next.conflicts)
+                ))
             );
             let merged = match newer {
                 Some(newer) if !origin.is_ancestor(&newer, &tip)? => Some(newer),
@@ -99,7 +102,7 @@ impl NewCommit {
         }
         ensure!(
             head.as_ref() == Some(&tip) || is_for_accepts(name, &tip),
-            "there is a branch {name} already; give another name"
+            Argument::Branch.error(format!("there is a branch {name} already; give another name"))
         );
         beginning_at(Some(tip))
     }

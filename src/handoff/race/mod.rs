@@ -15,10 +15,10 @@ use review::Review;
 
 use super::hosted::Hosting;
 use super::{Brief, Executor, Handoff, Handoffs};
-use crate::protocol::Route;
 use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::protocol::race::RaceId;
 use crate::protocol::report::State;
+use crate::protocol::{Argument, Route};
 use crate::store::{Contents, Database, Row, Table};
 use crate::worktree::SharedStart;
 
@@ -91,7 +91,10 @@ impl Handoffs {
         brief: &Brief,
         routes: Vec<(Route, Option<Hosting>)>,
     ) -> Result<RaceId> {
-        ensure!(routes.len() <= MAX_EXECUTORS, "a race has at most {MAX_EXECUTORS} executors");
+        ensure!(
+            routes.len() <= MAX_EXECUTORS,
+            Argument::Rivals.error(format!("a race has at most {MAX_EXECUTORS} executors"))
+        );
         let id = RaceId(self.races.all.next_id());
         let start = SharedStart::default();
         for (route, hosting) in routes {

@@ -8,6 +8,7 @@ use super::pieces::{self, OpenWorktree};
 use super::{Caller, DONE, Reply, errand, landing, once_it_answers, superagent};
 use crate::command::{AcceptOptions, HandoffCommand, WorktreeCommand};
 use crate::handoff::{Accepted, Accepting, Conflicts, Errand, Piece, Target, Terms};
+use crate::protocol::Argument;
 use crate::protocol::handoff::HandoffId;
 use crate::server::Server;
 use crate::ui::landing::{self as forms, Candidate};
@@ -96,7 +97,7 @@ fn terms(options: AcceptOptions, entries: &[Entry], is_keys: bool) -> Result<Ter
     let has_one_project = entries.iter().all(|it| it.1.site.origin == entries[0].1.site.origin);
     ensure!(
         has_one_project || branch.is_none(),
-        "work of several projects cannot go to one branch"
+        Argument::Target.error("work of several projects cannot go to one branch")
     );
     let target = branch.map_or(if commit { Target::Commit } else { Target::Files }, Target::Branch);
     if let Some(message) = &message {
@@ -105,7 +106,10 @@ fn terms(options: AcceptOptions, entries: &[Entry], is_keys: bool) -> Result<Ter
             !is_batch,
             "each becomes a commit of its own, so accept them one by one to give messages"
         );
-        ensure!(!message.trim().is_empty(), "the commit's message is empty");
+        ensure!(
+            !message.trim().is_empty(),
+            Argument::Message.error("the commit's message is empty")
+        );
     }
     let how_to_force = if is_keys { "A can skip the check" } else { "--force accepts it anyway" };
     Ok(Terms { target, message, force, reviewed, is_batch, how_to_force })
@@ -208,6 +212,11 @@ pub fn worktree_accepted(server: &mut Server, root: &Path) {
 
 fn sum_up(mut results: Vec<(String, Result<String>)>, caller: &Caller) -> Result<Reply> {
     if results.len() == 1 {
+        return results.remove(0).1.map(Reply::line);
+    }
+    // The form can be mended, if it is what stopped them all.
+    let is_forms = |it: &(_, Result<_>)| it.1.as_ref().is_err_and(|it| Argument::of(it).is_some());
+    if caller.is_keys() && !results.is_empty() && results.iter().all(is_forms) {
         return results.remove(0).1.map(Reply::line);
     }
     let named = |is_accepted: bool| {

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use super::{Caller, Reply, after, ssh};
 use crate::daemon::OffLoop;
 use crate::handoff::{Errand, StopSwitch};
+use crate::protocol::Argument;
 use crate::server::Server;
 use crate::session::Session;
 use crate::ssh::Asker;
@@ -78,7 +79,9 @@ pub fn release(server: &mut Server, root: &Path, refusal: Option<&anyhow::Error>
 /// The status bar has room for one line, and the work's view shows the rest.
 pub fn for_caller(caller: &Caller, error: anyhow::Error) -> anyhow::Error {
     match format!("{error:#}").split_once('\n').filter(|_| caller.is_keys()) {
-        Some((first, _)) => anyhow!("{first}"),
+        Some((first, _)) => {
+            Argument::of(&error).map_or_else(|| anyhow!("{first}"), |it| it.error(first))
+        }
         None => error,
     }
 }

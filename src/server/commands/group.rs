@@ -11,7 +11,7 @@ use crate::command::{AskGroup, GroupCommand};
 use crate::config::expand_home;
 use crate::daemon::OffLoop;
 use crate::group::{Discussion, Group, GroupId, Room, Turn, member_name, report};
-use crate::protocol::{GroupInfo, Outcome, PaneId};
+use crate::protocol::{About, Argument, GroupInfo, Outcome, PaneId};
 use crate::server::Server;
 use crate::server::waiters::Awaited;
 use crate::task::Tasks;
@@ -143,7 +143,7 @@ fn member(server: &Server, pane: PaneId) -> Result<(PaneId, String)> {
 fn new(server: &mut Server, caller: &Caller, name: &str, panes: &[String]) -> Result<Reply> {
     server.stores.ensure_readable()?;
     let members = panes.iter().map(|wanted| member(server, server.workbench().find_pane(wanted)?));
-    let members = members.collect::<Result<_>>()?;
+    let members = members.collect::<Result<_>>().about(Argument::Members)?;
     let id = server.groups.create(name, members)?;
     if caller.is_keys() {
         caller.show_view(server, Subject::Group(id))?;
@@ -209,7 +209,7 @@ fn export(server: &Server, caller: &Caller, name: &str, file: &Path) -> Result<R
     after(
         server,
         caller,
-        move |_, off_loop| create(path, &text, off_loop),
+        move |_, off_loop| create(path, &text, off_loop).about(Argument::Value),
         |server, caller, path| {
             caller.tell(server, format!("Exported to {}", path?.display()));
             DONE

@@ -16,7 +16,7 @@ use crate::group::report;
 use crate::handoff::{Brief, Executor, Next};
 use crate::panes::Launchable;
 use crate::protocol::handoff::{Acceptance, HandoffId, RunState};
-use crate::protocol::{Environment, MAX_TEXT, Outcome, PaneId, Route};
+use crate::protocol::{About, Argument, Environment, MAX_TEXT, Outcome, PaneId, Route};
 use crate::run::{Choice, ensure_headless};
 use crate::server::Server;
 use crate::server::handoffs::flow;
@@ -180,7 +180,7 @@ fn start(server: &mut Server, caller: &Caller, new: NewHandoff) -> Result<Reply>
     if !new.hosts.is_empty() && new.agents.is_empty() {
         return hosted::with_default_route(server, caller, new);
     }
-    let mut entrants = hosted::entrants(server, &new)?;
+    let mut entrants = hosted::entrants(server, &new).about(Argument::Host)?;
     let is_sent =
         entrants.iter().any(|it| it.1.as_ref().is_some_and(|hosting| hosting.project.is_none()));
     let is_on_host = new.is_in_hosts_project();
@@ -194,11 +194,14 @@ fn start(server: &mut Server, caller: &Caller, new: NewHandoff) -> Result<Reply>
         }
     };
     let catalog = &server.session.catalog;
-    let mut here = entrants.iter().filter(|(_, hosting)| hosting.is_none());
-    here.try_for_each(|(route, _)| ensure_headless(route, catalog).map(drop))?;
+    for (index, (route, _)) in entrants.iter().enumerate().filter(|(_, it)| it.1.is_none()) {
+        let argument = if index == 0 { Argument::Executor } else { Argument::Rivals };
+        ensure_headless(route, catalog).about(argument)?;
+    }
     let is_race = entrants.len() > 1;
     ensure!(is_race || !new.first_pass, "--first-pass is for a race; give --agent more than once");
-    let executor = chosen_executor(server, caller, ExecutorChoice { agent: None, pane: new.pane })?;
+    let executor = chosen_executor(server, caller, ExecutorChoice { agent: None, pane: new.pane })
+        .about(Argument::Executor)?;
     let executor = executor.or(new.agents.first().cloned().map(Executor::Run));
     let directory = match executor {
         Some(Executor::Pane(id)) => Directory::of_local_pane(server, id)?,

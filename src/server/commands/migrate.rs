@@ -20,7 +20,7 @@ use crate::git::transfer::Hosted;
 use crate::git::{self, Oid, Repo};
 use crate::panes::moving::{self, Arrival, Stamp, Successor};
 use crate::place::Place;
-use crate::protocol::PaneId;
+use crate::protocol::{About, Argument, PaneId};
 use crate::server::{Jobs, Server, sleep};
 use crate::session::{Session, real_directory};
 use crate::ssh::Peer;
@@ -64,7 +64,7 @@ pub fn run(server: &mut Server, caller: &Caller, migrate: MigratePane) -> Result
         (None, true, None) => bail!("pane {id} is on this machine already"),
         (Some(_), _, Some(at)) => bail!("pane {id} is on {}; move it here first", at.host),
         (Some(host), _, None) => {
-            let host = ssh::destination(host)?;
+            let host = ssh::destination(host).about(Argument::Host)?;
             let asker = ssh::asker_of(server, caller, &host);
             let checkout = migrate.cwd.map(|directory| directory.to_string_lossy().into());
             Way::Out { peer: Peer { client: server.session.ssh(), host, asker }, checkout }
@@ -162,11 +162,14 @@ fn send(
     let program = &original.agent.command[..1];
     let check = peer.client.check(&peer.host, checkout.unwrap_or("~"), program, &peer.asker);
     let checked = tokio::runtime::Handle::current().block_on(check);
-    let checked = checked.with_context(|| peer.host.to_string())?;
-    ensure!(checked.programs == program, "{} is not installed on {}", program[0], peer.host);
+    let checked = checked.map_err(|it| it.argument().error(format!("{}: {it}", peer.host)))?;
+    let missing = || format!("{} is not installed on {}", program[0], peer.host);
+    ensure!(checked.programs == program, Argument::Host.error(missing()));
 
     let inner = directory.strip_prefix(&repo.work_tree).unwrap_or(Path::new(""));
-    let worktree = repo.send(&snapshot, peer, checkout)?.check_out(peer, name, inner)?;
+    let sent = repo.send(&snapshot, peer, checkout);
+    let sent = sent.about(checkout.map_or(Argument::Host, |_| Argument::Directory))?;
+    let worktree = sent.check_out(peer, name, inner)?;
     let id = original.carry(Home::OnHost(peer, None), &worktree)?;
     let mut at = RemotePane::new(peer.host.clone());
     let checkout = repo.work_tree.to_string_lossy().into();

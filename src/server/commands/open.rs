@@ -15,7 +15,7 @@ use crate::daemon::OffLoop;
 use crate::panes::Opening;
 use crate::place::Place;
 use crate::protocol::report::State;
-use crate::protocol::{Environment, PaneId};
+use crate::protocol::{About, Argument, Environment, PaneId};
 use crate::pty::env::Env;
 use crate::run::Spec;
 use crate::server::Server;
@@ -204,7 +204,7 @@ impl Ready {
 /// that without a setup command it gets the pane that it asked for.
 fn in_worktree(server: &mut Server, caller: &Caller, name: String, new: NewPane) -> Result<Reply> {
     worktree::check_name(&name)?;
-    let launch = Launch::of(&new, &server.session.catalog)?;
+    let launch = Launch::of(&new, &server.session.catalog).about(Argument::Executor)?;
     server.workbench().check_pane_name(new.name.as_deref().unwrap_or_default(), None)?;
     let directory = caller.directory(server, new.cwd.as_deref());
     let path = directory.path();

@@ -8,6 +8,7 @@ use super::{Caller, DONE, Reply, accept, errand, look, pieces};
 use crate::command::{Command, HandoffCommand, PublishOptions, WorktreeCommand};
 use crate::daemon::OffLoop;
 use crate::handoff::{Errand, Publication, Target, Terms};
+use crate::protocol::Argument;
 use crate::protocol::handoff::HandoffId;
 use crate::server::Server;
 use crate::session::Session;
@@ -63,7 +64,7 @@ fn show_or_push(
 ) -> Result<Reply> {
     ensure!(
         options.message.as_ref().is_none_or(|it| !it.trim().is_empty()),
-        "the commit's message is empty"
+        Argument::Message.error("the commit's message is empty")
     );
     let origin = publication.piece.site.origin.clone();
     let read = |_: &Path, session: &Session, _: &OffLoop| {

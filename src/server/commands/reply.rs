@@ -8,7 +8,7 @@ use anyhow::Result;
 use tokio::sync::oneshot;
 
 use super::Caller;
-use crate::clients::{ClientId, Submitted};
+use crate::clients::{ClientId, FormTicket, Submitted};
 use crate::daemon::{OffLoop, attempt, off_loop};
 use crate::protocol::Outcome;
 use crate::server::progress::Progress;
@@ -307,26 +307,20 @@ fn finished(
     }
 }
 
-/// Takes a command from the keyboard on from `reply`. An error is shown in the status bar, and
-/// gives a form its text back.
-pub fn show(server: &mut Server, id: ClientId, reply: Result<Reply>, submitted: Submitted) {
+/// Takes a command from the keyboard on from `reply`. An error is shown in the form that it came
+/// from, else in the status bar.
+pub fn show(server: &mut Server, id: ClientId, reply: Result<Reply>, mut submitted: Submitted) {
     let focus = server.focus_of(id);
     let Some(client) = server.clients.respond(id) else {
         return reply.map(drop).unwrap_or_else(|error| server.clients.report(error));
     };
     match reply {
-        Err(error) => {
-            client.complain(error);
-            if let Submitted::Form(form) = submitted {
-                client.overlay = Some(*form);
-            }
-            return;
-        }
+        Err(error) => return client.refuse(error, submitted),
         // A command that was put off has come to this while a later one holds the input.
         Ok(Reply::Look(Look { work, .. })) if client.is_holding_input() => {
             return server.jobs.look(work, move |server, rest| {
                 let reply = attempt("carrying out a command", || rest?(server));
-                show_late(server, id, reply);
+                show_late(server, id, reply, None);
             });
         }
         Ok(Reply::Look(Look { path, work })) => {
@@ -338,10 +332,19 @@ pub fn show(server: &mut Server, id: ClientId, reply: Result<Reply>, submitted: 
             });
         }
         Ok(Reply::Later(later)) => {
+            let form = match std::mem::replace(&mut submitted, Submitted::Key) {
+                Submitted::Form(form) | Submitted::ClosedForm(form) => {
+                    Some(client.keep_closed_form(form))
+                }
+                other => {
+                    submitted = other;
+                    None
+                }
+            };
             let jobs = server.jobs.clone();
             tokio::spawn(async move {
                 if let Some(reply) = later.await {
-                    jobs.send(move |server| show_late(server, id, reply));
+                    jobs.send(move |server| show_late(server, id, reply, form));
                 }
             });
         }
@@ -364,11 +367,12 @@ fn go_on_after_look(server: &mut Server, id: ClientId, rest: Result<Rest>) {
     server.take_inputs(id, inputs);
 }
 
-fn show_late(server: &mut Server, id: ClientId, reply: Result<Reply>) {
+fn show_late(server: &mut Server, id: ClientId, reply: Result<Reply>, form: Option<FormTicket>) {
     if let Ok(Reply::Now(Outcome::Text(text))) = &reply
         && let Some(client) = server.clients.get_mut(id)
     {
         client.tell(text.trim_end());
     }
-    show(server, id, reply, Submitted::Key);
+    let form = form.and_then(|form| server.clients.get_mut(id)?.take_closed_form(&form));
+    show(server, id, reply, form.unwrap_or(Submitted::Key));
 }

@@ -13,7 +13,7 @@ use crate::command::{self, SessionCommand};
 use crate::daemon::OffLoop;
 use crate::daemon::sessions::{self, Running};
 use crate::protocol::upgrade::Order;
-use crate::protocol::{Departure, Outcome, Welcome};
+use crate::protocol::{About, Argument, Departure, Outcome, Welcome};
 use crate::server::{Server, upgrade};
 use crate::session::Session;
 use crate::ui::{Overlay, menus};
@@ -153,7 +153,7 @@ fn kill_all(server: &Server, caller: &Caller) -> Result<Reply> {
 fn rename(server: &Server, caller: &Caller, title: String) -> Result<Reply> {
     let link = |own: &Session, _: &OffLoop| own.paths.rename(&own.files, &title).map(|()| title);
     after(server, caller, link, |server, _, title| {
-        let title = title?;
+        let title = title.about(Argument::Value)?;
         server.change_session(|session| session.title = title);
         DONE
     })

@@ -10,6 +10,7 @@ use crate::command::{NewPane, SourceKind, SuperCommand};
 use crate::config;
 use crate::daemon::OffLoop;
 use crate::place::Place;
+use crate::protocol::{About, Argument};
 use crate::run::{Spec, Start};
 use crate::server::Server;
 use crate::session::Session;
@@ -39,7 +40,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
         SuperCommand::Edit { name } => {
             let find = move |session: &Session, _: &OffLoop| match name.as_str() {
                 "rules" => Ok(session.paths.config.join(config::FILE)),
-                name => team::editable(&session.paths.config, name),
+                name => team::editable(&session.paths.config, name).about(Argument::Value),
             };
             after(server, caller, find, |server, caller, file| {
                 open_on_file(server, caller, EDIT, &file?, "")
@@ -54,7 +55,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
             caller,
             move |_, _| search::search(&switch.store(), &text),
             |server, caller, found| {
-                server.superagent.overview.found = Some(found?);
+                server.superagent.overview.found = Some(found.about(Argument::Value)?);
                 caller.show_view(server, Subject::Super).and(DONE)
             },
         ),
@@ -144,7 +145,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
                 caller,
                 move |_, _| control::run(&switch, command),
                 |server, _, changed| {
-                    changed?;
+                    changed.about(Argument::Value)?;
                     // What a test has found may no longer hold.
                     server.superagent.overview.tests.retain(|_, findings| findings.is_none());
                     reply
