@@ -43,5 +43,5 @@ pub fn picker(list: List, mut choices: Vec<Choice>, settings: &SuperSettings) ->
         List::Groups => ("Groups", "Add the app's bot to a group first."),
         List::People => ("Who may give work", "Choose a repository or a group first."),
     };
-    Overlay::Picker(Picker::new(title, "toggle", items.collect()).when_empty(advice))
+    Overlay::Picker(Picker::new(title, "tick", items.collect()).when_empty(advice))
 }

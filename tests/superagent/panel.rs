@@ -115,7 +115,7 @@ fn settings_have_help_and_are_checked_and_saved() {
     screen.send("5?");
     screen.see("Stay on when the last session ends.");
     screen.send("\r");
-    screen.see("Enter accept");
+    screen.see("Enter confirm");
     screen.enter("\x15maybe");
     screen.see("expected a boolean");
     screen.enter("\x15true");

@@ -27,7 +27,10 @@ const REASONS: &[(&str, &str)] = &[
     ("automatic-rename* allow-rename", "a tab is named after its pane until you name it"),
     ("default-shell default-command", "new panes run your SHELL"),
     ("update-environment", "not needed: the display and the SSH agent follow your terminal"),
-    ("*-style *-colour *-fg *-bg *-attr", "the theme sets the colours; `prefix T` chooses one"),
+    (
+        "*-style *-colour *-fg *-bg *-attr",
+        "the theme sets the colours; `superterm theme` chooses one",
+    ),
     (
         "status status-position",
         "the status bar stays at the bottom; `compact = true` makes it the only bar",

@@ -51,7 +51,7 @@ impl InboxList {
                 return vec![("Keys", "go to the pane"), ("Esc", "back")];
             }
             Mode::Typing | Mode::Ignoring => {
-                return vec![("Keys", "go nowhere"), ("Esc", "back to the list")];
+                return vec![("Keys", "go nowhere"), ("Esc", "back")];
             }
             Mode::Choosing => [
                 (holds(|item| item.can_answer), "y", "allow"),
@@ -63,7 +63,7 @@ impl InboxList {
                 (holds(can_be_read), "m", "mark read"),
                 (item.is_some(), "Enter", "go"),
                 (!self.items.is_empty(), "↑↓", "move"),
-                (item.is_some(), "PgUp/Dn", "scroll"),
+                (item.is_some(), "PgDn", "scroll"),
                 (true, "Esc", "close"),
             ],
         };

@@ -178,7 +178,7 @@ impl View for ReviewView {
                 (is_ours && has_files, "A", "commit"),
                 (is_on_host || outlook.is_some_and(|it| it.is_behind), "U", "update"),
                 (is_ours && has_files, "t", "check"),
-                (is_ours && !has_files, "u", "undo accept"),
+                (is_ours && !has_files, "u", "undo"),
                 (is_ours, "x", "remove"),
                 (has_files, "n p", "file"),
                 (is_ours && has_files, "P", "publish"),

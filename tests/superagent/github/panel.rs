@@ -33,7 +33,7 @@ fn it_is_set_up_by_keys_and_its_trouble_and_held_requests_show() {
     screen.send("\r");
     screen.see("[x]");
     screen.send("\x1b");
-    screen.lose("toggle");
+    screen.lose("Enter tick");
     until("it is saved", || bench.read(bench.config_file()).contains(APP));
     // On a lower screen, the findings begin below the last line.
     screen.resize(80, 16);
@@ -46,7 +46,7 @@ fn it_is_set_up_by_keys_and_its_trouble_and_held_requests_show() {
     screen.enter("github:ana");
     until("it is saved", || bench.read(bench.config_file()).contains("github:ana"));
     screen.send("\x1b");
-    screen.lose("toggle");
+    screen.lose("Enter tick");
     down(connection, "\r");
     screen.see("work is taken from github:ana");
 

@@ -97,7 +97,7 @@ fn it_is_set_up_in_the_panel_at_80_by_24() {
     screen.enter("研发");
     is_saved(GROUP);
     screen.send("\x1b");
-    screen.lose("toggle");
+    screen.lose("Enter tick");
 
     // A new app has none, and all that it lacks must be in view.
     let scopes = std::mem::take(&mut team.lark.state().scopes);

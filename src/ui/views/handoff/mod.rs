@@ -302,7 +302,7 @@ impl View for HandoffView {
             (!pending && !has_worktree, "x", "delete"),
             (open && attempt.check != CheckState::None, "t", "check"),
             (pending && !is_blocked && attempt.check != CheckState::Running, "e", "edit check"),
-            (handoff.hosting.as_ref().is_some_and(|it| it.contact.is_lost), "Enter", "try now"),
+            (handoff.hosting.as_ref().is_some_and(|it| it.contact.is_lost), "Enter", "connect now"),
             (handoff.hosting.is_none() && (open || !pending && has_worktree), "o", "as pane"),
             (is_apart && (open || handoff.destination.is_some()), "P", "publish"),
             (pending && page == Page::Changes, "R", "refresh"),
