@@ -89,8 +89,8 @@ pub fn keep_question(handoffs: &Handoffs, id: HandoffId) -> Result<Overlay> {
     let rivals = handoffs.open_rivals(id)?;
     ensure!(!rivals.is_empty(), "no other hand-off of the race is open");
     let question = format!(
-        "Discard the rest of the race: {}? They are stopped, and their worktrees are removed with \
-         any ignored files and panes in them. Their work stays on their branches.",
+        "Discard the rest of the race: {}? Each is stopped, and its worktree is removed with any \
+         ignored files and panes in it. Its work stays on its branch.",
         named(handoffs, &rivals)
     );
     Ok(Overlay::Confirm { question, command: HandoffCommand::Keep { id, force: true }.into() })

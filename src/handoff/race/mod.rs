@@ -15,7 +15,7 @@ use review::Review;
 
 use super::hosted::Hosting;
 use super::{Brief, Executor, Handoff, Handoffs};
-use crate::protocol::handoff::{Acceptance, HandoffId};
+use crate::protocol::handoff::{Acceptance, CheckState, HandoffId};
 use crate::protocol::race::RaceId;
 use crate::protocol::report::State;
 use crate::protocol::{Argument, Route};
@@ -129,6 +129,9 @@ impl Handoffs {
         let count = |holds: fn(&Handoff) -> bool| self.members(race).filter(|it| holds(it)).count();
         let all = count(|_| true);
         let passed = count(has_passed);
+        let awaits_approval = |it: &Handoff| {
+            it.acceptance == Acceptance::Pending && it.attempt.check == CheckState::NeedsApproval
+        };
         let is_reviewed = |race: &Race| race.review.as_ref().is_some_and(Review::is_under_way);
         match (self.winner(race), count(|it| it.attempt.is_busy())) {
             (_, busy @ 1..) => {
@@ -140,6 +143,9 @@ impl Handoffs {
                 (State::Idle, "discarded".into())
             }
             _ if count(|it| it.brief.check.is_some()) == 0 => (State::Done, "ended".into()),
+            _ if passed == 0 && count(awaits_approval) > 0 => {
+                (State::Blocked, "check needs approval".into())
+            }
             _ if passed == 0 => (State::Error, "none passed".into()),
             _ => (State::Done, format!("{passed} of {all} passed")),
         }

@@ -77,6 +77,17 @@ fn only_an_honest_pass_stops_the_rest_and_only_once() {
 }
 
 #[test]
+fn a_race_has_not_failed_while_a_check_needs_approval() {
+    let mut all = Handoffs::default();
+    let race = race_in(&mut all, &["a", "b"]);
+    end(&mut all, 1, CheckState::Failed, None);
+    end(&mut all, 2, CheckState::NeedsApproval, None);
+    assert_eq!(all.race_status(race), (State::Blocked, "check needs approval".into()));
+    all.get_mut(HandoffId(2)).unwrap().acceptance = Acceptance::Discarded;
+    assert_eq!(all.race_status(race), (State::Error, "none passed".into()));
+}
+
+#[test]
 fn jobs_get_their_turn_in_order_and_a_race_is_one_job() {
     let mut all = Handoffs::default();
     let alone =
