@@ -280,14 +280,19 @@ impl DiffView {
         let filled = || columns.iter().filter(|column| !column.lines.is_empty());
         let chosen = filled().find(|column| column.side == self.side.get()).or(filled().next());
         let chosen = chosen.filter(|_| row == self.cursor.get()).map(|column| column.side);
+        // Code keeps its colours, so on a line only the number is marked.
+        let marked_width = match self.row(row) {
+            Some((_, Kind::Listed | Kind::Heading)) => place.width,
+            _ => GUTTER as u16 - 1,
+        };
         for Column { area, side, lines } in columns {
             let area = area.intersection(place);
             self.drawn.borrow_mut().push((area, row, *side));
             for (line, place) in lines.iter().zip(area.rows()) {
                 line.render(place, buffer);
                 if chosen == Some(*side) {
-                    let number = Rect { width: place.width.min(GUTTER as u16 - 1), ..place };
-                    buffer.set_style(number, look.selected);
+                    let marked = Rect { width: place.width.min(marked_width), ..place };
+                    buffer.set_style(marked, look.selected);
                 }
             }
         }

@@ -47,6 +47,19 @@ fn place(view: &DiffView, diff: &Diff) -> String {
 }
 
 #[test]
+fn the_cursor_marks_all_of_a_files_name_and_only_the_number_of_a_line() {
+    let (view, diff) = (DiffView::default(), sample());
+    let look = look(Mode::Dark, ColorDepth::True);
+    let is_marked = |buffer: &Buffer, at: (u16, u16)| Some(buffer[at].bg) == look.selected.bg;
+    let buffer = draw(&view, &diff, &look, 80);
+    assert!(is_marked(&buffer, locate(&buffer, "son")));
+    view.go(view.heading_of(0).unwrap() + 5);
+    let buffer = draw(&view, &diff, &look, 80);
+    let (x, y) = locate(&buffer, "null");
+    assert_eq!([0, x].map(|x| is_marked(&buffer, (x, y))), [true, false]);
+}
+
+#[test]
 fn the_sides_go_next_to_each_other_where_there_is_room_or_on_request() {
     let (mut view, diff) = (DiffView::default(), sample());
     let look = look(Mode::Dark, ColorDepth::True);
