@@ -45,8 +45,10 @@ impl Confiner {
             let state = real(&grant.state_directory(env)?);
             let listed = grant.writable.iter().filter_map(|path| path.canonicalize().ok());
             // No settings are ever taken from our own worktrees, or from git's files.
-            let is_users =
-                |path: &PathBuf| !path.starts_with(&state) && path.iter().all(|it| it != ".git");
+            let ours = grant.own_directories(env)?;
+            let is_users = |path: &PathBuf| {
+                !ours.iter().any(|own| path.starts_with(own)) && path.iter().all(|it| it != ".git")
+            };
             for path in listed.chain([directory.to_owned()]).filter(is_users) {
                 confiner.writing.push(Writing::begin(&state, &path)?);
             }

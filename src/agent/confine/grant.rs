@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Network;
+use super::rules::real;
 use crate::agent::headless::homes;
 use crate::config::{Config, expand_home};
 use crate::pty::env::Env;
-use crate::store::Paths;
+use crate::store::{self, Paths};
 
 /// What confined commands may do besides working in their directory.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +54,12 @@ impl Grant {
         self.state.clone().or_else(|| homes::our_state(env)).context("HOME is not set")
     }
 
+    /// The real paths of the state directory and of the one for builds, which differ on macOS.
+    pub fn own_directories(&self, env: &Env) -> Result<[PathBuf; 2]> {
+        let state = self.state_directory(env)?;
+        Ok([real(&state), real(&store::for_builds(&state))])
+    }
+
     /// What the user's settings give to work in `directory`.
     pub fn of(config: &Config, paths: &Paths, directory: &Path) -> Self {
         let expand = |listed: &[PathBuf]| -> Vec<PathBuf> {
@@ -70,5 +77,19 @@ impl Grant {
             state: Some(paths.state.clone()),
             ..Self::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_macos_the_directory_for_builds_is_ours_too() {
+        let home = Path::new("/nowhere");
+        let state = home.join(store::MAC_FOLDER);
+        let grant = Grant { state: Some(state.clone()), ..Grant::default() };
+        let ours = grant.own_directories(&Env::default()).unwrap();
+        assert_eq!(ours, [state, home.join(".local/state/superterm")]);
     }
 }

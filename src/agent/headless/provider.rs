@@ -72,8 +72,9 @@ impl Project {
 
     /// The one in which the user's pane would be. None on a host, and for a clone of superterm's.
     pub fn of_user(site: &Site) -> Option<Self> {
-        let state = state_of(site).ok().filter(|_| site.survey.is_none())?;
-        let behind: Vec<_> = match &site.spec.grant.stand_in {
+        let grant = &site.spec.grant;
+        let ours = grant.own_directories(&site.spec.env).ok().filter(|_| site.survey.is_none())?;
+        let behind: Vec<_> = match &grant.stand_in {
             Some(stand_in) => {
                 let inside = site.directory.strip_prefix(&stand_in.worktree).unwrap_or("".as_ref());
                 let same = |top: &PathBuf| Some(top.join(inside)).filter(|it| it.is_dir());
@@ -83,7 +84,7 @@ impl Project {
         };
         let mut real =
             site.spec.about.iter().chain(&behind).filter_map(|it| it.canonicalize().ok());
-        real.find(|directory| !directory.starts_with(&state)).map(Self::at)
+        real.find(|directory| !ours.iter().any(|own| directory.starts_with(own))).map(Self::at)
     }
 
     fn at(directory: PathBuf) -> Self {
