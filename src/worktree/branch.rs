@@ -37,7 +37,7 @@ impl Worktree {
         Ok(whole)
     }
 
-    /// Commits the present versions of these files, and no others.
+    /// Commits these files, and no others. Those that the work has changed lose the user's lines.
     pub(super) fn commit_files(&self, names: &[PathBuf], message: &str) -> Result<()> {
         let repo = self.repo()?;
         let now = repo.snapshot_since(&self.baseline())?.tree;
@@ -48,7 +48,11 @@ impl Worktree {
                 names.push(old);
             }
         }
-        self.advance(&repo, &repo.with_files_of(&head, &now, &names)?, message).map(drop)
+        let changed = repo.changed_files(&self.base, &now)?.into_iter().map(|file| file.path);
+        let worked: Vec<_> = changed.filter(|name| names.contains(name)).collect();
+        let tree = repo.with_files_of(&head, &now, &names)?;
+        let tree = repo.with_files_of(&tree, &self.work_alone(&repo, &now)?, &worked)?;
+        self.advance(&repo, &tree, message).map(drop)
     }
 
     /// The commit beside the branch, if it was made with `tip`.

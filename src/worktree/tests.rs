@@ -378,6 +378,15 @@ fn the_branch_gets_the_work_without_the_users_uncommitted_files() {
 }
 
 #[test]
+fn a_removal_saves_the_work_without_them_too() {
+    let (project, mut worktree) = work_on_uncommitted_files();
+    worktree.remove().unwrap();
+    let root = &project.root;
+    assert_eq!(git(root, &["show", "superterm/work:a"]) + "\n", TEN.replace("2\n", "work\n"));
+    assert_eq!(git(root, &["log", "--format=", "--name-only", "main..superterm/work"]), "a\nb");
+}
+
+#[test]
 fn such_work_leaves_nothing_behind_once_it_is_accepted_or_merged_by_hand() {
     let (project, mut worktree) = work_on_uncommitted_files();
     write(&project.root, "secret", "another key\n");

@@ -1,6 +1,6 @@
 //! All that an accept has to know of one piece of work, be it a hand-off or another worktree.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::git::{Oid, Repo};
 use crate::handoff::hosted::Lender;
@@ -169,7 +169,13 @@ impl Piece {
             self.handoff.as_ref().with_context(|| format!("{} is gone", self.subject))?;
         let commit = recorded.result.clone().unwrap_or(base.clone());
         let rules = session.config.worktree.preparation(&self.site.origin).paths;
-        Offer::of_commit(self.site.users_repo(&store)?, base, &commit, rules).map(Some)
+        let repo = self.site.users_repo(&store)?;
+        ensure!(
+            repo.resolve(&format!("{commit}^{{commit}}"))?.is_some(),
+            "the worktree is gone and git has pruned its commit, so look for the work on {}",
+            self.site.branch.as_deref().unwrap_or_default()
+        );
+        Offer::of_commit(repo, base, &commit, rules).map(Some)
     }
 
     pub(super) fn order(&self, offer: &Offer) -> Result<Order> {
