@@ -83,7 +83,8 @@ impl Plan {
     pub fn leave_out_keys(&mut self) -> bool {
         let (mut nodes, mut had_key) = (Vec::from_iter(&mut self.tabs), false);
         while let Some(node) = nodes.pop() {
-            if node.run.iter().chain(&node.command).any(|text| is_key_in_command(text)) {
+            if node.run.iter().chain([&node.command.join(" ")]).any(|text| is_key_in_command(text))
+            {
                 (node.run, node.command, had_key) = (None, Vec::new(), true);
             }
             nodes.extend(&mut node.panes);
@@ -307,8 +308,10 @@ agent = "pi"
             tabs = [{ split = "right", panes = [
                 { run = "API_TOKEN=abc npm start" },
                 { agent = "pi", command = ["--api-key=abc"] },
+                { agent = "pi", command = ["--api-key", "abc"] },
+                { run = "ngrok http 80 --authtoken abc" },
                 { command = ["psql", "postgres://me:abc@db"] },
-                { run = "TOKEN=$TOKEN PORT=80 npm start" },
+                { run = "TOKEN=$TOKEN PORT=80 npm start --token $TOKEN --host here" },
             ] }]"#;
         let mut plan = Plan::parse(file).unwrap();
         assert!(plan.leave_out_keys() && !plan.leave_out_keys());

@@ -73,10 +73,16 @@ impl Keys {
     }
 }
 
-/// Whether a command line holds a key, as in `TOKEN=… npm start` or `--api-key=…`.
+/// Whether a command line holds a key, as in `TOKEN=… npm start`, `--api-key=…` or `--token …`.
 pub fn is_key_in_command(line: &str) -> bool {
     let keys = &super::known::KNOWN.keys;
-    keys.is_in_text(line) || line.split_whitespace().any(|word| keys.is_in_line(word))
+    let words: Vec<_> = line.split_whitespace().collect();
+    let is_option_and_value = |pair: &&[&str]| {
+        pair[0].starts_with("--") && !pair[0].contains('=') && !pair[1].starts_with('-')
+    };
+    keys.is_in_text(line)
+        || words.iter().any(|word| keys.is_in_line(word))
+        || words.windows(2).filter(is_option_and_value).any(|it| keys.is_in_line(&it.join("=")))
 }
 
 /// Whether `name` is among `patterns`, in which `*` stands for any text.
