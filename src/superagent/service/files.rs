@@ -19,6 +19,17 @@ use crate::{git, history, store};
 const DAY: Millis = 24 * 3600 * 1000;
 /// How many are freed at a time.
 const BATCH: u32 = 4;
+const PARTS_OF_A_VENV: [&str; 9] = [
+    "bin",
+    "include",
+    "lib",
+    "lib64",
+    "share",
+    "pyvenv.cfg",
+    "CACHEDIR.TAG",
+    ".gitignore",
+    ".lock",
+];
 
 impl Service {
     /// Another store's Tickets have the same numbers.
@@ -102,7 +113,7 @@ fn pack(folder: &Path) -> Result<Option<PathBuf>> {
     while let Some(entry) = entries.next().transpose()? {
         if !entry.file_type().is_dir() {
             has_files = true;
-        } else if rules.for_marked(entry.path()).is_some() {
+        } else if rules.for_marked(entry.path()).is_some() && !is_also_a_project(entry.path()) {
             entries.skip_current_dir();
             remove_folder(entry.path())?;
         }
@@ -120,6 +131,34 @@ fn pack(folder: &Path) -> Result<Option<PathBuf>> {
     Ok(Some(archive.keep()?.1))
 }
 
+/// Whether a Python environment has other files beside its own, as after `python -m venv .`.
+fn is_also_a_project(directory: &Path) -> bool {
+    let mut entries = directory.read_dir().into_iter().flatten().flatten();
+    directory.join("pyvenv.cfg").exists()
+        && entries.any(|entry| !PARTS_OF_A_VENV.iter().any(|part| entry.file_name() == *part))
+}
+
 fn remove_folder(folder: &Path) -> Result<()> {
     store::remove_tree(folder).with_context(|| format!("cannot delete {}", folder.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn an_environment_is_packed_only_if_it_holds_other_files() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = scratch.path().join("ticket");
+        for name in [".venv/pyvenv.cfg", ".venv/lib/six.py", "tool/pyvenv.cfg", "tool/main.py"] {
+            fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+            fs::write(folder.join(name), "").unwrap();
+        }
+        let archive = pack(&folder).unwrap().unwrap();
+        let listed = Command::new("tar").arg("-tzf").arg(archive).output().unwrap().stdout;
+        let listed = String::from_utf8(listed).unwrap();
+        assert!(listed.contains("tool/main.py") && !listed.contains(".venv"), "{listed}");
+    }
 }
