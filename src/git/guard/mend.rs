@@ -25,6 +25,8 @@ pub struct Mender<'a> {
     pub copies: Copies,
     /// What changed after this second is the user's.
     pub until: Option<i64>,
+    /// When the run of a killed server ended, with its last changes not yet undone.
+    pub run_ended: Option<i64>,
 }
 
 impl Mender<'_> {
@@ -32,10 +34,9 @@ impl Mender<'_> {
     pub fn mend(&self, path: &Path, role: Role) -> Option<Undone> {
         let before = self.before.get(path);
         let now = Entry::at(path).filter(|now| Some(now) != before)?;
-        if self
-            .until
-            .is_some_and(|until| path.symlink_metadata().is_ok_and(|it| it.ctime() > until))
-        {
+        // Git rewrites a config for much, such as `push -u`, and keeps what the run put there.
+        let until = self.until.or(self.run_ended.filter(|_| role != Role::Config));
+        if until.is_some_and(|until| path.symlink_metadata().is_ok_and(|it| it.ctime() > until)) {
             return None;
         }
         let copy = before.and_then(|entry| self.copies.of(entry));

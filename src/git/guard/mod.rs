@@ -62,6 +62,8 @@ pub struct Guard {
     is_own: bool,
     /// The second after which its run cannot have changed anything, once that is known.
     until: Option<i64>,
+    /// When its run ended, if the server was killed before that.
+    run_ended: Option<i64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -163,6 +165,7 @@ impl Guard {
             untold: Vec::new(),
             is_own: false,
             until: None,
+            run_ended: None,
         }
     }
 
@@ -225,6 +228,7 @@ impl Guard {
             aside: &aside,
             copies: self.copies(),
             until: self.until,
+            run_ended: self.run_ended,
         };
         let mut undone = mem::take(&mut self.untold);
         let visit = |path: &Path, role: Role| {
@@ -292,7 +296,7 @@ impl Guard {
                 guard.untold = record.untold;
                 let ended = bytes.ends_with(END).then_some(written);
                 // No process outlasts a restart of the machine.
-                guard.until = guard.until.or(ended).or(boot_time().filter(|it| *it > written));
+                guard.run_ended = ended.or(boot_time().filter(|it| *it > written));
             }
             Ok((guard, is_over))
         };

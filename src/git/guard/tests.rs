@@ -273,14 +273,17 @@ fn a_large_hook_is_put_back_and_its_copy_goes_with_the_last_guard() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn what_has_changed_since_the_machine_started_is_not_an_earlier_runs() {
+fn after_a_restart_of_the_machine_a_new_hook_is_the_users_but_a_config_is_still_vetted() {
     let scene = Scene::new("");
     let mut crashed = scene.guard();
     crashed.is_own = false;
     let (_, record) = crashed.record.as_ref().unwrap();
     record.set_modified(std::time::UNIX_EPOCH).unwrap();
     record.unlock().unwrap();
-    scene.sh("git config core.editor vi");
-    assert!(Guard::recover(&scene.state).is_empty());
+    scene.sh("git config core.fsmonitor $EVIL; git config branch.main.merge refs/heads/main");
+    scene.sh("cp $EVIL .git/hooks/pre-commit");
+    assert_eq!(Guard::recover(&scene.state).len(), 1);
+    scene.sh("git config branch.main.merge && test -f .git/hooks/pre-commit");
+    scene.sh("test -z \"$(git config core.fsmonitor)\"");
     assert_eq!(fs::read_dir(scene.state.join(RECORDS)).unwrap().count(), 1);
 }
