@@ -77,7 +77,7 @@ fn fzf_chooses_in_a_popup() {
     screen.see(" 1/21");
     screen.send("\r");
     assert_eq!(bench.wait_for_file("home/chosen"), "713");
-    screen.lose("1/21");
+    until("the popup to close", || bench.panes().len() == 1);
 
     screen.enter(&format!("{fzf}; echo $? > ~/status"));
     screen.see("21/21");
