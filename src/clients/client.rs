@@ -164,7 +164,6 @@ impl Client {
     /// Restores the terminal of a client that was killed, and so could not.
     pub fn restore_terminal(self) {
         let fd = self.device.fd();
-        rustix::io::write(fd, screen::LEAVE.as_bytes()).ok();
         // A shell that has already taken the terminal back knows better.
         let modes = termios::tcgetattr(fd).ok();
         if let Some(mut modes) = modes.filter(|it| !it.local_modes.contains(LocalModes::ISIG)) {
@@ -175,6 +174,7 @@ impl Client {
             modes.local_modes = LocalModes::from_bits_retain(local as _);
             termios::tcsetattr(fd, OptionalActions::Now, &modes).ok();
         }
+        tokio::spawn(self.device.end_with(screen::LEAVE.as_bytes()));
     }
 
     /// Ends what has had its time. Gives the input that was waiting for that.

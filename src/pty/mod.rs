@@ -11,6 +11,7 @@ pub mod stand_in;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::File;
+use std::future::poll_fn;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
@@ -110,6 +111,18 @@ impl Device {
             return true;
         }
         false
+    }
+
+    /// Writes `bytes` in place of the queue, and lets go. Even an idle terminal refuses a write
+    /// for as long as another process is making one.
+    pub async fn end_with(mut self, bytes: &[u8]) {
+        self.unsent.clear();
+        self.send(bytes);
+        poll_fn(|cx| {
+            while self.poll_flush(cx) {}
+            if self.unsent.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await
     }
 
     /// The size in cells, and of one cell in pixels where the terminal tells.

@@ -33,7 +33,6 @@ struct Caption<'a> {
     needs_you: bool,
 }
 
-/// Draws what `tile` has around `inside`. Gives the bottom edge, for keys and marks, if there is one.
 /// Draws one edge at a time, since a block goes over every cell of its area.
 fn draw_edges(block: &Block, sides: Borders, tile: Rect, buffer: &mut Buffer) {
     if tile.width < 2 || tile.height < 2 {
@@ -49,6 +48,7 @@ fn draw_edges(block: &Block, sides: Borders, tile: Rect, buffer: &mut Buffer) {
     }
 }
 
+/// Draws what `tile` has around `inside`. Gives the bottom edge, for keys and marks, if there is one.
 fn draw_frame(
     scene: &Scene,
     caption: Caption,

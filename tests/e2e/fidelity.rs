@@ -100,8 +100,8 @@ fn a_program_can_erase_the_history() {
 fn only_a_change_of_size_resizes_a_program() {
     let bench = Workbench::new();
     let mut screen = bench.attach();
-    let script =
-        "trap 'stty size' WINCH; echo armed; while :; do read -t 0.05 x && echo got-$x; done";
+    // A signal interrupts `wait`. `read -t` would lose a line that came just as it timed out.
+    let script = "trap 'stty size' WINCH; sed s/^/got-/ <&0 & echo armed; until wait; do :; done";
     let id = bench.run(&["pane", "new", "--tab", "--", "bash", "-c", script]);
     screen.see("armed");
     for keys in ["p", "n", "[q", "r", "c", "p", "d"] {

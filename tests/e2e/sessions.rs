@@ -50,6 +50,21 @@ fn any_signal_to_the_client_restores_the_terminal_and_spares_the_panes() {
 }
 
 #[test]
+fn a_terminal_that_is_busy_when_its_client_is_killed_is_restored_too() {
+    let bench = Workbench::new();
+    bench.run(&["session", "start"]);
+    let mut command = bench.command("sh");
+    command.args(["-c", "sh -c 'echo $$ > ../client; exec superterm'; exec sleep 99"]);
+    let screen = Screen::start(command, 80, 24);
+    screen.see(PROMPT);
+    screen.set_flowing(false);
+    signal(bench.wait_for_file("client").parse().unwrap(), Signal::KILL);
+    until("no client", || bench.json(&["session", "list"])[0]["clients"] == 0);
+    screen.set_flowing(true);
+    until("a restored terminal", || screen.is_restored());
+}
+
+#[test]
 fn suspending_gives_the_terminal_back_until_continued() {
     let bench = Workbench::new();
     let screen = bench.attach();

@@ -93,6 +93,12 @@ impl Screen {
         (&self.master).write_all(bytes.as_ref()).unwrap();
     }
 
+    /// Stops or starts the terminal's output, as `C-s` and `C-q` do.
+    pub fn set_flowing(&self, flows: bool) {
+        let action = if flows { termios::Action::OOn } else { termios::Action::OOff };
+        termios::tcflow(&self.slave, action).unwrap();
+    }
+
     pub fn prefix(&self, key: &str) {
         self.send(format!("{PREFIX}{key}"));
     }
