@@ -4,12 +4,14 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::turn::Sources;
 use super::{Jobs, Server, commands};
+use crate::agent::pane::Wiring;
 use crate::command::NewPane;
 use crate::config;
 use crate::daemon::{self, Listener};
@@ -27,6 +29,8 @@ use crate::workbench::{Drafts, Placement, Saved, Unreadable};
 const DETACHED_SIZE: Size = Size { cols: 160, rows: 48 };
 /// For a terminal to tell its colours, over a slow link.
 const COLORS_TIME: Duration = Duration::from_secs(1);
+/// For the first prompt, before files are watched. Each watch begins with a look at its file.
+const HEAD_START: Duration = Duration::from_millis(30);
 /// For panes' programs to end, and again for callers to read their answers.
 const CLOSING_TIME: Duration = Duration::from_secs(4);
 
@@ -50,8 +54,10 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
         Some(directory) => directory,
         None => std::env::current_dir().context("the current directory is gone")?,
     };
-    let mut server =
-        Server::new(paths, files, directory.clone(), size.unwrap_or(DETACHED_SIZE), jobs)?;
+    let mut server = thread::scope(|scope| {
+        scope.spawn(|| Wiring::write_ahead(&files));
+        Server::new(paths, files.clone(), directory.clone(), size.unwrap_or(DETACHED_SIZE), jobs)
+    })?;
     server.panes.outer.colors_due = size.map(|_| Instant::now() + COLORS_TIME);
     daemon::log_to_file(&server.session.files)?;
     std::env::set_current_dir("/")?;
@@ -59,7 +65,6 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
     server.keep_origin();
     server.link_binary();
     server.open_store();
-    server.recover_guards();
     match saved {
         Some(saved) => {
             server.panes.restore(saved).await;
@@ -73,6 +78,8 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
             server.panes.open(&NewPane::default(), directory, placement, opening)?;
         }
     }
+    server.recover_guards();
+    server.recover_work();
     server.panes.sweep_scrollback();
     if let Some(damage) = damage {
         server.clients.report(damage);
@@ -111,11 +118,14 @@ fn read_saved(files: &SessionPaths) -> Result<(Option<Saved>, Option<anyhow::Err
 
 impl Server {
     pub(super) async fn serve(mut self, mut sources: Sources, lock: File) {
-        let jobs = self.jobs.clone();
-        config::watch(self.session.paths.config.clone(), move |loaded| {
-            jobs.send(|server| server.reconfigure(loaded))
+        let (jobs, session) = (self.jobs.clone(), self.session.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep(HEAD_START).await;
+            config::watch(session.paths.config.clone(), move |loaded| {
+                jobs.send(|server| server.reconfigure(loaded))
+            });
+            session.binary.watch();
         });
-        self.session.binary.watch();
         self.upgrades.lock = lock.as_raw_fd();
         self.upgrades.listener = sources.listener();
         let departure = self.turn_until_over(&mut sources).await;
@@ -143,6 +153,10 @@ impl Server {
             self.stores.seal(format!("{error:#}"));
             self.clients.report(error);
         }
+    }
+
+    /// Takes up the accepts and the work on hosts that an earlier server left.
+    pub(super) fn recover_work(&mut self) {
         commands::recover_accepts(self);
         super::hosted::pick_up(self);
     }

@@ -97,6 +97,7 @@ fn take_over(server: &mut Server, Handover { session: state, workbench, links }:
     server.panes.rewire();
     handover::take_over(&mut server.panes, workbench, links, &state.closing);
     server.open_store();
+    server.recover_work();
     for (task, environment) in state.task_environments {
         server.tasks.set_environment(task, environment);
     }

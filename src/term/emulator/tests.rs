@@ -78,6 +78,22 @@ fn sequences_edit_the_screen() {
 }
 
 #[test]
+fn erasing_a_line_reaches_all_that_was_written_or_painted() {
+    let blank = looks(&terminal(8, 1, ""));
+    for (before, after) in [
+        ("abc\x1b[2K", "\x1b[7Gx"),
+        ("\x1b[2K", "\x1b[41m\x1b[2K\x1b[m"),
+        ("\x1b[2K", "\x1b[41m\n\x1b[m"),
+        ("\x1b[2K", "ab\r\x1b[5@"),
+        ("\x1b[2K", "\x1b[4m日本語\x1b[m\x1b[4G\x1b[K"),
+    ] {
+        let erased = terminal(8, 1, format!("{before}{after}\r\x1b[K"));
+        assert_eq!(looks(&erased), blank, "{after:?}");
+    }
+    assert_eq!(screen(4, 2, "abcdef\x1b[1;3H\x1b[K"), "ab|ef");
+}
+
+#[test]
 fn invalid_utf8_is_replaced() {
     assert_eq!(terminal(9, 1, b"a\xffb\xe4\xb8c\xc3\xa9").screen_text(), "a\u{fffd}b\u{fffd}cé\n");
 }

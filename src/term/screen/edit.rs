@@ -6,7 +6,7 @@ use alacritty_terminal::index::{Column, Line};
 use alacritty_terminal::vte::ansi::{Handler, LineClearMode};
 
 use super::{RowState, Screen, used_rows};
-use crate::term::cell::{self, BACKGROUND, TAB, TAB_REST};
+use crate::term::cell::{self, BACKGROUND, Cell, TAB, TAB_REST};
 
 impl Screen {
     /// The rows that the cursor can be sent to.
@@ -170,8 +170,21 @@ impl Screen {
             _ => return,
         };
         self.cut_at(row, cut);
+        if part != 1 && self.grid().cursor.template.bg == BACKGROUND {
+            return self.erase_written(row, cut);
+        }
         self.term.clear_line(mode);
         self.rewrote(row..row + 1, 1);
+    }
+
+    /// Erases a row from `col` on, and spares the cells that are blank already.
+    fn erase_written(&mut self, row: usize, col: usize) {
+        let reach = self.states[row].reach;
+        if col < reach {
+            self.cells_mut(row, col..reach).fill_with(Cell::default);
+            self.states[row].reach = col;
+            self.work += 2 * (reach - col);
+        }
     }
 
     /// ED: 0 erases below, 1 above, 2 the whole screen, 3 the history.

@@ -57,7 +57,7 @@ pub struct Screen {
 #[derive(Clone, Copy)]
 struct RowState {
     changed: u64,
-    /// The cells from here on are untouched, so packing a short row need not look at them.
+    /// The cells from here on are blank, so packing or erasing a short row need not look at them.
     reach: usize,
 }
 
