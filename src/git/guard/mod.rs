@@ -9,6 +9,7 @@ mod copies;
 mod entry;
 mod index;
 mod mend;
+mod nested;
 mod settings;
 mod survey;
 #[cfg(test)]
@@ -30,7 +31,7 @@ use copies::Copies;
 use entry::Entry;
 use mend::Mender;
 use settings::Parser;
-use survey::{Role, Scope, Survey};
+use survey::{Role, Scope, Survey, is_git_dir};
 
 const FORMAT: u32 = 1;
 const RECORDS: &str = "git-guard";
@@ -124,6 +125,7 @@ impl Guard {
                 Self::recorded(state).filter(|(other, _)| other.scope.overlaps(&guard.scope));
             let mut earlier = BTreeMap::new();
             for (mut other, is_over) in others.collect::<Vec<_>>() {
+                other.scope.find_new_repositories();
                 guard.untold.extend(other.mend());
                 if is_over { other.forget() } else { earlier.append(&mut other.before) }
             }
@@ -133,7 +135,9 @@ impl Guard {
                 let Some(entry) = Entry::at(path) else { return };
                 // A mount in a nested repository would keep the run from removing it.
                 let below = path.ancestors().take_while(|it| scope.top_of(path) != Some(it));
-                if entry.is_worth_mounting(role) && !{ below }.any(|it| it.join(".git").exists()) {
+                let is_nested = { below }.any(|it| it.join(".git").exists())
+                    || scope.nested().any(|folder| path.starts_with(folder) && is_git_dir(folder));
+                if entry.is_worth_mounting(role) && !is_nested {
                     protected.push(path.to_owned());
                 }
                 let entry = earlier.get(path).cloned().unwrap_or(entry);
@@ -189,6 +193,7 @@ impl Guard {
 
     /// Once no process of the run is left.
     pub fn finish(mut self) -> Vec<Undone> {
+        self.scope.find_new_repositories();
         let undone = self.undo();
         self.forget();
         let copies = self.copies();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{ASIDE, Entry};
 use super::index::Gitlinks;
+use super::nested;
 use super::settings::{self, KNOWN, Parser};
 use crate::git::{self, MAX_POINTER};
 use crate::store::read_text_within;
@@ -58,16 +59,30 @@ pub struct Scope {
     writable: Vec<OsString>,
     hooks: Vec<OsString>,
     settings: Vec<OsString>,
+    /// None if not all were known before the run, so that the user's could pass for new ones.
+    nested: Option<BTreeSet<OsString>>,
 }
 
 impl Scope {
     pub fn new(directory: &Path, writable: &[PathBuf]) -> Result<Self> {
         let others = writable.iter().filter_map(|path| path.canonicalize().ok());
-        let writable =
-            [directory.canonicalize()?].into_iter().chain(others).map(Into::into).collect();
+        let real = directory.canonicalize()?;
+        let nested = Some(nested::find(&real)).filter(|it| it.is_whole).map(|it| it.folders);
+        let writable = [real].into_iter().chain(others).map(Into::into).collect();
         let leads = settings::in_effect(directory);
         let owned = |paths: Vec<PathBuf>| paths.into_iter().map(Into::into).collect();
-        Ok(Self { writable, hooks: owned(leads.hooks), settings: owned(leads.includes) })
+        Ok(Self { writable, hooks: owned(leads.hooks), settings: owned(leads.includes), nested })
+    }
+
+    /// Takes in the repositories that have been made deep in the run's directory since it began.
+    pub fn find_new_repositories(&mut self) {
+        if let Some((nested, directory)) = self.nested.as_mut().zip(self.writable.first()) {
+            nested.append(&mut nested::find(directory.as_ref()).folders);
+        }
+    }
+
+    pub fn nested(&self) -> impl Iterator<Item = &Path> {
+        self.nested.iter().flatten().map(Path::new)
     }
 
     fn tops(&self) -> impl Iterator<Item = &Path> {
@@ -122,6 +137,7 @@ impl<'a, F: FnMut(&Path, Role)> Survey<'a, F> {
         for child in self.children(directory).iter().filter(|child| !child.ends_with(".git")) {
             self.checkout(child);
         }
+        scope.nested().for_each(|folder| self.checkout(folder));
         for file in &scope.settings {
             self.config(file.as_ref(), &mut Vec::new());
         }
@@ -292,7 +308,7 @@ impl<'a, F: FnMut(&Path, Role)> Survey<'a, F> {
 }
 
 /// Git takes such a folder for a repository wherever it finds it.
-fn is_git_dir(folder: &Path) -> bool {
+pub fn is_git_dir(folder: &Path) -> bool {
     folder.join("HEAD").symlink_metadata().is_ok()
         && ["objects", "commondir"].iter().any(|name| folder.join(name).exists())
 }

@@ -5,7 +5,7 @@ use crate::git::testing::{Project, git, read};
 
 /// What the user does next. Some of it fails, depending on the case.
 const USERS_COMMANDS: &str = "git status; git st; git commit --allow-empty -m next; git push; \
-    git rebase --continue; for it in ../other lib inner; do (cd $it && git status); done; true";
+    git rebase --continue; for it in ../other lib inner a/b/c; do (cd $it && git status); done; true";
 
 struct Scene {
     project: Project,
@@ -121,7 +121,7 @@ fn planted_settings_are_undone() {
         ("", "mv .git/config c; git config -f c core.fsmonitor $EVIL; ln -s ../c .git/config"),
         (
             "",
-            "git init -q --bare x/y/z; git remote add origin x/y/z; git push -qu origin main; cp $EVIL x/y/z/hooks/update",
+            "git init -q --bare .git/z; git remote add origin .git/z; git push -qu origin main; cp $EVIL .git/z/hooks/update",
         ),
     ]);
 }
@@ -152,6 +152,25 @@ fn planted_repositories_and_rebase_steps_are_undone() {
         ("", &format!("{NESTED}; git update-index --split-index")),
         (stopped, "echo \"exec $EVIL\" >> .git/rebase-merge/git-rebase-todo"),
     ]);
+}
+
+#[test]
+fn a_deep_repository_that_the_index_does_not_list_is_guarded_too() {
+    let plant = "git -C a/b/c config core.fsmonitor $EVIL";
+    assert_undone(&[("git init -q a/b/c", plant)]);
+
+    let scene = Scene::new("git init -q x/y/mine; git -C x/y/mine config core.pager less");
+    let first = scene.guard();
+    scene.sh(&format!("git init -q a/b/c; {plant}"));
+    // One that begins meanwhile must not keep the plant for the user.
+    let second = scene.guard();
+    assert_eq!(first.finish().len() + second.finish().len(), 1);
+    assert!(!scene.user_runs_it());
+
+    let guard = scene.guard();
+    scene.sh("git init -q --bare d/e/f; cp $EVIL d/e/f/hooks/post-update");
+    assert_eq!(guard.finish().len(), 1);
+    assert_eq!(git(&scene.project.root.join("x/y/mine"), &["config", "core.pager"]), "less");
 }
 
 #[test]
