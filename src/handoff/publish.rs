@@ -169,16 +169,12 @@ impl Publication {
         let Outgoing { branch, remote, tip, work, .. } = &outgoing;
         let origin = self.piece.site.users_repo(&errand.session.worktrees())?;
         let reference = format!("refs/heads/{branch}");
-        let mut said = format!("Pushed {branch} to {remote}");
+        let said = format!("Pushed {branch} to {remote}");
         match (work, tip) {
             (Some(work), _) => {
                 let target = Target::Branch(branch.clone());
                 let terms = Terms { target, reviewed: Some(work.to_string()), ..terms };
-                let mut accepting = Accepting::new(errand, &terms);
-                accepting.copy(&self.piece)?;
-                if accepting.has_waived {
-                    said += ", although the project's check fails on it";
-                }
+                Accepting::new(errand, &terms).copy(&self.piece)?;
                 let made = origin.resolve(&reference)?;
                 ensure!(
                     made == *tip || origin.resolve(&format!("{reference}^"))? == *tip,

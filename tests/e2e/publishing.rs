@@ -170,7 +170,8 @@ fn the_preview_says_what_is_known_of_a_worktrees_check() {
     hand_off(&bench, "Gives the project a check", "echo true > uses/c.sh");
     bench.sh("echo mine >> greeting.txt; git commit -qam Mine");
     has(preview(), &["The work has never been checked."]);
-    has(bench.run(&["worktree", "publish", "side"]), &["although the project's check fails"]);
+    has(bench.fail(&["worktree", "publish", "side"]), &["fails its check", "--no-check"]);
+    assert_eq!(git(&bench, &["ls-remote", "../remote.git", "side"]), "");
 
     bench.fail(&check);
     has(preview(), &["Its last check failed."]);

@@ -39,10 +39,10 @@ impl<'a> Demand<'a> {
         terms: &Terms,
         is_published: bool,
     ) -> Option<Self> {
-        let Check { command, alone, is_own } = piece.check.as_ref().filter(|_| !terms.force)?;
+        let Check { command, alone } = piece.check.as_ref().filter(|_| !terms.force)?;
         let (is_strict, passed) = match alone {
             Alone::Passed(tree) => (true, tree.clone()),
-            _ if terms.is_batch || is_published && *is_own => (true, None),
+            _ if terms.is_batch || is_published => (true, None),
             Alone::Failed(tree) if *tree == offer.tree => return None,
             Alone::Failed(_) | Alone::Unknown => (false, Some(offer.tree.clone())),
             Alone::NotPassed => return None,
@@ -58,11 +58,6 @@ impl<'a> Demand<'a> {
             has_run: false,
             environment: piece.environment.clone(),
         })
-    }
-
-    /// Whether the work is taken although its check does not pass.
-    pub fn is_waived(&self) -> bool {
-        self.is_waived
     }
 
     /// For the end of the answer.

@@ -89,14 +89,12 @@ pub struct Accepting<'a> {
     terms: &'a Terms,
     store: Worktrees,
     checker: Checker<'a>,
-    /// The last piece was taken although its check does not pass.
-    pub(super) has_waived: bool,
 }
 
 impl<'a> Accepting<'a> {
     pub fn new(errand: &'a Errand<'a>, terms: &'a Terms) -> Self {
         let store = errand.session.worktrees();
-        Self { errand, terms, store, checker: Checker::new(errand), has_waived: false }
+        Self { errand, terms, store, checker: Checker::new(errand) }
     }
 
     pub fn accept(&mut self, piece: &Piece) -> Result<Accepted> {
@@ -170,7 +168,6 @@ impl<'a> Accepting<'a> {
             let reaches_files = !matches!(self.terms.target, Target::Branch(_));
             let tree = commit.as_ref().map(|commit| &commit.tree);
             if !self.checker.check(demand, reaches_files, tree)? {
-                self.has_waived = demand.is_waived();
                 return Ok((commit, demand.note().into()));
             }
         }

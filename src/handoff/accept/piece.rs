@@ -48,8 +48,6 @@ pub(super) struct Recorded {
 pub(super) struct Check {
     pub command: String,
     pub alone: Alone,
-    /// Otherwise it was given to other work of the project.
-    pub is_own: bool,
 }
 
 /// What is known of a check on the work by itself.
@@ -85,7 +83,7 @@ impl Handoff {
             subject: format!("hand-off {}", self.id),
             site: self.site()?.clone(),
             handoff: Some(Recorded { result: self.result.clone(), message: self.commit_message() }),
-            check: self.brief.check.clone().map(|command| Check { command, alone, is_own: true }),
+            check: self.brief.check.clone().map(|command| Check { command, alone }),
             environment: self.environment.clone(),
             lender: self.lender(0).map(Box::new),
             doubts: self.doubts(),
@@ -109,12 +107,9 @@ impl Piece {
                 CheckState::Passed => Alone::Passed(Some(checked.tree)),
                 _ => Alone::Unknown,
             },
-            is_own: true,
         });
         let given = || last_checks.last_given(&worktree.origin);
-        let check = own.or_else(|| {
-            given().map(|command| Check { command, alone: Alone::Unknown, is_own: false })
-        });
+        let check = own.or_else(|| given().map(|command| Check { command, alone: Alone::Unknown }));
         let message = match brief {
             Some((goal, report)) => message_for(goal, report),
             None => match &worktree.own_commits()?[..] {

@@ -16,7 +16,6 @@ use crate::superagent::secrets::redact;
 use crate::worktree::Worktree;
 
 const SUBJECT_BYTES: usize = 72;
-const WORKFLOWS: &str = ".github/workflows/";
 
 /// What became of a Ticket's changes.
 enum Publication {
@@ -254,15 +253,37 @@ fn check_for_secrets(worktree: &Worktree, commit: &Oid) -> Result<()> {
     Ok(())
 }
 
+/// Whether it is a workflow, or belongs to an action, which a workflow can name by its folder.
+fn is_part_of_workflow(path: &str) -> bool {
+    let path = path.to_ascii_lowercase();
+    [".github/workflows/", ".github/actions/"].iter().any(|folder| path.starts_with(folder))
+        || ["action.yml", "action.yaml"].iter().any(|name| path.rsplit('/').next() == Some(name))
+}
+
 /// GitHub runs a workflow as soon as it is pushed, and `gh`'s token is often allowed to push one.
 fn check_for_workflows(worktree: &Worktree, commit: &Oid) -> Result<()> {
     let args = ["diff-tree", "-r", "-z", "--name-only", worktree.base.as_str(), commit.as_str()];
     let changed = worktree.repo()?.text(&args)?;
-    match changed.split('\0').find(|path| path.to_ascii_lowercase().starts_with(WORKFLOWS)) {
+    match changed.split('\0').find(|path| is_part_of_workflow(path)) {
         Some(path) => bail!(
             "the changes touch {path:?}, and a workflow runs with the repository's secrets before \
              anybody has reviewed it; undo that, or turn github.push_workflows on, and retry"
         ),
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn actions_count_as_parts_of_workflows() {
+        for path in [".GitHub/workflows/a.yml", ".github/actions/a/run.js", "ci/a/Action.yaml"] {
+            assert!(is_part_of_workflow(path), "{path}");
+        }
+        for path in [".github/CODEOWNERS", "docs/.github/workflows/a.yml", "transaction.yml"] {
+            assert!(!is_part_of_workflow(path), "{path}");
+        }
     }
 }
