@@ -57,9 +57,9 @@ pub enum SuperCommand {
     Start { message: u64 },
     /// Drop a message that waits
     Dismiss { message: u64 },
-    /// Try again to deliver a reply that was dropped
+    /// Try again to deliver a reply that was given up
     Resend { reply: u64 },
-    /// Give up on a reply that was dropped
+    /// Discard a reply that was given up
     Discard { reply: u64 },
     /// Hold back the Router, new Workers and replies; messages are still recorded
     Pause,

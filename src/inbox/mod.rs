@@ -51,6 +51,11 @@ impl Inbox {
         self.others.summaries().chain([(self.own.session(), self.own.summary())]).collect()
     }
 
+    pub fn titles(&self) -> Titles {
+        let summaries = self.summaries().into_iter();
+        Titles(summaries.map(|(name, summary)| (name.into(), summary.title.clone())).collect())
+    }
+
     /// The items of all sessions and of the Super-agent, the most urgent first.
     pub fn items(&self) -> Vec<&Item> {
         let others = self.others.summaries().flat_map(|(_, summary)| &summary.items);
@@ -60,5 +65,15 @@ impl Inbox {
         let mut items: Vec<_> = own.chain(others).collect();
         items.sort_by_cached_key(|item| item.rank());
         items
+    }
+}
+
+/// What the sessions are called now, by their first names.
+#[derive(Default)]
+pub struct Titles(BTreeMap<String, String>);
+
+impl Titles {
+    pub fn of<'a>(&'a self, session: &'a str) -> &'a str {
+        self.0.get(session).map_or(session, String::as_str)
     }
 }

@@ -26,6 +26,7 @@ enum Input {
 }
 
 type Build = Box<dyn Fn(&Form) -> Result<Command>>;
+type Condition = fn(&Form) -> bool;
 
 /// Inputs are found again by their labels. If its command fails it stays open, and shows the error
 /// under the input that this is about.
@@ -37,6 +38,8 @@ pub struct Form {
     inputs: Vec<(&'static str, Input)>,
     /// Each with the position of the input that gives it.
     arguments: Vec<(Argument, usize)>,
+    /// The inputs that only some answers call for, by their positions.
+    conditions: Vec<(usize, Condition)>,
     focus: usize,
     /// With the input that it is about, if it is about one.
     error: Option<(Option<usize>, String)>,
@@ -55,6 +58,7 @@ impl Form {
             note: String::new(),
             inputs: Vec::new(),
             arguments: Vec::new(),
+            conditions: Vec::new(),
             focus: 0,
             error: None,
             build: Box::new(build),
@@ -103,10 +107,21 @@ impl Form {
         self
     }
 
+    /// Has the last input shown only while `condition` holds. It keeps its text meanwhile.
+    pub fn only_if(mut self, condition: Condition) -> Self {
+        self.conditions.push((self.inputs.len() - 1, condition));
+        self
+    }
+
+    fn is_shown(&self, index: usize) -> bool {
+        self.conditions.iter().all(|(at, holds)| *at != index || holds(self))
+    }
+
     /// Shows an error, and moves the focus to the input that it is about.
     pub fn refuse(&mut self, error: &anyhow::Error) {
         let argument = Argument::of(error);
         let at = self.arguments.iter().find(|it| Some(it.0) == argument).map(|it| it.1);
+        let at = at.filter(|at| self.is_shown(*at));
         self.focus = at.unwrap_or(self.focus);
         self.error = Some((at, format!("{error:#}")));
     }
@@ -114,8 +129,10 @@ impl Form {
     /// An error stays until what it is about is changed. One that is about no input stays until any is.
     fn forget_error_if_changed(&mut self, before: (String, Vec<usize>)) {
         let label = self.inputs[self.focus].0;
-        if self.value() != before {
-            self.error.take_if(|(at, _)| at.is_none_or(|at| self.inputs[at].0 == label));
+        let about = self.error.as_ref().and_then(|(at, _)| *at);
+        let is_outdated = |at: usize| self.inputs[at].0 == label || !self.is_shown(at);
+        if self.value() != before && about.is_none_or(is_outdated) {
+            self.error = None;
         }
     }
 
@@ -198,7 +215,9 @@ impl Form {
         self.forget_error_if_changed(before);
         if moves_on {
             let back = key.code == KeyCode::Up || key.mods.contains(Mods::SHIFT);
-            self.focus = (self.focus + if back { count - 1 } else { 1 }) % count;
+            let step = if back { count - 1 } else { 1 };
+            let mut others = (1..count).map(|steps| (self.focus + steps * step) % count);
+            self.focus = others.find(|index| self.is_shown(*index)).unwrap_or(self.focus);
         }
         Step::Stay
     }
@@ -243,7 +262,8 @@ impl Form {
     /// How many rows these inputs take, with any error.
     fn rows_of(&self, inputs: Range<usize>, width: u16) -> u16 {
         let errors = |index| self.error_lines(index, Style::new(), width).len() as u16;
-        inputs.map(|index| Self::rows(&self.inputs[index].1) + errors(index)).sum()
+        let shown = inputs.filter(|index| self.is_shown(*index));
+        shown.map(|index| Self::rows(&self.inputs[index].1) + errors(index)).sum()
     }
 
     pub fn draw(&self, look: &Look, area: Rect, buffer: &mut Buffer) {
@@ -261,7 +281,10 @@ impl Form {
         let reaches_focus =
             |first: &usize| y + self.rows_of(*first..self.focus + 1, area.width) <= area.bottom();
         let first = (0..self.focus).find(reaches_focus).unwrap_or(self.focus);
-        for (index, (label, input)) in self.inputs.iter().enumerate().skip(first) {
+        let mut out_of_sight = 0;
+        let inputs = self.inputs.iter().enumerate().skip(first);
+        for (index, (label, input)) in inputs.filter(|(index, _)| self.is_shown(*index)) {
+            out_of_sight += usize::from(y >= area.bottom());
             let focused = index == self.focus;
             let row = Rect { y, height: Self::rows(input), ..area }.intersection(area);
             let value =
@@ -309,6 +332,10 @@ impl Form {
                     text::put(buffer, value, vec![Span::styled(text::fit(&caption, room), marked)]);
                 }
             }
+        }
+        if let Some(last) = area.rows().next_back().filter(|_| out_of_sight > 0) {
+            let more = Span::styled(format!(" ↓ {out_of_sight} more "), look.selected);
+            text::put_right(buffer, last, vec![more]);
         }
     }
 }
@@ -369,6 +396,22 @@ mod tests {
         press(&mut form, KeyCode::Char('x'));
         assert_eq!(form.height(40), 6);
         assert_eq!([form.text("Message"), form.text("Branch")], ["kept", "maixn"]);
+    }
+
+    #[test]
+    fn an_input_that_is_not_called_for_takes_no_row_no_focus_and_no_error() {
+        let mut form = form().only_if(|form| form.picked("Work") == [0]);
+        press(&mut form, KeyCode::Enter);
+        assert_eq!(form.error, Some((None, "it is taken".into())));
+        (0..4).for_each(|_| press(&mut form, KeyCode::Tab));
+        assert_eq!(form.focus, 1);
+        press(&mut form, KeyCode::Char(' '));
+        assert_eq!(rows(&form, 40, 6)[5], "Branch  │ main");
+        assert!(rows(&form, 40, 4)[3].ends_with("↓ 2 more"));
+
+        press(&mut form, KeyCode::Enter);
+        [KeyCode::Up, KeyCode::Char(' ')].into_iter().for_each(|code| press(&mut form, code));
+        assert_eq!((form.height(40), &form.error), (5, &None));
     }
 
     #[test]

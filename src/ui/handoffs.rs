@@ -153,7 +153,8 @@ pub fn form(
         (records.label(route), race && route.agent != routes[0].agent && route.model.is_none())
     };
     let rivals: Vec<_> = routes.iter().map(tick).collect();
-    let title = group.as_ref().map_or("Hand off".into(), |group| format!("Hand off from {group}"));
+    let verb = if race { "Race" } else { "Hand off" };
+    let title = group.as_ref().map_or(verb.into(), |group| format!("{verb} from {group}"));
     let build = move |form: &Form| {
         let read = |route: &str| route.parse::<Route>().map_err(anyhow::Error::msg);
         let mut agents: Vec<_> = form.picked(RIVALS).iter().map(|it| routes[*it].clone()).collect();

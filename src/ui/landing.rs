@@ -20,11 +20,12 @@ const TARGET: &str = "Land as";
 const BRANCH: &str = "Branch";
 const MESSAGE: &str = "Message";
 const CHECK: &str = "Check";
-const SKIP_CHECK: &str = "do not check the result first";
+const RUN_CHECK: &str = "run it on the result first";
 const OWN_COMMIT: &str =
     "A commit holds only this work. It is made with your identity, hooks and signing.";
-const TARGETS: [&str; 3] =
-    ["a commit on your current branch", "a commit on the branch below", "changes in your files"];
+const ON_OWN_BRANCH: &str = "a commit on your current branch";
+const ON_OTHER_BRANCH: &str = "a commit on another branch";
+const IN_FILES: &str = "changes in your files";
 /// How many commits, and how many files, the form for publishing names.
 const NAMED: usize = 5;
 
@@ -165,6 +166,14 @@ fn message_for<'a>(piece: &'a Piece, prospects: &'a Prospects) -> &'a str {
     edited.unwrap_or(&piece.message)
 }
 
+fn commits(form: &Form) -> bool {
+    form.text(TARGET) != IN_FILES
+}
+
+fn names_branch(form: &Form) -> bool {
+    form.text(TARGET) == ON_OTHER_BRANCH
+}
+
 /// `command` is given the positions of the chosen candidates.
 pub fn accept(
     candidates: Vec<Candidate>,
@@ -176,23 +185,22 @@ pub fn accept(
     let build = move |form: &Form| {
         let picked = if is_one { vec![0] } else { form.picked(WORK) };
         ensure!(!picked.is_empty(), Argument::Work.error("tick what is to be accepted"));
-        let target = form.picked(TARGET)[0];
-        let branch = (target == 1).then(|| form.text(BRANCH));
+        let branch = names_branch(form).then(|| form.text(BRANCH));
         ensure!(
             branch.as_ref().is_none_or(|name| !name.is_empty()),
             Argument::Branch.error("give the branch a name")
         );
         let options = AcceptOptions {
-            commit: target == 0,
+            commit: commits(form) && branch.is_none(),
             branch,
-            message: (is_one && target != 2).then(|| form.text(MESSAGE)),
-            force: !form.picked(CHECK).is_empty(),
+            message: (is_one && commits(form)).then(|| form.text(MESSAGE)),
+            force: form.picked(CHECK).is_empty(),
             edit: false,
             reviewed: options.reviewed.clone(),
         };
         Ok(command(&picked, options))
     };
-    let targets = TARGETS.map(String::from).into();
+    let targets = [ON_OWN_BRANCH, ON_OTHER_BRANCH, IN_FILES].map(String::from).into();
     let form = match &candidates[..] {
         [Candidate { subject, message, branch, doubts, .. }] => {
             Form::new(format!("Accept {subject}"), "accept", build)
@@ -201,8 +209,10 @@ pub fn accept(
                 .gives(Argument::Target)
                 .lines(MESSAGE, message, 8)
                 .gives(Argument::Message)
+                .only_if(commits)
                 .line(BRANCH, branch)
                 .gives(Argument::Branch)
+                .only_if(names_branch)
         }
         _ => Form::new("Accept several", "accept", build)
             .note("Each is checked on top of those before. One that fails is set aside.")
@@ -211,9 +221,10 @@ pub fn accept(
             .choice(TARGET, targets, 0)
             .gives(Argument::Target)
             .line(BRANCH, "")
-            .gives(Argument::Branch),
+            .gives(Argument::Branch)
+            .only_if(names_branch),
     };
-    Ok(Overlay::Form(form.ticks(CHECK, [(SKIP_CHECK.into(), false)])))
+    Ok(Overlay::Form(form.ticks(CHECK, [(RUN_CHECK.into(), true)])))
 }
 
 pub fn publish(
@@ -230,7 +241,7 @@ pub fn publish(
             branch: Some(form.text(BRANCH)),
             remote: remote.clone(),
             message: is_open.then(|| form.text(MESSAGE)),
-            no_check: !form.picked(CHECK).is_empty(),
+            no_check: form.picked(CHECK).is_empty(),
             dry_run: false,
             shown: Some(shown.clone()),
         }))
@@ -244,7 +255,7 @@ pub fn publish(
         return Overlay::Form(form);
     }
     let form = form.lines(MESSAGE, message_for(piece, prospects), 5).gives(Argument::Message);
-    Overlay::Form(form.ticks(CHECK, [(SKIP_CHECK.into(), false)]))
+    Overlay::Form(form.ticks(CHECK, [(RUN_CHECK.into(), true)]))
 }
 
 pub fn check(worktree: &Worktree, proposed: Option<String>) -> Overlay {

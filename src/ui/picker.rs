@@ -74,6 +74,7 @@ impl Cell {
             Self::Plain(text) => Span::raw(text.clone()),
             Self::Muted(text) => Span::styled(text.clone(), look.muted),
             Self::Key(text) => Span::styled(text.clone(), look.accent),
+            Self::Power(Power::Off) => Span::styled("○ off", look.muted),
             Self::Power(power) => Span::styled(format!("● {power}"), look.power(*power)),
             Self::State(state, text) => {
                 let (glyph, style) = look.state(*state);

@@ -6,6 +6,7 @@ use super::menus::item;
 use super::picker::{Cell, Item, Picker};
 use super::{Lookup, Overlay, text};
 use crate::command::{Command, Search, Spot};
+use crate::inbox::Titles;
 use crate::protocol::search::Match;
 
 const SIZE: (usize, usize) = (108, 24);
@@ -23,10 +24,10 @@ pub fn picker(text: &str, lookup: Lookup) -> Overlay {
     Overlay::Picker(picker)
 }
 
-pub fn items(text: &str, matches: &[Match]) -> Vec<Item> {
+pub fn items(text: &str, matches: &[Match], titles: &Titles) -> Vec<Item> {
     let row = |found: &Match| {
         let columns = [
-            Cell::Key(text::fit(&found.session, NAME_WIDTH)),
+            Cell::Key(text::fit(titles.of(&found.session), NAME_WIDTH)),
             Cell::Muted(text::fit(&format!("{} {}", found.pane, found.name), NAME_WIDTH)),
             Cell::Plain(excerpt(found)),
         ];

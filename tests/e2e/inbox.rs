@@ -196,9 +196,10 @@ fn a_reply_reaches_a_task_in_another_session() {
     for command in [&["session", "start"][..], &["task", "open"], &["task", "send", "1", "begin"]] {
         bench.run(&[&["-s", "far"], command].concat());
     }
+    bench.run(&["-s", "far", "session", "rename", "renamed"]);
     screen.see("1 finished");
     screen.prefix("b");
-    screen.see("task 1 one");
+    screen.see("renamed task 1 one");
     screen.enter("rand go on");
     until("the second reply", || {
         bench

@@ -14,7 +14,7 @@ fn every_session_shows_the_switch_and_a_death() {
     let other = Screen::start(command, 80, 24);
     other.see("● Sup");
     one.prefix("U");
-    one.see("● off");
+    one.see("○ off");
     one.send("\r");
     other.see("● Sup on");
 
@@ -27,7 +27,7 @@ fn every_session_shows_the_switch_and_a_death() {
     one.send("r");
     other.see("● Sup on");
     bench.run(&["super", "off"]);
-    one.see("● off");
+    one.see("○ off");
     other.lose("● Sup on");
 }
 
@@ -100,7 +100,7 @@ fn interrupting_tasks_is_asked_for_by_the_switch_and_by_the_last_pane() {
     screen.see("Interrupt tasks and close?");
     assert!(is_running(worker));
     screen.send("y");
-    screen.see("● off");
+    screen.see("○ off");
     assert!(!is_running(worker));
     screen.send("q");
     assert!(screen.wait_exit().success());

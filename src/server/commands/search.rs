@@ -66,10 +66,11 @@ async fn search_everywhere(
         answers.spawn(async { (name, answer.await) });
     }
     let mut matches = search_here(&jobs, focus, text).await?;
+    let titles = jobs.ask(|server| server.inbox.titles()).await.unwrap_or_default();
     let mut failed = BTreeSet::new();
     loop {
         asked.show(Found {
-            items: ui::search::items(text, &matches.lines),
+            items: ui::search::items(text, &matches.lines, &titles),
             note: ui::search::note(matches.is_cut, &awaited, &failed),
             is_final: awaited.is_empty(),
         });

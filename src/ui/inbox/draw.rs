@@ -10,7 +10,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::{InboxList, Mode, can_be_read, is_at_limit};
-use crate::inbox::Other;
+use crate::inbox::{Other, Titles};
 use crate::protocol::inbox::{About, Item, Kind};
 use crate::protocol::report::State;
 use crate::superagent::now;
@@ -104,7 +104,7 @@ impl InboxList {
                 vec![Span::styled(text::fit(fault, row.width.into()), look.warning)],
             );
         }
-        self.draw_rows(look, list, buffer);
+        self.draw_rows(&scene.world.inbox.titles(), look, list, buffer);
 
         let style = if self.mode == Mode::Typing { look.accent } else { look.border };
         let block = Block::new().borders(border).border_style(style);
@@ -113,7 +113,7 @@ impl InboxList {
         self.draw_detail(scene, detail, buffer);
     }
 
-    fn draw_rows(&self, look: &Look, area: Rect, buffer: &mut Buffer) {
+    fn draw_rows(&self, titles: &Titles, look: &Look, area: Rect, buffer: &mut Buffer) {
         if self.items.is_empty() {
             return text::put(buffer, area, vec![Span::styled(" Nothing needs you.", look.muted)]);
         }
@@ -121,13 +121,16 @@ impl InboxList {
         // The rows after the selected one are those that the next keys will answer.
         let first =
             self.index.saturating_sub(height / 3).min(self.items.len().saturating_sub(height));
-        let widest = |cell: fn(&Item) -> String, most: usize| {
+        let project = |item: &Item| {
+            item.session.as_ref().map_or("Super-agent", |name| titles.of(name)).to_owned()
+        };
+        let widest = |cell: &dyn Fn(&Item) -> String, most: usize| {
             self.items.iter().map(|item| cell(item).width()).max().unwrap_or(0).min(most)
         };
         let width = usize::from(area.width);
-        let kind_width = widest(|item| item.kind.to_string(), usize::MAX);
-        let project_width = widest(project, width / 6);
-        let agent_width = widest(agent, width / 4);
+        let kind_width = widest(&|item| item.kind.to_string(), usize::MAX);
+        let project_width = widest(&project, width / 6);
+        let agent_width = widest(&agent, width / 4);
         let mut drawn = self.drawn.borrow_mut();
         drawn.values_mut().for_each(|row| *row = Rect::ZERO);
         for (item, row) in self.items.iter().skip(first).zip(area.rows()) {
@@ -222,10 +225,6 @@ fn screen_lines(screen: &str, width: usize) -> Vec<Line<'static>> {
         if lines.is_empty() { vec![Line::default()] } else { lines }
     });
     lines.collect()
-}
-
-fn project(item: &Item) -> String {
-    item.session.clone().unwrap_or_else(|| "Super-agent".into())
 }
 
 fn agent(item: &Item) -> String {

@@ -51,7 +51,7 @@ fn it_is_set_up_by_keys_and_its_trouble_and_held_requests_show() {
     screen.see("work is taken from github:ana");
 
     screen.send("1");
-    screen.see("● off");
+    screen.see("○ off");
     screen.send("\r");
     screen.see("● Sup on");
     team.wait_for_polling(&[APP]);

@@ -74,7 +74,7 @@ fn it_is_set_up_in_the_panel_at_80_by_24() {
     let is_saved =
         |text: &str| until("it is saved", || team.read(team.config_file()).contains(text));
     screen.prefix("U");
-    screen.see("● off");
+    screen.see("○ off");
     screen.send("5");
     screen.see("alone");
     screen.send("j".repeat(60));

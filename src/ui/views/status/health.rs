@@ -44,7 +44,7 @@ pub fn section(world: &World) -> Section {
         switch("Superpowers by default", config.superpowers, |switch| SkillCommand::Preset {
             switch,
         }),
-        switch("Agents may read panes", config.share_panes, |switch| SkillCommand::Share {
+        switch("Pane tools for agents", config.share_panes, |switch| SkillCommand::Share {
             switch,
         }),
     ]);
