@@ -324,7 +324,7 @@ fn the_menu_has_an_agent_go_on_at_the_reset_even_after_an_upgrade() {
     let bench = bench();
     let screen = bench.attach();
     start(&bench, "pi");
-    let reset = unix_now() + 2;
+    let reset = unix_now() + 12;
     let is_limited = hit_limit(&bench, Answer::limit(reset));
     screen.see("error · limit, resets");
     is_limited.store(false, Ordering::Relaxed);

@@ -1,5 +1,7 @@
 //! Hand-offs, with the real CLIs as executors.
 
+use std::time::Instant;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -121,10 +123,13 @@ fn by_keys_a_failed_check_goes_back_and_another_executor_reworks_it() {
     screen.lose("Your notes are not sent");
     screen.send("r");
     screen.see("Notes to pi");
-    eventually(|| {
+    let offered = || screen.rows().into_iter().find(|row| row.contains("Notes to "));
+    until("codex to be offered", || {
+        let (before, began) = (offered(), Instant::now());
         screen.send("\t");
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        screen.text().contains("Notes to codex").then_some(()).ok_or(screen.text())
+        // Tab changes nothing until another agent has been found.
+        until("the next executor", || offered() != before || began.elapsed().as_secs() >= 5);
+        screen.text().contains("Notes to codex")
     });
     screen.send("\r");
     screen.see("Check ✓ passed");

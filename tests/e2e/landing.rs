@@ -324,6 +324,7 @@ fn by_keys_work_is_refused_updated_and_committed_alone_and_together() {
 
     screen.palette("handoff open 2");
     screen.see("stale: passed on older files");
+    screen.see("1 file");
     screen.send("a");
     screen.see("so the result is checked first");
     screen.send("y");

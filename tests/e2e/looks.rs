@@ -118,7 +118,9 @@ fn keys_are_rebound_live_and_a_mistake_keeps_the_last_good_settings() {
     screen.send("\x01|\x1bt");
     assert_eq!(bench.wait_for_file("project/ran"), "2");
 
-    bench.configure(&config.replace("--split", "--spilt"));
+    // In one step, or the emptied file could become the last good settings.
+    let draft = bench.write("mistaken.toml", config.replace("--split", "--spilt"));
+    std::fs::rename(draft, bench.config_file()).unwrap();
     screen.see("config.toml:3: keys.prefix.|: unexpected argument '--spilt'");
     assert!(
         String::from_utf8_lossy(&bench.output(&["config"], b"").stderr).contains("config.toml:3")

@@ -147,7 +147,7 @@ fn by_keys_a_race_is_started_compared_and_won() {
     screen.see("2 of 3 passed");
     let (_, cheat) = screen.see("passed, changed its check");
     assert!(cheat > screen.see("two").1 && cheat > screen.see("three").1);
-    assert_eq!(screen.see("+hello two").1, screen.see("+hello three").1);
+    until("two diffs side by side", || screen.see("+hello two").1 == screen.see("+hello three").1);
     screen.send("l");
     screen.see("+true");
 

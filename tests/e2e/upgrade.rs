@@ -104,6 +104,7 @@ fn panes_carry_on_as_they_were_and_exits_still_arrive() {
     bench.run(&["session", "start"]);
     bench.see("1", PROMPT);
     bench.enter("1", "echo first");
+    bench.see("1", &format!("\nfirst\n{PROMPT}"));
     bench.enter("1", "echo before; read _; echo after");
     bench.see("1", "\nbefore");
     command_pane(&bench, "exited", "echo boom; exit 3");

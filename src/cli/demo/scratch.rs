@@ -156,9 +156,14 @@ fn clear_abandoned() {
 fn clear_own(root: &Path, paths: &Paths) -> Result<()> {
     // Whatever does not end in good order is killed below.
     paths.sessions().and_then(|all| sessions::end_running(&all)).ok();
+    let made_at = |folder: &Path| folder.metadata().and_then(|it| it.created()).ok();
+    let began = made_at(root);
     clear(root, GRACE)?;
-    // Runs keep their temporary files there. It goes only if it is empty.
-    fs::remove_dir(store::temporary_root()).ok();
+    // Runs keep their temporary files there. If it is older, a run of the user's may be entering it.
+    let shared = store::temporary_root();
+    if began.is_some() && made_at(&shared) >= began {
+        fs::remove_dir(shared).ok();
+    }
     Ok(())
 }
 
