@@ -13,10 +13,10 @@ use crate::daemon::sessions;
 use crate::dial::{Connection, Request};
 use crate::protocol::report::Report;
 use crate::protocol::{MAX_TEXT, Outcome};
-use crate::server;
 use crate::store::Paths;
 use crate::term::Size;
 use crate::worktree::Worktrees;
+use crate::{git, server};
 
 pub fn run(command: Internal, paths: Paths) -> Result<()> {
     let report = |report| drop(send_report(&paths, report));
@@ -44,6 +44,7 @@ pub fn run(command: Internal, paths: Paths) -> Result<()> {
             match pane::exec(&catalog, agent, args, pane::Extras::of(&config), &report)? {}
         }
         Internal::Version => super::print::bytes(crate::handoff::hosted::version().as_bytes()),
+        Internal::GrammarLicences => super::print::bytes(git::grammar_licences().as_bytes()),
         Internal::Hosted { session } => super::hosted::serve(&paths, &session),
         Internal::Twin { .. } => anyhow::bail!("only another machine's session calls that"),
         Internal::Prepare { worktree } => super::prepare::run(&worktree),

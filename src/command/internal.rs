@@ -16,6 +16,8 @@ pub enum Internal {
     TryHandover,
     /// Prints what another machine's superterm needs this one to be.
     Version,
+    /// Prints the licences of the grammars that are built in, for a release's files.
+    GrammarLicences,
     /// Passes another machine's commands to this session.
     Hosted {
         session: String,

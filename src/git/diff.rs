@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use marks::{LONGEST_LINE, LineMarks, Token, add_marks, code};
+pub use syntax::grammar_licences;
 
 use super::repo::{fields, path};
 use super::unstored::STAND_IN;

@@ -25,7 +25,9 @@ use std::path::{Path, PathBuf};
 
 pub use carry::Outcomes;
 pub use combine::Combined;
-pub use diff::{Change, Diff, FileDiff, LONGEST_LINE, LineMarks, Token, add_marks, code};
+pub use diff::{
+    Change, Diff, FileDiff, LONGEST_LINE, LineMarks, Token, add_marks, code, grammar_licences,
+};
 pub use draft::{Draft, Traits};
 pub use merge::{Merge, Resolution, Work};
 pub use omitted::{Omitted, count_files, some_names};

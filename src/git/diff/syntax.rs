@@ -30,6 +30,14 @@ const SCOPES: [(&str, Option<Token>); 19] = [
     ("support.class", Some(Token::Type)),
 ];
 
+/// The grammars' licences as Markdown, which must go with every copy of the binary.
+pub fn grammar_licences() -> String {
+    let mut text = String::new();
+    let listing = two_face::acknowledgement::listing();
+    listing.for_syntaxes().iter().for_each(|licence| licence.write_md(&mut text));
+    text
+}
+
 type Tokens = Vec<(Range<usize>, Token)>;
 
 /// The grammars. Each is compiled as it is used, and all that goes when this is dropped.
