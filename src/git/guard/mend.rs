@@ -32,7 +32,7 @@ pub struct Mender<'a> {
 impl Mender<'_> {
     /// A file that is gone makes git run nothing, and stays gone.
     pub fn mend(&self, path: &Path, role: Role) -> Option<Undone> {
-        let before = self.before.get(path);
+        let before = self.before.get(path).or_else(|| self.before_a_move(path));
         let now = Entry::at(path).filter(|now| Some(now) != before)?;
         // Git rewrites a config for much, such as `push -u`, and keeps what the run put there.
         let until = self.until.or(self.run_ended.filter(|_| role != Role::Config));
@@ -75,6 +75,17 @@ impl Mender<'_> {
             Ok(kept)
         };
         Some(Undone::new(path, &what, replace()))
+    }
+
+    /// What was recorded for a file whose git directory, or folder of hooks, had another path then.
+    fn before_a_move(&self, path: &Path) -> Option<&Entry> {
+        let is_new =
+            |folder: &&Path| self.scope.holds(folder) && !self.before.contains_key(*folder);
+        path.ancestors().skip(1).take_while(is_new).find_map(|folder| {
+            let same = Entry::at(folder)?;
+            let (former, _) = self.before.iter().find(|(_, entry)| **entry == same)?;
+            self.before.get(&former.join(path.strip_prefix(folder).ok()?))
+        })
     }
 
     /// Where the old repository cannot be put back, the new one is searched like any other.

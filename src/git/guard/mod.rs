@@ -125,7 +125,9 @@ impl Guard {
                 Self::recorded(state).filter(|(other, _)| other.scope.overlaps(&guard.scope));
             let mut earlier = BTreeMap::new();
             for (mut other, is_over) in others.collect::<Vec<_>>() {
-                other.scope.find_new_repositories();
+                if !is_over {
+                    other.scope.adopt_repositories(&guard.scope);
+                }
                 guard.untold.extend(other.mend());
                 if is_over { other.forget() } else { earlier.append(&mut other.before) }
             }
@@ -193,7 +195,10 @@ impl Guard {
 
     /// Once no process of the run is left.
     pub fn finish(mut self) -> Vec<Undone> {
-        self.scope.find_new_repositories();
+        // After a run that ended long ago, a new one is more likely the user's.
+        if self.is_own {
+            self.scope.find_new_repositories();
+        }
         let undone = self.undo();
         self.forget();
         let copies = self.copies();
@@ -316,6 +321,7 @@ impl Drop for Guard {
     /// The next server may start days later, and must not take what the user did by then for the run's.
     fn drop(&mut self) {
         if self.is_own && self.record.is_some() && !std::thread::panicking() {
+            self.scope.find_new_repositories();
             self.untold = self.undo();
             self.until = Some(time::OffsetDateTime::now_utc().unix_timestamp() + LINGERING);
             if self.save().is_ok() {

@@ -174,7 +174,7 @@ fn is_harmless(key: &str, value: &str, all: &Settings, file: &Path, scope: &Scop
         || KNOWN.harmless_values.iter().any(|(pattern, known)| known == value && fits(pattern))
 }
 
-/// Whether a repository's address is on the network, or a path that the run cannot write.
+/// Whether a repository's address is on the network, or a path where the run can leave no hook.
 fn is_out_of_reach(address: &str, git_dir: &Path, scope: &Scope) -> bool {
     if NETWORK.iter().any(|scheme| address.starts_with(scheme)) {
         return true;
@@ -186,7 +186,10 @@ fn is_out_of_reach(address: &str, git_dir: &Path, scope: &Scope) -> bool {
     }
     let named = git_dir.parent().unwrap_or(git_dir).join(local);
     let real = named.ancestors().find_map(|existing| existing.canonicalize().ok());
-    !local.starts_with('~') && !local.contains('%') && real.is_some_and(|real| !scope.holds(&real))
+    // Package managers clone from a mirror beside the clone, and the guard keeps both clean.
+    let is_safe =
+        |real: PathBuf| !scope.holds(&real) || scope.is_nested(git_dir) && scope.is_nested(&real);
+    !local.starts_with('~') && !local.contains('%') && real.is_some_and(is_safe)
 }
 
 /// `new`, with the values that `keys` had `before`.

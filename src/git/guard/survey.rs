@@ -81,6 +81,18 @@ impl Scope {
         }
     }
 
+    /// Takes in those that a later run's scope has found there.
+    pub fn adopt_repositories(&mut self, later: &Self) {
+        if let Some((nested, directory)) = self.nested.as_mut().zip(self.writable.first()) {
+            nested.extend(later.nested().filter(|it| it.starts_with(directory)).map(Into::into));
+        }
+    }
+
+    /// Whether it is one of the deep repositories, or the git directory of one.
+    pub fn is_nested(&self, repository: &Path) -> bool {
+        self.nested().any(|folder| repository == folder || repository == folder.join(".git"))
+    }
+
     pub fn nested(&self) -> impl Iterator<Item = &Path> {
         self.nested.iter().flatten().map(Path::new)
     }

@@ -174,6 +174,26 @@ fn a_deep_repository_that_the_index_does_not_list_is_guarded_too() {
 }
 
 #[test]
+fn a_moved_repository_and_a_builds_clones_stay_whole() {
+    let own = "git init -q $it; git -C $it config core.pager less; cp $EVIL $it/.git/hooks/update";
+    let scene = Scene::new(&format!("for it in lib vendor/lib ../far; do {own}; done"));
+    let mut guard = scene.guard();
+    scene.sh("mv lib library; mv vendor third; git clone -q --mirror . .build/mirrors/x; \
+         git -C .build/mirrors/x remote set-url origin https://example.com/x; \
+         git clone -q .build/mirrors/x .build/checkouts/x");
+    let undone: Vec<_> = guard.undo().into_iter().chain(guard.finish()).collect();
+    assert!(undone.is_empty(), "{undone:?}");
+
+    let guard = scene.guard();
+    scene.sh("mv third again; git -C again/lib config core.fsmonitor $EVIL");
+    assert_eq!(guard.finish()[0].what, "core.fsmonitor");
+
+    drop(scene.guard());
+    scene.sh("mv ../far again/far");
+    assert!(Guard::recover(&scene.state).is_empty());
+}
+
+#[test]
 fn ordinary_work_with_git_stays() {
     let scene = Scene::new(
         "git init -q --bare ../remote.git; git config alias.mine '!true'; git config core.hooksPath tools",
