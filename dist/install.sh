@@ -86,7 +86,9 @@ fetch() {
         if has curl; then
             curl --fail --silent --show-error --location --proto-redir =https --output "$2" "$1"
         elif has wget; then
-            wget --quiet -O "$2" "$1"
+            # It cannot be kept from following a redirect to plain HTTP.
+            wget --quiet --server-response -O "$2" "$1" 2>"$scratch/headers" &&
+                ! grep -qi '^ *location: *http://' "$scratch/headers"
         else
             fail "a download needs curl or wget"
         fi

@@ -133,8 +133,14 @@ impl Machine {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map(Result::unwrap);
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let name = head[0].split(' ').nth(1).unwrap().strip_prefix("/v1/");
-                if let Some(mut file) = name.and_then(|name| File::open(release.join(name)).ok()) {
+                let path = head[0].split(' ').nth(1).unwrap();
+                let name = path.strip_prefix("/v1/");
+                if let Some(name) = path.strip_prefix("/moved/") {
+                    let location = format!("Location: http://127.0.0.1:{port}/v1/{name}");
+                    write!(stream, "HTTP/1.0 302 Found\r\n{location}\r\n\r\n").unwrap();
+                } else if let Some(mut file) =
+                    name.and_then(|name| File::open(release.join(name)).ok())
+                {
                     stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n").unwrap();
                     io::copy(&mut file, &mut stream).unwrap();
                 } else {
@@ -204,6 +210,32 @@ fn plain_http_from_elsewhere_needs_a_given_checksum() {
     machine.assert_untouched();
     passes(machine.installer().args([&address, "--sha256", &machine.checksum()]));
     machine.assert_has(".local", "1.0.0");
+}
+
+#[test]
+fn no_downloader_is_redirected_to_plain_http() {
+    let machine = Machine::new();
+    let address = format!("http://127.0.0.1:{}", machine.serve());
+    let programs: Vec<_> = fs::read_dir("/usr/bin").unwrap().flatten().collect();
+    let downloaders =
+        ["curl", "wget"].map(|name| programs.iter().find(|it| it.file_name() == name));
+    assert!(downloaders.iter().any(Option::is_some));
+    for downloader in downloaders.into_iter().flatten() {
+        // A PATH with this one alone.
+        let folder = machine.root.path().join(downloader.file_name());
+        fs::create_dir(&folder).unwrap();
+        let is_other = |name| name != downloader.file_name() && (name == "curl" || name == "wget");
+        for program in programs.iter().filter(|it| !is_other(it.file_name())) {
+            std::os::unix::fs::symlink(program.path(), folder.join(program.file_name())).unwrap();
+        }
+        let install = |path: &str| {
+            let mut installer = machine.installer();
+            installer.env("PATH", &folder).arg(format!("{address}/{path}"));
+            installer
+        };
+        fails(&mut install("moved"), "cannot read");
+        passes(&mut install("v1"));
+    }
 }
 
 #[test]
