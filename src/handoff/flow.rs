@@ -123,6 +123,9 @@ impl Handoffs {
 
     /// Keeps the hand-offs in step with their executors, which the user can also reach as tasks.
     pub fn follow_executors(&mut self, tasks: &Tasks) {
+        if tasks.iter().all(|task| task.phase == Phase::Idle) {
+            return;
+        }
         // Whoever waits for the last attempt must hear of that one first.
         let is_told = |id| !self.effects.iter().any(|(of, _)| *of == id);
         let open = self.iter().filter(|it| it.acceptance == Acceptance::Pending && is_told(it.id));

@@ -488,6 +488,11 @@ impl Handoffs {
         }
     }
 
+    /// It stays the same for as long as no hand-off can have changed.
+    pub fn revision(&self) -> u64 {
+        self.all.revision()
+    }
+
     pub fn last_checks(&self) -> &LastChecks {
         &self.last_checks
     }

@@ -1,5 +1,6 @@
 //! What a session's panes, tasks, groups and hand-offs need of the user, and who is at work.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::agent::catalog::Catalog;
@@ -8,7 +9,7 @@ use crate::group::{Group, Groups};
 use crate::handoff::hosted::Hosting;
 use crate::handoff::{Executor, Handoff, Handoffs};
 use crate::protocol::handoff::RunState;
-use crate::protocol::inbox::{About, Agent, Kind, Need};
+use crate::protocol::inbox::{About, Agent, Item, Kind, Need};
 use crate::protocol::report::State;
 use crate::protocol::run::{Cause, Outcome};
 use crate::protocol::{PaneId, title};
@@ -30,6 +31,7 @@ pub struct Sources<'a> {
 }
 
 /// Something that needs the user, before it has a place in the inbox.
+#[derive(PartialEq)]
 pub(super) struct Waiting {
     pub about: About,
     pub need: Need,
@@ -39,12 +41,37 @@ pub(super) struct Waiting {
     pub can_reply: bool,
 }
 
+/// All that a summary depends on. Hand-offs at rest can be hundreds, so a revision stands for them.
+#[derive(PartialEq)]
+pub(super) struct Fingerprint {
+    title: String,
+    waiting: Vec<Waiting>,
+    agents: Vec<Agent>,
+    handoffs: u64,
+    views: BTreeMap<PaneId, Subject>,
+    superagent: (Vec<Item>, Option<String>),
+}
+
 impl Sources<'_> {
-    pub(super) fn waiting(self) -> Vec<Waiting> {
+    pub(super) fn fingerprint(self) -> Fingerprint {
+        // What is shown of these follows their executors and their hosts too.
+        let is_live = |handoff: &&Handoff| handoff.is_busy() || handoff.hosting.is_some();
+        Fingerprint {
+            title: self.title.into(),
+            waiting: self.waiting(is_live),
+            agents: self.agents(is_live),
+            handoffs: self.handoffs.revision(),
+            views: self.workbench.views.clone(),
+            superagent: (self.superagent.status.waiting.clone(), self.superagent.news.clone()),
+        }
+    }
+
+    /// Of the hand-offs, it has those that are `wanted`.
+    pub(super) fn waiting(self, wanted: fn(&&Handoff) -> bool) -> Vec<Waiting> {
         let panes = self.workbench.panes.values().filter_map(|pane| self.of_pane(pane));
         let tasks = self.tasks.iter().filter_map(|task| self.of_task(task));
         let groups = self.groups.iter().filter(|it| it.unseen).map(|it| self.of_group(it));
-        let handoffs = self.handoffs.iter().filter_map(|handoff| self.of_handoff(handoff));
+        let handoffs = self.handoffs.iter().filter(wanted).filter_map(|it| self.of_handoff(it));
         panes.chain(tasks).chain(groups).chain(handoffs).collect()
     }
 
@@ -127,7 +154,8 @@ impl Sources<'_> {
         })
     }
 
-    pub(super) fn agents(self) -> Vec<Agent> {
+    /// Of the hand-offs, it has those that are `wanted`.
+    pub(super) fn agents(self, wanted: fn(&&Handoff) -> bool) -> Vec<Agent> {
         let panes = self.workbench.in_order().filter(|pane| pane.is_agent()).map(|pane| Agent {
             about: About::Pane(pane.id),
             name: pane.label().into(),
@@ -147,7 +175,8 @@ impl Sources<'_> {
             branch: None,
             topic: task.title().into(),
         });
-        let handoffs = self.handoffs.iter().filter(|it| it.is_busy() || it.unseen).map(|handoff| {
+        let handoffs = self.handoffs.iter().filter(wanted);
+        let handoffs = handoffs.filter(|it| it.is_busy() || it.unseen).map(|handoff| {
             let executor = handoff.attempt.task.and_then(|id| self.tasks.get(id).ok());
             let asks = executor.is_some_and(|task| task.state() == State::Blocked);
             Agent {

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
 
-use super::gather::{Sources, Waiting};
+use super::gather::{Fingerprint, Sources, Waiting};
 use crate::protocol::inbox::{About, Item, Kind, Need, Summary};
 
 pub struct Own {
@@ -14,12 +14,20 @@ pub struct Own {
     /// The need that each item was made for. Another need is another item.
     needs: BTreeMap<About, Need>,
     news: Option<Item>,
+    /// Of what the summary was made from.
+    fingerprint: Option<Fingerprint>,
 }
 
 impl Own {
     pub(super) fn new(session: &str) -> Self {
         let summary = Summary::default();
-        Self { session: session.into(), summary, needs: BTreeMap::new(), news: None }
+        Self {
+            session: session.into(),
+            summary,
+            needs: BTreeMap::new(),
+            news: None,
+            fingerprint: None,
+        }
     }
 
     pub fn session(&self) -> &str {
@@ -45,7 +53,12 @@ impl Own {
 
     /// Says whether the summary has changed. `now` is in milliseconds since 1970.
     pub fn update(&mut self, sources: Sources, now: u64) -> bool {
-        let mut items = self.identify(sources.waiting(), now);
+        let fingerprint = Some(sources.fingerprint());
+        if fingerprint == self.fingerprint {
+            return false;
+        }
+        self.fingerprint = fingerprint;
+        let mut items = self.identify(sources.waiting(|_| true), now);
         let waiting = &sources.superagent.status.waiting;
         items.extend(waiting.iter().cloned());
         let since = self.news.as_ref().map_or(now, |item| item.since);
@@ -54,7 +67,8 @@ impl Own {
         self.news = news
             .map(|text| Item::new(About::News, "Super-agent", &Need::new(Kind::Done, text), since));
 
-        let summary = Summary { title: sources.title.into(), items, agents: sources.agents() };
+        let summary =
+            Summary { title: sources.title.into(), items, agents: sources.agents(|_| true) };
         let has_changed = summary != self.summary;
         self.summary = summary;
         has_changed

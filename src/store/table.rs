@@ -24,11 +24,12 @@ pub struct Table<T> {
     /// The rows that have been changed or deleted since the last save.
     unsaved: BTreeSet<u32>,
     last_id: u32,
+    revision: u64,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), unsaved: BTreeSet::new(), last_id: 0 }
+        Self { rows: BTreeMap::new(), unsaved: BTreeSet::new(), last_id: 0, revision: 0 }
     }
 }
 
@@ -37,7 +38,7 @@ impl<T: Row> Table<T> {
         let rows: BTreeMap<u32, T> = contents.take(T::KIND)?;
         let noted = contents.parts::<u32>(T::LAST_ID, 0)?;
         let last_id = rows.keys().copied().chain(noted).max().unwrap_or(0);
-        Ok(Self { rows, last_id, unsaved: BTreeSet::new() })
+        Ok(Self { rows, last_id, unsaved: BTreeSet::new(), revision: 0 })
     }
 
     /// Writes what has changed since the last time.
@@ -63,12 +64,14 @@ impl<T: Row> Table<T> {
 
     /// For a row whose id another table has given.
     pub fn insert(&mut self, id: u32, row: T) {
+        self.revision += 1;
         self.last_id = self.last_id.max(id);
         self.rows.insert(id, row);
         self.unsaved.insert(id);
     }
 
     pub fn remove(&mut self, id: u32) -> Option<T> {
+        self.revision += 1;
         self.rows.remove(&id).inspect(|_| _ = self.unsaved.insert(id))
     }
 
@@ -78,18 +81,26 @@ impl<T: Row> Table<T> {
 
     /// The row is written at the next save.
     pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
+        self.revision += 1;
         self.rows.get_mut(&id).inspect(|_| _ = self.unsaved.insert(id))
     }
 
     /// For a change that leaves the row's own document as it is.
     pub fn get_mut_unmarked(&mut self, id: u32) -> Option<&mut T> {
+        self.revision += 1;
         self.rows.get_mut(&id)
     }
 
     /// Like [`Self::get_mut`], for all the rows that are `wanted`.
     pub fn filter_mut(&mut self, wanted: impl Fn(&T) -> bool) -> impl Iterator<Item = &mut T> {
+        self.revision += 1;
         let found = self.rows.iter_mut().filter(move |(_, row)| wanted(row));
         found.inspect(|(id, _)| _ = self.unsaved.insert(**id)).map(|(_, row)| row)
+    }
+
+    /// It stays the same for as long as no row can have changed.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// The ids of the rows that the next save writes or deletes.

@@ -1,5 +1,6 @@
 //! Undoing and discarding, for hand-offs and worktrees, and what is left to do after an accept.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -46,13 +47,16 @@ fn sites(server: &Server, is_wanted: impl Fn(Acceptance) -> bool) -> Vec<(Handof
 pub fn recover_accepts(server: &mut Server) {
     let store = server.session.worktrees();
     let sites = sites(server, |acceptance| acceptance != Acceptance::Discarded);
+    let accepted = server.handoffs.iter().filter(|it| it.acceptance == Acceptance::Accepted);
+    let accepted: BTreeSet<HandoffId> = accepted.map(|handoff| handoff.id).collect();
     let recover = move |_: &OffLoop| {
         let recoveries = store.recover();
-        let find = |(id, site): (HandoffId, Site)| Found {
-            id,
-            key: site.receipt_key(),
-            receipt: site.receipt(&store).ok().flatten().map(with_destination),
-            is_half_removed: site.worktree(&store).ok().flatten().is_some_and(|it| it.partial),
+        let find = |(id, site): (HandoffId, Site)| {
+            let receipt = site.receipt(&store).ok().flatten().map(with_destination);
+            // Only an accept removes a worktree unasked, and hundreds may be waiting for one.
+            let is_half_removed = (receipt.is_some() || accepted.contains(&id))
+                && site.worktree(&store).ok().flatten().is_some_and(|it| it.partial);
+            Found { id, key: site.receipt_key(), receipt, is_half_removed }
         };
         (recoveries, sites.into_iter().map(find).collect::<Vec<_>>())
     };
