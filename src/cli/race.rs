@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::print;
 use crate::command::Listing;
 use crate::protocol::handoff::RunState;
-use crate::protocol::race::{RouteRecord, Standing};
+use crate::protocol::race::{RaceEntry, RouteRecord};
 
 /// The reviewers' reasons follow the table.
-pub fn standings(all: &[Standing], listing: Listing) -> Result<()> {
+pub fn standings(all: &[RaceEntry], listing: Listing) -> Result<()> {
     let heads = ["ID", "ROUTE", "CHECK", "FILES", "LINES", "SECONDS", "TOKENS", "REMARKS"];
     print::list(all, listing, heads, |it| {
         let run = (it.run != RunState::Succeeded).then(|| it.run.to_string());
@@ -29,7 +29,7 @@ pub fn standings(all: &[Standing], listing: Listing) -> Result<()> {
             remarks.join(", "),
         ]
     })?;
-    for Standing { id, place, label, reasons, .. } in all.iter().filter(|_| !listing.json) {
+    for RaceEntry { id, place, label, reasons, .. } in all.iter().filter(|_| !listing.json) {
         if let Some((place, label)) = place.zip(label.as_ref()) {
             let reasons = reasons.join("\n  ");
             print::text(&format!("\n#{place}: hand-off {id}, as {label}\n  {reasons}\n"))?;

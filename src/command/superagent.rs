@@ -20,7 +20,7 @@ pub enum SuperCommand {
     },
     /// Turn the Super-agent off, and wait until its process is gone
     Off {
-        /// Interrupt active tasks, which carry on at the next start
+        /// Interrupt active Tickets, which carry on at the next start
         #[arg(long)]
         interrupt: bool,
         /// Refuse unless this, from `super status`, is still its revision

@@ -14,7 +14,7 @@ use crate::protocol::inbox::{Kind, Need};
 use crate::protocol::report::State;
 use crate::session::Session;
 use crate::term::{Modes, Terminal, inert};
-use crate::workbench::{Pane, Program, Sight, Wake, WakeStep};
+use crate::workbench::{Pane, Program, Readiness, Wake, WakeStep};
 
 /// Readies a sleeping pane for its agent's start, and gives what must succeed before that.
 pub(super) fn begin(
@@ -99,8 +99,8 @@ pub(super) fn advance(panes: &mut Panes, id: PaneId, now: Instant) {
         return;
     }
     let cli = panes.session.catalog.get(pane.agent()).ok().and_then(|agent| agent.wiring.cli());
-    let sight = cli.map_or(Sight::Blocked, |cli| sight(pane, cli));
-    match pane.wake.as_mut().map_or(WakeStep::Awake, |wake| wake.step(sight, now)) {
+    let readiness = cli.map_or(Readiness::Blocked, |cli| readiness(pane, cli));
+    match pane.wake.as_mut().map_or(WakeStep::Awake, |wake| wake.step(readiness, now)) {
         WakeStep::Wait(until) => link.wake_step_at = until,
         WakeStep::Type(held, next) => {
             link.wake_step_at = Some(next);
@@ -115,13 +115,13 @@ pub(super) fn advance(panes: &mut Panes, id: PaneId, now: Instant) {
     }
 }
 
-fn sight(pane: &Pane, cli: Cli) -> Sight {
+fn readiness(pane: &Pane, cli: Cli) -> Readiness {
     match Composer::read(cli, &pane.terminal) {
-        _ if pane.state() == State::Blocked => Sight::Blocked,
-        _ if !pane.terminal.modes().bracketed_paste => Sight::Starting,
-        Composer::Empty if pane.tracker.is_resting() && has_reported(pane, cli) => Sight::Ready,
-        Composer::Empty => Sight::Starting,
-        Composer::Draft | Composer::Covered => Sight::Occupied,
+        _ if pane.state() == State::Blocked => Readiness::Blocked,
+        _ if !pane.terminal.modes().bracketed_paste => Readiness::Starting,
+        Composer::Empty if pane.tracker.is_resting() && has_reported(pane, cli) => Readiness::Ready,
+        Composer::Empty => Readiness::Starting,
+        Composer::Draft | Composer::Covered => Readiness::Occupied,
     }
 }
 

@@ -74,7 +74,7 @@ pub enum Outcome {
     Handoff(Box<HandoffInfo>),
     Handoffs(Vec<HandoffInfo>),
     /// Best first.
-    Standings(Vec<super::race::Standing>),
+    Standings(Vec<super::race::RaceEntry>),
     RouteRecords(Vec<super::race::RouteRecord>),
     Worktrees(Vec<WorktreeInfo>),
     Patch(Vec<u8>),

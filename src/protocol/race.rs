@@ -11,7 +11,7 @@ pub struct RaceId(pub u32);
 
 /// One hand-off, as it compares with the others of its race.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct RaceEntry {
     pub id: HandoffId,
     pub route: String,
     /// If not this machine.

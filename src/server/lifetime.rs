@@ -1,5 +1,4 @@
 //! From the lock that makes this the session's one server, to its exit.
-#![expect(clippy::disallowed_methods, reason = "the loop has not begun, or is over")]
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -90,6 +89,7 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
 }
 
 /// A damaged file is put aside with its panes' scrollback, and the second value says so.
+#[expect(clippy::disallowed_methods, reason = "the loop has not begun")]
 fn read_saved(files: &SessionPaths) -> Result<(Option<Saved>, Option<anyhow::Error>)> {
     let path = files.saved();
     let bytes = match fs::read(&path) {

@@ -77,14 +77,14 @@ impl SuperagentLink {
         }
     }
 
-    /// What the user must be told before this session ends, if its end would interrupt tasks.
+    /// What the user must be told before this session ends, if its end would interrupt Tickets.
     pub fn warning(&self) -> Option<String> {
         let status = &self.overview.status;
-        let interrupts = status.state == Power::On && status.active_tasks > 0 && !status.alone;
+        let interrupts = status.state == Power::On && status.active_tickets > 0 && !status.alone;
         (interrupts && self.switch.other_sessions().is_empty()).then(|| {
             format!(
-                "This is the last session, and the Super-agent has {}. Interrupt tasks and close?",
-                wire::active(status.active_tasks)
+                "This is the last session, and the Super-agent has {}. Interrupt the work and close?",
+                wire::active(status.active_tickets)
             )
         })
     }
@@ -171,7 +171,7 @@ async fn listen(stream: UnixStream, jobs: &Jobs) -> Result<()> {
             return Ok(());
         };
         let update = Result::<Update, String>::map_err(update, anyhow::Error::msg)?;
-        expects_more = update.pulse.active_tasks > 0;
+        expects_more = update.pulse.active_tickets > 0;
         jobs.send(|link| link.take_update(update));
     }
 }

@@ -20,10 +20,10 @@ impl Switch {
         let status = self.status();
         let stale = daemon::holder(&place).filter(|_| !binary.is_at(&place.runtime.join(LINK)));
         let Some(pid) = stale.filter(|_| status.wanted) else { return Ok(None) };
-        if status.state == Power::On && status.active_tasks > 0 && !interrupt {
+        if status.state == Power::On && status.active_tickets > 0 && !interrupt {
             return Ok(Some(format!(
                 "The Super-agent has {}, and stays on its binary until you upgrade again",
-                active(status.active_tasks)
+                active(status.active_tickets)
             )));
         }
         kill_process(pid, Signal::TERM).ok();

@@ -258,7 +258,7 @@ impl Switch {
         let process = status.pid.and_then(process::find);
         match (status.state, holder) {
             (Power::On, _) => {
-                ensure!(interrupt || status.active_tasks == 0, busy(status.active_tasks));
+                ensure!(interrupt || status.active_tickets == 0, busy(status.active_tickets));
                 let tasks = revision.map(|_| status.revision.tasks);
                 self.call::<()>(Call::Stop { interrupt, tasks })?;
             }

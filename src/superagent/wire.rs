@@ -72,7 +72,8 @@ pub enum Act {
 pub struct Pulse {
     pub stopping: bool,
     pub rss_bytes: u64,
-    pub active_tasks: usize,
+    #[serde(rename = "active_tasks")]
+    pub active_tickets: usize,
     pub needs_you: usize,
     pub paused: bool,
     /// It stays on when the last session ends.
@@ -164,7 +165,8 @@ pub struct Status {
     pub state: Power,
     pub pid: Option<u32>,
     pub rss_bytes: u64,
-    pub active_tasks: usize,
+    #[serde(rename = "active_tasks")]
+    pub active_tickets: usize,
     pub needs_you: usize,
     pub paused: bool,
     pub alone: bool,
@@ -185,7 +187,7 @@ impl Status {
             state: Power::Off,
             pid: None,
             rss_bytes: 0,
-            active_tasks: 0,
+            active_tickets: 0,
             needs_you: 0,
             paused: false,
             alone: false,
@@ -199,7 +201,7 @@ impl Status {
 
     pub fn hear(&mut self, pulse: &Pulse) {
         self.state = if pulse.stopping { Power::Stopping } else { Power::On };
-        (self.rss_bytes, self.active_tasks) = (pulse.rss_bytes, pulse.active_tasks);
+        (self.rss_bytes, self.active_tickets) = (pulse.rss_bytes, pulse.active_tickets);
         (self.needs_you, self.paused, self.alone) = (pulse.needs_you, pulse.paused, pulse.alone);
         (self.revision.tasks, self.reason) = (pulse.revision, None);
         self.waiting.clone_from(&pulse.waiting);
@@ -219,15 +221,15 @@ impl Status {
         }
         let megabytes = self.rss_bytes as f64 / f64::from(1 << 20);
         let paused = if self.paused { ", paused" } else { "" };
-        format!("{megabytes:.1} MiB, {}{paused}", active(self.active_tasks))
+        format!("{megabytes:.1} MiB, {}{paused}", active(self.active_tickets))
     }
 }
 
 pub fn active(count: usize) -> String {
-    format!("{count} active task{}", if count == 1 { "" } else { "s" })
+    format!("{count} active Ticket{}", if count == 1 { "" } else { "s" })
 }
 
-/// Written `SWITCH.TASKS`. It changes with the state and with the active tasks.
+/// Written `SWITCH.TICKETS`. It changes with the state and with the active Tickets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Revision {
     pub switch: u64,

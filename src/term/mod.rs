@@ -36,7 +36,7 @@ pub use input::{
     MouseEvent, MouseKind, MouseTracking, Reply,
 };
 pub use journal::{Recollection, Record};
-pub use spots::{Sight, Spot, is_hash, is_web_address};
+pub use spots::{Spot, VisibleText, is_hash, is_web_address};
 pub use terminal::{Cursor, Event, Host, ShellEvent, Terminal};
 
 /// A size in cells.

@@ -13,7 +13,7 @@ const LINK_ID: &str = "wrapped";
 
 /// What a pane shows at one moment.
 #[derive(Default)]
-pub struct Sight {
+pub struct VisibleText {
     pub rows: Vec<String>,
     /// From the top.
     pub spots: Vec<Spot>,
@@ -28,7 +28,7 @@ pub struct Spot {
     pub pieces: Vec<(usize, Range<usize>)>,
 }
 
-impl Sight {
+impl VisibleText {
     /// Adds the `rows` of a line that are in sight.
     pub(super) fn add_line(&mut self, line: &[Cell], rows: &[Range<usize>]) {
         for (cells, text) in find(&Vec::from_iter(line)) {
@@ -213,11 +213,11 @@ fn text_of(cells: &[&Cell]) -> String {
 #[cfg(test)]
 mod tests {
     use crate::term::testing::terminal;
-    use crate::term::{CopyMode, Sight};
+    use crate::term::{CopyMode, VisibleText};
 
-    fn sight(cols: u16, rows: u16, output: &str) -> Sight {
+    fn visible_text(cols: u16, rows: u16, output: &str) -> VisibleText {
         let pane = terminal(cols, rows, output);
-        CopyMode::new(&pane).sight(&pane)
+        CopyMode::new(&pane).visible_text(&pane)
     }
 
     #[test]
@@ -234,14 +234,15 @@ mod tests {
             ("\x1b]8;;https://a.io/1\x07PR 中\x1b]8;;file:///b\x07 ab.c", "https://a.io/1 ab.c"),
             ("https://a.io\x1b[8m.evil", "https://a.io"),
         ] {
-            let texts: Vec<_> = sight(20, 9, output).spots.into_iter().map(|it| it.text).collect();
+            let texts: Vec<_> =
+                visible_text(20, 9, output).spots.into_iter().map(|it| it.text).collect();
             assert_eq!(texts.join(" "), expected);
         }
     }
 
     #[test]
     fn one_that_begins_above_the_screen_is_whole() {
-        let Sight { rows, spots } = sight(8, 2, "a.rs\r\n> https://a.io/long/path ok");
+        let VisibleText { rows, spots } = visible_text(8, 2, "a.rs\r\n> https://a.io/long/path ok");
         assert_eq!(rows, ["ong/path", " ok"]);
         assert_eq!((spots.len(), &*spots[0].text), (1, "https://a.io/long/path"));
         assert_eq!((&spots[0].pieces[..], spots[0].is_disguised), (&[(0, 0..8)][..], false));

@@ -353,7 +353,8 @@ pub(super) fn switch(scene: &Scene, with_facts: bool) -> Span<'static> {
                 if count > 0 { format!(" {glyph} {count}") } else { String::new() }
             };
             let state = if status.paused { "paused" } else { "on" };
-            let (active, waiting) = (count(status.active_tasks, '◐'), count(status.needs_you, '▲'));
+            let (active, waiting) =
+                (count(status.active_tickets, '◐'), count(status.needs_you, '▲'));
             format!(" {state} {}M{active}{waiting}", status.rss_bytes.div_ceil(1 << 20))
         }
         state => format!(" {state}"),

@@ -9,14 +9,14 @@ use ratatui::widgets::{Clear, Widget};
 use super::{Overlay, Scene, Step, bars, text};
 use crate::command::{BufferCommand, PaneCommand};
 use crate::protocol::PaneId;
-use crate::term::{KeyCode, KeyEvent, Sight, Spot};
+use crate::term::{KeyCode, KeyEvent, Spot, VisibleText};
 
 /// The home row first.
 const LETTERS: &str = "asdfjklghqwertyuiopzxcvbnm";
 
 pub struct Labels {
     /// The panes as they were, so that nothing moves away from its label.
-    sights: Vec<(PaneId, Sight)>,
+    texts: Vec<(PaneId, VisibleText)>,
     labels: Vec<Label>,
     typed: String,
 }
@@ -30,10 +30,10 @@ struct Label {
 
 impl Labels {
     /// The first pane, from its bottom up, gets the easiest labels. None if nothing would get one.
-    pub fn new(mut sights: Vec<(PaneId, Sight)>) -> Option<Self> {
+    pub fn new(mut texts: Vec<(PaneId, VisibleText)>) -> Option<Self> {
         let mut labels = Vec::<Label>::new();
-        for (pane, sight) in &mut sights {
-            for spot in sight.spots.drain(..).rev() {
+        for (pane, visible) in &mut texts {
+            for spot in visible.spots.drain(..).rev() {
                 let is_same = |it: &Label| it.pane == *pane && it.spots[0].text == spot.text;
                 match labels.iter().position(is_same) {
                     Some(same) => labels[same].spots.push(spot),
@@ -51,7 +51,7 @@ impl Labels {
             .iter_mut()
             .zip(spellings(count))
             .for_each(|(label, letters)| label.letters = letters);
-        (count > 0).then_some(Self { sights, labels, typed: String::new() })
+        (count > 0).then_some(Self { texts, labels, typed: String::new() })
     }
 
     pub fn key(&mut self, event: &KeyEvent) -> Step {
@@ -89,10 +89,12 @@ impl Labels {
         let look = scene.look;
         let mut covered = Vec::new();
         for (pane, area) in scene.tab.interiors_in_front() {
-            let Some((_, sight)) = self.sights.iter().find(|(id, _)| *id == pane) else { continue };
+            let Some((_, visible)) = self.texts.iter().find(|(id, _)| *id == pane) else {
+                continue;
+            };
             let area = area.intersection(buffer.area);
             Clear.render(area, buffer);
-            for (row, place) in sight.rows.iter().zip(area.rows()) {
+            for (row, place) in visible.rows.iter().zip(area.rows()) {
                 buffer.set_stringn(place.x, place.y, row, place.width.into(), look.muted);
             }
             for label in self.candidates().filter(|label| label.pane == pane) {
@@ -146,7 +148,8 @@ mod tests {
 
     fn press(output: &str, keys: &str) -> Step {
         let pane = terminal(80, 24, output);
-        let mut labels = Labels::new(vec![(PaneId(1), CopyMode::new(&pane).sight(&pane))]).unwrap();
+        let mut labels =
+            Labels::new(vec![(PaneId(1), CopyMode::new(&pane).visible_text(&pane))]).unwrap();
         keys.split(' ').fold(Step::Stay, |_, key| labels.key(&key.parse::<Key>().unwrap().into()))
     }
 

@@ -16,10 +16,10 @@ const PATH_WIDTH: usize = 40;
 pub struct Session {
     pub name: String,
     pub directory: Option<PathBuf>,
-    pub standing: Standing,
+    pub condition: Condition,
 }
 
-pub enum Standing {
+pub enum Condition {
     /// It has a server, which has yet to answer.
     Running,
     Answers(Welcome),
@@ -40,9 +40,9 @@ pub fn picker(sessions: &[Session], current: &str, lookup: Lookup) -> Overlay {
 
 pub fn session_item(session: &Session) -> Item {
     let muted = |text: &str| Cell::Muted(text.into());
-    let (summary, state) = match &session.standing {
-        Standing::Running => (muted(""), muted("")),
-        Standing::Answers(Welcome { panes, needs_you, .. }) => {
+    let (summary, state) = match &session.condition {
+        Condition::Running => (muted(""), muted("")),
+        Condition::Answers(Welcome { panes, needs_you, .. }) => {
             let waiting = match needs_you {
                 0 => muted(""),
                 1 => Cell::State(State::Blocked, "1 needs you".into()),
@@ -50,9 +50,9 @@ pub fn session_item(session: &Session) -> Item {
             };
             (muted(&format!("{panes} pane{}", if *panes == 1 { "" } else { "s" })), waiting)
         }
-        Standing::Silent => (muted(""), Cell::State(State::Unknown, "does not answer".into())),
-        Standing::Stopped => (muted(""), Cell::State(State::Exited, "stopped".into())),
-        Standing::Ended => (muted("recent"), muted("")),
+        Condition::Silent => (muted(""), Cell::State(State::Unknown, "does not answer".into())),
+        Condition::Stopped => (muted(""), Cell::State(State::Exited, "stopped".into())),
+        Condition::Ended => (muted("recent"), muted("")),
     };
     let directory = session.directory.as_ref().map(|path| text::short_path(path, PATH_WIDTH));
     let columns = vec![
@@ -61,9 +61,9 @@ pub fn session_item(session: &Session) -> Item {
         state,
         Cell::Muted(directory.unwrap_or_default()),
     ];
-    let action = match (&session.standing, session.directory.as_deref().and_then(Path::to_str)) {
+    let action = match (&session.condition, session.directory.as_deref().and_then(Path::to_str)) {
         // By its path, so that a project that has been moved away is refused.
-        (Standing::Ended, Some(path)) => Action::Run(switch(path)),
+        (Condition::Ended, Some(path)) => Action::Run(switch(path)),
         _ => {
             let end = SessionCommand::Kill { name: Some(session.name.clone()), force: false };
             Action::RunOrEnd(Box::new([switch(&session.name), end.into()]))

@@ -52,8 +52,8 @@ fn rows(scene: &Scene, area: Rect) -> Vec<Row> {
     let (look, inbox) = (scene.look, scene.world.inbox);
     let (width, height) = (usize::from(area.width) - 1, usize::from(area.height));
     let sessions = inbox.summaries();
-    let agents: usize = sessions.values().map(|summary| summary.agents.len()).sum();
-    let is_roomy = sessions.len() + 2 * agents <= height;
+    let roomy_rows = sessions.values().map(|summary| 1 + (2 * summary.agents.len()).max(1));
+    let is_roomy = roomy_rows.sum::<usize>() <= height;
     let switch = |name: &str| Command::from(SessionCommand::Switch { name: Some(name.into()) });
 
     let mut rows = Vec::new();
@@ -64,6 +64,9 @@ fn rows(scene: &Scene, area: Rect) -> Vec<Row> {
             vec![Span::styled(format!(" {}", text::fit(&summary.title, width)), style)],
             switch(name),
         ));
+        if summary.agents.is_empty() && is_roomy {
+            rows.push((vec![Span::styled("   no agents", look.muted)], switch(name)));
+        }
         for agent in &summary.agents {
             let is_focused = is_own && agent.about == About::Pane(scene.tab.focus());
             let go = InboxCommand::Go {

@@ -39,7 +39,7 @@ pub use saved::{Saved, Unreadable};
 pub use subject::{Drafts, Reader, Subject};
 pub use tab::{Tab, TabId, interior};
 pub use variables::{Scope, TITLE};
-pub use wake::{Sight, Wake, WakeStep};
+pub use wake::{Readiness, Wake, WakeStep};
 
 use crate::command::Split;
 use crate::protocol::{ErrorKind, PaneId};

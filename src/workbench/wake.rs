@@ -23,7 +23,7 @@ const CONTROL_C: &[u8] = b"\x03";
 
 /// How the agent looks just now.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sight {
+pub enum Readiness {
     Starting,
     /// Its composer is there, and empty.
     Ready,
@@ -141,22 +141,22 @@ impl Wake {
         self.held.iter().map(|held| held.bytes().len()).sum()
     }
 
-    pub fn step(&mut self, sight: Sight, now: Instant) -> WakeStep {
-        self.is_blocked = sight == Sight::Blocked;
-        match (sight, self.typed_at) {
+    pub fn step(&mut self, readiness: Readiness, now: Instant) -> WakeStep {
+        self.is_blocked = readiness == Readiness::Blocked;
+        match (readiness, self.typed_at) {
             // What was typed ahead must never answer a dialog.
-            (Sight::Blocked, _) => {
+            (Readiness::Blocked, _) => {
                 self.typed_at = None;
                 self.dialog_from = Some(now);
             }
             (_, Some(at)) if now < at + KEY_GAP => return WakeStep::Wait(Some(at + KEY_GAP)),
-            (Sight::Ready, _) | (_, Some(_)) => {
+            (Readiness::Ready, _) | (_, Some(_)) => {
                 self.typed_at = Some(now);
                 let next = self.held.pop_front();
                 return next.map_or(WakeStep::Awake, |held| WakeStep::Type(held, now + KEY_GAP));
             }
-            (Sight::Occupied, None) => _ = self.dialog_from.get_or_insert(now + DIALOG_TIME),
-            (Sight::Starting, None) => self.dialog_from = None,
+            (Readiness::Occupied, None) => _ = self.dialog_from.get_or_insert(now + DIALOG_TIME),
+            (Readiness::Starting, None) => self.dialog_from = None,
         }
         WakeStep::Wait(None)
     }
@@ -206,28 +206,28 @@ mod tests {
     fn keys_wait_for_the_composer_and_then_go_in_their_order() {
         let now = Instant::now();
         let mut wake = holding(&["h", "", "é", "\r"], now);
-        assert_eq!(wake.step(Sight::Starting, now), WakeStep::Wait(None));
+        assert_eq!(wake.step(Readiness::Starting, now), WakeStep::Wait(None));
         let next = now + KEY_GAP;
-        assert_eq!(wake.step(Sight::Ready, now), WakeStep::Type(Held::Text("hé".into()), next));
-        assert_eq!(wake.step(Sight::Occupied, now), WakeStep::Wait(Some(next)));
+        assert_eq!(wake.step(Readiness::Ready, now), WakeStep::Type(Held::Text("hé".into()), next));
+        assert_eq!(wake.step(Readiness::Occupied, now), WakeStep::Wait(Some(next)));
         assert!(wake.holds(b"\r", now + PATIENCE));
         let enter = WakeStep::Type(Held::Input(b"\r".into()), next + KEY_GAP);
-        assert_eq!(wake.step(Sight::Occupied, next), enter);
-        assert_eq!(wake.step(Sight::Occupied, next + KEY_GAP), WakeStep::Awake);
+        assert_eq!(wake.step(Readiness::Occupied, next), enter);
+        assert_eq!(wake.step(Readiness::Occupied, next + KEY_GAP), WakeStep::Awake);
     }
 
     #[test]
     fn a_dialog_gets_new_keys_and_none_that_were_held() {
         let now = Instant::now();
         let mut wake = holding(&["y", "\r"], now);
-        assert_eq!(wake.step(Sight::Occupied, now), WakeStep::Wait(None));
+        assert_eq!(wake.step(Readiness::Occupied, now), WakeStep::Wait(None));
         assert!(wake.holds(b"\r", now) && !wake.holds(b"\r", now + DIALOG_TIME));
-        assert!(matches!(wake.step(Sight::Ready, now), WakeStep::Type(Held::Text(_), _)));
+        assert!(matches!(wake.step(Readiness::Ready, now), WakeStep::Type(Held::Text(_), _)));
 
         let later = now + KEY_GAP;
-        assert_eq!(wake.step(Sight::Blocked, later), WakeStep::Wait(None));
+        assert_eq!(wake.step(Readiness::Blocked, later), WakeStep::Wait(None));
         assert!(!wake.holds(b"y", later));
-        assert_eq!(wake.step(Sight::Occupied, later), WakeStep::Wait(None));
+        assert_eq!(wake.step(Readiness::Occupied, later), WakeStep::Wait(None));
         assert_eq!(wake.size(), 1);
     }
 
@@ -235,9 +235,9 @@ mod tests {
     fn a_slow_start_lets_no_part_of_a_prompt_overtake_its_beginning() {
         let now = Instant::now();
         let late = now + PATIENCE;
-        for sight in [Sight::Starting, Sight::Occupied] {
+        for readiness in [Readiness::Starting, Readiness::Occupied] {
             let mut wake = holding(&["a"], now);
-            wake.step(sight, now);
+            wake.step(readiness, now);
             assert!(wake.holds(b"b", late) && wake.holds(b"\x7f", late));
             wake.hold(b"b".into(), late);
             assert!(wake.holds(b"\r", late) && !wake.holds(b"\r", late + DIALOG_TIME));

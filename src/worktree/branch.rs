@@ -100,3 +100,71 @@ impl Worktree {
         Ok(commit)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::Merge;
+    use crate::git::testing::{Project, git, read, write};
+    use crate::worktree::Loss;
+    use crate::worktree::tests::{TEN, accept, create, names};
+
+    /// The user has an untracked `secret`, and uncommitted lines in `a` and `b`. The work changes another
+    /// line of `a`, and the same line of `b`.
+    fn work_on_uncommitted_files() -> (Project, Worktree) {
+        let project = Project::new(&[("a", TEN), ("b", "1\n")]);
+        write(&project.root, "secret", "key\n");
+        write(&project.root, "a", TEN.replace("9\n", "mine\n"));
+        write(&project.root, "b", "mine\n");
+        let worktree = create(&project);
+        write(&worktree.path, "a", read(&worktree.path, "a").replace("2\n", "work\n"));
+        write(&worktree.path, "b", "mine, mended\n");
+        (project, worktree)
+    }
+
+    #[test]
+    fn the_branch_gets_the_work_without_the_users_uncommitted_files() {
+        let (project, mut worktree) = work_on_uncommitted_files();
+        let root = &project.root;
+        let show = |name: &str| git(root, &["show", name]) + "\n";
+        let whole = worktree.commit("Work").unwrap();
+        assert_eq!(worktree.commit("Work").unwrap(), whole);
+        assert_eq!(show(&format!("{whole}:secret")), "key\n");
+        assert_eq!(show("superterm/work:a"), TEN.replace("2\n", "work\n"));
+        assert_eq!(show("superterm/work:b"), "mine, mended\n");
+
+        write(root, "secret", "another key\n");
+        worktree.update(&|_| Ok(())).unwrap();
+        worktree.commit("Work").unwrap();
+        write(&worktree.path, "c", "later\n");
+        worktree.remove().unwrap();
+        let history = git(root, &["log", "--format=", "--name-only", "main..superterm/work"]);
+        assert_eq!(history, "c\na\nb");
+        assert_eq!(git(root, &["for-each-ref", "refs/superterm"]), "");
+    }
+
+    #[test]
+    fn a_removal_saves_the_work_without_them_too() {
+        let (project, mut worktree) = work_on_uncommitted_files();
+        worktree.remove().unwrap();
+        let root = &project.root;
+        assert_eq!(git(root, &["show", "superterm/work:a"]) + "\n", TEN.replace("2\n", "work\n"));
+        assert_eq!(git(root, &["log", "--format=", "--name-only", "main..superterm/work"]), "a\nb");
+    }
+
+    #[test]
+    fn such_work_leaves_nothing_behind_once_it_is_accepted_or_merged_by_hand() {
+        let (project, mut worktree) = work_on_uncommitted_files();
+        write(&project.root, "secret", "another key\n");
+        assert_eq!(accept(&mut worktree), Merge::Done(names(["a", "b"])));
+        assert_eq!(worktree.loss().unwrap(), Loss::default());
+        assert_eq!(worktree.remove().unwrap(), None);
+
+        let (project, worktree) = work_on_uncommitted_files();
+        worktree.commit("Work").unwrap();
+        git(&project.root, &["stash", "-q"]);
+        git(&project.root, &["merge", "-q", "superterm/work"]);
+        assert!(worktree.offer().unwrap().is_merged);
+        assert_eq!(git(&project.root, &["status", "--porcelain"]), "?? secret");
+    }
+}

@@ -235,6 +235,7 @@ fn the_sidebar_shows_every_session_and_a_click_goes_there() {
     agent(&bench, "far", "writer", "working");
     screen.prefix("B");
     let (column, row) = screen.see("◐ writer working");
+    screen.see("no agents");
     bench.expect("1", "cols", 94);
     until("the setting is saved", || bench.read(bench.config_file()).contains("sidebar = true"));
     screen.click(column, row);

@@ -361,3 +361,14 @@ fn a_worktrees_check_says_that_it_used_a_patched_dependency() {
         has(String::from_utf8(output.stderr).unwrap(), &["leaves out: node_modules/dep/test.sh"]);
     }
 }
+
+#[test]
+fn work_whose_worktree_and_commit_are_gone_names_its_branch() {
+    let bench = project(Sandbox::new());
+    hand_off(&bench, "Greet", "echo hello > hello.txt");
+    bench.run(&["worktree", "remove", "handoff-1", "--force"]);
+    bench.sh("git branch -qD superterm/handoff-1; git reflog expire --expire=now --all
+         git for-each-ref --format='delete %(refname)' refs/superterm | git update-ref --stdin
+         git gc -q --prune=now");
+    has(bench.fail(&["handoff", "accept", "1"]), &["git has pruned", "superterm/handoff-1"]);
+}

@@ -97,7 +97,7 @@ fn interrupting_tasks_is_asked_for_by_the_switch_and_by_the_last_pane() {
     screen.send("n");
     screen.lose("This is the last session");
     screen.send("\r");
-    screen.see("Interrupt tasks and close?");
+    screen.see("Interrupt the work and close?");
     assert!(is_running(worker));
     screen.send("y");
     screen.see("○ off");

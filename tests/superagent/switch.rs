@@ -36,12 +36,13 @@ fn simultaneous_starts_give_one_process() {
 }
 
 #[test]
-fn active_tasks_need_a_second_word_and_carry_on_afterwards() {
+fn active_tickets_need_a_second_word_and_carry_on_afterwards() {
     let bench = Bench::on("");
     let idle = bench.status()["revision"].as_str().unwrap().to_owned();
     bench.send(&["LONG ONCE"]);
     let worker = worker_pid(&bench.heard(1, "LONG"));
-    assert!(bench.fail(&["super", "off"]).contains("1 active task"));
+    assert!(bench.fail(&["super", "off"]).contains("1 active Ticket"));
+    assert_eq!(bench.status()["active_tasks"], 1);
     assert!(
         bench.fail(&["super", "off", "--interrupt", "--revision", &idle]).contains("look again")
     );
@@ -140,7 +141,7 @@ fn an_upgrade_restarts_it_on_the_new_binary_but_asks_before_interrupting() {
     };
     bench.send(&["LONG ONCE"]);
     bench.heard(1, "LONG");
-    assert!(upgrade(&[]).contains("The Super-agent has 1 active task"));
+    assert!(upgrade(&[]).contains("The Super-agent has 1 active Ticket"));
     assert_eq!(bench.pid(), pid);
     bench.attach().see("● Sup on");
     assert!(upgrade(&["--interrupt"]).contains("The Super-agent was restarted"));

@@ -2,7 +2,7 @@
 //!
 //! What decides an outcome goes through [`read`], so that a field which a new version has renamed is
 //! an error: a turn's end, an error, a conversation's id, an approval and the final text. What is
-//! only shown goes through [`OrEmpty`].
+//! only shown goes through [`OrEmpty`], and so does a field that a CLI may rightly leave out.
 
 use serde::Deserialize;
 use serde_json::Value;

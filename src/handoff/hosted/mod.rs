@@ -14,6 +14,7 @@ mod tests;
 pub mod twin;
 mod wire;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -36,7 +37,7 @@ use crate::ssh::Asker;
 pub struct Hosting {
     pub address: Address,
     /// The host's own project, as the user typed it. None if the project is from this machine.
-    pub project: Option<PathBuf>,
+    pub project: Option<HostDirectory>,
     /// The number of its last loan.
     loan: u64,
     /// The twin may have moved on, so nothing is done here until it has been heard.
@@ -49,6 +50,17 @@ pub struct Hosting {
     pub state: HostState,
     #[serde(skip)]
     pub contact: Contact,
+}
+
+/// A directory on a hand-off's host. It is no `Path`, so that it cannot be opened here.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct HostDirectory(PathBuf);
+
+impl fmt::Display for HostDirectory {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(formatter)
+    }
 }
 
 /// What this server knows of the way there.
@@ -88,7 +100,7 @@ impl Hosting {
         let (state, contact) = Default::default();
         Self {
             address,
-            project,
+            project: project.map(HostDirectory),
             loan: 0,
             is_away: false,
             has_twin: false,
@@ -175,7 +187,8 @@ impl Handoff {
     pub fn lender(&self, returns: usize) -> Option<Lender> {
         let hosting = self.hosting.as_ref()?;
         let inner = |site: &Site| site.directory.strip_prefix(&site.root).ok().map(PathBuf::from);
-        let directory = hosting.project.clone().or(self.site.as_ref().and_then(inner));
+        let directory =
+            hosting.project.clone().map(|it| it.0).or(self.site.as_ref().and_then(inner));
         // Only the last check's output goes into a prompt.
         let mut earlier = self.earlier.clone();
         earlier.iter_mut().rev().skip(1).for_each(|attempt| attempt.output.clear());

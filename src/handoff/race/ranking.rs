@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::review::Placing;
 use crate::handoff::{Attempt, Handoff, Handoffs};
 use crate::protocol::handoff::{CheckState, RunState, WarningKind};
-use crate::protocol::race::{RaceId, Standing};
+use crate::protocol::race::{RaceEntry, RaceId};
 use crate::protocol::run::Usage;
 use crate::task::Tasks;
 
@@ -116,10 +116,10 @@ impl Handoffs {
     }
 
     /// Its size is left at nothing, since that has to be read from git.
-    pub fn standing(&self, handoff: &Handoff, tasks: &Tasks) -> Standing {
+    pub fn standing(&self, handoff: &Handoff, tasks: &Tasks) -> RaceEntry {
         let Effort { time, usage } = Effort::of(handoff, tasks);
         let placing = self.placing(handoff);
-        Standing {
+        RaceEntry {
             id: handoff.id,
             route: handoff.attempt.executor.to_string(),
             host: handoff.hosting.as_ref().map(|hosting| hosting.address.host.to_string()),

@@ -28,15 +28,15 @@ pub fn show(server: &mut Server, caller: &Caller) -> Result<()> {
     let tab = workbench.tab_of(caller.pane).or(workbench.tab_under(caller.pane));
     let mut shown = tab.context("the pane is hidden")?.interiors_in_front();
     shown.sort_by_key(|(id, _)| *id != caller.pane);
-    let sights = shown.iter().filter_map(|(id, _)| workbench.panes.get(id)).map(|pane| {
-        let sight = match &pane.copying {
-            Some(copying) => copying.mode.sight(&pane.terminal),
-            None => CopyMode::new(&pane.terminal).sight(&pane.terminal),
+    let texts = shown.iter().filter_map(|(id, _)| workbench.panes.get(id)).map(|pane| {
+        let visible = match &pane.copying {
+            Some(copying) => copying.mode.visible_text(&pane.terminal),
+            None => CopyMode::new(&pane.terminal).visible_text(&pane.terminal),
         };
-        (pane.id, sight)
+        (pane.id, visible)
     });
     let labels =
-        Labels::new(sights.collect()).context("no terminal here shows a URL, path or hash")?;
+        Labels::new(texts.collect()).context("no terminal here shows a URL, path or hash")?;
     caller.open(server, Overlay::Labels(labels))
 }
 

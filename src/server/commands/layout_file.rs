@@ -74,6 +74,7 @@ pub fn run(server: &mut Server, caller: &Caller, command: LayoutCommand) -> Resu
 }
 
 /// The path with no link in its directory, and whether something is there.
+#[expect(clippy::disallowed_methods)]
 fn locate(path: &Path, off_loop: &OffLoop) -> Result<(PathBuf, bool)> {
     let (directory, name) = path.parent().zip(path.file_name()).context("that names no file")?;
     let path = real_directory(directory, directory, off_loop)?.join(name);
@@ -89,6 +90,12 @@ fn ask_to_replace(server: &mut Server, caller: &Caller, path: PathBuf) -> Result
     caller.open(server, Overlay::Confirm { question, command }).and(DONE)
 }
 
+#[expect(clippy::disallowed_methods)]
+fn write(path: &Path, text: &str, _: &OffLoop) -> Result<()> {
+    store::replace_file(path, text.as_bytes())
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
 fn save(server: &mut Server, caller: &Caller, path: PathBuf) -> Result<Reply> {
     server.panes.inspect_all();
     let mut plan = Plan::of(server.workbench(), path.parent().unwrap_or(&path));
@@ -96,10 +103,7 @@ fn save(server: &mut Server, caller: &Caller, path: PathBuf) -> Result<Reply> {
     let had_key = plan.leave_out_keys();
     let remark = if had_key { "# A command that held a key is left out.\n" } else { "" };
     let text = format!("{remark}{}", toml::to_string(&plan)?);
-    let write = move |_: &Session, _: &OffLoop| {
-        let written = store::replace_file(&path, text.as_bytes());
-        written.with_context(|| format!("cannot write {}", path.display())).map(|()| path)
-    };
+    let write = move |_: &Session, off_loop: &OffLoop| write(&path, &text, off_loop).map(|()| path);
     after(server, caller, write, move |_, caller, path| {
         let done = match (caller.is_keys(), had_key) {
             (false, _) => "",

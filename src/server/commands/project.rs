@@ -18,7 +18,7 @@ use crate::daemon::{self, OffLoop, off_loop};
 use crate::server::Server;
 use crate::session::{Session, project_of, real_directory};
 use crate::store::SessionPaths;
-use crate::ui::projects::{self, Standing};
+use crate::ui::projects::{self, Condition};
 use crate::ui::{Found, Overlay};
 
 const MAX_RECENT: usize = 20;
@@ -47,16 +47,16 @@ pub fn choose(server: &mut Server, caller: &Caller) -> Result<Reply> {
     let state = server.session.paths.state.clone();
     let list = |_: &Path, session: &Session, off_loop: &OffLoop| others(session, off_loop);
     look(server, caller, state, list, move |server, caller, mut rows| {
-        for row in rows.iter().filter(|row| matches!(row.standing, Standing::Running)) {
+        for row in rows.iter().filter(|row| matches!(row.condition, Condition::Running)) {
             fill_in(server, client, server.session.paths.session(&row.name)?, row);
         }
         let own = server.session.clone();
         let name = own.title.clone();
         let place = rows
-            .partition_point(|row| matches!(row.standing, Standing::Running) && row.name < name);
-        let standing = Standing::Answers(server.welcome());
+            .partition_point(|row| matches!(row.condition, Condition::Running) && row.name < name);
+        let condition = Condition::Answers(server.welcome());
         let directory = Some(own.directory.clone());
-        rows.insert(place, projects::Session { name: name.clone(), directory, standing });
+        rows.insert(place, projects::Session { name: name.clone(), directory, condition });
         let near = directory_of(server, caller.pane);
         let lookup = lookup::start(server, caller, PAUSE, move |asked| {
             complete(asked, own.clone(), near.clone())
@@ -75,13 +75,13 @@ fn others(own: &Session, _: &OffLoop) -> Result<Vec<projects::Session>> {
     let (stopped, mut ended): (Vec<_>, Vec<_>) = others.into_iter().partition(sessions::is_stopped);
     ended.retain(|other| paths.project_named(&other.name).is_some());
     ended.sort_by_cached_key(|other| Reverse(other.last_used()));
-    let row = |other: SessionPaths, standing| {
+    let row = |other: SessionPaths, condition| {
         let directory = paths.directory_of(&other);
-        projects::Session { name: other.title(), directory, standing }
+        projects::Session { name: other.title(), directory, condition }
     };
-    let running = running.into_iter().map(|other| row(other, Standing::Running));
-    let stopped = stopped.into_iter().map(|other| row(other, Standing::Stopped));
-    let recent = ended.into_iter().take(MAX_RECENT).map(|other| row(other, Standing::Ended));
+    let running = running.into_iter().map(|other| row(other, Condition::Running));
+    let stopped = stopped.into_iter().map(|other| row(other, Condition::Stopped));
+    let recent = ended.into_iter().take(MAX_RECENT).map(|other| row(other, Condition::Ended));
     Ok(running.chain(stopped).chain(recent).collect())
 }
 
@@ -89,18 +89,22 @@ fn fill_in(server: &Server, client: ClientId, other: SessionPaths, row: &project
     let name = row.name.clone();
     let known = row.directory.clone();
     let show = move |server: &mut Server, answer| {
-        let (directory, standing) = match answer {
+        let (directory, condition) = match answer {
             Some(Running::Answers(welcome)) => {
-                (Some(welcome.directory.clone().into()), Standing::Answers(welcome))
+                (Some(welcome.directory.clone().into()), Condition::Answers(welcome))
             }
-            Some(Running::Silent { .. }) => (known, Standing::Silent),
-            None => (known, Standing::Stopped),
+            Some(Running::Silent { .. }) => (known, Condition::Silent),
+            None => (known, Condition::Stopped),
         };
         if let Some(client) = server.clients.respond(client)
             && let Some(Overlay::Picker(picker)) = &mut client.overlay
             && picker.title == projects::TITLE
         {
-            picker.revise(projects::session_item(&projects::Session { name, directory, standing }));
+            picker.revise(projects::session_item(&projects::Session {
+                name,
+                directory,
+                condition,
+            }));
         }
     };
     server.jobs.look(move |_| sessions::ask(&other), show);

@@ -11,7 +11,7 @@ use crate::git::Diff;
 use crate::handoff::Reviewed;
 use crate::handoff::race::review::{self, Placing, Progress, Review, Reviewer};
 use crate::protocol::handoff::HandoffId;
-use crate::protocol::race::{RaceId, Standing};
+use crate::protocol::race::{RaceEntry, RaceId};
 use crate::protocol::run::Permission;
 use crate::protocol::{Outcome, Route};
 use crate::run::ensure_headless;
@@ -67,9 +67,9 @@ fn standings(server: &Server, caller: &Caller, id: HandoffId) -> Result<Reply> {
     let standings: Vec<_> =
         ranked.iter().map(|handoff| server.handoffs.standing(handoff, &server.tasks)).collect();
     with_diffs(server, caller, &ids, |_, _, diffs| {
-        let measure = |(standing, diff): (Standing, Diff)| {
+        let measure = |(standing, diff): (RaceEntry, Diff)| {
             let (added, removed) = diff.counts();
-            Standing { files: diff.files.len(), added, removed, ..standing }
+            RaceEntry { files: diff.files.len(), added, removed, ..standing }
         };
         Ok(Outcome::Standings(standings.into_iter().zip(diffs).map(measure).collect()).into())
     })

@@ -96,14 +96,14 @@ pub fn run(server: &mut Server, caller: &Caller, command: SuperCommand) -> Resul
         SuperCommand::Off { interrupt: false, .. }
             if caller.is_keys()
                 && status.pid.is_some()
-                && (status.active_tasks > 0 || status.state == Power::Error) =>
+                && (status.active_tickets > 0 || status.state == Power::Error) =>
         {
             let why = match &status.reason {
                 Some(reason) => format!("The Super-agent is in error: {reason}."),
-                None => format!("The Super-agent has {}.", wire::active(status.active_tasks)),
+                None => format!("The Super-agent has {}.", wire::active(status.active_tickets)),
             };
             let question =
-                format!("{why} Interrupt tasks and close? They carry on at the next start.");
+                format!("{why} Interrupt the work and close? It carries on at the next start.");
             let command =
                 SuperCommand::Off { interrupt: true, revision: Some(status.revision.to_string()) }
                     .into();

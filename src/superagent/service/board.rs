@@ -73,7 +73,7 @@ impl Service {
         Pulse {
             stopping: self.leave_by.is_some(),
             rss_bytes: process::resident(std::process::id()).unwrap_or_default(),
-            active_tasks: self.news.active.len(),
+            active_tickets: self.news.active.len(),
             needs_you: self.news.items.len(),
             waiting: self.news.items.clone(),
             paused: engine.memory().paused,

@@ -132,7 +132,7 @@ async fn keep_informed(
             (update, news.count)
         };
         let (update, count) = jobs.ask(look).await.context(ENDED)?;
-        let is_active = update.pulse.active_tasks > 0;
+        let is_active = update.pulse.active_tickets > 0;
         heard = Some(count);
         write(writer, &Ok::<_, String>(update)).await?;
         tokio::time::sleep(UPDATE_GAP).await;

@@ -317,7 +317,7 @@ impl Service {
         self.news.note(&self.engine);
         let pulse = self.pulse();
         ensure!(tasks.is_none_or(|seen| seen == pulse.revision), super::switch::STALE);
-        ensure!(interrupt || pulse.active_tasks == 0, super::switch::busy(pulse.active_tasks));
+        ensure!(interrupt || pulse.active_tickets == 0, super::switch::busy(pulse.active_tickets));
         self.begin_stop("it was turned off");
         Ok(())
     }

@@ -20,7 +20,7 @@ pub use find::Searchable;
 pub use keys::{COPY_KEYS, CopyKeys};
 pub(super) use view::Highlight;
 
-use super::{Cursor, KeyCode, KeyEvent, Mods, Sight, Terminal};
+use super::{Cursor, KeyCode, KeyEvent, Mods, Terminal, VisibleText};
 use effort::Effort;
 use motion::Jump;
 use pattern::Pattern;
@@ -299,10 +299,10 @@ impl CopyMode {
     }
 
     /// The rows in sight, with the URLs, paths and hashes in them.
-    pub fn sight(&self, terminal: &Terminal) -> Sight {
+    pub fn visible_text(&self, terminal: &Terminal) -> VisibleText {
         let mut view = self.view.borrow_mut();
         view.fit(terminal.size());
-        view.sight()
+        view.visible_text()
     }
 
     pub(super) fn visible_rows(&self, terminal: &Terminal) -> Vec<Row> {

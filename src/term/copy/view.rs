@@ -7,7 +7,7 @@ use super::pattern::Pattern;
 use super::text::Text;
 use crate::term::cell::{self, Cell};
 use crate::term::history::Point;
-use crate::term::spots::{self, Sight};
+use crate::term::spots::{self, VisibleText};
 use crate::term::{Size, Terminal};
 
 #[derive(Debug, Clone)]
@@ -224,17 +224,17 @@ impl View {
         .collect()
     }
 
-    pub fn sight(&self) -> Sight {
-        let mut sight = Sight::default();
+    pub fn visible_text(&self) -> VisibleText {
+        let mut visible = VisibleText::default();
         let end = self.text.row_count().min(self.top + self.height);
-        while self.top + sight.rows.len() < end {
-            let row = self.top + sight.rows.len();
+        while self.top + visible.rows.len() < end {
+            let row = self.top + visible.rows.len();
             let (index, first) = self.text.row(row);
             let line = self.text.line(index);
             let rows = &line.rows[line.rows.partition_point(|cells| cells.start < first.start)..];
-            sight.add_line(&line.cells, &rows[..rows.len().min(end - row)]);
+            visible.add_line(&line.cells, &rows[..rows.len().min(end - row)]);
         }
-        sight
+        visible
     }
 
     fn extent(&self) -> Option<Extent> {

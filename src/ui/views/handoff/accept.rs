@@ -21,7 +21,7 @@ fn question(handoff: &Handoff, notes: &str, world: &World) -> anyhow::Result<Ste
         .as_ref()
         .and_then(|it| Some((&it.address.host, it.project.as_ref()?)))
     {
-        Some((host, project)) => format!("{host}:{}", project.display()),
+        Some((host, project)) => format!("{host}:{project}"),
         None => text::short_path(&handoff.site()?.origin, 40),
     };
     let deed = match reviewed {

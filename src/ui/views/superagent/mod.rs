@@ -114,8 +114,8 @@ impl View for SuperView {
             _ if status.needs_you > 0 => {
                 Some((State::Blocked, Some(format!("{} for you", status.needs_you))))
             }
-            _ if status.active_tasks > 0 => {
-                Some((State::Working, Some(wire::active(status.active_tasks))))
+            _ if status.active_tickets > 0 => {
+                Some((State::Working, Some(wire::active(status.active_tickets))))
             }
             _ => None,
         };
