@@ -127,11 +127,21 @@ fn a_session_whose_binary_is_broken_can_neither_serve_tools_nor_confine() {
     bench.run(&["session", "start"]);
     let link = bench.stored("runtime/superterm");
     until("the link to the binary", || link.exists());
-    fs::rename(bench.script("broken", "#!/bin/sh\nexit 1"), link).unwrap();
     let screen = bench.attach();
     screen.prefix("S");
-    screen.see("✗ mcp");
-    screen.see("✗ confinement");
+    screen.see("check again");
+    until("both checks to fail", || {
+        // The server mends its link once, a moment after it has started.
+        if link.is_symlink() {
+            fs::rename(bench.script("broken", "#!/bin/sh\nexit 1"), &link).unwrap();
+        }
+        let text = screen.text();
+        let has_failed = text.contains("✗ mcp") && text.contains("✗ confinement");
+        if !has_failed && !text.contains("checking") {
+            screen.send("r");
+        }
+        has_failed
+    });
 }
 
 #[test]
