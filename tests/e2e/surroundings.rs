@@ -65,7 +65,8 @@ fn a_new_pane_gets_back_wiring_that_was_removed() {
         bench.set("XDG_STATE_HOME", state);
         bench.run(&["session", "start"]);
         bench.see("1", PROMPT);
-        fs::remove_dir_all(runtime).unwrap();
+        // A server that has just started may make its link again while the folder is emptied.
+        until("the wiring to be removed", || fs::remove_dir_all(&runtime).is_ok());
         expect_wired(&bench, &bench.run(&["pane", "new", "--tab"]));
     }
 }
