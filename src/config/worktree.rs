@@ -62,6 +62,8 @@ pub struct PathRule {
     #[serde(default)]
     pub upkeep: Patterns,
     #[serde(default)]
+    pub code: Patterns,
+    #[serde(default)]
     pub relocate: Patterns,
     #[serde(default)]
     pub shell: Patterns,

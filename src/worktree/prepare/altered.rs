@@ -25,8 +25,9 @@ struct Alterations {
     edited: Vec<PathBuf>,
     /// Packages that are new, or were installed again.
     installed: BTreeSet<PathBuf>,
-    /// Packages of one file, such as a script. An edit and an install look alike there.
-    replaced: Vec<PathBuf>,
+    /// What an install could have changed as well as an edit: a package of one file, new code in
+    /// an old package, and a folder of one that has lost a file.
+    unclear: Vec<PathBuf>,
 }
 
 impl Worktree {
@@ -50,14 +51,14 @@ impl Worktree {
             if !was_given || rule.packages.is_empty() {
                 continue;
             }
-            let Alterations { mut edited, installed, replaced } = self.alterations(&rule, &top);
-            if edited.is_empty() && installed.is_empty() && replaced.is_empty() {
+            let Alterations { mut edited, installed, unclear } = self.alterations(&rule, &top);
+            if edited.is_empty() && installed.is_empty() && unclear.is_empty() {
                 continue;
             }
             let listing = ["ls-tree", "-r", "--name-only", "-z", tree.as_str()];
             let tracked = BTreeSet::from_iter(repo.paths(&listing)?);
             if !self.declares_any(&installed, &rule, &top, &tracked) {
-                edited.extend(installed.into_iter().chain(replaced));
+                edited.extend(installed.into_iter().chain(unclear));
             }
             altered.extend(edited.into_iter().filter(|name| !tracked.contains(name)));
         }
@@ -70,16 +71,17 @@ impl Worktree {
         let mut found = Alterations::default();
         for entry in WalkDir::new(&own).follow_root_links(false).into_iter().flatten() {
             let has_changed = |facts: &Metadata| !self.prepared.covers(changed_at(facts));
-            let facts = (!entry.file_type().is_dir()).then(|| entry.metadata().ok()).flatten();
-            let Some(facts) = facts.filter(has_changed) else { continue };
+            let Some(facts) = entry.metadata().ok().filter(has_changed) else { continue };
             let Ok(inner) = entry.path().strip_prefix(&own) else { continue };
-            let mut above = inner.ancestors().filter(|it| !it.as_os_str().is_empty());
-            let is_upkeep = above.clone().any(|it| rule.upkeep.matches(it));
-            let Some(package) = above.find(|it| !is_upkeep && rule.packages.matches(it)) else {
-                continue;
-            };
+            let Some(package) = package_of(inner, rule) else { continue };
             let (name, original) = (top.join(inner), users.join(inner));
             let is_old_package = self.is_as_old(&top.join(package));
+            if facts.is_dir() {
+                if is_old_package && self.has_lost_a_file(rule, top, package, inner) {
+                    found.unclear.push(name);
+                }
+                continue;
+            }
             // A package store that links to it once more changes nothing in it.
             let is_unwritten = self.prepared.covers((facts.mtime(), facts.mtime_nsec()));
             if found.installed.contains(&top.join(package))
@@ -91,15 +93,44 @@ impl Worktree {
             }
             let was_there = original.symlink_metadata().is_ok() || self.is_as_old(&name);
             if package == inner && was_there {
-                found.replaced.push(name);
+                found.unclear.push(name);
             } else if package == inner || !is_old_package {
                 found.installed.insert(top.join(package));
             } else if was_there {
-                // A new file in an old package is taken for something that the package keeps there.
                 found.edited.push(name);
+            } else if rule.code.matches(inner) {
+                // Any other new file is taken for something that the package keeps there.
+                found.unclear.push(name);
             }
         }
         found
+    }
+
+    /// Whether `folder` lacks a file of `package` that the user has had there all along.
+    fn has_lost_a_file(&self, rule: &PathRule, top: &Path, package: &Path, folder: &Path) -> bool {
+        let (own, users) = (self.path.join(top), self.origin.join(top));
+        let old_files = |root: &Path, inner: &Path| -> Vec<PathBuf> {
+            let is_old =
+                |facts: Metadata| !facts.is_dir() && self.prepared.covers(changed_at(&facts));
+            let walk =
+                WalkDir::new(root.join(inner)).follow_root_links(false).into_iter().flatten();
+            walk.filter(|entry| entry.metadata().is_ok_and(is_old))
+                .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()))
+                .filter(|file| package_of(file, rule) == Some(package))
+                .collect()
+        };
+        // A setup command may have installed another version, which has other files.
+        let is_same_version = || {
+            let mut files = old_files(&own, package).into_iter();
+            files.all(|it| {
+                rule.relocate.matches(&it) || hold_the_same(&own.join(&it), &users.join(&it))
+            })
+        };
+        let entries = fs::read_dir(users.join(folder)).into_iter().flatten().flatten();
+        let mut missing = entries
+            .map(|entry| folder.join(entry.file_name()))
+            .filter(|inner| own.join(inner).symlink_metadata().is_err());
+        missing.any(|inner| !old_files(&users, &inner).is_empty()) && is_same_version()
     }
 
     /// Whether `name` was made while the worktree was prepared, or before.
@@ -131,6 +162,13 @@ impl Worktree {
         !wanted.is_empty()
             && texts.any(|text| plain(&text).split(is_between).any(|word| wanted.contains(word)))
     }
+}
+
+/// The innermost package that holds `inner`, unless tools rewrite that by themselves.
+fn package_of<'a>(inner: &'a Path, rule: &PathRule) -> Option<&'a Path> {
+    let mut above = inner.ancestors().filter(|it| !it.as_os_str().is_empty());
+    let is_upkeep = above.clone().any(|it| rule.upkeep.matches(it));
+    above.find(|it| !is_upkeep && rule.packages.matches(it))
 }
 
 /// A Python package is declared by the name of its `NAME-VERSION.dist-info`.

@@ -97,10 +97,15 @@ fn with_packages() -> Project {
         ("package.json", r#"{"dependencies": {"left-pad": "1", "@scope/late": "1"}}"#),
         ("requirements.txt", "six\nPyYAML==6\n"),
     ]);
-    for name in ["left-pad/package.json", "left-pad/dist/x.js", ".package-lock.json"] {
+    for name in [
+        "left-pad/package.json",
+        "left-pad/dist/x.js",
+        "left-pad/node_modules/own/x.js",
+        ".package-lock.json",
+    ] {
         write(&project.root.join("node_modules"), name, "old");
     }
-    for name in ["six.py", "six-1.dist-info/METADATA", "six-1.dist-info/RECORD"] {
+    for name in ["six.py", "space/a.py", "six-1.dist-info/METADATA", "six-1.dist-info/RECORD"] {
         write(&project.root.join(SITE), name, "old");
     }
     project
@@ -110,13 +115,16 @@ fn with_packages() -> Project {
 fn an_edit_or_an_undeclared_package_among_the_dependencies_would_be_lost() {
     let project = with_packages();
     let (six, extra) = (format!("{SITE}/six.py"), format!("{SITE}/extra"));
-    let patch = "node_modules/left-pad/dist/x.js";
+    let (patch, types) = ("node_modules/left-pad/dist/x.js", "node_modules/left-pad/index.d.ts");
     for (script, lost) in [
         (format!("echo new >> {patch}"), vec![patch]),
         (format!("echo new > draft; mv draft {patch}"), vec![patch]),
         (format!("echo new >> {patch}; add node_modules/@scope/late/x.js"), vec![patch]),
         ("add node_modules/pad/a.js node_modules/pad/b.js".into(), vec!["node_modules/pad"]),
         (format!("add {six} {extra}/a.py"), vec![&extra, &six]),
+        (format!("add {types}"), vec![types]),
+        (format!("rm {patch}"), vec!["node_modules/left-pad/dist"]),
+        ("rm -r node_modules/left-pad/dist".into(), vec!["node_modules/left-pad"]),
         // What test runs and declared installs do.
         ("add node_modules/.vitest/x node_modules/left-pad/node_modules/.cache/x".into(), vec![]),
         (format!("add {SITE}/__pycache__/six.pyc {SITE}/six-1.dist-info/RECORD"), vec![]),
@@ -125,6 +133,8 @@ fn an_edit_or_an_undeclared_package_among_the_dependencies_would_be_lost() {
         (format!("rm -r node_modules/left-pad; add {patch} node_modules/its-need/x.js"), vec![]),
         (format!("add {SITE}/yaml/a.py {SITE}/pyyaml-6.dist-info/METADATA"), vec![]),
         (format!("add {six} {SITE}/six-2.dist-info/METADATA"), vec![]),
+        (format!("add {SITE}/space/yaml/a.py {SITE}/pyyaml-6.dist-info/METADATA"), vec![]),
+        ("rm -r node_modules/left-pad/node_modules".into(), vec![]),
     ] {
         let mut worktree = prepared(&project, "");
         let add = r#"add() { for it; do mkdir -p "${it%/*}"; echo new > "$it"; done; }"#;
@@ -135,6 +145,22 @@ fn an_edit_or_an_undeclared_package_among_the_dependencies_would_be_lost() {
         assert_eq!(worktree.loss().unwrap().deleted, lost, "{script}");
         worktree.remove().unwrap();
     }
+}
+
+#[test]
+fn a_file_that_only_the_users_version_of_a_package_has_is_not_missed() {
+    let project = with_packages();
+    let package = "node_modules/left-pad";
+    let setup = format!("rm -r {package}; mkdir {package}; echo 2 > {package}/package.json");
+    let worktree = prepared(&project, &format!("worktree.setup = '{setup}'"));
+    write(&worktree.path, &format!("{package}/built.node"), "new");
+    assert_holds_no_work(&worktree);
+
+    let project = with_packages();
+    let worktree = prepared(&project, "");
+    write(&project.root, &format!("{package}/later.js"), "new");
+    write(&worktree.path, &format!("{package}/built.node"), "new");
+    assert_holds_no_work(&worktree);
 }
 
 #[test]
