@@ -3,14 +3,12 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::turn::Sources;
 use super::{Jobs, Server, commands};
-use crate::agent::pane::Wiring;
 use crate::command::NewPane;
 use crate::config;
 use crate::daemon::{self, Listener};
@@ -53,10 +51,8 @@ async fn start(paths: Paths, files: SessionPaths, size: Option<Size>, lock: File
         Some(directory) => directory,
         None => std::env::current_dir().context("the current directory is gone")?,
     };
-    let mut server = thread::scope(|scope| {
-        scope.spawn(|| Wiring::write_ahead(&files));
-        Server::new(paths, files.clone(), directory.clone(), size.unwrap_or(DETACHED_SIZE), jobs)
-    })?;
+    let first_size = size.unwrap_or(DETACHED_SIZE);
+    let mut server = Server::new(paths, files, directory.clone(), first_size, jobs)?;
     server.panes.outer.colors_due = size.map(|_| Instant::now() + COLORS_TIME);
     daemon::log_to_file(&server.session.files)?;
     std::env::set_current_dir("/")?;

@@ -15,7 +15,7 @@ use super::{Env, HOOK, RESUME_VARIABLE, TYPED_VARIABLE, WIRING_VARIABLE, extras}
 use crate::agent::catalog::{self, Agent, Catalog, SHIMS, WiringKind};
 use crate::agent::cli;
 use crate::agent::shell::{self, Shell};
-use crate::daemon::{Binary, LINK};
+use crate::daemon::Binary;
 use crate::pty::stand_in;
 use crate::store::SessionPaths;
 
@@ -35,18 +35,6 @@ pub struct Wiring {
 impl Wiring {
     /// Writes the files into `dir`, or brings them up to date under the running panes.
     pub fn install(dir: &Path, exe: &Path, catalog: &Catalog) -> io::Result<Self> {
-        Self::write_all(dir, exe, |name| {
-            catalog.get(name).is_ok_and(|it| it.wiring.cli().is_some())
-        })
-    }
-
-    /// Writes the files as the default settings have them, while the user's are still being read.
-    /// [`Self::ensure`] then finds little or nothing to change, and reports any error.
-    pub fn write_ahead(session: &SessionPaths) {
-        Self::write_all(&session.runtime, &session.runtime.join(LINK), |_| true).ok();
-    }
-
-    fn write_all(dir: &Path, exe: &Path, is_wired: impl Fn(&str) -> bool) -> io::Result<Self> {
         // `call` is our own text; the path is quoted for any bytes that it may hold.
         let script = |before: &str, call: &str| {
             let exe = exe.as_os_str().as_bytes().split(|byte| *byte == b'\'');
@@ -66,7 +54,7 @@ impl Wiring {
         let mut shims = Vec::new();
         for name in cli::names() {
             let shim = dir.join(SHIMS).join(name).join(name);
-            if is_wired(name) {
+            if catalog.get(name).is_ok_and(|it| it.wiring.cli().is_some()) {
                 let before = format!("export {TYPED_VARIABLE}=1\nexec");
                 write(&shim, &script(&before, &format!("internal exec {name} -- \"$@\"")), 0o700)?;
                 shims.push(name);
