@@ -11,7 +11,7 @@ use ratatui::widgets::{Paragraph, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::field::Field;
-use super::{Look, Step, text};
+use super::{Look, Step, scroll, text};
 use crate::command::Command;
 use crate::protocol::Argument;
 use crate::term::{KeyCode, KeyEvent, Mods};
@@ -333,10 +333,7 @@ impl Form {
                 }
             }
         }
-        if let Some(last) = area.rows().next_back().filter(|_| out_of_sight > 0) {
-            let more = Span::styled(format!(" ↓ {out_of_sight} more "), look.selected);
-            text::put_right(buffer, last, vec![more]);
-        }
+        scroll::draw_more(out_of_sight, look, area, buffer);
     }
 }
 

@@ -241,7 +241,7 @@ pub fn publish(
             branch: Some(form.text(BRANCH)),
             remote: remote.clone(),
             message: is_open.then(|| form.text(MESSAGE)),
-            no_check: form.picked(CHECK).is_empty(),
+            no_check: is_open && form.picked(CHECK).is_empty(),
             dry_run: false,
             shown: Some(shown.clone()),
         }))

@@ -148,13 +148,14 @@ impl Scroll {
     pub fn draw(&self, sheet: &Sheet, look: &Look, area: Rect, buffer: &mut Buffer) {
         self.drawn.set((sheet.height, area));
         sheet.draw(self.first(), area, buffer);
-        let below = self.end() - self.first();
-        if let Some(last) = area.rows().next_back().filter(|_| below > 0) {
-            text::put_right(
-                buffer,
-                last,
-                vec![Span::styled(format!(" ↓ {below} more "), look.selected)],
-            );
-        }
+        draw_more(self.end() - self.first(), look, area, buffer);
+    }
+}
+
+/// Says in the corner of `area` how many rows lie below it, if any do.
+pub fn draw_more(below: usize, look: &Look, area: Rect, buffer: &mut Buffer) {
+    if let Some(last) = area.rows().next_back().filter(|_| below > 0) {
+        let more = Span::styled(format!(" ↓ {below} more "), look.selected);
+        text::put_right(buffer, last, vec![more]);
     }
 }

@@ -31,19 +31,24 @@ fn detaching_leaves_panes_running_and_attaching_shows_them() {
     screen.see("is-42");
 }
 
+/// As in real use: a session leader's death would hang the terminal up. Gives the client's id too.
+fn attach_under_a_shell(bench: &Workbench) -> (Screen, u32) {
+    let mut command = bench.command("sh");
+    command.args(["-c", "sh -c 'echo $$ > ../client; exec superterm'; exec sleep 99"]);
+    let screen = Screen::start(command, 80, 24);
+    screen.see(PROMPT);
+    (screen, bench.wait_for_file("client").parse().unwrap())
+}
+
 #[test]
 fn any_signal_to_the_client_restores_the_terminal_and_spares_the_panes() {
     let bench = Workbench::new();
     bench.run(&["session", "start"]);
     let shell = bench.pane("1")["pid"].clone();
     for how in [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::ABORT, Signal::KILL] {
-        // Under a shell, as in real use: a session leader's death would hang the terminal up.
-        let mut command = bench.command("sh");
-        command.args(["-c", "sh -c 'echo $$ > ../client; exec superterm'; exec sleep 99"]);
-        let screen = Screen::start(command, 80, 24);
-        screen.see(PROMPT);
+        let (screen, client) = attach_under_a_shell(&bench);
         assert!(!screen.is_restored());
-        signal(bench.wait_for_file("client").parse().unwrap(), how);
+        signal(client, how);
         until(&format!("a restored terminal after {how:?}"), || screen.is_restored());
         assert_eq!(bench.pane("1")["pid"], shell);
     }
@@ -53,12 +58,9 @@ fn any_signal_to_the_client_restores_the_terminal_and_spares_the_panes() {
 fn a_terminal_that_is_busy_when_its_client_is_killed_is_restored_too() {
     let bench = Workbench::new();
     bench.run(&["session", "start"]);
-    let mut command = bench.command("sh");
-    command.args(["-c", "sh -c 'echo $$ > ../client; exec superterm'; exec sleep 99"]);
-    let screen = Screen::start(command, 80, 24);
-    screen.see(PROMPT);
+    let (screen, client) = attach_under_a_shell(&bench);
     screen.set_flowing(false);
-    signal(bench.wait_for_file("client").parse().unwrap(), Signal::KILL);
+    signal(client, Signal::KILL);
     until("no client", || bench.json(&["session", "list"])[0]["clients"] == 0);
     screen.set_flowing(true);
     until("a restored terminal", || screen.is_restored());

@@ -135,11 +135,11 @@ impl Guard {
             let (scope, copies) = (&guard.scope, guard.copies());
             let note = |path: &Path, role| {
                 let Some(entry) = Entry::at(path) else { return };
-                // A mount in a nested repository would keep the run from removing it.
+                // A mount in an inner repository would keep the run from removing it.
                 let below = path.ancestors().take_while(|it| scope.top_of(path) != Some(it));
-                let is_nested = { below }.any(|it| it.join(".git").exists())
+                let is_in_inner_repository = { below }.any(|it| it.join(".git").exists())
                     || scope.nested().any(|folder| path.starts_with(folder) && is_git_dir(folder));
-                if entry.is_worth_mounting(role) && !is_nested {
+                if entry.is_worth_mounting(role) && !is_in_inner_repository {
                     protected.push(path.to_owned());
                 }
                 let entry = earlier.get(path).cloned().unwrap_or(entry);
