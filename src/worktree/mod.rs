@@ -217,6 +217,12 @@ impl Worktrees {
 impl Worktree {
     pub fn repo(&self) -> Result<Repo> {
         ensure!(!self.partial, "worktree `{}` is incomplete; remove it", self.name);
+        ensure!(
+            self.path.is_dir(),
+            "the folder of worktree `{}` has been deleted; what was committed there is on the branch {}",
+            self.name,
+            self.branch
+        );
         if git::is_mirror(&self.origin) {
             git::shut_out_drivers(&self.common_dir)?;
         }

@@ -385,6 +385,15 @@ fn leftovers_of_a_deleted_project_can_be_removed() {
 }
 
 #[test]
+fn work_whose_folder_was_deleted_says_where_its_commits_are() {
+    let project = Project::new(&[("a", "1")]);
+    let worktree = create(&project);
+    fs::remove_dir_all(&worktree.path).unwrap();
+    let error = worktree.repo().err().unwrap().to_string();
+    assert!(error.contains("has been deleted") && error.ends_with(&worktree.branch), "{error}");
+}
+
+#[test]
 fn names_are_checked_reused_or_numbered() {
     let project = Project::new(&[("a", "1")]);
     let store = store(&project);
