@@ -4,26 +4,30 @@
 
 export LC_ALL=C
 dir=$SUPERTERM_WIRING
+# Systems choose a port from here on for a program that asks for any.
+first_chosen_port=32768
 
-# From lines of a process, its parent and its session. A process that was left behind has only that.
+# From lines of a process, its parent, its session and its name, gives the process and its name.
+# A process that was left behind has only its session to show where it belongs.
 family() {
     awk -v top="$1" '
-        { parent[$1] = $2; session[$1] = $3 }
+        { parent[$1] = $2; session[$1] = $3; name[$1] = $4 }
         END {
             for (pid in parent) {
                 up = pid
                 for (depth = 0; up in parent && depth < 64; depth++) {
-                    if (up == top || session[up] == top) { print pid; break }
+                    if (up == top || session[up] == top) { print pid, name[pid]; break }
                     up = parent[up]
                 }
             }
         }'
 }
 
+# Each of these two takes processes on its input.
 from_proc() {
+    pids=$(cat) && [ -n "$pids" ] || return 0
     {
-        cat /proc/[0-9]*/stat | sed 's/ (.*) . \([0-9]*\) [0-9]*/ \1/' | family "$1" |
-            sed 's|.*|/proc/&/fd|' | xargs ls -l
+        echo "$pids" | sed 's|.*|/proc/&/fd|' | xargs ls -l
         cat /proc/net/tcp /proc/net/tcp6
     } | awk '
         $NF ~ /^socket:/ { gsub(/[^0-9]/, "", $NF); own[$NF] = 1 }
@@ -36,10 +40,25 @@ from_proc() {
 }
 
 from_lsof() {
-    pids=$(ps -A -o pid= -o ppid= -o pgid= | family "$1" | paste -s -d , -)
+    pids=$(paste -s -d , -) && [ -n "$pids" ] || return 0
     PATH=$PATH:/usr/sbin lsof -nP -a -p "$pids" -iTCP -sTCP:LISTEN -Fn |
         sed -E -n 's/^n(\*|127\.0\.0\.1|\[::1\])://p'
 }
 
-if [ -r /proc/net/tcp ]; then source=from_proc; else source=from_lsof; fi
-exec "$dir/tmux" -S "$dir/socket" set -g @ports "$($source "$1" | sort -nu | paste -s -d ' ' -)"
+if [ -r /proc/net/tcp ]; then
+    source=from_proc
+    members=$(cat /proc/[0-9]*/stat |
+        sed 's/ (\(.*\)) . \([0-9]*\) [0-9]* \([0-9]*\) .*/ \2 \3 \1/' | family "$1")
+else
+    source=from_lsof
+    members=$(ps -A -o pid= -o ppid= -o pgid= -o ucomm= | family "$1")
+fi
+agent=$("$dir/tmux" -S "$dir/socket" show -gqv @agent)
+
+ports() {
+    echo "$members" | awk -v agent="${agent#* }" '$2 != agent { print $1 }' | $source
+    # An agent's CLI talks to itself on a chosen port, and takes a browser's login on a fixed one.
+    echo "$members" | awk -v agent="${agent#* }" '$2 == agent { print $1 }' | $source |
+        awk -v first="$first_chosen_port" '$1 < first'
+}
+exec "$dir/tmux" -S "$dir/socket" set -g @ports "$(ports | sort -nu | paste -s -d ' ' -)"

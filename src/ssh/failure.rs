@@ -61,7 +61,7 @@ impl Cause {
                 "Check the user name, load your key with ssh-add, or log in from the launcher."
             }
             Self::NoTmux | Self::OldTmux => "Install tmux 3.2 or later on the host.",
-            Self::NoDirectory => "Give an absolute path, or one that begins with ~.",
+            Self::NoDirectory => "Give one that exists on the host, starting from / or ~.",
             Self::Gone | Self::Adopted | Self::Refused | Self::Setup => "",
         }
     }

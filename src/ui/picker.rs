@@ -44,6 +44,10 @@ pub struct Item {
 }
 
 impl Item {
+    fn runs_the_same_as(&self, other: &Self) -> bool {
+        matches!((&self.action, &other.action), (Action::Run(one), Action::Run(two)) if one == two)
+    }
+
     fn turn_over(&mut self, chosen: &[Command; 2]) {
         if let (Action::Toggle(commands), [Cell::Mark(marked), ..]) =
             (&mut self.action, &mut self.columns[..])
@@ -312,6 +316,8 @@ impl Picker {
         self.shown = matches.into_iter().map(|index| self.items[index].clone()).collect();
         self.refusal = None;
         match self.typed.as_ref().filter(|_| !query.is_empty()).map(|typed| typed(query)) {
+            Some(Ok((item, _)))
+                if self.shown.first().is_some_and(|it| it.runs_the_same_as(&item)) => {}
             Some(Ok((item, true))) => self.shown.insert(0, item),
             Some(Ok((item, false))) => self.shown.push(item),
             Some(Err(error)) => self.refusal = Some(error.to_string()),
@@ -440,7 +446,7 @@ mod tests {
     use super::*;
     use crate::config::Config;
     use crate::term::Key;
-    use crate::ui::{Overlay, help};
+    use crate::ui::{Overlay, help, remote};
 
     fn press(picker: &mut Picker, key: &str) -> Step {
         picker.key(&key.parse::<Key>().unwrap().into())
@@ -465,6 +471,17 @@ mod tests {
         assert!(matches!(answer(0, Command::Keys), Step::Stay));
         assert!(matches!(answer(1, Command::Palette), Step::Run(Command::Palette)));
         assert!(matches!(answer(1, Command::Palette), Step::Stay));
+    }
+
+    #[test]
+    fn a_typed_host_that_is_listed_has_one_row() {
+        let Overlay::Picker(mut hosts) = remote::hosts(&["ab".parse().unwrap()]) else {
+            panic!("the hosts are a list")
+        };
+        for (key, rows) in [("a", 2), ("b", 1)] {
+            press(&mut hosts, key);
+            assert_eq!(hosts.shown.len(), rows);
+        }
     }
 
     #[test]

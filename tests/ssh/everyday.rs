@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use crate::connecting::Agent;
-use crate::support::sshd::{Sshd, with_far_host};
+use crate::support::sshd::{Sshd, with_far_host, with_host};
 use crate::support::{BINARY, Sandbox, Workbench, eventually, until};
 use crate::{HOSTS, setup, shell};
 
@@ -45,8 +45,10 @@ fn a_port_is_shown_and_stays_forwarded_through_a_cut_and_an_upgrade() {
     let screen = bench.attach();
     bench.write("home/server.js", SERVER);
     let id = &shell(&bench, "box");
-    bench.enter(id, "node server.js");
+    bench.sh("ln -s \"$(command -v node)\" ~/runner");
+    bench.enter(id, "clear; ./runner server.js");
     let text = bench.see(id, ".\n");
+    screen.see("2 runner");
     let port = text.split("port ").nth(1).unwrap().split('.').next().unwrap();
     screen.see(&format!(":{port} "));
     screen.see("forward");
@@ -73,6 +75,25 @@ fn a_port_is_shown_and_stays_forwarded_through_a_cut_and_an_upgrade() {
     bench.run(&["session", "upgrade"]);
     let [local] = forwarded(&bench)[..] else { panic!("one is left") };
     assert_answers(local);
+}
+
+#[test]
+#[ignore = "needs sshd, tmux and the agent CLIs; run tests/run"]
+fn the_port_that_codex_keeps_for_itself_is_not_shown() {
+    let (bench, _sshd) = with_host(Sandbox::new().with_agents());
+    bench.write("home/server.js", SERVER);
+    let id = &shell(&bench, "box");
+    let server = "(until [ -e ~/go ]; do sleep 0.1; done; node ~/server.js > ~/port) < /dev/null";
+    bench.enter(id, &format!("cd {}; {server} & codex", bench.project().display()));
+    bench.expect(id, "agent", "codex");
+    bench.expect(id, "state", "idle");
+    bench.enter(id, "@@say ready@@ now");
+    bench.expect(id, "state", "done");
+    bench.write("home/go", "");
+    let said = bench.wait_for_file("home/port");
+    let port: u16 = said.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
+    let only = json!([{"port": port, "local": null}]);
+    until("the server's port alone", || bench.pane(id)["ports"] == only);
 }
 
 #[test]

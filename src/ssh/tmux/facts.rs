@@ -57,7 +57,8 @@ impl Facts {
             return None;
         };
         let name = |section| sections.text(section).chars().take(MAX_NAME).collect::<String>();
-        let command = name("command");
+        // tmux takes the folders off an absolute path only.
+        let command = name("command").rsplit('/').next().unwrap_or_default().to_owned();
         // The sixth field after the name is the terminal's foreground process group.
         let foreground = stat.rsplit_once(')').and_then(|(_, rest)| rest.split(' ').nth(6));
         let has_job = match foreground {
