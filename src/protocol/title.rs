@@ -19,6 +19,12 @@ const REQUESTS: [&str; 4] = [
 
 /// The first line of the user's own words, or else of the output that they ask about.
 pub fn of(message: &str) -> &str {
+    let own = without_our_opening(message);
+    about_output(own).or_else(|| first_line(own)).unwrap_or_default()
+}
+
+/// The message from the user's own words on.
+pub fn without_our_opening(message: &str) -> &str {
     let mut own = message.trim_start();
     // A hand-off's goal may be a conclusion, whose question may be about output.
     for (beginning, lead) in WRAPPERS {
@@ -28,7 +34,7 @@ pub fn of(message: &str) -> &str {
             own = rest.trim_start();
         }
     }
-    about_output(own).or_else(|| first_line(own)).unwrap_or_default()
+    own
 }
 
 fn about_output(message: &str) -> Option<&str> {

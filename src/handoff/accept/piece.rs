@@ -207,6 +207,7 @@ impl Piece {
 
 /// The goal's first line, then the rest of it and the report.
 fn message_for(goal: &str, report: &str) -> String {
+    let goal = title::without_our_opening(goal);
     let title = title::of(goal).trim_start_matches('#').trim();
     let subject = shortened(title, MAX_SUBJECT);
     let rest = match goal.trim().strip_prefix(title).filter(|_| subject == title) {
@@ -249,6 +250,8 @@ mod tests {
             message_for("Fix login\n\nBy account.", "Done.\n"),
             "Fix login\n\nBy account.\n\nDone."
         );
+        let concluded = "Carry out the action items below.\n\n## What was asked\n\nWhy?\n\nSo.";
+        assert_eq!(message_for(concluded, ""), "Why?\n\nSo.");
         let long = "word ".repeat(30);
         let message = message_for(&long, "");
         let (subject, body) = message.split_once("\n\n").unwrap();
