@@ -73,8 +73,11 @@ impl Handoff {
         self.piece()
     }
 
-    pub fn end_publish(&mut self) {
+    pub fn end_publish(&mut self, said: &Result<String>) {
         self.is_closing = false;
+        if let Ok(said) = said {
+            self.published = Some(said.clone());
+        }
     }
 
     /// None for a hand-off that works in place, which is open again at once.

@@ -107,6 +107,9 @@ pub struct Handoff {
     /// Where it went once accepted, if not into the user's files alone.
     #[serde(default)]
     pub destination: Option<Destination>,
+    /// What its last publish said: the branch, the remote and any pull request.
+    #[serde(default)]
+    pub published: Option<String>,
     /// The files as last recorded, for when the worktree is gone.
     pub result: Option<Oid>,
     /// The files that kept the last accept from happening.
@@ -157,6 +160,7 @@ impl Handoff {
             earlier: Vec::new(),
             acceptance: Acceptance::Pending,
             destination: None,
+            published: None,
             result: None,
             conflicts: Vec::new(),
             recovery: None,
@@ -418,6 +422,7 @@ impl Handoff {
                 }
                 Some(Destination::ByHand) | None => None,
             },
+            published: self.published.clone(),
             recovery: self.recovery.clone(),
             attempts: self.attempts().map(describe).collect(),
         }

@@ -154,6 +154,9 @@ pub struct HandoffInfo {
     pub conflicts_with: Vec<Clash>,
     /// The user's commit that it has become.
     pub commit: Option<String>,
+    /// What its last publish said: the branch, the remote and any pull request.
+    #[serde(default)]
+    pub published: Option<String>,
     /// What became of an accept or an undo that the end of the server cut short.
     #[serde(default)]
     pub recovery: Option<String>,
@@ -236,6 +239,7 @@ impl fmt::Display for HandoffInfo {
             ("directory", &self.directory),
             ("branch", &self.branch),
             ("commit", &self.commit),
+            ("last publish", &self.published),
         ] {
             value.iter().try_for_each(|value| writeln!(formatter, "{name}: {value}"))?;
         }

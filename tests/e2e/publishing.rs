@@ -92,6 +92,8 @@ fn work_is_shown_pushed_without_force_and_opened_as_a_pull_request() {
         bench.run(&["handoff", "publish", "1"]),
         format!("Pushed use-it-1 to origin: {ADDRESS}")
     );
+    bench.run(&["session", "upgrade"]);
+    has(bench.run(&["handoff", "show", "1"]), &["last publish: Pushed use-it-1", ADDRESS]);
     assert_eq!(pushed(&bench, "use-it-1"), "Use --it\n\nuses/b.sh\nUnpushed\n\nunpushed.txt");
     let input = opened.try_recv().unwrap();
     assert_eq!(

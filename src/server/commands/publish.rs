@@ -115,7 +115,7 @@ fn push(
     };
     errand::run(server, caller, vec![root], "Publishing", work, move |server, _, said| {
         if let Some(id) = handoff {
-            server.handoffs.get_mut(id)?.end_publish();
+            server.handoffs.get_mut(id)?.end_publish(&said);
         }
         said.map(Reply::line)
     })

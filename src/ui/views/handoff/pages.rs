@@ -72,7 +72,7 @@ pub fn facts(
     ]
 }
 
-/// What qualifies the check's state. It is shown on every page.
+/// What qualifies the states of the check and of the acceptance. It is shown on every page.
 pub fn warnings(
     handoff: &Handoff,
     handoffs: &Handoffs,
@@ -84,12 +84,14 @@ pub fn warnings(
         let body = text::wrap(&warning.text, style, width.saturating_sub(2).max(2));
         text::hang(Span::styled(format!("{glyph} "), style), body)
     };
+    let published = |said| text::wrap(&format!("Last publish: {said}"), look.muted, width);
     let at_rest = handoff.site.as_ref().filter(|_| !handoff.attempt.is_busy());
     let prospect = at_rest.map(|site| landing::prospect(&site.root, handoffs, width, look));
     prospect
         .into_iter()
         .flatten()
         .chain(landing::on_host(handoff, width, look))
+        .chain(handoff.published.iter().flat_map(published))
         .chain(handoff.warnings().into_iter().flat_map(lines))
         .collect()
 }
