@@ -265,12 +265,14 @@ impl PaneAdapter for Claude {
         }))
     }
 
-    /// `✻ API error · retrying in 3s · attempt 1/10`. A message's rows are marked or indented.
+    /// `✻ API error · retrying in 3s · attempt 1/10`, and `retrying…` while that attempt is under
+    /// way. A message's rows are marked or indented.
     fn shown_retry(&self, terminal: &Terminal) -> Option<String> {
         let screen = terminal.screen_text();
-        screen.lines().filter(|row| !row.starts_with([' ', '●', '⏺', '❯'])).find_map(|row| {
-            attempt_in(row.split_once(" · retrying in ")?.1.split_once("attempt ")?.1)
-        })
+        screen
+            .lines()
+            .filter(|row| !row.starts_with([' ', '●', '⏺', '❯']))
+            .find_map(|row| attempt_in(row.split_once(" · retrying")?.1.split_once("attempt ")?.1))
     }
 
     /// It says `working` for as long as a background shell lives, such as a development server.
@@ -364,6 +366,8 @@ pub(super) fn settings(given: &Arguments, env: &Env, directory: &Path) -> Vec<Va
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::term::Size;
+    use crate::term::testing::feed;
 
     fn added(line: &str) -> String {
         let words = shlex::split(line).unwrap();
@@ -376,6 +380,19 @@ mod tests {
     fn it_is_never_given_a_second_settings_option() {
         assert!(added("--model opus").starts_with("--settings "));
         assert!(added("--settings={}").starts_with("--plugin-dir "));
+    }
+
+    #[test]
+    fn a_retry_is_seen_while_it_waits_and_while_it_is_under_way() {
+        for (row, attempt) in [
+            ("✻ API error · retrying in 3s · attempt 1/10", Some("1/10")),
+            ("✻ API error · retrying… · attempt 2/10", Some("2/10")),
+            ("● It says · retrying… · attempt 2/10", None),
+        ] {
+            let mut terminal = Terminal::new(Size { cols: 60, rows: 4 }, 0);
+            feed(&mut terminal, row);
+            assert_eq!(Claude.shown_retry(&terminal).as_deref(), attempt, "{row}");
+        }
     }
 
     #[test]
