@@ -43,6 +43,11 @@ impl Review {
     pub fn reviewed(&self) -> Option<&Reviewed> {
         self.shown.as_ref()?.as_deref().ok()
     }
+
+    /// Why the changes cannot be read.
+    pub fn fault(&self) -> Option<&str> {
+        self.shown.as_ref()?.as_ref().err().map(String::as_str)
+    }
 }
 
 /// Reads some work. It blocks.

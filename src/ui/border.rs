@@ -20,6 +20,8 @@ use crate::protocol::report::State;
 use crate::protocol::{PaneId, PortInfo};
 use crate::workbench::{Pane, Program, Wake, interior};
 
+const MIN_VIEW_WIDTH: u16 = 8;
+
 /// What the top edge says.
 struct Caption<'a> {
     id: PaneId,
@@ -102,6 +104,7 @@ fn draw_frame(
     sides.contains(Borders::BOTTOM).then(|| Rect { y: tile.bottom() - 1, ..top })
 }
 
+/// The view, in its border.
 pub fn draw_view(scene: &Scene, id: PaneId, view: &dyn View, tile: Rect, buffer: &mut Buffer) {
     let Some(subject) = scene.workbench.views.get(&id) else { return };
     let Heading { title, state } = view.heading(&scene.world);
@@ -118,7 +121,13 @@ pub fn draw_view(scene: &Scene, id: PaneId, view: &dyn View, tile: Rect, buffer:
         state,
         needs_you,
     };
-    if let Some(bottom) = draw_frame(scene, caption, tile, interior(tile), buffer) {
+    let bottom = draw_frame(scene, caption, tile, interior(tile), buffer);
+    let area = interior(tile).intersection(buffer.area);
+    if area.width >= MIN_VIEW_WIDTH && area.height > 0 {
+        view.draw(&scene.world, scene.look, id == scene.tab.focus(), area, buffer);
+    }
+    // Last, because the keys depend on how the view has just been laid out.
+    if let Some(bottom) = bottom {
         let mark = Span::styled(alone_mark(scene).unwrap_or_default(), scene.look.warning);
         let room = bottom.width.saturating_sub(mark.width() as u16);
         text::put(buffer, bottom, bars::border_hints(scene.look, &view.hints(&scene.world), room));

@@ -158,7 +158,7 @@ pub fn refusal(refusal: &str, most: usize, width: usize, look: &Look) -> Vec<Lin
 
 /// `words`, after what speaks against accepting the work.
 pub fn after_doubts(doubts: &[String], words: &str) -> String {
-    doubts.iter().map(String::as_str).chain([words]).collect::<Vec<_>>().join(" ")
+    doubts.iter().map(String::as_str).chain([words]).collect::<Vec<_>>().join("\n")
 }
 
 fn message_for<'a>(piece: &'a Piece, prospects: &'a Prospects) -> &'a str {

@@ -55,10 +55,7 @@ use self::views::{View, World};
 use crate::config::Config;
 use crate::protocol::PaneId;
 use crate::protocol::report::State;
-use crate::workbench::interior;
 use crate::workbench::{Tab, Workbench};
-
-const MIN_VIEW_WIDTH: u16 = 8;
 
 /// Everything that one client's screen is drawn from.
 pub struct Scene<'a> {
@@ -84,10 +81,6 @@ impl Scene<'_> {
                 border::draw(self, pane, tile, buffer);
             } else if let Some(view) = self.views.get(&id) {
                 border::draw_view(self, id, view.as_ref(), tile, buffer);
-                let area = interior(tile).intersection(buffer.area);
-                if area.width >= MIN_VIEW_WIDTH && area.height > 0 {
-                    view.draw(&self.world, self.look, id == self.tab.focus(), area, buffer);
-                }
             }
         }
         sidebar::draw(self, buffer);

@@ -62,6 +62,23 @@ fn after_a_rework_a_hand_off_shows_only_what_is_new() {
 }
 
 #[test]
+fn a_hand_offs_keys_fit_its_diff_and_it_says_why_there_is_none() {
+    let bench = in_git(Workbench::new());
+    bench.fail(&["handoff", "new", "goal", "--criteria", "c", "--agent", "pi"]);
+    let worktree = only_worktree(&bench);
+    std::fs::write(worktree.join("greeting.txt"), "changed\n").unwrap();
+    let screen = bench.attach_sized(200, 50);
+    screen.palette("handoff open 1");
+    screen.see("greeting.txt");
+    screen.send("2");
+    screen.see("| one column");
+
+    std::fs::remove_dir_all(worktree).unwrap();
+    screen.send("R1");
+    screen.see("has been deleted");
+}
+
+#[test]
 fn it_shows_uncommitted_changes_as_text_and_keeps_unsent_notes() {
     let bench = in_git(Workbench::new());
     bench.write("project/greeting.txt", "one\n2\x1b]0;title\x07\nthree\n");

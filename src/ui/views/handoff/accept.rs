@@ -15,7 +15,8 @@ pub fn ask_to_accept(handoff: &Handoff, notes: &str, world: &World) -> Step {
 
 fn question(handoff: &Handoff, notes: &str, world: &World) -> anyhow::Result<Step> {
     handoff.ensure_open()?;
-    let reviewed = world.reviews.get(&Subject::Handoff(handoff.id)).and_then(Review::reviewed);
+    let review = world.reviews.get(&Subject::Handoff(handoff.id));
+    let reviewed = review.and_then(Review::reviewed);
     let origin = match handoff
         .hosting
         .as_ref()
@@ -26,7 +27,10 @@ fn question(handoff: &Handoff, notes: &str, world: &World) -> anyhow::Result<Ste
     };
     let deed = match reviewed {
         _ if handoff.branch().is_none() => "Accept the work? It is already in your files.".into(),
-        None => anyhow::bail!("the changes are not shown yet"),
+        None => anyhow::bail!(
+            "{}",
+            review.and_then(Review::fault).unwrap_or("the changes are not shown yet")
+        ),
         Some(reviewed) => format!(
             "Merge {} into {origin}? Nothing is staged or committed.",
             crate::git::count_files(reviewed.changes.diff.files.len()),

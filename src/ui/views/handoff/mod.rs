@@ -329,8 +329,7 @@ impl View for HandoffView {
             self.changes.draw_notes(&to, look, focused, area, buffer).inner(Margin::new(1, 0));
         let below = |rows: u16| Rect { y: area.y + rows, ..area }.intersection(area);
         let width = usize::from(area.width);
-        let mut facts =
-            text::wrap_spans(&pages::facts(handoff, reviewed, world.handoffs, look), width);
+        let mut facts = pages::facts(handoff, reviewed, world.handoffs, width, look);
         // In a small pane they must leave room for the page.
         let warnings = pages::warnings(handoff, world.handoffs, width, look);
         facts.extend(warnings.into_iter().take(usize::from(area.height / 3)));
@@ -355,7 +354,7 @@ impl View for HandoffView {
         match (page, task(handoff, world)) {
             (Page::Summary, _) => {
                 let mut texts = self.texts.borrow_mut();
-                let summary = pages::summary(handoff, reviewed, &mut texts, width, look)
+                let summary = pages::summary(handoff, review, &mut texts, width, look)
                     .with_refusal(refusal(handoff, world), width, look);
                 self.summary.draw(&summary.sheet(), look, body, buffer)
             }

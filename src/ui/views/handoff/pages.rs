@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::handoff::hosted::HostState;
-use crate::handoff::{Attempt, Destination, Handoff, Handoffs, Reason, Reviewed};
+use crate::handoff::{Attempt, Destination, Handoff, Handoffs, Reason, Review, Reviewed};
 use crate::protocol::handoff::{Acceptance, CheckState, RunState, Warning};
 use crate::protocol::report::State;
 use crate::ui::scroll::Sheet;
@@ -48,28 +48,30 @@ pub fn is_check_stale(handoff: &Handoff, reviewed: Option<&Reviewed>, handoffs: 
         || handoffs.is_stale(handoff) == Some(true)
 }
 
-/// Run, check and acceptance, which are separate facts.
+/// Run, check and acceptance, which are separate facts. A row breaks between them.
 pub fn facts(
     handoff: &Handoff,
     reviewed: Option<&Reviewed>,
     handoffs: &Handoffs,
+    width: usize,
     look: &Look,
-) -> Vec<Span<'static>> {
-    let label = |name| Span::styled(name, look.muted);
+) -> Vec<Line<'static>> {
     let check = match is_check_stale(handoff, reviewed, handoffs) {
         true => marked(State::Blocked, "stale: passed on older files", look),
         false => check(&handoff.attempt, look),
     };
     let state = if handoff.acceptance == Acceptance::Accepted { State::Done } else { State::Idle };
     let acceptance = marked(state, handoff.acceptance, look);
-    vec![
-        label("Run "),
-        run(&handoff.attempt, look),
-        label("   Check "),
-        check,
-        label("   Acceptance "),
-        acceptance,
-    ]
+    let run = run(&handoff.attempt, look);
+    let mut rows: Vec<Vec<Span>> = Vec::new();
+    for (label, value) in [("Run ", run), ("Check ", check), ("Acceptance ", acceptance)] {
+        let fact = [Span::raw("   "), Span::styled(label, look.muted), value];
+        match rows.last_mut().filter(|row| text::width(row) + text::width(&fact) <= width) {
+            Some(row) => row.extend(fact),
+            None => rows.push(fact[1..].to_vec()),
+        }
+    }
+    rows.iter().flat_map(|row| text::wrap_spans(row, width)).collect()
 }
 
 /// What qualifies the states of the check and of the acceptance. It is shown on every page.
@@ -164,11 +166,12 @@ impl Summary<'_> {
 
 pub fn summary<'a>(
     handoff: &Handoff,
-    reviewed: Option<&Reviewed>,
+    review: Option<&Review>,
     texts: &'a mut Texts,
     width: usize,
     look: &Look,
 ) -> Summary<'a> {
+    let reviewed = review.and_then(Review::reviewed);
     let (attempt, brief, inner) =
         (&handoff.attempt, &handoff.brief, width.saturating_sub(2).max(2));
     texts.report.update(&attempt.report, false, inner, look);
@@ -198,7 +201,8 @@ pub fn summary<'a>(
         .len()
         .checked_sub(FILES_IN_SUMMARY + 1)
         .map(|more| Line::styled(format!("and {} more", more + 1), look.muted));
-    section("Changes", listed.chain(more).collect());
+    let fault = review.and_then(Review::fault).map(|fault| text::wrap(fault, look.muted, inner));
+    section("Changes", listed.chain(more).chain(fault.into_iter().flatten()).collect());
     let title =
         brief.group.as_ref().map_or("Goal".into(), |group| format!("Goal, from group {group}"));
     section(&title, texts.goal.lines().into());
