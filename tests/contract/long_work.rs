@@ -256,6 +256,21 @@ fn only_codex_offers_sub_agents_to_a_confined_run(cli: &str) {
 
 #[test]
 #[ignore = "needs the agent CLIs; run tests/run"]
+fn each_of_codexs_searches_has_its_query() {
+    let sandbox = Sandbox::new().with_agents();
+    let spec = spec_with(&sandbox, "codex", Permission::Full, Start::Fresh);
+    let mut talk = Talk::new(&sandbox, "codex", spec);
+    let events = talk.turn("@@search quince@@ @@search medlar@@", "found");
+    let steps = events.iter().filter_map(|event| match event {
+        Event::ToolBegan { input, .. } => input["query"].as_str(),
+        Event::ToolEnded { .. } => Some("ended"),
+        _ => None,
+    });
+    assert_eq!(steps.collect::<Vec<_>>(), ["quince", "ended", "medlar", "ended"]);
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; run tests/run"]
 fn claude_has_not_finished_while_a_sub_agent_works_in_the_background() {
     let sandbox = Sandbox::new().with_agents();
     sandbox.model().answer_with(|request| match request.prompt() {

@@ -17,6 +17,8 @@ pub struct Answer {
     pub calls: Vec<(String, Value)>,
     /// What the model thinks first. Each paragraph is a block or a part of its own.
     pub reasoning: Option<String>,
+    /// What OpenAI's API searches the web for before it answers.
+    pub searches: Vec<String>,
     /// The size that it reports for the request.
     pub input_tokens: u64,
     /// The answer waits until the test releases this name.
@@ -33,6 +35,7 @@ impl Answer {
             text: text.into(),
             calls: Vec::new(),
             reasoning: None,
+            searches: Vec::new(),
             input_tokens: 100,
             hold: None,
             delay: Duration::ZERO,
@@ -140,6 +143,7 @@ impl Answer {
             match name {
                 "say" => reply = Some(argument.to_owned()),
                 "think" => next.reasoning = Some(argument.to_owned()),
+                "search" => next.searches.push(argument.to_owned()),
                 "tokens" => next.input_tokens = argument.parse().expect("a count"),
                 "hold" => next.hold = Some(argument.to_owned()),
                 "delay" => next.delay = Duration::from_secs_f64(argument.parse().expect("seconds")),

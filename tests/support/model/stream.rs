@@ -83,6 +83,14 @@ fn responses(request: &Request, answer: &Answer, id: &str) -> Vec<Value> {
     if answer.reasoning.is_some() {
         items.push(reasoning_item(request, answer, id));
     }
+    for (number, query) in answer.searches.iter().enumerate() {
+        let id = format!("ws_{id}{number}");
+        let added = json!({"type": "web_search_call", "id": id, "status": "in_progress"});
+        let mut done = added.clone();
+        (done["status"], done["action"]) =
+            ("completed".into(), json!({"type": "search", "query": query}));
+        items.push((added, Vec::new(), done));
+    }
     for (number, (name, arguments)) in answer.calls.iter().enumerate() {
         let mut item = json!({
             "type": "function_call", "id": format!("fc_{id}{number}"),

@@ -31,6 +31,11 @@ pub fn call(item: &Value) -> Option<(String, Value)> {
     })
 }
 
+/// A search of the web begins with an empty query, so all of them would look like one call.
+pub fn has_input_only_at_end(item: &Value) -> bool {
+    item["type"] == "webSearch"
+}
+
 pub fn is_waiting(tool: &str, _input: &Value) -> bool {
     ["sleep", "wait", "listAgents"].contains(&tool)
 }

@@ -59,6 +59,10 @@ impl Steps {
     }
 
     pub fn begin(&mut self, item: &Value, out: &mut Outbox) {
+        if items::has_input_only_at_end(item) { self.note_call() } else { self.open(item, out) }
+    }
+
+    fn open(&mut self, item: &Value, out: &mut Outbox) {
         let Some((tool, input)) = items::call(item) else { return };
         self.note_call();
         self.last = item["id"].text().into();
@@ -68,6 +72,9 @@ impl Steps {
     }
 
     pub fn end(&mut self, item: &Value, is_in_turn: bool, out: &mut Outbox) {
+        if items::has_input_only_at_end(item) {
+            self.open(item, out);
+        }
         let id = item["id"].text();
         if self.open.remove(id).is_some() {
             self.note_call();
