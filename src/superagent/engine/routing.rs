@@ -146,6 +146,15 @@ impl Engine {
         (self.router.error, self.router.is_limited) = (Some(error), false);
     }
 
+    /// Settings rule the Router's run out, so another try would end the same way.
+    pub fn spend_routers_tries(&mut self) {
+        for id in self.router.batch.iter().flat_map(|batch| &batch.triggers) {
+            if let Some(trigger) = self.triggers.edit(*id) {
+                trigger.failures = MAX_FAILURES;
+            }
+        }
+    }
+
     /// A spent plan keeps the Router from its batch, which is no failure of the messages in it.
     pub fn router_postponed(&mut self, until: Millis) {
         self.router = Router { not_before: until, is_limited: true, ..Router::default() };

@@ -23,6 +23,8 @@ pub(super) struct Worker {
     reminded: bool,
     /// It has been told that a report would end a command.
     pub warned: bool,
+    /// Why its turn on a follow-up failed, while a command that it would end still runs.
+    held_failure: Option<Failure>,
     /// Set once it has been told to end.
     pub ending: Option<Ending>,
 }
@@ -179,7 +181,8 @@ impl Engine {
 
     /// An event of the Ticket's run.
     pub fn hear(&mut self, now: Millis, id: u64, event: &Event) {
-        let Some(Worker { activity, ending, .. }) = self.workers.get_mut(&id) else { return };
+        let Some(worker) = self.workers.get_mut(&id) else { return };
+        let Worker { activity, ending, unanswered, held_failure, .. } = worker;
         activity.hear(event);
         match event {
             Event::Started { conversation, .. } => {
@@ -206,6 +209,19 @@ impl Engine {
                 }
             }
             Event::Usage(usage) => self.spend(now, id, Some(usage)),
+            Event::TurnStarted => *held_failure = None,
+            // Without the follow-up there would have been no request to fail.
+            Event::TurnEnded { outcome: Outcome::Failed(failure), .. }
+                if unanswered.is_some() && activity.has_background() =>
+            {
+                *held_failure = Some(failure.clone());
+            }
+            Event::Background { running: 0 } => {
+                if let Some(failure) = held_failure.take() {
+                    let ending = self.ending_for(now, id, &failure);
+                    self.end_worker(id, ending);
+                }
+            }
             Event::TurnEnded { outcome: Outcome::Failed(failure), .. } => {
                 let ending = self.ending_for(now, id, failure);
                 self.end_worker(id, ending);

@@ -159,7 +159,12 @@ impl Service {
                 // The batch is asked for again at once, and then finds the fallback or the wait.
                 self.postpone_router(0);
             }
-            None => self.router_failed(format!("{} {}", failure.message, failure.remedy)),
+            None => {
+                if failure.cause == Cause::Policy {
+                    self.engine.spend_routers_tries();
+                }
+                self.router_failed(format!("{} {}", failure.message, failure.remedy));
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! Messages to a Worker that is at work.
 
+use superterm::protocol::run::{Cause, Failure};
+
 use super::*;
 
 #[test]
@@ -33,6 +35,21 @@ fn a_worker_may_rest_while_its_command_runs_and_is_warned_before_a_report_ends_i
     assert_eq!(said(&engine, ReplyKind::Answer), ["words"]);
     assert!(report(&mut engine, Reported::Done).unwrap_err().to_string().contains("still runs"));
     assert_eq!(finish(&mut engine, 1, Reported::Done), Stage::Done);
+}
+
+#[test]
+fn a_turn_that_fails_on_a_follow_up_lets_the_command_finish() {
+    let mut engine = working(|_| {});
+    say(&mut engine, "ana", "t", "how is it going?");
+    engine.advance(0);
+    engine.hear(0, 1, &Event::Steered);
+    engine.hear(0, 1, &Event::Background { running: 1 });
+    let outcome = Outcome::Failed(Failure::new(Cause::Model, "overloaded", ""));
+    engine.hear(0, 1, &Event::TurnEnded { outcome, more: false });
+    assert_eq!(for_workers(&mut engine, 0), []);
+    engine.hear(0, 1, &Event::Background { running: 0 });
+    assert_eq!(for_workers(&mut engine, 0), [Action::End { ticket: 1 }]);
+    assert_eq!(exit(&mut engine, 0, 1), Stage::Queued);
 }
 
 #[test]

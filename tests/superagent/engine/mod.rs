@@ -212,6 +212,17 @@ fn arrivals_form_the_next_batch_and_a_failing_router_loses_none() {
 }
 
 #[test]
+fn a_router_that_settings_rule_out_fails_once() {
+    let mut engine = engine(|_| {});
+    say(&mut engine, "ana", "a", "@one");
+    engine.advance(0);
+    engine.spend_routers_tries();
+    engine.router_finished(0, Err("managed-mcp.json rules it out".into()));
+    assert_eq!(engine.triggers().next().unwrap().verdict(), Some(Verdict::Unavailable));
+    assert!(!engine.advance(3_600_000).iter().any(|it| matches!(it, Action::Assess(_))));
+}
+
+#[test]
 fn the_routers_conversation_is_replaced_when_it_is_heavy_or_its_charter_changes() {
     let mut engine = engine(|_| {});
     let mut goes_on = |charter, bytes| {
