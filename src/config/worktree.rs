@@ -152,8 +152,7 @@ impl PathRules {
 
     /// Whether a change to this file may change what has to be installed.
     pub fn declares_dependencies(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default();
-        self.first(|rule| rule.declared_in.matches(name)).is_some()
+        self.first(|rule| rule.declares_in(path)).is_some()
     }
 
     fn first(&self, fits: impl Fn(&&PathRule) -> bool) -> Option<&PathRule> {
@@ -163,6 +162,11 @@ impl PathRules {
 }
 
 impl PathRule {
+    /// Whether `file` says what is installed.
+    pub fn declares_in(&self, file: &Path) -> bool {
+        file.file_name().is_some_and(|name| self.declared_in.matches(name))
+    }
+
     fn names_it(&self, path: &Path) -> bool {
         path.file_name().is_some_and(|name| self.names.matches(name))
             && (self.beside.is_empty()

@@ -1,9 +1,9 @@
 //! Finding what has been changed in a worktree's dependencies, which no accept brings.
 //!
-//! Only times are read, but for the few files that have changed since the worktree was prepared. A
-//! package manager makes a package's directory anew, so a change in an old one is an edit.
+//! Only times are read, but for the few packages that have changed since the worktree was prepared.
+//! A package manager makes a package's directory anew, so a change in an old one is an edit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -19,15 +19,18 @@ use crate::store::{MAX_FOREIGN_FILE, read_text_within, read_within};
 use crate::worktree::Worktree;
 
 /// What differs in one directory of dependencies. Names are from the top of the checkout.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Alterations {
     /// Files of packages that are otherwise as they were prepared.
     edited: Vec<PathBuf>,
     /// Packages that are new, or were installed again.
     installed: BTreeSet<PathBuf>,
-    /// What an install could have changed as well as an edit: a package of one file, new code in
-    /// an old package, and a folder of one that has lost a file.
-    unclear: Vec<PathBuf>,
+    /// Packages of one file, such as a script. An edit and an install look alike there.
+    replaced: Vec<PathBuf>,
+    /// New code in old packages.
+    added: Vec<PathBuf>,
+    /// By package, the files of the user's that it no longer has.
+    lost: BTreeMap<PathBuf, Vec<PathBuf>>,
 }
 
 impl Worktree {
@@ -51,14 +54,26 @@ impl Worktree {
             if !was_given || rule.packages.is_empty() {
                 continue;
             }
-            let Alterations { mut edited, installed, unclear } = self.alterations(&rule, &top);
-            if edited.is_empty() && installed.is_empty() && unclear.is_empty() {
+            let found = self.alterations(&rule, &top);
+            if found == Alterations::default() {
                 continue;
             }
+            let Alterations { mut edited, installed, replaced, added, lost } = found;
             let listing = ["ls-tree", "-r", "--name-only", "-z", tree.as_str()];
             let tracked = BTreeSet::from_iter(repo.paths(&listing)?);
             if !self.declares_any(&installed, &rule, &top, &tracked) {
-                edited.extend(installed.into_iter().chain(unclear));
+                edited.extend(installed.into_iter().chain(replaced));
+                let diff =
+                    ["diff-tree", "-r", "--name-only", "-z", self.base.as_str(), tree.as_str()];
+                let work = BTreeSet::from_iter(repo.paths(&diff)?);
+                // Packages that share a directory come and go within it, as the project declares.
+                if !work.iter().any(|file| rule.declares_in(file)) {
+                    let lost = lost.into_iter().filter(|(package, files)| {
+                        files.iter().any(|file| !work.contains(file))
+                            && self.is_users_version(package, &rule, &top)
+                    });
+                    edited.extend(added.into_iter().chain(lost.map(|(package, _)| package)));
+                }
             }
             altered.extend(edited.into_iter().filter(|name| !tracked.contains(name)));
         }
@@ -77,8 +92,10 @@ impl Worktree {
             let (name, original) = (top.join(inner), users.join(inner));
             let is_old_package = self.is_as_old(&top.join(package));
             if facts.is_dir() {
-                if is_old_package && self.has_lost_a_file(rule, top, package, inner) {
-                    found.unclear.push(name);
+                let lost =
+                    if is_old_package { self.lost_from(&name, rule, top) } else { Vec::new() };
+                if !lost.is_empty() {
+                    found.lost.entry(top.join(package)).or_default().extend(lost);
                 }
                 continue;
             }
@@ -93,44 +110,55 @@ impl Worktree {
             }
             let was_there = original.symlink_metadata().is_ok() || self.is_as_old(&name);
             if package == inner && was_there {
-                found.unclear.push(name);
+                found.replaced.push(name);
             } else if package == inner || !is_old_package {
                 found.installed.insert(top.join(package));
             } else if was_there {
                 found.edited.push(name);
             } else if rule.code.matches(inner) {
                 // Any other new file is taken for something that the package keeps there.
-                found.unclear.push(name);
+                found.added.push(name);
             }
         }
         found
     }
 
-    /// Whether `folder` lacks a file of `package` that the user has had there all along.
-    fn has_lost_a_file(&self, rule: &PathRule, top: &Path, package: &Path, folder: &Path) -> bool {
-        let (own, users) = (self.path.join(top), self.origin.join(top));
-        let old_files = |root: &Path, inner: &Path| -> Vec<PathBuf> {
-            let is_old =
-                |facts: Metadata| !facts.is_dir() && self.prepared.covers(changed_at(&facts));
-            let walk =
-                WalkDir::new(root.join(inner)).follow_root_links(false).into_iter().flatten();
-            walk.filter(|entry| entry.metadata().is_ok_and(is_old))
-                .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()))
-                .filter(|file| package_of(file, rule) == Some(package))
-                .collect()
+    /// The files that `folder` lacks of its package, and that the user has had there all along.
+    fn lost_from(&self, folder: &Path, rule: &PathRule, top: &Path) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.origin.join(folder)).into_iter().flatten().flatten();
+        let is_of_its_package = |file: &PathBuf| {
+            let package = |name| package_of(Path::strip_prefix(name, top).ok()?, rule);
+            package(file) == package(folder)
         };
-        // A setup command may have installed another version, which has other files.
-        let is_same_version = || {
-            let mut files = old_files(&own, package).into_iter();
-            files.all(|it| {
-                rule.relocate.matches(&it) || hold_the_same(&own.join(&it), &users.join(&it))
-            })
-        };
-        let entries = fs::read_dir(users.join(folder)).into_iter().flatten().flatten();
-        let mut missing = entries
+        entries
             .map(|entry| folder.join(entry.file_name()))
-            .filter(|inner| own.join(inner).symlink_metadata().is_err());
-        missing.any(|inner| !old_files(&users, &inner).is_empty()) && is_same_version()
+            .filter(|name| self.path.join(name).symlink_metadata().is_err())
+            .flat_map(|name| self.old_files(&self.origin, &name))
+            .filter(is_of_its_package)
+            .collect()
+    }
+
+    /// A setup command may have installed another version, which has other files.
+    fn is_users_version(&self, package: &Path, rule: &PathRule, top: &Path) -> bool {
+        let is_comparable = |file: &PathBuf| {
+            let inner = file.strip_prefix(top).unwrap_or(file);
+            package_of(inner, rule).is_some() && !rule.relocate.matches(inner)
+        };
+        let mut files = self.old_files(&self.path, package).filter(is_comparable).peekable();
+        files.peek().is_some()
+            && files.all(|file| hold_the_same(&self.path.join(&file), &self.origin.join(&file)))
+    }
+
+    /// The files at or below `name` in `checkout` that have not changed since it was prepared.
+    fn old_files<'a>(
+        &'a self,
+        checkout: &'a Path,
+        name: &Path,
+    ) -> impl Iterator<Item = PathBuf> + use<'a> {
+        let is_old = |facts: Metadata| !facts.is_dir() && self.prepared.covers(changed_at(&facts));
+        let walk = WalkDir::new(checkout.join(name)).follow_root_links(false).into_iter().flatten();
+        walk.filter(move |entry| entry.metadata().is_ok_and(is_old))
+            .filter_map(move |entry| Some(entry.path().strip_prefix(checkout).ok()?.to_owned()))
     }
 
     /// Whether `name` was made while the worktree was prepared, or before.
@@ -156,7 +184,7 @@ impl Worktree {
         let beside = fs::read_dir(self.path.join(top).with_file_name("")).into_iter().flatten();
         let files = tracked.iter().cloned().chain(beside.flatten().map(|entry| entry.path()));
         let mut texts = files
-            .filter(|file| file.file_name().is_some_and(|name| rule.declared_in.matches(name)))
+            .filter(|file| rule.declares_in(file))
             .flat_map(|file| read_text_within(&self.path.join(file), MAX_FOREIGN_FILE));
         let is_between = |c: char| !c.is_alphanumeric() && c != '_';
         !wanted.is_empty()

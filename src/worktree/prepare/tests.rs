@@ -105,7 +105,13 @@ fn with_packages() -> Project {
     ] {
         write(&project.root.join("node_modules"), name, "old");
     }
-    for name in ["six.py", "space/a.py", "six-1.dist-info/METADATA", "six-1.dist-info/RECORD"] {
+    for name in [
+        "six.py",
+        "space/a.py",
+        "space/part/a.py",
+        "six-1.dist-info/METADATA",
+        "six-1.dist-info/RECORD",
+    ] {
         write(&project.root.join(SITE), name, "old");
     }
     project
@@ -123,7 +129,7 @@ fn an_edit_or_an_undeclared_package_among_the_dependencies_would_be_lost() {
         ("add node_modules/pad/a.js node_modules/pad/b.js".into(), vec!["node_modules/pad"]),
         (format!("add {six} {extra}/a.py"), vec![&extra, &six]),
         (format!("add {types}"), vec![types]),
-        (format!("rm {patch}"), vec!["node_modules/left-pad/dist"]),
+        (format!("rm {patch}"), vec!["node_modules/left-pad"]),
         ("rm -r node_modules/left-pad/dist".into(), vec!["node_modules/left-pad"]),
         // What test runs and declared installs do.
         ("add node_modules/.vitest/x node_modules/left-pad/node_modules/.cache/x".into(), vec![]),
@@ -135,6 +141,7 @@ fn an_edit_or_an_undeclared_package_among_the_dependencies_would_be_lost() {
         (format!("add {six} {SITE}/six-2.dist-info/METADATA"), vec![]),
         (format!("add {SITE}/space/yaml/a.py {SITE}/pyyaml-6.dist-info/METADATA"), vec![]),
         ("rm -r node_modules/left-pad/node_modules".into(), vec![]),
+        (format!("rm -r {SITE}/space/part; echo six > requirements.txt"), vec![]),
     ] {
         let mut worktree = prepared(&project, "");
         let add = r#"add() { for it; do mkdir -p "${it%/*}"; echo new > "$it"; done; }"#;
@@ -145,6 +152,17 @@ fn an_edit_or_an_undeclared_package_among_the_dependencies_would_be_lost() {
         assert_eq!(worktree.loss().unwrap().deleted, lost, "{script}");
         worktree.remove().unwrap();
     }
+}
+
+#[test]
+fn a_tracked_file_that_is_deleted_among_the_dependencies_is_work() {
+    let project = with_packages();
+    let file = "node_modules/left-pad/dist/x.js";
+    git(&project.root, &["add", "-f", file]);
+    let worktree = prepared(&project, "");
+    fs::remove_file(worktree.path.join(file)).unwrap();
+    assert_eq!(changed(&worktree), [file]);
+    assert!(worktree.loss().unwrap().deleted.is_empty());
 }
 
 #[test]
