@@ -49,5 +49,5 @@ if [ -f "$dir/$wiring-profile.sh" ]; then
 fi
 export SUPERTERM_AGENT=$$
 "$dir/tmux" -S "$dir/socket" set -g @agent "$$ $name" \; set -g @state_file "$state_file" \; \
-    set -g @outcome idle
+    set -g @outcome idle \; set -g @program "${program##*/}"
 exec "$program" "$@"

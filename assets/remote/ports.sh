@@ -4,7 +4,7 @@
 
 export LC_ALL=C
 dir=$SUPERTERM_WIRING
-# Systems choose a port from here on for a program that asks for any.
+# Linux and macOS choose a port from here on for a program that asks for any.
 first_chosen_port=32768
 
 # From lines of a process, its parent, its session and its name, gives the process and its name.
@@ -53,12 +53,12 @@ else
     source=from_lsof
     members=$(ps -A -o pid= -o ppid= -o pgid= -o ucomm= | family "$1")
 fi
-agent=$("$dir/tmux" -S "$dir/socket" show -gqv @agent)
+agent=$("$dir/tmux" -S "$dir/socket" show -gqv @program)
 
 ports() {
-    echo "$members" | awk -v agent="${agent#* }" '$2 != agent { print $1 }' | $source
+    echo "$members" | awk -v agent="$agent" '$2 != agent { print $1 }' | $source
     # An agent's CLI talks to itself on a chosen port, and takes a browser's login on a fixed one.
-    echo "$members" | awk -v agent="${agent#* }" '$2 == agent { print $1 }' | $source |
+    echo "$members" | awk -v agent="$agent" '$2 == agent { print $1 }' | $source |
         awk -v first="$first_chosen_port" '$1 < first'
 }
 exec "$dir/tmux" -S "$dir/socket" set -g @ports "$(ports | sort -nu | paste -s -d ' ' -)"

@@ -80,6 +80,12 @@ impl Handoff {
         }
     }
 
+    /// What its last publish said, here or on its host.
+    pub fn last_publish(&self) -> Option<&str> {
+        let on_host = || self.hosting.as_ref()?.state.published.as_deref();
+        self.published.as_deref().or_else(on_host)
+    }
+
     /// None for a hand-off that works in place, which is open again at once.
     pub fn begin_undo(
         &mut self,

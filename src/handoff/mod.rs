@@ -109,7 +109,7 @@ pub struct Handoff {
     pub destination: Option<Destination>,
     /// What its last publish said: the branch, the remote and any pull request.
     #[serde(default)]
-    pub published: Option<String>,
+    published: Option<String>,
     /// The files as last recorded, for when the worktree is gone.
     pub result: Option<Oid>,
     /// The files that kept the last accept from happening.
@@ -422,7 +422,7 @@ impl Handoff {
                 }
                 Some(Destination::ByHand) | None => None,
             },
-            published: self.published.clone(),
+            published: self.last_publish().map(Into::into),
             recovery: self.recovery.clone(),
             attempts: self.attempts().map(describe).collect(),
         }

@@ -316,7 +316,7 @@ impl Picker {
         self.shown = matches.into_iter().map(|index| self.items[index].clone()).collect();
         self.refusal = None;
         match self.typed.as_ref().filter(|_| !query.is_empty()).map(|typed| typed(query)) {
-            Some(Ok((item, _)))
+            Some(Ok((item, false)))
                 if self.shown.first().is_some_and(|it| it.runs_the_same_as(&item)) => {}
             Some(Ok((item, true))) => self.shown.insert(0, item),
             Some(Ok((item, false))) => self.shown.push(item),

@@ -173,7 +173,7 @@ fn a_conflict_that_cannot_be_marked_is_named_until_the_work_lands() {
     screen.palette("handoff open 1");
     screen.see("1 file");
     screen.send("A");
-    screen.see("could not merge: logo. A");
+    screen.see("could not merge: logo.");
 }
 
 #[test]

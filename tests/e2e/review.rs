@@ -73,7 +73,7 @@ fn a_hand_offs_keys_fit_its_diff_and_it_says_why_there_is_none() {
     screen.send("2");
     screen.see("| one column");
 
-    std::fs::remove_dir_all(worktree).unwrap();
+    std::fs::rename(worktree, bench.root().join("elsewhere")).unwrap();
     screen.send("R1");
     screen.see("has been deleted");
 }

@@ -291,6 +291,7 @@ fn a_race_in_the_hosts_project_is_updated_published_and_cleared_away_there() {
     assert!(bench.run(&["handoff", "update", "1"]).contains("passed"));
     bench.run(&["handoff", "publish", "1", "--branch", "greet"]);
     assert_eq!(host.sh("git -C ~/origin show greet:greeting"), "hello\nbye");
+    until("a trace of it", || machines.show("1")["published"].to_string().contains("Pushed greet"));
 
     bench.run(&["handoff", "keep", "1", "--force"]);
     until("the rival's worktree to go", || machines.worktrees_on_host().len() == 1);

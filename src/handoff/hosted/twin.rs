@@ -84,6 +84,7 @@ pub fn report(handoffs: &Handoffs, id: HandoffId, from: usize, tasks: &Tasks) ->
             is_closed: twin.acceptance != Acceptance::Pending,
             directory: info.directory,
             branch: info.branch,
+            published: info.published,
             stale: info.stale,
             conflicts: info.conflicts,
             conflicts_with: info.conflicts_with,

@@ -105,6 +105,8 @@ pub struct HostState {
     pub is_closed: bool,
     pub directory: Option<String>,
     pub branch: Option<String>,
+    #[serde(default)]
+    pub published: Option<String>,
     pub stale: Option<bool>,
     pub conflicts: Vec<String>,
     pub conflicts_with: Vec<Clash>,

@@ -93,8 +93,8 @@ pub fn warnings(
         .into_iter()
         .flatten()
         .chain(landing::on_host(handoff, width, look))
-        .chain(handoff.published.iter().flat_map(published))
         .chain(handoff.warnings().into_iter().flat_map(lines))
+        .chain(handoff.last_publish().into_iter().flat_map(published))
         .collect()
 }
 
