@@ -266,13 +266,16 @@ impl PaneAdapter for Claude {
     }
 
     /// `✻ API error · retrying in 3s · attempt 1/10`, and `retrying…` while that attempt is under
-    /// way. A message's rows are marked or indented.
+    /// way. A message's rows are marked or indented, and so is the rest of a row that is too long.
     fn shown_retry(&self, terminal: &Terminal) -> Option<String> {
         let screen = terminal.screen_text();
-        screen
-            .lines()
-            .filter(|row| !row.starts_with([' ', '●', '⏺', '❯']))
-            .find_map(|row| attempt_in(row.split_once(" · retrying")?.1.split_once("attempt ")?.1))
+        let rows: Vec<_> = screen.lines().collect();
+        let paragraphs = rows.chunk_by(|_, next| next.starts_with(' '));
+        let is_status = |rows: &&[&str]| rows[0].starts_with(|c| !" ●⏺❯".contains(c));
+        paragraphs.filter(is_status).find_map(|rows| {
+            let text = rows.iter().map(|row| row.trim()).collect::<Vec<_>>().join(" ");
+            attempt_in(text.split_once(" · retrying")?.1.split_once("attempt ")?.1)
+        })
     }
 
     /// It says `working` for as long as a background shell lives, such as a development server.
@@ -387,6 +390,8 @@ mod tests {
         for (row, attempt) in [
             ("✻ API error · retrying in 3s · attempt 1/10", Some("1/10")),
             ("✻ API error · retrying… · attempt 2/10", Some("2/10")),
+            ("✻ Request timed out ·\r\n  retrying… · attempt 3/10", Some("3/10")),
+            ("● It says\r\n\r\n  so · retrying… · attempt 2/10", None),
             ("● It says · retrying… · attempt 2/10", None),
         ] {
             let mut terminal = Terminal::new(Size { cols: 60, rows: 4 }, 0);
