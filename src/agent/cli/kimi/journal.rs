@@ -41,6 +41,8 @@ struct TurnEnd {
 struct Error {
     code: Option<String>,
     message: String,
+    #[serde(default)]
+    details: Value,
 }
 
 pub struct SessionLog {
@@ -76,13 +78,10 @@ impl SessionLog {
         let outcome = match read::<TurnEnd>("the end of a turn in its log", &end) {
             Ok(end) if matches!(end.reason.as_str(), "completed" | "cancelled") => claimed,
             Ok(TurnEnd { reason, error }) => {
-                let Error { code, message } = error.unwrap_or_default();
-                Outcome::Failed(failure::classify(
-                    &self.agent,
-                    &code.unwrap_or(reason),
-                    &message,
-                    Cause::Model,
-                ))
+                let Error { code, message, details } = error.unwrap_or_default();
+                let status = details["statusCode"].as_u64().map(|status| format!(" {status}"));
+                let code = code.unwrap_or(reason) + &status.unwrap_or_default();
+                Outcome::Failed(failure::classify(&self.agent, &code, &message, Cause::Model))
             }
             Err(unreadable) => Outcome::Failed(unreadable.failure(&self.agent)),
         };

@@ -33,6 +33,10 @@ const SHARED: [&str; 7] =
 /// These start programs of the user's or the project's.
 const SHARED_WHEN_FULL: [&str; 3] = ["mcp.json", "plugins", "workspace-trust"];
 
+/// The records by which Kimi 2.11 goes on offering the model the tools of a session's first turn.
+/// A copy that has other tools must not have them.
+const OFFERED_TOOLS: [&str; 2] = ["tools.settled", "tool_select."];
+
 const INSTRUCTIONS: [&str; 3] = [".kimi-code/AGENTS.md", "AGENTS.md", "agents.md"];
 
 impl RunAdapter for Kimi {
@@ -104,12 +108,7 @@ impl RunAdapter for Kimi {
         let (original, log) = finished_part(&site.state.join(HOME), id)?
             .context("the conversation has no finished turn")?;
         // The log would bring back the mode and the approvals of the run.
-        let is_kept = |line: &&[u8]| {
-            let record: Value = serde_json::from_slice(line).unwrap_or_default();
-            record["type"].as_str().is_some_and(|kind| !kind.starts_with("permission."))
-        };
-        let log =
-            log.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect::<Vec<_>>().concat();
+        let log = without(&log, &[&["permission."], &OFFERED_TOOLS[..]].concat());
         // Named after its contents, so that a second time finds the copy, and what was said in it.
         let id = format!("session_{}", Uuid::from_slice(&Sha256::digest(&log)[..16])?);
         let home = site.real_home()?;
@@ -182,8 +181,17 @@ pub fn find_session(home: &Path, id: &str) -> Option<PathBuf> {
 fn fork(source: &Path, id: &str, home: &Path, directory: &Path) -> Result<Option<String>> {
     let Some((original, log)) = finished_part(source, id)? else { return Ok(None) };
     let id = format!("session_{}", Uuid::new_v4());
-    copy_session(&original, log, &id, home, directory)?;
+    copy_session(&original, without(&log, &OFFERED_TOOLS), &id, home, directory)?;
     Ok(Some(id))
+}
+
+/// `log`, less the records whose type begins with one of `kinds`.
+fn without(log: &[u8], kinds: &[&str]) -> Vec<u8> {
+    let is_kept = |line: &&[u8]| {
+        let record: Value = serde_json::from_slice(line).unwrap_or_default();
+        record["type"].as_str().is_some_and(|kind| !kinds.iter().any(|it| kind.starts_with(it)))
+    };
+    log.split_inclusive(|byte| *byte == b'\n').filter(is_kept).collect::<Vec<_>>().concat()
 }
 
 /// A session's directory, and its log up to the last finished turn.

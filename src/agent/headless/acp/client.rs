@@ -31,7 +31,7 @@ pub struct Session {
     /// For an agent that the kernel holds to its permission.
     pub approve_all: bool,
     /// What a piece of text means, if the agent's program and not its model has written it.
-    pub read_aside: fn(&str) -> Option<Signal>,
+    pub read_aside: fn(&Agent, &str) -> Option<Signal>,
     directory: String,
     mcp_servers: Vec<McpServer>,
     /// The server of [`tools`], and those of its tools that need no approval.
@@ -45,7 +45,7 @@ impl Session {
             model: site.spec.model.clone(),
             mode: None,
             approve_all: false,
-            read_aside: |_| None,
+            read_aside: |_, _| None,
             directory: site.directory.to_string_lossy().into(),
             mcp_servers: site.spec.mcp_servers.clone(),
             own_tools: None,
@@ -239,7 +239,7 @@ impl Client {
         match read::<Notification>("an update", params)?.update {
             Update::AgentMessageChunk { content } => {
                 let delta = content.into_text();
-                if let Some(signal) = (self.session.read_aside)(&delta) {
+                if let Some(signal) = (self.session.read_aside)(&self.agent, &delta) {
                     out.signal(signal);
                     return Ok(());
                 }
@@ -431,7 +431,7 @@ mod tests {
             model: None,
             mode: None,
             approve_all: false,
-            read_aside: |_| None,
+            read_aside: |_, _| None,
             directory: "/".into(),
             mcp_servers: Vec::new(),
             own_tools: None,
