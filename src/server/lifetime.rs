@@ -11,12 +11,13 @@ use super::turn::Sources;
 use super::{Jobs, Server, commands};
 use crate::command::NewPane;
 use crate::config;
-use crate::daemon::{self, Listener};
+use crate::daemon::{self, Listener, OffLoop};
 use crate::git::guard::Guard;
 use crate::group::Groups;
 use crate::handoff::Handoffs;
 use crate::panes::Opening;
 use crate::protocol::Departure;
+use crate::session::await_answer;
 use crate::store::{self, Contents, Paths, SessionPaths};
 use crate::task::{Purpose, Tasks};
 use crate::term::Size;
@@ -179,7 +180,11 @@ impl Server {
         let state = self.session.paths.state.clone();
         self.jobs.background(
             move |_| Guard::recover(&state),
-            |server, undone| {
+            |server, (undone, silent)| {
+                for directory in silent {
+                    let wait = move |off_loop: &OffLoop| await_answer(&directory, off_loop);
+                    server.jobs.look(wait, |server, ()| server.recover_guards());
+                }
                 if !undone.is_empty() {
                     let reports: Vec<_> = undone.iter().map(ToString::to_string).collect();
                     server.clients.report(anyhow::Error::msg(reports.join(" ")));

@@ -15,7 +15,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 pub use contents::Contents;
 pub use database::Database;
@@ -29,6 +29,14 @@ const DRAFT: &str = ".tmp";
 
 /// For the settings and instructions of other programs, which we only look into.
 pub const MAX_FOREIGN_FILE: u64 = 64 << 20;
+
+/// Whether the file system that holds `path` answers within a few seconds. If it does not, a thread
+/// goes on waiting for it.
+pub fn answers_soon(path: &Path) -> bool {
+    let (path, (sender, answer)) = (path.to_owned(), std::sync::mpsc::channel());
+    std::thread::spawn(move || sender.send(rustix::fs::access(&path, rustix::fs::Access::EXEC_OK)));
+    answer.recv_timeout(Duration::from_secs(5)).is_ok()
+}
 
 /// Creates a directory, and any above it, for the user alone.
 pub fn create_private(directory: &Path) -> io::Result<()> {

@@ -273,3 +273,22 @@ fn a_hand_off_there_says_that_it_waits_and_can_be_stopped() {
         until("the stop", || bench.json(&["handoff", "list"])[0]["run"] == "stopped");
     });
 }
+
+#[test]
+fn what_a_killed_server_left_there_holds_up_no_upgrade() {
+    in_namespaces(|| {
+        let bench = with_stand_ins("default_route = 'one'");
+        let mount = Mount::new(&bench.root().join("mount"));
+        let new =
+            ["handoff", "new", "go", "--criteria", "none", "--check", "sleep 99", "--no-wait"];
+        bench.run(&[&new[..], &["--cwd", mount.path.to_str().unwrap()]].concat());
+        until("the check", || bench.json(&["handoff", "list"])[0]["check"] == "running");
+        mount.hang();
+        bench.kill_server(Signal::KILL);
+
+        bench.run(&["session", "start"]);
+        until("something to wait for the mount", || mount.is_waited_for());
+        bench.run(&["session", "upgrade"]);
+        assert_eq!(bench.json(&["handoff", "list"]).len(), 1);
+    });
+}

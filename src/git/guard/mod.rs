@@ -15,7 +15,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
@@ -223,10 +223,18 @@ impl Guard {
         File::options().append(true).open(record).and_then(|mut it| it.write_all(END)).ok();
     }
 
-    /// Finishes the guards of runs whose server ended first.
-    pub fn recover(state: &Path) -> Vec<Undone> {
-        let over = Self::recorded(state).filter(|(_, is_over)| *is_over);
-        over.flat_map(|(guard, _)| guard.finish()).collect()
+    /// Finishes the guards of runs whose server ended first. Also gives the directories that did not
+    /// answer, whose guards are left for another call.
+    pub fn recover(state: &Path) -> (Vec<Undone>, BTreeSet<PathBuf>) {
+        let (mut undone, mut silent) = (Vec::new(), BTreeSet::new());
+        for (guard, _) in Self::recorded(state).filter(|(_, is_over)| *is_over) {
+            let directory = guard.scope.tops().next().map(Path::to_owned);
+            match directory.filter(|it| silent.contains(it) || !store::answers_soon(it)) {
+                Some(directory) => _ = silent.insert(directory),
+                None => undone.extend(guard.finish()),
+            }
+        }
+        (undone, silent)
     }
 
     fn mend(&mut self) -> Vec<Undone> {

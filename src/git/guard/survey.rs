@@ -97,7 +97,8 @@ impl Scope {
         self.nested.iter().flatten().map(Path::new)
     }
 
-    fn tops(&self) -> impl Iterator<Item = &Path> {
+    /// The run's directory is the first.
+    pub fn tops(&self) -> impl Iterator<Item = &Path> {
         self.writable.iter().map(Path::new)
     }
 

@@ -190,7 +190,7 @@ fn a_moved_repository_and_a_builds_clones_stay_whole() {
 
     drop(scene.guard());
     scene.sh("mv ../far again/far");
-    assert!(Guard::recover(&scene.state).is_empty());
+    assert!(Guard::recover(&scene.state).0.is_empty());
 }
 
 #[test]
@@ -260,7 +260,7 @@ fn a_second_run_and_the_next_server_do_not_take_a_plant_for_the_users() {
     let hook = || read(&scene.project.root, ".git/hooks/pre-commit");
     let first = scene.guard();
     scene.sh("cp $EVIL .git/hooks/pre-commit");
-    assert!(Guard::recover(&scene.state).is_empty(), "its run lives");
+    assert!(Guard::recover(&scene.state).0.is_empty(), "its run lives");
     let second = scene.guard();
     assert!(first.finish().is_empty());
     assert_eq!((second.finish().len(), hook()), (1, "mine\n".into()));
@@ -270,9 +270,9 @@ fn a_second_run_and_the_next_server_do_not_take_a_plant_for_the_users() {
     // A child that another test has forked may hold the lock for a moment, so it is released here.
     crashed.record.as_ref().unwrap().1.unlock().unwrap();
     scene.sh("cp $EVIL .git/hooks/pre-commit");
-    assert_eq!((Guard::recover(&scene.state).len(), hook()), (1, "mine\n".into()));
+    assert_eq!((Guard::recover(&scene.state).0.len(), hook()), (1, "mine\n".into()));
     scene.sh("cp $EVIL .git/hooks/pre-commit");
-    assert!(Guard::recover(&scene.state).is_empty(), "it is recovered only once");
+    assert!(Guard::recover(&scene.state).0.is_empty(), "it is recovered only once");
 }
 
 #[test]
@@ -321,7 +321,7 @@ fn after_a_restart_of_the_machine_a_new_hook_is_the_users_but_a_config_is_still_
     record.unlock().unwrap();
     scene.sh("git config core.fsmonitor $EVIL; git config branch.main.merge refs/heads/main");
     scene.sh("cp $EVIL .git/hooks/pre-commit");
-    assert_eq!(Guard::recover(&scene.state).len(), 1);
+    assert_eq!(Guard::recover(&scene.state).0.len(), 1);
     scene.sh("git config branch.main.merge && test -f .git/hooks/pre-commit");
     scene.sh("test -z \"$(git config core.fsmonitor)\"");
     assert_eq!(fs::read_dir(scene.state.join(RECORDS)).unwrap().count(), 1);

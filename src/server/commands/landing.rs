@@ -1,11 +1,11 @@
 //! Undoing and discarding, for hand-offs and worktrees, and what is left to do after an accept.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Caller, DONE, Reply, after, after_future, worktree};
+use super::{Caller, DONE, Reply, after, after_future, look, once_it_answers, worktree};
 use crate::command::{Command, HandoffCommand, WorktreeCommand};
 use crate::daemon::OffLoop;
 use crate::handoff::{Leftovers, Site, undo};
@@ -14,6 +14,7 @@ use crate::protocol::handoff::{Acceptance, HandoffId};
 use crate::server::Server;
 use crate::server::waiters::{self, Awaited};
 use crate::session::Session;
+use crate::store;
 use crate::ui::Overlay;
 use crate::worktree::{Receipt, Recovery, Worktree};
 
@@ -52,7 +53,7 @@ pub fn recover_accepts(server: &mut Server) {
     let recover = move |_: &OffLoop| {
         let recoveries = store.recover();
         let find = |(id, site): (HandoffId, Site)| {
-            let receipt = site.receipt(&store).ok().flatten().map(with_destination);
+            let receipt = site.receipt(&store).ok().flatten().and_then(with_destination);
             // Only an accept removes a worktree unasked, and hundreds may be waiting for one.
             let is_half_removed = (receipt.is_some() || accepted.contains(&id))
                 && site.worktree(&store).ok().flatten().is_some_and(|it| it.partial);
@@ -81,11 +82,16 @@ pub fn recover_accepts(server: &mut Server) {
     });
 }
 
-fn with_destination(mut receipt: Receipt) -> Receipt {
-    if !receipt.undone {
-        receipt.order.destination = receipt.order.find_destination().ok().flatten();
+/// None if only the checkout knows it, and that does not answer.
+fn with_destination(mut receipt: Receipt) -> Option<Receipt> {
+    let order = &mut receipt.order;
+    if !receipt.undone && order.planned.is_some() && order.destination.is_none() {
+        if !store::answers_soon(&order.checkout) {
+            return None;
+        }
+        order.destination = order.find_destination().ok().flatten();
     }
-    receipt
+    Some(receipt)
 }
 
 fn catch_up(server: &mut Server, found: Found, recoveries: &[Result<Recovery>]) -> Result<()> {
@@ -201,9 +207,20 @@ pub fn undo_worktree(
     name: String,
     near: PathBuf,
 ) -> Result<Reply> {
+    let find = move |near: &Path, session: &Session, _: &OffLoop| {
+        session.worktrees().last_accept(&name, near)
+    };
+    look(server, caller, near, find, |server, caller, receipt| {
+        let checkout = receipt.order.checkout.clone();
+        once_it_answers(server, caller, checkout, |server, caller| {
+            take_back(server, caller, receipt)
+        })
+    })
+}
+
+fn take_back(server: &Server, caller: &Caller, receipt: Receipt) -> Result<Reply> {
     let undo = move |session: &Session, _: &OffLoop| {
         let store = session.worktrees();
-        let receipt = store.last_accept(&name, &near)?;
         let order = &receipt.order;
         undo::ensure_possible(order)?;
         let said = undo::take_back(&receipt, &store)?;

@@ -165,16 +165,20 @@ impl Worktrees {
         self.land_with(order, Direction::Redo(receipt))
     }
 
-    /// Ends every landing whose process has died, and forgets old receipts.
+    /// Ends every landing whose process has died, and forgets old receipts. One whose checkout does
+    /// not answer is left for the next landing there, or the next start.
     pub fn recover(&self) -> Vec<Result<Recovery>> {
         let mut recoveries = Vec::new();
         let mut needed = Vec::new();
         for place in entries(&self.root.join(".journals")) {
-            if let Some(lock) = File::open(&place).ok().filter(|lock| lock.try_lock().is_ok()) {
+            let journal = || Journal::find(&place).ok().flatten();
+            if journal().is_none_or(|journal| store::answers_soon(&journal.checkout))
+                && let Some(lock) = File::open(&place).ok().filter(|lock| lock.try_lock().is_ok())
+            {
                 let turn = Turn { place: place.clone(), lock };
                 recoveries.extend(self.recover_in(&turn).transpose());
             }
-            needed.extend(Journal::find(&place).ok().flatten().map(|journal| journal.key));
+            needed.extend(journal().map(|journal| journal.key));
         }
         self.receipts().expire(&needed);
         recoveries
