@@ -109,6 +109,9 @@ pub enum Event {
     /// turns starts a turn that tells the model.
     Background {
         running: usize,
+        /// Whether one of them was moved there for a message, and not left there by the model.
+        #[serde(default)]
+        has_moved: bool,
     },
     /// Open until it is answered or the turn ends.
     ApprovalWanted {

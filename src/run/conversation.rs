@@ -195,8 +195,9 @@ impl Conversation {
                 self.retries.push(failure);
             }
             Signal::Background(background) => {
-                if background.running != self.background.running {
-                    self.events.push(Event::Background { running: background.running });
+                let (running, has_moved) = (background.running, background.has_moved);
+                if (running, has_moved) != (self.background.running, self.background.has_moved) {
+                    self.events.push(Event::Background { running, has_moved });
                 }
                 self.background = background;
             }

@@ -43,7 +43,9 @@ fn a_command_that_ends_during_the_models_last_words_gets_a_turn_of_its_own() {
         bench.run.send("how is it going? @@hold words@@ @@say still building@@");
         request_with(&sandbox, "how is it going?");
         sandbox.write("project/first", "");
-        bench.run.until(|event| (*event == Event::Background { running: 0 }).then_some(()));
+        bench
+            .run
+            .until(|event| matches!(event, Event::Background { running: 0, .. }).then_some(()));
         sandbox.model().release("words");
         for wanted in [true, false] {
             let more = bench.run.until(|event| match event {
@@ -191,7 +193,8 @@ impl<'a> Bench<'a> {
         self.run.ask(&format!("stop @@call {tool} {input}@@"));
         eventually("the build ended", || processes(&self.build).is_empty());
         if self.running() != Some(0) {
-            self.run.until(|event| (*event == Event::Background { running: 0 }).then_some(()));
+            self.run
+                .until(|event| matches!(event, Event::Background { running: 0, .. }).then_some(()));
         }
     }
 
@@ -227,7 +230,7 @@ impl<'a> Bench<'a> {
 
     fn running(&self) -> Option<usize> {
         self.run.events.iter().rev().find_map(|event| match event {
-            Event::Background { running } => Some(*running),
+            Event::Background { running, .. } => Some(*running),
             _ => None,
         })
     }

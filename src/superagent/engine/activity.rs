@@ -20,6 +20,7 @@ pub(super) struct Activity {
     calls: BTreeSet<String>,
     /// Commands that run on apart from any call.
     background: usize,
+    has_moved: bool,
     last_call: String,
     repeats: u32,
 }
@@ -51,7 +52,9 @@ impl Activity {
                 self.calls.remove(id);
                 self.is_steering &= !self.calls.is_empty() || self.untaken > 0;
             }
-            Event::Background { running } => self.background = *running,
+            Event::Background { running, has_moved } => {
+                (self.background, self.has_moved) = (*running, *has_moved);
+            }
             Event::TurnEnded { more: false, .. } if self.untaken == 0 => {
                 (self.is_steering, self.repeats) = (false, 0);
             }
@@ -79,6 +82,11 @@ impl Activity {
 
     pub fn has_background(&self) -> bool {
         self.background > 0
+    }
+
+    /// Whether a command that it was waiting for runs on in the background, because of a message.
+    pub fn has_moved(&self) -> bool {
+        self.has_moved
     }
 
     /// The words for it, if it goes round in a loop.

@@ -23,7 +23,7 @@ pub(super) struct Worker {
     reminded: bool,
     /// It has been told that a report would end a command.
     pub warned: bool,
-    /// Why its turn on a follow-up failed, while a command that it would end still runs.
+    /// Why its last turn failed, while a command that was moved for a message still runs.
     held_failure: Option<Failure>,
     /// Set once it has been told to end.
     pub ending: Option<Ending>,
@@ -181,8 +181,9 @@ impl Engine {
 
     /// An event of the Ticket's run.
     pub fn hear(&mut self, now: Millis, id: u64, event: &Event) {
+        let has_reported = self.tickets.get(id).is_some_and(|ticket| ticket.report.is_some());
         let Some(worker) = self.workers.get_mut(&id) else { return };
-        let Worker { activity, ending, unanswered, held_failure, .. } = worker;
+        let Worker { activity, ending, held_failure, .. } = worker;
         activity.hear(event);
         match event {
             Event::Started { conversation, .. } => {
@@ -210,13 +211,13 @@ impl Engine {
             }
             Event::Usage(usage) => self.spend(now, id, Some(usage)),
             Event::TurnStarted => *held_failure = None,
-            // Without the follow-up there would have been no request to fail.
+            // But for a message, it would still be waiting for that command.
             Event::TurnEnded { outcome: Outcome::Failed(failure), .. }
-                if unanswered.is_some() && activity.has_background() =>
+                if activity.has_moved() && !has_reported =>
             {
                 *held_failure = Some(failure.clone());
             }
-            Event::Background { running: 0 } => {
+            Event::Background { has_moved: false, .. } => {
                 if let Some(failure) = held_failure.take() {
                     let ending = self.ending_for(now, id, &failure);
                     self.end_worker(id, ending);

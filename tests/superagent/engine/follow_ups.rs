@@ -29,7 +29,7 @@ fn a_worker_may_rest_while_its_command_runs_and_is_warned_before_a_report_ends_i
     say(&mut engine, "ana", "t", "how is it going?");
     engine.advance(0);
     engine.hear(0, 1, &Event::Steered);
-    engine.hear(0, 1, &Event::Background { running: 1 });
+    engine.hear(0, 1, &Event::Background { running: 1, has_moved: true });
     end_turn(&mut engine, 1);
     assert_eq!(for_workers(&mut engine, 0), []);
     assert_eq!(said(&engine, ReplyKind::Answer), ["words"]);
@@ -43,11 +43,12 @@ fn a_turn_that_fails_on_a_follow_up_lets_the_command_finish() {
     say(&mut engine, "ana", "t", "how is it going?");
     engine.advance(0);
     engine.hear(0, 1, &Event::Steered);
-    engine.hear(0, 1, &Event::Background { running: 1 });
+    engine.hear(0, 1, &Event::Background { running: 1, has_moved: true });
     let outcome = Outcome::Failed(Failure::new(Cause::Model, "overloaded", ""));
     engine.hear(0, 1, &Event::TurnEnded { outcome, more: false });
     assert_eq!(for_workers(&mut engine, 0), []);
-    engine.hear(0, 1, &Event::Background { running: 0 });
+    // A server that the Worker has left running holds nothing up.
+    engine.hear(0, 1, &Event::Background { running: 1, has_moved: false });
     assert_eq!(for_workers(&mut engine, 0), [Action::End { ticket: 1 }]);
     assert_eq!(exit(&mut engine, 0, 1), Stage::Queued);
 }
@@ -75,7 +76,7 @@ fn waiting_is_no_loop() {
         (&["sleep 30", "tail log"], 0, false),
     ] {
         let mut engine = working(|_| {});
-        engine.hear(0, 1, &Event::Background { running });
+        engine.hear(0, 1, &Event::Background { running, has_moved: false });
         for command in commands.iter().cycle().take(20) {
             begin_step(&mut engine, command);
             end_step(&mut engine);
