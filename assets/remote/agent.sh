@@ -12,9 +12,10 @@ if ! command -v -- "$program" >/dev/null; then
 fi
 [ -t 1 ] && [ -z "${SUPERTERM_AGENT-}" ] || exec "$program" "$@"
 
-state_file=
+state_file='' known_program=''
 if [ -f "$dir/$wiring-profile.sh" ]; then
     . "$dir/$wiring-profile.sh"
+    known_program=${program##*/}
     # Only the first word is taken for a subcommand.
     is_first=1
     for word; do
@@ -49,5 +50,5 @@ if [ -f "$dir/$wiring-profile.sh" ]; then
 fi
 export SUPERTERM_AGENT=$$
 "$dir/tmux" -S "$dir/socket" set -g @agent "$$ $name" \; set -g @state_file "$state_file" \; \
-    set -g @outcome idle \; set -g @program "${program##*/}"
+    set -g @outcome idle \; set -g @program "$known_program"
 exec "$program" "$@"

@@ -53,8 +53,8 @@ impl<'a> OnHost<'a> {
         let files = count_files(self.changes.diff.files.len());
         let origin = text::remote_path(self.host, &self.worktree.origin, 40);
         let doubt = match self.worktree.checked {
-            Some((_, CheckState::Failed)) => "Its last check failed. ",
-            Some((_, CheckState::Broken)) => "Its check is broken, so the work is untested. ",
+            Some((_, CheckState::Failed)) => "Its last check failed.\n",
+            Some((_, CheckState::Broken)) => "Its check is broken, so the work is untested.\n",
             _ => "",
         };
         let question = match commit {

@@ -61,13 +61,17 @@ impl Worktree {
             let Alterations { mut edited, installed, replaced, added, lost } = found;
             let listing = ["ls-tree", "-r", "--name-only", "-z", tree.as_str()];
             let tracked = BTreeSet::from_iter(repo.paths(&listing)?);
-            if !self.declares_any(&installed, &rule, &top, &tracked) {
+            let declarations = self.declarations(&rule, &top, &tracked);
+            if !declares_any(&declarations, &installed) {
                 edited.extend(installed.into_iter().chain(replaced));
-                let diff =
-                    ["diff-tree", "-r", "--name-only", "-z", self.base.as_str(), tree.as_str()];
-                let work = BTreeSet::from_iter(repo.paths(&diff)?);
+                let is_as_prepared = |file: &PathBuf| {
+                    file.metadata().is_ok_and(|facts| self.prepared.covers(changed_at(&facts)))
+                };
                 // Packages that share a directory come and go within it, as the project declares.
-                if !work.iter().any(|file| rule.declares_in(file)) {
+                if declarations.iter().all(is_as_prepared) {
+                    let diff =
+                        ["diff-tree", "-r", "--name-only", "-z", self.base.as_str(), tree.as_str()];
+                    let work = BTreeSet::from_iter(repo.paths(&diff)?);
                     let lost = lost.into_iter().filter(|(package, files)| {
                         files.iter().any(|file| !work.contains(file))
                             && self.is_users_version(package, &rule, &top)
@@ -172,24 +176,26 @@ impl Worktree {
         read(file).zip(read(original)).is_some_and(|(own, it)| own == self.relocation().file(&it))
     }
 
-    /// Whether the project names one of `packages`. The others are then taken for what that one needs.
-    fn declares_any(
+    /// The files that say what is installed in `top`.
+    fn declarations(
         &self,
-        packages: &BTreeSet<PathBuf>,
         rule: &PathRule,
         top: &Path,
         tracked: &BTreeSet<PathBuf>,
-    ) -> bool {
-        let wanted: BTreeSet<_> = packages.iter().map(|it| package_name(it)).collect();
+    ) -> Vec<PathBuf> {
         let beside = fs::read_dir(self.path.join(top).with_file_name("")).into_iter().flatten();
         let files = tracked.iter().cloned().chain(beside.flatten().map(|entry| entry.path()));
-        let mut texts = files
-            .filter(|file| rule.declares_in(file))
-            .flat_map(|file| read_text_within(&self.path.join(file), MAX_FOREIGN_FILE));
-        let is_between = |c: char| !c.is_alphanumeric() && c != '_';
-        !wanted.is_empty()
-            && texts.any(|text| plain(&text).split(is_between).any(|word| wanted.contains(word)))
+        files.filter(|file| rule.declares_in(file)).map(|file| self.path.join(file)).collect()
     }
+}
+
+/// Whether the project names one of `packages`. The others are then taken for what that one needs.
+fn declares_any(declarations: &[PathBuf], packages: &BTreeSet<PathBuf>) -> bool {
+    let wanted: BTreeSet<_> = packages.iter().map(|it| package_name(it)).collect();
+    let mut texts = declarations.iter().flat_map(|file| read_text_within(file, MAX_FOREIGN_FILE));
+    let is_between = |c: char| !c.is_alphanumeric() && c != '_';
+    !wanted.is_empty()
+        && texts.any(|text| plain(&text).split(is_between).any(|word| wanted.contains(word)))
 }
 
 /// The innermost package that holds `inner`, unless tools rewrite that by themselves.

@@ -171,13 +171,13 @@ fn a_file_that_only_the_users_version_of_a_package_has_is_not_missed() {
     let package = "node_modules/left-pad";
     let setup = format!("rm -r {package}; mkdir {package}; echo 2 > {package}/package.json");
     let worktree = prepared(&project, &format!("worktree.setup = '{setup}'"));
-    write(&worktree.path, &format!("{package}/built.node"), "new");
+    write(&worktree.path, format!("{package}/built.node"), "new");
     assert_holds_no_work(&worktree);
 
     let project = with_packages();
     let worktree = prepared(&project, "");
-    write(&project.root, &format!("{package}/later.js"), "new");
-    write(&worktree.path, &format!("{package}/built.node"), "new");
+    write(&project.root, format!("{package}/later.js"), "new");
+    write(&worktree.path, format!("{package}/built.node"), "new");
     assert_holds_no_work(&worktree);
 }
 

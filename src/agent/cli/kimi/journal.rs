@@ -1,5 +1,5 @@
-//! Kimi's session log. Over ACP most failures look like a finished turn, and neither usage nor
-//! a retry is reported.
+//! Kimi's session log. Over ACP most failures look like a finished turn, and usage is not
+//! reported. Nor does Kimi 2.1 report a retry there.
 
 use std::collections::HashMap;
 use std::fs::File;

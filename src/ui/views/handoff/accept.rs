@@ -5,7 +5,7 @@ use crate::command::{AcceptOptions, Command, HandoffCommand};
 use crate::handoff::{Handoff, Review};
 use crate::protocol::handoff::HandoffId;
 use crate::ui::views::World;
-use crate::ui::{Overlay, Step, text};
+use crate::ui::{Overlay, Step, landing, text};
 use crate::workbench::Subject;
 
 /// The question before an accept, or why there can be none. `notes` are those not yet sent.
@@ -43,9 +43,8 @@ fn question(handoff: &Handoff, notes: &str, world: &World) -> anyhow::Result<Ste
     if !notes.trim().is_empty() {
         sentences.push("Your notes are not sent.".into());
     }
-    sentences.push(deed);
     let command = accept_command(handoff.id, false, world);
-    Ok(Step::Open(Overlay::Confirm { question: sentences.join(" "), command }))
+    Ok(Step::Open(Overlay::Confirm { question: landing::after_doubts(&sentences, &deed), command }))
 }
 
 /// It takes only the work that is on screen. With `edit`, a form comes first.
