@@ -3,11 +3,11 @@
 //! Rows that wrapped are joined again as they arrive, so the history has no width: a resize
 //! costs it nothing, and whoever reads a line wraps it.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::blocks::Blocks;
 use super::cell::{self, Cell};
 use super::excerpt::Excerpt;
 use super::journal::{self, Progress};
@@ -22,10 +22,11 @@ const MAX_BYTES: usize = 1 << 30;
 /// The bytes that describe a stored line.
 const HEAD: usize = 7;
 
+/// A copy, as for a search, shares the lines with it.
 #[derive(Debug, Clone, Default)]
 pub struct History {
-    bytes: VecDeque<u8>,
-    entries: VecDeque<Entry>,
+    bytes: Blocks<u8, 16_384>,
+    entries: Blocks<Entry, 1024>,
     /// How many bytes were dropped from the front. It wraps around, as [`Entry::start`] does.
     dropped: u32,
     limit: usize,
@@ -102,8 +103,6 @@ impl History {
     pub fn set_limit(&mut self, limit: usize) {
         self.limit = limit;
         self.trim();
-        self.bytes.shrink_to_fit();
-        self.entries.shrink_to_fit();
     }
 
     pub fn clear(&mut self) {
@@ -123,7 +122,7 @@ impl History {
 
     /// Where the next row will start, counted in the same way.
     pub fn end(&self) -> Point {
-        let Some(last) = self.entries.back() else { return Point { line: self.first, offset: 0 } };
+        let Some(last) = self.entries.last() else { return Point { line: self.first, offset: 0 } };
         Point { line: self.first + self.len() - 1, offset: 0 }
             .after(last.cells.into(), last.continues)
     }
@@ -144,7 +143,7 @@ impl History {
     pub fn push(&mut self, cells: &[Cell], continues: bool) -> Point {
         self.open_line();
         let line = self.entries.len() - 1;
-        let entry = &mut self.entries[line];
+        let entry = self.entries.last_mut().expect("a line is open");
         let offset = usize::from(entry.cells);
         // An empty row at the end of a wrapped line must still be a row when it is read back.
         let cells = if cells.is_empty() && offset > 0 { &[Cell::default()] } else { cells };
@@ -152,7 +151,6 @@ impl History {
         entry.any_wide |= pack(cells, &mut self.scratch);
         entry.cells += cells.len() as u16;
         entry.continues = continues;
-        reserve(&mut self.bytes, self.scratch.len());
         self.bytes.extend(&self.scratch);
         Point { line, offset }
     }
@@ -160,13 +158,11 @@ impl History {
     /// The line that the next row belongs to.
     #[inline]
     fn open_line(&mut self) -> &mut Entry {
-        if !self.entries.back().is_some_and(|last| last.continues && last.cells < MAX_LINE_CELLS) {
+        if !self.entries.last().is_some_and(|last| last.continues && last.cells < MAX_LINE_CELLS) {
             let start = self.dropped.wrapping_add(self.bytes.len() as u32);
-            reserve(&mut self.entries, 1);
-            self.entries.push_back(Entry { start, cells: 0, any_wide: false, continues: false });
+            self.entries.extend(&[Entry { start, cells: 0, any_wide: false, continues: false }]);
         }
-        let last = self.entries.len() - 1;
-        &mut self.entries[last]
+        self.entries.last_mut().expect("a line is open")
     }
 
     /// Drops the oldest lines that are over the limit.
@@ -181,14 +177,14 @@ impl History {
     fn drop_oldest(&mut self) {
         self.let_go(0);
         let length = self.span(0).end;
-        self.bytes.drain(..length);
+        self.bytes.drop_first(length);
         self.dropped = self.dropped.wrapping_add(length as u32);
-        self.entries.pop_front();
+        self.entries.drop_first(1);
     }
 
     /// Ends the last line, because what followed it on the screen is gone.
     pub fn end_line(&mut self) {
-        if let Some(last) = self.entries.back_mut() {
+        if let Some(last) = self.entries.last_mut() {
             last.continues = false;
         }
     }
@@ -209,14 +205,16 @@ impl History {
     }
 
     pub fn line(&self, index: usize) -> Line {
-        let cells = unpack(self.bytes.range(self.span(index)).copied());
+        let mut bytes = Vec::with_capacity(self.span(index).len());
+        self.write_packed(self.span(index), &mut bytes);
+        let cells = unpack(bytes.into_iter());
         Line { cells, continues: self.entries[index].continues }
     }
 
     /// Whether a line's packed bytes have these ASCII characters in this order, in any case. That
     /// is quick to tell, and true of every line whose text has them.
     pub fn may_hold(&self, index: usize, characters: &[u8]) -> bool {
-        let mut bytes = self.bytes.range(self.span(index));
+        let mut bytes = self.bytes.slices(self.span(index)).flatten();
         characters.iter().all(|wanted| bytes.any(|byte| byte.eq_ignore_ascii_case(wanted)))
     }
 
@@ -232,6 +230,10 @@ impl History {
             _ if entry.any_wide => self.line(index).wrap(cols).len(),
             cells => cells.div_ceil(cols),
         }
+    }
+
+    fn write_packed(&self, span: Range<usize>, out: &mut Vec<u8>) {
+        self.bytes.slices(span).for_each(|bytes| out.extend_from_slice(bytes));
     }
 
     fn span(&self, index: usize) -> Range<usize> {
@@ -250,8 +252,7 @@ impl History {
     /// The oldest line from which on the text takes at most this many bytes.
     pub fn first_within(&self, bytes: usize) -> usize {
         let excess = self.bytes.len().saturating_sub(bytes);
-        let is_before = |entry: &Entry| (entry.start.wrapping_sub(self.dropped) as usize) < excess;
-        self.first + self.entries.partition_point(is_before)
+        self.first + (0..self.len()).take_while(|index| self.start(*index) < excess).count()
     }
 
     /// How many bytes the lines from this one on take when written.
@@ -265,14 +266,12 @@ impl History {
     pub fn write_lines(&self, from: usize, out: &mut Vec<u8>) {
         let from = from - self.first;
         out.extend(((self.len() - from) as u64).to_le_bytes());
-        for (entry, index) in self.entries.range(from..).zip(from..) {
+        for (entry, index) in self.entries.slices(from..self.len()).flatten().zip(from..) {
             let [a, b, c, d] = (self.span(index).len() as u32).to_le_bytes();
             let ([e, f], wide) = (entry.cells.to_le_bytes(), u8::from(entry.any_wide));
             out.extend_from_slice(&[a, b, c, d, e, f, wide | u8::from(entry.continues) << 1]);
         }
-        let (start, (front, back)) = (self.start(from), self.bytes.as_slices());
-        out.extend_from_slice(&front[start.min(front.len())..]);
-        out.extend_from_slice(&back[start.saturating_sub(front.len())..]);
+        self.write_packed(self.start(from)..self.bytes.len(), out);
     }
 
     /// Adds what [`Self::write_lines`] wrote, without enforcing the limit.
@@ -299,13 +298,6 @@ impl History {
     }
 }
 
-/// Grows a ring by a quarter. A ring touches all its memory, so doubling would waste real pages.
-fn reserve<T>(ring: &mut VecDeque<T>, more: usize) {
-    if ring.capacity() - ring.len() < more {
-        ring.reserve_exact(more + ring.len() / 4 + 64);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -322,7 +314,7 @@ mod tests {
             history.trim();
         }
         assert_eq!(history.len(), 10_000);
-        let held = history.bytes.capacity() + history.entries.capacity() * size_of::<Entry>();
+        let held = history.bytes.len() + history.entries.len() * size_of::<Entry>();
         assert!(held < 1_150_000, "{held} bytes");
     }
 

@@ -3,6 +3,7 @@
 //! A pane's output goes into a [`Terminal`], which a [`Canvas`] draws on the user's terminal.
 //! What the user types goes through a [`Decoder`], and the pane's [`Modes`] encode it again.
 
+mod blocks;
 mod canvas;
 mod capture;
 mod cell;
