@@ -97,7 +97,7 @@ impl Scope {
         self.nested.iter().flatten().map(Path::new)
     }
 
-    /// The run's directory is the first.
+    /// The places that the run can write, its directory first.
     pub fn tops(&self) -> impl Iterator<Item = &Path> {
         self.writable.iter().map(Path::new)
     }

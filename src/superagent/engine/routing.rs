@@ -146,7 +146,7 @@ impl Engine {
         (self.router.error, self.router.is_limited) = (Some(error), false);
     }
 
-    /// Settings rule the Router's run out, so another try would end the same way.
+    /// Leaves the batch's messages no further try, for a failure that would only come again.
     pub fn spend_routers_tries(&mut self) {
         for id in self.router.batch.iter().flat_map(|batch| &batch.triggers) {
             if let Some(trigger) = self.triggers.edit(*id) {

@@ -34,8 +34,9 @@ struct Alterations {
 }
 
 impl Worktree {
-    /// The files that were edited in its dependencies, and the packages that were installed without
-    /// being declared. `tree` is its snapshot, and `ignored` what that leaves out.
+    /// The files that were edited or added in its dependencies, and the packages that have lost files
+    /// or were installed without being declared. `tree` is its snapshot, and `ignored` what that
+    /// leaves out.
     pub(in crate::worktree) fn altered_dependencies(
         &self,
         repo: &Repo,
